@@ -1,0 +1,3 @@
+subdir('weirctl')
+subdir('alarm_storm')
+subdir('uplink')

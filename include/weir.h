@@ -1,0 +1,830 @@
+/*
+ * weir: a persistent message bus inside one process.
+ *
+ * The model
+ *
+ *   A bus owns a store, which is a directory. A topic is split into partitions, and a partition is
+ *   an ordered log in which each message has an offset. A producer writes one topic through a ring
+ *   of its own. A consumer pulls from one or several topics. Consumers that name the same group
+ *   share its partitions and its committed offsets. A broker is a storage directory, and the
+ *   balancer decides which brokers keep which partitions and which consumers read them.
+ *
+ *   A message is accepted when publishing returns WEIR_OK: it then survives a kill and a close,
+ *   exactly once. It is stored when it has an offset and consumers see it. It is durable when it
+ *   would survive a power cut. Order holds per producer and partition. A group gets each message at
+ *   least once, or a gap in its place.
+ *
+ * Conventions
+ *
+ *   Results.  A call that returns int gives a negative WEIR_E_ code on failure, and otherwise zero
+ *             or a count. Its last argument may be NULL, or a struct weir_error to fill on failure.
+ *   Structs.  One that starts with `size` must have it set to its sizeof. In options, zero means
+ *             the default and NULL means all defaults. Arrays come with a stride: the sizeof of an
+ *             element. Both let a program run with a library newer than its header.
+ *   Pointers. What a call is given is not used after it returns, except callbacks and contexts.
+ *   Times.    All are nanoseconds. Timestamps count from 1970. Timeouts are relative and
+ *             monotonic: zero tries once, and a negative one waits for ever.
+ *   Threads.  Any thread may call a bus, its balancer or a relay. A producer or a consumer belongs
+ *             to one thread at a time and may move between threads; only its wake call may overlap.
+ *   Names.    Of topics and groups: 1 to 127 of A-Z a-z 0-9 . _ - and not starting with . or -
+ *
+ * Caveats
+ *
+ *   - One process owns a store. Others may open it with WEIR_OPEN_READ_ONLY.
+ *   - Nothing is committed for you. A group that stops committing fills a topic that rejects.
+ *   - Segments are read through mappings, so a media error, or a file truncated behind the bus's
+ *     back, raises SIGBUS. WEIR_OPEN_PREAD avoids that.
+ *   - A bus does not cross fork. In the child its calls fail with WEIR_E_FORKED and touch nothing.
+ *   - No call may be made from a signal handler, except the two wake calls.
+ *   - Network filesystems are not supported.
+ */
+#ifndef WEIR_H
+#define WEIR_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define WEIR_VERSION "1.0.0"
+
+#define WEIR_MILLISECOND INT64_C(1000000)
+#define WEIR_SECOND INT64_C(1000000000)
+#define WEIR_FOREVER INT64_C(-1)
+
+/* Limits. The sizes of text include its final NUL. */
+#define WEIR_NAME_SIZE 128
+#define WEIR_PATH_SIZE 1024
+#define WEIR_ID_SIZE 33
+#define WEIR_MAX_BROKERS 16
+#define WEIR_MAX_REPLICAS 4
+#define WEIR_MAX_TOPICS 1024
+#define WEIR_MAX_PARTITIONS 4096 /* of one topic */
+#define WEIR_MAX_GROUPS 1024
+#define WEIR_MAX_CLIENTS 1000 /* producers and consumers open at once */
+#define WEIR_MAX_KEY_BYTES 65535
+#define WEIR_MAX_HEADER_BYTES 65535 /* of one message: names, values and 5 bytes for each header */
+
+struct weir_bus;
+struct weir_balancer;
+struct weir_producer;
+struct weir_consumer;
+struct weir_relay;
+
+/* ---- Errors ---------------------------------------------------------------------------------- */
+
+#define WEIR_OK 0
+#define WEIR_E_INVALID (-1)    /* a bad argument, or a call out of turn */
+#define WEIR_E_NOT_FOUND (-2)  /* no such store, topic, group, broker or offset */
+#define WEIR_E_EXISTS (-3)     /* the name or directory is taken */
+#define WEIR_E_BUSY (-4)       /* another owner has the store, or the thing is in use */
+#define WEIR_E_AGAIN (-5)      /* not done within the timeout, or woken; try again */
+#define WEIR_E_FULL (-6)       /* the topic's limit or the store's budget has no room */
+#define WEIR_E_LIMIT (-7)      /* beyond a stated limit; trying again cannot help */
+#define WEIR_E_NO_MEMORY (-8)  /* out of memory, address space, threads or descriptors */
+#define WEIR_E_NO_SPACE (-9)   /* the disk is full */
+#define WEIR_E_IO (-10)        /* a system call failed */
+#define WEIR_E_DAMAGED (-11)   /* stored bytes fail their checks */
+#define WEIR_E_VERSION (-12)   /* the store was written in a newer format */
+#define WEIR_E_READ_ONLY (-13) /* the bus was opened for reading */
+#define WEIR_E_FENCED (-14)    /* the partition has changed hands */
+#define WEIR_E_OFFLINE (-15)   /* no working broker has a current copy */
+#define WEIR_E_FORKED (-16)    /* the handle belongs to the parent process */
+#define WEIR_E_CALLBACK (-17)  /* a callback of the caller's failed */
+
+struct weir_error {
+    int32_t code;
+    int32_t system_code; /* errno, or 0 */
+    char text[504];      /* the cause, and the file if there is one */
+};
+
+/* These three never block, and their text lives for ever. */
+const char *weir_version(void);
+const char *weir_code_text(int code);
+const char *weir_gap_text(uint32_t reason); /* "evicted", "expired", "damaged", ... */
+
+/* ---- The bus --------------------------------------------------------------------------------- */
+
+#define WEIR_FOUND_DAMAGE 1U   /* messages are unreadable in a copy, or copies differ */
+#define WEIR_FOUND_UNCLEAN 2U  /* the last owner did not close; the text says what that cost */
+#define WEIR_FOUND_REPLAY 3U   /* accepted messages were taken over from a ring */
+#define WEIR_FOUND_METADATA 4U /* a metadata file is damaged or missing */
+#define WEIR_FOUND_BROKER 5U   /* a broker is missing or unusable, or a copy is not current */
+#define WEIR_FOUND_STRANGER 6U /* a file was not understood, and is left alone */
+
+/* Something that opening or verifying found. It lives until the callback returns. */
+struct weir_finding {
+    uint32_t size;
+    uint32_t kind;
+    const char *text;  /* one sentence that names the file and the offsets */
+    const char *topic; /* or NULL */
+    uint64_t offset;   /* the first of `count` messages concerned */
+    uint64_t count;
+    uint32_t partition;
+    uint32_t broker;
+};
+
+/* Runs inside the call that found something, and must not call weir. */
+typedef void weir_finding_fn(void *context, const struct weir_finding *finding);
+
+#define WEIR_OPEN_EXISTING 0x01U   /* fail rather than make a store */
+#define WEIR_OPEN_NEW 0x02U        /* fail rather than open an existing store */
+#define WEIR_OPEN_READ_ONLY 0x04U  /* see weir_bus_open */
+#define WEIR_OPEN_THREADLESS 0x08U /* start no thread; the host calls weir_bus_step */
+#define WEIR_OPEN_PREAD 0x10U      /* never map a segment, for reading or for writing */
+
+#define WEIR_APPEND_AUTO 0U   /* pwrite for slow partitions, a mapping for busy ones */
+#define WEIR_APPEND_MAPPED 1U /* a mapping, on the filesystems where that is safe */
+#define WEIR_APPEND_PWRITE 2U
+
+struct weir_bus_options {
+    uint32_t size;
+    uint32_t flags;           /* WEIR_OPEN_ */
+    uint64_t budget_bytes;    /* disk for the whole store, from 1 MiB. Kept. A new store: 1 GiB */
+    uint64_t mapped_bytes;    /* segments kept mapped, apart from those under views. 96 MiB */
+    int64_t linger_ns;        /* the longest that an accepted message waits to be stored. 5 ms */
+    int64_t sync_interval_ns; /* the longest until a sync starts. 1 s; negative: only on request */
+    uint32_t append_mode;     /* WEIR_APPEND_ */
+    uint32_t open_files;      /* segments kept open. A quarter of the process's limit, up to 256 */
+    /*
+     * The brokers of a new store, in place of one inside it. To get back a store whose own
+     * directory was lost, name any of its brokers. An intact store ignores them.
+     */
+    const char *const *brokers;
+    size_t broker_count;
+    /*
+     * Where rings live. Kept. By default the store, or /dev/shm if the store's filesystem is not
+     * safe to write through a mapping.
+     */
+    const char *ring_directory;
+    weir_finding_fn *on_finding;
+    void *context;
+    const void *reserved; /* NULL; keeps 32-bit builds free of padding */
+};
+
+/*
+ * Opens the store in `directory`, making it and its last path component if need be, and recovers
+ * it. Blocks on the disk. Fails with WEIR_E_BUSY while another bus owns it.
+ *
+ * A read-only bus takes no lock, starts no thread and writes nothing, so it works on a live store.
+ * It shows topics, groups and commits as they were when it opened. Its consumers have no group and
+ * no descriptor, copy what they read, and follow the logs as they grow.
+ */
+int weir_bus_open(const char *directory, const struct weir_bus_options *options,
+                  struct weir_bus **bus, struct weir_error *error);
+
+/*
+ * Closes the producers and consumers that are left, makes everything durable and frees the bus,
+ * even when it returns an error. What could not be stored stays in its ring for the next open.
+ * Close relays first. No other call may be running. Blocks on the disk. NULL is ignored.
+ */
+int weir_bus_close(struct weir_bus *bus, struct weir_error *error);
+
+#define WEIR_STORED 1U
+#define WEIR_DURABLE 2U
+
+/*
+ * Waits until all that was accepted before the call has reached `level`. WEIR_DURABLE covers
+ * commits too, and concurrent calls share syncs. Returns WEIR_E_AGAIN at the timeout, or the
+ * failure that stands in the way.
+ */
+int weir_bus_flush(struct weir_bus *bus, uint32_t level, int64_t timeout_ns,
+                   struct weir_error *error);
+
+/* Returns the background failure that stands now, or WEIR_OK. Does not block. */
+int weir_bus_status(struct weir_bus *bus, struct weir_error *error);
+
+/*
+ * For a threadless bus: does the background work that is due, which may block on the disk. Call it
+ * again when the descriptor is readable or after `*wait_ns`, which is negative if nothing is due.
+ * Calls that wait do this work themselves meanwhile.
+ */
+int weir_bus_step(struct weir_bus *bus, int64_t *wait_ns, struct weir_error *error);
+
+/* Returns a threadless bus's descriptor. Like all of weir's: watch it, never read or close it. */
+int weir_bus_fd(struct weir_bus *bus, struct weir_error *error);
+
+/*
+ * Reads the metadata and every copy of every message, and reports each fault to `on_finding`, which
+ * may be NULL. Returns WEIR_E_DAMAGED if there was any. A bus that owns the store also heals one
+ * copy from another. Blocks on the disk.
+ */
+int weir_bus_verify(struct weir_bus *bus, weir_finding_fn *on_finding, void *context,
+                    struct weir_error *error);
+
+struct weir_bus_stats {
+    uint32_t size;
+    int32_t status; /* as weir_bus_status */
+    uint64_t budget_bytes;
+    uint64_t used_bytes; /* segments, spares, rings and metadata */
+    uint64_t left_bytes;
+    uint64_t ring_bytes;
+    uint64_t mapped_bytes;
+    uint32_t open_files;
+    uint32_t degraded_partitions; /* with fewer current copies than their topic asks for */
+};
+
+/* Does not block. */
+int weir_bus_stats(struct weir_bus *bus, struct weir_bus_stats *stats, struct weir_error *error);
+
+/*
+ * Writes all statistics in Prometheus's text format. Like snprintf, it returns the length of the
+ * whole text, and ends what fits with a NUL. Reads one message for each lagging partition.
+ */
+int weir_bus_metrics(struct weir_bus *bus, char *text, size_t capacity, struct weir_error *error);
+
+/* The bus's balancer, which lives as long as the bus. */
+struct weir_balancer *weir_bus_balancer(struct weir_bus *bus);
+
+/* ---- Topics ---------------------------------------------------------------------------------- */
+
+/*
+ * Calls that change topics, groups or brokers block until the change is durable, and change nothing
+ * if they are refused. Calls that list fill up to `capacity` elements and return how many exist.
+ */
+
+#define WEIR_FULL_REJECT 1U      /* free only what every group has committed, then push back */
+#define WEIR_FULL_DROP_OLDEST 2U /* make room; consumers that are overtaken get a gap */
+
+#define WEIR_TOPIC_IF_MISSING 0x01U /* an existing topic is left as it is, and is no error */
+
+struct weir_topic_options {
+    uint32_t size;
+    uint32_t flags;            /* WEIR_TOPIC_ */
+    uint32_t partitions;       /* 1. Never changes, so that a key keeps its partition */
+    uint32_t replicas;         /* copies, each on another broker. 1 */
+    uint32_t when_full;        /* WEIR_FULL_. Reject */
+    int32_t priority;          /* higher is drained first, polled first and shed last. 0 */
+    uint64_t segment_bytes;    /* the size that segments grow to, 4 KiB to 1 GiB. 8 MiB */
+    uint64_t segment_messages; /* the most in one segment. No limit */
+    uint64_t max_bytes;        /* disk for the topic, all copies counted. Only the budget */
+    uint64_t reserve_bytes;    /* the part of the budget that no other topic can take. None */
+    int64_t max_age_ns;        /* older messages expire, read or not. Never */
+};
+
+int weir_topic_create(struct weir_balancer *balancer, const char *topic,
+                      const struct weir_topic_options *options, struct weir_error *error);
+
+/* Reads a topic's options, with the defaults filled in. Does not block. */
+int weir_topic_get(struct weir_balancer *balancer, const char *topic,
+                   struct weir_topic_options *options, struct weir_error *error);
+
+/* Replaces all of a topic's options: get them, change some, set them. */
+int weir_topic_set(struct weir_balancer *balancer, const char *topic,
+                   const struct weir_topic_options *options, struct weir_error *error);
+
+/*
+ * Deletes a topic and its messages. Its producers fail from then on. Views stay valid. If the topic
+ * is made again, its groups and consumers go on there after one gap.
+ */
+int weir_topic_delete(struct weir_balancer *balancer, const char *topic, struct weir_error *error);
+
+/* Counts are of messages, since the topic was made. A crash may lose a second of those refused. */
+struct weir_topic_info {
+    char name[WEIR_NAME_SIZE];
+    uint64_t accepted;
+    uint64_t refused_ring;  /* the ring stayed full */
+    uint64_t refused_full;  /* the limit or the budget had no room */
+    uint64_t refused_size;  /* too large */
+    uint64_t refused_fault; /* a disk was full, failing or offline */
+    uint64_t evicted;       /* dropped for room, before every group had committed them */
+    uint64_t expired;       /* dropped for age, likewise */
+    uint64_t messages;      /* retained now */
+    uint64_t backlog;       /* retained, and not yet committed by every group */
+    uint64_t disk_bytes;
+    uint32_t partitions;
+    uint32_t replicas;
+};
+
+/* Lists topics by falling priority. Does not block. */
+int weir_topic_list(struct weir_balancer *balancer, struct weir_topic_info *topics, size_t capacity,
+                    size_t stride, struct weir_error *error);
+
+/* Runs on the bus's thread or in a step. It must be brief, and must not call weir. */
+typedef void weir_backlog_fn(void *context, const char *topic, uint64_t backlog, int is_high);
+
+/*
+ * Calls `on_cross` when the topic's backlog reaches `high` messages, and again when it has fallen
+ * to `low`. A topic has one watch, which NULL removes. Does not block on the disk.
+ */
+int weir_topic_watch(struct weir_balancer *balancer, const char *topic, uint64_t high, uint64_t low,
+                     weir_backlog_fn *on_cross, void *context, struct weir_error *error);
+
+/* Masks have bit N set for the broker with id N. */
+struct weir_partition_info {
+    uint64_t start_offset;   /* the oldest retained */
+    uint64_t durable_offset; /* all below it is durable */
+    uint64_t end_offset;     /* the next to be stored */
+    uint64_t bytes;          /* of one copy */
+    uint32_t partition;
+    uint32_t segments;
+    uint32_t current_mask; /* copies that serve; none means that the partition is offline */
+    uint32_t behind_mask;  /* copies that are stale, unreachable or being restored */
+};
+
+/* Lists a topic's partitions in order. Never waits for a write or a sync. */
+int weir_partition_list(struct weir_balancer *balancer, const char *topic,
+                        struct weir_partition_info *partitions, size_t capacity, size_t stride,
+                        struct weir_error *error);
+
+/* The partition that Kafka's default partitioner gives to a key. */
+uint32_t weir_partition_of_key(const void *key, size_t key_size, uint32_t partitions);
+
+struct weir_place {
+    uint32_t size;
+    uint32_t broker; /* the idlest that has a current copy */
+    uint64_t segment_offset;
+    uint64_t segment_messages;
+    char path[WEIR_PATH_SIZE]; /* of the segment, within the broker */
+};
+
+/* Says where a message is, or returns WEIR_E_NOT_FOUND if it is not retained. */
+int weir_partition_locate(struct weir_balancer *balancer, const char *topic, uint32_t partition,
+                          uint64_t offset, struct weir_place *place, struct weir_error *error);
+
+/* ---- Brokers and clients --------------------------------------------------------------------- */
+
+#define WEIR_BROKER_REMOVABLE 0x01U /* may vanish at any moment, so it is never mapped */
+
+#define WEIR_BROKER_ONLINE 1U
+#define WEIR_BROKER_OFFLINE 2U /* missing or failing; it is tried again every few seconds */
+#define WEIR_BROKER_LEAVING 3U /* being emptied */
+
+struct weir_broker_info {
+    char path[WEIR_PATH_SIZE];
+    char problem[504]; /* why it is offline */
+    uint32_t id;       /* below WEIR_MAX_BROKERS */
+    uint32_t flags;
+    uint32_t state;
+    uint32_t partitions;
+    uint32_t readers;    /* cursors that read from it now */
+    uint32_t load_level; /* 0 to 100: its share of stored bytes, stored messages and readers */
+    uint64_t messages;
+    uint64_t bytes;
+    uint64_t read_bytes; /* this and the rest: since the bus opened */
+    uint64_t syncs;
+    int64_t sync_total_ns;
+    int64_t sync_max_ns;
+};
+
+/* Does not block. */
+int weir_broker_list(struct weir_balancer *balancer, struct weir_broker_info *brokers,
+                     size_t capacity, size_t stride, struct weir_error *error);
+
+/*
+ * Makes `directory` a broker, and returns its id. Given a broker of this store, it updates the path
+ * and the flags. To replace a lost disk, add the new one and remove the old.
+ */
+int weir_broker_add(struct weir_balancer *balancer, const char *directory, uint32_t flags,
+                    struct weir_error *error);
+
+/*
+ * Moves a broker's copies to the others and forgets it. Refuses if that would lose a partition's
+ * only current copy or leave a topic too few brokers. After WEIR_E_AGAIN the work goes on.
+ */
+int weir_broker_remove(struct weir_balancer *balancer, uint32_t broker, int64_t timeout_ns,
+                       struct weir_error *error);
+
+/*
+ * Waits until every copy that can be restored is current, then moves partitions until no move would
+ * even out the stored bytes. After WEIR_E_AGAIN, call it again.
+ */
+int weir_broker_rebalance(struct weir_balancer *balancer, int64_t timeout_ns,
+                          struct weir_error *error);
+
+/*
+ * Lets the stale copies on `broker` serve the partitions that are offline, and returns how many.
+ * What they lack is lost for good, and consumers get a gap.
+ */
+int weir_broker_promote(struct weir_balancer *balancer, uint32_t broker, struct weir_error *error);
+
+#define WEIR_CLIENT_PRODUCER 1U
+#define WEIR_CLIENT_CONSUMER 2U
+
+#define WEIR_CLIENT_ACTIVE 1U
+#define WEIR_CLIENT_WAITING 2U /* for room or for messages */
+#define WEIR_CLIENT_STALLED 3U /* it stopped polling and lost its partitions */
+
+struct weir_client_info {
+    char name[WEIR_NAME_SIZE];
+    char subject[WEIR_NAME_SIZE]; /* a producer's topic or a consumer's group */
+    uint64_t id;                  /* a producer's is the producer_id of its messages */
+    uint64_t messages;            /* accepted or delivered */
+    uint64_t ring_bytes;
+    uint64_t ring_peak_bytes; /* the most that was seen waiting in the ring */
+    uint32_t kind;
+    uint32_t state;
+    uint32_t partitions; /* that a consumer owns */
+    uint32_t pending;    /* messages waiting in a producer's ring */
+};
+
+/* Lists the open producers and consumers. Does not block. */
+int weir_client_list(struct weir_balancer *balancer, struct weir_client_info *clients,
+                     size_t capacity, size_t stride, struct weir_error *error);
+
+/* ---- Groups ---------------------------------------------------------------------------------- */
+
+#define WEIR_ALL_PARTITIONS UINT32_MAX
+
+#define WEIR_SEEK_START 1U  /* the oldest retained message */
+#define WEIR_SEEK_END 2U    /* the next to be stored */
+#define WEIR_SEEK_OFFSET 3U /* below the start gives a gap; past the end is refused */
+#define WEIR_SEEK_TIME 4U   /* the first message whose timestamp_ns is not earlier, or the end */
+
+/* Where one group stands in one partition. */
+struct weir_group_info {
+    char group[WEIR_NAME_SIZE];
+    char topic[WEIR_NAME_SIZE];
+    uint64_t committed_offset;
+    uint64_t lag_messages;
+    uint64_t lag_bytes;
+    int64_t lag_ns; /* since the oldest uncommitted message was stored */
+    uint64_t owner; /* a client's id, or 0 */
+    uint32_t partition;
+    uint32_t members;
+};
+
+/* Lists by group, topic and partition. Reads one message for each element that lags. */
+int weir_group_list(struct weir_balancer *balancer, struct weir_group_info *cursors,
+                    size_t capacity, size_t stride, struct weir_error *error);
+
+/*
+ * Sets a group's commits as weir_consumer_seek would, making the group if need be. From then on a
+ * topic that rejects keeps messages for it. Fails with WEIR_E_BUSY while it has members.
+ */
+int weir_group_reset(struct weir_balancer *balancer, const char *group, const char *topic,
+                     uint32_t partition, uint32_t whence, int64_t target, struct weir_error *error);
+
+/* Forgets a group, and so frees what it held back. Fails with WEIR_E_BUSY while it has members. */
+int weir_group_delete(struct weir_balancer *balancer, const char *group, struct weir_error *error);
+
+/* ---- Producers ------------------------------------------------------------------------------- */
+
+#define WEIR_PRODUCER_DURABLE 0x01U /* each publish waits until its message is durable */
+
+struct weir_producer_options {
+    uint32_t size;
+    uint32_t flags; /* WEIR_PRODUCER_ */
+    /*
+     * 4 KiB to 1 GiB, taken from the budget. 2 MiB, or an eighth of a budget under 16 MiB.
+     * A message's key, headers and value may add up to half of it.
+     */
+    uint64_t ring_bytes;
+    const char *name;     /* for the registry: any text that fits WEIR_NAME_SIZE */
+    const void *reserved; /* NULL */
+};
+
+/* Blocks on the disk. */
+int weir_producer_open(struct weir_bus *bus, const char *topic,
+                       const struct weir_producer_options *options, struct weir_producer **producer,
+                       struct weir_error *error);
+
+/*
+ * Stores what is in the ring and frees the producer. After an error the bus keeps the ring, and
+ * stores its messages when it can. May block on the disk. NULL is ignored.
+ */
+int weir_producer_close(struct weir_producer *producer, struct weir_error *error);
+
+struct weir_header {
+    const char *name;
+    const void *value;
+    size_t value_size;
+};
+
+#define WEIR_TO_PARTITION 0x01U /* use `partition`, whatever the key */
+
+/* All of a message but its value. */
+struct weir_envelope {
+    uint32_t size;
+    uint32_t flags;  /* WEIR_TO_ */
+    const void *key; /* NULL for none: such messages go to the least loaded broker */
+    size_t key_size;
+    const struct weir_header *headers;
+    size_t header_count;
+    int64_t timestamp_ns; /* now */
+    uint32_t partition;
+    uint32_t header_stride; /* 0 for headers as they are declared here */
+};
+
+/*
+ * Reserves room for a value, and points `*value` at it, 8-byte aligned, until the commit or abort.
+ * While the ring has room this takes no lock, allocates nothing and makes no system call.
+ * Otherwise it drains the ring itself or waits, and at the timeout returns WEIR_E_AGAIN for a full
+ * ring or WEIR_E_FULL for a full topic. A message that could never fit gets WEIR_E_LIMIT.
+ */
+int weir_producer_reserve(struct weir_producer *producer, const struct weir_envelope *envelope,
+                          size_t value_size, void **value, int64_t timeout_ns,
+                          struct weir_error *error);
+
+/*
+ * Publishes the first `value_size` bytes of the reservation; more than was reserved aborts it.
+ * Only a durable producer blocks here, and if its sync fails the message is accepted all the same.
+ */
+int weir_producer_commit(struct weir_producer *producer, size_t value_size,
+                         struct weir_error *error);
+
+/* Gives up the reservation, if there is one, without a trace. */
+void weir_producer_abort(struct weir_producer *producer);
+
+/* Reserves, copies `value` and commits. */
+int weir_producer_send(struct weir_producer *producer, const struct weir_envelope *envelope,
+                       const void *value, size_t value_size, int64_t timeout_ns,
+                       struct weir_error *error);
+
+/*
+ * Writes a value into the ring and returns its size. A size above `capacity` asks to be called
+ * again with that much, and a negative one gives up. It may publish through other producers.
+ */
+typedef int64_t weir_serialize_fn(void *context, void *value, size_t capacity);
+
+/* Reserves, runs `serialize` up to four times and commits, or returns WEIR_E_CALLBACK. */
+int weir_producer_serialize(struct weir_producer *producer, const struct weir_envelope *envelope,
+                            weir_serialize_fn *serialize, void *context, int64_t timeout_ns,
+                            struct weir_error *error);
+
+/* As weir_bus_flush, for this producer's messages. */
+int weir_producer_flush(struct weir_producer *producer, uint32_t level, int64_t timeout_ns,
+                        struct weir_error *error);
+
+/* Returns a descriptor that becomes readable when a refused publish is worth trying again. */
+int weir_producer_fd(struct weir_producer *producer, struct weir_error *error);
+
+/* From any thread: ends the producer's present or next wait for room as a timeout would. */
+void weir_producer_wake(struct weir_producer *producer);
+
+/* ---- Consumers ------------------------------------------------------------------------------- */
+
+#define WEIR_MESSAGE 0U
+#define WEIR_SUMMARY 1U /* the newest of `count` folded messages */
+#define WEIR_GAP 2U     /* messages that will never come; it has no key, headers or value */
+
+#define WEIR_GAP_EVICTED 1U
+#define WEIR_GAP_EXPIRED 2U
+#define WEIR_GAP_DAMAGED 3U
+#define WEIR_GAP_UNCLEAN 4U /* a power cut may have taken messages that were not yet durable */
+#define WEIR_GAP_DELETED 5U /* the topic was deleted and made again */
+
+/*
+ * What a poll returns. Its pointers are views, valid until the consumer's next poll, seek, release
+ * or close. It stands for `count` messages among the offsets from first_offset up to, but without,
+ * next_offset. Summaries of different keys interleave, and after a crash they may overlap.
+ */
+struct weir_message {
+    const char *topic;
+    const void *key; /* NULL for none */
+    const void *headers;
+    const void *value; /* 8-byte aligned */
+    uint64_t offset;
+    uint64_t first_offset;
+    uint64_t next_offset;
+    uint64_t count;       /* 1 for a message; 0 for a gap whose count is unknown */
+    uint64_t producer_id; /* with `sequence`, an id that no other message is ever given */
+    uint64_t sequence;    /* counts a producer's messages from 0 */
+    int64_t timestamp_ns; /* when it was produced */
+    int64_t first_ns;     /* the timestamp of the first message that it stands for */
+    int64_t stored_ns;
+    uint32_t key_size;
+    uint32_t headers_size;
+    uint32_t value_size;
+    uint32_t stored_size; /* its bytes in the log */
+    uint32_t partition;
+    uint32_t tenure;   /* changes whenever the partition changes hands */
+    uint16_t kind;     /* WEIR_MESSAGE, WEIR_SUMMARY or WEIR_GAP */
+    uint16_t reason;   /* WEIR_GAP_ */
+    uint32_t attempts; /* earlier deliveries that are known to have failed */
+};
+
+/* Walks the headers, from `*position` 0. Returns 1 and a view of the next one, or 0 at the end. */
+int weir_message_header(const struct weir_message *message, size_t *position,
+                        struct weir_header *header);
+
+/* Writes the message's id as 32 hexadecimal digits. */
+void weir_message_id(const struct weir_message *message, char id[WEIR_ID_SIZE]);
+
+#define WEIR_GAINED 1U
+#define WEIR_YIELDING 2U /* the last chance to commit */
+#define WEIR_LOST 3U     /* taken during a stall, or deleted; too late to commit */
+
+/* Runs inside poll or close. Of the consumer's calls, it may make only the commits. */
+typedef void weir_assignment_fn(void *context, struct weir_consumer *consumer, uint32_t change,
+                                const char *topic, uint32_t partition);
+
+/*
+ * Derives what to fold by. As a serializer, it writes up to `capacity` bytes, which is 256, and
+ * returns how many. A larger or negative size lets the message pass unfolded. It must not call the
+ * consumer.
+ */
+typedef int64_t weir_fold_key_fn(void *context, const struct weir_message *message, void *key,
+                                 size_t capacity);
+
+#define WEIR_CONSUMER_SPIN 0x01U     /* wait by spinning: the least latency, for a whole core */
+#define WEIR_CONSUMER_DURABLE 0x02U  /* deliver only what is durable */
+#define WEIR_CONSUMER_FROM_END 0x04U /* without a commit, start at the end and not at offset 0 */
+
+struct weir_consumer_options {
+    uint32_t size;
+    uint32_t flags; /* WEIR_CONSUMER_ */
+    /* Without a group, a consumer reads every partition and holds nothing back. */
+    const char *group;
+    const char *name; /* for the registry */
+    weir_assignment_fn *on_assignment;
+    weir_fold_key_fn *fold_key; /* the message's key; messages without one are not folded */
+    void *context;              /* for both callbacks */
+    const char *dead_letter_topic;
+    int64_t linger_ns;        /* while messages flow, look only this often, and save wake-ups */
+    int64_t stall_timeout_ns; /* between polls, before others may take its partitions. 30 s */
+    /*
+     * Folding. A key's first message comes at once. Its repeats within the window, by their
+     * timestamps and by the clock, come as one summary when the window closes. Off.
+     */
+    int64_t fold_window_ns;
+    /* From this lag on, a partition's backlog comes as one summary for each key. Off. */
+    uint64_t catch_up_messages;
+    /* The table takes fold_keys * (fold_message_bytes + 200) bytes at most. */
+    uint32_t fold_keys;          /* when it is full, messages pass unfolded. 16,384 */
+    uint32_t fold_message_bytes; /* fold key, key, headers and value; larger ones pass. 512 */
+    /*
+     * With a dead-letter topic, which needs a group and excludes folding: how often a message may
+     * be rejected or crash its handler before it is sent there. Commit after every poll. 3
+     */
+    uint32_t max_attempts;
+    uint32_t reserved; /* 0 */
+};
+
+/*
+ * Joins or makes a group, which blocks on the disk the first time that it names a topic. Members
+ * need not name the same topics. Partitions are gained here if they are free, and otherwise in a
+ * later poll; `on_assignment` hears of them in a poll either way.
+ */
+int weir_consumer_open(struct weir_bus *bus, const char *const *topics, size_t topic_count,
+                       const struct weir_consumer_options *options, struct weir_consumer **consumer,
+                       struct weir_error *error);
+
+/* Hands its partitions on, commits nothing, and frees the consumer. NULL is ignored. */
+int weir_consumer_close(struct weir_consumer *consumer, struct weir_error *error);
+
+/*
+ * Ends the last batch's views and fills a new one, from higher topics first. Returns as soon as it
+ * has anything, with the count, which is 0 at the timeout or when woken.
+ */
+int weir_consumer_poll(struct weir_consumer *consumer, struct weir_message *messages,
+                       size_t capacity, size_t stride, int64_t timeout_ns,
+                       struct weir_error *error);
+
+/* Ends the last batch's views, so that an idle consumer keeps no segment from being freed. */
+void weir_consumer_release(struct weir_consumer *consumer);
+
+/*
+ * Commits all that has been delivered. A commit survives a kill at once, and a power cut after the
+ * next sync. It never passes a rejected message or a repeat that is not yet reported. Returns
+ * WEIR_E_FENCED if a partition was lost. Does not block.
+ */
+int weir_consumer_commit(struct weir_consumer *consumer, struct weir_error *error);
+
+/*
+ * The same for one partition, up to and including `message`. That may be a copy from an earlier
+ * poll, as long as its `topic` points to the topic's name. A commit never moves back this way.
+ */
+int weir_consumer_commit_through(struct weir_consumer *consumer, const struct weir_message *message,
+                                 struct weir_error *error);
+
+/*
+ * Fails a message of the last batch. Skip the rest of its partition in that batch: the next poll
+ * starts again from this message, or after it if its attempts are used up. It has then gone to the
+ * dead-letter topic, durably, with the headers weir.topic, weir.partition, weir.offset, weir.id,
+ * weir.group and weir.reason. If that topic is full, the partition waits there. May block.
+ */
+int weir_consumer_reject(struct weir_consumer *consumer, const struct weir_message *message,
+                         const char *reason, struct weir_error *error);
+
+/*
+ * Moves in one partition that the consumer owns, or in all of them, and forgets their folded
+ * repeats. A NULL topic means each of its topics. `target` is an offset or a timestamp, as `whence`
+ * says. May read the disk.
+ */
+int weir_consumer_seek(struct weir_consumer *consumer, const char *topic, uint32_t partition,
+                       uint32_t whence, int64_t target, struct weir_error *error);
+
+/*
+ * Stops reading, before `offset`, one partition that the consumer owns or all of them: 0 pauses,
+ * and UINT64_MAX reads on. The bound lasts until the partition changes hands. Does not block.
+ */
+int weir_consumer_stop_at(struct weir_consumer *consumer, const char *topic, uint32_t partition,
+                          uint64_t offset, struct weir_error *error);
+
+/* Closes every fold window, so that the next polls deliver the summaries. */
+void weir_consumer_close_windows(struct weir_consumer *consumer);
+
+/*
+ * Returns a descriptor that is readable when a poll may have something. Poll with a zero timeout
+ * until that returns 0, which also clears the descriptor. Waiting on it is not a stall.
+ */
+int weir_consumer_fd(struct weir_consumer *consumer, struct weir_error *error);
+
+/* From any thread: ends the consumer's present or next wait as a timeout would. */
+void weir_consumer_wake(struct weir_consumer *consumer);
+
+struct weir_consumer_stats {
+    uint32_t size;
+    uint32_t partitions;  /* that it owns */
+    int64_t requested_ns; /* when the last poll was called */
+    int64_t delivered_ns; /* when it returned */
+    uint64_t delivered;   /* messages and summaries */
+    uint64_t folded;      /* further messages that the summaries stood for */
+    uint64_t lost;        /* messages in gaps */
+    uint64_t dead_lettered;
+    uint64_t held; /* repeats that are not yet reported */
+};
+
+/* Does not block. */
+int weir_consumer_stats(struct weir_consumer *consumer, struct weir_consumer_stats *stats,
+                        struct weir_error *error);
+
+/* ---- The relay ------------------------------------------------------------------------------- */
+
+/*
+ * Takes a batch from one topic, on the relay's thread or in its step. Message N has the ticket
+ * `first_ticket + N`, and stays valid until that is acknowledged or the relay is closed. A key is
+ * in one batch at a time. Within a batch the sink keeps each key's order: after a message that is
+ * to be retried, it delivers none with the same key.
+ */
+typedef void weir_sink_fn(void *context, struct weir_relay *relay, uint64_t first_ticket,
+                          const struct weir_message *messages, size_t count, size_t stride);
+
+/* Hears of a gap, on the relay's thread or in its step. */
+typedef void weir_gap_fn(void *context, const struct weir_message *gap);
+
+#define WEIR_RELAY_THREADLESS 0x01U /* start no thread; the host calls weir_relay_step */
+#define WEIR_RELAY_DURABLE 0x02U    /* forward only what is durable */
+
+struct weir_relay_options {
+    uint32_t size;
+    uint32_t flags;                /* WEIR_RELAY_ */
+    const char *group;             /* "relay" */
+    const char *dead_letter_topic; /* without one, a refused message is retried */
+    weir_sink_fn *sink;            /* required */
+    weir_gap_fn *on_gap;
+    void *context;
+    const void *reserved;         /* NULL */
+    uint32_t batch_messages;      /* 256 */
+    uint32_t in_flight_messages;  /* 4,096 */
+    uint64_t in_flight_bytes;     /* 4 MiB; a larger message travels alone */
+    uint64_t messages_per_second; /* no limit */
+    int64_t retry_min_ns;         /* the first back-off, which then doubles. 100 ms */
+    int64_t retry_max_ns;         /* 30 s */
+};
+
+/* Starts to forward the topics to a sink, as a member of a group. Blocks on the disk. */
+int weir_relay_open(struct weir_bus *bus, const char *const *topics, size_t topic_count,
+                    const struct weir_relay_options *options, struct weir_relay **relay,
+                    struct weir_error *error);
+
+#define WEIR_SINK_DONE 1U
+#define WEIR_SINK_RETRY 2U
+#define WEIR_SINK_REFUSED 3U /* for good: it goes to the dead-letter topic with `reason` */
+
+/*
+ * Gives the outcome of `count` tickets: once for each, from any thread, in any order, and also from
+ * inside the sink. `reason` may be NULL. Does not block.
+ */
+int weir_relay_acknowledge(struct weir_relay *relay, uint64_t first_ticket, size_t count,
+                           uint32_t outcome, const char *reason, struct weir_error *error);
+
+/* As weir_bus_step and weir_bus_fd, for a threadless relay. */
+int weir_relay_step(struct weir_relay *relay, int64_t *wait_ns, struct weir_error *error);
+int weir_relay_fd(struct weir_relay *relay, struct weir_error *error);
+
+struct weir_relay_stats {
+    uint32_t size;
+    int32_t status; /* the failure that holds the relay up now, or WEIR_OK */
+    uint64_t forwarded;
+    uint64_t retried;
+    uint64_t dead_lettered;
+    uint64_t lost; /* messages in gaps */
+    uint64_t in_flight_messages;
+    uint64_t in_flight_bytes;
+};
+
+/* Does not block. */
+int weir_relay_stats(struct weir_relay *relay, struct weir_relay_stats *stats,
+                     struct weir_error *error);
+
+/*
+ * Calls the sink no more, and waits for the outcomes that are owed. Returns WEIR_E_AGAIN if some
+ * are still owed at the timeout: those messages are sent again by the next relay.
+ */
+int weir_relay_stop(struct weir_relay *relay, int64_t timeout_ns, struct weir_error *error);
+
+/*
+ * Stops without waiting, commits what is acknowledged and frees the relay. The sink must be done
+ * with it by now: stop the relay, then the sink, then close. NULL is ignored.
+ */
+int weir_relay_close(struct weir_relay *relay, struct weir_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

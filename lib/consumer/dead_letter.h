@@ -1,0 +1,27 @@
+/*
+ * Sends a message that cannot be handled to a dead-letter topic, with its origin and the reason.
+ */
+#ifndef WEIR_CONSUMER_DEAD_LETTER_H
+#define WEIR_CONSUMER_DEAD_LETTER_H
+
+#include <weir.h>
+
+struct weir_dead_letters {
+    struct weir_bus *bus;
+    struct weir_producer *producer; /* opened on first use, with a ring that fits the message */
+    uint64_t ring_bytes;
+    char topic[WEIR_NAME_SIZE];
+    char group[WEIR_NAME_SIZE];
+};
+
+/* Checks that `topic` exists and is none of the `sources`. */
+int weir_dead_letters_init(struct weir_dead_letters *letters, struct weir_bus *bus,
+                           const char *topic, const char *group, const char *const *sources,
+                           size_t source_count, struct weir_error *error);
+void weir_dead_letters_destroy(struct weir_dead_letters *letters);
+
+/* Returns once the copy is durable. A full topic gives WEIR_E_FULL without a wait. */
+int weir_dead_letters_send(struct weir_dead_letters *letters, const struct weir_message *message,
+                           const char *reason, struct weir_error *error);
+
+#endif

@@ -1,0 +1,62 @@
+/*
+ * Every system call and allocation of the library that can fail or that a test may want to bend.
+ *
+ * Each function is one call with no policy, and returns a negated errno on failure. Tests replace
+ * them at link time, with --wrap, so the seam costs nothing and needs no global state.
+ */
+#ifndef WEIR_OS_SYS_H
+#define WEIR_OS_SYS_H
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/stat.h>
+#include <sys/types.h>
+#include <time.h>
+
+/* Zeroed, and aligned to a cache line. NULL on failure. */
+void *weir_sys_allocate(size_t size);
+void weir_sys_free(void *memory);
+
+/* Descriptors are close-on-exec. Files are made with mode 0666 and directories with 0777. */
+int weir_sys_open(int directory, const char *path, int flags);
+void weir_sys_close(int fd);
+ssize_t weir_sys_pread(int fd, void *bytes, size_t size, uint64_t position);
+ssize_t weir_sys_pwrite(int fd, const void *bytes, size_t size, uint64_t position);
+/* Reads Linux directory entries, as getdents64 does. */
+ssize_t weir_sys_read_directory(int fd, void *entries, size_t size);
+/* An empty path means `directory` itself, which may then be any file. */
+int weir_sys_stat(int directory, const char *path, struct stat *status);
+int weir_sys_fallocate(int fd, uint64_t size);
+int weir_sys_truncate(int fd, uint64_t size);
+int weir_sys_sync_file(int fd);
+int weir_sys_sync_directory(int fd);
+int weir_sys_make_directory(int directory, const char *path);
+int weir_sys_rename(int directory, const char *from, const char *to);
+/* `flags` is 0 or AT_REMOVEDIR. */
+int weir_sys_unlink(int directory, const char *path, int flags);
+/* Takes an exclusive flock without waiting. */
+int weir_sys_lock(int fd);
+/* The f_type of statfs. */
+int weir_sys_filesystem(int fd, uint32_t *magic);
+
+/* Maps a file from its start, shared. */
+int weir_sys_map(int fd, size_t size, bool writable, void **address);
+void weir_sys_unmap(void *address, size_t size);
+int weir_sys_advise(void *address, size_t size, int advice);
+size_t weir_sys_page_size(void);
+
+int weir_sys_eventfd(void);
+/* The thread starts with all signals blocked. */
+int weir_sys_start_thread(pthread_t *thread, void *(*run)(void *), void *argument);
+/* Sleeps while `*word` is `expected`, up to `timeout_ns` if that is not negative. */
+void weir_sys_futex_wait(void *word, uint32_t expected, int64_t timeout_ns);
+void weir_sys_futex_wake(void *word);
+
+int64_t weir_sys_clock_ns(clockid_t clock);
+/* Differs from one boot of the machine to the next. 0 if unknown. */
+uint64_t weir_sys_boot_id(void);
+uint64_t weir_sys_random(void);
+
+#endif
