@@ -1,4 +1,5 @@
 cmocka = dependency('cmocka')
+fuzz_targets = {}
 
 subdir('support')
 subdir('base')
@@ -12,7 +13,7 @@ subdir('consumer')
 subdir('relay')
 subdir('bus')
 subdir('crash')
-subdir('fuzz')
 subdir('weirctl')
 subdir('alarm_storm')
 subdir('uplink')
+subdir('fuzz')
