@@ -1,3 +1,4 @@
+subdir('common')
 subdir('weirctl')
 subdir('alarm_storm')
 subdir('uplink')

@@ -1,0 +1,4 @@
+example_common_dep = declare_dependency(
+  link_with: static_library('example_common', 'units.c'),
+  include_directories: include_directories('.'),
+)
