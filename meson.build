@@ -9,7 +9,20 @@ add_project_arguments('-D_GNU_SOURCE', '-D_FILE_OFFSET_BITS=64', language: 'c')
 threads = dependency('threads')
 public_include = include_directories('include')
 
+examples_option = get_option('examples').disable_auto_if(meson.is_subproject())
+benchmarks_option = get_option('benchmarks').disable_auto_if(meson.is_subproject())
+tests_option = get_option('tests').disable_auto_if(meson.is_subproject())
+
 subdir('lib')
-subdir('examples')
-subdir('bench')
-subdir('tests')
+
+if examples_option.allowed()
+  subdir('examples')
+endif
+if benchmarks_option.allowed()
+  subdir('bench')
+endif
+
+cmocka_library = dependency('cmocka', required: tests_option)
+if cmocka_library.found()
+  subdir('tests')
+endif
