@@ -12,9 +12,19 @@ subdir('consumer')
 subdir('relay')
 subdir('bus')
 
+soversion = meson.project_version().split('.')[0]
+public_header = files('../include/weir.h')
+version_script = meson.current_source_dir() / 'weir.map'
+
+# Both libraries are made of these objects. Link-time optimization would tie the archive to one
+# compiler, and would hide from the linker's --wrap the calls that the tests replace.
 libweir = static_library('weir', lib_sources,
+  c_args: ['-fno-lto', '-fno-semantic-interposition'],
   include_directories: [public_include, private_include],
   dependencies: threads,
+  pic: true,
+  override_options: ['b_lto=false'],
+  install: not meson.is_subproject(),
 )
 
 weir_dep = declare_dependency(
@@ -22,3 +32,52 @@ weir_dep = declare_dependency(
   include_directories: public_include,
   dependencies: threads,
 )
+meson.override_dependency('weir', weir_dep)
+
+run_target('amalgamation',
+  command: [
+    files('amalgamate.py'), meson.current_build_dir() / '..' / 'amalgamation', public_header,
+    lib_sources,
+  ],
+)
+
+# A parent project links the archive into its own programs, and installs nothing of weir's.
+if meson.is_subproject()
+  subdir_done()
+endif
+
+# clang leaves the symbols of a sanitizer's runtime for the program to supply.
+is_instrumented = get_option('b_sanitize') != 'none' or get_option('fuzz')
+libweir_shared = shared_library('weir',
+  link_whole: libweir,
+  dependencies: threads,
+  link_args: '-Wl,--version-script=' + version_script,
+  link_depends: version_script,
+  override_options: is_instrumented ? ['b_lundef=false'] : [],
+  version: meson.project_version(),
+  soversion: soversion,
+  install: true,
+)
+
+install_headers(public_header)
+
+import('pkgconfig').generate(
+  name: 'weir',
+  description: 'A persistent message bus inside one process',
+  libraries: ['-L${libdir}', '-lweir'],
+  libraries_private: '-pthread',
+)
+
+foreach name : ['weir-config.cmake', 'weir-config-version.cmake']
+  configure_file(
+    input: name + '.in',
+    output: name,
+    configuration: {
+      'version': meson.project_version(),
+      'soversion': soversion,
+      'libdir': get_option('prefix') / get_option('libdir'),
+      'includedir': get_option('prefix') / get_option('includedir'),
+    },
+    install_dir: get_option('libdir') / 'cmake' / 'weir',
+  )
+endforeach
