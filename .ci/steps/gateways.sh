@@ -1,0 +1,97 @@
+# shellcheck shell=sh disable=SC2154,SC2086
+# Steps for small machines: the size of the library, and other processors and C libraries.
+
+targets='aarch64 armv7 musl'
+
+step_footprint() {
+    build_release
+    strip -o "$scratch/libweir.so" "$work/release/lib/libweir.so"
+    size=$(wc -c <"$scratch/libweir.so")
+    echo "The stripped library has $size bytes"
+    [ "$size" -lt 262144 ] || fail 'That is not under 256 KiB'
+    needed=$(readelf -d "$scratch/libweir.so" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p')
+    [ "$(echo "$needed" | grep -v '^ld-linux')" = libc.so.6 ] || fail "It needs $needed"
+    cc -O2 -D_GNU_SOURCE -Iinclude tests/release/test_small_profile.c tests/support/scratch.c \
+        tests/support/dice.c -Itests/support -L"$work/release/lib" -lweir -o "$scratch/profile"
+    LD_LIBRARY_PATH=$work/release/lib "$scratch/profile"
+}
+
+# cross_build TARGET COMPILER CPU_FAMILY builds the library, the examples and the sample store.
+cross_build() {
+    cat >"$work/$1.ini" <<END
+[binaries]
+c = '$2'
+ar = 'ar'
+
+[host_machine]
+system = 'linux'
+cpu_family = '$3'
+cpu = '$3'
+endian = 'little'
+
+[properties]
+needs_exe_wrapper = true
+END
+    build "$1" --cross-file "$work/$1.ini" -Dc_args="$strict" -Ddebug=false -Dtests=disabled \
+        -Dbenchmarks=disabled
+    build_sample_store "$1" "$2"
+}
+
+build_sample_store() {
+    $2 -std=c11 -O1 $strict -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Iinclude -Ilib \
+        tests/release/sample_*.c "$work/$1/lib/libweir.a" -pthread -Wl,--wrap=weir_sys_boot_id \
+        -o "$work/$1/sample_store"
+}
+
+# on TARGET PROGRAM [ARGUMENT...] runs a program of that target's build.
+on() {
+    case $1 in
+    aarch64) emulator='qemu-aarch64 -L /usr/aarch64-linux-gnu' ;;
+    armv7) emulator='qemu-arm -L /usr/arm-linux-gnueabihf' ;;
+    *) emulator= ;;
+    esac
+    program=$work/$1/$2
+    shift 2
+    $emulator "$program" "$@"
+}
+
+# Threads, rolling segments and two groups. The program fails unless counts and order hold.
+run_storm() {
+    awk 'BEGIN {
+        print "alarm_id,device_id,start_timestamp,end_timestamp"
+        for (row = 0; row < 50000; row++) print row % 23 "," row * 7 % 499 "," row "," row + 9
+    }' >"$scratch/trace.csv"
+    on "$1" examples/alarm_storm/alarm_storm --trace "$scratch/trace.csv" --json >"$scratch/storm"
+    grep -q '"published": *50000' "$scratch/storm"
+}
+
+# Each target writes a store and reads those of all the others, and the released one.
+exchange_stores() {
+    mkdir "$scratch/released"
+    tar -C "$scratch/released" --strip-components=1 -xzf tests/release/store-1.0.tar.gz
+    for writer in release $targets; do
+        on "$writer" sample_store write "$scratch/$writer"
+    done
+    for writer in released release $targets; do
+        for reader in release $targets; do
+            cp -R "$scratch/$writer" "$scratch/$writer-on-$reader"
+            on "$reader" sample_store check "$scratch/$writer-on-$reader"
+            on "$reader" examples/weirctl/weirctl verify "$scratch/$writer-on-$reader" >/dev/null
+        done
+        echo "The store '$writer' opens whole on every target"
+    done
+}
+
+step_cross() {
+    need gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf libc6-dev-armhf-cross \
+        musl-tools qemu-user
+    build_release
+    build_sample_store release gcc
+    cross_build aarch64 aarch64-linux-gnu-gcc aarch64
+    cross_build armv7 arm-linux-gnueabihf-gcc arm
+    cross_build musl musl-gcc "$(uname -m)"
+    for target in $targets; do
+        run_storm "$target"
+    done
+    exchange_stores
+}
