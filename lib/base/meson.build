@@ -1,1 +1,1 @@
-lib_sources += files()
+lib_sources += files('crc32c.c', 'error.c', 'finding.c', 'hash.c', 'name.c', 'sized.c')

@@ -1,0 +1,43 @@
+#include "os/bell.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/bytes.h"
+
+/* From linux/membarrier.h, which musl's compilers do not see. */
+#define BARRIER_RUN 8
+#define BARRIER_REGISTER 16
+
+void weir_bell_arm(struct weir_bell *bell, uint32_t slot)
+{
+    /* The word before the summary, and the other way round in ringing, so no bit is stranded. */
+    atomic_fetch_or(&bell->words[slot / 32], weir_bit(slot % 32));
+    atomic_fetch_or(&bell->summary, weir_bit(slot / 32));
+}
+
+void weir_bell_disarm(struct weir_bell *bell, uint32_t slot)
+{
+    atomic_fetch_and(&bell->words[slot / 32], ~weir_bit(slot % 32));
+}
+
+void weir_bell_ring_armed(struct weir_bell *bell, struct weir_waiter *table)
+{
+    for (uint32_t words = atomic_exchange(&bell->summary, 0); words != 0; words &= words - 1) {
+        const uint32_t word = weir_bit_first(words);
+        for (uint32_t bits = atomic_exchange(&bell->words[word], 0); bits != 0; bits &= bits - 1) {
+            weir_waiter_signal(&table[word * 32 + weir_bit_first(bits)]);
+        }
+    }
+}
+
+bool weir_fence_prepare(void)
+{
+    return syscall(SYS_membarrier, BARRIER_REGISTER, 0, 0) == 0 &&
+           syscall(SYS_membarrier, BARRIER_RUN, 0, 0) == 0;
+}
+
+void weir_fence_others(void)
+{
+    (void)syscall(SYS_membarrier, BARRIER_RUN, 0, 0);
+}

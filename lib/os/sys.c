@@ -1,0 +1,233 @@
+#include "os/sys.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <weir.h>
+
+#include "base/bytes.h"
+#include "base/crc32c.h"
+
+/* From linux/futex.h, which musl's compilers do not see. */
+#define FUTEX_WAIT_IN_PROCESS 128
+#define FUTEX_WAKE_IN_PROCESS 129
+
+#define THREAD_STACK_BYTES (512 * WEIR_KIB)
+#define LONGEST_SLEEP_SECONDS 86400
+
+static int outcome(int result)
+{
+    return result < 0 ? -errno : result;
+}
+
+static ssize_t size_outcome(ssize_t result)
+{
+    return result < 0 ? -errno : result;
+}
+
+void *weir_sys_allocate(size_t size)
+{
+    void *memory = NULL;
+    if (posix_memalign(&memory, WEIR_CACHE_LINE, size == 0 ? 1 : size) != 0) {
+        return NULL;
+    }
+    return memset(memory, 0, size);
+}
+
+void weir_sys_free(void *memory)
+{
+    free(memory);
+}
+
+int weir_sys_open(int directory, const char *path, int flags)
+{
+    /* Without O_NONBLOCK, a FIFO in a file's place would hang the caller. */
+    return outcome(openat(directory, path, flags | O_CLOEXEC | O_NONBLOCK, 0666));
+}
+
+void weir_sys_close(int fd)
+{
+    (void)close(fd);
+}
+
+ssize_t weir_sys_pread(int fd, void *bytes, size_t size, uint64_t position)
+{
+    return size_outcome(pread(fd, bytes, size, (off_t)position));
+}
+
+ssize_t weir_sys_pwrite(int fd, const void *bytes, size_t size, uint64_t position)
+{
+    return size_outcome(pwrite(fd, bytes, size, (off_t)position));
+}
+
+ssize_t weir_sys_read_directory(int fd, void *entries, size_t size)
+{
+    return size_outcome(syscall(SYS_getdents64, fd, entries, size));
+}
+
+int weir_sys_stat(int directory, const char *path, struct stat *status)
+{
+    return outcome(fstatat(directory, path, status, AT_EMPTY_PATH));
+}
+
+int weir_sys_fallocate(int fd, uint64_t size)
+{
+    return outcome(fallocate(fd, 0, 0, (off_t)size));
+}
+
+int weir_sys_truncate(int fd, uint64_t size)
+{
+    return outcome(ftruncate(fd, (off_t)size));
+}
+
+int weir_sys_sync_file(int fd)
+{
+    return outcome(fdatasync(fd));
+}
+
+int weir_sys_sync_directory(int fd)
+{
+    return outcome(fsync(fd));
+}
+
+int weir_sys_make_directory(int directory, const char *path)
+{
+    return outcome(mkdirat(directory, path, 0777));
+}
+
+int weir_sys_rename(int directory, const char *from, const char *to)
+{
+    return outcome(renameat(directory, from, directory, to));
+}
+
+int weir_sys_unlink(int directory, const char *path, int flags)
+{
+    return outcome(unlinkat(directory, path, flags));
+}
+
+int weir_sys_lock(int fd)
+{
+    return outcome(flock(fd, LOCK_EX | LOCK_NB));
+}
+
+int weir_sys_filesystem(int fd, uint32_t *magic)
+{
+    struct statfs status;
+    if (fstatfs(fd, &status) < 0) {
+        return -errno;
+    }
+    *magic = (uint32_t)status.f_type;
+    return 0;
+}
+
+int weir_sys_map(int fd, size_t size, bool writable, void **address)
+{
+    void *mapped = mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
+    if (mapped == MAP_FAILED) {
+        return -errno;
+    }
+    *address = mapped;
+    return 0;
+}
+
+void weir_sys_unmap(void *address, size_t size)
+{
+    (void)munmap(address, size);
+}
+
+int weir_sys_advise(void *address, size_t size, int advice)
+{
+    return outcome(madvise(address, size, advice));
+}
+
+size_t weir_sys_page_size(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+int weir_sys_eventfd(void)
+{
+    return outcome(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+}
+
+int weir_sys_start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    sigset_t all;
+    sigset_t before;
+    pthread_attr_t attributes;
+    int result = pthread_attr_init(&attributes);
+    if (result != 0) {
+        return -result;
+    }
+    (void)pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
+    (void)sigfillset(&all);
+    (void)pthread_sigmask(SIG_SETMASK, &all, &before);
+    result = pthread_create(thread, &attributes, run, argument);
+    if (result == EINVAL) {
+        /* The host's thread-local storage does not fit a small stack. */
+        result = pthread_create(thread, NULL, run, argument);
+    }
+    (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
+    (void)pthread_attr_destroy(&attributes);
+    return -result;
+}
+
+void weir_sys_futex_wait(void *word, uint32_t expected, int64_t timeout_ns)
+{
+    /* The kernel's timespec for this call is two longs, whatever the size of time_t. */
+    const long span[2] = {
+        (long)weir_min((uint64_t)(timeout_ns / WEIR_SECOND), LONGEST_SLEEP_SECONDS),
+        (long)(timeout_ns % WEIR_SECOND)};
+    (void)syscall(SYS_futex, word, FUTEX_WAIT_IN_PROCESS, expected, timeout_ns < 0 ? NULL : span);
+}
+
+void weir_sys_futex_wake(void *word)
+{
+    (void)syscall(SYS_futex, word, FUTEX_WAKE_IN_PROCESS, INT32_MAX);
+}
+
+int64_t weir_sys_clock_ns(clockid_t clock)
+{
+    struct timespec now = {0};
+    (void)clock_gettime(clock, &now);
+    return (int64_t)now.tv_sec * WEIR_SECOND + now.tv_nsec;
+}
+
+uint64_t weir_sys_boot_id(void)
+{
+    char text[36];
+    const int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+        return 0;
+    }
+    const ssize_t size = read(fd, text, sizeof text);
+    (void)close(fd);
+    if (size != (ssize_t)sizeof text) {
+        return 0;
+    }
+    const size_t half = sizeof text / 2;
+    return (uint64_t)weir_crc32c(0, text, half) << 32U | weir_crc32c(0, text + half, half);
+}
+
+uint64_t weir_sys_random(void)
+{
+    uint64_t value = 0;
+    if (getrandom(&value, sizeof value, GRND_NONBLOCK) == (ssize_t)sizeof value) {
+        return value;
+    }
+    /* Early in a boot the pool is not ready. What is asked for is difference, not secrecy. */
+    const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
+    value = (weir_sys_boot_id() ^ (uint64_t)weir_sys_clock_ns(CLOCK_REALTIME)) * odd;
+    value = (value ^ (value >> 32U) ^ (uint64_t)weir_sys_clock_ns(CLOCK_MONOTONIC)) * odd;
+    return (value ^ (value >> 32U) ^ (uint64_t)syscall(SYS_gettid)) * odd;
+}

@@ -1,0 +1,193 @@
+/*
+ * A byte ring with one writer and one reader at a time, in memory that outlives a killed process.
+ *
+ * A reservation is contiguous and stays invisible until it is committed, so an abandoned one leaves
+ * no trace. Frames are numbered, and a frame's check ties its content to its number and its ring,
+ * so what an earlier lap or a power cut left behind does not pass for a message.
+ *
+ *   header   0 magic, 8 format, 12 size, 16 producer id, 24 topic id, 32 serial, 40 checksum
+ *          128 head, 132 frames written (low 32 bits)
+ *          256 which of two progress slots counts, 264 and 288 the slots
+ *   frame    0 check, 4 lane, 6 flags, 8 content, padded to 8
+ *
+ * Content starts with its own size, in the low 30 bits of a word. A lane is a partition.
+ */
+#ifndef WEIR_RING_RING_H
+#define WEIR_RING_RING_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "base/bytes.h"
+
+#define WEIR_RING_HEADER 512U
+#define WEIR_RING_HEAD_AT 128U
+#define WEIR_FRAME_PREFIX 8U
+#define WEIR_FRAME_SIZE_MASK 0x3fffffffU
+#define WEIR_FRAME_WRAP 1U /* no content: the next frame is at the start */
+#define WEIR_FRAME_SKIP 2U /* the log has it already */
+
+struct weir_ring_identity {
+    uint64_t producer_id;
+    uint64_t topic_id;
+    uint64_t serial; /* counts the store's rings, so a checkpoint knows which are newer */
+};
+
+/*
+ * How far the reader has come. It takes a window of frames and handles them lane by lane, in an
+ * order that depends on the frames alone, so one count says which of them are done.
+ */
+struct weir_progress {
+    uint64_t sequence; /* of the window's first frame */
+    uint32_t position;
+    uint32_t window; /* frames; 0 if none is open */
+    uint32_t done;
+};
+
+struct weir_ring {
+    struct {
+        _Alignas(WEIR_CACHE_LINE) uint8_t *memory;
+        uint32_t size;
+        struct weir_ring_identity identity;
+    };
+    struct {
+        _Alignas(WEIR_CACHE_LINE) uint64_t sequence;
+        uint32_t position; /* where the next frame goes */
+        uint32_t limit;    /* how far it may reach without another look at the tail */
+        uint32_t reserved; /* where the reservation is: `position`, or the start */
+    } writer;
+    struct {
+        _Alignas(WEIR_CACHE_LINE) _Atomic uint32_t tail;
+        struct weir_progress progress;
+    };
+};
+
+/* The memory that lets one frame hold half of `ring_bytes`, wherever the head stands. */
+static inline uint64_t weir_ring_size(uint64_t ring_bytes)
+{
+    return weir_whole_blocks(ring_bytes) + WEIR_BLOCK;
+}
+
+/* Starts a ring in zeroed memory. */
+void weir_ring_format(struct weir_ring *ring, uint8_t *memory, uint32_t size,
+                      const struct weir_ring_identity *identity);
+
+/* Takes up a ring that another process left. Returns false if this is not one. */
+bool weir_ring_attach(struct weir_ring *ring, uint8_t *memory, uint32_t size);
+
+/*
+ * Sets the head after the last frame that verifies, reading on from the ring's own progress or from
+ * `recorded`, if that is later. Returns how many frames the writer counted beyond that.
+ */
+uint32_t weir_ring_recover(struct weir_ring *ring, const struct weir_progress *recorded);
+
+static inline _Atomic uint32_t *weir_ring_word(const struct weir_ring *ring, uint32_t at)
+{
+    return (_Atomic uint32_t *)(void *)(ring->memory + at);
+}
+
+static inline uint32_t weir_ring_seal(const struct weir_ring *ring, uint64_t sequence,
+                                      uint32_t lane)
+{
+    return (uint32_t)(ring->identity.producer_id + sequence) ^ (lane * 0x9e3779b1U);
+}
+
+/* ---- The writer ---- */
+
+/* Looks at the tail for room that weir_ring_reserve did not know of. */
+uint8_t *weir_ring_reserve_far(struct weir_ring *ring, uint32_t size);
+
+/* Returns room for `size` bytes of content, a multiple of 8, or NULL. */
+static inline uint8_t *weir_ring_reserve(struct weir_ring *ring, uint32_t size)
+{
+    if (ring->writer.position + WEIR_FRAME_PREFIX + size > ring->writer.limit) {
+        return weir_ring_reserve_far(ring, size);
+    }
+    ring->writer.reserved = ring->writer.position;
+    return ring->memory + ring->writer.position + WEIR_FRAME_PREFIX;
+}
+
+/* Completes the frame, which a kill then no longer loses. The reader sees it once published. */
+static inline void weir_ring_commit(struct weir_ring *ring, uint32_t size, uint32_t lane,
+                                    uint32_t checksum)
+{
+    const uint32_t start = ring->writer.reserved;
+    const uint64_t sequence = ring->writer.sequence++;
+    weir_store64(ring->memory + start,
+                 (uint64_t)lane << 32U | (checksum ^ weir_ring_seal(ring, sequence, lane)));
+    if (start != ring->writer.position) {
+        ring->writer.limit = 0;
+    }
+    ring->writer.position = start + WEIR_FRAME_PREFIX + size;
+}
+
+/* Pairs with the load in weir_ring_head: the frames are written before the head moves. */
+static inline void weir_ring_publish(struct weir_ring *ring, bool with_fence)
+{
+    _Atomic uint32_t *head = weir_ring_word(ring, WEIR_RING_HEAD_AT);
+    atomic_store_explicit(head + 1, htole32((uint32_t)ring->writer.sequence), memory_order_release);
+    if (with_fence) {
+        atomic_store(head, htole32(ring->writer.position));
+    } else {
+        atomic_store_explicit(head, htole32(ring->writer.position), memory_order_release);
+    }
+}
+
+/* ---- Anyone ---- */
+
+static inline uint32_t weir_ring_head(const struct weir_ring *ring)
+{
+    return le32toh(atomic_load(weir_ring_word(ring, WEIR_RING_HEAD_AT)));
+}
+
+/* The low 32 bits of the number of frames written. It may be one ahead of the head. */
+static inline uint32_t weir_ring_written(const struct weir_ring *ring)
+{
+    return le32toh(atomic_load(weir_ring_word(ring, WEIR_RING_HEAD_AT) + 1));
+}
+
+static inline uint32_t weir_ring_used(const struct weir_ring *ring)
+{
+    const uint32_t tail = atomic_load(&ring->tail);
+    const uint32_t head = weir_ring_head(ring);
+    return head >= tail ? head - tail : head + (ring->size - WEIR_RING_HEADER) - tail;
+}
+
+/* ---- The reader ---- */
+
+struct weir_frame {
+    uint8_t *content;
+    uint32_t size;     /* padded */
+    uint32_t checksum; /* of the content */
+    uint32_t lane;
+    bool is_skipped;
+};
+
+/* Reads the frame numbered `sequence`, which is before the head. Returns the next position. */
+static inline uint32_t weir_ring_read(const struct weir_ring *ring, uint32_t position,
+                                      uint64_t sequence, struct weir_frame *frame)
+{
+    if ((weir_load16(ring->memory + position + 6) & WEIR_FRAME_WRAP) != 0) {
+        position = WEIR_RING_HEADER;
+    }
+    uint8_t *start = ring->memory + position;
+    frame->content = start + WEIR_FRAME_PREFIX;
+    frame->size = weir_pad8(weir_load32(frame->content) & WEIR_FRAME_SIZE_MASK);
+    frame->lane = weir_load16(start + 4);
+    frame->checksum = weir_load32(start) ^ weir_ring_seal(ring, sequence, frame->lane);
+    frame->is_skipped = (weir_load16(start + 6) & WEIR_FRAME_SKIP) != 0;
+    return position + WEIR_FRAME_PREFIX + frame->size;
+}
+
+static inline void weir_frame_skip(const struct weir_frame *frame)
+{
+    weir_store16(frame->content - 2, WEIR_FRAME_SKIP);
+}
+
+/* Each of these takes effect with one store, so a kill finds the progress before it or after. */
+void weir_ring_open_window(struct weir_ring *ring, uint32_t frames);
+void weir_ring_mark_done(struct weir_ring *ring, uint32_t frames);
+/* Gives the window's bytes, which end at `position`, back to the writer. */
+void weir_ring_close_window(struct weir_ring *ring, uint32_t position);
+
+#endif
