@@ -57,13 +57,12 @@ step_clang() {
 }
 
 step_tidy() {
-    need clang clang-tidy
+    need clang clang-tidy libclang-rt-dev
     need_peers
-    CC=clang configure "$work/clang" -Dc_args="$strict" --buildtype=plain -Dtests=enabled \
-        -Dpeers=true
-    quietly ninja -C "$work/clang" build.ninja
+    CC=clang configure "$work/tidy" --buildtype=plain -Dtests=enabled -Dpeers=true -Dfuzz=true
+    quietly ninja -C "$work/tidy" build.ninja
     # A file that several programs share would be checked once for each of them.
-    python3 - "$work/clang/compile_commands.json" >"$scratch/compile_commands.json" <<'END'
+    python3 - "$work/tidy/compile_commands.json" >"$scratch/compile_commands.json" <<'END'
 import json, sys
 json.dump(list({unit["file"]: unit for unit in json.load(open(sys.argv[1]))}.values()), sys.stdout)
 END
