@@ -1,0 +1,164 @@
+#include "log/append.h"
+
+#include "log/roll.h"
+#include "log/segment.h"
+
+/* The entries that one write takes. */
+struct run {
+    uint32_t count;
+    uint32_t size;
+};
+
+static uint32_t room_in(const struct weir_log *log)
+{
+    const struct weir_segment *segment = log->active;
+    if (segment == NULL || log->is_spoiled ||
+        segment->end - segment->base >= log->shelf->segment_messages) {
+        return 0;
+    }
+    return (uint32_t)weir_less(segment->capacity,
+                               segment->used + weir_footer_room(segment->capacity));
+}
+
+static struct weir_handle *take_mapping(struct weir_log *log)
+{
+    const struct weir_site *site = log->shelf->site;
+    const bool is_busy = log->was_busy || log->unsynced_bytes > WEIR_BUSY_BYTES;
+    if (!log->active->is_reserved || !(is_busy || site->append_mode == WEIR_APPEND_MAPPED)) {
+        return NULL;
+    }
+    for (uint32_t rest = log->active->present; rest != 0; rest &= rest - 1) {
+        const uint32_t volume = weir_bit_first(rest);
+        struct weir_handle *mapping = NULL;
+        if (site->volumes[volume].is_writable_mapped &&
+            weir_segment_map(log, log->active, volume, &mapping) == 0) {
+            if (mapping->is_writable && mapping->size >= log->active->capacity) {
+                return mapping;
+            }
+            weir_cache_release(&log->shelf->site->cache, mapping);
+        }
+    }
+    return NULL;
+}
+
+/* Encodes as many entries as fit in `room`. */
+static struct run encode(struct weir_log *log, const struct weir_append *append, uint8_t *out,
+                         uint32_t room)
+{
+    const struct weir_segment *segment = log->active;
+    const bool fast = log->shelf->site->has_fast_crc;
+    const uint32_t salt = segment->salt;
+    const struct weir_stamp stamp = append->stamp;
+    struct weir_index *index = log->index;
+    struct weir_spot spot = {(uint32_t)(segment->end - segment->base), segment->used};
+    const uint32_t most = (uint32_t)weir_min(
+        append->count, weir_max(weir_less(log->shelf->segment_messages, spot.index), 1));
+    struct run run = {0};
+    for (; run.count < most; run.count++, spot.index++) {
+        const struct weir_entry *entry = &append->entries[run.count];
+        const uint32_t size = WEIR_RECORD_HEAD + entry->size;
+        if (size > room - run.size) {
+            break;
+        }
+        weir_record_write_head(fast, out + run.size, salt, spot.index, stamp, entry);
+        memcpy(out + run.size + WEIR_RECORD_HEAD, entry->body, entry->size);
+        weir_index_note(index, spot, weir_body_timestamp(entry->body));
+        run.size += size;
+        spot.position += size;
+    }
+    return run;
+}
+
+static int write_copies(struct weir_log *log, uint32_t volumes, const uint8_t *bytes, uint32_t size,
+                        uint32_t position, struct weir_error *error)
+{
+    for (; volumes != 0; volumes &= volumes - 1) {
+        const uint32_t volume = weir_bit_first(volumes);
+        const int result = weir_segment_write(log, log->active, volume, bytes, size, position);
+        const int code =
+            result < 0 ? weir_segment_blame(log, log->active, volume, result, "write", error) : 0;
+        if (code < 0) {
+            /* Some of it may have landed, and must not be mixed with what comes next. */
+            log->is_spoiled = true;
+            return code;
+        }
+    }
+    return WEIR_OK;
+}
+
+/* A record larger than the staging buffer goes out straight from the ring. */
+static int write_large(struct weir_log *log, const struct weir_append *append, struct run *run,
+                       struct weir_error *error)
+{
+    const struct weir_segment *segment = log->active;
+    const struct weir_entry *entry = append->entries;
+    const struct weir_spot spot = {(uint32_t)(segment->end - segment->base), segment->used};
+    weir_record_write_head(log->shelf->site->has_fast_crc, append->staging, segment->salt,
+                           spot.index, append->stamp, entry);
+    weir_index_note(log->index, spot, weir_body_timestamp(entry->body));
+    *run = (struct run){.count = 1, .size = WEIR_RECORD_HEAD + entry->size};
+    const int code = write_copies(log, segment->present, append->staging, WEIR_RECORD_HEAD,
+                                  spot.position, error);
+    return code < 0 ? code
+                    : write_copies(log, segment->present, entry->body, entry->size,
+                                   spot.position + WEIR_RECORD_HEAD, error);
+}
+
+static int write_run(struct weir_log *log, const struct weir_append *append, uint32_t room,
+                     struct run *run, struct weir_error *error)
+{
+    const struct weir_segment *segment = log->active;
+    struct weir_handle *mapping = take_mapping(log);
+    if (mapping != NULL) {
+        uint8_t *out = mapping->map + segment->used;
+        *run = encode(log, append, out, room);
+        const int code = write_copies(log, segment->present & ~weir_bit(mapping->volume), out,
+                                      run->size, segment->used, error);
+        weir_cache_release(&log->shelf->site->cache, mapping);
+        return code;
+    }
+    *run = encode(log, append, append->staging, (uint32_t)weir_min(room, WEIR_STAGING_BYTES));
+    if (run->count == 0) {
+        return write_large(log, append, run, error);
+    }
+    return write_copies(log, segment->present, append->staging, run->size, segment->used, error);
+}
+
+static void publish(struct weir_log *log, struct run run)
+{
+    struct weir_segment *segment = log->active;
+    segment->used += run.size;
+    segment->counted_bytes += run.size;
+    segment->end += run.count;
+    log->unsynced_bytes += run.size;
+    atomic_fetch_add_explicit(&log->shelf->content, run.size, memory_order_relaxed);
+    weir_log_count(log, segment->present, run.size, run.count, 1);
+    /* Readers only take this as a hint to come for the lock, which orders the bytes. */
+    atomic_store_explicit(&log->end, segment->end, memory_order_release);
+    weir_log_make_dirty(log, segment->present);
+}
+
+int weir_log_append(struct weir_log *log, const struct weir_append *append,
+                    struct weir_error *error)
+{
+    const uint32_t first_size = WEIR_RECORD_HEAD + append->entries[0].size;
+    weir_log_drop_offline(log);
+    if (weir_log_serving(log) == 0) {
+        return weir_log_fail_offline(log, error);
+    }
+    uint32_t room = room_in(log);
+    int code = WEIR_OK;
+    if (room < first_size) {
+        code = weir_log_roll(log, first_size, error);
+        room = room_in(log);
+    }
+    struct run run = {0};
+    if (code == WEIR_OK) {
+        code = write_run(log, append, room, &run, error);
+    }
+    if (code < 0) {
+        return code;
+    }
+    publish(log, run);
+    return (int)run.count;
+}

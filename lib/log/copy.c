@@ -1,0 +1,246 @@
+#include "log/copy.h"
+
+#include "log/retire.h"
+#include "log/roll.h"
+#include "log/segment.h"
+#include "log/walk.h"
+#include "os/file.h"
+
+#define COPY_PIECE 65536U
+
+static int remove_segment(void *context, int directory, const char *name)
+{
+    (void)context;
+    uint64_t base = 0;
+    uint32_t salt = 0;
+    return weir_segment_parse_name(name, &base, &salt) ? weir_file_remove(directory, name) : 0;
+}
+
+int weir_log_wipe(struct weir_log *log, uint32_t volume, struct weir_error *error)
+{
+    struct weir_site *site = log->shelf->site;
+    const int directory = site->volumes[volume].directory;
+    const struct weir_path path = weir_log_path(log);
+    int result = weir_directory_list(directory, path.text, remove_segment, NULL);
+    if (result == 0) {
+        /* Or a power cut could bring stale files back into a copy that counts. */
+        result = weir_directory_sync(directory, path.text);
+    }
+    if (result == 0) {
+        result = weir_directory_remove(directory, path.text);
+    }
+    if (result == 0) {
+        result = weir_directory_sync(directory, log->shelf->folder);
+    }
+    return result < 0 && result != -ENOENT
+               ? weir_site_fail(site, volume, result, "remove", path.text, error)
+               : WEIR_OK;
+}
+
+int weir_log_start_copy(struct weir_log *log, uint32_t volume, struct weir_error *error)
+{
+    weir_lock(&log->lock);
+    const int code =
+        weir_log_serving(log) == 0 ? weir_log_fail_offline(log, error) : weir_log_seal(log, error);
+    if (code == WEIR_OK) {
+        log->rooted &= ~weir_bit(volume);
+        log->anchored &= ~weir_bit(volume);
+        log->synced_on[volume] = weir_log_point(log);
+        log->filling |= weir_bit(volume);
+    }
+    weir_unlock(&log->lock);
+    return code;
+}
+
+static void unpin_locked(struct weir_log *log, struct weir_segment *segment)
+{
+    segment->pins--;
+    weir_log_settle(log, segment);
+}
+
+static int mend_copy(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+                     struct weir_error *error)
+{
+    struct weir_walk walk;
+    bool has_written = false;
+    int result =
+        weir_walk_start(&walk, log, segment, UINT32_MAX, weir_bit(volume), WEIR_SPOT_FIRST);
+    if (result == 0 && (walk.copies == 0 || walk.files[0]->volume != volume)) {
+        /* Its file is gone, so it is copied whole. */
+        weir_walk_end(&walk);
+        weir_log_drop_copies(
+            log, (weir_log_serving(log) & ~weir_bit(volume)) == 0 ? 0 : weir_bit(volume));
+        return WEIR_OK;
+    }
+    if (result == 0) {
+        weir_unlock(&log->lock);
+        while ((result = weir_walk_next(&walk)) > 0 && (result = weir_walk_mend(&walk)) == 0) {
+            has_written = has_written || walk.copy != 0;
+        }
+        if (result == 0 && has_written) {
+            result = weir_sys_sync_file(walk.files[0]->fd);
+        }
+        weir_walk_end(&walk);
+        weir_lock(&log->lock);
+    }
+    return result < 0 ? weir_segment_blame(log, segment, walk.culprit, result, "mend", error) : 0;
+}
+
+int weir_log_mend(struct weir_log *log, struct weir_segment *segment, struct weir_error *error)
+{
+    int code = WEIR_OK;
+    segment->needs_mending = false;
+    for (uint32_t volume = 0; volume < WEIR_MAX_BROKERS && code == WEIR_OK; volume++) {
+        if ((segment->present & log->shelf->site->online & weir_bit(volume)) != 0) {
+            code = mend_copy(log, segment, volume, error);
+        }
+    }
+    return code;
+}
+
+/* Names the side that failed in `*culprit`. */
+static int copy_bytes(const struct weir_handle *source, int fd, uint32_t capacity,
+                      uint32_t *culprit)
+{
+    uint8_t *piece = weir_sys_allocate(COPY_PIECE);
+    int result = piece == NULL ? -ENOMEM : weir_file_grow(fd, capacity);
+    for (uint32_t done = 0; done < capacity && result >= 0; done += COPY_PIECE) {
+        const size_t size = (size_t)weir_min(capacity - done, COPY_PIECE);
+        result = weir_file_read(source->fd, piece, size, done);
+        *culprit = result < 0 ? source->volume : *culprit;
+        if (result == 0) {
+            result = weir_file_write(fd, piece, size, done);
+        }
+    }
+    weir_sys_free(piece);
+    return result < 0 ? result : weir_sys_sync_file(fd);
+}
+
+/* Lets go of the lock meanwhile. */
+static int copy_file(struct weir_log *log, struct weir_segment *segment, const char *path,
+                     uint32_t *culprit)
+{
+    struct weir_site *site = log->shelf->site;
+    const uint32_t volume = *culprit;
+    const uint32_t capacity = segment->capacity;
+    const uint32_t source_volume = weir_bit_first(segment->present & site->online);
+    struct weir_handle *source = NULL;
+    int result = weir_segment_open(log, segment, source_volume, &source);
+    if (result < 0) {
+        *culprit = source_volume;
+        return result;
+    }
+    result = weir_log_make_root(log, volume);
+    weir_unlock(&log->lock);
+    const int fd =
+        result < 0 ? result : weir_volume_open(site, volume, path, O_RDWR | O_CREAT | O_EXCL);
+    result = fd < 0 ? fd : copy_bytes(source, fd, capacity, culprit);
+    if (fd >= 0) {
+        weir_sys_close(fd);
+    }
+    weir_cache_release(&site->cache, source);
+    weir_lock(&log->lock);
+    return result;
+}
+
+static int copy_segment(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+                        struct weir_error *error)
+{
+    const int directory = log->shelf->site->volumes[volume].directory;
+    const struct weir_path path = weir_spare_path(log->shelf, weir_segment_new_salt());
+    uint32_t culprit = volume;
+    int result = copy_file(log, segment, path.text, &culprit);
+    const bool is_wanted = !segment->is_retired && (weir_log_writing(log) & weir_bit(volume)) != 0;
+    if (result == 0 && is_wanted) {
+        result = weir_sys_rename(directory, path.text, weir_segment_path(log, segment).text);
+    }
+    if (result < 0 || !is_wanted) {
+        (void)weir_file_remove(directory, path.text);
+        return result < 0 ? weir_segment_blame(log, segment, culprit, result, "copy", error) : 0;
+    }
+    weir_log_count(log, segment->present, segment->used, segment->end - segment->base, -1);
+    /* If the source is damaged, a third copy may have what it lacks. */
+    segment->needs_mending = weir_bit_count(segment->present) > 1;
+    segment->present |= weir_bit(volume);
+    segment->is_reserved = false;
+    weir_log_count(log, segment->present, segment->used, segment->end - segment->base, 1);
+    log->unnamed |= weir_bit(volume);
+    return WEIR_OK;
+}
+
+static int restore(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+                   uint64_t *lacking, struct weir_error *error)
+{
+    if ((segment->present & weir_bit(volume)) != 0) {
+        return weir_log_mend(log, segment, error);
+    }
+    *lacking = weir_segment_price(segment->capacity, weir_bit(volume));
+    /* A move is the store's matter: for its duration a topic has one copy more than it pays for. */
+    if (!weir_site_pay(log->shelf->site, *lacking, false)) {
+        return weir_fail(error, WEIR_E_FULL, "the budget has no room to copy %s",
+                         weir_log_path(log).text);
+    }
+    const int code = copy_segment(log, segment, volume, error);
+    weir_log_account(log, segment);
+    weir_site_refund(log->shelf->site, *lacking);
+    return code;
+}
+
+static struct weir_segment *find_work(const struct weir_log *log, uint32_t volume)
+{
+    for (uint32_t index = log->count; index > 0; index--) {
+        struct weir_segment *segment = weir_log_segment(log, index - 1);
+        const bool is_lacking =
+            (segment->present & weir_bit(volume)) == 0 && segment != log->active;
+        if ((is_lacking || segment->needs_mending) &&
+            (segment->present & log->shelf->site->online & ~weir_bit(volume)) != 0) {
+            return segment;
+        }
+    }
+    return NULL;
+}
+
+/* The names must be durable before a checkpoint calls the copy current. */
+static int make_current(struct weir_log *log, uint32_t volume, struct weir_error *error)
+{
+    struct weir_site *site = log->shelf->site;
+    const struct weir_path path = weir_log_path(log);
+    const char *const paths[] = {path.text, log->shelf->folder, "."};
+    int result = weir_log_make_root(log, volume);
+    weir_unlock(&log->lock);
+    for (size_t at = 0; at < sizeof paths / sizeof *paths && result == 0; at++) {
+        result = weir_directory_sync(site->volumes[volume].directory, paths[at]);
+    }
+    weir_lock(&log->lock);
+    if (result < 0) {
+        struct weir_error cause;
+        (void)weir_site_fail(site, volume, result, "sync", path.text, &cause);
+        return weir_log_blame(log, volume, &cause, error);
+    }
+    if ((log->filling & weir_bit(volume)) != 0 && weir_log_serving(log) != 0) {
+        log->filling &= ~weir_bit(volume);
+        log->current |= weir_bit(volume);
+        weir_site_ask_checkpoint(site);
+    }
+    return WEIR_OK;
+}
+
+int weir_log_restore_step(struct weir_log *log, uint32_t volume, uint64_t *lacking,
+                          struct weir_error *error)
+{
+    int code = WEIR_OK;
+    weir_lock(&log->lock);
+    if (weir_log_serving(log) != 0 && (weir_log_writing(log) & weir_bit(volume)) != 0) {
+        struct weir_segment *segment = find_work(log, volume);
+        if (segment != NULL) {
+            segment->pins++;
+            code = restore(log, segment, volume, lacking, error);
+            unpin_locked(log, segment);
+            code = code < 0 ? code : 1;
+        } else if ((log->filling & weir_bit(volume)) != 0) {
+            code = make_current(log, volume, error);
+        }
+    }
+    weir_unlock(&log->lock);
+    return code;
+}

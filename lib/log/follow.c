@@ -1,0 +1,127 @@
+#include "log/follow.h"
+
+#include "log/listing.h"
+#include "log/retire.h"
+#include "log/segment.h"
+#include "log/walk.h"
+#include "os/sys.h"
+
+/* A log that goes round faster than it can be listed is followed as far as it was seen. */
+#define LISTING_TRIES 8U
+
+int weir_log_list_live(struct weir_log *log, struct weir_names *names, struct weir_error *error)
+{
+    const uint32_t volumes = log->current & log->shelf->site->online;
+    int code = weir_log_list(log, volumes, names, NULL, error);
+    for (uint32_t tries = 0; tries < LISTING_TRIES && code == WEIR_OK && names->count > 0;
+         tries++) {
+        const uint64_t newest = names->names[names->count - 1].base;
+        code = weir_log_list(log, volumes, names, NULL, error);
+        if (code == WEIR_OK && names->count > 0 && names->names[0].base <= newest) {
+            while (names->names[names->count - 1].base > newest) {
+                names->count--;
+            }
+            break;
+        }
+    }
+    return code;
+}
+
+static bool is_listed(const struct weir_names *names, const struct weir_segment *segment)
+{
+    for (size_t at = 0; at < names->count && names->names[at].base <= segment->base; at++) {
+        if (names->names[at].base == segment->base && names->names[at].salt == segment->salt) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void leave_active(struct weir_log *log)
+{
+    struct weir_segment *segment = log->active;
+    if (segment != NULL) {
+        log->active = NULL;
+        segment->is_known = false;
+        segment->has_latest = false;
+        weir_log_resize(log, segment, segment->capacity, segment->end);
+    }
+}
+
+static int take_names(struct weir_log *log, const struct weir_names *names,
+                      struct weir_error *error)
+{
+    while (log->count > 0 && !is_listed(names, weir_log_segment(log, 0))) {
+        if (log->count == 1) {
+            leave_active(log);
+        }
+        weir_log_retire_first(log);
+        weir_log_release(log);
+    }
+    for (size_t at = 0; at < names->count; at++) {
+        const struct weir_name *name = &names->names[at];
+        if (name->base < log->end ||
+            (log->count > 0 && name->base <= weir_log_segment(log, log->count - 1)->base)) {
+            continue;
+        }
+        leave_active(log);
+        const int code = weir_log_adopt(log, name, error);
+        if (code < 0) {
+            return code;
+        }
+        log->end = name->base;
+        log->start = weir_max(log->start, weir_log_segment(log, 0)->base);
+        log->active = weir_log_segment(log, log->count - 1);
+        log->active->is_known = true;
+        weir_index_start(log->index, log->active->capacity);
+        weir_log_resize(log, log->active, WEIR_SEGMENT_HEADER, name->base);
+    }
+    return WEIR_OK;
+}
+
+static int extend(struct weir_log *log, struct weir_error *error)
+{
+    struct weir_segment *segment = log->active;
+    struct weir_walk walk;
+    const struct weir_spot from = {(uint32_t)(segment->end - segment->base), segment->used};
+    int result = weir_walk_start(&walk, log, segment, UINT32_MAX, 0, from);
+    if (result == 0) {
+        walk.limit = segment->capacity;
+        walk.span = UINT32_MAX;
+        walk.searches = false;
+        while ((result = weir_walk_next(&walk)) > 0) {
+            weir_index_note(log->index, walk.spot,
+                            weir_body_timestamp(walk.head + WEIR_RECORD_HEAD));
+        }
+        weir_walk_end(&walk);
+        weir_log_resize(log, segment, walk.next.position, segment->base + walk.next.index);
+        log->end = segment->end;
+    }
+    return result < 0 ? weir_segment_fail(log, segment, walk.culprit, result, "read", error) : 0;
+}
+
+int weir_log_follow_locked(struct weir_log *log, struct weir_error *error)
+{
+    if (weir_log_serving(log) == 0) {
+        return WEIR_OK;
+    }
+    if (log->index == NULL) {
+        log->index = weir_sys_allocate(sizeof *log->index);
+    }
+    struct weir_names names = {0};
+    int code =
+        log->index == NULL ? weir_fail_memory(error) : weir_log_list_live(log, &names, error);
+    if (code == WEIR_OK) {
+        code = take_names(log, &names, error);
+    }
+    weir_sys_free(names.names);
+    return code == WEIR_OK && log->active != NULL ? extend(log, error) : code;
+}
+
+int weir_log_follow(struct weir_log *log, struct weir_error *error)
+{
+    weir_lock(&log->lock);
+    const int code = weir_log_follow_locked(log, error);
+    weir_unlock(&log->lock);
+    return code;
+}

@@ -1,0 +1,20 @@
+/*
+ * Keeping up with a log that another process writes, from its files alone.
+ */
+#ifndef WEIR_LOG_FOLLOW_H
+#define WEIR_LOG_FOLLOW_H
+
+#include "log/log.h"
+
+/* Drops the segments that have been retired, and moves the end over the records that verify. */
+int weir_log_follow(struct weir_log *log, struct weir_error *error);
+int weir_log_follow_locked(struct weir_log *log, struct weir_error *error);
+
+/*
+ * Lists a directory that may be changing. One pass can miss a new name and see a newer one, so this
+ * takes from a second pass only what is no newer than the first one saw.
+ */
+struct weir_names;
+int weir_log_list_live(struct weir_log *log, struct weir_names *names, struct weir_error *error);
+
+#endif

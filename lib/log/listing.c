@@ -1,0 +1,137 @@
+#include "log/listing.h"
+
+#include <stdlib.h>
+
+#include "log/segment.h"
+#include "os/file.h"
+#include "os/vector.h"
+
+#define LARGEST_SEGMENT (WEIR_GIB + WEIR_MIB)
+
+struct lister {
+    struct weir_log *log;
+    struct weir_names *names;
+    struct weir_reporter *reporter;
+    uint32_t volume;
+};
+
+static int add_name(void *context, int directory, const char *text)
+{
+    (void)directory;
+    const struct lister *lister = context;
+    struct weir_names *names = lister->names;
+    struct weir_name name = {.volumes = weir_bit(lister->volume)};
+    if (!weir_segment_parse_name(text, &name.base, &name.salt)) {
+        char root[WEIR_PATH_SIZE];
+        weir_site_path(lister->log->shelf->site, lister->volume, root);
+        weir_report(lister->reporter, WEIR_FINDING(WEIR_FOUND_STRANGER),
+                    "%s/%s/%s is not a segment, and is left alone", root,
+                    weir_log_path(lister->log).text, text);
+        return 0;
+    }
+    struct weir_name *grown =
+        weir_vector_grow(names->names, &names->capacity, names->count + 1, sizeof name);
+    if (grown == NULL) {
+        return -ENOMEM;
+    }
+    names->names = grown;
+    names->names[names->count++] = name;
+    return 0;
+}
+
+static int compare_names(const void *left_name, const void *right_name)
+{
+    const struct weir_name *left = left_name;
+    const struct weir_name *right = right_name;
+    if (left->base != right->base) {
+        return left->base < right->base ? -1 : 1;
+    }
+    return (left->salt > right->salt) - (left->salt < right->salt);
+}
+
+static void merge_copies(struct weir_names *names)
+{
+    size_t kept = 0;
+    qsort(names->names, names->count, sizeof *names->names, compare_names);
+    for (size_t at = 1; at < names->count; at++) {
+        if (compare_names(&names->names[kept], &names->names[at]) == 0) {
+            names->names[kept].volumes |= names->names[at].volumes;
+        } else {
+            names->names[++kept] = names->names[at];
+        }
+    }
+    names->count = kept + 1;
+}
+
+int weir_log_list(struct weir_log *log, uint32_t volumes, struct weir_names *names,
+                  struct weir_reporter *reporter, struct weir_error *error)
+{
+    struct weir_site *site = log->shelf->site;
+    const struct weir_path path = weir_log_path(log);
+    names->count = 0;
+    for (; volumes != 0; volumes &= volumes - 1) {
+        struct lister lister = {log, names, reporter, weir_bit_first(volumes)};
+        const int result = weir_directory_list(site->volumes[lister.volume].directory, path.text,
+                                               add_name, &lister);
+        if (result < 0) {
+            return weir_site_fail(site, lister.volume, result, "list", path.text, error);
+        }
+    }
+    if (names->count > 0) {
+        merge_copies(names);
+    }
+    return WEIR_OK;
+}
+
+static int measure(struct weir_log *log, struct weir_segment *segment, uint32_t volumes,
+                   struct weir_error *error)
+{
+    const struct weir_site *site = log->shelf->site;
+    for (; volumes != 0; volumes &= volumes - 1) {
+        const uint32_t volume = weir_bit_first(volumes);
+        uint64_t size = 0;
+        const int result = weir_file_size(site->volumes[volume].directory,
+                                          weir_segment_path(log, segment).text, &size);
+        if (result < 0 && result != -ENOENT && result != -EISDIR) {
+            return weir_segment_fail(log, segment, volume, result, "measure", error);
+        }
+        size = weir_min(size, LARGEST_SEGMENT);
+        if (result == 0 && size >= segment->capacity) {
+            segment->present =
+                weir_bit(volume) | (size == segment->capacity ? segment->present : 0);
+            segment->capacity = (uint32_t)size;
+        }
+    }
+    return WEIR_OK;
+}
+
+void weir_log_resize(struct weir_log *log, struct weir_segment *segment, uint32_t used,
+                     uint64_t end)
+{
+    weir_log_count(log, segment->present, (uint64_t)used - segment->used, end - segment->end, 1);
+    segment->used = used;
+    segment->end = end;
+    weir_log_account(log, segment);
+}
+
+int weir_log_adopt(struct weir_log *log, const struct weir_name *name, struct weir_error *error)
+{
+    struct weir_segment *segment =
+        weir_log_make_slot(log) ? weir_sys_allocate(sizeof *segment) : NULL;
+    if (segment == NULL) {
+        return weir_fail_memory(error);
+    }
+    *segment = (struct weir_segment){.base = name->base, .end = name->base, .salt = name->salt};
+    const int code = measure(log, segment, name->volumes, error);
+    if (code < 0) {
+        weir_sys_free(segment);
+        return code;
+    }
+    segment->used = segment->capacity;
+    if (log->count > 0) {
+        struct weir_segment *before = weir_log_segment(log, log->count - 1);
+        weir_log_resize(log, before, before->used, name->base);
+    }
+    weir_log_push(log, segment);
+    return WEIR_OK;
+}

@@ -1,0 +1,319 @@
+#include "log/load.h"
+
+#include <inttypes.h>
+
+#include "log/follow.h"
+#include "log/listing.h"
+#include "log/retire.h"
+#include "log/roll.h"
+#include "log/seek.h"
+#include "log/segment.h"
+#include "log/walk.h"
+#include "os/file.h"
+
+void weir_log_set_mark(struct weir_log *log, const struct weir_mark *mark)
+{
+    log->start = mark->start;
+    log->end = weir_max(mark->start, mark->synced.offset);
+    log->durable = mark->synced.offset;
+    log->synced = mark->synced;
+    log->recorded_start = mark->start;
+    log->touched_ns = mark->touched_ns;
+    log->touched_end = mark->synced.offset;
+    log->losses = mark->losses;
+}
+
+/* The age at birth in a sound header, or -1. */
+static int64_t read_birth(struct weir_log *log, struct weir_segment *segment)
+{
+    uint8_t header[WEIR_SEGMENT_HEADER];
+    int64_t born_ns = -1;
+    for (uint32_t rest = segment->present; rest != 0 && born_ns < 0; rest &= rest - 1) {
+        if (weir_segment_read(log, segment, weir_bit_first(rest), header, sizeof header, 0) == 0) {
+            (void)weir_segment_decode_header(log, segment, header, &born_ns);
+        }
+    }
+    return born_ns;
+}
+
+/* Two files with one base: a power cut undid the removal of an empty one. The younger counts. */
+static const struct weir_name *pick_younger(struct weir_log *log, const struct weir_name *left,
+                                            const struct weir_name *right)
+{
+    int64_t born_ns[2];
+    for (uint32_t side = 0; side < 2; side++) {
+        const struct weir_name *name = side == 0 ? left : right;
+        struct weir_segment probe = {
+            .base = name->base, .salt = name->salt, .present = name->volumes};
+        born_ns[side] = read_birth(log, &probe);
+        weir_cache_forget(&log->shelf->site->cache, &probe.handles, UINT32_MAX, false);
+    }
+    return born_ns[1] > born_ns[0] ? right : left;
+}
+
+static int adopt_files(struct weir_log *log, const struct weir_loading *loading,
+                       struct weir_error *error)
+{
+    const struct weir_site *site = log->shelf->site;
+    struct weir_names names = {0};
+    int code = site->is_read_only ? weir_log_list_live(log, &names, error)
+                                  : weir_log_list(log, log->current & site->online, &names,
+                                                  loading->reporter, error);
+    for (size_t at = 0; at < names.count && code == WEIR_OK; at++) {
+        const struct weir_name *name = &names.names[at];
+        for (; at + 1 < names.count && names.names[at + 1].base == name->base; at++) {
+            name = pick_younger(log, name, &names.names[at + 1]);
+        }
+        code = weir_log_adopt(log, name, error);
+    }
+    weir_sys_free(names.names);
+    return code;
+}
+
+static struct weir_spot tail_start(const struct weir_log *log, const struct weir_segment *segment)
+{
+    const struct weir_point *synced = &log->synced;
+    if (synced->salt == segment->salt && synced->offset >= segment->base &&
+        synced->position >= WEIR_SEGMENT_HEADER && synced->position <= segment->capacity &&
+        synced->position % 8 == 0) {
+        return (struct weir_spot){(uint32_t)(synced->offset - segment->base), synced->position};
+    }
+    return WEIR_SPOT_FIRST;
+}
+
+/* One pass over a segment's tail, which fills one copy from the others. */
+static int level_copy(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+                      const struct weir_loading *loading, struct weir_walk *walk)
+{
+    const bool is_read_only = log->shelf->site->is_read_only;
+    const bool is_last = segment == log->active;
+    int result =
+        weir_walk_start(walk, log, segment, UINT32_MAX, weir_bit(volume), tail_start(log, segment));
+    if (result < 0) {
+        return result;
+    }
+    if (loading->is_unclean && !is_read_only && walk->copies > 0 && is_last) {
+        weir_file_forget(walk->files[0]->fd, walk->next.position);
+    }
+    if (is_last) {
+        walk->span = UINT32_MAX;
+        walk->searches = loading->is_unclean || walk->next.position != log->synced.position;
+        weir_index_start(log->index, segment->capacity);
+        log->index->is_whole = walk->next.position == WEIR_SEGMENT_HEADER;
+    }
+    while ((result = weir_walk_next(walk)) > 0) {
+        if (is_last) {
+            weir_index_note(log->index, walk->spot,
+                            weir_body_timestamp(walk->head + WEIR_RECORD_HEAD));
+        }
+        if (loading->on_tail != NULL) {
+            loading->on_tail(loading->context, log->partition, walk->head);
+        }
+        if (!is_read_only && (result = weir_walk_mend(walk)) < 0) {
+            break;
+        }
+    }
+    weir_walk_end(walk);
+    return result;
+}
+
+static int level(struct weir_log *log, struct weir_segment *segment,
+                 const struct weir_loading *loading, struct weir_spot *end,
+                 struct weir_error *error)
+{
+    struct weir_walk walk;
+    *end = WEIR_SPOT_FIRST;
+    for (uint32_t rest = segment->present; rest != 0; rest &= rest - 1) {
+        const int result = level_copy(log, segment, weir_bit_first(rest), loading, &walk);
+        if (result < 0) {
+            return weir_segment_fail(log, segment, walk.culprit, result, "recover", error);
+        }
+        *end = walk.next;
+        if (log->shelf->site->is_read_only) {
+            break;
+        }
+    }
+    return WEIR_OK;
+}
+
+/* Returns whether the last segment was sealed, and if so sets its end. */
+static bool was_sealed(struct weir_log *log, struct weir_segment *last)
+{
+    struct weir_summary summary;
+    for (uint32_t rest = last->present; rest != 0; rest &= rest - 1) {
+        if (weir_log_read_footer(log, last, weir_bit_first(rest), log->index, &summary) ==
+                WEIR_FOOTER_SOUND &&
+            summary.span > 0) {
+            weir_log_resize(log, last, last->used, last->base + summary.span);
+            return true;
+        }
+    }
+    if (log->synced.salt == last->salt && log->synced.position == 0 &&
+        log->synced.offset > last->base) {
+        weir_log_resize(log, last, last->used, log->synced.offset);
+        return true;
+    }
+    return false;
+}
+
+static int read_tail(struct weir_log *log, const struct weir_loading *loading,
+                     struct weir_error *error)
+{
+    struct weir_segment *last = weir_log_segment(log, log->count - 1);
+    last->born_ns = read_birth(log, last);
+    weir_site_age_at_least(log->shelf->site, last->born_ns);
+    last->born_ns = last->born_ns < 0 ? weir_site_age_ns(log->shelf->site) : last->born_ns;
+    log->active = was_sealed(log, last) ? NULL : last;
+
+    const bool needs_all =
+        loading->on_tail != NULL || (loading->is_unclean && weir_bit_count(log->current) > 1 &&
+                                     !log->shelf->site->is_read_only);
+    struct weir_spot end = WEIR_SPOT_FIRST;
+    int code = WEIR_OK;
+    for (uint32_t index = 0; index < log->count && code == WEIR_OK; index++) {
+        struct weir_segment *segment = weir_log_segment(log, index);
+        if (segment == log->active || (needs_all && segment->end > log->synced.offset)) {
+            code = level(log, segment, loading, &end, error);
+        }
+    }
+    if (code == WEIR_OK && log->active != NULL) {
+        last->is_known = true;
+        weir_log_resize(log, last, end.position, last->base + end.index);
+    }
+    return code;
+}
+
+static void note_missing(struct weir_log *log, const struct weir_loading *loading, uint64_t from,
+                         uint64_t to)
+{
+    if (from < to) {
+        const struct weir_finding finding = {.kind = WEIR_FOUND_DAMAGE,
+                                             .topic = loading->topic,
+                                             .partition = log->partition,
+                                             .offset = from,
+                                             .count = to - from};
+        weir_losses_note(&log->losses, from, to, WEIR_GAP_DAMAGED);
+        weir_report(loading->reporter, finding,
+                    "%s has lost the durable offsets %" PRIu64 " to %" PRIu64,
+                    weir_log_path(log).text, from, to - 1);
+    }
+}
+
+/* Decides where offsets go on, given where the files end. */
+static uint64_t choose_end(struct weir_log *log, const struct weir_loading *loading, uint64_t found)
+{
+    const uint64_t promised = weir_max(log->synced.offset, log->start);
+    const uint64_t known = weir_max(found, promised);
+    if (log->shelf->site->is_read_only) {
+        return known;
+    }
+    note_missing(log, loading, weir_max(found, log->start), promised);
+    if (!loading->was_cut) {
+        /* After a kill, the last segment may have been consumed and retired since the mark. */
+        if (log->count > 0 || !loading->is_unclean) {
+            note_missing(log, loading, known, loading->highest_commit);
+        }
+        return weir_max(known, loading->highest_commit);
+    }
+    const uint64_t end = weir_max(known, loading->highest_commit) + 1;
+    weir_losses_note(&log->losses, log->synced.offset, end, WEIR_LOSS_AT_RISK);
+    weir_losses_note(&log->losses, known, end, WEIR_GAP_UNCLEAN);
+    return end;
+}
+
+/* The last segment takes more records only if nothing at all is wrong with it. */
+static void close_last(struct weir_log *log, uint64_t found)
+{
+    struct weir_site *site = log->shelf->site;
+    struct weir_segment *last = log->active;
+    if (last == NULL || (log->end == found &&
+                         (site->is_read_only || (last->present == (log->current & site->online) &&
+                                                 last->capacity >= WEIR_BLOCK)))) {
+        return;
+    }
+    if (found < log->synced.offset) {
+        /* Its durable records are damaged, so it stays exactly as it is. */
+        log->active = NULL;
+        last->is_known = false;
+        weir_log_resize(log, last, last->capacity, log->end);
+        return;
+    }
+    weir_log_resize(log, last, last->used, log->end);
+    log->is_spoiled = true;
+    if (!site->is_read_only) {
+        (void)weir_log_seal(log, NULL);
+    }
+}
+
+static void settle_start(struct weir_log *log, const struct weir_loading *loading)
+{
+    while (log->count > 0 && weir_log_segment(log, 0) != log->active &&
+           weir_log_segment(log, 0)->end <= log->recorded_start) {
+        weir_log_retire_first(log);
+    }
+    const uint64_t first = log->count > 0 ? weir_log_segment(log, 0)->base : log->end;
+    if (!log->shelf->site->is_read_only || !loading->is_unclean) {
+        /* Durable records are released only after a checkpoint has moved the start. */
+        note_missing(log, loading, log->recorded_start, weir_min(first, log->synced.offset));
+    }
+    if (loading->was_cut && first > log->synced.offset && log->count > 0) {
+        weir_losses_note(&log->losses, weir_max(log->recorded_start, log->synced.offset), first,
+                         WEIR_GAP_UNCLEAN);
+    }
+    log->start = weir_max(log->start, first);
+    weir_log_release(log);
+}
+
+static void go_live(struct weir_log *log)
+{
+    struct weir_site *site = log->shelf->site;
+    log->is_loaded = true;
+    log->sync_failure = 0;
+    for (uint32_t volume = 0; volume < WEIR_MAX_BROKERS; volume++) {
+        log->synced_on[volume] = log->synced;
+    }
+    if (site->is_read_only) {
+        return;
+    }
+    weir_log_drop_offline(log);
+    log->unnamed = log->current;
+    if (log->end > log->synced.offset) {
+        log->changes++;
+        weir_log_make_dirty(log, log->current);
+    }
+    if (weir_bit_count(log->current) > 1) {
+        weir_site_give_chores(site, log->current);
+    }
+}
+
+static int load(struct weir_log *log, const struct weir_loading *loading, struct weir_error *error)
+{
+    int code = adopt_files(log, loading, error);
+    if (code == WEIR_OK && log->count > 0) {
+        if (log->index == NULL) {
+            log->index = weir_sys_allocate(sizeof *log->index);
+        }
+        code = log->index == NULL ? weir_fail_memory(error) : read_tail(log, loading, error);
+    }
+    if (code < 0) {
+        return code;
+    }
+    const uint64_t found = log->count > 0 ? weir_log_segment(log, log->count - 1)->end : 0;
+    log->end = choose_end(log, loading, found);
+    close_last(log, found);
+    settle_start(log, loading);
+    go_live(log);
+    return WEIR_OK;
+}
+
+int weir_log_load(struct weir_log *log, const struct weir_loading *loading,
+                  struct weir_error *error)
+{
+    weir_lock(&log->lock);
+    const int code = load(log, loading, error);
+    weir_unlock(&log->lock);
+    if (code < 0) {
+        weir_log_unload(log);
+    }
+    return code;
+}

@@ -1,0 +1,37 @@
+/*
+ * Opening a log: finding its end, whatever happened to it.
+ *
+ * The files are the authority, and the checkpoint's mark says where to start reading them. Every
+ * record that verifies is kept, so nothing is discarded that could come back; holes become gaps
+ * when a reader meets them. Copies are brought level in the tail. The end never falls below the
+ * mark or a commit, so offsets that were promised are not given out again and no cursor needs
+ * repair. After a power cut one more offset is skipped, to stand for the messages that nobody can
+ * count.
+ */
+#ifndef WEIR_LOG_LOAD_H
+#define WEIR_LOG_LOAD_H
+
+#include "base/finding.h"
+#include "log/log.h"
+
+/* Sees the head of each record that was appended after the mark. */
+typedef void weir_tail_fn(void *context, uint32_t partition, const uint8_t *record);
+
+struct weir_loading {
+    const char *topic;
+    uint64_t highest_commit;
+    bool is_unclean; /* the topic had producers when its last owner ended */
+    bool was_cut;    /* and what had not been synced may be lost */
+    weir_tail_fn *on_tail;
+    void *context;
+    struct weir_reporter *reporter;
+};
+
+/* Gives a log that is not loaded what the last checkpoint said of it. */
+void weir_log_set_mark(struct weir_log *log, const struct weir_mark *mark);
+
+/* Loads from the current copies that are online. After a failure it can be tried again. */
+int weir_log_load(struct weir_log *log, const struct weir_loading *loading,
+                  struct weir_error *error);
+
+#endif

@@ -1,0 +1,221 @@
+#include "log/log.h"
+
+#include "log/retire.h"
+#include "log/segment.h"
+#include "os/vector.h"
+
+void weir_log_init(struct weir_log *log, struct weir_shelf *shelf, uint32_t partition)
+{
+    weir_mutex_init(&log->lock);
+    log->shelf = shelf;
+    log->partition = partition;
+}
+
+static void abandon(struct weir_log *log, struct weir_segment *segment)
+{
+    segment->present = 0;
+    segment->is_retired = true;
+    segment->is_released = true;
+    weir_cache_forget(&log->shelf->site->cache, &segment->handles, UINT32_MAX, false);
+    weir_log_settle(log, segment);
+}
+
+void weir_log_unload(struct weir_log *log)
+{
+    weir_lock(&log->lock);
+    log->is_loaded = false;
+    log->active = NULL;
+    log->is_spoiled = false;
+    log->rooted = 0;
+    for (; log->count > 0; log->count--) {
+        struct weir_segment *segment = weir_log_segment(log, log->count - 1);
+        weir_log_count(log, segment->present, segment->used, segment->end - segment->base, -1);
+        abandon(log, segment);
+    }
+    while (log->retired != NULL) {
+        struct weir_segment *segment = log->retired;
+        log->retired = segment->next;
+        abandon(log, segment);
+    }
+    weir_unlock(&log->lock);
+}
+
+void weir_log_destroy(struct weir_log *log)
+{
+    weir_log_unload(log);
+    weir_sys_free(log->segments);
+    weir_sys_free(log->index);
+    weir_mutex_destroy(&log->lock);
+}
+
+int weir_log_fail_offline(const struct weir_log *log, struct weir_error *error)
+{
+    return weir_fail(error, WEIR_E_OFFLINE, "no working broker has a current copy of %s/%u",
+                     log->shelf->folder, log->partition);
+}
+
+uint32_t weir_log_find(const struct weir_log *log, uint64_t offset)
+{
+    uint32_t low = 0;
+    uint32_t high = log->count;
+    while (low < high) {
+        const uint32_t middle = low + (high - low) / 2;
+        if (weir_log_segment(log, middle)->end > offset) {
+            high = middle;
+        } else {
+            low = middle + 1;
+        }
+    }
+    return low;
+}
+
+bool weir_log_make_slot(struct weir_log *log)
+{
+    const size_t size = sizeof(struct weir_segment *);
+    if (log->first > 0 && log->first >= log->count) {
+        memmove(log->segments, log->segments + log->first, log->count * size);
+        log->first = 0;
+    }
+    struct weir_segment **grown = weir_vector_grow(log->segments, &log->segments_capacity,
+                                                   (size_t)log->first + log->count + 1, size);
+    if (grown != NULL) {
+        log->segments = grown;
+    }
+    return grown != NULL;
+}
+
+void weir_log_push(struct weir_log *log, struct weir_segment *segment)
+{
+    log->segments[log->first + log->count] = segment;
+    log->count++;
+    weir_log_count(log, segment->present, segment->used, segment->end - segment->base, 1);
+    weir_log_account(log, segment);
+}
+
+static void count_on_volumes(struct weir_site *site, uint32_t volumes, uint64_t bytes,
+                             uint64_t messages)
+{
+    for (; volumes != 0; volumes &= volumes - 1) {
+        struct weir_volume *volume = &site->volumes[weir_bit_first(volumes)];
+        atomic_fetch_add_explicit(&volume->bytes, bytes, memory_order_relaxed);
+        atomic_fetch_add_explicit(&volume->messages, messages, memory_order_relaxed);
+    }
+}
+
+void weir_log_count(struct weir_log *log, uint32_t volumes, uint64_t bytes, uint64_t messages,
+                    int64_t sign)
+{
+    const uint64_t factor = (uint64_t)sign;
+    atomic_store_explicit(&log->bytes, log->bytes + bytes * factor, memory_order_relaxed);
+    count_on_volumes(log->shelf->site, volumes, bytes * factor, messages * factor);
+}
+
+void weir_log_account(struct weir_log *log, struct weir_segment *segment)
+{
+    uint32_t content = WEIR_FILE_OVERHEAD;
+    content += segment == log->active ? segment->used : segment->capacity;
+    if (segment->is_retired && segment->pins == 0) {
+        content = 0;
+    }
+    atomic_fetch_add(&log->shelf->content, (uint64_t)content - segment->counted_bytes);
+    segment->counted_bytes = content;
+    weir_segment_pay(log->shelf, segment);
+}
+
+int64_t weir_log_touched(struct weir_log *log)
+{
+    if (log->touched_end != log->end) {
+        log->touched_end = log->end;
+        log->touched_ns = weir_site_age_ns(log->shelf->site);
+    }
+    return log->touched_ns;
+}
+
+struct weir_point weir_log_point(const struct weir_log *log)
+{
+    struct weir_point point = {.offset = log->end};
+    if (log->count > 0) {
+        const struct weir_segment *last = weir_log_segment(log, log->count - 1);
+        point.salt = last->salt;
+        point.position = last == log->active && !log->is_spoiled ? last->used : 0;
+    }
+    return point;
+}
+
+int weir_log_blame(struct weir_log *log, uint32_t volume, const struct weir_error *cause,
+                   struct weir_error *error)
+{
+    if (cause->code != WEIR_E_IO || (weir_log_serving(log) & ~weir_bit(volume)) == 0) {
+        return weir_fail_with(error, cause);
+    }
+    weir_site_take_offline(log->shelf->site, volume, cause);
+    weir_log_drop_copies(log, weir_bit(volume));
+    return WEIR_OK;
+}
+
+void weir_log_drop_offline(struct weir_log *log)
+{
+    const uint32_t online = log->shelf->site->online;
+    const uint32_t offline = (log->current | log->filling) & ~online;
+    if (offline != 0 && log->is_loaded && (log->current & online) != 0) {
+        weir_log_drop_copies(log, offline);
+    }
+}
+
+static void drop_files(struct weir_log *log, struct weir_segment *segment, uint32_t volumes)
+{
+    if (!segment->is_retired) {
+        count_on_volumes(log->shelf->site, segment->present & volumes, 0 - (uint64_t)segment->used,
+                         segment->base - segment->end);
+    }
+    segment->present &= ~volumes;
+    weir_cache_forget(&log->shelf->site->cache, &segment->handles, volumes, false);
+    weir_log_account(log, segment);
+}
+
+void weir_log_drop_copies(struct weir_log *log, uint32_t volumes)
+{
+    log->current &= ~volumes;
+    log->filling &= ~volumes;
+    log->rooted &= ~volumes;
+    log->anchored &= ~volumes;
+    for (uint32_t index = 0; index < log->count; index++) {
+        drop_files(log, weir_log_segment(log, index), volumes);
+    }
+    for (struct weir_segment *segment = log->retired; segment != NULL; segment = segment->next) {
+        drop_files(log, segment, volumes);
+    }
+    log->changes++;
+    weir_log_advance(log);
+    weir_site_ask_checkpoint(log->shelf->site);
+}
+
+void weir_log_advance(struct weir_log *log)
+{
+    const struct weir_point *least = NULL;
+    for (uint32_t copies = log->current | log->filling; copies != 0; copies &= copies - 1) {
+        const struct weir_point *point = &log->synced_on[weir_bit_first(copies)];
+        least = least == NULL || point->offset < least->offset ? point : least;
+    }
+    if (least != NULL && least->offset >= log->synced.offset && log->sync_failure == 0) {
+        log->synced = *least;
+    }
+    if (log->changes == log->recorded_changes) {
+        log->durable = log->synced.offset;
+    } else if (log->durable < log->synced.offset) {
+        weir_site_ask_checkpoint(log->shelf->site);
+    }
+}
+
+void weir_log_make_dirty(struct weir_log *log, uint32_t volumes)
+{
+    struct weir_site *site = log->shelf->site;
+    for (; volumes != 0; volumes &= volumes - 1) {
+        const uint32_t volume = weir_bit_first(volumes);
+        _Atomic bool *is_dirty = &site->volumes[volume].is_dirty;
+        /* The keeper clears the flag before it takes this log's lock, so it cannot be missed. */
+        if (!atomic_load(is_dirty) && !atomic_exchange(is_dirty, true)) {
+            weir_site_wake(site, WEIR_SLOT_KEEPERS + volume);
+        }
+    }
+}

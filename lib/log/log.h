@@ -1,0 +1,165 @@
+/*
+ * One partition on disk: a run of segments, with a byte-identical copy on each of its volumes.
+ *
+ * A segment is active, then sealed, then retired once the start has passed it. It is released, by a
+ * rename, when no durable record depends on it any more, and becomes a spare when its last view has
+ * ended. Retiring and releasing go in order, so a kill never leaves a hole.
+ *
+ * The lock guards all but the atomics, which are written under it. It is held for appends and for
+ * work on names, and never for a sync. It comes before the cache's lock and the ledger's.
+ * Functions take it themselves unless they say "locked".
+ */
+#ifndef WEIR_LOG_LOG_H
+#define WEIR_LOG_LOG_H
+
+#include "log/index.h"
+#include "log/loss.h"
+#include "log/site.h"
+
+/* What a file costs beyond its blocks: a directory entry, and a share of the extent blocks. */
+#define WEIR_FILE_OVERHEAD 128U
+
+struct weir_segment {
+    struct weir_segment *next; /* among the retired or the spares */
+    struct weir_handle *handles;
+    uint64_t base;
+    uint64_t end;
+    int64_t born_ns; /* both on the clock of ages */
+    int64_t touched_ns;
+    int64_t latest_ns; /* the highest timestamp */
+    uint64_t paid_bytes;
+    uint32_t counted_bytes;
+    uint32_t salt;
+    uint32_t capacity;
+    uint32_t used; /* the end of the records; the capacity until that is known */
+    uint32_t pins;
+    uint32_t present; /* the volumes that have a file of it */
+    bool is_known;    /* `used` and `touched_ns` have been read, or need not be */
+    bool has_latest;
+    bool is_reserved; /* its blocks were reserved by this process, so it may be written mapped */
+    bool is_warm;     /* its pages have been written through the mapping that it has now */
+    bool is_retired;
+    bool is_released;
+    bool needs_mending;
+};
+
+/* An end of the log, with what it takes to read on from there. */
+struct weir_point {
+    uint64_t offset;
+    uint32_t salt;     /* of the segment that it is in */
+    uint32_t position; /* 0 if that segment takes no more records */
+};
+
+/* What a checkpoint keeps of a log. */
+struct weir_mark {
+    uint64_t start;
+    struct weir_point synced;
+    int64_t touched_ns;
+    struct weir_losses losses;
+};
+
+struct weir_log {
+    pthread_mutex_t lock;
+    struct weir_shelf *shelf;
+    uint32_t partition;
+
+    _Atomic uint64_t start;
+    _Atomic uint64_t end;
+    _Atomic uint64_t durable;
+    _Atomic uint64_t wanted; /* somebody waits for this to be durable */
+    _Atomic uint64_t floor;  /* the lowest commit of any group; 0 without one */
+    _Atomic uint64_t bytes;
+    _Atomic uint32_t count; /* of live segments */
+    _Atomic uint32_t current;
+    _Atomic uint32_t filling; /* copies that take appends, but lack older segments */
+    _Atomic int sync_failure; /* a negated errno; the durable mark is frozen */
+    _Atomic bool is_loaded;
+
+    struct weir_segment **segments; /* the live ones, from `first` on */
+    size_t segments_capacity;
+    uint32_t first;
+    struct weir_segment *active;
+    struct weir_index *index; /* of the active one */
+    struct weir_segment *retired;
+    uint32_t last_used; /* by the last sealed one, which sizes the next */
+    bool is_spoiled;    /* a write failed, so the active one must be sealed */
+    uint32_t rooted;    /* the volumes on which its directory is known to exist */
+    uint32_t unnamed;   /* the volumes on which a segment's name awaits a sync */
+    uint32_t anchored;  /* the volumes on which the directory's own name is durable */
+
+    struct weir_point synced; /* on every copy */
+    struct weir_point synced_on[WEIR_MAX_BROKERS];
+    uint64_t recorded_start;
+    uint64_t touched_end; /* the end when `touched_ns` was read */
+    int64_t touched_ns;
+    uint64_t unsynced_bytes;
+    uint64_t unrecorded_bytes;
+    bool was_busy; /* between the last two syncs */
+    /* Changes that a checkpoint must keep before the durable mark moves on. */
+    uint32_t changes;
+    uint32_t recorded_changes;
+    struct weir_losses losses;
+};
+
+void weir_log_init(struct weir_log *log, struct weir_shelf *shelf, uint32_t partition);
+
+/* Forgets every segment and touches no file. Those under a view go when it ends. */
+void weir_log_unload(struct weir_log *log);
+void weir_log_destroy(struct weir_log *log);
+
+static inline struct weir_segment *weir_log_segment(const struct weir_log *log, uint32_t index)
+{
+    return log->segments[log->first + index];
+}
+
+static inline uint32_t weir_log_serving(const struct weir_log *log)
+{
+    return log->is_loaded ? log->current & log->shelf->site->online : 0;
+}
+
+static inline uint32_t weir_log_writing(const struct weir_log *log)
+{
+    return (log->current | log->filling) & log->shelf->site->online;
+}
+
+int weir_log_fail_offline(const struct weir_log *log, struct weir_error *error);
+
+/* Locked. The index of the first live segment that ends after `offset`, or the count. */
+uint32_t weir_log_find(const struct weir_log *log, uint64_t offset);
+
+/* Locked. Makes sure that one more segment can be pushed. */
+bool weir_log_make_slot(struct weir_log *log);
+void weir_log_push(struct weir_log *log, struct weir_segment *segment);
+
+/* Locked. Counts bytes and messages in or, with a sign of -1, out of the loads. */
+void weir_log_count(struct weir_log *log, uint32_t volumes, uint64_t bytes, uint64_t messages,
+                    int64_t sign);
+
+/* Locked. Brings the ledger and the topic's content in line with a segment's state. */
+void weir_log_account(struct weir_log *log, struct weir_segment *segment);
+
+/* Locked. The age at the last append, or a little later. */
+int64_t weir_log_touched(struct weir_log *log);
+
+struct weir_point weir_log_point(const struct weir_log *log);
+
+/*
+ * Locked. A call on one copy has failed. If the disk is at fault and another current copy serves,
+ * takes the volume offline and returns WEIR_OK. Otherwise returns the failure.
+ */
+int weir_log_blame(struct weir_log *log, uint32_t volume, const struct weir_error *cause,
+                   struct weir_error *error);
+
+/* Locked. Stops counting copies that are offline, unless no current one would be left. */
+void weir_log_drop_offline(struct weir_log *log);
+
+/* Locked. Stops counting the copies on some volumes, whose files stay. */
+void weir_log_drop_copies(struct weir_log *log, uint32_t volumes);
+
+/* Locked. Moves the mark of what all copies have synced, and the durable mark if it may follow. */
+void weir_log_advance(struct weir_log *log);
+
+/* Locked. Has a sync scheduled. */
+void weir_log_make_dirty(struct weir_log *log, uint32_t volumes);
+
+#endif

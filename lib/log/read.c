@@ -1,0 +1,277 @@
+#include "log/read.h"
+
+#include "log/follow.h"
+#include "log/retire.h"
+#include "log/seek.h"
+#include "log/segment.h"
+#include "log/walk.h"
+#include "os/file.h"
+
+#define COPIES_BYTES (128 * WEIR_KIB)
+#define GUESSED_RECORD_BYTES 512U
+
+uint32_t weir_site_idlest(const struct weir_site *site, uint32_t volumes)
+{
+    uint32_t best = weir_bit_first(volumes);
+    for (volumes &= volumes - 1; volumes != 0; volumes &= volumes - 1) {
+        const struct weir_volume *rival = &site->volumes[weir_bit_first(volumes)];
+        const struct weir_volume *holder = &site->volumes[best];
+        if (rival->readers < holder->readers ||
+            (rival->readers == holder->readers && rival->read_bytes < holder->read_bytes)) {
+            best = weir_bit_first(volumes);
+        }
+    }
+    return best;
+}
+
+static void set_source(struct weir_cursor *cursor, struct weir_site *site, uint32_t source)
+{
+    if (cursor->source != 0) {
+        atomic_fetch_sub(&site->volumes[weir_bit_first(cursor->source)].readers, 1);
+    }
+    cursor->source = source;
+    if (source != 0) {
+        atomic_fetch_add(&site->volumes[weir_bit_first(source)].readers, 1);
+    }
+}
+
+void weir_cursor_move(struct weir_cursor *cursor, struct weir_site *site, uint64_t offset)
+{
+    set_source(cursor, site, 0);
+    *cursor = (struct weir_cursor){.offset = offset};
+}
+
+static int give_gap(const struct weir_log *log, const struct weir_cursor *cursor, uint64_t to,
+                    struct weir_gap *gap)
+{
+    *gap = weir_losses_explain(&log->losses, cursor->offset, to, log->start);
+    return WEIR_READ_GAP;
+}
+
+/* Gives the segment that holds the cursor's offset, or says why there is none. */
+static int find_segment(struct weir_log *log, const struct weir_cursor *cursor,
+                        struct weir_segment **segment, struct weir_gap *gap)
+{
+    if (cursor->offset >= log->end || weir_log_serving(log) == 0) {
+        return WEIR_READ_NOTHING;
+    }
+    if (cursor->offset < log->start) {
+        return give_gap(log, cursor, log->start, gap);
+    }
+    const bool is_active = log->active != NULL && cursor->offset >= log->active->base;
+    const uint32_t index = is_active ? log->count - 1 : weir_log_find(log, cursor->offset);
+    *segment = index < log->count ? weir_log_segment(log, index) : NULL;
+    if (*segment == NULL || cursor->offset < (*segment)->base) {
+        return give_gap(log, cursor, *segment == NULL ? log->end : (*segment)->base, gap);
+    }
+    return WEIR_READ_VIEW;
+}
+
+/* A reader in another process holds no pin, so a record that fails may have been retired. */
+static bool was_overtaken(struct weir_log *log, const struct weir_segment *segment)
+{
+    struct weir_site *site = log->shelf->site;
+    uint64_t size = 0;
+    for (uint32_t rest = segment->present & site->online; rest != 0; rest &= rest - 1) {
+        if (weir_file_size(site->volumes[weir_bit_first(rest)].directory,
+                           weir_segment_path(log, segment).text, &size) == -ENOENT) {
+            return site->is_read_only;
+        }
+    }
+    return false;
+}
+
+static int walk_to_cursor(struct weir_walk *walk, struct weir_log *log,
+                          struct weir_segment *segment, const struct weir_cursor *cursor)
+{
+    const uint32_t record = (uint32_t)weir_min(cursor->offset - segment->base, UINT32_MAX);
+    struct weir_spot from = {record, cursor->position};
+    int result = 0;
+    walk->culprit = segment->present == 0 ? 0 : weir_bit_first(segment->present);
+    if (cursor->salt != segment->salt || cursor->position == 0) {
+        struct weir_index index;
+        /* Without an index, the walk from the start finds out which copy is failing. */
+        from = record > 0 && weir_log_index(log, segment, &index) == 0
+                   ? weir_index_find(&index, record)
+                   : WEIR_SPOT_FIRST;
+    }
+    result = weir_walk_start(walk, log, segment, UINT32_MAX, cursor->source, from);
+    if (result < 0) {
+        return result;
+    }
+    do {
+        result = weir_walk_next(walk);
+    } while (result > 0 && walk->spot.index < record);
+    walk->culprit = result > 0 ? walk->files[walk->copy]->volume : walk->culprit;
+    weir_walk_end(walk);
+    return result;
+}
+
+static int find_footing(struct weir_log *log, struct weir_segment *segment,
+                        struct weir_cursor *cursor, struct weir_gap *gap, struct weir_error *error)
+{
+    struct weir_site *site = log->shelf->site;
+    struct weir_walk walk;
+    const int result = walk_to_cursor(&walk, log, segment, cursor);
+    if (result < 0) {
+        const int code = weir_segment_blame(log, segment, walk.culprit, result, "read", error);
+        return code < 0 ? code : WEIR_READ_AGAIN;
+    }
+    const uint64_t found = result > 0 ? segment->base + walk.spot.index : segment->end;
+    if (found > cursor->offset && was_overtaken(log, segment)) {
+        const uint64_t start = log->start;
+        const int code = weir_log_follow_locked(log, error);
+        if (code < 0 || log->start > start) {
+            return code < 0 ? code : WEIR_READ_AGAIN;
+        }
+        return give_gap(log, cursor, found, gap);
+    }
+    if (result > 0 && walk.copy != 0 && !site->is_read_only) {
+        segment->needs_mending = true;
+        weir_site_give_chores(site, segment->present);
+    }
+    if (found > cursor->offset) {
+        (void)give_gap(log, cursor, found, gap);
+    }
+    const bool lands = result > 0 && (found == cursor->offset || gap->to == found);
+    cursor->salt = segment->salt;
+    cursor->position = lands ? walk.spot.position : 0;
+    cursor->size = lands ? walk.size : 0;
+    set_source(cursor, site, lands ? weir_bit(walk.culprit) : 0);
+    return found > cursor->offset ? WEIR_READ_GAP : WEIR_READ_AGAIN;
+}
+
+int weir_log_find_footing(struct weir_log *log, struct weir_cursor *cursor, struct weir_gap *gap,
+                          struct weir_error *error)
+{
+    struct weir_segment *segment = NULL;
+    weir_lock(&log->lock);
+    int outcome = find_segment(log, cursor, &segment, gap);
+    if (outcome == WEIR_READ_VIEW) {
+        outcome = find_footing(log, segment, cursor, gap, error);
+    }
+    weir_unlock(&log->lock);
+    return outcome;
+}
+
+/* Returns how many bytes a copy may take: 0 if it must wait for the next batch. */
+static size_t make_room(struct weir_copies *copies, size_t needed)
+{
+    if (copies->used == 0 && copies->capacity < needed) {
+        const size_t capacity = (size_t)weir_max(needed, COPIES_BYTES);
+        uint8_t *bytes = weir_sys_allocate(capacity);
+        if (bytes != NULL) {
+            weir_sys_free(copies->bytes);
+            *copies = (struct weir_copies){.bytes = bytes, .capacity = capacity};
+        }
+    }
+    return copies->capacity - copies->used < needed ? 0 : copies->capacity - copies->used;
+}
+
+static int copy_out(struct weir_log *log, struct weir_segment *segment,
+                    const struct weir_cursor *cursor, size_t most, struct weir_copies *copies,
+                    struct weir_view *view)
+{
+    const size_t needed = (size_t)weir_max(cursor->size, WEIR_RECORD_LEAST);
+    const size_t room = make_room(copies, needed);
+    if (room == 0) {
+        return copies->used == 0 ? -ENOMEM : WEIR_READ_NOTHING;
+    }
+    const uint64_t wanted = weir_max(needed, weir_min(most, COPIES_BYTES) * GUESSED_RECORD_BYTES);
+    view->size = (uint32_t)weir_min(weir_min(view->size, room), wanted);
+    view->bytes = copies->bytes + copies->used;
+    const int result =
+        weir_segment_read(log, segment, weir_bit_first(cursor->source),
+                          copies->bytes + copies->used, view->size, cursor->position);
+    return result < 0 ? result : WEIR_READ_VIEW;
+}
+
+static int open_view(struct weir_log *log, struct weir_segment *segment,
+                     const struct weir_cursor *cursor, size_t most, struct weir_copies *copies,
+                     struct weir_view *view)
+{
+    const uint32_t volume = weir_bit_first(cursor->source);
+    *view = (struct weir_view){.log = log,
+                               .size = (uint32_t)weir_less(segment->used, cursor->position),
+                               .salt = segment->salt,
+                               .base = segment->base,
+                               .end = segment->end};
+    if (cursor->is_wary || !log->shelf->site->volumes[volume].is_readable_mapped ||
+        weir_segment_map(log, segment, volume, &view->mapping) < 0) {
+        return copy_out(log, segment, cursor, most, copies, view);
+    }
+    const size_t start = (size_t)weir_min(cursor->position, view->mapping->size);
+    view->bytes = view->mapping->map + start;
+    view->size = (uint32_t)weir_min(view->size, view->mapping->size - start);
+    view->segment = segment;
+    segment->pins++;
+    return WEIR_READ_VIEW;
+}
+
+static int read_segment(struct weir_log *log, struct weir_segment *segment,
+                        struct weir_cursor *cursor, size_t most, struct weir_copies *copies,
+                        struct weir_view *view, struct weir_gap *gap, struct weir_error *error)
+{
+    struct weir_site *site = log->shelf->site;
+    const uint32_t sources = segment->present & weir_log_serving(log);
+    if (cursor->salt != segment->salt) {
+        const uint32_t position = cursor->offset == segment->base ? WEIR_SEGMENT_HEADER : 0;
+        weir_cursor_move(cursor, site, cursor->offset);
+        cursor->salt = segment->salt;
+        cursor->position = position;
+    }
+    if ((cursor->source & segment->present & site->online) == 0) {
+        set_source(cursor, site, 0);
+        set_source(cursor, site, sources == 0 ? 0 : weir_bit(weir_site_idlest(site, sources)));
+    }
+    if (cursor->position == 0 || cursor->source == 0) {
+        return find_footing(log, segment, cursor, gap, error);
+    }
+    const int result = open_view(log, segment, cursor, most, copies, view);
+    if (result == -ENOENT) {
+        /* The walk leaves out a copy whose file is gone, once its idle descriptor is. */
+        return find_footing(log, segment, cursor, gap, error);
+    }
+    if (result >= 0) {
+        return result;
+    }
+    const int code =
+        weir_segment_blame(log, segment, weir_bit_first(cursor->source), result, "read", error);
+    return code < 0 ? code : WEIR_READ_AGAIN;
+}
+
+int weir_log_read(struct weir_log *log, struct weir_cursor *cursor, size_t most,
+                  struct weir_copies *copies, struct weir_view *view, struct weir_gap *gap,
+                  struct weir_error *error)
+{
+    struct weir_segment *segment = NULL;
+    weir_lock(&log->lock);
+    int outcome = find_segment(log, cursor, &segment, gap);
+    if (outcome == WEIR_READ_VIEW) {
+        outcome = read_segment(log, segment, cursor, most, copies, view, gap, error);
+    } else if (outcome == WEIR_READ_GAP) {
+        cursor->position = 0;
+        cursor->salt = 0;
+    }
+    weir_unlock(&log->lock);
+    return outcome;
+}
+
+void weir_view_end(struct weir_view *view)
+{
+    if (view->segment == NULL) {
+        return;
+    }
+    struct weir_cache *cache = &view->log->shelf->site->cache;
+    if (view->size == 0 && !view->log->shelf->is_resident) {
+        /* Read to its end. In a long backlog nobody is likely to be back soon. */
+        weir_lock(&view->log->lock);
+        if (view->segment != view->log->active) {
+            weir_cache_forget(cache, &view->segment->handles, UINT32_MAX, true);
+        }
+        weir_unlock(&view->log->lock);
+    }
+    weir_cache_release(cache, view->mapping);
+    weir_log_unpin(view->log, view->segment);
+    view->segment = NULL;
+}

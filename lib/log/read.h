@@ -1,0 +1,64 @@
+/*
+ * Reading a log: a cursor, and views that keep a segment from being reused.
+ *
+ * A view shows the bytes at the cursor, mapped or copied. The reader verifies each record itself as
+ * it goes, and stops at one that fails. If the first fails, it calls weir_log_find_footing, which
+ * turns to another copy or gives the gap.
+ */
+#ifndef WEIR_LOG_READ_H
+#define WEIR_LOG_READ_H
+
+#include "log/log.h"
+
+struct weir_cursor {
+    uint64_t offset;
+    uint32_t salt;     /* of the segment that `position` is in */
+    uint32_t position; /* 0 if it has to be looked up */
+    uint32_t source;   /* the bit of the volume that it reads from, or 0 */
+    uint32_t size;     /* of the record at the position, if that is known */
+    bool is_wary;      /* its last view failed, so the next is a copy */
+};
+
+/* A reader's memory for what cannot be mapped. It grows only while nothing of it is in use. */
+struct weir_copies {
+    uint8_t *bytes;
+    size_t capacity;
+    size_t used;
+};
+
+struct weir_view {
+    struct weir_log *log;
+    struct weir_segment *segment; /* pinned; NULL for a copy */
+    struct weir_handle *mapping;
+    const uint8_t *bytes;
+    uint32_t size;
+    uint32_t salt;
+    uint64_t base;
+    uint64_t end; /* of the records that it may hold */
+};
+
+enum weir_read {
+    WEIR_READ_NOTHING,
+    WEIR_READ_VIEW,
+    WEIR_READ_GAP,
+    WEIR_READ_AGAIN,
+};
+
+/* Returns a weir_read. `most` says how many records are wanted, which bounds a copy. */
+int weir_log_read(struct weir_log *log, struct weir_cursor *cursor, size_t most,
+                  struct weir_copies *copies, struct weir_view *view, struct weir_gap *gap,
+                  struct weir_error *error);
+
+/* Returns WEIR_READ_AGAIN with the cursor on a record that verifies, or another weir_read. */
+int weir_log_find_footing(struct weir_log *log, struct weir_cursor *cursor, struct weir_gap *gap,
+                          struct weir_error *error);
+
+void weir_view_end(struct weir_view *view);
+
+/* Moves a cursor, and stops counting it among its volume's readers. */
+void weir_cursor_move(struct weir_cursor *cursor, struct weir_site *site, uint64_t offset);
+
+/* The volume among some that has the fewest readers, and of those the least read. */
+uint32_t weir_site_idlest(const struct weir_site *site, uint32_t volumes);
+
+#endif

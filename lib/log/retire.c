@@ -1,0 +1,153 @@
+#include "log/retire.h"
+
+#include "log/roll.h"
+#include "log/seek.h"
+#include "log/segment.h"
+#include "log/spare.h"
+#include "os/file.h"
+
+bool weir_log_oldest(struct weir_log *log, struct weir_oldest *oldest)
+{
+    weir_lock(&log->lock);
+    struct weir_segment *segment = log->count > 0 ? weir_log_segment(log, 0) : NULL;
+    const bool has_any =
+        segment != NULL && segment->end > segment->base && weir_log_serving(log) != 0;
+    *oldest = (struct weir_oldest){.has_retired = log->retired != NULL};
+    if (log->active != NULL && weir_log_serving(log) != 0) {
+        oldest->slack_bytes = log->active->capacity - log->active->used;
+    }
+    if (has_any) {
+        weir_log_learn(log, segment);
+        oldest->base = segment->base;
+        oldest->end = segment->end;
+        oldest->is_active = segment == log->active;
+        oldest->born_ns = log->active != NULL ? log->active->born_ns : INT64_MAX;
+        oldest->touched_ns = oldest->is_active ? weir_log_touched(log) : segment->touched_ns;
+        oldest->is_pinned = segment->pins > 0;
+        oldest->all_are_pinned = true;
+        for (uint32_t index = 0; index < log->count && oldest->all_are_pinned; index++) {
+            oldest->all_are_pinned = weir_log_segment(log, index)->pins > 0;
+        }
+    }
+    weir_unlock(&log->lock);
+    return has_any;
+}
+
+void weir_log_retire_first(struct weir_log *log)
+{
+    struct weir_segment *segment = weir_log_segment(log, 0);
+    struct weir_segment **link = &log->retired;
+    while (*link != NULL) {
+        link = &(*link)->next;
+    }
+    *link = segment;
+    segment->next = NULL;
+    segment->is_retired = true;
+    log->first++;
+    log->count--;
+    log->start = weir_max(log->start, log->count > 0 ? weir_log_segment(log, 0)->base : log->end);
+    weir_log_count(log, segment->present, segment->used, segment->end - segment->base, -1);
+    weir_log_account(log, segment);
+}
+
+bool weir_log_retire(struct weir_log *log, const struct weir_oldest *oldest, uint32_t reason)
+{
+    weir_lock(&log->lock);
+    struct weir_segment *segment = log->count > 0 ? weir_log_segment(log, 0) : NULL;
+    const bool is_same =
+        segment != NULL && segment->base == oldest->base && segment->end == oldest->end;
+    if (is_same) {
+        if (segment == log->active) {
+            /* It is about to be reused, so it keeps its size and needs no footer. */
+            log->last_used = segment->used;
+            log->active = NULL;
+            log->is_spoiled = false;
+        }
+        if (reason == WEIR_GAP_EXPIRED) {
+            /* Old messages should leave the disk, and not linger in a spare. */
+            segment->is_reserved = false;
+            weir_losses_note(&log->losses, segment->base, segment->end, reason);
+        }
+        weir_log_retire_first(log);
+        weir_log_release(log);
+    }
+    weir_unlock(&log->lock);
+    return is_same;
+}
+
+bool weir_log_seal_early(struct weir_log *log, int64_t born_by_ns)
+{
+    weir_lock(&log->lock);
+    const bool seals = log->active != NULL && log->active->born_ns <= born_by_ns &&
+                       weir_log_seal(log, NULL) == WEIR_OK;
+    weir_unlock(&log->lock);
+    return seals;
+}
+
+static bool rename_to_spare(struct weir_log *log, struct weir_segment *segment)
+{
+    struct weir_site *site = log->shelf->site;
+    const struct weir_path from = weir_segment_path(log, segment);
+    const struct weir_path to = weir_spare_path(log->shelf, segment->salt);
+    for (uint32_t rest = segment->present & site->online; rest != 0; rest &= rest - 1) {
+        const uint32_t volume = weir_bit_first(rest);
+        const int directory = site->volumes[volume].directory;
+        if (weir_sys_rename(directory, from.text, to.text) == 0) {
+            continue;
+        }
+        segment->is_reserved = false;
+        const int result = weir_file_remove(directory, from.text);
+        if (result < 0 && weir_segment_blame(log, segment, volume, result, "remove", NULL) < 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void weir_log_release(struct weir_log *log)
+{
+    struct weir_site *site = log->shelf->site;
+    while (log->retired != NULL) {
+        struct weir_segment *segment = log->retired;
+        const bool is_recorded = segment->end <= log->recorded_start;
+        if (site->is_read_only) {
+            segment->present = 0;
+        } else if (!is_recorded && segment->base < log->synced.offset) {
+            weir_site_ask_checkpoint(site);
+            return;
+        } else if (!rename_to_spare(log, segment)) {
+            return;
+        }
+        log->changes += is_recorded ? 0 : 1;
+        log->retired = segment->next;
+        segment->is_released = true;
+        weir_log_settle(log, segment);
+    }
+}
+
+void weir_log_settle(struct weir_log *log, struct weir_segment *segment)
+{
+    weir_log_account(log, segment);
+    if (!segment->is_released || segment->pins > 0) {
+        return;
+    }
+    if (segment->present == 0) {
+        weir_spare_delete(log->shelf, segment);
+    } else {
+        weir_spare_put(log->shelf, segment);
+    }
+}
+
+void weir_log_unpin(struct weir_log *log, struct weir_segment *segment)
+{
+    struct weir_site *site = log->shelf->site;
+    weir_lock(&log->lock);
+    const bool is_last = --segment->pins == 0;
+    if (is_last && segment->is_retired) {
+        weir_log_settle(log, segment);
+    }
+    weir_unlock(&log->lock);
+    if (is_last) {
+        weir_bell_ring(&site->room, site->waiters);
+    }
+}

@@ -1,0 +1,250 @@
+#include "log/roll.h"
+
+#include "log/segment.h"
+#include "log/spare.h"
+#include "os/file.h"
+
+#define FIRST_CAPACITY (64 * WEIR_KIB)
+
+static uint32_t capacity_for(uint32_t used)
+{
+    const uint32_t capacity = (uint32_t)weir_whole_blocks(used + WEIR_TRAILER);
+    return capacity - used >= weir_footer_room(capacity) ? capacity : capacity + WEIR_BLOCK;
+}
+
+/* Takes a segment's name away again, which makes it a spare. */
+static int unname(struct weir_log *log, struct weir_segment *segment, struct weir_error *error)
+{
+    struct weir_site *site = log->shelf->site;
+    for (uint32_t rest = segment->present & site->online; rest != 0; rest &= rest - 1) {
+        const uint32_t volume = weir_bit_first(rest);
+        const int result =
+            weir_file_remove(site->volumes[volume].directory, weir_segment_path(log, segment).text);
+        const int code =
+            result < 0 ? weir_segment_blame(log, segment, volume, result, "remove", error) : 0;
+        if (code < 0) {
+            return code;
+        }
+    }
+    return WEIR_OK;
+}
+
+/* Two segments must never share a base offset, so no other starts until this one is gone. */
+static int remove_empty(struct weir_log *log, struct weir_error *error)
+{
+    struct weir_segment *segment = log->active;
+    log->is_spoiled = true;
+    const int code = segment->pins > 0
+                         ? weir_fail(error, WEIR_E_AGAIN, "an empty segment is being read")
+                         : unname(log, segment, error);
+    if (code < 0) {
+        return code;
+    }
+    weir_log_count(log, segment->present, segment->used, 0, -1);
+    log->unnamed |= segment->present;
+    log->count--;
+    log->active = NULL;
+    log->is_spoiled = false;
+    segment->is_retired = true;
+    weir_log_account(log, segment);
+    weir_spare_delete(log->shelf, segment);
+    return WEIR_OK;
+}
+
+static void trim(struct weir_log *log, struct weir_segment *segment, uint32_t capacity)
+{
+    struct weir_site *site = log->shelf->site;
+    uint32_t trimmed = 0;
+    for (uint32_t rest = segment->present & site->online; rest != 0; rest &= rest - 1) {
+        struct weir_handle *file = NULL;
+        if (weir_segment_open(log, segment, weir_bit_first(rest), &file) == 0) {
+            trimmed |= weir_sys_truncate(file->fd, capacity) == 0 ? weir_bit(file->volume) : 0;
+            weir_cache_release(&site->cache, file);
+        }
+    }
+    if (trimmed != 0) {
+        segment->capacity = capacity;
+        segment->is_reserved = segment->is_reserved && trimmed == segment->present;
+    }
+}
+
+void weir_log_write_footer(struct weir_log *log, struct weir_segment *segment,
+                           const struct weir_index *index)
+{
+    uint8_t footer[WEIR_FOOTER_MOST];
+    const struct weir_summary summary = {
+        .used = segment->used,
+        .span = (uint32_t)weir_min(segment->end - segment->base, UINT32_MAX),
+        .touched_ns = segment->touched_ns};
+    const uint32_t size = weir_footer_encode(footer, index, &summary, segment->salt);
+    if (log->shelf->site->is_read_only || segment->capacity < WEIR_BLOCK ||
+        segment->capacity - segment->used < size) {
+        return;
+    }
+    for (uint32_t rest = segment->present & log->shelf->site->online; rest != 0; rest &= rest - 1) {
+        (void)weir_segment_write(log, segment, weir_bit_first(rest), footer, size,
+                                 segment->capacity - size);
+    }
+}
+
+int weir_log_seal(struct weir_log *log, struct weir_error *error)
+{
+    struct weir_segment *segment = log->active;
+    if (segment == NULL) {
+        return WEIR_OK;
+    }
+    if (segment->end == segment->base) {
+        return remove_empty(log, error);
+    }
+    const uint32_t needed = capacity_for(segment->used);
+    if (needed + segment->capacity / 64 < segment->capacity) {
+        trim(log, segment, needed);
+    }
+    segment->touched_ns = weir_log_touched(log);
+    segment->latest_ns = log->index->latest_ns;
+    segment->has_latest = log->index->is_whole;
+    weir_log_write_footer(log, segment, log->index);
+    log->last_used = segment->used;
+    log->active = NULL;
+    log->is_spoiled = false;
+    weir_log_account(log, segment);
+    if (!log->shelf->is_resident) {
+        weir_cache_forget(&log->shelf->site->cache, &segment->handles, UINT32_MAX, true);
+    }
+    return WEIR_OK;
+}
+
+uint32_t weir_log_next_capacity(const struct weir_log *log, uint32_t used)
+{
+    const uint64_t most = log->shelf->segment_bytes;
+    const uint64_t doubled = used == 0 ? FIRST_CAPACITY : 2 * (uint64_t)capacity_for(used);
+    return (uint32_t)weir_min(doubled, most);
+}
+
+/* The largest file that the ledger allows, leaving some room for the other partitions. */
+static uint32_t affordable(struct weir_log *log, uint32_t volumes, uint32_t least, uint32_t wanted)
+{
+    struct weir_shelf *shelf = log->shelf;
+    const uint64_t price = weir_segment_price(wanted, volumes);
+    bool has_dropped = true;
+    while (has_dropped && weir_shelf_room(shelf) < price) {
+        has_dropped = weir_spare_drop(shelf, false);
+    }
+    const uint64_t room = weir_shelf_room(shelf);
+    if (room >= price) {
+        return wanted;
+    }
+    const uint64_t share = room / weir_bit_count(volumes) / weir_min(shelf->partitions, 16);
+    return (uint32_t)weir_max(weir_less(share, WEIR_FILE_OVERHEAD) / WEIR_BLOCK * WEIR_BLOCK,
+                              least);
+}
+
+static int obtain(struct weir_log *log, uint32_t volumes, uint32_t least,
+                  struct weir_segment **segment, uint32_t *culprit, struct weir_error *error)
+{
+    struct weir_shelf *shelf = log->shelf;
+    const uint32_t wanted = (uint32_t)weir_max(weir_log_next_capacity(log, log->last_used), least);
+    const uint32_t most =
+        (uint32_t)weir_max(weir_min(shelf->segment_bytes, 4 * (uint64_t)wanted), least + least / 2);
+    *segment = weir_spare_take(shelf, volumes, (uint32_t)weir_max(least, wanted / 2), most);
+    if (*segment != NULL) {
+        return WEIR_OK;
+    }
+    uint32_t capacity = affordable(log, volumes, least, wanted);
+    int code = weir_spare_make(shelf, volumes, capacity, segment, culprit, error);
+    while (code == WEIR_E_NO_SPACE && (weir_spare_drop(shelf, false) || capacity > least)) {
+        capacity = (uint32_t)weir_max(least, weir_whole_blocks(capacity / 8));
+        code = weir_spare_make(shelf, volumes, capacity, segment, culprit, error);
+    }
+    return code;
+}
+
+/* Makes a spare the active segment. If that fails on a copy, it is left spoiled. */
+static int activate(struct weir_log *log, struct weir_segment *segment, struct weir_error *error)
+{
+    struct weir_site *site = log->shelf->site;
+    const struct weir_path old_path = weir_spare_path(log->shelf, segment->salt);
+    uint8_t header[WEIR_SEGMENT_HEADER];
+    segment->base = log->end;
+    segment->end = log->end;
+    segment->salt = weir_segment_new_salt();
+    segment->born_ns = weir_site_age_ns(site);
+    segment->used = WEIR_SEGMENT_HEADER;
+    segment->is_known = true;
+    segment->is_retired = false;
+    segment->is_released = false;
+    segment->needs_mending = false;
+    log->active = segment;
+    log->unnamed |= segment->present;
+    weir_log_push(log, segment);
+    weir_index_start(log->index, segment->capacity);
+    weir_segment_encode_header(log, segment, header);
+
+    int code = WEIR_OK;
+    for (uint32_t rest = segment->present; rest != 0; rest &= rest - 1) {
+        const uint32_t volume = weir_bit_first(rest);
+        const int directory = site->volumes[volume].directory;
+        int result =
+            weir_sys_rename(directory, old_path.text, weir_segment_path(log, segment).text);
+        if (result < 0) {
+            (void)weir_file_remove(directory, old_path.text);
+            log->rooted &= ~weir_bit(volume);
+        } else {
+            result = weir_segment_write(log, segment, volume, header, sizeof header, 0);
+        }
+        if (result < 0 && code == WEIR_OK) {
+            code = weir_segment_blame(log, segment, volume, result, "start", error);
+        }
+    }
+    log->is_spoiled = code < 0;
+    return code;
+}
+
+static int obtain_rooted(struct weir_log *log, uint32_t least, struct weir_segment **segment,
+                         uint32_t *culprit, struct weir_error *error)
+{
+    const uint32_t volumes = weir_log_writing(log);
+    if (volumes == 0 || weir_log_serving(log) == 0) {
+        return weir_log_fail_offline(log, error);
+    }
+    for (uint32_t rest = volumes; rest != 0; rest &= rest - 1) {
+        *culprit = weir_bit_first(rest);
+        const int result = weir_log_make_root(log, *culprit);
+        if (result < 0) {
+            return weir_site_fail(log->shelf->site, *culprit, result, "make",
+                                  weir_log_path(log).text, error);
+        }
+    }
+    return obtain(log, volumes, least, segment, culprit, error);
+}
+
+int weir_log_roll(struct weir_log *log, uint32_t record_size, struct weir_error *error)
+{
+    int code = weir_log_seal(log, error);
+    if (code < 0) {
+        return code;
+    }
+    if (log->index == NULL) {
+        log->index = weir_sys_allocate(sizeof *log->index);
+    }
+    if (log->index == NULL || !weir_log_make_slot(log)) {
+        return weir_fail_memory(error);
+    }
+    struct weir_segment *segment = NULL;
+    const uint32_t least = capacity_for(WEIR_SEGMENT_HEADER + record_size);
+    while (code == WEIR_OK && segment == NULL) {
+        struct weir_error cause;
+        uint32_t culprit = 0;
+        if (obtain_rooted(log, least, &segment, &culprit, &cause) < 0) {
+            log->rooted &= cause.code == WEIR_E_IO ? ~weir_bit(culprit) : UINT32_MAX;
+            code = weir_log_blame(log, culprit, &cause, error);
+        }
+    }
+    if (code < 0) {
+        return code;
+    }
+    if (log->shelf->is_aging && log->count <= 1) {
+        weir_site_wake(log->shelf->site, WEIR_SLOT_SCRIBE);
+    }
+    return activate(log, segment, error);
+}

@@ -1,0 +1,182 @@
+#include "log/seek.h"
+
+#include "log/roll.h"
+#include "log/segment.h"
+#include "log/walk.h"
+
+int weir_log_read_footer(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+                         struct weir_index *index, struct weir_summary *summary)
+{
+    uint8_t tail[WEIR_FOOTER_MOST];
+    if (segment->capacity < WEIR_BLOCK) {
+        return WEIR_FOOTER_ABSENT;
+    }
+    const int result = weir_segment_read(log, segment, volume, tail, sizeof tail,
+                                         segment->capacity - WEIR_FOOTER_MOST);
+    if (result < 0) {
+        return result == -ENOENT ? WEIR_FOOTER_ABSENT : result;
+    }
+    return (int)weir_footer_decode(tail, segment->capacity, segment->salt, index, summary);
+}
+
+static void make_known(struct weir_log *log, struct weir_segment *segment, uint32_t used,
+                       int64_t touched_ns)
+{
+    if (!segment->is_known) {
+        weir_log_count(log, segment->present, segment->used - used, 0, -1);
+        segment->used = used;
+        segment->touched_ns = touched_ns;
+        segment->is_known = true;
+    }
+}
+
+static bool load_footer(struct weir_log *log, struct weir_segment *segment,
+                        struct weir_index *index)
+{
+    for (uint32_t rest = segment->present & log->shelf->site->online; rest != 0; rest &= rest - 1) {
+        struct weir_summary summary;
+        if (weir_log_read_footer(log, segment, weir_bit_first(rest), index, &summary) ==
+            WEIR_FOOTER_SOUND) {
+            const int64_t now_ns = weir_site_age_ns(log->shelf->site);
+            make_known(log, segment, summary.used,
+                       summary.touched_ns < now_ns ? summary.touched_ns : now_ns);
+            return true;
+        }
+    }
+    return false;
+}
+
+static int rebuild(struct weir_log *log, struct weir_segment *segment, struct weir_index *index)
+{
+    struct weir_walk walk;
+    weir_index_start(index, segment->capacity);
+    int result = weir_walk_start(&walk, log, segment, UINT32_MAX, 0, WEIR_SPOT_FIRST);
+    if (result < 0) {
+        return result;
+    }
+    while ((result = weir_walk_next(&walk)) > 0) {
+        weir_index_note(index, walk.spot, weir_body_timestamp(walk.head + WEIR_RECORD_HEAD));
+    }
+    weir_walk_end(&walk);
+    if (result < 0 || segment == log->active) {
+        return result;
+    }
+    /* Bytes that look damaged are not written over: another copy or a person may mend them. */
+    if (walk.next.index == walk.span || segment->is_known) {
+        make_known(log, segment, walk.next.position, weir_site_age_ns(log->shelf->site));
+        weir_log_write_footer(log, segment, index);
+    }
+    return 0;
+}
+
+int weir_log_index(struct weir_log *log, struct weir_segment *segment, struct weir_index *index)
+{
+    if (segment == log->active) {
+        const int result = log->index->is_whole ? 0 : rebuild(log, segment, index);
+        if (result == 0 && !log->index->is_whole) {
+            *log->index = *index;
+        }
+        *index = *log->index;
+        return result;
+    }
+    const int result =
+        load_footer(log, segment, index) && index->is_whole ? 0 : rebuild(log, segment, index);
+    if (result == 0) {
+        segment->latest_ns = index->latest_ns;
+        segment->has_latest = true;
+    }
+    return result;
+}
+
+void weir_log_learn(struct weir_log *log, struct weir_segment *segment)
+{
+    struct weir_index index;
+    if (segment->is_known || load_footer(log, segment, &index)) {
+        return;
+    }
+    (void)rebuild(log, segment, &index);
+    make_known(log, segment, segment->used, weir_site_age_ns(log->shelf->site));
+}
+
+/* Returns 1 and the first record from `from` on that is neither before the index nor the time. */
+static int find_record(struct weir_walk *walk, struct weir_log *log, struct weir_segment *segment,
+                       struct weir_spot from, uint32_t record, int64_t timestamp_ns)
+{
+    int result = weir_walk_start(walk, log, segment, UINT32_MAX, 0, from);
+    if (result < 0) {
+        return result;
+    }
+    do {
+        result = weir_walk_next(walk);
+    } while (result > 0 && (walk->spot.index < record ||
+                            weir_body_timestamp(walk->head + WEIR_RECORD_HEAD) < timestamp_ns));
+    weir_walk_end(walk);
+    return result;
+}
+
+static int find_time_in(struct weir_log *log, struct weir_segment *segment, int64_t timestamp_ns,
+                        uint64_t *offset)
+{
+    struct weir_index index;
+    struct weir_walk walk;
+    if (segment != log->active && segment->has_latest && segment->latest_ns < timestamp_ns) {
+        return 0;
+    }
+    int result = weir_log_index(log, segment, &index);
+    if (result < 0 || index.latest_ns < timestamp_ns) {
+        return result;
+    }
+    result = find_record(&walk, log, segment, weir_index_find_time(&index, timestamp_ns), 0,
+                         timestamp_ns);
+    if (result > 0) {
+        *offset = segment->base + walk.spot.index;
+    }
+    return result;
+}
+
+int weir_log_find_time(struct weir_log *log, int64_t timestamp_ns, uint64_t *offset,
+                       struct weir_error *error)
+{
+    int result = 0;
+    /* A segment at a time, so that appends get their turn. */
+    for (uint64_t next = 0; result == 0;) {
+        weir_lock(&log->lock);
+        const uint32_t index = weir_log_find(log, next);
+        if (index == log->count) {
+            *offset = log->end;
+            result = 1;
+        } else {
+            struct weir_segment *segment = weir_log_segment(log, index);
+            next = segment->end;
+            result = find_time_in(log, segment, timestamp_ns, offset);
+        }
+        weir_unlock(&log->lock);
+    }
+    return result < 0 ? weir_fail_system(error, result, "cannot read %s", weir_log_path(log).text)
+                      : WEIR_OK;
+}
+
+void weir_log_measure_from(struct weir_log *log, uint64_t offset, uint64_t *bytes,
+                           int64_t *stored_ns)
+{
+    struct weir_index index;
+    struct weir_walk walk;
+    *bytes = 0;
+    *stored_ns = 0;
+    weir_lock(&log->lock);
+    const uint32_t first = weir_log_find(log, offset);
+    for (uint32_t at = first; at < log->count; at++) {
+        *bytes += weir_less(weir_log_segment(log, at)->used, WEIR_SEGMENT_HEADER);
+    }
+    if (first < log->count) {
+        struct weir_segment *segment = weir_log_segment(log, first);
+        const uint32_t record = (uint32_t)weir_less(offset, segment->base);
+        if (weir_log_index(log, segment, &index) == 0 &&
+            find_record(&walk, log, segment, weir_index_find(&index, record), record, INT64_MIN) >
+                0) {
+            *bytes -= walk.spot.position - WEIR_SEGMENT_HEADER;
+            *stored_ns = weir_record_stored_ns(walk.head);
+        }
+    }
+    weir_unlock(&log->lock);
+}

@@ -1,0 +1,27 @@
+/*
+ * Finding places in a log through its indexes, which are read on demand and rebuilt if need be.
+ */
+#ifndef WEIR_LOG_SEEK_H
+#define WEIR_LOG_SEEK_H
+
+#include "log/log.h"
+
+/* Locked. Reads the footer of one copy. Returns a weir_footer_state, or a negated errno. */
+int weir_log_read_footer(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+                         struct weir_index *index, struct weir_summary *summary);
+
+/* Locked. Gives a segment's index. Returns a negated errno. */
+int weir_log_index(struct weir_log *log, struct weir_segment *segment, struct weir_index *index);
+
+/* Locked. Makes a sealed segment's age known; if the disk cannot tell, it is new. */
+void weir_log_learn(struct weir_log *log, struct weir_segment *segment);
+
+/* The first offset whose timestamp is not earlier, or the end. */
+int weir_log_find_time(struct weir_log *log, int64_t timestamp_ns, uint64_t *offset,
+                       struct weir_error *error);
+
+/* The bytes from an offset to the end, and when the first message there was stored, or 0. */
+void weir_log_measure_from(struct weir_log *log, uint64_t offset, uint64_t *bytes,
+                           int64_t *stored_ns);
+
+#endif

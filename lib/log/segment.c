@@ -1,0 +1,221 @@
+#include "log/segment.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/crc32c.h"
+#include "base/name.h"
+#include "os/file.h"
+
+#define SEGMENT_MAGIC "weirsegm"
+#define HEADER_BORN_AT 32U
+#define HEADER_CHECKSUM_AT (WEIR_SEGMENT_HEADER - 4)
+
+struct weir_path weir_log_path(const struct weir_log *log)
+{
+    struct weir_path path;
+    (void)snprintf(path.text, sizeof path.text, "%s/%u", log->shelf->folder, log->partition);
+    return path;
+}
+
+struct weir_path weir_spare_path(const struct weir_shelf *shelf, uint32_t salt)
+{
+    struct weir_path path;
+    (void)snprintf(path.text, sizeof path.text, "%s/" WEIR_SPARE_PREFIX "%08x", shelf->folder,
+                   salt);
+    return path;
+}
+
+struct weir_path weir_segment_path(const struct weir_log *log, const struct weir_segment *segment)
+{
+    if (segment->is_released) {
+        return weir_spare_path(log->shelf, segment->salt);
+    }
+    struct weir_path path;
+    (void)snprintf(path.text, sizeof path.text, "%s/%u/%020" PRIu64 "-%08x.seg", log->shelf->folder,
+                   log->partition, segment->base, segment->salt);
+    return path;
+}
+
+bool weir_segment_parse_name(const char *name, uint64_t *base, uint32_t *salt)
+{
+    uint64_t number = 0;
+    const bool parses = weir_name_number(&name, 20, 10, base) && weir_name_skip(&name, "-") &&
+                        weir_name_number(&name, 8, 16, &number) && strcmp(name, ".seg") == 0;
+    *salt = (uint32_t)number;
+    return parses && *base <= INT64_MAX;
+}
+
+uint32_t weir_segment_new_salt(void)
+{
+    /* With these two bits fixed, neither a block of 00 nor one of ff holds a possible index. */
+    return ((uint32_t)weir_sys_random() | 0x80000000U) & ~0x40000000U;
+}
+
+void weir_segment_encode_header(const struct weir_log *log, const struct weir_segment *segment,
+                                uint8_t header[WEIR_SEGMENT_HEADER])
+{
+    memset(header, 0, WEIR_SEGMENT_HEADER);
+    memcpy(header, SEGMENT_MAGIC, sizeof SEGMENT_MAGIC - 1);
+    weir_store32(header + 8, WEIR_FORMAT);
+    weir_store32(header + 12, segment->salt);
+    weir_store64(header + 16, log->shelf->topic_id);
+    weir_store64(header + 24, segment->base);
+    weir_store64(header + HEADER_BORN_AT, (uint64_t)segment->born_ns);
+    weir_store32(header + 40, log->partition);
+    weir_store32(header + HEADER_CHECKSUM_AT, weir_crc32c(0, header, HEADER_CHECKSUM_AT));
+}
+
+bool weir_segment_decode_header(const struct weir_log *log, const struct weir_segment *segment,
+                                const uint8_t header[WEIR_SEGMENT_HEADER], int64_t *born_ns)
+{
+    uint8_t expected[WEIR_SEGMENT_HEADER];
+    const struct weir_segment claimed = {.base = segment->base,
+                                         .salt = segment->salt,
+                                         .born_ns = (int64_t)weir_load64(header + HEADER_BORN_AT)};
+    weir_segment_encode_header(log, &claimed, expected);
+    if (claimed.born_ns < 0 || memcmp(header, expected, sizeof expected) != 0) {
+        return false;
+    }
+    *born_ns = claimed.born_ns;
+    return true;
+}
+
+int weir_volume_open(struct weir_site *site, uint32_t volume, const char *path, int flags)
+{
+    const int fd = weir_sys_open(site->volumes[volume].directory, path, flags);
+    if (fd != -EMFILE && fd != -ENFILE) {
+        return fd;
+    }
+    weir_cache_shed(&site->cache, WEIR_HANDLE_FD);
+    return weir_sys_open(site->volumes[volume].directory, path, flags);
+}
+
+int weir_segment_open(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+                      struct weir_handle **handle)
+{
+    struct weir_site *site = log->shelf->site;
+    struct weir_handle wanted = {
+        .kind = WEIR_HANDLE_FD, .volume = volume, .generation = site->volumes[volume].generation};
+    *handle = weir_cache_find(&site->cache, &segment->handles, &wanted);
+    if (*handle != NULL) {
+        return 0;
+    }
+    wanted.fd = weir_volume_open(site, volume, weir_segment_path(log, segment).text,
+                                 site->is_read_only ? O_RDONLY : O_RDWR);
+    if (wanted.fd < 0) {
+        return wanted.fd;
+    }
+    *handle = weir_cache_add(&site->cache, &segment->handles, &wanted);
+    return *handle == NULL ? -ENOMEM : 0;
+}
+
+/* Maps no more than the file has, since a touch beyond its end would raise SIGBUS. */
+static int map_file(struct weir_site *site, int fd, uint32_t capacity, struct weir_handle *mapping)
+{
+    uint64_t size = 0;
+    void *address = NULL;
+    int result = weir_file_size(fd, "", &size);
+    if (result < 0 || size == 0) {
+        return result < 0 ? result : -ENODATA;
+    }
+    mapping->size = (size_t)weir_min(size, capacity);
+    result = weir_sys_map(fd, mapping->size, mapping->is_writable, &address);
+    if (result == -ENOMEM) {
+        weir_cache_shed(&site->cache, WEIR_HANDLE_MAP);
+        result = weir_sys_map(fd, mapping->size, mapping->is_writable, &address);
+    }
+    mapping->map = address;
+    return result;
+}
+
+int weir_segment_map(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+                     struct weir_handle **handle)
+{
+    struct weir_site *site = log->shelf->site;
+    struct weir_handle *file = NULL;
+    struct weir_handle wanted = {.kind = WEIR_HANDLE_MAP,
+                                 .volume = volume,
+                                 .generation = site->volumes[volume].generation,
+                                 .is_writable = site->volumes[volume].is_writable_mapped};
+    *handle = weir_cache_find(&site->cache, &segment->handles, &wanted);
+    if (*handle != NULL) {
+        return 0;
+    }
+    int result = weir_segment_open(log, segment, volume, &file);
+    if (result < 0) {
+        return result;
+    }
+    result = map_file(site, file->fd, segment->capacity, &wanted);
+    weir_cache_release(&site->cache, file);
+    if (result < 0) {
+        return result;
+    }
+    segment->is_warm = false;
+    *handle = weir_cache_add(&site->cache, &segment->handles, &wanted);
+    return *handle == NULL ? -ENOMEM : 0;
+}
+
+int weir_segment_read(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+                      void *bytes, size_t size, uint32_t position)
+{
+    struct weir_handle *file = NULL;
+    int result = weir_segment_open(log, segment, volume, &file);
+    if (result == 0) {
+        result = weir_file_read(file->fd, bytes, size, position);
+        weir_cache_release(&log->shelf->site->cache, file);
+    }
+    return result;
+}
+
+int weir_segment_write(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+                       const void *bytes, size_t size, uint32_t position)
+{
+    struct weir_handle *file = NULL;
+    int result = weir_segment_open(log, segment, volume, &file);
+    if (result == 0) {
+        result = weir_file_write(file->fd, bytes, size, position);
+        weir_cache_release(&log->shelf->site->cache, file);
+    }
+    return result;
+}
+
+int weir_segment_fail(const struct weir_log *log, const struct weir_segment *segment,
+                      uint32_t volume, int result, const char *action, struct weir_error *error)
+{
+    return weir_site_fail(log->shelf->site, volume, result, action,
+                          weir_segment_path(log, segment).text, error);
+}
+
+int weir_segment_blame(struct weir_log *log, const struct weir_segment *segment, uint32_t volume,
+                       int result, const char *action, struct weir_error *error)
+{
+    struct weir_error cause;
+    (void)weir_segment_fail(log, segment, volume, result, action, &cause);
+    return weir_log_blame(log, volume, &cause, error);
+}
+
+int weir_log_make_root(struct weir_log *log, uint32_t volume)
+{
+    const int directory = log->shelf->site->volumes[volume].directory;
+    if ((log->rooted & weir_bit(volume)) != 0) {
+        return 0;
+    }
+    int result = weir_directory_make(directory, log->shelf->folder);
+    if (result == 0) {
+        result = weir_directory_make(directory, weir_log_path(log).text);
+    }
+    log->rooted |= result == 0 ? weir_bit(volume) : 0;
+    return result;
+}
+
+void weir_segment_pay(struct weir_shelf *shelf, struct weir_segment *segment)
+{
+    const uint64_t price = weir_segment_price(segment->capacity, segment->present);
+    if (price > segment->paid_bytes) {
+        (void)weir_shelf_pay(shelf, price - segment->paid_bytes, true);
+    } else if (price < segment->paid_bytes) {
+        weir_shelf_refund(shelf, segment->paid_bytes - price);
+    }
+    segment->paid_bytes = price;
+}

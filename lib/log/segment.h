@@ -1,0 +1,71 @@
+/*
+ * The files of one segment: their names, their header, and handles on them.
+ *
+ * A file is FOLDER/PARTITION/BASE-SALT.seg, or FOLDER/spare-SALT once it is released. The name
+ * holds all that reading needs, so a damaged header costs no message.
+ *
+ *   header  0 magic, 8 format, 12 salt, 16 topic id, 24 base offset, 32 age at birth,
+ *          40 partition, 60 checksum
+ *
+ * Whatever takes a log is called with it locked.
+ */
+#ifndef WEIR_LOG_SEGMENT_H
+#define WEIR_LOG_SEGMENT_H
+
+#include "log/log.h"
+
+#define WEIR_SEGMENT_PATH_SIZE (WEIR_FOLDER_SIZE + 64)
+#define WEIR_SPARE_PREFIX "spare-"
+
+struct weir_path {
+    char text[WEIR_SEGMENT_PATH_SIZE];
+};
+
+struct weir_path weir_log_path(const struct weir_log *log);
+struct weir_path weir_segment_path(const struct weir_log *log, const struct weir_segment *segment);
+struct weir_path weir_spare_path(const struct weir_shelf *shelf, uint32_t salt);
+
+bool weir_segment_parse_name(const char *name, uint64_t *base, uint32_t *salt);
+uint32_t weir_segment_new_salt(void);
+
+void weir_segment_encode_header(const struct weir_log *log, const struct weir_segment *segment,
+                                uint8_t header[WEIR_SEGMENT_HEADER]);
+
+/* Returns whether the header is this segment's, and gives its age at birth. */
+bool weir_segment_decode_header(const struct weir_log *log, const struct weir_segment *segment,
+                                const uint8_t header[WEIR_SEGMENT_HEADER], int64_t *born_ns);
+
+/* Opens a path on a volume, closing idle descriptors if the process has none left. */
+int weir_volume_open(struct weir_site *site, uint32_t volume, const char *path, int flags);
+
+/* Both return a negated errno. Release the handle to the cache. */
+int weir_segment_open(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+                      struct weir_handle **handle);
+int weir_segment_map(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+                     struct weir_handle **handle);
+
+/* Both return a negated errno. */
+int weir_segment_read(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+                      void *bytes, size_t size, uint32_t position);
+int weir_segment_write(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+                       const void *bytes, size_t size, uint32_t position);
+
+int weir_segment_fail(const struct weir_log *log, const struct weir_segment *segment,
+                      uint32_t volume, int result, const char *action, struct weir_error *error);
+
+/* As weir_log_blame, for a negated errno from one of the segment's files. */
+int weir_segment_blame(struct weir_log *log, const struct weir_segment *segment, uint32_t volume,
+                       int result, const char *action, struct weir_error *error);
+
+/* Makes the log's directory on a volume, if it is not known to be there. */
+int weir_log_make_root(struct weir_log *log, uint32_t volume);
+
+static inline uint64_t weir_segment_price(uint32_t capacity, uint32_t volumes)
+{
+    return (weir_whole_blocks(capacity) + WEIR_FILE_OVERHEAD) * weir_bit_count(volumes);
+}
+
+/* Settles the difference between what the files cost and what was paid for them. */
+void weir_segment_pay(struct weir_shelf *shelf, struct weir_segment *segment);
+
+#endif

@@ -1,0 +1,107 @@
+/*
+ * What logs share: a site for the whole store, a volume for each broker, a shelf for each topic.
+ *
+ * The ledger counts the bytes of files, and no file is made or grown before it is paid for, which
+ * is what keeps the store within its budget. Its lock is a leaf, and also guards the spares.
+ */
+#ifndef WEIR_LOG_SITE_H
+#define WEIR_LOG_SITE_H
+
+#include "base/error.h"
+#include "log/cache.h"
+#include "os/bell.h"
+
+/* The first waiters of the table belong to the background work, and the rest to clients. */
+#define WEIR_SLOT_TENDER 0U
+#define WEIR_SLOT_SCRIBE 1U
+#define WEIR_SLOT_KEEPERS 2U
+#define WEIR_SLOT_CLIENTS (WEIR_SLOT_KEEPERS + WEIR_MAX_BROKERS)
+
+#define WEIR_FOLDER_SIZE (WEIR_NAME_SIZE + 32)
+
+struct weir_volume {
+    _Atomic int directory;       /* its number stays the same when the broker returns */
+    _Atomic uint32_t generation; /* counts those returns */
+    _Atomic bool is_readable_mapped;
+    _Atomic bool is_writable_mapped;
+    _Atomic bool is_dirty;  /* something on it awaits a sync */
+    _Atomic bool is_urgent; /* and somebody awaits that sync */
+    _Atomic bool has_chores;
+    _Atomic uint32_t readers;
+    _Atomic uint64_t bytes;
+    _Atomic uint64_t messages;
+    _Atomic uint64_t read_bytes;
+    _Atomic uint64_t syncs;
+    _Atomic int64_t sync_total_ns;
+    _Atomic int64_t sync_max_ns;
+    char path[WEIR_PATH_SIZE]; /* with `problem`, under the ledger's lock */
+    struct weir_error problem;
+};
+
+struct weir_site {
+    struct weir_cache cache;
+    pthread_mutex_t ledger_lock;
+    uint64_t budget_bytes;
+    uint64_t used_bytes;
+    uint64_t promised_bytes; /* the used ones, and the unused part of each reserve */
+    _Atomic uint32_t online; /* a mask of volumes */
+    _Atomic bool wants_checkpoint;
+    _Atomic int64_t age_base_ns;
+    uint32_t append_mode;
+    bool is_read_only;
+    bool is_threadless;
+    bool has_fast_crc;
+    struct weir_bell room; /* budget may have come free */
+    struct weir_volume volumes[WEIR_MAX_BROKERS];
+    struct weir_waiter waiters[WEIR_WAITERS];
+};
+
+struct weir_segment;
+
+struct weir_shelf {
+    struct weir_site *site;
+    uint64_t topic_id;
+    uint32_t partitions;
+    char folder[WEIR_FOLDER_SIZE];
+    _Atomic uint32_t segment_bytes;
+    _Atomic uint32_t segment_messages;
+    _Atomic bool is_aging;
+    _Atomic bool is_resident; /* small enough to stay mapped while it goes round */
+    _Atomic uint64_t content; /* the bytes of one copy that only retention can free */
+    uint64_t limit_bytes;     /* from here on, under the ledger's lock */
+    uint64_t reserve_bytes;
+    uint64_t disk_bytes;
+    struct weir_segment *spares;
+};
+
+void weir_site_init(struct weir_site *site, uint32_t open_files, uint64_t mapped_bytes);
+void weir_site_destroy(struct weir_site *site);
+
+/* Wakes a piece of background work. Without threads, all of it hangs on the tender's waiter. */
+void weir_site_wake(struct weir_site *site, uint32_t slot);
+void weir_site_ask_checkpoint(struct weir_site *site);
+void weir_site_give_chores(struct weir_site *site, uint32_t volumes);
+
+/* The clock of ages. It never runs faster than real time, whatever happens to the wall clock. */
+int64_t weir_site_age_ns(const struct weir_site *site);
+void weir_site_age_at_least(struct weir_site *site, int64_t age_ns);
+
+/* Describes a failed call on a file of a volume. */
+int weir_site_fail(struct weir_site *site, uint32_t volume, int result, const char *action,
+                   const char *path, struct weir_error *error);
+void weir_site_path(struct weir_site *site, uint32_t volume, char path[WEIR_PATH_SIZE]);
+void weir_site_take_offline(struct weir_site *site, uint32_t volume,
+                            const struct weir_error *problem);
+
+/* Pays for a file that belongs to no topic, if the budget has room or `must` be overdrawn. */
+bool weir_site_pay(struct weir_site *site, uint64_t bytes, bool must);
+void weir_site_refund(struct weir_site *site, uint64_t bytes);
+
+/* The same for a topic's files. */
+bool weir_shelf_pay(struct weir_shelf *shelf, uint64_t bytes, bool must);
+void weir_shelf_refund(struct weir_shelf *shelf, uint64_t bytes);
+uint64_t weir_shelf_room(struct weir_shelf *shelf);
+uint64_t weir_shelf_disk(struct weir_shelf *shelf);
+void weir_shelf_set_limits(struct weir_shelf *shelf, uint64_t limit_bytes, uint64_t reserve_bytes);
+
+#endif

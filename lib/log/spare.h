@@ -1,0 +1,28 @@
+/*
+ * A topic's spare segments: files that are paid for, and wait to be used again under a new name.
+ *
+ * Reuse is what makes a busy log fast, since a spare's pages are cached and often still mapped.
+ * Any thread may call, with or without a log's lock.
+ */
+#ifndef WEIR_LOG_SPARE_H
+#define WEIR_LOG_SPARE_H
+
+#include "log/log.h"
+
+void weir_spare_put(struct weir_shelf *shelf, struct weir_segment *segment);
+
+/* Takes the largest that lies on exactly these volumes and has a capacity in the range. */
+struct weir_segment *weir_spare_take(struct weir_shelf *shelf, uint32_t volumes, uint32_t least,
+                                     uint32_t most);
+
+/* Makes a new one, on every volume or none. Names the volume that failed in `*culprit`. */
+int weir_spare_make(struct weir_shelf *shelf, uint32_t volumes, uint32_t capacity,
+                    struct weir_segment **made, uint32_t *culprit, struct weir_error *error);
+
+/* Deletes the files of a segment that is in no list, and frees it. */
+void weir_spare_delete(struct weir_shelf *shelf, struct weir_segment *segment);
+
+/* Deletes one spare: any, or one that will not be used again. Returns whether there was one. */
+bool weir_spare_drop(struct weir_shelf *shelf, bool only_useless);
+
+#endif

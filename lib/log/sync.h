@@ -1,0 +1,31 @@
+/*
+ * Making a log durable, one copy at a time, and its side of a checkpoint.
+ *
+ * A sync covers the segments that are still retained when their turn comes. One thread at a time
+ * syncs a volume. A failed sync is never tried again, because the next would succeed falsely: the
+ * copy is dropped, or, if it is the only one, the durable mark freezes.
+ */
+#ifndef WEIR_LOG_SYNC_H
+#define WEIR_LOG_SYNC_H
+
+#include "log/log.h"
+
+int weir_log_sync(struct weir_log *log, uint32_t volume, struct weir_error *error);
+
+/* Has the keepers sync up to `offset` now. Returns WEIR_OK once it is durable, or WEIR_E_AGAIN. */
+int weir_log_demand(struct weir_log *log, uint64_t offset, struct weir_error *error);
+
+/* What a checkpoint is about to record of a log. */
+struct weir_pledge {
+    uint64_t start;
+    uint64_t synced;
+    uint32_t changes;
+};
+
+/* Locked. */
+void weir_log_mark(struct weir_log *log, struct weir_mark *mark, struct weir_pledge *pledge);
+
+/* The checkpoint is durable. */
+void weir_log_recorded(struct weir_log *log, const struct weir_pledge *pledge);
+
+#endif

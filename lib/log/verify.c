@@ -1,0 +1,210 @@
+#include "log/verify.h"
+
+#include <inttypes.h>
+
+#include "log/copy.h"
+#include "log/follow.h"
+#include "log/retire.h"
+#include "log/roll.h"
+#include "log/seek.h"
+#include "log/segment.h"
+#include "log/walk.h"
+#include "os/file.h"
+
+/* One copy of one segment, under examination. */
+struct exam {
+    struct weir_log *log;
+    struct weir_segment *segment;
+    const char *topic;
+    struct weir_reporter *reporter;
+    uint32_t volume;
+    uint64_t excused_from; /* copies may lag from this offset on */
+    uint32_t faults;
+    uint32_t digest; /* of the records' checksums */
+    uint32_t records;
+};
+
+static bool is_gone(const struct exam *exam)
+{
+    const uint64_t base = exam->segment->base;
+    if (exam->log->shelf->site->is_read_only) {
+        (void)weir_log_follow_locked(exam->log, NULL);
+    }
+    return exam->segment->is_retired || base < exam->log->start;
+}
+
+static void complain(struct exam *exam, uint64_t from, uint64_t to, const char *what)
+{
+    char root[WEIR_PATH_SIZE];
+    if (is_gone(exam)) {
+        return;
+    }
+    const struct weir_finding finding = {.kind = WEIR_FOUND_DAMAGE,
+                                         .topic = exam->topic,
+                                         .partition = exam->log->partition,
+                                         .broker = exam->volume,
+                                         .offset = from,
+                                         .count = to - from};
+    weir_site_path(exam->log->shelf->site, exam->volume, root);
+    weir_report(exam->reporter, finding, "%s/%s: %s, offsets %" PRIu64 " to %" PRIu64, root,
+                weir_segment_path(exam->log, exam->segment).text, what, from,
+                weir_max(from, weir_less(to, 1)));
+    exam->faults++;
+}
+
+static void note_hole(struct exam *exam, uint64_t from, uint64_t to)
+{
+    to = weir_min(to, exam->excused_from);
+    while (from < to) {
+        const struct weir_gap gap = weir_losses_explain(&exam->log->losses, from, to, 0);
+        if (gap.reason == WEIR_GAP_DAMAGED) {
+            complain(exam, gap.from, gap.to, "messages are damaged or missing");
+        }
+        from = gap.to;
+    }
+}
+
+static int examine_records(struct exam *exam, uint64_t end, uint32_t limit)
+{
+    struct weir_log *log = exam->log;
+    const uint64_t base = exam->segment->base;
+    struct weir_walk walk;
+    uint64_t expected = base;
+    int result =
+        weir_walk_start(&walk, log, exam->segment, weir_bit(exam->volume), 0, WEIR_SPOT_FIRST);
+    if (result < 0) {
+        return result;
+    }
+    walk.limit = limit;
+    walk.span = (uint32_t)weir_min(end - base, UINT32_MAX);
+    do {
+        weir_unlock(&log->lock);
+        while ((result = weir_walk_next(&walk)) > 0 && base + walk.spot.index == expected) {
+            exam->digest = weir_crc32c(exam->digest, walk.head, 8);
+            exam->records++;
+            expected++;
+        }
+        weir_lock(&log->lock);
+        if (result >= 0) {
+            note_hole(exam, expected, result > 0 ? base + walk.spot.index : end);
+            expected = base + walk.next.index;
+        }
+    } while (result > 0);
+    weir_walk_end(&walk);
+    return result;
+}
+
+static int examine_frame(struct exam *exam, uint64_t end)
+{
+    struct weir_log *log = exam->log;
+    struct weir_segment *segment = exam->segment;
+    uint8_t header[WEIR_SEGMENT_HEADER];
+    struct weir_index index;
+    struct weir_summary summary;
+    int64_t born_ns = 0;
+    if (weir_losses_is_at_risk(&log->losses, segment->base, end) ||
+        segment->base >= exam->excused_from) {
+        return 0;
+    }
+    int result = weir_segment_read(log, segment, exam->volume, header, sizeof header, 0);
+    if (result == 0 && !weir_segment_decode_header(log, segment, header, &born_ns)) {
+        complain(exam, segment->base, segment->base, "the header is damaged");
+        if (!log->shelf->site->is_read_only) {
+            weir_segment_encode_header(log, segment, header);
+            result = weir_segment_write(log, segment, exam->volume, header, sizeof header, 0);
+        }
+    }
+    if (result == 0 && end < exam->excused_from &&
+        weir_log_read_footer(log, segment, exam->volume, &index, &summary) == WEIR_FOOTER_DAMAGED) {
+        complain(exam, segment->base, segment->base, "the index is damaged");
+        if (!segment->is_retired && weir_log_index(log, segment, &index) == 0) {
+            weir_log_write_footer(log, segment, &index);
+        }
+    }
+    return result == -ENOENT ? 0 : result;
+}
+
+static int examine_segment(const struct exam *blank, struct weir_error *error)
+{
+    struct weir_log *log = blank->log;
+    const uint64_t end = blank->segment->end;
+    const uint32_t limit = blank->segment->used;
+    struct exam first = {0};
+    uint32_t faults = 0;
+    for (uint32_t rest = weir_log_serving(log); rest != 0; rest &= rest - 1) {
+        struct exam exam = *blank;
+        exam.volume = weir_bit_first(rest);
+        int result = examine_records(&exam, end, limit);
+        if (result == 0 && (exam.segment->present & weir_bit(exam.volume)) != 0) {
+            result = examine_frame(&exam, end);
+        }
+        if (result < 0) {
+            return weir_segment_fail(log, exam.segment, exam.volume, result, "read", error);
+        }
+        if (first.log != NULL && first.faults + exam.faults == 0 && end <= exam.excused_from &&
+            (first.records != exam.records || first.digest != exam.digest)) {
+            complain(&exam, exam.segment->base, end, "the copies differ");
+        }
+        first = first.log == NULL ? exam : first;
+        faults += exam.faults;
+    }
+    if (faults == 0 || log->shelf->site->is_read_only) {
+        return WEIR_OK;
+    }
+    weir_site_give_chores(log->shelf->site, log->current);
+    return weir_log_mend(log, blank->segment, error);
+}
+
+/* Durable messages that are missing at either end of the log lie in no file. */
+static void report_missing(const struct exam *exam, uint64_t from, uint64_t to)
+{
+    const struct weir_finding finding = {.kind = WEIR_FOUND_DAMAGE,
+                                         .topic = exam->topic,
+                                         .partition = exam->log->partition,
+                                         .offset = from,
+                                         .count = to - from};
+    weir_report(exam->reporter, finding,
+                "%s: no .seg file holds the offsets %" PRIu64 " to %" PRIu64,
+                weir_log_path(exam->log).text, from, to - 1);
+}
+
+static void examine_edges(const struct exam *exam)
+{
+    const struct weir_log *log = exam->log;
+    const uint64_t last = log->count > 0 ? weir_log_segment(log, log->count - 1)->end : log->start;
+    for (uint32_t at = 0; at < log->losses.count; at++) {
+        const struct weir_loss *note = &log->losses.notes[at];
+        if (note->reason == WEIR_GAP_DAMAGED && note->to == log->start) {
+            report_missing(exam, note->from, note->to);
+        }
+    }
+    if (last < weir_min(log->end, exam->excused_from) &&
+        weir_losses_explain(&log->losses, last, log->end, 0).reason == WEIR_GAP_DAMAGED) {
+        report_missing(exam, last, log->end);
+    }
+}
+
+int weir_log_verify(struct weir_log *log, const char *topic, bool is_live,
+                    struct weir_reporter *reporter, struct weir_error *error)
+{
+    int code = WEIR_OK;
+    weir_lock(&log->lock);
+    struct exam exam = {.log = log, .topic = topic, .reporter = reporter};
+    exam.excused_from = is_live ? log->synced.offset : UINT64_MAX;
+    const uint64_t end = log->end;
+    examine_edges(&exam);
+    for (uint64_t next = 0; code == WEIR_OK && next < end;) {
+        const uint32_t index = weir_log_find(log, next);
+        if (index == log->count) {
+            break;
+        }
+        exam.segment = weir_log_segment(log, index);
+        next = exam.segment->end;
+        exam.segment->pins++;
+        code = examine_segment(&exam, error);
+        exam.segment->pins--;
+        weir_log_settle(log, exam.segment);
+    }
+    weir_unlock(&log->lock);
+    return code;
+}
