@@ -203,7 +203,10 @@ static void note_missing(struct weir_log *log, const struct weir_loading *loadin
 static uint64_t choose_end(struct weir_log *log, const struct weir_loading *loading, uint64_t found)
 {
     const uint64_t promised = weir_max(log->synced.offset, log->start);
-    const uint64_t known = weir_max(found, promised);
+    uint64_t known = weir_max(found, promised);
+    for (uint32_t at = 0; at < log->losses.count; at++) {
+        known = weir_max(known, log->losses.notes[at].to);
+    }
     if (log->shelf->site->is_read_only) {
         return known;
     }

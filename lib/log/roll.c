@@ -243,8 +243,9 @@ int weir_log_roll(struct weir_log *log, uint32_t record_size, struct weir_error 
     if (code < 0) {
         return code;
     }
-    if (log->shelf->is_aging && log->count <= 1) {
+    code = activate(log, segment, error);
+    if (log->shelf->is_aging && log->count == 1) {
         weir_site_wake(log->shelf->site, WEIR_SLOT_SCRIBE);
     }
-    return activate(log, segment, error);
+    return code;
 }

@@ -50,6 +50,7 @@ struct weir_site {
     uint32_t append_mode;
     bool is_read_only;
     bool is_threadless;
+    bool may_map;
     bool has_fast_crc;
     struct weir_bell room; /* budget may have come free */
     struct weir_volume volumes[WEIR_MAX_BROKERS];
