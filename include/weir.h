@@ -22,6 +22,8 @@
  *             the default and NULL means all defaults. Arrays come with a stride: the sizeof of an
  *             element. Both let a program run with a library newer than its header.
  *   Pointers. What a call is given is not used after it returns, except callbacks and contexts.
+ *             An open that fails sets its handle to NULL. An envelope may be NULL.
+ *   Callbacks must return: no exception and no longjmp may leave one.
  *   Times.    All are nanoseconds. Timestamps count from 1970. Timeouts are relative and
  *             monotonic: zero tries once, and a negative one waits for ever.
  *   Threads.  Any thread may call a bus, its balancer or a relay. A producer or a consumer belongs
@@ -35,7 +37,7 @@
  *   - Segments are read through mappings, so a media error, or a file truncated behind the bus's
  *     back, raises SIGBUS. WEIR_OPEN_PREAD avoids that.
  *   - A bus does not cross fork. In the child its calls fail with WEIR_E_FORKED and touch nothing.
- *   - No call may be made from a signal handler, except the two wake calls.
+ *   - A signal does not end a wait. The two wake calls do, and only they are safe in a handler.
  *   - Network filesystems are not supported.
  */
 #ifndef WEIR_H
@@ -65,7 +67,8 @@ extern "C" {
 #define WEIR_MAX_GROUPS 1024
 #define WEIR_MAX_CLIENTS 1000 /* producers and consumers open at once */
 #define WEIR_MAX_KEY_BYTES 65535
-#define WEIR_MAX_HEADER_BYTES 65535 /* of one message: names, values and 5 bytes for each header */
+#define WEIR_MAX_HEADER_BYTES 65535 /* of one message: names, values and 5 bytes for each header   \
+                                     */
 
 struct weir_bus;
 struct weir_balancer;
@@ -505,7 +508,7 @@ struct weir_envelope {
     size_t header_count;
     int64_t timestamp_ns; /* now */
     uint32_t partition;
-    uint32_t header_stride; /* 0 for headers as they are declared here */
+    uint32_t header_stride; /* 0 for headers as version 1.0 declares them */
 };
 
 /*
@@ -769,7 +772,7 @@ struct weir_relay_options {
     void *context;
     const void *reserved;         /* NULL */
     uint32_t batch_messages;      /* 256 */
-    uint32_t in_flight_messages;  /* 4,096 */
+    uint32_t in_flight_messages;  /* 4,096; at most 1,048,576 */
     uint64_t in_flight_bytes;     /* 4 MiB; a larger message travels alone */
     uint64_t messages_per_second; /* no limit */
     int64_t retry_min_ns;         /* the first back-off, which then doubles. 100 ms */
@@ -795,6 +798,12 @@ int weir_relay_acknowledge(struct weir_relay *relay, uint64_t first_ticket, size
 /* As weir_bus_step and weir_bus_fd, for a threadless relay. */
 int weir_relay_step(struct weir_relay *relay, int64_t *wait_ns, struct weir_error *error);
 int weir_relay_fd(struct weir_relay *relay, struct weir_error *error);
+
+/*
+ * Returns the failure that holds the relay up now, or WEIR_OK. While messages wait for a retry,
+ * that is WEIR_E_CALLBACK with the sink's reason. Does not block.
+ */
+int weir_relay_status(struct weir_relay *relay, struct weir_error *error);
 
 struct weir_relay_stats {
     uint32_t size;

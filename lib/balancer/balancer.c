@@ -1,0 +1,169 @@
+#include "balancer/balancer.h"
+
+#include "base/sized.h"
+
+int weir_balancer_check(const struct weir_balancer *balancer, bool writes, struct weir_error *error)
+{
+    if (balancer == NULL) {
+        return weir_fail(error, WEIR_E_INVALID, "the bus or its balancer is NULL");
+    }
+    if (weir_fork_is_child(balancer->generation)) {
+        return weir_fail_forked(error);
+    }
+    if (writes && balancer->site.is_read_only) {
+        return weir_fail(error, WEIR_E_READ_ONLY, "%s was opened read-only", balancer->path);
+    }
+    return WEIR_OK;
+}
+
+void weir_balancer_note(struct weir_balancer *balancer, uint32_t trouble, int code,
+                        const struct weir_error *error)
+{
+    struct weir_trouble *latch = &balancer->troubles[trouble];
+    if (code >= 0) {
+        latch->stands = false;
+        return;
+    }
+    weir_lock(&balancer->lock);
+    latch->error = *error;
+    latch->stands = true;
+    latch->failures++;
+    weir_unlock(&balancer->lock);
+}
+
+int weir_balancer_trouble(struct weir_balancer *balancer, uint32_t trouble,
+                          struct weir_error *error)
+{
+    if (!balancer->troubles[trouble].stands) {
+        return WEIR_OK;
+    }
+    weir_lock(&balancer->lock);
+    const int code = weir_fail_with(error, &balancer->troubles[trouble].error);
+    weir_unlock(&balancer->lock);
+    return code;
+}
+
+void weir_balancer_edited(struct weir_balancer *balancer)
+{
+    balancer->edits++;
+    if (!balancer->has_edits && !atomic_exchange(&balancer->has_edits, true)) {
+        weir_site_wake(&balancer->site, WEIR_SLOT_SCRIBE);
+    }
+}
+
+/* Returns how long the caller may sleep. */
+static int64_t lend_a_hand(struct weir_balancer *balancer, int64_t deadline_ns)
+{
+    if (!balancer->site.is_threadless || balancer->site.is_read_only) {
+        return deadline_ns;
+    }
+    const struct weir_waiter *tender = &balancer->site.waiters[WEIR_SLOT_TENDER];
+    const int64_t due_ns = balancer->step(balancer);
+    const bool has_more = weir_waiter_is_signalled(tender);
+    if (due_ns != WEIR_NEVER) {
+        /* The host's own idea of when to step next is out of date now. */
+        weir_site_wake(&balancer->site, WEIR_SLOT_TENDER);
+    }
+    return has_more ? 0 : weir_clock_earlier(deadline_ns, due_ns);
+}
+
+void weir_balancer_sleep(struct weir_balancer *balancer, struct weir_waiter *waiter,
+                         int64_t deadline_ns)
+{
+    weir_waiter_sleep(waiter, lend_a_hand(balancer, deadline_ns));
+}
+
+void weir_balancer_await(struct weir_balancer *balancer, uint32_t seen, int64_t deadline_ns)
+{
+    weir_event_wait(&balancer->progress, seen, lend_a_hand(balancer, deadline_ns));
+}
+
+int weir_client_register(struct weir_balancer *balancer, struct weir_client *client,
+                         struct weir_error *error)
+{
+    const uint32_t end = WEIR_SLOT_CLIENTS + WEIR_MAX_CLIENTS;
+    uint32_t slot = WEIR_SLOT_CLIENTS;
+    weir_lock(&balancer->lock);
+    while (slot < end && balancer->clients[slot] != NULL) {
+        slot++;
+    }
+    if (slot < end) {
+        client->slot = slot;
+        balancer->clients[slot] = client;
+    }
+    weir_unlock(&balancer->lock);
+    return slot < end ? WEIR_OK
+                      : weir_fail(error, WEIR_E_LIMIT, "a bus has at most %d clients at once",
+                                  WEIR_MAX_CLIENTS);
+}
+
+void weir_client_unregister(struct weir_balancer *balancer, const struct weir_client *client)
+{
+    weir_lock(&balancer->lock);
+    balancer->clients[client->slot] = NULL;
+    weir_unlock(&balancer->lock);
+}
+
+void weir_client_wake(struct weir_balancer *balancer, struct weir_client *client)
+{
+    if (!weir_fork_is_child(balancer->generation)) {
+        client->is_woken = true;
+        weir_waiter_signal(&balancer->site.waiters[client->slot]);
+    }
+}
+
+void weir_client_set_alarm(struct weir_balancer *balancer, struct weir_client *client,
+                           int64_t alarm_ns)
+{
+    if (alarm_ns == 0) {
+        weir_waiter_signal(&balancer->site.waiters[client->slot]);
+    } else if (alarm_ns != WEIR_NEVER && atomic_exchange(&client->alarm_ns, alarm_ns) != alarm_ns) {
+        balancer->has_alarms = true;
+        weir_site_wake(&balancer->site, WEIR_SLOT_TENDER);
+    }
+}
+
+int64_t weir_clients_ring_alarms(struct weir_balancer *balancer)
+{
+    int64_t next_ns = WEIR_NEVER;
+    if (!atomic_exchange(&balancer->has_alarms, false)) {
+        return next_ns;
+    }
+    const int64_t now_ns = weir_clock_now_ns();
+    weir_lock(&balancer->lock);
+    for (uint32_t slot = WEIR_SLOT_CLIENTS; slot < WEIR_WAITERS; slot++) {
+        struct weir_client *client = balancer->clients[slot];
+        int64_t alarm_ns = client == NULL ? 0 : client->alarm_ns;
+        if (alarm_ns > now_ns) {
+            next_ns = weir_clock_earlier(next_ns, alarm_ns);
+            balancer->has_alarms = true;
+        } else if (alarm_ns != 0) {
+            (void)atomic_compare_exchange_strong(&client->alarm_ns, &alarm_ns, 0);
+            weir_waiter_signal(&balancer->site.waiters[slot]);
+        }
+    }
+    weir_unlock(&balancer->lock);
+    return next_ns;
+}
+
+int weir_client_list(struct weir_balancer *balancer, struct weir_client_info *clients,
+                     size_t capacity, size_t stride, struct weir_error *error)
+{
+    struct weir_listing listing;
+    int code = weir_balancer_check(balancer, false, error);
+    if (code < 0 || (code = weir_listing_start(&listing, clients, capacity, stride, error)) < 0) {
+        return code;
+    }
+    weir_lock(&balancer->lock);
+    for (uint32_t slot = WEIR_SLOT_CLIENTS; slot < WEIR_WAITERS; slot++) {
+        const struct weir_client *client = balancer->clients[slot];
+        if (client != NULL) {
+            struct weir_client_info info = client->info;
+            info.state = client->is_waiting ? WEIR_CLIENT_WAITING : WEIR_CLIENT_ACTIVE;
+            client->describe(client, &info);
+            weir_listing_add(&listing, &info, sizeof info);
+        }
+    }
+    weir_unlock(&balancer->lock);
+    return (int)listing.count;
+}

@@ -1,0 +1,339 @@
+/* The public calls on brokers. */
+#include "balancer/checkpoint.h"
+#include "balancer/folder.h"
+#include "balancer/recover.h"
+#include "balancer/replica.h"
+#include "base/sized.h"
+#include "log/copy.h"
+#include "os/file.h"
+
+/* Under `lock`. */
+static uint32_t count_copies(const struct weir_balancer *balancer, uint32_t broker, bool with_stale)
+{
+    uint32_t count = 0;
+    for (uint32_t index = 0; index < balancer->topic_count; index++) {
+        const struct weir_topic *topic = balancer->topics[index];
+        for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+            const uint32_t copies = weir_topic_log(topic, partition)->current |
+                                    (with_stale ? topic->placements[partition].placed : 0);
+            count += (copies & weir_bit(broker)) != 0;
+        }
+    }
+    return count;
+}
+
+static uint32_t load_level(const struct weir_balancer *balancer, const struct weir_volume *volume)
+{
+    const uint64_t own[3] = {volume->bytes, volume->messages, volume->readers};
+    uint64_t all[3] = {0};
+    uint64_t level = 0;
+    uint64_t measures = 0;
+    for (uint32_t rest = balancer->known; rest != 0; rest &= rest - 1) {
+        const struct weir_volume *other = &balancer->site.volumes[weir_bit_first(rest)];
+        all[0] += other->bytes;
+        all[1] += other->messages;
+        all[2] += other->readers;
+    }
+    for (size_t at = 0; at < 3; at++) {
+        level += all[at] == 0 ? 0 : weir_min(own[at] * 100 / all[at], 100);
+        measures += all[at] != 0;
+    }
+    return measures == 0 ? 0 : (uint32_t)(level / measures);
+}
+
+static void describe_broker(struct weir_balancer *balancer, uint32_t id,
+                            struct weir_listing *listing)
+{
+    const struct weir_volume *volume = &balancer->site.volumes[id];
+    struct weir_broker_info info = {
+        .id = id,
+        .state = (balancer->leaving & weir_bit(id)) != 0 ? WEIR_BROKER_LEAVING : WEIR_BROKER_ONLINE,
+        .readers = volume->readers,
+        .load_level = load_level(balancer, volume),
+        .messages = volume->messages,
+        .bytes = volume->bytes,
+        .read_bytes = volume->read_bytes,
+        .syncs = volume->syncs,
+        .sync_total_ns = volume->sync_total_ns,
+        .sync_max_ns = volume->sync_max_ns};
+    weir_lock(&balancer->site.ledger_lock);
+    memcpy(info.path, volume->path, sizeof info.path);
+    if ((balancer->site.online & weir_bit(id)) == 0) {
+        info.state = WEIR_BROKER_OFFLINE;
+        memcpy(info.problem, volume->problem.text, sizeof info.problem);
+    }
+    weir_unlock(&balancer->site.ledger_lock);
+    weir_lock(&balancer->lock);
+    info.flags = balancer->brokers[id].flags;
+    info.partitions = count_copies(balancer, id, false);
+    weir_unlock(&balancer->lock);
+    weir_listing_add(listing, &info, sizeof info);
+}
+
+int weir_broker_list(struct weir_balancer *balancer, struct weir_broker_info *brokers,
+                     size_t capacity, size_t stride, struct weir_error *error)
+{
+    struct weir_listing listing;
+    int code = weir_balancer_check(balancer, false, error);
+    if (code < 0 || (code = weir_listing_start(&listing, brokers, capacity, stride, error)) < 0) {
+        return code;
+    }
+    for (uint32_t rest = balancer->known; rest != 0; rest &= rest - 1) {
+        describe_broker(balancer, weir_bit_first(rest), &listing);
+    }
+    return (int)listing.count;
+}
+
+static void forget_broker(struct weir_balancer *balancer, uint32_t id)
+{
+    const int directory = balancer->site.volumes[id].directory;
+    const bool was_online = (balancer->site.online & weir_bit(id)) != 0;
+    balancer->site.online &= ~weir_bit(id);
+    balancer->known &= ~weir_bit(id);
+    balancer->leaving &= ~weir_bit(id);
+    for (uint32_t index = 0; was_online && index < balancer->topic_count; index++) {
+        (void)weir_folder_remove(directory, balancer->topics[index]->share.shelf.folder);
+    }
+    if (was_online) {
+        weir_document_remove(balancer->catalog.name, directory);
+        weir_document_remove(balancer->offsets.name, directory);
+        (void)weir_identity_remove(directory);
+    }
+    weir_claim_drop(&balancer->brokers[id].claim);
+    weir_balancer_note(balancer, WEIR_TROUBLE_SYNC + id, WEIR_OK, NULL);
+    weir_balancer_note(balancer, WEIR_TROUBLE_CHORES + id, WEIR_OK, NULL);
+}
+
+static int bring_in(struct weir_balancer *balancer, uint32_t id, struct weir_error *error)
+{
+    struct weir_site *site = &balancer->site;
+    int code = balancer->employ(balancer, id, error);
+    if (code == WEIR_OK && (site->online & weir_bit(id)) == 0) {
+        code = weir_broker_attach(&balancer->brokers[id], site, balancer->directory, false, NULL,
+                                  error);
+        code = code < 0 ? code : weir_recover_broker(balancer, id, error);
+    }
+    weir_broker_choose_access(&balancer->brokers[id], site);
+    (void)weir_replica_plan(balancer);
+    return code < 0 ? code : weir_checkpoint(balancer, error);
+}
+
+static int add(struct weir_balancer *balancer, const char *location, uint32_t flags,
+               struct weir_error *error)
+{
+    struct weir_identity identity = {0};
+    const int sound = weir_store_identify(balancer, location, &identity, error);
+    if (sound < 0) {
+        return sound;
+    }
+    if (sound > 0 && identity.store_id != balancer->store_id) {
+        return weir_fail(error, WEIR_E_EXISTS, "%s is a broker of another store", location);
+    }
+    const bool is_known = sound > 0 && (balancer->known & weir_bit(identity.id)) != 0 &&
+                          balancer->brokers[identity.id].identity.uid == identity.uid;
+    const int id =
+        is_known ? (int)identity.id : weir_store_found_broker(balancer, location, flags, error);
+    if (id < 0) {
+        return id;
+    }
+    weir_store_name_broker(balancer, (uint32_t)id, location);
+    weir_lock(&balancer->lock);
+    balancer->brokers[id].flags = flags;
+    weir_unlock(&balancer->lock);
+    balancer->leaving &= ~weir_bit((uint32_t)id);
+    const int code = bring_in(balancer, (uint32_t)id, error);
+    weir_lock(&balancer->lock);
+    const bool is_unused = count_copies(balancer, (uint32_t)id, true) == 0;
+    weir_unlock(&balancer->lock);
+    if (code < 0 && !is_known && is_unused) {
+        forget_broker(balancer, (uint32_t)id);
+    }
+    return code < 0 ? code : id;
+}
+
+int weir_broker_add(struct weir_balancer *balancer, const char *directory, uint32_t flags,
+                    struct weir_error *error)
+{
+    char location[WEIR_PATH_SIZE];
+    int code = weir_balancer_check(balancer, true, error);
+    if (code < 0 || (code = weir_store_locate(balancer, directory, location, error)) < 0) {
+        return code;
+    }
+    if ((flags & ~WEIR_BROKER_REMOVABLE) != 0) {
+        return weir_fail(error, WEIR_E_INVALID, "the broker's flags hold an unknown one");
+    }
+    weir_lock(&balancer->admin);
+    code = add(balancer, location, flags, error);
+    weir_unlock(&balancer->admin);
+    return code;
+}
+
+static int check_known(const struct weir_balancer *balancer, uint32_t id, struct weir_error *error)
+{
+    return id < WEIR_MAX_BROKERS && (balancer->known & weir_bit(id)) != 0
+               ? WEIR_OK
+               : weir_fail(error, WEIR_E_NOT_FOUND, "%s has no broker %u", balancer->path, id);
+}
+
+static int check_removable(const struct weir_balancer *balancer, uint32_t id,
+                           struct weir_error *error)
+{
+    const uint32_t others = weir_bit_count(weir_replica_hosts(balancer) & ~weir_bit(id));
+    if (others == 0) {
+        return weir_fail(error, WEIR_E_LIMIT, "no other working broker could take the copies of %u",
+                         id);
+    }
+    for (uint32_t index = 0; index < balancer->topic_count; index++) {
+        const struct weir_topic *topic = balancer->topics[index];
+        if (topic->replicas > others) {
+            return weir_fail(error, WEIR_E_LIMIT,
+                             "\"%s\" has %u replicas, and %u brokers would be left", topic->name,
+                             (uint32_t)topic->replicas, others);
+        }
+        for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+            const struct weir_log *log = weir_topic_log(topic, partition);
+            if ((log->current & weir_bit(id)) != 0 && weir_log_serving(log) == 0) {
+                return weir_fail(error, WEIR_E_OFFLINE,
+                                 "broker %u is offline and has the only current copy of %s/%u", id,
+                                 topic->name, partition);
+            }
+        }
+    }
+    return WEIR_OK;
+}
+
+/* Returns WEIR_E_AGAIN while the broker still has a copy that counts. */
+static int try_remove(struct weir_balancer *balancer, uint32_t id, struct weir_error *error)
+{
+    int code = check_known(balancer, id, error);
+    if (code < 0 || (code = check_removable(balancer, id, error)) < 0) {
+        return code;
+    }
+    if ((balancer->leaving & weir_bit(id)) == 0) {
+        balancer->leaving |= weir_bit(id);
+        weir_site_ask_checkpoint(&balancer->site);
+    }
+    if (!weir_replica_is_settled(balancer)) {
+        return WEIR_E_AGAIN;
+    }
+    weir_lock(&balancer->lock);
+    const bool is_empty = count_copies(balancer, id, false) == 0;
+    for (uint32_t index = 0; is_empty && index < balancer->topic_count; index++) {
+        for (uint32_t partition = 0; partition < balancer->topics[index]->partitions; partition++) {
+            balancer->topics[index]->placements[partition].placed &= ~weir_bit(id);
+        }
+    }
+    weir_unlock(&balancer->lock);
+    if (!is_empty) {
+        return WEIR_E_AGAIN;
+    }
+    balancer->known &= ~weir_bit(id);
+    code = weir_checkpoint(balancer, error);
+    balancer->known |= weir_bit(id);
+    if (code == WEIR_OK) {
+        forget_broker(balancer, id);
+    }
+    return code;
+}
+
+static int try_rebalance(struct weir_balancer *balancer, uint32_t unused, struct weir_error *error)
+{
+    (void)unused;
+    (void)error;
+    return weir_replica_is_settled(balancer) && !weir_replica_start_move(balancer) ? WEIR_OK
+                                                                                   : WEIR_E_AGAIN;
+}
+
+/* Tries again after each piece of background work, until that work fails or the time is up. */
+static int persist(struct weir_balancer *balancer,
+                   int (*attempt)(struct weir_balancer *, uint32_t, struct weir_error *),
+                   uint32_t id, int64_t timeout_ns, struct weir_error *error)
+{
+    const int64_t deadline_ns = weir_clock_deadline(timeout_ns);
+    uint32_t failures[WEIR_TROUBLES];
+    int code = weir_balancer_check(balancer, true, error);
+    for (uint32_t trouble = 0; code == WEIR_OK && trouble < WEIR_TROUBLES; trouble++) {
+        failures[trouble] = balancer->troubles[trouble].failures;
+    }
+    while (code == WEIR_OK) {
+        const uint32_t seen = weir_event_read(&balancer->progress);
+        weir_lock(&balancer->admin);
+        code = attempt(balancer, id, error);
+        weir_unlock(&balancer->admin);
+        if (code != WEIR_E_AGAIN) {
+            return code;
+        }
+        if (weir_clock_remaining(deadline_ns) == 0) {
+            return weir_fail(error, WEIR_E_AGAIN, "copies are still being moved");
+        }
+        weir_balancer_await(balancer, seen, deadline_ns);
+        code = WEIR_OK;
+        for (uint32_t trouble = 0; code == WEIR_OK && trouble < WEIR_TROUBLES; trouble++) {
+            if (balancer->troubles[trouble].failures != failures[trouble]) {
+                code = weir_balancer_trouble(balancer, trouble, error);
+            }
+        }
+    }
+    return code;
+}
+
+int weir_broker_remove(struct weir_balancer *balancer, uint32_t broker, int64_t timeout_ns,
+                       struct weir_error *error)
+{
+    return persist(balancer, try_remove, broker, timeout_ns, error);
+}
+
+int weir_broker_rebalance(struct weir_balancer *balancer, int64_t timeout_ns,
+                          struct weir_error *error)
+{
+    return persist(balancer, try_rebalance, 0, timeout_ns, error);
+}
+
+static int promote_topic(struct weir_topic *topic, uint32_t id, struct weir_error *error)
+{
+    int count = 0;
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        struct weir_log *log = weir_topic_log(topic, partition);
+        weir_lock(&topic->balancer->lock);
+        const bool is_placed = (topic->placements[partition].placed & weir_bit(id)) != 0;
+        weir_unlock(&topic->balancer->lock);
+        if (weir_log_serving(log) != 0 || !is_placed) {
+            continue;
+        }
+        weir_log_unload(log);
+        weir_lock(&log->lock);
+        log->current = weir_bit(id);
+        log->filling = 0;
+        log->synced = (struct weir_point){.offset = log->end};
+        weir_unlock(&log->lock);
+        topic->placements[partition].pending = WEIR_PENDING_UNCLEAN | WEIR_PENDING_CUT;
+        count++;
+    }
+    const int code = count == 0 ? WEIR_OK : weir_recover_logs(topic, NULL, error);
+    return code < 0 ? code : count;
+}
+
+int weir_broker_promote(struct weir_balancer *balancer, uint32_t broker, struct weir_error *error)
+{
+    int count = 0;
+    int code = weir_balancer_check(balancer, true, error);
+    if (code < 0) {
+        return code;
+    }
+    weir_lock(&balancer->admin);
+    code = check_known(balancer, broker, error);
+    if (code == WEIR_OK && (balancer->site.online & weir_bit(broker)) == 0) {
+        code = weir_fail(error, WEIR_E_OFFLINE, "broker %u is offline", broker);
+    }
+    for (uint32_t index = 0; index < balancer->topic_count && code >= 0; index++) {
+        code = promote_topic(balancer->topics[index], broker, error);
+        count += code;
+    }
+    if (code >= 0) {
+        (void)weir_replica_plan(balancer);
+        code = weir_checkpoint(balancer, error);
+    }
+    weir_unlock(&balancer->admin);
+    weir_site_wake(&balancer->site, WEIR_SLOT_TENDER);
+    return code < 0 ? code : count;
+}

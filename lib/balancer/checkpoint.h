@@ -1,0 +1,42 @@
+/*
+ * The checkpoint, which writes the two documents: the catalog, if it has changed, and the offsets.
+ *
+ * Both live in the store's directory. Each broker outside it keeps a mirror, written by its own
+ * keeper, so that a slow broker holds up nobody and the store's directory can be lost too.
+ */
+#ifndef WEIR_BALANCER_CHECKPOINT_H
+#define WEIR_BALANCER_CHECKPOINT_H
+
+#include "balancer/feed.h"
+
+/* Under `admin`. A failure is also latched, and the scribe tries again. */
+int weir_checkpoint(struct weir_balancer *balancer, struct weir_error *error);
+
+/* Under `admin`. Frees budget as weir_budget_claim does, making the checkpoints that it needs. */
+int weir_checkpoint_claim(struct weir_balancer *balancer, struct weir_share *share, uint64_t bytes,
+                          bool keeps, struct weir_error *error);
+
+/* Brings one broker's mirror up to date. Only its keeper calls, without `admin`. */
+int weir_checkpoint_mirror(struct weir_balancer *balancer, uint32_t broker,
+                           struct weir_error *error);
+
+/* The catalog: budget, brokers, topics, their placement, and tombstones. */
+void weir_catalog_encode(struct weir_balancer *balancer, struct weir_encoder *encoder);
+int weir_catalog_decode_brokers(struct weir_balancer *balancer, struct weir_decoder *decoder,
+                                struct weir_error *error);
+int weir_catalog_decode_topics(struct weir_balancer *balancer, struct weir_decoder *decoder,
+                               struct weir_error *error);
+
+/* What the offsets say that only recovery needs. */
+struct weir_legacy {
+    struct weir_known_ring *rings; /* the caller frees it */
+    size_t ring_count;
+    uint64_t ring_serial;
+};
+
+/* The offsets: the clock of ages, each log's mark, each ring's progress, and the commits. */
+void weir_offsets_encode(struct weir_balancer *balancer, struct weir_encoder *encoder);
+int weir_offsets_decode(struct weir_balancer *balancer, struct weir_decoder *decoder,
+                        struct weir_legacy *legacy, struct weir_error *error);
+
+#endif

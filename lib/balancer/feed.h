@@ -1,0 +1,59 @@
+/*
+ * A ring as its topic knows it: the file, and what outlives the producer that writes it.
+ *
+ * A feed whose producer is gone is an orphan. It is drained like any other, and removed when empty.
+ * Feeds are listed and freed under the topic's drain lock.
+ */
+#ifndef WEIR_BALANCER_FEED_H
+#define WEIR_BALANCER_FEED_H
+
+#include "balancer/topic.h"
+#include "ring/mapped.h"
+#include "ring/ring.h"
+
+struct weir_feed {
+    struct weir_ring ring;
+    struct weir_mapped file;
+    struct weir_feed *next;
+    struct weir_tariff tariff;
+    /*
+     * For each partition, the offset after its last message there. While a found ring's logs are
+     * loaded, the sequence after it instead.
+     */
+    _Atomic uint64_t *ends;
+    _Atomic uint64_t drained; /* frames */
+    _Atomic uint32_t peak_bytes;
+    uint32_t seen_written; /* by the tender, at its last round */
+    bool is_stuck;         /* its last drain failed */
+    bool is_orphan;
+    bool was_found; /* it was left by an earlier owner of the store */
+};
+
+/* Under `admin`. Makes the file and lists the feed. The budget for it must be claimed. */
+int weir_feed_create(struct weir_topic *topic, uint32_t size, struct weir_feed **feed,
+                     struct weir_error *error);
+
+/* With the drain locked. Unlists and frees the feed, and removes its file unless it is `kept`. */
+void weir_feed_destroy(struct weir_topic *topic, struct weir_feed *feed, bool is_kept);
+
+/* A ring that the last checkpoint knew of. */
+struct weir_known_ring {
+    uint64_t producer_id;
+    struct weir_progress progress;
+};
+
+/* Takes over a file in the rings' directory if it is a ring with something left to store. */
+int weir_feed_adopt(struct weir_balancer *balancer, const char *name,
+                    const struct weir_known_ring *known, size_t known_count, uint64_t known_serial,
+                    struct weir_reporter *reporter, struct weir_error *error);
+
+/* With the drain locked. Notes a record in a log's tail, in case a found ring still holds it. */
+void weir_feed_note_stored(void *topic, uint32_t partition, const uint8_t *record);
+
+/* With the drain locked. Marks the frames that were noted, so that they are not stored again. */
+void weir_feed_skip_stored(struct weir_topic *topic, struct weir_feed *feed);
+
+/* Returns a negated errno. */
+int weir_feed_sync(const struct weir_balancer *balancer, const struct weir_feed *feed);
+
+#endif

@@ -1,0 +1,25 @@
+/*
+ * Topics' folders on the brokers, which are named NAME.PARTITIONS.ID.
+ *
+ * A folder that the catalog does not know is a topic that the catalog has lost, and is taken back.
+ * Only a tombstone gets one deleted. All of it is called under `admin`.
+ */
+#ifndef WEIR_BALANCER_FOLDER_H
+#define WEIR_BALANCER_FOLDER_H
+
+#include "balancer/topic.h"
+
+/* Looks over the working brokers for topics and copies that the catalog lacks. */
+int weir_folders_adopt(struct weir_balancer *balancer, struct weir_reporter *reporter,
+                       struct weir_error *error);
+
+/* Removes the spares that an earlier owner left on a broker. */
+void weir_folders_sweep(const struct weir_balancer *balancer, uint32_t broker);
+
+/* Removes deleted topics' files, and forgets the tombstones of those that are gone everywhere. */
+void weir_folders_bury(struct weir_balancer *balancer, const struct weir_tombstone *kept);
+
+/* Removes weir's own files from a topic's folder, and the folder if that empties it. */
+int weir_folder_remove(int directory, const char *folder);
+
+#endif

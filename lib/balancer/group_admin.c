@@ -1,0 +1,188 @@
+/* The public calls on groups. */
+#include "balancer/checkpoint.h"
+#include "balancer/member.h"
+#include "base/name.h"
+#include "base/sized.h"
+#include "log/seek.h"
+
+static void list_subscription(const struct weir_subscription *one, struct weir_listing *listing)
+{
+    for (uint32_t partition = 0; partition < one->partitions; partition++) {
+        const struct weir_seat *seat = &one->seats[partition];
+        struct weir_group_info info = {.committed_offset = seat->commit.offset,
+                                       .owner =
+                                           seat->owner == NULL ? 0 : seat->owner->client->info.id,
+                                       .partition = partition,
+                                       .members = one->group->member_count};
+        weir_name_copy(info.group, one->group->name);
+        weir_name_copy(info.topic, one->topic_name);
+        weir_listing_add(listing, &info, sizeof info);
+    }
+}
+
+static void measure_lag(struct weir_balancer *balancer, struct weir_group_info *info)
+{
+    struct weir_topic *topic = NULL;
+    if (weir_topic_acquire(balancer, info->topic, &topic, NULL) < 0) {
+        return;
+    }
+    if (info->partition < topic->partitions) {
+        struct weir_log *log = weir_topic_log(topic, info->partition);
+        const uint64_t from = weir_max(info->committed_offset, log->start);
+        int64_t stored_ns = 0;
+        info->lag_messages = weir_less(log->end, from);
+        if (info->lag_messages > 0) {
+            weir_log_measure_from(log, from, &info->lag_bytes, &stored_ns);
+        }
+        if (stored_ns > 0) {
+            info->lag_ns = (int64_t)weir_less((uint64_t)weir_clock_wall_ns(), (uint64_t)stored_ns);
+        }
+    }
+    weir_topic_release(topic);
+}
+
+int weir_group_list(struct weir_balancer *balancer, struct weir_group_info *cursors,
+                    size_t capacity, size_t stride, struct weir_error *error)
+{
+    struct weir_listing listing;
+    int code = weir_balancer_check(balancer, false, error);
+    if (code < 0 || (code = weir_listing_start(&listing, cursors, capacity, stride, error)) < 0) {
+        return code;
+    }
+    weir_lock(&balancer->lock);
+    for (const struct weir_group *group = balancer->groups; group != NULL; group = group->next) {
+        for (const struct weir_subscription *one = group->subscriptions;
+             one != NULL && group->name[0] != '\0'; one = one->next) {
+            list_subscription(one, &listing);
+        }
+    }
+    weir_unlock(&balancer->lock);
+    for (size_t at = 0; at < weir_min(listing.count, capacity) && stride >= sizeof *cursors; at++) {
+        struct weir_group_info info;
+        memcpy(&info, (char *)cursors + at * stride, sizeof info);
+        measure_lag(balancer, &info);
+        memcpy((char *)cursors + at * stride, &info, sizeof info);
+    }
+    return (int)listing.count;
+}
+
+static int check_empty(struct weir_balancer *balancer, const struct weir_group *group,
+                       struct weir_error *error)
+{
+    weir_lock(&balancer->lock);
+    const uint32_t members = group == NULL ? 0 : group->member_count;
+    weir_unlock(&balancer->lock);
+    return members == 0 ? WEIR_OK
+                        : weir_fail(error, WEIR_E_BUSY, "the group \"%s\" still has %u members",
+                                    group->name, members);
+}
+
+/* Exchanges the group's commits for the given ones, so that a second call undoes it. */
+static void exchange_commits(struct weir_subscription *one, struct weir_commit *commits,
+                             uint32_t partition)
+{
+    struct weir_balancer *balancer = one->topic->balancer;
+    weir_lock(&balancer->lock);
+    for (uint32_t at = 0; at < one->partitions; at++) {
+        if (partition == WEIR_ALL_PARTITIONS || partition == at) {
+            const struct weir_commit before = one->seats[at].commit;
+            one->seats[at].commit = commits[at];
+            one->seats[at].commit.version = before.version + 1;
+            commits[at] = before;
+            weir_commit_save(&one->seats[at].commit, &one->file, at);
+        }
+    }
+    weir_unlock(&balancer->lock);
+}
+
+static int reset(struct weir_topic *topic, const char *name, uint32_t partition,
+                 struct weir_commit *commits, struct weir_error *error)
+{
+    struct weir_balancer *balancer = topic->balancer;
+    struct weir_group *group = weir_group_named(balancer, name);
+    const bool is_new = group == NULL;
+    int code = check_empty(balancer, group, error);
+    if (code < 0 || (code = weir_group_obtain(balancer, name, &group, error)) < 0) {
+        return code;
+    }
+    struct weir_subscription *one = weir_group_subscribe(balancer, group, topic->name);
+    if (one == NULL || (one->topic == NULL && !weir_subscription_bind(balancer, one, topic, 0))) {
+        code = weir_fail_memory(error);
+    } else {
+        exchange_commits(one, commits, partition);
+        code = weir_checkpoint(balancer, error);
+        if (code < 0) {
+            exchange_commits(one, commits, partition);
+        }
+    }
+    if (code < 0 && is_new) {
+        weir_group_unlist(balancer, group);
+        weir_group_destroy(balancer, group, false);
+    }
+    weir_groups_set_floors(balancer);
+    return code;
+}
+
+static int resolve_and_reset(struct weir_topic *topic, const char *group, uint32_t partition,
+                             uint32_t whence, int64_t target, struct weir_error *error)
+{
+    const bool is_all = partition == WEIR_ALL_PARTITIONS;
+    struct weir_commit *commits = weir_sys_allocate(topic->partitions * sizeof *commits);
+    if (commits == NULL) {
+        return weir_fail_memory(error);
+    }
+    int code = is_all ? WEIR_OK : weir_topic_check_partition(topic, partition, error);
+    for (uint32_t at = 0; at < topic->partitions && code == WEIR_OK; at++) {
+        if (is_all || at == partition) {
+            code = weir_topic_resolve(topic, at, whence, target, &commits[at].offset, error);
+        }
+    }
+    if (code == WEIR_OK) {
+        code = reset(topic, group, partition, commits, error);
+    }
+    weir_sys_free(commits);
+    return code;
+}
+
+int weir_group_reset(struct weir_balancer *balancer, const char *group, const char *topic,
+                     uint32_t partition, uint32_t whence, int64_t target, struct weir_error *error)
+{
+    struct weir_topic *found = NULL;
+    int code = weir_balancer_check(balancer, true, error);
+    if (code < 0 || (code = weir_name_check(group, "group", error)) < 0) {
+        return code;
+    }
+    weir_lock(&balancer->admin);
+    code = weir_topic_acquire(balancer, topic, &found, error);
+    if (code == WEIR_OK) {
+        code = resolve_and_reset(found, group, partition, whence, target, error);
+        weir_topic_release(found);
+    }
+    weir_unlock(&balancer->admin);
+    return code;
+}
+
+int weir_group_delete(struct weir_balancer *balancer, const char *group, struct weir_error *error)
+{
+    int code = weir_balancer_check(balancer, true, error);
+    if (code < 0 || (code = weir_name_check(group, "group", error)) < 0) {
+        return code;
+    }
+    weir_lock(&balancer->admin);
+    struct weir_group *found = weir_group_named(balancer, group);
+    code = found == NULL
+               ? weir_fail(error, WEIR_E_NOT_FOUND, "%s has no group \"%s\"", balancer->path, group)
+               : check_empty(balancer, found, error);
+    if (code == WEIR_OK) {
+        weir_group_unlist(balancer, found);
+        code = weir_checkpoint(balancer, error);
+        if (code < 0) {
+            weir_group_enlist(balancer, found);
+        } else {
+            weir_group_destroy(balancer, found, false);
+        }
+        weir_groups_set_floors(balancer);
+    }
+    weir_unlock(&balancer->admin);
+    return code;
+}

@@ -1,0 +1,238 @@
+#include "balancer/checkpoint.h"
+
+#include "balancer/group.h"
+#include "base/name.h"
+#include "log/load.h"
+#include "log/sync.h"
+#include "os/vector.h"
+
+#define MOST_MARK (UINT64_C(1) << 62U)
+#define MOST_AGE (INT64_MAX / 4)
+
+static void encode_mark(const struct weir_mark *mark, struct weir_encoder *encoder)
+{
+    weir_put(encoder, mark->start);
+    weir_put(encoder, mark->synced.offset);
+    weir_put(encoder, mark->synced.salt);
+    weir_put(encoder, mark->synced.position);
+    weir_put(encoder, mark->touched_ns < 0 ? 0 : (uint64_t)mark->touched_ns);
+    weir_put(encoder, mark->losses.count);
+    for (uint32_t at = 0; at < mark->losses.count; at++) {
+        weir_put(encoder, mark->losses.notes[at].from);
+        weir_put(encoder, mark->losses.notes[at].to);
+        weir_put(encoder, mark->losses.notes[at].reason);
+    }
+}
+
+static void decode_mark(struct weir_mark *mark, struct weir_decoder *decoder)
+{
+    mark->start = weir_get(decoder, MOST_MARK);
+    mark->synced.offset = weir_get(decoder, MOST_MARK);
+    mark->synced.salt = weir_get32(decoder, UINT32_MAX);
+    mark->synced.position = weir_get32(decoder, UINT32_MAX);
+    mark->touched_ns = (int64_t)weir_get(decoder, INT64_MAX);
+    mark->losses.count = weir_get32(decoder, WEIR_LOSSES);
+    for (uint32_t at = 0; at < mark->losses.count; at++) {
+        mark->losses.notes[at].from = weir_get(decoder, MOST_MARK);
+        mark->losses.notes[at].to = weir_get(decoder, MOST_MARK);
+        mark->losses.notes[at].reason = weir_get32(decoder, WEIR_LOSS_AT_RISK);
+    }
+}
+
+/* After the marks: a ring's progress then covers every record that lies before them. */
+static void encode_rings(struct weir_topic *topic, struct weir_encoder *encoder)
+{
+    weir_lock(&topic->drain_lock);
+    for (const struct weir_feed *feed = topic->feeds; feed != NULL; feed = feed->next) {
+        weir_put(encoder, feed->ring.identity.producer_id);
+        weir_put(encoder, feed->ring.progress.sequence);
+        weir_put(encoder, feed->ring.progress.position);
+        weir_put(encoder, feed->ring.progress.window);
+        weir_put(encoder, feed->ring.progress.done);
+    }
+    weir_unlock(&topic->drain_lock);
+    weir_put(encoder, 0);
+}
+
+static void encode_logs(struct weir_topic *topic, struct weir_encoder *encoder)
+{
+    weir_put(encoder, topic->share.shelf.topic_id);
+    weir_put(encoder, topic->is_live);
+    weir_put(encoder, topic->share.evicted);
+    weir_put(encoder, topic->share.expired);
+    for (uint32_t tally = 0; tally < WEIR_TALLIES; tally++) {
+        weir_put(encoder, topic->tallies[tally]);
+    }
+    weir_put(encoder, topic->partitions);
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        struct weir_log *log = weir_topic_log(topic, partition);
+        struct weir_mark mark;
+        weir_lock(&log->lock);
+        weir_log_mark(log, &mark, &topic->pledges[partition]);
+        weir_unlock(&log->lock);
+        weir_put(encoder, topic->placements[partition].pending);
+        encode_mark(&mark, encoder);
+    }
+    encode_rings(topic, encoder);
+}
+
+/* After the marks too: the commits that let a log's start move are no older than that start. */
+static void encode_groups(struct weir_balancer *balancer, struct weir_encoder *encoder)
+{
+    weir_lock(&balancer->lock);
+    for (const struct weir_group *group = balancer->groups; group != NULL; group = group->next) {
+        for (const struct weir_subscription *one = group->subscriptions;
+             one != NULL && group->name[0] != '\0'; one = one->next) {
+            weir_put_text(encoder, group->name);
+            weir_put_text(encoder, one->topic_name);
+            weir_put(encoder, one->id);
+            weir_put(encoder, one->topic == NULL ? 0 : one->topic->share.shelf.topic_id);
+            weir_put(encoder, one->partitions);
+            for (uint32_t partition = 0; partition < one->partitions; partition++) {
+                weir_commit_encode(&one->seats[partition].commit, encoder);
+            }
+        }
+    }
+    weir_unlock(&balancer->lock);
+    weir_put_text(encoder, "");
+}
+
+void weir_offsets_encode(struct weir_balancer *balancer, struct weir_encoder *encoder)
+{
+    const int64_t boot_ns = weir_sys_clock_ns(CLOCK_BOOTTIME);
+    const int64_t age_ns = balancer->site.age_base_ns + boot_ns;
+    weir_put(encoder, balancer->boot_id);
+    weir_put(encoder, balancer->device);
+    weir_put(encoder, (uint64_t)boot_ns);
+    weir_put(encoder, age_ns < 0 ? 0 : (uint64_t)age_ns);
+    weir_put(encoder, balancer->next_ring_serial);
+    weir_put(encoder, balancer->topic_count);
+    for (uint32_t index = 0; index < balancer->topic_count; index++) {
+        encode_logs(balancer->topics[index], encoder);
+    }
+    encode_groups(balancer, encoder);
+}
+
+/* Returns whether the page cache that the last owner wrote to may be gone. */
+static bool decode_clock(struct weir_balancer *balancer, struct weir_decoder *decoder)
+{
+    const uint64_t boot_id = weir_get(decoder, UINT64_MAX);
+    const uint64_t device = weir_get(decoder, UINT64_MAX);
+    const int64_t boot_ns = (int64_t)weir_get(decoder, MOST_AGE);
+    const int64_t age_ns = (int64_t)weir_get(decoder, MOST_AGE);
+    const int64_t now_ns = weir_sys_clock_ns(CLOCK_BOOTTIME);
+    /* Of the time since, only what this boot has seen is certain. */
+    if (boot_id == 0 || balancer->boot_id == 0) {
+        balancer->site.age_base_ns = age_ns - now_ns;
+    } else if (boot_id == balancer->boot_id) {
+        balancer->site.age_base_ns = age_ns - weir_clock_earlier(boot_ns, now_ns);
+    } else {
+        balancer->site.age_base_ns = age_ns;
+    }
+    return boot_id != balancer->boot_id || boot_id == 0 || device != balancer->device;
+}
+
+static void decode_logs(struct weir_balancer *balancer, struct weir_decoder *decoder,
+                        bool has_rebooted)
+{
+    struct weir_topic *topic = weir_topic_with_id(balancer, weir_get(decoder, UINT64_MAX));
+    const bool is_live = weir_get(decoder, 1) != 0;
+    uint64_t counts[2 + WEIR_TALLIES];
+    for (size_t at = 0; at < sizeof counts / sizeof *counts; at++) {
+        counts[at] = weir_get(decoder, UINT64_MAX);
+    }
+    if (topic != NULL) {
+        topic->is_live = is_live;
+        topic->share.evicted = counts[0];
+        topic->share.expired = counts[1];
+        for (uint32_t tally = 0; tally < WEIR_TALLIES; tally++) {
+            topic->tallies[tally] = counts[2 + tally];
+        }
+    }
+    const uint32_t partitions = weir_get32(decoder, WEIR_MAX_PARTITIONS);
+    const uint32_t unclean = WEIR_PENDING_UNCLEAN | (has_rebooted ? WEIR_PENDING_CUT : 0);
+    for (uint32_t partition = 0; partition < partitions && !decoder->has_failed; partition++) {
+        struct weir_mark mark = {0};
+        const uint32_t pending = weir_get32(decoder, WEIR_PENDING_UNCLEAN | WEIR_PENDING_CUT);
+        decode_mark(&mark, decoder);
+        if (topic != NULL && partition < topic->partitions) {
+            topic->placements[partition].pending = pending | (is_live ? unclean : 0);
+            weir_log_set_mark(weir_topic_log(topic, partition), &mark);
+        }
+    }
+}
+
+static bool decode_rings(struct weir_decoder *decoder, struct weir_legacy *legacy, size_t *capacity)
+{
+    for (uint64_t id = weir_get(decoder, UINT64_MAX); id != 0; id = weir_get(decoder, UINT64_MAX)) {
+        struct weir_known_ring *rings =
+            weir_vector_grow(legacy->rings, capacity, legacy->ring_count + 1, sizeof *rings);
+        if (rings == NULL) {
+            return false;
+        }
+        legacy->rings = rings;
+        struct weir_known_ring *ring = &rings[legacy->ring_count++];
+        ring->producer_id = id;
+        ring->progress.sequence = weir_get(decoder, UINT64_MAX);
+        ring->progress.position = weir_get32(decoder, UINT32_MAX);
+        ring->progress.window = weir_get32(decoder, UINT32_MAX);
+        ring->progress.done = weir_get32(decoder, UINT32_MAX);
+    }
+    return true;
+}
+
+static int decode_subscription(struct weir_balancer *balancer, struct weir_decoder *decoder,
+                               const char *group_name, struct weir_error *error)
+{
+    char topic_name[WEIR_NAME_SIZE];
+    struct weir_group *group = NULL;
+    weir_get_text(decoder, topic_name, sizeof topic_name);
+    const uint64_t id = weir_get(decoder, UINT64_MAX);
+    const uint64_t topic_id = weir_get(decoder, UINT64_MAX);
+    const uint32_t partitions = weir_get32(decoder, WEIR_MAX_PARTITIONS);
+    const int code = weir_group_obtain(balancer, group_name, &group, error);
+    if (code < 0) {
+        return code;
+    }
+    struct weir_topic *topic = weir_topic_named(balancer, topic_name);
+    const bool is_same =
+        topic != NULL && topic->share.shelf.topic_id == topic_id && topic->partitions == partitions;
+    struct weir_subscription *one = weir_group_subscribe(balancer, group, topic_name);
+    if (one == NULL || !weir_subscription_bind(balancer, one, topic, WEIR_COMMIT_REPLACED)) {
+        return weir_fail_memory(error);
+    }
+    one->id = is_same || topic == NULL ? id : one->id;
+    for (uint32_t partition = 0; partition < partitions && !decoder->has_failed; partition++) {
+        struct weir_commit unused;
+        weir_commit_decode(is_same ? &one->seats[partition].commit : &unused, decoder);
+    }
+    return WEIR_OK;
+}
+
+int weir_offsets_decode(struct weir_balancer *balancer, struct weir_decoder *decoder,
+                        struct weir_legacy *legacy, struct weir_error *error)
+{
+    const bool has_rebooted = decode_clock(balancer, decoder);
+    size_t capacity = 0;
+    int code = WEIR_OK;
+    legacy->ring_serial = weir_get(decoder, INT64_MAX);
+    balancer->next_ring_serial = legacy->ring_serial;
+    for (uint32_t left = weir_get32(decoder, WEIR_MAX_TOPICS); left > 0 && code == WEIR_OK;
+         left--) {
+        decode_logs(balancer, decoder, has_rebooted);
+        code = decode_rings(decoder, legacy, &capacity) ? WEIR_OK : weir_fail_memory(error);
+    }
+    while (code == WEIR_OK) {
+        char name[WEIR_NAME_SIZE];
+        weir_get_text(decoder, name, sizeof name);
+        if (weir_name_check(name, "group", NULL) < 0) {
+            break;
+        }
+        code = decode_subscription(balancer, decoder, name, error);
+    }
+    if (code == WEIR_OK && decoder->has_failed) {
+        return weir_fail(error, WEIR_E_DAMAGED,
+                         "%s/offsets.0 passes its checksum but makes no sense", balancer->path);
+    }
+    return code;
+}

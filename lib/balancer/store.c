@@ -1,0 +1,400 @@
+/* Finding a store's catalog and brokers, or making them, and letting go of it all again. */
+#include "balancer/recover.h"
+
+#include <stdio.h>
+
+#include "balancer/checkpoint.h"
+#include "balancer/group.h"
+#include "os/file.h"
+
+#define DEFAULT_BROKER "broker-0"
+#define DEFAULT_BUDGET WEIR_GIB
+
+int weir_store_locate(const struct weir_balancer *balancer, const char *directory,
+                      char location[WEIR_PATH_SIZE], struct weir_error *error)
+{
+    if (directory == NULL || directory[0] == '\0') {
+        return weir_fail(error, WEIR_E_INVALID, "the directory's name is empty");
+    }
+    const size_t length = strlen(balancer->path);
+    if (weir_path_absolute(directory, location, WEIR_PATH_SIZE) < 0) {
+        return weir_fail(error, WEIR_E_LIMIT, "a directory's full path has at most %d bytes",
+                         WEIR_PATH_SIZE - 1);
+    }
+    if (length > 0 && strcmp(location, balancer->path) == 0) {
+        return weir_fail(error, WEIR_E_INVALID, "%s is the store itself", location);
+    }
+    if (length > 0 && strncmp(location, balancer->path, length) == 0 && location[length] == '/' &&
+        location[length + 1] != '/' && strstr(location + length, "/..") == NULL) {
+        memmove(location, location + length + 1, strlen(location + length));
+    }
+    return WEIR_OK;
+}
+
+void weir_store_name_broker(struct weir_balancer *balancer, uint32_t broker, const char *location)
+{
+    char path[2 * WEIR_PATH_SIZE] = "";
+    const bool is_inside = location[0] != '/';
+    (void)snprintf(path, sizeof path, "%s%s%s", is_inside ? balancer->path : "",
+                   is_inside ? "/" : "", location);
+    path[WEIR_PATH_SIZE - 1] = '\0';
+    weir_lock(&balancer->lock);
+    memmove(balancer->brokers[broker].location, location, strlen(location) + 1);
+    weir_unlock(&balancer->lock);
+    weir_lock(&balancer->site.ledger_lock);
+    memcpy(balancer->site.volumes[broker].path, path, WEIR_PATH_SIZE);
+    weir_unlock(&balancer->site.ledger_lock);
+}
+
+int weir_store_identify(const struct weir_balancer *balancer, const char *location,
+                        struct weir_identity *identity, struct weir_error *error)
+{
+    const int directory = weir_directory_open(balancer->directory, location);
+    const int result = directory < 0 ? directory : weir_identity_read(directory, identity);
+    if (directory >= 0) {
+        weir_sys_close(directory);
+    }
+    if (result == -EPROTO) {
+        return weir_fail(error, WEIR_E_VERSION, "the broker %s has a newer format", location);
+    }
+    if (result == -ENOTDIR) {
+        return weir_fail(error, WEIR_E_INVALID, "%s is not a directory", location);
+    }
+    if (result < 0 && result != -ENOENT) {
+        return weir_fail_system(error, result, "cannot read the broker %s", location);
+    }
+    return result < 0 ? 0 : result;
+}
+
+static int write_identity(const struct weir_balancer *balancer, const char *location,
+                          const struct weir_identity *identity)
+{
+    int result = weir_directory_make(balancer->directory, location);
+    const int directory = result < 0 ? result : weir_directory_open(balancer->directory, location);
+    if (directory < 0) {
+        return directory;
+    }
+    result = weir_identity_write(directory, identity);
+    if (result == 0) {
+        result = weir_directory_sync(directory, "..");
+        result = result == -EACCES ? 0 : result;
+    }
+    if (result < 0) {
+        (void)weir_identity_remove(directory);
+    }
+    weir_sys_close(directory);
+    return result;
+}
+
+int weir_store_found_broker(struct weir_balancer *balancer, const char *location, uint32_t flags,
+                            struct weir_error *error)
+{
+    const uint32_t id = weir_bit_first(~balancer->known);
+    if (id >= WEIR_MAX_BROKERS) {
+        return weir_fail(error, WEIR_E_LIMIT, "a store has at most %d brokers", WEIR_MAX_BROKERS);
+    }
+    struct weir_broker *broker = &balancer->brokers[id];
+    broker->identity = (struct weir_identity){balancer->store_id, weir_sys_random(), id};
+    broker->flags = flags;
+    weir_store_name_broker(balancer, id, location);
+    const int result = write_identity(balancer, location, &broker->identity);
+    if (result < 0) {
+        return weir_fail_system(error, result, "cannot make the broker %s",
+                                balancer->site.volumes[id].path);
+    }
+    balancer->known |= weir_bit(id);
+    return (int)id;
+}
+
+static int read_documents(struct weir_balancer *balancer, int directory, const char *place,
+                          struct weir_pair *catalog, struct weir_pair *offsets,
+                          struct weir_reporter *reporter, struct weir_error *error)
+{
+    balancer->catalog.store_id = balancer->store_id;
+    int code = weir_document_read(&balancer->catalog, directory, place, catalog, reporter, error);
+    balancer->offsets.store_id = balancer->catalog.store_id;
+    if (code >= 0) {
+        code = weir_document_read(&balancer->offsets, directory, place, offsets, reporter, error);
+    }
+    balancer->store_id = balancer->offsets.store_id;
+    return code < 0 ? code : WEIR_OK;
+}
+
+/* Takes a directory as a broker by its own word, for when there is no catalog to ask. */
+static int meet_broker(struct weir_balancer *balancer, const char *location,
+                       struct weir_error *error)
+{
+    struct weir_identity identity = {0};
+    struct weir_pair pairs[2];
+    const int sound = weir_store_identify(balancer, location, &identity, error);
+    if (sound <= 0) {
+        return sound;
+    }
+    if (balancer->store_id != 0 && balancer->store_id != identity.store_id) {
+        return weir_fail(error, WEIR_E_EXISTS, "%s is a broker of another store", location);
+    }
+    balancer->store_id = identity.store_id;
+    balancer->brokers[identity.id].identity = identity;
+    balancer->known |= weir_bit(identity.id);
+    weir_store_name_broker(balancer, identity.id, location);
+    const int directory = weir_directory_open(balancer->directory, location);
+    if (directory < 0) {
+        return weir_fail_system(error, directory, "cannot open the broker %s", location);
+    }
+    const int code =
+        read_documents(balancer, directory, location, &pairs[0], &pairs[1], NULL, error);
+    weir_sys_close(directory);
+    return code;
+}
+
+struct meeting {
+    struct weir_balancer *balancer;
+    struct weir_error *error;
+    int code;
+};
+
+static int meet_inside(void *context, int directory, const char *name)
+{
+    struct meeting *meeting = context;
+    struct stat status;
+    const int result = weir_sys_stat(directory, name, &status);
+    if (result == 0 && S_ISDIR(status.st_mode) && strcmp(name, "lost+found") != 0) {
+        meeting->code = meet_broker(meeting->balancer, name, meeting->error);
+    }
+    return result < 0 && result != -ENOENT ? result : meeting->code < 0;
+}
+
+static int meet_brokers(struct weir_balancer *balancer, const struct weir_bus_options *options,
+                        struct weir_error *error)
+{
+    struct meeting meeting = {balancer, error, WEIR_OK};
+    const int result = weir_directory_list(balancer->directory, ".", meet_inside, &meeting);
+    if (result < 0) {
+        return weir_fail_system(error, result, "cannot list %s", balancer->path);
+    }
+    for (size_t at = 0; at < options->broker_count && meeting.code == WEIR_OK; at++) {
+        char location[WEIR_PATH_SIZE];
+        meeting.code = weir_store_locate(balancer, options->brokers[at], location, error);
+        if (meeting.code == WEIR_OK) {
+            meeting.code = meet_broker(balancer, location, error);
+        }
+    }
+    return meeting.code;
+}
+
+static void undo_brokers(struct weir_balancer *balancer)
+{
+    for (uint32_t rest = balancer->known; rest != 0; rest &= rest - 1) {
+        const char *location = balancer->brokers[weir_bit_first(rest)].location;
+        const int directory = weir_directory_open(balancer->directory, location);
+        if (directory >= 0) {
+            (void)weir_identity_remove(directory);
+            weir_sys_close(directory);
+        }
+        if (location[0] != '/') {
+            (void)weir_directory_remove(balancer->directory, location);
+        }
+    }
+}
+
+static int found_store(struct weir_balancer *balancer, const struct weir_bus_options *options,
+                       struct weir_error *error)
+{
+    int code = WEIR_OK;
+    balancer->store_id = weir_sys_random() | 1U;
+    balancer->catalog.store_id = balancer->store_id;
+    balancer->offsets.store_id = balancer->store_id;
+    if (options->broker_count == 0) {
+        code = weir_store_found_broker(balancer, DEFAULT_BROKER, 0, error);
+    }
+    for (size_t at = 0; at < options->broker_count && code >= 0; at++) {
+        char location[WEIR_PATH_SIZE];
+        struct weir_identity identity;
+        code = weir_store_locate(balancer, options->brokers[at], location, error);
+        if (code == WEIR_OK &&
+            (code = weir_store_identify(balancer, location, &identity, error)) > 0) {
+            code = weir_fail(error, WEIR_E_INVALID, "the broker %s is named twice", location);
+        }
+        if (code == WEIR_OK) {
+            code = weir_store_found_broker(balancer, location, 0, error);
+        }
+    }
+    const int result = code < 0 ? 0 : weir_directory_sync(balancer->directory, "..");
+    if (result < 0 && result != -EACCES) {
+        code = weir_fail_system(error, result, "cannot sync the parent of %s", balancer->path);
+    }
+    if (code < 0) {
+        undo_brokers(balancer);
+    }
+    return code < 0 ? code : WEIR_OK;
+}
+
+/* A broker that is not there is reported and served around. Trouble of the process's own is not. */
+static int attach_broker(struct weir_balancer *balancer, uint32_t id,
+                         struct weir_reporter *reporter, struct weir_error *error)
+{
+    struct weir_site *site = &balancer->site;
+    struct weir_broker *broker = &balancer->brokers[id];
+    struct weir_error *problem = &site->volumes[id].problem;
+    weir_store_name_broker(balancer, id, broker->location);
+    int code = weir_broker_attach(broker, site, balancer->directory, false, reporter, problem);
+    if (code == WEIR_OK && broker->location[0] == '/') {
+        code =
+            read_documents(balancer, site->volumes[id].directory, site->volumes[id].path,
+                           &balancer->mirrors[id][0], &balancer->mirrors[id][1], reporter, problem);
+    }
+    if (code == WEIR_E_VERSION || code == WEIR_E_NO_MEMORY || code == WEIR_E_BUSY) {
+        return weir_fail_with(error, problem);
+    }
+    if (code < 0) {
+        weir_report(reporter, (struct weir_finding){.kind = WEIR_FOUND_BROKER, .broker = id},
+                    "broker %u is offline: %s", id, problem->text);
+    }
+    site->online |= code < 0 ? 0 : weir_bit(id);
+    return WEIR_OK;
+}
+
+/* A mirror may hold a newer catalog, which may name other brokers. */
+static int read_catalog(struct weir_balancer *balancer, struct weir_reporter *reporter,
+                        struct weir_error *error)
+{
+    struct weir_decoder decoder = {0};
+    uint64_t generation = 0;
+    int code = WEIR_OK;
+    do {
+        generation = balancer->catalog.generation;
+        if (generation != 0) {
+            decoder = weir_document_content(&balancer->catalog);
+            code = weir_catalog_decode_brokers(balancer, &decoder, error);
+        }
+        balancer->site.online = 0;
+        for (uint32_t rest = balancer->known; rest != 0 && code == WEIR_OK; rest &= rest - 1) {
+            code = attach_broker(balancer, weir_bit_first(rest), reporter, error);
+        }
+    } while (code == WEIR_OK && generation != balancer->catalog.generation);
+    return code < 0 || generation == 0 ? code
+                                       : weir_catalog_decode_topics(balancer, &decoder, error);
+}
+
+static int enter(struct weir_balancer *balancer, const char *directory, bool may_make,
+                 struct weir_error *error)
+{
+    char path[WEIR_PATH_SIZE];
+    struct stat status = {0};
+    const int code = weir_store_locate(balancer, directory, path, error);
+    if (code < 0) {
+        return code;
+    }
+    memcpy(balancer->path, path, sizeof path);
+    int result = may_make ? weir_directory_make(AT_FDCWD, path) : 0;
+    if (result == 0 && (result = weir_directory_open(AT_FDCWD, path)) >= 0) {
+        balancer->directory = result;
+        result = weir_sys_stat(balancer->directory, "", &status);
+    }
+    if (result == 0 && !balancer->site.is_read_only) {
+        result = weir_claim_take(&balancer->claim, balancer->directory);
+    }
+    balancer->device = (uint64_t)status.st_dev;
+    if (result == -EWOULDBLOCK) {
+        return weir_fail(error, WEIR_E_BUSY, "%s is busy: another bus owns it", path);
+    }
+    if (result == -ENOENT) {
+        return weir_fail(error, WEIR_E_NOT_FOUND, "%s %s", path,
+                         may_make ? "cannot be made: its parent does not exist"
+                                  : "does not exist, so there is no store");
+    }
+    if (result == -ENOTDIR) {
+        return weir_fail(error, WEIR_E_INVALID, "%s is not a directory", path);
+    }
+    return result < 0 ? weir_fail_system(error, result, "cannot open %s", path) : WEIR_OK;
+}
+
+/* Returns 1 for a store that was made just now. */
+static int find_store(struct weir_balancer *balancer, const struct weir_bus_options *options,
+                      bool may_make, struct weir_reporter *reporter, struct weir_error *error)
+{
+    int code = read_documents(balancer, balancer->directory, balancer->path,
+                              &balancer->catalog.pair, &balancer->offsets.pair, reporter, error);
+    const bool has_catalog = balancer->catalog.generation != 0;
+    if (code < 0 || (!has_catalog && (code = meet_brokers(balancer, options, error)) < 0)) {
+        return code;
+    }
+    if (!has_catalog && balancer->known == 0) {
+        code = may_make ? found_store(balancer, options, error)
+                        : weir_fail(error, WEIR_E_NOT_FOUND, "%s holds no store", balancer->path);
+        return code < 0 ? code : 1;
+    }
+    if ((options->flags & WEIR_OPEN_NEW) != 0) {
+        return weir_fail(error, WEIR_E_EXISTS, "%s or one of its brokers holds a store already",
+                         balancer->path);
+    }
+    if (!has_catalog) {
+        weir_report(reporter, WEIR_FINDING(WEIR_FOUND_METADATA),
+                    "%s/catalog.0 and catalog.1 are both lost, and the brokers stand in",
+                    balancer->path);
+    }
+    return 0;
+}
+
+int weir_store_open(struct weir_balancer *balancer, const char *directory,
+                    const struct weir_bus_options *options, struct weir_error *error)
+{
+    struct weir_reporter reporter = {.on_finding = options->on_finding,
+                                     .context = options->context};
+    const bool may_make = (options->flags & (WEIR_OPEN_EXISTING | WEIR_OPEN_READ_ONLY)) == 0;
+    balancer->catalog.name = "catalog";
+    balancer->offsets.name = "offsets";
+    balancer->boot_id = weir_sys_boot_id();
+    weir_budget_set_total(&balancer->budget, DEFAULT_BUDGET);
+    int code = enter(balancer, directory, may_make, error);
+    const int is_new = code < 0 ? code : find_store(balancer, options, may_make, &reporter, error);
+    code = is_new < 0 ? is_new : read_catalog(balancer, &reporter, error);
+    if (code == WEIR_OK && options->budget_bytes != 0 && !balancer->site.is_read_only) {
+        weir_budget_set_total(&balancer->budget, options->budget_bytes);
+        code = weir_budget_check(&balancer->budget, NULL, NULL, error);
+    }
+    return code < 0 ? code : weir_recover(balancer, options, is_new > 0, &reporter, error);
+}
+
+static void release_topic(struct weir_topic *topic)
+{
+    weir_topic_unlist(topic);
+    while (topic->feeds != NULL) {
+        weir_feed_destroy(topic, topic->feeds, true);
+    }
+    weir_budget_remove(&topic->balancer->budget, &topic->share);
+    weir_topic_release(topic);
+}
+
+void weir_store_release(struct weir_balancer *balancer, bool is_recorded)
+{
+    while (balancer->groups != NULL) {
+        struct weir_group *group = balancer->groups;
+        weir_group_unlist(balancer, group);
+        weir_group_destroy(balancer, group, !is_recorded);
+    }
+    while (balancer->topic_count > 0) {
+        release_topic(balancer->topics[balancer->topic_count - 1]);
+    }
+    while (balancer->tombstones != NULL) {
+        struct weir_tombstone *tombstone = balancer->tombstones;
+        balancer->tombstones = tombstone->next;
+        weir_sys_free(tombstone);
+    }
+    weir_document_destroy(&balancer->catalog);
+    weir_document_destroy(&balancer->offsets);
+    if (balancer->ring_directory >= 0) {
+        weir_sys_close(balancer->ring_directory);
+        if (!balancer->site.is_read_only &&
+            strcmp(strrchr(balancer->ring_path, '/'), "/rings") != 0) {
+            (void)weir_directory_remove(AT_FDCWD, balancer->ring_path);
+        }
+    }
+    for (uint32_t broker = 0; broker < WEIR_MAX_BROKERS; broker++) {
+        weir_claim_drop(&balancer->brokers[broker].claim);
+    }
+    weir_claim_drop(&balancer->claim);
+    if (balancer->directory >= 0) {
+        weir_sys_close(balancer->directory);
+    }
+}

@@ -1,0 +1,292 @@
+#include "balancer/topic.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/name.h"
+#include "log/follow.h"
+#include "log/seek.h"
+#include "log/spare.h"
+#include "log/sync.h"
+
+#define DEFAULT_SEGMENT_BYTES (8 * WEIR_MIB)
+
+void weir_tour_start(struct weir_tour *tour, struct weir_balancer *balancer)
+{
+    weir_lock(&balancer->lock);
+    tour->count = balancer->topic_count;
+    for (uint32_t index = 0; index < tour->count; index++) {
+        tour->topics[index] = balancer->topics[index];
+        tour->topics[index]->references++;
+    }
+    weir_unlock(&balancer->lock);
+}
+
+void weir_tour_end(const struct weir_tour *tour)
+{
+    for (uint32_t index = 0; index < tour->count; index++) {
+        weir_topic_release(tour->topics[index]);
+    }
+}
+
+static void free_topic(struct weir_topic *topic)
+{
+    weir_sys_free(topic->share.logs);
+    weir_sys_free(topic->placements);
+    weir_sys_free(topic->pledges);
+    weir_sys_free(topic->drain);
+    weir_sys_free(topic);
+}
+
+static struct weir_topic *allocate_topic(uint32_t partitions)
+{
+    struct weir_topic *topic = weir_sys_allocate(sizeof *topic);
+    if (topic == NULL) {
+        return NULL;
+    }
+    topic->share.logs = weir_sys_allocate(partitions * sizeof *topic->share.logs);
+    topic->placements = weir_sys_allocate(partitions * sizeof *topic->placements);
+    topic->pledges = weir_sys_allocate(partitions * sizeof *topic->pledges);
+    if (topic->share.logs == NULL || topic->placements == NULL || topic->pledges == NULL) {
+        free_topic(topic);
+        return NULL;
+    }
+    return topic;
+}
+
+struct weir_topic *weir_topic_add(struct weir_balancer *balancer, const char *name, uint64_t id,
+                                  const struct weir_topic_options *options)
+{
+    struct weir_topic *topic = allocate_topic(options->partitions);
+    if (topic == NULL) {
+        return NULL;
+    }
+    struct weir_shelf *shelf = &topic->share.shelf;
+    topic->balancer = balancer;
+    topic->partitions = options->partitions;
+    topic->references = 1;
+    topic->priority = options->priority;
+    topic->replicas = options->replicas;
+    topic->gate = WEIR_GATE_OFFLINE;
+    weir_name_copy(topic->name, name);
+    weir_mutex_init(&topic->drain_lock);
+    shelf->site = &balancer->site;
+    shelf->topic_id = id;
+    shelf->partitions = options->partitions;
+    (void)snprintf(shelf->folder, sizeof shelf->folder, "%s.%04u.%016" PRIx64, topic->name,
+                   options->partitions, id);
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        weir_log_init(weir_topic_log(topic, partition), shelf, partition);
+    }
+    weir_budget_set(&balancer->budget, &topic->share, options);
+    weir_topic_enlist(topic);
+    return topic;
+}
+
+static bool is_listed_before(const struct weir_topic *left, const struct weir_topic *right)
+{
+    return left->priority != right->priority ? left->priority > right->priority
+                                             : strcmp(left->name, right->name) < 0;
+}
+
+static void insert(struct weir_balancer *balancer, struct weir_topic *topic)
+{
+    uint32_t at = balancer->topic_count++;
+    for (; at > 0 && is_listed_before(topic, balancer->topics[at - 1]); at--) {
+        balancer->topics[at] = balancer->topics[at - 1];
+    }
+    balancer->topics[at] = topic;
+}
+
+static void extract(struct weir_balancer *balancer, const struct weir_topic *topic)
+{
+    uint32_t kept = 0;
+    for (uint32_t at = 0; at < balancer->topic_count; at++) {
+        if (balancer->topics[at] != topic) {
+            balancer->topics[kept++] = balancer->topics[at];
+        }
+    }
+    balancer->topic_count = kept;
+}
+
+void weir_topic_enlist(struct weir_topic *topic)
+{
+    weir_lock(&topic->balancer->lock);
+    insert(topic->balancer, topic);
+    weir_unlock(&topic->balancer->lock);
+}
+
+void weir_topic_unlist(struct weir_topic *topic)
+{
+    weir_lock(&topic->balancer->lock);
+    extract(topic->balancer, topic);
+    weir_unlock(&topic->balancer->lock);
+}
+
+void weir_topic_apply(struct weir_topic *topic, const struct weir_topic_options *options)
+{
+    struct weir_balancer *balancer = topic->balancer;
+    weir_budget_set(&balancer->budget, &topic->share, options);
+    weir_lock(&balancer->lock);
+    extract(balancer, topic);
+    topic->priority = options->priority;
+    topic->replicas = options->replicas;
+    insert(balancer, topic);
+    weir_unlock(&balancer->lock);
+}
+
+struct weir_topic *weir_topic_named(const struct weir_balancer *balancer, const char *name)
+{
+    for (uint32_t index = 0; index < balancer->topic_count; index++) {
+        if (strcmp(balancer->topics[index]->name, name) == 0) {
+            return balancer->topics[index];
+        }
+    }
+    return NULL;
+}
+
+struct weir_topic *weir_topic_with_id(const struct weir_balancer *balancer, uint64_t id)
+{
+    for (uint32_t index = 0; index < balancer->topic_count; index++) {
+        if (balancer->topics[index]->share.shelf.topic_id == id) {
+            return balancer->topics[index];
+        }
+    }
+    return NULL;
+}
+
+int weir_topic_acquire(struct weir_balancer *balancer, const char *name, struct weir_topic **topic,
+                       struct weir_error *error)
+{
+    int code = weir_balancer_check(balancer, false, error);
+    if (code < 0 || (code = weir_name_check(name, "topic", error)) < 0) {
+        return code;
+    }
+    weir_lock(&balancer->lock);
+    *topic = weir_topic_named(balancer, name);
+    if (*topic != NULL) {
+        (*topic)->references++;
+    }
+    weir_unlock(&balancer->lock);
+    return *topic != NULL
+               ? WEIR_OK
+               : weir_fail(error, WEIR_E_NOT_FOUND, "%s has no topic \"%s\"", balancer->path, name);
+}
+
+void weir_topic_release(struct weir_topic *topic)
+{
+    weir_lock(&topic->balancer->lock);
+    const bool is_last = --topic->references == 0;
+    weir_unlock(&topic->balancer->lock);
+    if (!is_last) {
+        return;
+    }
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        weir_log_destroy(weir_topic_log(topic, partition));
+    }
+    while (weir_spare_drop(&topic->share.shelf, false)) {
+    }
+    weir_mutex_destroy(&topic->drain_lock);
+    free_topic(topic);
+}
+
+int weir_topic_check_partition(const struct weir_topic *topic, uint32_t partition,
+                               struct weir_error *error)
+{
+    if (partition >= topic->partitions) {
+        return weir_fail(error, WEIR_E_INVALID, "\"%s\" has the partitions 0 to %u, and no %u",
+                         topic->name, topic->partitions - 1, partition);
+    }
+    return WEIR_OK;
+}
+
+int weir_topic_complete_options(struct weir_topic_options *options, struct weir_error *error)
+{
+    options->size = sizeof *options;
+    options->flags = 0;
+    options->partitions = options->partitions == 0 ? 1 : options->partitions;
+    options->replicas = options->replicas == 0 ? 1 : options->replicas;
+    options->when_full = options->when_full == 0 ? WEIR_FULL_REJECT : options->when_full;
+    if (options->segment_bytes == 0) {
+        options->segment_bytes = DEFAULT_SEGMENT_BYTES;
+    }
+    if (options->partitions > WEIR_MAX_PARTITIONS || options->replicas > WEIR_MAX_REPLICAS) {
+        return weir_fail(
+            error, WEIR_E_LIMIT, "a topic has at most %d partitions and %d replicas, not %u and %u",
+            WEIR_MAX_PARTITIONS, WEIR_MAX_REPLICAS, options->partitions, options->replicas);
+    }
+    if (options->segment_bytes < WEIR_BLOCK || options->segment_bytes > WEIR_GIB) {
+        return weir_fail(error, WEIR_E_LIMIT, "segment_bytes is %" PRIu64 ", not 4 KiB to 1 GiB",
+                         options->segment_bytes);
+    }
+    if (options->max_bytes > UINT64_MAX / 2048 || options->reserve_bytes > UINT64_MAX / 2048) {
+        return weir_fail(error, WEIR_E_LIMIT, "max_bytes and reserve_bytes are under 8 PiB");
+    }
+    if (options->when_full > WEIR_FULL_DROP_OLDEST) {
+        return weir_fail(error, WEIR_E_INVALID, "when_full is %u, which is no WEIR_FULL_ value",
+                         options->when_full);
+    }
+    return options->max_age_ns < 0 ? weir_fail(error, WEIR_E_INVALID, "max_age_ns is negative")
+                                   : WEIR_OK;
+}
+
+void weir_topic_announce(struct weir_topic *topic)
+{
+    /* This is the fence that pairs with a listener's arming. */
+    topic->news++;
+    weir_bell_ring(&topic->share.stored, topic->balancer->site.waiters);
+}
+
+void weir_topic_update_gate(struct weir_topic *topic)
+{
+    bool is_whole = true;
+    for (uint32_t partition = 0; partition < topic->partitions && is_whole; partition++) {
+        is_whole = weir_log_serving(weir_topic_log(topic, partition)) != 0;
+    }
+    if (is_whole) {
+        topic->gate &= ~WEIR_GATE_OFFLINE;
+    } else {
+        topic->gate |= WEIR_GATE_OFFLINE;
+    }
+}
+
+uint64_t weir_topic_backlog(const struct weir_topic *topic)
+{
+    uint64_t backlog = 0;
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        const struct weir_log *log = weir_topic_log(topic, partition);
+        backlog += weir_less(log->end, weir_max(log->start, log->floor));
+    }
+    return backlog;
+}
+
+int weir_topic_resolve(struct weir_topic *topic, uint32_t partition, uint32_t whence,
+                       int64_t target, uint64_t *offset, struct weir_error *error)
+{
+    struct weir_log *log = weir_topic_log(topic, partition);
+    const int code = topic->balancer->site.is_read_only ? weir_log_follow(log, error) : WEIR_OK;
+    if (code < 0) {
+        return code;
+    }
+    switch (whence) {
+    case WEIR_SEEK_START:
+        *offset = log->start;
+        return WEIR_OK;
+    case WEIR_SEEK_END:
+        *offset = log->end;
+        return WEIR_OK;
+    case WEIR_SEEK_TIME:
+        return weir_log_serving(log) == 0 ? weir_log_fail_offline(log, error)
+                                          : weir_log_find_time(log, target, offset, error);
+    case WEIR_SEEK_OFFSET:
+        *offset = (uint64_t)target;
+        return *offset <= log->end
+                   ? WEIR_OK
+                   : weir_fail(error, WEIR_E_INVALID,
+                               "offset %" PRId64 " is outside %s/%u, which ends at %" PRIu64,
+                               target, topic->name, partition, (uint64_t)log->end);
+    default:
+        return weir_fail(error, WEIR_E_INVALID, "whence is %u, which is no WEIR_SEEK_ value",
+                         whence);
+    }
+}

@@ -1,0 +1,298 @@
+#include "bus/bus.h"
+
+#include <inttypes.h>
+#include <sys/resource.h>
+
+#include "balancer/checkpoint.h"
+#include "balancer/recover.h"
+#include "base/sized.h"
+#include "log/sync.h"
+#include "os/stamp.h"
+#include "producer/drain.h"
+
+#define DEFAULT_MAPPED_BYTES (96 * WEIR_MIB)
+#define DEFAULT_LINGER_NS (5 * WEIR_MILLISECOND)
+#define MOST_OPEN_FILES 256U
+#define OPEN_FLAGS                                                                                 \
+    (WEIR_OPEN_EXISTING | WEIR_OPEN_NEW | WEIR_OPEN_READ_ONLY | WEIR_OPEN_THREADLESS |             \
+     WEIR_OPEN_PREAD)
+
+static int check_bus_options(const struct weir_bus_options *options, struct weir_error *error)
+{
+    char path[WEIR_PATH_SIZE];
+    if ((options->flags & ~OPEN_FLAGS) != 0 || options->reserved != NULL ||
+        options->append_mode > WEIR_APPEND_PWRITE) {
+        return weir_fail(error, WEIR_E_INVALID,
+                         "the bus's options set an unknown flag, mode or field");
+    }
+    if ((options->flags & WEIR_OPEN_NEW) != 0 &&
+        (options->flags & (WEIR_OPEN_EXISTING | WEIR_OPEN_READ_ONLY)) != 0) {
+        return weir_fail(error, WEIR_E_INVALID, "a new store cannot also be existing or read-only");
+    }
+    if (options->budget_bytes != 0 &&
+        (options->budget_bytes < WEIR_MIB || options->budget_bytes > UINT64_MAX / 2048)) {
+        return weir_fail(error, WEIR_E_LIMIT, "the budget is %" PRIu64 " bytes, not 1 MiB to 8 PiB",
+                         options->budget_bytes);
+    }
+    if (options->linger_ns < 0 || (options->broker_count > 0 && options->brokers == NULL)) {
+        return weir_fail(error, WEIR_E_INVALID, "linger_ns is negative, or the brokers are NULL");
+    }
+    if (options->broker_count > WEIR_MAX_BROKERS) {
+        return weir_fail(error, WEIR_E_LIMIT, "a store has at most %d brokers", WEIR_MAX_BROKERS);
+    }
+    if (options->ring_directory != NULL &&
+        (options->ring_directory[0] == '\0' ||
+         strnlen(options->ring_directory, sizeof path) == sizeof path)) {
+        return weir_fail(error, WEIR_E_INVALID, "ring_directory is empty, or longer than %zu bytes",
+                         sizeof path - 1);
+    }
+    return WEIR_OK;
+}
+
+static uint32_t default_open_files(void)
+{
+    struct rlimit limit = {0};
+    (void)getrlimit(RLIMIT_NOFILE, &limit);
+    return (uint32_t)weir_min(weir_max(limit.rlim_cur / 4, 4), MOST_OPEN_FILES);
+}
+
+static void init_bus(struct weir_bus *bus, const struct weir_bus_options *options)
+{
+    struct weir_balancer *balancer = &bus->balancer;
+    struct weir_site *site = &balancer->site;
+    weir_site_init(site, options->open_files != 0 ? options->open_files : default_open_files(),
+                   options->mapped_bytes != 0 ? options->mapped_bytes : DEFAULT_MAPPED_BYTES);
+    site->is_read_only = (options->flags & WEIR_OPEN_READ_ONLY) != 0;
+    site->is_threadless = site->is_read_only || (options->flags & WEIR_OPEN_THREADLESS) != 0;
+    site->may_map = !site->is_read_only && (options->flags & WEIR_OPEN_PREAD) == 0;
+    site->append_mode = options->append_mode;
+    weir_budget_init(&balancer->budget, site);
+    weir_mutex_init(&balancer->admin);
+    weir_mutex_init(&balancer->lock);
+    weir_mutex_init(&bus->step_lock);
+    balancer->generation = weir_fork_generation();
+    balancer->directory = -1;
+    balancer->ring_directory = -1;
+    balancer->linger_ns = options->linger_ns != 0 ? options->linger_ns : DEFAULT_LINGER_NS;
+    balancer->sync_interval_ns =
+        options->sync_interval_ns != 0 ? options->sync_interval_ns : WEIR_SECOND;
+    balancer->has_counter = weir_stamper_is_possible();
+    balancer->can_fence_others = !site->is_read_only && weir_fence_prepare();
+    balancer->step = weir_workers_step;
+    balancer->employ = weir_workers_employ;
+    for (uint32_t slot = 0; slot < WEIR_SLOT_CLIENTS; slot++) {
+        bus->workers[slot] = (struct weir_worker){.bus = bus, .slot = slot};
+    }
+}
+
+static void free_bus(struct weir_bus *bus, bool is_recorded)
+{
+    struct weir_balancer *balancer = &bus->balancer;
+    weir_store_release(balancer, is_recorded);
+    weir_budget_destroy(&balancer->budget);
+    weir_site_destroy(&balancer->site);
+    weir_mutex_destroy(&balancer->admin);
+    weir_mutex_destroy(&balancer->lock);
+    weir_mutex_destroy(&bus->step_lock);
+    weir_sys_free(bus);
+}
+
+/* With no thread running. Stores what the rings hold, making the checkpoints that free room. */
+static int store_rings(struct weir_balancer *balancer, struct weir_error *error)
+{
+    int failure = WEIR_OK;
+    for (uint32_t index = 0; index < balancer->topic_count; index++) {
+        const int code = weir_flush_stored(balancer->topics[index], NULL, WEIR_NEVER,
+                                           failure < 0 ? NULL : error);
+        failure = failure < 0 ? failure : code;
+    }
+    return failure;
+}
+
+int weir_bus_open(const char *directory, const struct weir_bus_options *options,
+                  struct weir_bus **bus, struct weir_error *error)
+{
+    struct weir_bus_options ours;
+    if (bus == NULL) {
+        return weir_fail(error, WEIR_E_INVALID, "the place for the bus is NULL");
+    }
+    *bus = NULL;
+    int code = weir_sized_read(&ours, sizeof ours, options, "weir_bus_options", error);
+    if (code < 0 || (code = check_bus_options(&ours, error)) < 0) {
+        return code;
+    }
+    struct weir_bus *made = weir_sys_allocate(sizeof *made);
+    if (made == NULL) {
+        return weir_fail_memory(error);
+    }
+    init_bus(made, &ours);
+    struct weir_site *site = &made->balancer.site;
+    code = weir_store_open(&made->balancer, directory, &ours, error);
+    if (code == WEIR_OK && !site->is_read_only) {
+        const bool is_threadless = site->is_threadless;
+        site->is_threadless = true;
+        /* What cannot be stored now stays in its ring, and the status tells why. */
+        (void)store_rings(&made->balancer, NULL);
+        site->is_threadless = is_threadless;
+        code = weir_workers_start(made, error);
+    }
+    if (code < 0) {
+        weir_workers_stop(made);
+        free_bus(made, false);
+        return code;
+    }
+    *bus = made;
+    return WEIR_OK;
+}
+
+/* Consumers first, since one may own the producer of its dead letters. */
+static void close_clients(const struct weir_balancer *balancer, uint32_t kind)
+{
+    for (uint32_t slot = WEIR_SLOT_CLIENTS; slot < WEIR_WAITERS; slot++) {
+        const struct weir_client *client = balancer->clients[slot];
+        if (client != NULL && client->info.kind == kind) {
+            (void)(kind == WEIR_CLIENT_CONSUMER ? weir_consumer_close(client->handle, NULL)
+                                                : weir_producer_close(client->handle, NULL));
+        }
+    }
+}
+
+/* A topic is closed cleanly if no power cut could take anything from it now. */
+static int settle_topic(struct weir_topic *topic, struct weir_error *error)
+{
+    int code = WEIR_OK;
+    bool is_clean = true;
+    for (const struct weir_feed *feed = topic->feeds; feed != NULL; feed = feed->next) {
+        is_clean = weir_feed_sync(topic->balancer, feed) == 0 && is_clean;
+    }
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        struct weir_log *log = weir_topic_log(topic, partition);
+        if (log->is_loaded && log->synced.offset < log->end) {
+            is_clean = false;
+            code = weir_log_demand(log, log->end, error);
+            code = code == WEIR_E_AGAIN
+                       ? weir_fail(error, WEIR_E_IO, "%s/%u was not synced", topic->name, partition)
+                       : code;
+        }
+    }
+    topic->is_live = topic->is_live && !is_clean;
+    return code;
+}
+
+static void keep_first(struct weir_error *first, int code, const struct weir_error *cause)
+{
+    if (code < 0 && first->code == WEIR_OK) {
+        *first = *cause;
+    }
+}
+
+/* Returns whether the last checkpoint was made. */
+static bool settle_store(struct weir_bus *bus, struct weir_error *first)
+{
+    struct weir_balancer *balancer = &bus->balancer;
+    struct weir_error cause = {0};
+    keep_first(first, store_rings(balancer, &cause), &cause);
+    for (uint32_t rest = balancer->site.online; rest != 0; rest &= rest - 1) {
+        keep_first(first, weir_keeper_sync(bus, weir_bit_first(rest), false, &cause), &cause);
+    }
+    for (uint32_t index = 0; index < balancer->topic_count; index++) {
+        keep_first(first, settle_topic(balancer->topics[index], &cause), &cause);
+    }
+    const int code = weir_checkpoint(balancer, &cause);
+    keep_first(first, code, &cause);
+    for (uint32_t rest = balancer->site.online; rest != 0; rest &= rest - 1) {
+        /* A mirror is a spare: the store's own files hold everything. */
+        (void)weir_checkpoint_mirror(balancer, weir_bit_first(rest), NULL);
+    }
+    return code == WEIR_OK;
+}
+
+int weir_bus_close(struct weir_bus *bus, struct weir_error *error)
+{
+    const int code = bus == NULL ? WEIR_OK : weir_balancer_check(&bus->balancer, false, error);
+    if (bus == NULL || code < 0) {
+        return code;
+    }
+    struct weir_error first = {0};
+    weir_workers_stop(bus);
+    close_clients(&bus->balancer, WEIR_CLIENT_CONSUMER);
+    close_clients(&bus->balancer, WEIR_CLIENT_PRODUCER);
+    free_bus(bus, !bus->balancer.site.is_read_only && settle_store(bus, &first));
+    return first.code < 0 ? weir_fail_with(error, &first) : WEIR_OK;
+}
+
+struct weir_balancer *weir_bus_balancer(struct weir_bus *bus)
+{
+    return bus == NULL ? NULL : &bus->balancer;
+}
+
+static int flush_commits(struct weir_balancer *balancer, uint32_t edits, int64_t deadline_ns,
+                         struct weir_error *error)
+{
+    const uint32_t failures = balancer->troubles[WEIR_TROUBLE_CHECKPOINT].failures;
+    int code = WEIR_OK;
+    while (code == WEIR_OK) {
+        const uint32_t seen = weir_event_read(&balancer->progress);
+        if ((int32_t)(balancer->recorded_edits - edits) >= 0) {
+            break;
+        }
+        weir_site_ask_checkpoint(&balancer->site);
+        if (weir_clock_remaining(deadline_ns) == 0) {
+            return weir_fail(error, WEIR_E_AGAIN, "the commits are not durable yet");
+        }
+        weir_balancer_await(balancer, seen, deadline_ns);
+        if (balancer->troubles[WEIR_TROUBLE_CHECKPOINT].failures != failures) {
+            code = weir_balancer_trouble(balancer, WEIR_TROUBLE_CHECKPOINT, error);
+        }
+    }
+    return code;
+}
+
+/* All logs are asked first and waited for after, so that they share a round of syncs. */
+static int flush_logs(const struct weir_tour *tour, bool waits, int64_t deadline_ns,
+                      struct weir_error *error)
+{
+    for (uint32_t index = 0; index < tour->count; index++) {
+        struct weir_topic *topic = tour->topics[index];
+        for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+            struct weir_log *log = weir_topic_log(topic, partition);
+            if (!waits) {
+                (void)weir_log_demand(log, log->end, NULL);
+                continue;
+            }
+            const bool can_sync = log->sync_failure == 0 && weir_log_serving(log) != 0;
+            const int code = weir_flush_log(topic, partition,
+                                            can_sync || !log->is_loaded ? log->wanted : log->end,
+                                            deadline_ns, error);
+            if (code < 0 && (topic->gate & WEIR_GATE_DELETED) == 0) {
+                return code;
+            }
+        }
+    }
+    return WEIR_OK;
+}
+
+int weir_bus_flush(struct weir_bus *bus, uint32_t level, int64_t timeout_ns,
+                   struct weir_error *error)
+{
+    struct weir_tour tour;
+    int code = weir_balancer_check(weir_bus_balancer(bus), true, error);
+    if (code < 0 || (code = weir_flush_check_level(level, error)) < 0) {
+        return code;
+    }
+    const int64_t deadline_ns = weir_clock_deadline(timeout_ns);
+    const uint32_t edits = bus->balancer.edits;
+    weir_tour_start(&tour, &bus->balancer);
+    for (uint32_t index = 0; index < tour.count && code == WEIR_OK; index++) {
+        code = weir_flush_stored(tour.topics[index], NULL, deadline_ns, error);
+        code = code == WEIR_E_NOT_FOUND ? WEIR_OK : code;
+    }
+    if (code == WEIR_OK && level == WEIR_DURABLE) {
+        (void)flush_logs(&tour, false, deadline_ns, error);
+        code = flush_logs(&tour, true, deadline_ns, error);
+    }
+    weir_tour_end(&tour);
+    return code < 0 || level == WEIR_STORED
+               ? code
+               : flush_commits(&bus->balancer, edits, deadline_ns, error);
+}

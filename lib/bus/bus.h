@@ -1,0 +1,48 @@
+/*
+ * The bus: a balancer, and the background work that keeps it going.
+ *
+ * There are three kinds. The tender drains at the linger deadline and watches clocks for clients,
+ * and never waits for a sync. The scribe makes checkpoints and plans. Each broker's keeper syncs
+ * and copies there. Each is a step that returns when it is next due, run by a thread of its own or,
+ * one after the other, by whoever steps a threadless bus.
+ */
+#ifndef WEIR_BUS_BUS_H
+#define WEIR_BUS_BUS_H
+
+#include "balancer/topic.h"
+
+struct weir_worker {
+    struct weir_bus *bus;
+    pthread_t thread;
+    uint32_t slot;
+    bool is_running;
+    int64_t due_ns;   /* of the next sync or checkpoint, or 0 */
+    int64_t retry_ns; /* of what has failed, or 0 */
+    int64_t probe_ns; /* of a broker that is offline, or 0 */
+};
+
+struct weir_bus {
+    struct weir_balancer balancer; /* first: the layers below take one for the other */
+    struct weir_worker workers[WEIR_SLOT_CLIENTS];
+    pthread_mutex_t step_lock;
+    _Atomic bool is_stopping;
+};
+
+int64_t weir_tender_step(struct weir_worker *worker);
+int64_t weir_scribe_step(struct weir_worker *worker);
+int64_t weir_keeper_step(struct weir_worker *worker);
+
+/* Syncs the logs on a broker: all, or only those that somebody waits for. */
+int weir_keeper_sync(struct weir_bus *bus, uint32_t broker, bool only_wanted,
+                     struct weir_error *error);
+
+/* The balancer's `step` and `employ`. */
+int64_t weir_workers_step(struct weir_balancer *balancer);
+int weir_workers_employ(struct weir_balancer *balancer, uint32_t broker, struct weir_error *error);
+
+int weir_workers_start(struct weir_bus *bus, struct weir_error *error);
+
+/* From then on the bus is threadless. */
+void weir_workers_stop(struct weir_bus *bus);
+
+#endif

@@ -1,0 +1,137 @@
+/* A keeper's step: the slow work on one broker, where a slow disk holds up nobody else. */
+#include "balancer/checkpoint.h"
+#include "balancer/recover.h"
+#include "balancer/replica.h"
+#include "bus/bus.h"
+#include "log/sync.h"
+
+#define PROBE_NS (2 * WEIR_SECOND)
+
+static int sync_topic(struct weir_topic *topic, uint32_t broker, bool only_wanted,
+                      struct weir_error *error)
+{
+    int failure = WEIR_OK;
+    bool has_moved = false;
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        struct weir_log *log = weir_topic_log(topic, partition);
+        const uint64_t durable = log->durable;
+        if ((weir_log_writing(log) & weir_bit(broker)) != 0 &&
+            (!only_wanted || log->wanted > durable)) {
+            const int code = weir_log_sync(log, broker, failure < 0 ? NULL : error);
+            failure = failure < 0 ? failure : code;
+            has_moved = has_moved || log->durable != durable;
+        }
+    }
+    if (has_moved) {
+        weir_topic_announce(topic);
+    }
+    return (topic->gate & WEIR_GATE_DELETED) != 0 ? WEIR_OK : failure;
+}
+
+int weir_keeper_sync(struct weir_bus *bus, uint32_t broker, bool only_wanted,
+                     struct weir_error *error)
+{
+    struct weir_tour tour;
+    int failure = WEIR_OK;
+    weir_tour_start(&tour, &bus->balancer);
+    for (uint32_t index = 0; index < tour.count; index++) {
+        const int code =
+            sync_topic(tour.topics[index], broker, only_wanted, failure < 0 ? NULL : error);
+        failure = failure < 0 ? failure : code;
+    }
+    weir_tour_end(&tour);
+    return failure;
+}
+
+static void sync_if_due(struct weir_worker *worker, uint32_t broker, int64_t now_ns)
+{
+    struct weir_balancer *balancer = &worker->bus->balancer;
+    struct weir_volume *volume = &balancer->site.volumes[broker];
+    struct weir_error cause;
+    const bool is_due = worker->due_ns != 0 && now_ns >= worker->due_ns;
+    if (is_due) {
+        worker->due_ns = 0;
+        volume->is_dirty = false;
+    }
+    if (atomic_exchange(&volume->is_urgent, false) || is_due) {
+        const int code = weir_keeper_sync(worker->bus, broker, !is_due, &cause);
+        weir_balancer_note(balancer, WEIR_TROUBLE_SYNC + broker, code, &cause);
+        volume->is_dirty = volume->is_dirty || code < 0;
+        weir_event_raise(&balancer->progress);
+    }
+    if (volume->is_dirty && worker->due_ns == 0 && balancer->sync_interval_ns > 0) {
+        /* The interval counts from acceptance, and a message may have lingered. */
+        const int64_t linger_ns =
+            weir_clock_earlier(balancer->linger_ns, balancer->sync_interval_ns / 2);
+        worker->due_ns = weir_clock_after(now_ns, balancer->sync_interval_ns - linger_ns);
+    }
+}
+
+static int do_chores(struct weir_balancer *balancer, uint32_t broker, struct weir_error *error)
+{
+    struct weir_tour tour;
+    int code = weir_checkpoint_mirror(balancer, broker, error);
+    weir_tour_start(&tour, balancer);
+    for (uint32_t index = 0; index < tour.count && code == WEIR_OK; index++) {
+        code = weir_replica_work(tour.topics[index], broker, error);
+    }
+    weir_tour_end(&tour);
+    return code;
+}
+
+static void chores_if_due(struct weir_worker *worker, uint32_t broker, int64_t now_ns)
+{
+    struct weir_balancer *balancer = &worker->bus->balancer;
+    struct weir_error cause;
+    if (now_ns < worker->retry_ns ||
+        (!atomic_exchange(&balancer->site.volumes[broker].has_chores, false) &&
+         worker->retry_ns == 0)) {
+        return;
+    }
+    const int code = do_chores(balancer, broker, &cause);
+    weir_balancer_note(balancer, WEIR_TROUBLE_CHORES + broker, code, &cause);
+    worker->retry_ns = code < 0 ? now_ns + WEIR_RETRY_NS : 0;
+    if (code > 0) {
+        weir_site_give_chores(&balancer->site, weir_bit(broker));
+    }
+    weir_event_raise(&balancer->progress);
+}
+
+static void probe(struct weir_balancer *balancer, uint32_t broker)
+{
+    struct weir_site *site = &balancer->site;
+    struct weir_error problem;
+    weir_lock(&balancer->admin);
+    if ((balancer->known & ~site->online & weir_bit(broker)) != 0) {
+        memset(balancer->mirrors[broker], 0, sizeof balancer->mirrors[broker]);
+        if (weir_broker_attach(&balancer->brokers[broker], site, balancer->directory, true, NULL,
+                               &problem) < 0 ||
+            weir_recover_broker(balancer, broker, &problem) < 0) {
+            weir_site_take_offline(site, broker, &problem);
+        }
+    }
+    weir_unlock(&balancer->admin);
+}
+
+int64_t weir_keeper_step(struct weir_worker *worker)
+{
+    struct weir_balancer *balancer = &worker->bus->balancer;
+    const uint32_t broker = worker->slot - WEIR_SLOT_KEEPERS;
+    const int64_t now_ns = weir_clock_now_ns();
+    if ((balancer->site.online & weir_bit(broker)) == 0) {
+        memset(balancer->mirrors[broker], 0, sizeof balancer->mirrors[broker]);
+        weir_balancer_note(balancer, WEIR_TROUBLE_SYNC + broker, WEIR_OK, NULL);
+        weir_balancer_note(balancer, WEIR_TROUBLE_CHORES + broker, WEIR_OK, NULL);
+        if (worker->probe_ns != 0 && now_ns >= worker->probe_ns) {
+            probe(balancer, broker);
+            worker->probe_ns = 0;
+        }
+        worker->probe_ns = worker->probe_ns == 0 ? now_ns + PROBE_NS : worker->probe_ns;
+        return (balancer->known & weir_bit(broker)) != 0 ? worker->probe_ns : WEIR_NEVER;
+    }
+    worker->probe_ns = 0;
+    sync_if_due(worker, broker, now_ns);
+    chores_if_due(worker, broker, now_ns);
+    return weir_clock_earlier(worker->due_ns == 0 ? WEIR_NEVER : worker->due_ns,
+                              worker->retry_ns == 0 ? WEIR_NEVER : worker->retry_ns);
+}

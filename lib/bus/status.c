@@ -1,0 +1,158 @@
+/* How the bus is: its standing failures, its use of the budget, and the check of all its files. */
+#include "balancer/feed.h"
+#include "base/sized.h"
+#include "bus/bus.h"
+#include "log/sync.h"
+#include "log/verify.h"
+
+static int topic_status(struct weir_topic *topic, struct weir_error *error)
+{
+    int code = WEIR_OK;
+    if ((topic->gate & WEIR_GATE_FAULT) != 0) {
+        weir_lock(&topic->balancer->lock);
+        code = weir_fail_with(error, &topic->fault);
+        weir_unlock(&topic->balancer->lock);
+    }
+    for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
+        struct weir_log *log = weir_topic_log(topic, partition);
+        code = log->sync_failure != 0 ? weir_log_demand(log, UINT64_MAX, error) : WEIR_OK;
+    }
+    return code;
+}
+
+int weir_bus_status(struct weir_bus *bus, struct weir_error *error)
+{
+    struct weir_balancer *balancer = weir_bus_balancer(bus);
+    struct weir_tour tour;
+    int code = weir_balancer_check(balancer, false, error);
+    if (code < 0) {
+        return code;
+    }
+    weir_tour_start(&tour, balancer);
+    for (uint32_t index = 0; index < tour.count && code == WEIR_OK; index++) {
+        code = topic_status(tour.topics[index], error);
+    }
+    weir_tour_end(&tour);
+    for (uint32_t trouble = 0; trouble < WEIR_TROUBLES && code == WEIR_OK; trouble++) {
+        code = weir_balancer_trouble(balancer, trouble, error);
+    }
+    const uint32_t offline = balancer->known & ~balancer->site.online;
+    if (code == WEIR_OK && offline != 0) {
+        weir_lock(&balancer->site.ledger_lock);
+        code = weir_fail(error, WEIR_E_OFFLINE, "broker %u is offline: %s", weir_bit_first(offline),
+                         balancer->site.volumes[weir_bit_first(offline)].problem.text);
+        weir_unlock(&balancer->site.ledger_lock);
+    }
+    return code;
+}
+
+static bool is_degraded(const struct weir_topic *topic, uint32_t partition)
+{
+    return weir_bit_count(weir_log_serving(weir_topic_log(topic, partition))) < topic->replicas;
+}
+
+int weir_bus_stats(struct weir_bus *bus, struct weir_bus_stats *stats, struct weir_error *error)
+{
+    struct weir_balancer *balancer = weir_bus_balancer(bus);
+    struct weir_tour tour;
+    const int code = weir_balancer_check(balancer, false, error);
+    if (code < 0) {
+        return code;
+    }
+    struct weir_bus_stats ours = {.status = weir_bus_status(bus, NULL)};
+    weir_tour_start(&tour, balancer);
+    weir_lock(&balancer->budget.lock);
+    ours.budget_bytes = balancer->budget.total_bytes;
+    for (uint32_t index = 0; index < tour.count; index++) {
+        ours.ring_bytes += tour.topics[index]->share.ring_bytes;
+        for (uint32_t partition = 0; partition < tour.topics[index]->partitions; partition++) {
+            ours.degraded_partitions += is_degraded(tour.topics[index], partition);
+        }
+    }
+    weir_unlock(&balancer->budget.lock);
+    weir_tour_end(&tour);
+    weir_lock(&balancer->site.ledger_lock);
+    ours.used_bytes = balancer->site.used_bytes;
+    weir_unlock(&balancer->site.ledger_lock);
+    ours.left_bytes = weir_less(ours.budget_bytes, ours.used_bytes);
+    weir_cache_usage(&balancer->site.cache, &ours.open_files, &ours.mapped_bytes);
+    return weir_sized_write(stats, &ours, sizeof ours, "weir_bus_stats", error);
+}
+
+static int verify_document(const struct weir_balancer *balancer, const char *name,
+                           struct weir_reporter *reporter, struct weir_error *error)
+{
+    struct weir_document document = {.name = name, .store_id = balancer->store_id};
+    struct weir_pair pair;
+    const int sound =
+        weir_document_read(&document, balancer->directory, balancer->path, &pair, reporter, error);
+    weir_document_destroy(&document);
+    if (sound == 0) {
+        weir_report(reporter, WEIR_FINDING(WEIR_FOUND_METADATA), "%s/%s.0 and %s.1 are both lost",
+                    balancer->path, name, name);
+    }
+    return sound < 0 ? sound : WEIR_OK;
+}
+
+static void verify_broker(struct weir_balancer *balancer, uint32_t broker,
+                          struct weir_reporter *reporter)
+{
+    struct weir_volume *volume = &balancer->site.volumes[broker];
+    struct weir_identity identity;
+    char path[WEIR_PATH_SIZE];
+    weir_site_path(&balancer->site, broker, path);
+    if ((balancer->site.online & weir_bit(broker)) == 0) {
+        weir_report(reporter, (struct weir_finding){.kind = WEIR_FOUND_BROKER, .broker = broker},
+                    "broker %u is offline, so %s was not checked", broker, path);
+    } else if (weir_identity_read(volume->directory, &identity) < 2) {
+        weir_report(reporter, (struct weir_finding){.kind = WEIR_FOUND_METADATA, .broker = broker},
+                    "%s/identity or its copy is damaged or missing", path);
+    }
+}
+
+static int verify_topic(struct weir_topic *topic, struct weir_reporter *reporter,
+                        struct weir_error *error)
+{
+    const bool is_live = topic->balancer->site.is_read_only && topic->is_live;
+    int code = WEIR_OK;
+    for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
+        struct weir_log *log = weir_topic_log(topic, partition);
+        if (is_degraded(topic, partition)) {
+            const struct weir_finding finding = {
+                .kind = WEIR_FOUND_BROKER, .topic = topic->name, .partition = partition};
+            weir_report(reporter, finding, "%s/%u has %u of its %u copies", topic->name, partition,
+                        weir_bit_count(weir_log_serving(log)), (uint32_t)topic->replicas);
+        }
+        code = weir_log_serving(log) == 0
+                   ? WEIR_OK
+                   : weir_log_verify(log, topic->name, is_live, reporter, error);
+    }
+    return code;
+}
+
+int weir_bus_verify(struct weir_bus *bus, weir_finding_fn *on_finding, void *context,
+                    struct weir_error *error)
+{
+    struct weir_balancer *balancer = weir_bus_balancer(bus);
+    struct weir_reporter reporter = {.on_finding = on_finding, .context = context};
+    struct weir_tour tour;
+    int code = weir_balancer_check(balancer, false, error);
+    if (code < 0) {
+        return code;
+    }
+    weir_lock(&balancer->admin);
+    code = verify_document(balancer, balancer->catalog.name, &reporter, error);
+    code = code < 0 ? code : verify_document(balancer, balancer->offsets.name, &reporter, error);
+    for (uint32_t rest = balancer->known; rest != 0; rest &= rest - 1) {
+        verify_broker(balancer, weir_bit_first(rest), &reporter);
+    }
+    weir_unlock(&balancer->admin);
+    weir_tour_start(&tour, balancer);
+    for (uint32_t index = 0; index < tour.count && code == WEIR_OK; index++) {
+        code = verify_topic(tour.topics[index], &reporter, error);
+    }
+    weir_tour_end(&tour);
+    return code == WEIR_OK && reporter.first_damage.code < 0
+               ? weir_fail_with(error, &reporter.first_damage)
+               : code;
+}

@@ -1,0 +1,68 @@
+/*
+ * The tender's step. While messages flow it comes by once a linger, and producers never wake it.
+ * When a round finds that nothing was published, it arms their bell and sleeps for good.
+ */
+#include "balancer/member.h"
+#include "bus/bus.h"
+#include "producer/drain.h"
+
+/* With the drain locked. Whether anything was published since the last round. */
+static bool has_flowed(const struct weir_topic *topic)
+{
+    bool has = false;
+    for (struct weir_feed *feed = topic->feeds; feed != NULL; feed = feed->next) {
+        const uint32_t written = weir_ring_written(&feed->ring);
+        has = has || written != feed->seen_written;
+        feed->seen_written = written;
+    }
+    return has;
+}
+
+static void check_watch(struct weir_topic *topic)
+{
+    weir_lock(&topic->drain_lock);
+    const struct weir_watch *watch = &topic->watch;
+    /* Looked at again after a crossing, since a commit wakes the tender only while it is high. */
+    while (watch->on_cross != NULL) {
+        const uint64_t backlog = weir_topic_backlog(topic);
+        if (topic->is_high ? backlog > watch->low : backlog < watch->high) {
+            break;
+        }
+        topic->is_high = !topic->is_high;
+        watch->on_cross(watch->context, topic->name, backlog, topic->is_high);
+    }
+    weir_unlock(&topic->drain_lock);
+}
+
+static int64_t tend(struct weir_topic *topic, int64_t now_ns)
+{
+    weir_lock(&topic->drain_lock);
+    bool flows = has_flowed(topic);
+    if (!flows && topic->feeds != NULL) {
+        weir_drain_listen(topic, WEIR_SLOT_TENDER);
+        flows = has_flowed(topic);
+    }
+    const int code = weir_drain_and_unlock(topic, UINT32_MAX, NULL);
+    check_watch(topic);
+    if (flows) {
+        return weir_clock_after(now_ns, topic->balancer->linger_ns);
+    }
+    /* Room in the budget announces itself. Room on the disk does not. */
+    return code < 0 && code != WEIR_E_OFFLINE && code != WEIR_E_FULL ? now_ns + WEIR_RETRY_NS
+                                                                     : WEIR_NEVER;
+}
+
+int64_t weir_tender_step(struct weir_worker *worker)
+{
+    struct weir_balancer *balancer = &worker->bus->balancer;
+    struct weir_tour tour;
+    const int64_t now_ns = weir_clock_now_ns();
+    int64_t due_ns = WEIR_NEVER;
+    weir_tour_start(&tour, balancer);
+    for (uint32_t index = 0; index < tour.count; index++) {
+        due_ns = weir_clock_earlier(due_ns, tend(tour.topics[index], now_ns));
+    }
+    weir_tour_end(&tour);
+    due_ns = weir_clock_earlier(due_ns, weir_clients_ring_alarms(balancer));
+    return weir_clock_earlier(due_ns, weir_members_watch(balancer));
+}

@@ -1,0 +1,110 @@
+/* Running the background steps: on threads, or for a host that has none to spare. */
+#include "bus/bus.h"
+
+static int64_t run_step(struct weir_worker *worker)
+{
+    if (worker->slot == WEIR_SLOT_TENDER) {
+        return weir_tender_step(worker);
+    }
+    return worker->slot == WEIR_SLOT_SCRIBE ? weir_scribe_step(worker) : weir_keeper_step(worker);
+}
+
+static void *work(void *argument)
+{
+    struct weir_worker *worker = argument;
+    struct weir_waiter *waiter = &worker->bus->balancer.site.waiters[worker->slot];
+    for (;;) {
+        weir_waiter_clear(waiter);
+        if (worker->bus->is_stopping) {
+            return NULL;
+        }
+        weir_waiter_sleep(waiter, run_step(worker));
+    }
+}
+
+int64_t weir_workers_step(struct weir_balancer *balancer)
+{
+    struct weir_bus *bus = (struct weir_bus *)(void *)balancer;
+    weir_lock(&bus->step_lock);
+    weir_waiter_clear(&balancer->site.waiters[WEIR_SLOT_TENDER]);
+    int64_t due_ns = run_step(&bus->workers[WEIR_SLOT_TENDER]);
+    for (uint32_t rest = balancer->known; rest != 0; rest &= rest - 1) {
+        due_ns = weir_clock_earlier(
+            due_ns, run_step(&bus->workers[WEIR_SLOT_KEEPERS + weir_bit_first(rest)]));
+    }
+    due_ns = weir_clock_earlier(due_ns, run_step(&bus->workers[WEIR_SLOT_SCRIBE]));
+    weir_unlock(&bus->step_lock);
+    return due_ns;
+}
+
+static int start_worker(struct weir_worker *worker, struct weir_error *error)
+{
+    const struct weir_site *site = &worker->bus->balancer.site;
+    if (worker->is_running || site->is_threadless) {
+        return WEIR_OK;
+    }
+    const int result = weir_sys_start_thread(&worker->thread, work, worker);
+    worker->is_running = result == 0;
+    return result < 0 ? weir_fail_system(error, result, "cannot start a thread") : WEIR_OK;
+}
+
+int weir_workers_employ(struct weir_balancer *balancer, uint32_t broker, struct weir_error *error)
+{
+    return start_worker(&((struct weir_bus *)(void *)balancer)->workers[WEIR_SLOT_KEEPERS + broker],
+                        error);
+}
+
+int weir_workers_start(struct weir_bus *bus, struct weir_error *error)
+{
+    int code = WEIR_OK;
+    for (uint32_t slot = 0; slot < WEIR_SLOT_CLIENTS && code == WEIR_OK; slot++) {
+        if (slot < WEIR_SLOT_KEEPERS ||
+            (bus->balancer.known & weir_bit(slot - WEIR_SLOT_KEEPERS)) != 0) {
+            code = start_worker(&bus->workers[slot], error);
+        }
+    }
+    return code;
+}
+
+void weir_workers_stop(struct weir_bus *bus)
+{
+    bus->is_stopping = true;
+    for (uint32_t slot = 0; slot < WEIR_SLOT_CLIENTS; slot++) {
+        if (bus->workers[slot].is_running) {
+            weir_waiter_signal(&bus->balancer.site.waiters[slot]);
+            (void)pthread_join(bus->workers[slot].thread, NULL);
+            bus->workers[slot].is_running = false;
+        }
+    }
+    bus->balancer.site.is_threadless = true;
+}
+
+static int check_threadless(struct weir_bus *bus, struct weir_error *error)
+{
+    const int code = weir_balancer_check(weir_bus_balancer(bus), true, error);
+    return code == WEIR_OK && !bus->balancer.site.is_threadless
+               ? weir_fail(error, WEIR_E_INVALID,
+                           "the bus was not opened with WEIR_OPEN_THREADLESS")
+               : code;
+}
+
+int weir_bus_step(struct weir_bus *bus, int64_t *wait_ns, struct weir_error *error)
+{
+    const int code = check_threadless(bus, error);
+    if (code < 0) {
+        return code;
+    }
+    const int64_t due_ns = weir_workers_step(&bus->balancer);
+    if (wait_ns != NULL) {
+        const bool has_more =
+            weir_waiter_is_signalled(&bus->balancer.site.waiters[WEIR_SLOT_TENDER]);
+        *wait_ns = has_more ? 0 : weir_clock_remaining(due_ns);
+    }
+    return WEIR_OK;
+}
+
+int weir_bus_fd(struct weir_bus *bus, struct weir_error *error)
+{
+    const int code = check_threadless(bus, error);
+    return code < 0 ? code : weir_waiter_fd(&bus->balancer.site.waiters[WEIR_SLOT_TENDER], error);
+}

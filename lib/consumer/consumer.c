@@ -1,0 +1,247 @@
+#include "consumer/consumer.h"
+
+#include "base/name.h"
+#include "base/sized.h"
+#include "producer/producer.h"
+
+#define DEFAULT_STALL_NS (30 * WEIR_SECOND)
+#define DEFAULT_FOLD_KEYS 16384U
+#define DEFAULT_FOLD_BYTES 512U
+#define DEFAULT_ATTEMPTS 3U
+#define MOST_FOLD_KEYS (1U << 24U)
+#define MOST_FOLD_BYTES (1U << 20U)
+#define CONSUMER_FLAGS (WEIR_CONSUMER_SPIN | WEIR_CONSUMER_DURABLE | WEIR_CONSUMER_FROM_END)
+
+int weir_consumer_check(const struct weir_consumer *consumer, bool moves, struct weir_error *error)
+{
+    if (consumer == NULL) {
+        return weir_fail(error, WEIR_E_INVALID, "the consumer is NULL");
+    }
+    if (weir_fork_is_child(consumer->generation)) {
+        return weir_fail_forked(error);
+    }
+    return moves && consumer->is_inside
+               ? weir_fail(error, WEIR_E_INVALID, "a consumer's callback may only commit")
+               : WEIR_OK;
+}
+
+static bool folds(const struct weir_consumer_options *options)
+{
+    return options->fold_window_ns > 0 || options->catch_up_messages > 0;
+}
+
+static int complete_options(struct weir_consumer_options *options, struct weir_error *error)
+{
+    if ((options->flags & ~CONSUMER_FLAGS) != 0 || options->reserved != 0) {
+        return weir_fail(error, WEIR_E_INVALID,
+                         "the consumer's options set an unknown flag or field");
+    }
+    if (options->linger_ns < 0 || options->stall_timeout_ns < 0 || options->fold_window_ns < 0) {
+        return weir_fail(error, WEIR_E_INVALID,
+                         "a linger, stall timeout or fold window is negative");
+    }
+    if (options->fold_keys > MOST_FOLD_KEYS || options->fold_message_bytes > MOST_FOLD_BYTES) {
+        return weir_fail(error, WEIR_E_LIMIT, "fold_keys is at most %u, and fold_message_bytes %u",
+                         MOST_FOLD_KEYS, MOST_FOLD_BYTES);
+    }
+    if (options->dead_letter_topic != NULL && (options->group == NULL || folds(options))) {
+        return weir_fail(error, WEIR_E_INVALID,
+                         "a dead-letter topic needs a group, and excludes folding");
+    }
+    options->stall_timeout_ns =
+        options->stall_timeout_ns == 0 ? DEFAULT_STALL_NS : options->stall_timeout_ns;
+    options->fold_keys = options->fold_keys == 0 ? DEFAULT_FOLD_KEYS : options->fold_keys;
+    if (options->fold_message_bytes == 0) {
+        options->fold_message_bytes = DEFAULT_FOLD_BYTES;
+    }
+    options->max_attempts = options->max_attempts == 0 ? DEFAULT_ATTEMPTS : options->max_attempts;
+    const int code =
+        options->group == NULL ? WEIR_OK : weir_name_check(options->group, "group", error);
+    return code < 0 ? code : weir_name_check_label(options->name, error);
+}
+
+static int check_topics(struct weir_balancer *balancer, const char *const *topics, size_t count,
+                        struct weir_error *error)
+{
+    if (topics == NULL || count == 0 || count > WEIR_MAX_TOPICS) {
+        return weir_fail(error, WEIR_E_INVALID, "a consumer reads 1 to %d topics", WEIR_MAX_TOPICS);
+    }
+    for (size_t at = 0; at < count; at++) {
+        struct weir_topic *topic = NULL;
+        const int code = weir_topic_acquire(balancer, topics[at], &topic, error);
+        if (code < 0) {
+            return code;
+        }
+        weir_topic_release(topic);
+        for (size_t before = 0; before < at; before++) {
+            if (strcmp(topics[before], topics[at]) == 0) {
+                return weir_fail(error, WEIR_E_INVALID, "the topic \"%s\" is named twice",
+                                 topics[at]);
+            }
+        }
+    }
+    return WEIR_OK;
+}
+
+static void describe_consumer(const struct weir_client *client, struct weir_client_info *info)
+{
+    const struct weir_consumer *consumer = client->handle;
+    const bool is_stalled = consumer->member.is_stalled;
+    info->messages = consumer->delivered;
+    info->partitions = is_stalled ? 0 : consumer->partitions;
+    info->state = is_stalled ? WEIR_CLIENT_STALLED : info->state;
+}
+
+static void free_consumer(struct weir_consumer *consumer)
+{
+    weir_dead_letters_destroy(&consumer->letters);
+    weir_fold_destroy(consumer->fold);
+    weir_sys_free(consumer->copies.bytes);
+    weir_sys_free(consumer->member.subscriptions);
+    weir_sys_free(consumer->order);
+    weir_sys_free(consumer->sources);
+    weir_sys_free(consumer);
+}
+
+static struct weir_consumer *make_consumer(struct weir_balancer *balancer,
+                                           const char *const *topics, uint32_t count,
+                                           const struct weir_consumer_options *options)
+{
+    struct weir_consumer *consumer = weir_sys_allocate(sizeof *consumer);
+    if (consumer == NULL) {
+        return NULL;
+    }
+    consumer->sources = weir_sys_allocate(count * sizeof *consumer->sources);
+    consumer->order = weir_sys_allocate(count * sizeof *consumer->order);
+    consumer->member.subscriptions = weir_sys_allocate(count * sizeof(struct weir_subscription *));
+    consumer->fold = folds(options) ? weir_fold_create(options) : NULL;
+    if (consumer->sources == NULL || consumer->order == NULL ||
+        consumer->member.subscriptions == NULL || (folds(options) && consumer->fold == NULL)) {
+        free_consumer(consumer);
+        return NULL;
+    }
+    for (uint32_t at = 0; at < count; at++) {
+        weir_name_copy(consumer->sources[at].name, topics[at]);
+        consumer->order[at] = at;
+    }
+    consumer->balancer = balancer;
+    consumer->options = *options;
+    consumer->source_count = count;
+    consumer->generation = balancer->generation;
+    consumer->retry_ns = WEIR_NEVER;
+    consumer->stamper.has_counter = balancer->has_counter;
+    consumer->has_letters = options->dead_letter_topic != NULL;
+    consumer->member.balancer = balancer;
+    consumer->member.client = &consumer->client;
+    consumer->member.subscription_count = count;
+    consumer->member.stall_timeout_ns = options->stall_timeout_ns;
+    consumer->client.handle = consumer;
+    consumer->client.describe = describe_consumer;
+    consumer->client.info.kind = WEIR_CLIENT_CONSUMER;
+    consumer->client.info.id = weir_sys_random() | 1U;
+    weir_name_copy(consumer->client.info.name, options->name);
+    weir_name_copy(consumer->client.info.subject, options->group);
+    return consumer;
+}
+
+static int start_consumer(struct weir_consumer *consumer, struct weir_bus *bus,
+                          const char *const *topics, struct weir_error *error)
+{
+    const struct weir_consumer_options *options = &consumer->options;
+    int code = consumer->has_letters
+                   ? weir_dead_letters_init(&consumer->letters, bus, options->dead_letter_topic,
+                                            options->group, topics, consumer->source_count, error)
+                   : WEIR_OK;
+    if (code < 0 ||
+        (code = weir_client_register(consumer->balancer, &consumer->client, error)) < 0) {
+        return code;
+    }
+    code = weir_member_join(&consumer->member, consumer->client.info.subject, topics,
+                            (options->flags & WEIR_CONSUMER_FROM_END) != 0, error);
+    if (code == WEIR_OK && (code = weir_consumer_reconcile(consumer, false, error)) < 0) {
+        weir_consumer_give_up_all(consumer);
+        weir_member_leave(&consumer->member);
+    }
+    if (code < 0) {
+        weir_client_unregister(consumer->balancer, &consumer->client);
+    }
+    return code;
+}
+
+int weir_consumer_open(struct weir_bus *bus, const char *const *topics, size_t topic_count,
+                       const struct weir_consumer_options *options, struct weir_consumer **consumer,
+                       struct weir_error *error)
+{
+    struct weir_balancer *balancer = weir_balancer_of(bus);
+    struct weir_consumer_options ours;
+    if (consumer == NULL) {
+        return weir_fail(error, WEIR_E_INVALID, "the place for the consumer is NULL");
+    }
+    *consumer = NULL;
+    int code = weir_sized_read(&ours, sizeof ours, options, "weir_consumer_options", error);
+    if (code < 0 || (code = weir_balancer_check(balancer, ours.group != NULL, error)) < 0 ||
+        (code = complete_options(&ours, error)) < 0 ||
+        (code = check_topics(balancer, topics, topic_count, error)) < 0) {
+        return code;
+    }
+    struct weir_consumer *made = make_consumer(balancer, topics, (uint32_t)topic_count, &ours);
+    if (made == NULL) {
+        return weir_fail_memory(error);
+    }
+    code = start_consumer(made, bus, topics, error);
+    if (code < 0) {
+        free_consumer(made);
+        return code;
+    }
+    *consumer = made;
+    return WEIR_OK;
+}
+
+int weir_consumer_close(struct weir_consumer *consumer, struct weir_error *error)
+{
+    const int code = consumer == NULL ? WEIR_OK : weir_consumer_check(consumer, true, error);
+    if (consumer == NULL || code < 0) {
+        return code;
+    }
+    weir_consumer_release(consumer);
+    weir_consumer_give_up_all(consumer);
+    weir_member_leave(&consumer->member);
+    weir_client_unregister(consumer->balancer, &consumer->client);
+    free_consumer(consumer);
+    return WEIR_OK;
+}
+
+int weir_consumer_fd(struct weir_consumer *consumer, struct weir_error *error)
+{
+    int code = weir_consumer_check(consumer, true, error);
+    if (code < 0 || (code = weir_balancer_check(consumer->balancer, true, error)) < 0) {
+        return code;
+    }
+    struct weir_waiter *waiter = &consumer->balancer->site.waiters[consumer->client.slot];
+    code = weir_waiter_fd(waiter, error);
+    if (code >= 0 && !consumer->has_fd) {
+        consumer->has_fd = true;
+        weir_waiter_signal(waiter);
+    }
+    return code;
+}
+
+void weir_consumer_wake(struct weir_consumer *consumer)
+{
+    if (consumer != NULL) {
+        weir_client_wake(consumer->balancer, &consumer->client);
+    }
+}
+
+int weir_consumer_stats(struct weir_consumer *consumer, struct weir_consumer_stats *stats,
+                        struct weir_error *error)
+{
+    const int code = weir_consumer_check(consumer, false, error);
+    if (code < 0) {
+        return code;
+    }
+    consumer->stats.partitions = consumer->partitions;
+    consumer->stats.held = consumer->fold == NULL ? 0 : weir_fold_held(consumer->fold);
+    return weir_sized_write(stats, &consumer->stats, sizeof consumer->stats, "weir_consumer_stats",
+                            error);
+}

@@ -1,0 +1,126 @@
+/*
+ * A consumer: a source for each of its topics, and in each a lane for each partition.
+ *
+ * All of it belongs to the one thread that is using the consumer. It meets the balancer only to
+ * learn of changes and to commit, and a log only once for each view.
+ */
+#ifndef WEIR_CONSUMER_CONSUMER_H
+#define WEIR_CONSUMER_CONSUMER_H
+
+#include "balancer/member.h"
+#include "consumer/dead_letter.h"
+#include "consumer/fold.h"
+#include "log/read.h"
+#include "os/stamp.h"
+
+/* A batch lies in at most this many segments, which bounds what one consumer keeps mapped. */
+#define WEIR_VIEWS 16U
+
+struct weir_lane {
+    struct weir_cursor cursor;
+    struct weir_commit commit; /* as the balancer has it */
+    struct weir_fold_lane fold;
+    uint64_t stop;
+    uint64_t seek_to;
+    uint64_t seen_end;     /* in this poll; what lies beyond has only just left the ring */
+    uint64_t caught_up_at; /* while catching up, the end of the backlog; otherwise 0 */
+    uint64_t suspect_end;  /* messages below it come singly */
+    uint64_t batch_start;  /* the first offset of the last batch */
+    int64_t retry_ns;      /* while the dead-letter topic is full: when to try it again */
+    uint32_t tenure;       /* 0 if it is not owned */
+    bool is_announced;
+    bool owes_gap; /* for a topic that was made again */
+    bool is_rejected;
+    bool is_leaving; /* it is yielded once its summaries are out */
+    char *reason;    /* of the last rejection, while its dead letter waits */
+};
+
+struct weir_source {
+    struct weir_topic *topic; /* NULL while there is none of that name */
+    struct weir_lane *lanes;
+    uint32_t turn;
+    uint32_t seen_news;
+    uint32_t seen_pressure;
+    bool is_exhausted; /* until there is news */
+    char name[WEIR_NAME_SIZE];
+};
+
+struct weir_consumer {
+    struct weir_balancer *balancer;
+    struct weir_consumer_options options;
+    struct weir_source *sources;
+    uint32_t *order; /* of the sources, by falling priority */
+    uint32_t source_count;
+    uint32_t generation;
+    uint32_t polls;
+    uint32_t view_count;
+    struct weir_view views[WEIR_VIEWS];
+    struct weir_copies copies;
+    struct weir_fold *fold;
+    struct weir_dead_letters letters;
+    struct weir_stamper stamper;
+    struct weir_consumer_stats stats;
+    int64_t retry_ns; /* the earliest of its lanes' */
+    bool has_letters;
+    bool has_fd;
+    bool is_flowing; /* the last look found messages, so a lingering one need not listen */
+    bool is_inside;  /* a callback is running */
+    _Atomic uint64_t delivered;
+    _Atomic uint32_t partitions;
+    struct weir_member member;
+    struct weir_client client;
+};
+
+/* The caller's array, as a poll fills it. */
+struct weir_batch {
+    uint8_t *messages;
+    size_t stride;
+    size_t count;
+    size_t capacity;
+    int64_t now_ns; /* monotonic; only for folding and retries */
+    bool is_closed; /* nothing may join it */
+};
+
+static inline bool weir_batch_is_open(const struct weir_batch *batch)
+{
+    return batch->count < batch->capacity && !batch->is_closed;
+}
+
+void weir_batch_add(struct weir_consumer *consumer, struct weir_batch *batch,
+                    const struct weir_message *message);
+
+/* With `moves`, the call is one that a callback may not make. */
+int weir_consumer_check(const struct weir_consumer *consumer, bool moves, struct weir_error *error);
+
+static inline struct weir_hold weir_lane_hold(const struct weir_consumer *consumer,
+                                              const struct weir_source *source, uint32_t partition)
+{
+    return (struct weir_hold){source->topic, (size_t)(source - consumer->sources), partition,
+                              source->lanes[partition].tenure};
+}
+
+/* tenure.c: takes up, announces and gives up partitions as the balancer says. */
+int weir_consumer_reconcile(struct weir_consumer *consumer, bool announces,
+                            struct weir_error *error);
+void weir_consumer_give_up_all(struct weir_consumer *consumer);
+
+/* lane.c: reads one partition into a batch. Returns 1 if the lane may have more. */
+int weir_lane_read(struct weir_consumer *consumer, struct weir_source *source, uint32_t partition,
+                   struct weir_batch *batch, bool has_drained, struct weir_error *error);
+
+/* poison.c: what a dead-letter topic adds. */
+void weir_poison_inherit(struct weir_lane *lane);
+/* Returns 1 to deliver the message, 0 to pass over it, or WEIR_E_AGAIN to stop before it. */
+int weir_poison_screen(struct weir_consumer *consumer, struct weir_source *source,
+                       struct weir_message *message, struct weir_batch *batch);
+/* Records what is being delivered, before it is. */
+void weir_poison_record(struct weir_consumer *consumer, struct weir_source *source,
+                        uint32_t partition);
+
+/* cursor.c */
+bool weir_lane_store(struct weir_consumer *consumer, const struct weir_source *source,
+                     uint32_t partition);
+int weir_consumer_find_lane(struct weir_consumer *consumer, const struct weir_message *message,
+                            struct weir_source **source, struct weir_error *error);
+
+#endif

@@ -1,0 +1,229 @@
+/* Moving a consumer's cursors, and committing them. */
+#include "consumer/consumer.h"
+
+#include "base/name.h"
+
+bool weir_lane_store(struct weir_consumer *consumer, const struct weir_source *source,
+                     uint32_t partition)
+{
+    const struct weir_hold hold = weir_lane_hold(consumer, source, partition);
+    return weir_member_store(&consumer->member, &hold, &source->lanes[partition].commit);
+}
+
+static int fail_fenced(const struct weir_source *source, uint32_t partition,
+                       struct weir_error *error)
+{
+    return weir_fail(error, WEIR_E_FENCED, "%s/%u has changed hands, or was never this consumer's",
+                     source->name, partition);
+}
+
+static int commit_lane(struct weir_consumer *consumer, struct weir_source *source,
+                       uint32_t partition, uint64_t offset, struct weir_error *error)
+{
+    struct weir_lane *lane = &source->lanes[partition];
+    const uint32_t flags = lane->owes_gap ? WEIR_COMMIT_REPLACED : 0;
+    if (consumer->fold != NULL) {
+        offset = weir_min(offset, weir_fold_floor(consumer->fold, &lane->fold));
+    }
+    if (offset == lane->commit.offset && flags == lane->commit.flags &&
+        consumer->member.presence != WEIR_MEMBER_STALLED) {
+        return WEIR_OK;
+    }
+    lane->commit.offset = offset;
+    lane->commit.flags = flags;
+    lane->commit.on_trial = lane->commit.on_trial <= offset ? 0 : lane->commit.on_trial;
+    return weir_lane_store(consumer, source, partition) ? WEIR_OK
+                                                        : fail_fenced(source, partition, error);
+}
+
+static int check_committer(const struct weir_consumer *consumer, struct weir_error *error)
+{
+    const int code = weir_consumer_check(consumer, false, error);
+    return code == WEIR_OK && consumer->client.info.subject[0] == '\0'
+               ? weir_fail(error, WEIR_E_INVALID,
+                           "a consumer without a group has nothing to commit to")
+               : code;
+}
+
+int weir_consumer_commit(struct weir_consumer *consumer, struct weir_error *error)
+{
+    int code = check_committer(consumer, error);
+    if (code < 0) {
+        return code;
+    }
+    for (uint32_t at = 0; at < consumer->source_count; at++) {
+        struct weir_source *source = &consumer->sources[at];
+        for (uint32_t partition = 0; source->topic != NULL && partition < source->topic->partitions;
+             partition++) {
+            const struct weir_lane *lane = &source->lanes[partition];
+            if (lane->tenure != 0 &&
+                commit_lane(consumer, source, partition, lane->cursor.offset, error) < 0) {
+                code = WEIR_E_FENCED;
+            }
+        }
+    }
+    return code;
+}
+
+static int find_source(struct weir_consumer *consumer, const char *name,
+                       struct weir_source **source, struct weir_error *error)
+{
+    for (uint32_t at = 0; at < consumer->source_count && name != NULL; at++) {
+        *source = &consumer->sources[at];
+        if (strcmp((*source)->name, name) == 0) {
+            return WEIR_OK;
+        }
+    }
+    return weir_fail(error, WEIR_E_NOT_FOUND, "the consumer does not read \"%.127s\"",
+                     name == NULL ? "" : name);
+}
+
+int weir_consumer_find_lane(struct weir_consumer *consumer, const struct weir_message *message,
+                            struct weir_source **source, struct weir_error *error)
+{
+    if (message == NULL) {
+        return weir_fail(error, WEIR_E_INVALID, "the message is NULL");
+    }
+    const int code = find_source(consumer, message->topic, source, error);
+    if (code == WEIR_OK &&
+        ((*source)->topic == NULL || message->partition >= (*source)->topic->partitions ||
+         message->tenure == 0 || (*source)->lanes[message->partition].tenure != message->tenure)) {
+        return fail_fenced(*source, message->partition, error);
+    }
+    return code;
+}
+
+int weir_consumer_commit_through(struct weir_consumer *consumer, const struct weir_message *message,
+                                 struct weir_error *error)
+{
+    struct weir_source *source = NULL;
+    int code = check_committer(consumer, error);
+    if (code < 0 || (code = weir_consumer_find_lane(consumer, message, &source, error)) < 0) {
+        return code;
+    }
+    const struct weir_lane *lane = &source->lanes[message->partition];
+    return commit_lane(
+        consumer, source, message->partition,
+        weir_max(lane->commit.offset, weir_min(message->next_offset, lane->cursor.offset)), error);
+}
+
+/* A change to some of a consumer's lanes. */
+struct move {
+    const char *topic;
+    uint32_t partition;
+    uint32_t whence;
+    int64_t target;
+    uint64_t stop;
+    int (*apply)(struct weir_consumer *consumer, struct weir_source *source, uint32_t partition,
+                 const struct move *move, struct weir_error *error);
+};
+
+static int move_source(struct weir_consumer *consumer, struct weir_source *source,
+                       const struct move *move, struct weir_error *error)
+{
+    const bool is_all = move->partition == WEIR_ALL_PARTITIONS;
+    int code = is_all ? WEIR_OK : weir_topic_check_partition(source->topic, move->partition, error);
+    if (code == WEIR_OK && !is_all && source->lanes[move->partition].tenure == 0) {
+        code = fail_fenced(source, move->partition, error);
+    }
+    for (uint32_t partition = 0; partition < source->topic->partitions && code == WEIR_OK;
+         partition++) {
+        if ((is_all || partition == move->partition) && source->lanes[partition].tenure != 0) {
+            code = move->apply(consumer, source, partition, move, error);
+        }
+    }
+    source->is_exhausted = false;
+    return code;
+}
+
+static int move_lanes(struct weir_consumer *consumer, const struct move *move,
+                      struct weir_error *error)
+{
+    struct weir_source *named = NULL;
+    int code = move->topic == NULL ? WEIR_OK : find_source(consumer, move->topic, &named, error);
+    for (uint32_t at = 0; at < consumer->source_count && code == WEIR_OK; at++) {
+        struct weir_source *source = &consumer->sources[at];
+        if ((named == NULL || named == source) && source->topic != NULL) {
+            code = move_source(consumer, source, move, error);
+        }
+    }
+    if (consumer->has_fd && move->stop != 0) {
+        weir_waiter_signal(&consumer->balancer->site.waiters[consumer->client.slot]);
+    }
+    return code;
+}
+
+static int plan_seek(struct weir_consumer *consumer, struct weir_source *source, uint32_t partition,
+                     const struct move *move, struct weir_error *error)
+{
+    (void)consumer;
+    return weir_topic_resolve(source->topic, partition, move->whence, move->target,
+                              &source->lanes[partition].seek_to, error);
+}
+
+static int finish_seek(struct weir_consumer *consumer, struct weir_source *source,
+                       uint32_t partition, const struct move *move, struct weir_error *error)
+{
+    (void)move;
+    (void)error;
+    struct weir_lane *lane = &source->lanes[partition];
+    if (consumer->fold != NULL) {
+        weir_fold_forget(consumer->fold, &lane->fold);
+    }
+    weir_cursor_move(&lane->cursor, &consumer->balancer->site, lane->seek_to);
+    lane->caught_up_at = 0;
+    lane->retry_ns = 0;
+    lane->batch_start = UINT64_MAX;
+    lane->owes_gap = false;
+    return WEIR_OK;
+}
+
+int weir_consumer_seek(struct weir_consumer *consumer, const char *topic, uint32_t partition,
+                       uint32_t whence, int64_t target, struct weir_error *error)
+{
+    /* In two passes, so that a seek that fails for one partition moves none. */
+    struct move move = {topic, partition, whence, target, UINT64_MAX, plan_seek};
+    int code = weir_consumer_check(consumer, true, error);
+    if (code < 0 || (code = move_lanes(consumer, &move, error)) < 0) {
+        return code;
+    }
+    weir_consumer_release(consumer);
+    move.apply = finish_seek;
+    return move_lanes(consumer, &move, error);
+}
+
+static int set_stop(struct weir_consumer *consumer, struct weir_source *source, uint32_t partition,
+                    const struct move *move, struct weir_error *error)
+{
+    (void)consumer;
+    (void)error;
+    source->lanes[partition].stop = source->lanes[partition].is_leaving ? 0 : move->stop;
+    return WEIR_OK;
+}
+
+int weir_consumer_stop_at(struct weir_consumer *consumer, const char *topic, uint32_t partition,
+                          uint64_t offset, struct weir_error *error)
+{
+    const struct move move = {
+        .topic = topic, .partition = partition, .stop = offset, .apply = set_stop};
+    const int code = weir_consumer_check(consumer, true, error);
+    return code < 0 ? code : move_lanes(consumer, &move, error);
+}
+
+static int close_lane(struct weir_consumer *consumer, struct weir_source *source,
+                      uint32_t partition, const struct move *move, struct weir_error *error)
+{
+    (void)move;
+    (void)error;
+    weir_fold_close(consumer->fold, &source->lanes[partition].fold);
+    return WEIR_OK;
+}
+
+void weir_consumer_close_windows(struct weir_consumer *consumer)
+{
+    const struct move move = {
+        .partition = WEIR_ALL_PARTITIONS, .stop = UINT64_MAX, .apply = close_lane};
+    if (weir_consumer_check(consumer, true, NULL) == WEIR_OK && consumer->fold != NULL) {
+        (void)move_lanes(consumer, &move, NULL);
+    }
+}

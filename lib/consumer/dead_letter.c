@@ -1,0 +1,109 @@
+#include "consumer/dead_letter.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/name.h"
+#include "log/record.h"
+#include "producer/producer.h"
+
+#define ORIGIN_HEADERS 6U
+#define MOST_REASON_BYTES 1024U
+#define ORIGIN_BYTES 2048U
+#define LEAST_RING_BYTES (16 * WEIR_KIB)
+
+int weir_dead_letters_init(struct weir_dead_letters *letters, struct weir_bus *bus,
+                           const char *topic, const char *group, const char *const *sources,
+                           size_t source_count, struct weir_error *error)
+{
+    struct weir_topic *found = NULL;
+    const int code = weir_topic_acquire(weir_balancer_of(bus), topic, &found, error);
+    if (code < 0) {
+        return code;
+    }
+    weir_topic_release(found);
+    for (size_t at = 0; at < source_count; at++) {
+        if (sources[at] != NULL && strcmp(sources[at], topic) == 0) {
+            return weir_fail(error, WEIR_E_INVALID, "\"%s\" cannot be its own dead-letter topic",
+                             topic);
+        }
+    }
+    *letters = (struct weir_dead_letters){.bus = bus};
+    weir_name_copy(letters->topic, topic);
+    weir_name_copy(letters->group, group);
+    return WEIR_OK;
+}
+
+void weir_dead_letters_destroy(struct weir_dead_letters *letters)
+{
+    (void)weir_producer_close(letters->producer, NULL);
+    letters->producer = NULL;
+}
+
+static int open_producer(struct weir_dead_letters *letters, const struct weir_message *message,
+                         struct weir_error *error)
+{
+    const uint64_t size = (uint64_t)message->key_size + message->headers_size + message->value_size;
+    const uint64_t needed =
+        weir_min(weir_max(2 * (size + ORIGIN_BYTES), LEAST_RING_BYTES), WEIR_GIB);
+    if (letters->producer != NULL && letters->ring_bytes >= needed) {
+        return WEIR_OK;
+    }
+    weir_dead_letters_destroy(letters);
+    const struct weir_producer_options options = {.size = sizeof options,
+                                                  .flags = WEIR_PRODUCER_DURABLE,
+                                                  .ring_bytes = needed,
+                                                  .name = "dead letters"};
+    letters->ring_bytes = needed;
+    return weir_producer_open(letters->bus, letters->topic, &options, &letters->producer, error);
+}
+
+static struct weir_header text_header(const char *name, const char *text)
+{
+    return (struct weir_header){name, text, strnlen(text, MOST_REASON_BYTES)};
+}
+
+int weir_dead_letters_send(struct weir_dead_letters *letters, const struct weir_message *message,
+                           const char *reason, struct weir_error *error)
+{
+    char partition[16];
+    char offset[24];
+    char id[WEIR_ID_SIZE];
+    int code = open_producer(letters, message, error);
+    if (code < 0) {
+        return code;
+    }
+    struct weir_header *headers = weir_sys_allocate(
+        (ORIGIN_HEADERS + message->headers_size / WEIR_HEADER_OVERHEAD + 1) * sizeof *headers);
+    if (headers == NULL) {
+        return weir_fail_memory(error);
+    }
+    (void)snprintf(partition, sizeof partition, "%u", message->partition);
+    (void)snprintf(offset, sizeof offset, "%" PRIu64, message->offset);
+    weir_message_id(message, id);
+    /* Its own headers come along, as far as the limit leaves room beside those of its origin. */
+    size_t count = 0;
+    for (size_t position = 0; weir_message_header(message, &position, &headers[count]) > 0 &&
+                              position <= WEIR_MAX_HEADER_BYTES - ORIGIN_BYTES;) {
+        count++;
+    }
+    headers[count++] = text_header("weir.topic", message->topic);
+    headers[count++] = text_header("weir.partition", partition);
+    headers[count++] = text_header("weir.offset", offset);
+    headers[count++] = text_header("weir.id", id);
+    headers[count++] = text_header("weir.group", letters->group);
+    headers[count++] = text_header("weir.reason", reason == NULL ? "" : reason);
+    const struct weir_envelope envelope = {.size = sizeof envelope,
+                                           .key = message->key,
+                                           .key_size = message->key_size,
+                                           .headers = headers,
+                                           .header_count = count,
+                                           .timestamp_ns = message->timestamp_ns};
+    code = weir_producer_send(letters->producer, &envelope, message->value, message->value_size, 0,
+                              error);
+    weir_sys_free(headers);
+    if (code == WEIR_E_NOT_FOUND) {
+        weir_dead_letters_destroy(letters);
+    }
+    return code;
+}

@@ -1,0 +1,296 @@
+/* Reading one partition into a batch: records become messages, and holes become gaps. */
+#include "consumer/consumer.h"
+
+#include "log/record.h"
+
+/* Folding delivers little, and a poll must still come back to look at the other partitions. */
+#define FOLDED_PER_VIEW 4096U
+#define READ_AHEAD_BYTES 1024U
+#define MOST_STUMBLES 8U
+
+void weir_batch_add(struct weir_consumer *consumer, struct weir_batch *batch,
+                    const struct weir_message *message)
+{
+    uint8_t *out = batch->messages + batch->count++ * batch->stride;
+    memcpy(out, message, sizeof *message);
+    memset(out + sizeof *message, 0, batch->stride - sizeof *message);
+    if (message->kind == WEIR_GAP) {
+        consumer->stats.lost += message->count;
+    } else {
+        consumer->stats.delivered++;
+        consumer->stats.folded += message->count - 1;
+    }
+}
+
+static inline void decode(struct weir_message *message, const uint8_t *record, uint32_t size,
+                          uint64_t offset, const struct weir_message *origin)
+{
+    const uint8_t *body = record + WEIR_RECORD_HEAD;
+    const uint32_t word = weir_load32(body);
+    const uint32_t key_size = weir_load16(body + 4);
+    const uint32_t headers_size = weir_load16(body + 6);
+    const uint32_t value_at = weir_body_value_at(key_size, headers_size);
+    const int64_t timestamp_ns = weir_body_timestamp(body);
+    *message =
+        (struct weir_message){.topic = origin->topic,
+                              .key = (word & WEIR_BODY_HAS_KEY) != 0 ? body + WEIR_BODY_HEAD : NULL,
+                              .headers = body + WEIR_BODY_HEAD + key_size,
+                              .value = body + value_at,
+                              .offset = offset,
+                              .first_offset = offset,
+                              .next_offset = offset + 1,
+                              .count = 1,
+                              .producer_id = weir_record_producer(record),
+                              .sequence = weir_record_sequence(record),
+                              .timestamp_ns = timestamp_ns,
+                              .first_ns = timestamp_ns,
+                              .stored_ns = weir_record_stored_ns(record),
+                              .key_size = key_size,
+                              .headers_size = headers_size,
+                              .value_size = (word & WEIR_BODY_SIZE_MASK) - value_at,
+                              .stored_size = size,
+                              .partition = origin->partition,
+                              .tenure = origin->tenure};
+}
+
+/* One view, being read. */
+struct reading {
+    struct weir_message origin;
+    const uint8_t *next;
+    uint32_t left;
+    uint32_t salt;
+    uint64_t base;
+    uint64_t offset;
+    uint64_t limit;
+    bool is_trusted;
+    bool has_fast_crc;
+};
+
+/* The size of the next record, or 0 if the view does not hold a sound one. */
+static inline uint32_t next_record(const struct reading *reading)
+{
+    if (reading->offset >= reading->limit || reading->left < WEIR_RECORD_LEAST) {
+        return 0;
+    }
+    const uint32_t size = weir_record_size(reading->next);
+    const bool is_sound =
+        size != 0 && size <= reading->left &&
+        weir_record_index(reading->next, reading->salt) == reading->offset - reading->base &&
+        (reading->is_trusted ||
+         weir_record_verifies(reading->has_fast_crc, reading->next, size, reading->salt));
+    return is_sound ? size : 0;
+}
+
+static inline void step_over(struct reading *reading, uint32_t size)
+{
+    reading->next += size;
+    reading->left -= size;
+    reading->offset++;
+}
+
+static void read_plain(struct weir_consumer *consumer, struct reading *shared,
+                       struct weir_batch *batch)
+{
+    struct reading reading = *shared;
+    struct weir_message *out = (struct weir_message *)(void *)batch->messages + batch->count;
+    reading.limit = weir_min(reading.limit, reading.offset + (batch->capacity - batch->count));
+    for (uint32_t size = 0; (size = next_record(&reading)) != 0; step_over(&reading, size)) {
+        if (!reading.is_trusted && reading.left > 2 * READ_AHEAD_BYTES) {
+            for (uint32_t at = 0; at < size && at < READ_AHEAD_BYTES; at += WEIR_CACHE_LINE) {
+                __builtin_prefetch(reading.next + READ_AHEAD_BYTES + at);
+            }
+        }
+        decode(out++, reading.next, size, reading.offset, &reading.origin);
+    }
+    batch->count += (size_t)(reading.offset - shared->offset);
+    consumer->stats.delivered += reading.offset - shared->offset;
+    *shared = reading;
+}
+
+/* Returns false if the message must wait. */
+static bool pass_on(struct weir_consumer *consumer, struct weir_source *source,
+                    struct weir_message *message, struct weir_batch *batch)
+{
+    struct weir_lane *lane = &source->lanes[message->partition];
+    struct weir_message out[2] = {*message};
+    int count = 1;
+    if (consumer->fold != NULL) {
+        consumer->is_inside = true;
+        count = (int)weir_fold_offer(consumer->fold, &lane->fold, message, batch->now_ns,
+                                     message->offset < lane->caught_up_at,
+                                     batch->capacity - batch->count, out);
+        consumer->is_inside = false;
+    } else if (consumer->has_letters) {
+        count = weir_poison_screen(consumer, source, out, batch);
+    }
+    for (int at = 0; at < count; at++) {
+        weir_batch_add(consumer, batch, &out[at]);
+    }
+    return count == 0 || (count > 0 && out[count - 1].offset == message->offset);
+}
+
+/* Returns false if it stopped at a sound record. */
+static bool read_screened(struct weir_consumer *consumer, struct weir_source *source,
+                          struct reading *reading, struct weir_batch *batch)
+{
+    reading->limit = weir_min(reading->limit, reading->offset + FOLDED_PER_VIEW);
+    for (uint32_t size = 0; weir_batch_is_open(batch) && (size = next_record(reading)) != 0;
+         step_over(reading, size)) {
+        struct weir_message message;
+        decode(&message, reading->next, size, reading->offset, &reading->origin);
+        if (!pass_on(consumer, source, &message, batch)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Returns whether it moved, or stopped for a reason other than a bad record. */
+static bool read_view(struct weir_consumer *consumer, struct weir_source *source,
+                      struct weir_view *view, struct reading *reading, struct weir_batch *batch)
+{
+    struct weir_cursor *cursor = &source->lanes[reading->origin.partition].cursor;
+    const size_t count = batch->count;
+    bool ran_on = true;
+    if (consumer->fold == NULL && !consumer->has_letters &&
+        batch->stride == sizeof(struct weir_message)) {
+        read_plain(consumer, reading, batch);
+    } else {
+        ran_on = read_screened(consumer, source, reading, batch);
+    }
+    const uint32_t taken = view->size - reading->left;
+    cursor->offset = reading->offset;
+    cursor->position += taken;
+    view->size = reading->left;
+    if (taken > 0) {
+        cursor->size = 0;
+        cursor->is_wary = false;
+        consumer->balancer->site.volumes[weir_bit_first(cursor->source)].read_bytes += taken;
+    }
+    if (batch->count == count) {
+        weir_view_end(view);
+    } else if (view->segment != NULL) {
+        consumer->view_count++;
+    } else {
+        consumer->copies.used += taken;
+    }
+    batch->is_closed = batch->is_closed || consumer->view_count == WEIR_VIEWS;
+    return taken > 0 || !ran_on;
+}
+
+static void add_gap(struct weir_consumer *consumer, struct weir_batch *batch,
+                    struct weir_message gap, const struct weir_gap *range)
+{
+    gap.kind = WEIR_GAP;
+    gap.reason = (uint16_t)range->reason;
+    gap.offset = range->from;
+    gap.first_offset = range->from;
+    gap.next_offset = range->to;
+    gap.count = range->is_counted ? range->to - range->from : 0;
+    weir_batch_add(consumer, batch, &gap);
+}
+
+static uint64_t readable_end(const struct weir_consumer *consumer, const struct weir_log *log,
+                             const struct weir_lane *lane, uint64_t end)
+{
+    const bool wants_durable = (consumer->options.flags & WEIR_CONSUMER_DURABLE) != 0;
+    return weir_min(wants_durable ? weir_min(end, log->durable) : end, lane->stop);
+}
+
+static void track_catching_up(struct weir_consumer *consumer, struct weir_lane *lane,
+                              uint64_t limit)
+{
+    const uint64_t threshold = consumer->options.catch_up_messages;
+    if (lane->caught_up_at != 0 && lane->cursor.offset >= weir_min(lane->caught_up_at, limit)) {
+        lane->caught_up_at = 0;
+        weir_fold_close(consumer->fold, &lane->fold);
+    } else if (lane->caught_up_at == 0 && threshold != 0 &&
+               weir_less(limit, lane->cursor.offset) >= threshold) {
+        lane->caught_up_at = limit;
+    }
+}
+
+/* Takes one view or one gap. Returns 1 if it did, and 0 if the lane can give nothing now. */
+static int read_once(struct weir_consumer *consumer, struct weir_source *source,
+                     struct reading *reading, struct weir_batch *batch, struct weir_error *error)
+{
+    struct weir_log *log = weir_topic_log(source->topic, reading->origin.partition);
+    struct weir_cursor *cursor = &source->lanes[reading->origin.partition].cursor;
+    struct weir_view *view = &consumer->views[consumer->view_count];
+    const size_t most = consumer->fold != NULL ? FOLDED_PER_VIEW : batch->capacity - batch->count;
+    struct weir_gap gap = {0};
+    int outcome = WEIR_READ_AGAIN;
+    for (uint32_t stumbles = 0; outcome == WEIR_READ_AGAIN; stumbles++) {
+        if (stumbles == MOST_STUMBLES) {
+            return weir_fail(error, WEIR_E_IO, "%s/%u reads differently each time", source->name,
+                             log->partition);
+        }
+        outcome = weir_log_read(log, cursor, most, &consumer->copies, view, &gap, error);
+        if (outcome == WEIR_READ_VIEW) {
+            struct reading attempt = *reading;
+            attempt.next = view->bytes;
+            attempt.left = view->size;
+            attempt.salt = view->salt;
+            attempt.base = view->base;
+            attempt.limit = weir_min(reading->limit, view->end);
+            attempt.is_trusted = reading->is_trusted && view->segment != NULL;
+            if (read_view(consumer, source, view, &attempt, batch)) {
+                return 1;
+            }
+            outcome = weir_log_find_footing(log, cursor, &gap, error);
+            cursor->is_wary = stumbles > 0;
+        }
+    }
+    if (outcome == WEIR_READ_GAP) {
+        if (gap.to > reading->limit && gap.is_counted) {
+            gap.to = reading->limit;
+            cursor->position = 0;
+        }
+        cursor->offset = gap.to;
+        add_gap(consumer, batch, reading->origin, &gap);
+    }
+    return outcome < 0 ? outcome : outcome == WEIR_READ_GAP;
+}
+
+int weir_lane_read(struct weir_consumer *consumer, struct weir_source *source, uint32_t partition,
+                   struct weir_batch *batch, bool has_drained, struct weir_error *error)
+{
+    struct weir_lane *lane = &source->lanes[partition];
+    const struct weir_log *log = weir_topic_log(source->topic, partition);
+    const uint64_t end = log->end;
+    const uint64_t limit = readable_end(consumer, log, lane, end);
+    const uint64_t first = lane->cursor.offset;
+    const bool is_trusted = has_drained && first >= lane->seen_end;
+    lane->seen_end = end;
+    if (consumer->fold != NULL) {
+        track_catching_up(consumer, lane, limit);
+    }
+    if ((first >= limit && !lane->owes_gap) || lane->retry_ns > batch->now_ns) {
+        return 0;
+    }
+    struct reading reading = {
+        .origin = {.topic = source->name, .partition = partition, .tenure = lane->tenure},
+        .offset = first,
+        .limit = limit,
+        .is_trusted = is_trusted,
+        .has_fast_crc = consumer->balancer->site.has_fast_crc};
+    if (lane->owes_gap) {
+        lane->owes_gap = false;
+        add_gap(consumer, batch, reading.origin,
+                &(struct weir_gap){first, first, WEIR_GAP_DELETED, false});
+        return 1;
+    }
+    const int code = read_once(consumer, source, &reading, batch, error);
+    if (consumer->has_letters) {
+        lane->is_rejected = false;
+        lane->batch_start = first;
+        weir_poison_record(consumer, source, partition);
+    }
+    if (consumer->fold != NULL) {
+        track_catching_up(consumer, lane, limit);
+    }
+    if (code == 0 && batch->count > 0) {
+        return 1;
+    }
+    return code <= 0 ? code : lane->cursor.offset < limit;
+}

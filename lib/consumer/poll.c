@@ -1,0 +1,351 @@
+/* Polling: which topic and partition is read next, and how a consumer waits. */
+#include "consumer/consumer.h"
+
+#include "log/follow.h"
+#include "producer/drain.h"
+
+/* One poll in this many serves a topic out of turn, so that the lower ones never starve. */
+#define FAIR_POLL 8U
+#define LEAST_DRAIN 256U
+#define FOLLOW_NS (10 * WEIR_MILLISECOND)
+#define SPINS_PER_LOOK_AT_CLOCK 64U
+
+void weir_consumer_release(struct weir_consumer *consumer)
+{
+    if (weir_consumer_check(consumer, true, NULL) < 0) {
+        return;
+    }
+    for (; consumer->view_count > 0; consumer->view_count--) {
+        weir_view_end(&consumer->views[consumer->view_count - 1]);
+    }
+    consumer->copies.used = 0;
+    if (consumer->fold != NULL) {
+        weir_fold_recycle(consumer->fold);
+    }
+}
+
+/* Partitions take turns to go first. Returns 1 if any may have more. */
+static int read_lanes(struct weir_consumer *consumer, struct weir_source *source,
+                      struct weir_batch *batch, bool has_drained, struct weir_error *error)
+{
+    const uint32_t partitions = source->topic->partitions;
+    const uint32_t news = source->topic->news;
+    int has_more = 0;
+    if (source->is_exhausted && news == source->seen_news) {
+        return 0;
+    }
+    source->is_exhausted = false;
+    for (uint32_t step = 0; step < partitions; step++) {
+        const uint32_t partition = source->turn;
+        if (!weir_batch_is_open(batch)) {
+            return 1;
+        }
+        source->turn = partition + 1 == partitions ? 0 : partition + 1;
+        const int code =
+            source->lanes[partition].tenure == 0
+                ? 0
+                : weir_lane_read(consumer, source, partition, batch, has_drained, error);
+        if (code < 0) {
+            return code;
+        }
+        has_more |= code;
+    }
+    source->seen_news = news;
+    source->is_exhausted = has_more == 0;
+    return has_more;
+}
+
+static int follow_lanes(struct weir_source *source, struct weir_error *error)
+{
+    int code = WEIR_OK;
+    for (uint32_t partition = 0; partition < source->topic->partitions && code == WEIR_OK;
+         partition++) {
+        if (source->lanes[partition].cursor.offset < source->lanes[partition].stop) {
+            code = weir_log_follow(weir_topic_log(source->topic, partition), error);
+        }
+    }
+    source->is_exhausted = false;
+    return code;
+}
+
+/* Returns 1 if another look is worth taking at once. With `insists`, waits for another drainer. */
+static int read_source(struct weir_consumer *consumer, struct weir_source *source,
+                       struct weir_batch *batch, bool insists, struct weir_error *error)
+{
+    struct weir_topic *topic = source->topic;
+    const size_t count = batch->count;
+    int code = read_lanes(consumer, source, batch, false, error);
+    if (code != 0 || batch->count > count) {
+        return code;
+    }
+    if (consumer->balancer->site.is_read_only) {
+        code = batch->count > 0 ? WEIR_OK : follow_lanes(source, error);
+        return code < 0 || batch->count > 0 ? code
+                                            : read_lanes(consumer, source, batch, false, error);
+    }
+    if (insists) {
+        weir_lock(&topic->drain_lock);
+    } else if (topic->is_stuck || !weir_try_lock(&topic->drain_lock)) {
+        return 0;
+    }
+    /* A failure of the drain is the producers' and the status's to tell. Reading goes on. */
+    const int stored = weir_drain_and_unlock(
+        topic, (uint32_t)weir_max(weir_min(batch->capacity, INT32_MAX), LEAST_DRAIN), NULL);
+    code = read_lanes(consumer, source, batch, true, error);
+    return code != 0 ? code : stored > 0;
+}
+
+static int32_t priority_of(const struct weir_consumer *consumer, uint32_t source)
+{
+    const struct weir_topic *topic = consumer->sources[source].topic;
+    return topic == NULL ? INT32_MIN : topic->priority;
+}
+
+/* Priorities may change at any time. Topics of one priority take turns to go first. */
+static void sort_sources(const struct weir_consumer *consumer)
+{
+    uint32_t *order = consumer->order;
+    for (uint32_t at = 1; at < consumer->source_count; at++) {
+        const uint32_t source = order[at];
+        const int32_t priority = priority_of(consumer, source);
+        uint32_t to = at;
+        const bool is_last_equal =
+            at + 1 == consumer->source_count || priority_of(consumer, order[at + 1]) != priority;
+        for (; to > 0 && (priority_of(consumer, order[to - 1]) < priority ||
+                          (is_last_equal && priority_of(consumer, order[to - 1]) == priority));
+             to--) {
+            order[to] = order[to - 1];
+        }
+        order[to] = source;
+    }
+}
+
+static void heed_pressure(struct weir_consumer *consumer, struct weir_source *source)
+{
+    const uint32_t pressure = source->topic->share.pressure;
+    for (uint32_t partition = 0;
+         pressure != source->seen_pressure && partition < source->topic->partitions; partition++) {
+        if (source->lanes[partition].caught_up_at == 0) {
+            weir_fold_close(consumer->fold, &source->lanes[partition].fold);
+        }
+    }
+    source->seen_pressure = pressure;
+}
+
+static void add_summaries(struct weir_consumer *consumer, struct weir_batch *batch, size_t most)
+{
+    struct weir_message summary;
+    while (weir_batch_is_open(batch) && batch->count < most &&
+           weir_fold_next(consumer->fold, batch->now_ns, &summary)) {
+        weir_batch_add(consumer, batch, &summary);
+    }
+}
+
+static void start_look(struct weir_consumer *consumer, struct weir_batch *batch)
+{
+    if (consumer->fold != NULL || consumer->retry_ns != WEIR_NEVER) {
+        batch->now_ns = weir_clock_now_ns();
+    }
+    const bool retries = batch->now_ns >= consumer->retry_ns;
+    for (uint32_t at = 0; at < consumer->source_count; at++) {
+        struct weir_source *source = &consumer->sources[at];
+        source->is_exhausted = source->is_exhausted && !retries;
+        if (consumer->fold != NULL && source->topic != NULL) {
+            heed_pressure(consumer, source);
+        }
+    }
+    consumer->retry_ns = retries ? WEIR_NEVER : consumer->retry_ns;
+    sort_sources(consumer);
+}
+
+/* One pass over the topics. Returns 1 if another is worth taking at once. */
+static int look(struct weir_consumer *consumer, struct weir_batch *batch, bool insists,
+                struct weir_error *error)
+{
+    const uint32_t count = consumer->source_count;
+    const size_t capacity = batch->capacity;
+    const bool is_fair = count > 1 && consumer->polls % FAIR_POLL == 0;
+    int has_more = 0;
+    if (consumer->member.has_news &&
+        (has_more = weir_consumer_reconcile(consumer, true, error)) < 0) {
+        return has_more;
+    }
+    start_look(consumer, batch);
+    for (uint32_t step = 0; step < count && weir_batch_is_open(batch); step++) {
+        /* In a fair poll, one of the lower topics comes second, and half the batch is kept for it.
+         */
+        const uint32_t lucky = is_fair ? 1 + consumer->polls / FAIR_POLL % (count - 1) : 1;
+        const uint32_t at = step == 0 || step > lucky ? step : step == 1 ? lucky : step - 1;
+        struct weir_source *source = &consumer->sources[consumer->order[at]];
+        if (consumer->fold != NULL && step + 1 == count) {
+            add_summaries(consumer, batch, capacity);
+        }
+        batch->capacity = is_fair && step == 0 ? capacity / 2 : capacity;
+        const int code =
+            source->topic == NULL ? 0 : read_source(consumer, source, batch, insists, error);
+        batch->capacity = capacity;
+        if (code < 0) {
+            return code;
+        }
+        has_more |= code;
+    }
+    if (consumer->fold != NULL) {
+        add_summaries(consumer, batch, capacity);
+    }
+    consumer->polls += is_fair && batch->count == 0;
+    return has_more | (is_fair && batch->count == 0);
+}
+
+static void start_listening(struct weir_consumer *consumer)
+{
+    const uint32_t slot = consumer->client.slot;
+    for (uint32_t at = 0; at < consumer->source_count; at++) {
+        struct weir_topic *topic = consumer->sources[at].topic;
+        if (topic != NULL) {
+            weir_bell_arm(&topic->share.stored, slot);
+        }
+        if (topic != NULL && (consumer->options.flags & WEIR_CONSUMER_DURABLE) == 0) {
+            weir_drain_listen(topic, slot);
+        }
+    }
+}
+
+/* Else its own drain would wake it, and so would every message while it is busy. */
+static void stop_listening(struct weir_consumer *consumer)
+{
+    for (uint32_t at = 0; at < consumer->source_count; at++) {
+        if (consumer->sources[at].topic != NULL) {
+            weir_bell_disarm(&consumer->sources[at].topic->share.stored, consumer->client.slot);
+        }
+    }
+}
+
+static int64_t next_due(const struct weir_consumer *consumer)
+{
+    return weir_clock_earlier(consumer->retry_ns, consumer->fold == NULL
+                                                      ? WEIR_NEVER
+                                                      : weir_fold_deadline(consumer->fold));
+}
+
+static void nap(struct weir_consumer *consumer, int64_t deadline_ns)
+{
+    consumer->client.is_waiting = true;
+    weir_balancer_sleep(consumer->balancer,
+                        &consumer->balancer->site.waiters[consumer->client.slot],
+                        weir_clock_earlier(deadline_ns, next_due(consumer)));
+    consumer->client.is_waiting = false;
+}
+
+static bool must_return(struct weir_consumer *consumer, int64_t deadline_ns)
+{
+    return (consumer->client.is_woken && atomic_exchange(&consumer->client.is_woken, false)) ||
+           weir_clock_remaining(deadline_ns) == 0;
+}
+
+static int wait_spinning(struct weir_consumer *consumer, struct weir_batch *batch,
+                         int64_t deadline_ns, struct weir_error *error)
+{
+    int code = 0;
+    for (uint32_t spins = 0; code >= 0 && batch->count == 0; spins++) {
+        if (spins % SPINS_PER_LOOK_AT_CLOCK == 0) {
+            if (must_return(consumer, deadline_ns)) {
+                return WEIR_OK;
+            }
+            if (consumer->balancer->site.is_threadless) {
+                weir_balancer_sleep(consumer->balancer,
+                                    &consumer->balancer->site.waiters[consumer->client.slot], 0);
+            }
+        }
+        weir_relax();
+        code = look(consumer, batch, false, error);
+    }
+    return code;
+}
+
+static int wait_sleeping(struct weir_consumer *consumer, struct weir_batch *batch,
+                         int64_t deadline_ns, struct weir_error *error)
+{
+    struct weir_site *site = &consumer->balancer->site;
+    const int64_t linger_ns = site->is_read_only ? FOLLOW_NS : consumer->options.linger_ns;
+    int code = 0;
+    while (code >= 0 && batch->count == 0) {
+        const bool lingers =
+            site->is_read_only || (linger_ns > 0 && consumer->is_flowing && deadline_ns != 0);
+        weir_waiter_clear(&site->waiters[consumer->client.slot]);
+        consumer->is_flowing = false;
+        if (!lingers) {
+            start_listening(consumer);
+            code = look(consumer, batch, true, error);
+        }
+        if (code < 0 || batch->count > 0 || must_return(consumer, deadline_ns)) {
+            break;
+        }
+        if (code == 0 && !consumer->member.has_news) {
+            nap(consumer, lingers
+                              ? weir_clock_earlier(deadline_ns,
+                                                   weir_clock_after(weir_clock_now_ns(), linger_ns))
+                              : deadline_ns);
+        }
+        stop_listening(consumer);
+        code = look(consumer, batch, false, error);
+    }
+    return code;
+}
+
+static int fill(struct weir_consumer *consumer, struct weir_batch *batch, int64_t timeout_ns,
+                struct weir_error *error)
+{
+    const bool spins = (consumer->options.flags & WEIR_CONSUMER_SPIN) != 0;
+    int code = look(consumer, batch, timeout_ns == 0 && !spins, error);
+    const int64_t deadline_ns = batch->count == 0 ? weir_clock_deadline(timeout_ns) : 0;
+    /* What is stored already is worked through whatever the timeout, though it may all be folded.
+     */
+    for (uint32_t rounds = 0; code > 0 && batch->count == 0 && rounds < 1024; rounds++) {
+        code = look(consumer, batch, timeout_ns == 0 && !spins, error);
+    }
+    if (code < 0 || batch->count > 0 || (timeout_ns == 0 && !consumer->has_fd)) {
+        return code;
+    }
+    if (spins && timeout_ns != 0) {
+        code = wait_spinning(consumer, batch, deadline_ns, error);
+        if (code < 0 || batch->count > 0 || !consumer->has_fd) {
+            return code;
+        }
+    }
+    code = wait_sleeping(consumer, batch, spins ? 0 : deadline_ns, error);
+    if (consumer->has_fd && batch->count == 0) {
+        weir_client_set_alarm(consumer->balancer, &consumer->client,
+                              code > 0 ? 0 : next_due(consumer));
+    }
+    return code;
+}
+
+int weir_consumer_poll(struct weir_consumer *consumer, struct weir_message *messages,
+                       size_t capacity, size_t stride, int64_t timeout_ns, struct weir_error *error)
+{
+    int code = weir_consumer_check(consumer, true, error);
+    if (code < 0) {
+        return code;
+    }
+    if (messages == NULL || capacity == 0 || stride < sizeof *messages ||
+        stride % sizeof(uint32_t) != 0) {
+        return weir_fail(
+            error, WEIR_E_INVALID,
+            "a poll needs an array, a capacity, and the sizeof of a message as its stride");
+    }
+    struct weir_batch batch = {.messages = (uint8_t *)messages,
+                               .stride = stride,
+                               .capacity = (size_t)weir_min(capacity, INT32_MAX)};
+    struct weir_error cause;
+    consumer->stats.requested_ns = weir_stamp(&consumer->stamper);
+    consumer->polls++;
+    weir_member_enter_poll(&consumer->member);
+    weir_consumer_release(consumer);
+    code = fill(consumer, &batch, timeout_ns, &cause);
+    consumer->is_flowing = consumer->is_flowing || batch.count > 0;
+    atomic_store_explicit(&consumer->delivered, consumer->stats.delivered, memory_order_relaxed);
+    weir_member_leave_poll(&consumer->member, consumer->has_fd && batch.count == 0 && code >= 0);
+    consumer->stats.delivered_ns = weir_stamp(&consumer->stamper);
+    /* What was read is handed over. A failure that lasts is met again by the next poll. */
+    return batch.count > 0 || code >= 0 ? (int)batch.count : weir_fail_with(error, &cause);
+}

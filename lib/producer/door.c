@@ -1,0 +1,214 @@
+/* The slow side of publishing: getting credit and room, waiting for them, and refusing. */
+#include "producer/producer.h"
+
+#include "log/record.h"
+
+#define SPREAD_BATCH_BYTES (16 * 1024)
+#define ROOM_SPINS 2000U
+#define OWN_DRAIN_FRAMES 1024U
+
+static uint32_t least_loaded(const struct weir_producer *producer, uint32_t among)
+{
+    const struct weir_site *site = &producer->topic->balancer->site;
+    uint32_t best = 0;
+    uint64_t best_load = UINT64_MAX;
+    for (; among != 0; among &= among - 1) {
+        const uint32_t broker = weir_bit_first(among);
+        const uint64_t load = site->volumes[broker].bytes + producer->spread.sent[broker];
+        if (load < best_load) {
+            best = broker;
+            best_load = load;
+        }
+    }
+    return best;
+}
+
+/* Takes the broker's partitions in turn, unless one's other copies lie on lighter brokers. */
+static bool choose_on(struct weir_producer *producer, uint32_t broker)
+{
+    struct weir_spread *spread = &producer->spread;
+    const struct weir_topic *topic = producer->topic;
+    const struct weir_site *site = &topic->balancer->site;
+    uint64_t best_load = UINT64_MAX;
+    uint32_t candidates = topic->replicas > 1 ? 8 : 1;
+    for (uint32_t step = 0; step < topic->partitions && candidates > 0; step++) {
+        const uint32_t partition = (spread->turns[broker] + step) % topic->partitions;
+        uint32_t copies = weir_log_serving(weir_topic_log(topic, partition));
+        uint64_t load = 0;
+        if ((copies & weir_bit(broker)) == 0) {
+            continue;
+        }
+        for (candidates--; copies != 0; copies &= copies - 1) {
+            load +=
+                site->volumes[weir_bit_first(copies)].bytes + spread->sent[weir_bit_first(copies)];
+        }
+        if (load < best_load) {
+            best_load = load;
+            spread->partition = partition;
+        }
+    }
+    spread->turns[broker] = spread->partition + 1;
+    return best_load != UINT64_MAX;
+}
+
+void weir_door_spread(struct weir_producer *producer)
+{
+    struct weir_spread *spread = &producer->spread;
+    const struct weir_topic *topic = producer->topic;
+    if (producer->feed->drained >= spread->since) {
+        memset(spread->sent, 0, sizeof spread->sent);
+    }
+    spread->since = producer->feed->ring.writer.sequence + 1;
+    spread->left_bytes = SPREAD_BATCH_BYTES;
+    for (uint32_t among = topic->balancer->site.online; among != 0;) {
+        const uint32_t broker = least_loaded(producer, among);
+        among = choose_on(producer, broker) ? 0 : among & ~weir_bit(broker);
+    }
+    for (uint32_t copies = weir_log_serving(weir_topic_log(topic, spread->partition)); copies != 0;
+         copies &= copies - 1) {
+        spread->sent[weir_bit_first(copies)] += SPREAD_BATCH_BYTES;
+    }
+}
+
+static int pass_gate(struct weir_producer *producer, struct weir_request *request,
+                     struct weir_error *error)
+{
+    struct weir_topic *topic = producer->topic;
+    if ((topic->gate & WEIR_GATE_FAULT) != 0) {
+        weir_lock(&topic->drain_lock);
+        (void)weir_drain_and_unlock(topic, UINT32_MAX, NULL);
+    }
+    const uint32_t gate = topic->gate;
+    if ((gate & WEIR_GATE_DELETED) != 0) {
+        return weir_fail(error, WEIR_E_NOT_FOUND, "the topic \"%s\" has been deleted", topic->name);
+    }
+    if ((gate & WEIR_GATE_FAULT) != 0) {
+        weir_lock(&topic->balancer->lock);
+        const int code = weir_fail_with(error, &topic->fault);
+        weir_unlock(&topic->balancer->lock);
+        return code;
+    }
+    if (request->is_keyless && weir_log_serving(weir_topic_log(topic, request->partition)) == 0) {
+        weir_door_spread(producer);
+        request->partition = producer->spread.partition;
+    }
+    const struct weir_log *log = weir_topic_log(topic, request->partition);
+    return weir_log_serving(log) == 0 ? weir_log_fail_offline(log, error) : WEIR_OK;
+}
+
+static bool take_credit(struct weir_producer *producer, uint32_t cost)
+{
+    struct weir_topic *topic = producer->topic;
+    struct weir_share *share = &topic->share;
+    for (uint32_t round = 0; producer->credit < cost; round++) {
+        const uint32_t needed = cost - producer->credit;
+        const uint32_t taken = weir_share_take(share, needed);
+        producer->credit += taken;
+        if (taken == 0 && round == 0 && weir_try_lock(&topic->drain_lock)) {
+            /* Only what is stored can be retired, and credit that is spent comes back cheaper. */
+            (void)weir_drain_and_unlock(topic, UINT32_MAX, NULL);
+        } else if (taken == 0 && !weir_budget_refill(&topic->balancer->budget, share, needed)) {
+            weir_lock(&topic->drain_lock);
+            if (weir_drain_and_unlock(topic, UINT32_MAX, NULL) <= 0 &&
+                !weir_budget_refill(&topic->balancer->budget, share, needed)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+static int find_room(struct weir_producer *producer, uint32_t size, bool may_wait, uint8_t **body,
+                     struct weir_error *error)
+{
+    struct weir_topic *topic = producer->topic;
+    struct weir_ring *ring = &producer->feed->ring;
+    for (uint32_t spins = 0; (*body = weir_ring_reserve(ring, size)) == NULL; spins++) {
+        /* A drainer at work on another core makes room sooner than taking over would. */
+        if (spins < ROOM_SPINS && !weir_try_lock(&topic->drain_lock)) {
+            for (uint32_t pause = 0; pause < 4; pause++) {
+                weir_relax();
+            }
+            continue;
+        }
+        if (spins >= ROOM_SPINS && may_wait) {
+            weir_lock(&topic->drain_lock);
+        } else if (spins >= ROOM_SPINS && !weir_try_lock(&topic->drain_lock)) {
+            return weir_fail(error, WEIR_E_AGAIN, "the ring is full");
+        }
+        const int code = weir_drain_feed(topic, producer->feed, OWN_DRAIN_FRAMES, error);
+        weir_unlock(&topic->drain_lock);
+        if (code < 0) {
+            return code;
+        }
+    }
+    return WEIR_OK;
+}
+
+static int try_enter(struct weir_producer *producer, struct weir_request *request, bool may_wait,
+                     uint8_t **body, struct weir_error *error)
+{
+    const struct weir_topic *topic = producer->topic;
+    const uint32_t cost =
+        weir_tariff_cost(producer->feed->tariff, WEIR_RECORD_HEAD + request->size);
+    const int code = topic->gate == 0 ? WEIR_OK : pass_gate(producer, request, error);
+    if (code < 0) {
+        return code;
+    }
+    if (cost > topic->share.largest) {
+        return weir_fail(error, WEIR_E_LIMIT,
+                         "a message of %u bytes cannot fit \"%s\", whose limit leaves room for %u",
+                         request->size, topic->name, (uint32_t)topic->share.largest);
+    }
+    if (!take_credit(producer, cost)) {
+        return weir_fail(error, WEIR_E_FULL,
+                         "\"%s\" is full: its limit or the budget is reached, and what it holds is "
+                         "not committed by every group, or is being read",
+                         topic->name);
+    }
+    return find_room(producer, request->size, may_wait, body, error);
+}
+
+static int refuse(struct weir_topic *topic, int code)
+{
+    const enum weir_tally tally = code == WEIR_E_AGAIN   ? WEIR_REFUSED_RING
+                                  : code == WEIR_E_FULL  ? WEIR_REFUSED_FULL
+                                  : code == WEIR_E_LIMIT ? WEIR_REFUSED_SIZE
+                                                         : WEIR_REFUSED_FAULT;
+    topic->tallies[tally]++;
+    weir_balancer_edited(topic->balancer);
+    return code;
+}
+
+int weir_door_enter(struct weir_producer *producer, struct weir_request *request,
+                    int64_t timeout_ns, uint8_t **body, struct weir_error *error)
+{
+    struct weir_topic *topic = producer->topic;
+    struct weir_site *site = &topic->balancer->site;
+    struct weir_client *client = &producer->client;
+    struct weir_error cause;
+    int code = try_enter(producer, request, timeout_ns != 0, body, &cause);
+    const int64_t deadline_ns = code < 0 ? weir_clock_deadline(timeout_ns) : 0;
+    while (code < 0 && (deadline_ns != 0 || producer->has_fd)) {
+        weir_waiter_clear(&site->waiters[client->slot]);
+        weir_bell_arm(&site->room, client->slot);
+        if (code == WEIR_E_AGAIN) {
+            weir_bell_arm(&topic->share.stored, client->slot);
+        }
+        const int before = code;
+        code = try_enter(producer, request, timeout_ns != 0, body, &cause);
+        if (code == WEIR_E_AGAIN && before != code) {
+            continue;
+        }
+        if ((code != WEIR_E_AGAIN && code != WEIR_E_FULL) ||
+            weir_clock_remaining(deadline_ns) == 0 || atomic_exchange(&client->is_woken, false) ||
+            (code == WEIR_E_AGAIN &&
+             weir_balancer_trouble(topic->balancer, WEIR_TROUBLE_CHECKPOINT, &cause) < 0)) {
+            break;
+        }
+        client->is_waiting = true;
+        weir_balancer_sleep(topic->balancer, &site->waiters[client->slot], deadline_ns);
+        client->is_waiting = false;
+    }
+    return code < 0 ? refuse(topic, weir_fail_with(error, &cause)) : WEIR_OK;
+}

@@ -1,0 +1,221 @@
+#include "producer/producer.h"
+
+#include <inttypes.h>
+
+#include "balancer/checkpoint.h"
+#include "base/name.h"
+#include "base/sized.h"
+#include "log/sync.h"
+
+#define DEFAULT_RING_BYTES (2 * WEIR_MIB)
+#define FIRST_GUESS_BYTES 256U
+
+int weir_producer_check(const struct weir_producer *producer, struct weir_error *error)
+{
+    if (producer == NULL) {
+        return weir_fail(error, WEIR_E_INVALID, "the producer is NULL");
+    }
+    return weir_fork_is_child(producer->generation) ? weir_fail_forked(error) : WEIR_OK;
+}
+
+static void describe_producer(const struct weir_client *client, struct weir_client_info *info)
+{
+    const struct weir_feed *feed = ((const struct weir_producer *)client->handle)->feed;
+    const uint64_t drained = feed->drained;
+    info->pending = weir_ring_written(&feed->ring) - (uint32_t)drained;
+    info->messages = drained + info->pending;
+    info->ring_peak_bytes =
+        weir_min(weir_max(feed->peak_bytes, weir_ring_used(&feed->ring)), info->ring_bytes);
+}
+
+static int read_producer_options(const struct weir_producer_options *given,
+                                 struct weir_producer_options *options, struct weir_error *error)
+{
+    const int code =
+        weir_sized_read(options, sizeof *options, given, "weir_producer_options", error);
+    if (code < 0) {
+        return code;
+    }
+    if ((options->flags & ~WEIR_PRODUCER_DURABLE) != 0 || options->reserved != NULL) {
+        return weir_fail(error, WEIR_E_INVALID,
+                         "the producer's options set an unknown flag or field");
+    }
+    if (options->ring_bytes != 0 &&
+        (options->ring_bytes < WEIR_BLOCK || options->ring_bytes > WEIR_GIB)) {
+        return weir_fail(error, WEIR_E_LIMIT, "ring_bytes is %" PRIu64 ", not 4 KiB to 1 GiB",
+                         options->ring_bytes);
+    }
+    return weir_name_check_label(options->name, error);
+}
+
+/* Under `admin`, which keeps a checkpoint from seeing the ring's serial without the ring. */
+static int make_feed(struct weir_producer *producer, uint64_t ring_bytes, struct weir_error *error)
+{
+    struct weir_topic *topic = producer->topic;
+    struct weir_balancer *balancer = topic->balancer;
+    const uint64_t size = weir_ring_size(ring_bytes);
+    int code = WEIR_OK;
+    if ((topic->gate & WEIR_GATE_DELETED) != 0) {
+        return weir_fail(error, WEIR_E_NOT_FOUND, "the topic \"%s\" has been deleted", topic->name);
+    }
+    if (size >= balancer->budget.total_bytes) {
+        return weir_fail(error, WEIR_E_LIMIT, "a ring of %" PRIu64 " bytes exceeds the budget",
+                         ring_bytes);
+    }
+    if (balancer->ring_directory < 0) {
+        return weir_fail(error, WEIR_E_NO_SPACE, "there was no room to make %s",
+                         balancer->ring_path);
+    }
+    /* Before anything is accepted, the disk must know that a power cut could lose some of it. */
+    if (!topic->is_live || balancer->troubles[WEIR_TROUBLE_CHECKPOINT].stands) {
+        topic->is_live = true;
+        code = weir_checkpoint(balancer, error);
+    }
+    if (code < 0 ||
+        (code = weir_checkpoint_claim(balancer, &topic->share, size, true, error)) < 0) {
+        return code;
+    }
+    code = weir_feed_create(topic, (uint32_t)size, &producer->feed, error);
+    if (code < 0) {
+        weir_budget_charge(&balancer->budget, &topic->share, -(int64_t)size);
+    }
+    return code;
+}
+
+static int start_producer(struct weir_producer *producer,
+                          const struct weir_producer_options *options, struct weir_error *error)
+{
+    struct weir_topic *topic = producer->topic;
+    struct weir_balancer *balancer = topic->balancer;
+    struct weir_client_info *info = &producer->client.info;
+    weir_lock(&balancer->admin);
+    info->ring_bytes = options->ring_bytes != 0
+                           ? options->ring_bytes
+                           : weir_min(DEFAULT_RING_BYTES, balancer->budget.total_bytes / 8);
+    int code = make_feed(producer, info->ring_bytes, error);
+    weir_unlock(&balancer->admin);
+    if (code < 0) {
+        return code;
+    }
+    producer->most_bytes = (uint32_t)(info->ring_bytes / 2);
+    producer->guess_bytes = FIRST_GUESS_BYTES;
+    producer->generation = balancer->generation;
+    producer->is_fenced = true;
+    producer->is_durable = (options->flags & WEIR_PRODUCER_DURABLE) != 0;
+    producer->has_fast_crc = balancer->site.has_fast_crc;
+    producer->stamper.has_counter = balancer->has_counter;
+    producer->client.handle = producer;
+    producer->client.describe = describe_producer;
+    info->kind = WEIR_CLIENT_PRODUCER;
+    info->id = producer->feed->ring.identity.producer_id;
+    weir_name_copy(info->name, options->name);
+    weir_name_copy(info->subject, topic->name);
+    code = weir_client_register(balancer, &producer->client, error);
+    if (code < 0) {
+        weir_lock(&topic->drain_lock);
+        weir_feed_destroy(topic, producer->feed, false);
+        weir_unlock(&topic->drain_lock);
+        return code;
+    }
+    (void)weir_budget_refill(&balancer->budget, &topic->share, 0);
+    weir_site_wake(&balancer->site, WEIR_SLOT_TENDER);
+    return WEIR_OK;
+}
+
+int weir_producer_open(struct weir_bus *bus, const char *topic,
+                       const struct weir_producer_options *options, struct weir_producer **producer,
+                       struct weir_error *error)
+{
+    struct weir_producer_options ours;
+    struct weir_topic *found = NULL;
+    if (producer == NULL) {
+        return weir_fail(error, WEIR_E_INVALID, "the place for the producer is NULL");
+    }
+    *producer = NULL;
+    int code = weir_balancer_check(weir_balancer_of(bus), true, error);
+    if (code < 0 || (code = read_producer_options(options, &ours, error)) < 0 ||
+        (code = weir_topic_acquire(weir_balancer_of(bus), topic, &found, error)) < 0) {
+        return code;
+    }
+    struct weir_producer *made = weir_sys_allocate(sizeof *made);
+    if (made == NULL) {
+        code = weir_fail_memory(error);
+    } else {
+        made->topic = found;
+        code = start_producer(made, &ours, error);
+    }
+    if (code < 0) {
+        weir_sys_free(made);
+        weir_topic_release(found);
+        return code;
+    }
+    *producer = made;
+    return WEIR_OK;
+}
+
+int weir_producer_close(struct weir_producer *producer, struct weir_error *error)
+{
+    int code = producer == NULL ? WEIR_OK : weir_producer_check(producer, error);
+    if (producer == NULL || code < 0) {
+        return code;
+    }
+    struct weir_topic *topic = producer->topic;
+    struct weir_site *site = &topic->balancer->site;
+    code = weir_flush_stored(topic, producer->feed, WEIR_NEVER, error);
+    weir_bell_disarm(&topic->share.stored, producer->client.slot);
+    weir_bell_disarm(&site->room, producer->client.slot);
+    weir_client_unregister(topic->balancer, &producer->client);
+    topic->unfenced -= producer->is_fenced ? 0 : 1;
+    topic->share.outstanding -= producer->credit;
+    weir_lock(&topic->drain_lock);
+    const bool is_deleted = (topic->gate & WEIR_GATE_DELETED) != 0;
+    producer->feed->is_orphan = true;
+    if (code == WEIR_OK || is_deleted) {
+        weir_feed_destroy(topic, producer->feed, false);
+    }
+    weir_unlock(&topic->drain_lock);
+    weir_topic_release(topic);
+    weir_sys_free(producer);
+    return is_deleted ? WEIR_OK : code;
+}
+
+int weir_producer_flush(struct weir_producer *producer, uint32_t level, int64_t timeout_ns,
+                        struct weir_error *error)
+{
+    int code = weir_producer_check(producer, error);
+    if (code < 0 || (code = weir_flush_check_level(level, error)) < 0) {
+        return code;
+    }
+    struct weir_topic *topic = producer->topic;
+    const _Atomic uint64_t *ends = producer->feed->ends;
+    const int64_t deadline_ns = weir_clock_deadline(timeout_ns);
+    code = weir_flush_stored(topic, producer->feed, deadline_ns, error);
+    if (code < 0 || level == WEIR_STORED) {
+        return code;
+    }
+    /* All are asked for before any is waited for, so that they share a round of syncs. */
+    for (uint32_t partition = 1; partition < topic->partitions; partition++) {
+        (void)weir_log_demand(weir_topic_log(topic, partition), ends[partition], NULL);
+    }
+    for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
+        code = weir_flush_log(topic, partition, ends[partition], deadline_ns, error);
+    }
+    return code;
+}
+
+int weir_producer_fd(struct weir_producer *producer, struct weir_error *error)
+{
+    const int code = weir_producer_check(producer, error);
+    if (code < 0) {
+        return code;
+    }
+    producer->has_fd = true;
+    return weir_waiter_fd(&producer->topic->balancer->site.waiters[producer->client.slot], error);
+}
+
+void weir_producer_wake(struct weir_producer *producer)
+{
+    if (producer != NULL) {
+        weir_client_wake(producer->topic->balancer, &producer->client);
+    }
+}

@@ -1,0 +1,68 @@
+/*
+ * A producer: the writer of one ring.
+ *
+ * While the ring has room and the producer has credit, publishing touches only its own memory and
+ * two words of the topic that are rarely written. Everything else is the door's business.
+ */
+#ifndef WEIR_PRODUCER_PRODUCER_H
+#define WEIR_PRODUCER_PRODUCER_H
+
+#include "os/stamp.h"
+#include "producer/drain.h"
+
+/* Where keyless messages are going, and what was sent lately that the brokers' loads do not show.
+ */
+struct weir_spread {
+    uint32_t partition;
+    int64_t left_bytes; /* of the batch */
+    uint64_t since;     /* the sequence from which `sent` counts */
+    uint64_t sent[WEIR_MAX_BROKERS];
+    uint32_t turns[WEIR_MAX_BROKERS];
+};
+
+struct weir_producer {
+    struct weir_feed *feed;
+    struct weir_topic *topic;
+    uint8_t *body; /* of the open reservation, or NULL */
+    uint32_t value_at;
+    uint32_t capacity;
+    uint32_t partition;
+    uint32_t credit;
+    uint32_t most_bytes; /* of key, headers and value */
+    uint32_t generation;
+    uint32_t quiet_commits; /* since it last found a sleeper */
+    uint32_t guess_bytes;   /* what a serializer is offered first */
+    bool is_fenced;
+    bool is_durable;
+    bool is_serializing;
+    bool has_fast_crc;
+    bool has_fd;
+    uint64_t sizes; /* the first word of the body, but for its size */
+    struct weir_stamper stamper;
+    struct weir_spread spread;
+    struct weir_client client;
+};
+
+/* A message at the door. */
+struct weir_request {
+    uint32_t size; /* of its body, padded */
+    uint32_t partition;
+    bool is_keyless; /* any partition will do */
+};
+
+/* Gets credit and room in the ring when they are not at hand, and returns the room in `*body`. */
+int weir_door_enter(struct weir_producer *producer, struct weir_request *request,
+                    int64_t timeout_ns, uint8_t **body, struct weir_error *error);
+
+/* Starts the next batch of keyless messages, on the least loaded broker. */
+void weir_door_spread(struct weir_producer *producer);
+
+int weir_producer_check(const struct weir_producer *producer, struct weir_error *error);
+
+/* A bus is its balancer and then some, and this layer needs only the balancer. */
+static inline struct weir_balancer *weir_balancer_of(struct weir_bus *bus)
+{
+    return (struct weir_balancer *)(void *)bus;
+}
+
+#endif

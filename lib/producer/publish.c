@@ -1,0 +1,352 @@
+/* The one path by which a message is published: reserve, then commit or abort. */
+#include "producer/producer.h"
+
+#include "base/hash.h"
+#include "base/sized.h"
+#include "log/record.h"
+
+#define HOT static inline __attribute__((always_inline))
+#define COLD static __attribute__((noinline, cold))
+
+/* After this many commits that met no sleeper, the fence is left to whoever sleeps next. */
+#define QUIET_COMMITS 32U
+#define SERIALIZER_CALLS 4U
+#define WRITE_AHEAD_BYTES 1024U
+
+static const struct weir_envelope plain_envelope = {.size = sizeof plain_envelope};
+
+static struct weir_header header_at(const struct weir_envelope *envelope, size_t index)
+{
+    struct weir_header header;
+    const size_t stride = envelope->header_stride == 0 ? sizeof header : envelope->header_stride;
+    memcpy(&header, (const char *)envelope->headers + index * stride, sizeof header);
+    return header;
+}
+
+/* Returns the bytes that the headers take. */
+static int measure_headers(const struct weir_envelope *envelope, struct weir_error *error)
+{
+    size_t size = 0;
+    if (envelope->headers == NULL ||
+        (envelope->header_stride != 0 && envelope->header_stride < sizeof(struct weir_header))) {
+        return weir_fail(error, WEIR_E_INVALID,
+                         "the headers are NULL, or their stride is too small");
+    }
+    for (size_t index = 0; index < envelope->header_count; index++) {
+        const struct weir_header header = header_at(envelope, index);
+        if (header.name == NULL || (header.value == NULL && header.value_size > 0)) {
+            return weir_fail(error, WEIR_E_INVALID, "header %zu has a NULL name or value", index);
+        }
+        size += WEIR_HEADER_OVERHEAD + strnlen(header.name, WEIR_MAX_HEADER_BYTES) +
+                (size_t)weir_min(header.value_size, WEIR_MAX_HEADER_BYTES);
+        if (size > WEIR_MAX_HEADER_BYTES) {
+            return weir_fail(error, WEIR_E_LIMIT, "a message's headers take at most %d bytes",
+                             WEIR_MAX_HEADER_BYTES);
+        }
+    }
+    return (int)size;
+}
+
+static void write_headers(const struct weir_envelope *envelope, uint8_t *out)
+{
+    for (size_t index = 0; index < envelope->header_count; index++) {
+        const struct weir_header header = header_at(envelope, index);
+        const size_t name_size = strlen(header.name);
+        weir_store16(out, (uint16_t)name_size);
+        weir_store16(out + 2, (uint16_t)header.value_size);
+        memcpy(out + 4, header.name, name_size + 1);
+        out += WEIR_HEADER_OVERHEAD + name_size;
+        if (header.value_size > 0) {
+            memcpy(out, header.value, header.value_size);
+        }
+        out += header.value_size;
+    }
+}
+
+COLD int refuse_turn(const struct weir_producer *producer, struct weir_error *error)
+{
+    const int code = weir_producer_check(producer, error);
+    if (code < 0) {
+        return code;
+    }
+    return weir_fail(error, WEIR_E_INVALID, "%s",
+                     producer->is_serializing ? "a serializer may not use its own producer"
+                     : producer->body != NULL ? "the producer's last reservation is still open"
+                                              : "the producer has no reservation to commit");
+}
+
+COLD int refuse_size(struct weir_producer *producer, size_t key_size, size_t value_size,
+                     struct weir_error *error)
+{
+    producer->topic->tallies[WEIR_REFUSED_SIZE]++;
+    weir_balancer_edited(producer->topic->balancer);
+    if (key_size > WEIR_MAX_KEY_BYTES) {
+        return weir_fail(error, WEIR_E_LIMIT, "the key has %zu bytes, and the limit is %d",
+                         key_size, WEIR_MAX_KEY_BYTES);
+    }
+    return weir_fail(error, WEIR_E_LIMIT,
+                     "the message is too large, with a value of %zu bytes: key, headers and value "
+                     "may take %u, which is half the ring",
+                     value_size, producer->most_bytes);
+}
+
+/* Returns the bytes of the headers. */
+HOT int check_envelope(const struct weir_producer *producer, const struct weir_envelope *envelope,
+                       struct weir_error *error)
+{
+    if ((envelope->flags & ~WEIR_TO_PARTITION) != 0 ||
+        (envelope->key == NULL && envelope->key_size > 0)) {
+        return weir_fail(error, WEIR_E_INVALID,
+                         "the envelope has an unknown flag or a NULL key with a size");
+    }
+    if (envelope->flags != 0 && envelope->partition >= producer->topic->partitions) {
+        return weir_topic_check_partition(producer->topic, envelope->partition, error);
+    }
+    return envelope->header_count == 0 ? 0 : measure_headers(envelope, error);
+}
+
+HOT struct weir_request route(struct weir_producer *producer, const struct weir_envelope *envelope,
+                              uint32_t size)
+{
+    const uint32_t partitions = producer->topic->partitions;
+    struct weir_request request = {.size = size};
+    if (partitions == 1) {
+        return request;
+    }
+    if (envelope->flags != 0) {
+        request.partition = envelope->partition;
+    } else if (envelope->key != NULL) {
+        request.partition = weir_hash_partition(envelope->key, envelope->key_size, partitions);
+    } else {
+        if (producer->spread.left_bytes <= 0) {
+            weir_door_spread(producer);
+        }
+        producer->spread.left_bytes -= WEIR_RECORD_HEAD + size;
+        request.partition = producer->spread.partition;
+        request.is_keyless = true;
+    }
+    return request;
+}
+
+HOT void write_envelope(struct weir_producer *producer, const struct weir_envelope *envelope,
+                        uint32_t headers_size)
+{
+    uint8_t *body = producer->body;
+    const int64_t timestamp_ns =
+        envelope->timestamp_ns != 0 ? envelope->timestamp_ns : weir_stamp(&producer->stamper);
+    producer->sizes = (uint64_t)headers_size << 48U | (uint64_t)envelope->key_size << 32U |
+                      (envelope->key != NULL ? WEIR_BODY_HAS_KEY : 0);
+    weir_store64(body + 8, (uint64_t)timestamp_ns);
+    if (producer->value_at > WEIR_BODY_HEAD) {
+        weir_store64(body + producer->value_at - 8, 0);
+        if (envelope->key != NULL) {
+            memcpy(body + WEIR_BODY_HEAD, envelope->key, envelope->key_size);
+        }
+        write_headers(envelope, body + WEIR_BODY_HEAD + envelope->key_size);
+    }
+}
+
+HOT int reserve(struct weir_producer *producer, const struct weir_envelope *envelope,
+                size_t value_size, int64_t timeout_ns, struct weir_error *error)
+{
+    struct weir_envelope converted;
+    if (producer == NULL || producer->body != NULL || weir_fork_is_child(producer->generation)) {
+        return refuse_turn(producer, error);
+    }
+    envelope = envelope == NULL ? &plain_envelope : envelope;
+    if (envelope->size != sizeof converted) {
+        const int code =
+            weir_sized_read(&converted, sizeof converted, envelope, "weir_envelope", error);
+        if (code < 0) {
+            return code;
+        }
+        envelope = &converted;
+    }
+    const int headers_size = check_envelope(producer, envelope, error);
+    if (headers_size < 0) {
+        return headers_size;
+    }
+    if (envelope->key_size > WEIR_MAX_KEY_BYTES || value_size > producer->most_bytes ||
+        envelope->key_size + (size_t)headers_size + value_size > producer->most_bytes) {
+        return refuse_size(producer, envelope->key_size, value_size, error);
+    }
+    const uint32_t value_at =
+        weir_body_value_at((uint32_t)envelope->key_size, (uint32_t)headers_size);
+    struct weir_request request =
+        route(producer, envelope, value_at + weir_pad8((uint32_t)value_size));
+    const uint32_t cost = weir_tariff_cost(producer->feed->tariff, WEIR_RECORD_HEAD + request.size);
+    uint8_t *body = NULL;
+    if (cost > producer->credit) {
+        producer->credit += weir_share_take(&producer->topic->share, cost - producer->credit);
+    }
+    if (cost <= producer->credit &&
+        atomic_load_explicit(&producer->topic->gate, memory_order_relaxed) == 0) {
+        body = weir_ring_reserve(&producer->feed->ring, request.size);
+    }
+    if (body == NULL) {
+        const int code = weir_door_enter(producer, &request, timeout_ns, &body, error);
+        if (code < 0) {
+            return code;
+        }
+    }
+    producer->body = body;
+    producer->value_at = value_at;
+    producer->capacity = (uint32_t)value_size;
+    producer->partition = request.partition;
+    write_envelope(producer, envelope, (uint32_t)headers_size);
+    return WEIR_OK;
+}
+
+/*
+ * Whoever sleeps must see this message, or be seen. While sleepers are about, the fence between the
+ * two is paid here. In a flood it is not, and the rare sleeper fences every thread instead.
+ */
+static void wake_sleepers(struct weir_producer *producer)
+{
+    struct weir_topic *topic = producer->topic;
+    if (weir_bell_is_armed(&topic->accepted)) {
+        weir_bell_ring_armed(&topic->accepted, topic->balancer->site.waiters);
+        topic->unfenced -= producer->is_fenced ? 0 : 1;
+        producer->is_fenced = true;
+        producer->quiet_commits = 0;
+    } else if (producer->is_fenced && topic->balancer->can_fence_others &&
+               ++producer->quiet_commits >= QUIET_COMMITS) {
+        topic->unfenced++;
+        producer->is_fenced = false;
+    }
+}
+
+/* The reader's core has the lines ahead, and each would stall a store if it were not asked for. */
+HOT void fetch_ahead(const struct weir_ring *ring, uint32_t size)
+{
+    const uint32_t from = ring->writer.position + WRITE_AHEAD_BYTES;
+    const uint32_t to = from + (uint32_t)weir_min(size + WEIR_FRAME_PREFIX, WRITE_AHEAD_BYTES);
+    for (uint32_t at = from; at < to && to < ring->writer.limit; at += WEIR_CACHE_LINE) {
+        weir_prefetch_to_write(ring->memory + at);
+    }
+}
+
+HOT int commit(struct weir_producer *producer, uint32_t value_size, struct weir_error *error)
+{
+    struct weir_ring *ring = &producer->feed->ring;
+    uint8_t *body = producer->body;
+    const uint32_t size = producer->value_at + value_size;
+    const uint32_t padded = weir_pad8(size);
+    for (uint32_t at = size; at < padded; at++) {
+        ((volatile uint8_t *)body)[at] = 0;
+    }
+    weir_store64(body, producer->sizes | size);
+    producer->body = NULL;
+    producer->credit -= weir_tariff_cost(producer->feed->tariff, WEIR_RECORD_HEAD + padded);
+    weir_ring_commit(ring, padded, producer->partition,
+                     weir_crc32c_words(producer->has_fast_crc, WEIR_CRC_START, body, padded));
+    weir_ring_publish(ring, producer->is_fenced);
+    /* The compiler must keep this order even where the processor is left to weir_fence_others. */
+    atomic_signal_fence(memory_order_seq_cst);
+    if (producer->is_fenced || weir_bell_is_armed(&producer->topic->accepted)) {
+        wake_sleepers(producer);
+    }
+    fetch_ahead(ring, padded);
+    return producer->is_durable ? weir_producer_flush(producer, WEIR_DURABLE, WEIR_FOREVER, error)
+                                : WEIR_OK;
+}
+
+int weir_producer_reserve(struct weir_producer *producer, const struct weir_envelope *envelope,
+                          size_t value_size, void **value, int64_t timeout_ns,
+                          struct weir_error *error)
+{
+    if (value == NULL) {
+        return weir_fail(error, WEIR_E_INVALID, "the place for the value's address is NULL");
+    }
+    const int code = reserve(producer, envelope, value_size, timeout_ns, error);
+    *value = code < 0 ? NULL : producer->body + producer->value_at;
+    return code;
+}
+
+int weir_producer_commit(struct weir_producer *producer, size_t value_size,
+                         struct weir_error *error)
+{
+    if (producer == NULL || producer->body == NULL || producer->is_serializing ||
+        weir_fork_is_child(producer->generation)) {
+        return refuse_turn(producer, error);
+    }
+    if (value_size > producer->capacity) {
+        producer->body = NULL;
+        return weir_fail(error, WEIR_E_INVALID, "%zu bytes were committed, but %u reserved",
+                         value_size, producer->capacity);
+    }
+    return commit(producer, (uint32_t)value_size, error);
+}
+
+void weir_producer_abort(struct weir_producer *producer)
+{
+    if (producer != NULL && !producer->is_serializing) {
+        producer->body = NULL;
+    }
+}
+
+int weir_producer_send(struct weir_producer *producer, const struct weir_envelope *envelope,
+                       const void *value, size_t value_size, int64_t timeout_ns,
+                       struct weir_error *error)
+{
+    if (value == NULL && value_size > 0) {
+        return weir_fail(error, WEIR_E_INVALID, "the value is NULL, but its size is not 0");
+    }
+    const int code = reserve(producer, envelope, value_size, timeout_ns, error);
+    if (code < 0) {
+        return code;
+    }
+    if (value_size > 0) {
+        memcpy(producer->body + producer->value_at, value, value_size);
+    }
+    return commit(producer, (uint32_t)value_size, error);
+}
+
+/* The first offer must never be the reason for a refusal, so it stays well within the limits. */
+static size_t first_offer(const struct weir_producer *producer,
+                          const struct weir_envelope *envelope)
+{
+    const bool is_bare =
+        envelope == NULL || (envelope->size == sizeof *envelope && envelope->header_count == 0 &&
+                             envelope->key_size <= producer->most_bytes / 2);
+    const uint64_t most = weir_min(producer->most_bytes / 2, producer->topic->share.largest / 8);
+    return is_bare || producer->most_bytes > 4 * WEIR_MAX_HEADER_BYTES
+               ? (size_t)weir_min(producer->guess_bytes, most)
+               : 0;
+}
+
+int weir_producer_serialize(struct weir_producer *producer, const struct weir_envelope *envelope,
+                            weir_serialize_fn *serialize, void *context, int64_t timeout_ns,
+                            struct weir_error *error)
+{
+    if (producer == NULL || serialize == NULL) {
+        return weir_fail(error, WEIR_E_INVALID, "the producer or the serializer is NULL");
+    }
+    size_t capacity = first_offer(producer, envelope);
+    for (uint32_t call = 0; call < SERIALIZER_CALLS; call++) {
+        void *value = NULL;
+        const int code =
+            weir_producer_reserve(producer, envelope, capacity, &value, timeout_ns, error);
+        if (code < 0) {
+            return code;
+        }
+        producer->is_serializing = true;
+        const int64_t size = serialize(context, value, capacity);
+        producer->is_serializing = false;
+        if (size >= 0 && (uint64_t)size <= capacity) {
+            /* The offer follows growth at once, and shrinks slowly. */
+            const uint32_t ample = (uint32_t)size + (uint32_t)size / 4 + 64;
+            producer->guess_bytes =
+                (uint32_t)weir_max(ample, producer->guess_bytes - producer->guess_bytes / 1024);
+            return weir_producer_commit(producer, (size_t)size, error);
+        }
+        producer->body = NULL;
+        if (size < 0) {
+            return weir_fail(error, WEIR_E_CALLBACK, "the serializer gave up, with %lld",
+                             (long long)size);
+        }
+        capacity = (size_t)weir_min((uint64_t)size, SIZE_MAX);
+    }
+    return weir_fail(error, WEIR_E_CALLBACK, "the serializer asked for more room %u times",
+                     SERIALIZER_CALLS);
+}
