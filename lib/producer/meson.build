@@ -1,1 +1,1 @@
-lib_sources += files()
+lib_sources += files('door.c', 'drain.c', 'flush.c', 'producer.c', 'publish.c')
