@@ -1,0 +1,35 @@
+# Reading and writing messages as text; the tests and the fuzzer build on these too.
+weirctl_format_sources = files('base64.c', 'buffer.c', 'json.c', 'record.c', 'text.c')
+weirctl_include = include_directories('.')
+
+weirctl = executable('weirctl',
+  weirctl_format_sources,
+  files(
+    'broker.c',
+    'consume.c',
+    'group.c',
+    'lines.c',
+    'main.c',
+    'now.c',
+    'options.c',
+    'output.c',
+    'position.c',
+    'produce.c',
+    'progress.c',
+    'render.c',
+    'report.c',
+    'screen.c',
+    'snapshot.c',
+    'stat.c',
+    'stop.c',
+    'store.c',
+    'table.c',
+    'top.c',
+    'topic.c',
+    'verify.c',
+    'view_json.c',
+    'view_text.c',
+  ),
+  dependencies: [weir_dep, example_common_dep, threads],
+  install: not meson.is_subproject(),
+)

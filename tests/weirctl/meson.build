@@ -1,0 +1,41 @@
+weirctl_environment = {'WEIRCTL': weirctl.full_path()}
+
+weirctl_test_dep = declare_dependency(
+  link_with: static_library('weirctl_test', 'child.c', weirctl_format_sources,
+    include_directories: weirctl_include,
+    dependencies: support_dep,
+  ),
+  include_directories: weirctl_include,
+  dependencies: [support_dep, example_common_dep, weir_dep],
+)
+
+foreach name : ['units', 'record', 'stopping', 'live']
+  test('weirctl_' + name,
+    executable('test_' + name, 'test_' + name + '.c', dependencies: weirctl_test_dep),
+    env: weirctl_environment,
+    depends: weirctl,
+    timeout: 600,
+  )
+endforeach
+
+foreach name, suite : {
+  'messages': [],
+  'administration': [],
+  'read_only_mount': 'external',
+  'operations_page': 'external',
+}
+  test('weirctl_' + name, find_program(name + '.sh'),
+    env: weirctl_environment,
+    depends: weirctl,
+    suite: suite,
+    timeout: 600,
+  )
+endforeach
+
+fuzz_targets += {
+  'json_lines': {
+    'sources': files('fuzz_json_lines.c') + weirctl_format_sources,
+    'dependencies': [],
+    'include_directories': [public_include, weirctl_include],
+  },
+}

@@ -1,0 +1,329 @@
+/*
+ * Prints a topic.
+ *
+ * Each batch is polled, written out and only then committed. When the output stops short, only the
+ * messages whose whole lines have left the process are committed.
+ */
+#include "output.h"
+#include "position.h"
+#include "progress.h"
+#include "render.h"
+#include "snapshot.h"
+#include "stop.h"
+#include "store.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define BATCH_MESSAGES 256
+#define FLUSH_BYTES (256 * 1024)
+#define FOLD_KEYS 131072
+#define FOLD_MESSAGE_BYTES 1024
+
+/* A pager may keep us waiting for hours, and no other member could take over. */
+#define STALL_TIMEOUT_NS (WEIR_SECOND * 3600 * 24 * 365)
+
+struct consumption {
+    const struct arguments *arguments;
+    struct position position;
+    struct topic_snapshot topic;
+    struct weir_consumer *consumer;
+    struct render_style style;
+    struct buffer text;
+    uint64_t wanted; /* lines still to print */
+    uint64_t passed; /* messages read */
+    bool cut_off;    /* the output takes no more */
+    struct weir_message batch[BATCH_MESSAGES];
+    size_t line_ends[BATCH_MESSAGES]; /* in `text` */
+};
+
+static bool is_chosen(const struct consumption *consumption, uint32_t partition)
+{
+    const uint32_t chosen = consumption->position.partition;
+    return chosen == WEIR_ALL_PARTITIONS || chosen == partition;
+}
+
+static void warn_of_gap(const struct weir_message *gap)
+{
+    if (gap->count == 0) {
+        (void)report(STATUS_DONE,
+                     "warning: gap in %s/%" PRIu32 " at offset %" PRIu64 ": count unknown (%s)",
+                     gap->topic, gap->partition, gap->first_offset, weir_gap_text(gap->reason));
+        return;
+    }
+    (void)report(STATUS_DONE,
+                 "warning: gap in %s/%" PRIu32 " from offset %" PRIu64 ": %" PRIu64 " message%s %s",
+                 gap->topic, gap->partition, gap->first_offset, gap->count,
+                 report_plural(gap->count), weir_gap_text(gap->reason));
+}
+
+static bool has_wanted_key(const struct arguments *arguments, const struct weir_message *message)
+{
+    const char *key = arguments->text[OPTION_KEY];
+    return key == NULL || (message->key != NULL && message->key_size == strlen(key) &&
+                           memcmp(message->key, key, message->key_size) == 0);
+}
+
+static void add_message(struct consumption *consumption, const struct weir_message *message)
+{
+    const bool is_gap = message->kind == WEIR_GAP;
+    consumption->passed += is_gap ? 0 : message->count;
+    if (!is_gap && !has_wanted_key(consumption->arguments, message)) {
+        return;
+    }
+    consumption->wanted -= is_gap ? 0 : 1;
+    if (options_has(consumption->arguments, OPTION_JSON)) {
+        render_json(&consumption->text, message, &consumption->style);
+    } else if (is_gap) {
+        warn_of_gap(message);
+    } else {
+        render_plain(&consumption->text, message, &consumption->style);
+    }
+}
+
+/* Writes a run of the batch from `*done` on, and moves that past the lines that got out. */
+static enum status write_run(struct consumption *consumption, size_t count, size_t *done)
+{
+    size_t end = *done;
+    size_t written = 0;
+    consumption->text.size = 0;
+    /* A gap starts a run, so that its warning appears after the lines before it. */
+    do {
+        add_message(consumption, &consumption->batch[end]);
+        consumption->line_ends[end++] = consumption->text.size;
+    } while (end < count && consumption->text.size < FLUSH_BYTES &&
+             consumption->batch[end].kind != WEIR_GAP);
+    const enum status status = output_write(&consumption->text, &written);
+    while (!consumption->text.failed && *done < end && consumption->line_ends[*done] <= written) {
+        ++*done;
+    }
+    consumption->cut_off = *done < end;
+    return status;
+}
+
+static enum status commit(struct consumption *consumption, size_t done)
+{
+    struct weir_error error;
+    int result = WEIR_OK;
+    if (!consumption->cut_off) {
+        result = weir_consumer_commit(consumption->consumer, &error);
+    } else if (!consumption->style.folded) {
+        /* Summaries interleave: one that got out may reach past one that did not. */
+        for (size_t index = 0; index < done && result >= 0; index++) {
+            result = weir_consumer_commit_through(consumption->consumer, &consumption->batch[index],
+                                                  &error);
+        }
+    }
+    return report_result(result, &error);
+}
+
+/* Polls, prints and commits once. */
+static enum status print_batch(struct consumption *consumption, int64_t timeout_ns, bool *was_empty)
+{
+    const uint64_t wanted = consumption->wanted;
+    struct weir_error error;
+    const int count = weir_consumer_poll(consumption->consumer, consumption->batch,
+                                         wanted < BATCH_MESSAGES ? (size_t)wanted : BATCH_MESSAGES,
+                                         sizeof consumption->batch[0], timeout_ns, &error);
+    *was_empty = count <= 0;
+    if (count <= 0) {
+        return report_result(count, &error);
+    }
+    enum status status = STATUS_DONE;
+    size_t done = 0;
+    while (done < (size_t)count && !consumption->cut_off) {
+        status = write_run(consumption, (size_t)count, &done);
+    }
+    progress_set(consumption->passed);
+    if (options_has(consumption->arguments, OPTION_GROUP) &&
+        commit(consumption, done) != STATUS_DONE) {
+        return STATUS_FAILED;
+    }
+    return status;
+}
+
+static bool has_room(const struct consumption *consumption)
+{
+    return consumption->wanted > 0 && !consumption->cut_off;
+}
+
+static enum status print_messages(struct consumption *consumption)
+{
+    const bool follows = options_has(consumption->arguments, OPTION_FOLLOW);
+    const int64_t timeout_ns = follows ? STOP_CHECK_MS * WEIR_MILLISECOND : 0;
+    enum status status = STATUS_DONE;
+    while (status == STATUS_DONE && has_room(consumption) && !stop_requested()) {
+        bool was_empty = false;
+        status = print_batch(consumption, timeout_ns, &was_empty);
+        if (was_empty && (!follows || output_is_closed())) {
+            break;
+        }
+    }
+    return status;
+}
+
+/* Reads no further, and prints the repeats that folding still holds. */
+static enum status print_summaries(struct consumption *consumption)
+{
+    struct weir_error error;
+    enum status status =
+        report_result(weir_consumer_stop_at(consumption->consumer, consumption->topic.info.name,
+                                            WEIR_ALL_PARTITIONS, 0, &error),
+                      &error);
+    weir_consumer_close_windows(consumption->consumer);
+    for (bool was_empty = false; status == STATUS_DONE && has_room(consumption) && !was_empty;) {
+        status = print_batch(consumption, 0, &was_empty);
+    }
+    return status;
+}
+
+/* One offset serves for all partitions, so those that have not reached it start at their end. */
+static int seek_partition(const struct consumption *consumption,
+                          const struct weir_partition_info *partition, struct weir_error *error)
+{
+    const struct position *position = &consumption->position;
+    int64_t target = position->target;
+    if (position->whence == WEIR_SEEK_OFFSET && (uint64_t)target > partition->end_offset) {
+        target = (int64_t)partition->end_offset;
+    }
+    return weir_consumer_seek(consumption->consumer, consumption->topic.info.name,
+                              partition->partition, position->whence, target, error);
+}
+
+static enum status place_cursors(const struct consumption *consumption)
+{
+    const bool follows = options_has(consumption->arguments, OPTION_FOLLOW);
+    struct weir_error error;
+    int result = WEIR_OK;
+    for (size_t index = 0; index < consumption->topic.partition_count && result >= 0; index++) {
+        const struct weir_partition_info *partition = &consumption->topic.partitions[index];
+        const bool chosen = is_chosen(consumption, partition->partition);
+        const bool online = partition->current_mask != 0;
+        if (chosen && online && consumption->position.whence != 0) {
+            result = seek_partition(consumption, partition, &error);
+        }
+        if (result >= 0 && !(chosen && follows)) {
+            result = weir_consumer_stop_at(consumption->consumer, consumption->topic.info.name,
+                                           partition->partition,
+                                           chosen && online ? partition->end_offset : 0, &error);
+        }
+    }
+    return report_result(result, &error);
+}
+
+static enum status check_position(const struct consumption *consumption)
+{
+    const struct position *position = &consumption->position;
+    const struct topic_snapshot *topic = &consumption->topic;
+    if (position_check(position->partition, topic->info.name, topic->partition_count) !=
+        STATUS_DONE) {
+        return STATUS_FAILED;
+    }
+    uint64_t end = 0;
+    for (uint32_t index = 0; index < topic->partition_count; index++) {
+        if (is_chosen(consumption, index) && topic->partitions[index].end_offset > end) {
+            end = topic->partitions[index].end_offset;
+        }
+    }
+    if (position->whence == WEIR_SEEK_OFFSET && (uint64_t)position->target > end) {
+        return report(STATUS_FAILED, "offset %" PRId64 " is past the end of %s, which is %" PRIu64,
+                      position->target, topic->info.name, end);
+    }
+    return STATUS_DONE;
+}
+
+/* The other partitions are still printed, but the output is not the whole topic. */
+static enum status check_online(const struct consumption *consumption)
+{
+    enum status status = STATUS_DONE;
+    for (uint32_t index = 0; index < consumption->topic.partition_count; index++) {
+        if (is_chosen(consumption, index) &&
+            consumption->topic.partitions[index].current_mask == 0) {
+            status = report(STATUS_FAILED,
+                            "%s/%" PRIu32 " is offline: no working broker has a current copy",
+                            consumption->topic.info.name, index);
+        }
+    }
+    return status;
+}
+
+static enum status open_consumer(struct consumption *consumption, const struct request *request)
+{
+    const struct weir_consumer_options options = {
+        .size = sizeof options,
+        .group = request->arguments->text[OPTION_GROUP],
+        .name = "weirctl",
+        .stall_timeout_ns = STALL_TIMEOUT_NS,
+        .fold_window_ns = request->arguments->number[OPTION_FOLD],
+        .fold_keys = FOLD_KEYS,
+        .fold_message_bytes = FOLD_MESSAGE_BYTES,
+    };
+    struct weir_error error;
+    int result =
+        snapshot_take_topic(&consumption->topic, request->balancer, request->operands[0], &error);
+    if (report_result(result, &error) != STATUS_DONE ||
+        check_position(consumption) != STATUS_DONE) {
+        return STATUS_FAILED;
+    }
+    result = weir_consumer_open(request->bus, request->operands, 1, &options,
+                                &consumption->consumer, &error);
+    return result < 0 ? report_result(result, &error) : place_cursors(consumption);
+}
+
+static void start_progress(const struct consumption *consumption)
+{
+    const uint64_t narrowing = OPTION_BIT(GROUP) | OPTION_BIT(PARTITION) | OPTION_BIT(FROM) |
+                               OPTION_BIT(SINCE) | OPTION_BIT(COUNT);
+    const struct topic_snapshot *topic = &consumption->topic;
+    if (!consumption->style.terminal && !options_has(consumption->arguments, OPTION_FOLLOW)) {
+        progress_start("reading", "messages",
+                       (consumption->arguments->given & narrowing) != 0 ? 0 : topic->retained);
+    }
+}
+
+static enum status print_topic(struct consumption *consumption)
+{
+    const enum status completeness = check_online(consumption);
+    start_progress(consumption);
+    enum status status = print_messages(consumption);
+    if (status == STATUS_DONE && consumption->style.folded) {
+        status = print_summaries(consumption);
+    }
+    progress_stop();
+    /* A seek that no message followed is kept too, as with --from end. */
+    if (status == STATUS_DONE && !consumption->cut_off &&
+        options_has(consumption->arguments, OPTION_GROUP)) {
+        status = commit(consumption, 0);
+    }
+    return status == STATUS_DONE ? completeness : status;
+}
+
+/* Closing the bus closes the consumer and makes the commits durable. */
+static enum status consume(const struct request *request)
+{
+    const struct arguments *arguments = request->arguments;
+    struct consumption consumption = {
+        .arguments = arguments,
+        .position = position_of(arguments),
+        .style = {.delimiter = &arguments->delimiter,
+                  .folded = options_has(arguments, OPTION_FOLD),
+                  .terminal = isatty(STDOUT_FILENO) != 0},
+        .wanted = (uint64_t)options_number(arguments, OPTION_COUNT, INT64_MAX),
+    };
+    enum status status = open_consumer(&consumption, request);
+    if (status == STATUS_DONE) {
+        status = print_topic(&consumption);
+    }
+    free(consumption.topic.partitions);
+    buffer_free(&consumption.text);
+    return status;
+}
+
+enum status command_consume(const struct request *request)
+{
+    const bool has_group = options_has(request->arguments, OPTION_GROUP);
+    stop_listen();
+    return store_run(request, has_group ? STORE_OWN : STORE_READ, consume);
+}

@@ -1,0 +1,228 @@
+/*
+ * Publishes standard input, a line at a time.
+ *
+ * It stops at the first line that it cannot publish. So the accepted lines are always a prefix of
+ * the input, and their number says where to resume.
+ */
+#include "lines.h"
+#include "position.h"
+#include "progress.h"
+#include "record.h"
+#include "stop.h"
+#include "store.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <units.h>
+
+/* A message takes up to half a ring, and JSON spells a byte with up to six. */
+#define LINE_BYTES_PER_RING_BYTE 4
+#define SMALLEST_LINE_LIMIT (INT64_C(8) << 20)
+#define LARGEST_LINE_LIMIT (INT64_C(1) << 30)
+
+/* While this process owns the store, no group can commit and so make room in a full topic. */
+#define FULL_TOPIC_WAIT_NS (2 * WEIR_SECOND)
+#define SLOW_DISK_WAIT_NS (60 * WEIR_SECOND)
+
+struct production {
+    const struct arguments *arguments;
+    const char *topic_name;
+    struct weir_topic_options topic;
+    struct weir_producer *producer;
+    struct lines lines;
+    struct record record;
+    uint64_t accepted_lines;
+    uint64_t gap_lines;
+};
+
+static enum status refuse_line(const struct production *production, const char *cause)
+{
+    return report(STATUS_FAILED, "line %" PRIu64 ": %s", production->accepted_lines + 1, cause);
+}
+
+static enum status send_message(struct production *production, struct weir_envelope *envelope,
+                                const char *value, size_t size)
+{
+    const bool rejects = production->topic.when_full == WEIR_FULL_REJECT;
+    struct weir_error error;
+    if (options_has(production->arguments, OPTION_PARTITION)) {
+        envelope->flags = WEIR_TO_PARTITION;
+        envelope->partition = (uint32_t)production->arguments->number[OPTION_PARTITION];
+    }
+    int result = weir_producer_send(production->producer, envelope, value, size,
+                                    rejects ? FULL_TOPIC_WAIT_NS : SLOW_DISK_WAIT_NS, &error);
+    if (result == WEIR_E_AGAIN && !stop_requested()) {
+        result = weir_producer_send(production->producer, envelope, value, size, SLOW_DISK_WAIT_NS,
+                                    &error);
+    }
+    if (result < 0) {
+        return refuse_line(production, stop_requested() ? "interrupted" : error.text);
+    }
+    return STATUS_DONE;
+}
+
+static enum status publish_plain(struct production *production, const char *line, size_t size)
+{
+    const struct buffer *delimiter = &production->arguments->delimiter;
+    const char *split =
+        delimiter->size > 0 ? memmem(line, size, delimiter->bytes, delimiter->size) : NULL;
+    struct weir_envelope envelope = {.size = sizeof envelope};
+    size_t value_start = 0;
+    if (split != NULL) {
+        envelope.key = line;
+        envelope.key_size = (size_t)(split - line);
+        value_start = envelope.key_size + delimiter->size;
+    }
+    return send_message(production, &envelope, line + value_start, size - value_start);
+}
+
+/* A key picks its own partition. Without one, messages that shared a partition keep their order. */
+static void route(const struct production *production, struct record *record)
+{
+    const bool exactly = options_has(production->arguments, OPTION_KEEP_PARTITION);
+    if (record->partition >= 0 && (exactly || record->envelope.key == NULL)) {
+        const uint32_t partition = (uint32_t)record->partition;
+        record->envelope.flags = WEIR_TO_PARTITION;
+        record->envelope.partition = exactly ? partition : partition % production->topic.partitions;
+    }
+}
+
+static enum status publish_json(struct production *production, const char *line, size_t size)
+{
+    struct record *record = &production->record;
+    const enum record_kind kind = record_parse(record, line, size);
+    if (kind == RECORD_BROKEN) {
+        return report(STATUS_FAILED, "line %" PRIu64 ", column %zu: %s",
+                      production->accepted_lines + 1, record->column, record->problem);
+    }
+    if (kind != RECORD_MESSAGE) {
+        production->gap_lines += kind == RECORD_GAP ? 1 : 0;
+        return STATUS_DONE;
+    }
+    route(production, record);
+    return send_message(production, &record->envelope, record->value, record->value_size);
+}
+
+static enum status explain_end(const struct production *production, enum lines_result result)
+{
+    switch (result) {
+    case LINES_TOO_LONG:
+        return report(STATUS_FAILED,
+                      "line %" PRIu64 ": longer than the limit of %s for a line; a message may "
+                      "take half of --ring-bytes",
+                      production->accepted_lines + 1,
+                      units_format_size(production->lines.limit).text);
+    case LINES_STOPPED:
+        return report(STATUS_FAILED, "interrupted");
+    case LINES_FAILED:
+        return report(STATUS_FAILED, "cannot read standard input: %s", strerror(errno));
+    default:
+        return STATUS_DONE;
+    }
+}
+
+static enum status publish_input(struct production *production)
+{
+    const bool is_json = options_has(production->arguments, OPTION_JSON);
+    for (;;) {
+        const char *line = NULL;
+        size_t size = 0;
+        const enum lines_result result = lines_next(&production->lines, &line, &size);
+        if (result != LINES_OK) {
+            return explain_end(production, result);
+        }
+        if ((is_json ? publish_json : publish_plain)(production, line, size) != STATUS_DONE) {
+            return STATUS_FAILED;
+        }
+        progress_set(++production->accepted_lines);
+    }
+}
+
+static enum status open_producer(struct production *production, const struct request *request)
+{
+    const struct weir_producer_options options = {
+        .size = sizeof options,
+        .ring_bytes = (uint64_t)request->arguments->number[OPTION_RING_BYTES],
+        .name = "weirctl",
+    };
+    const char *topic = production->topic_name;
+    struct weir_error error;
+    const int result = weir_topic_get(request->balancer, topic, &production->topic, &error);
+    if (report_result(result, &error) != STATUS_DONE ||
+        position_check(position_of(request->arguments).partition, topic,
+                       production->topic.partitions) != STATUS_DONE) {
+        return STATUS_FAILED;
+    }
+    return report_result(
+        weir_producer_open(request->bus, topic, &options, &production->producer, &error), &error);
+}
+
+/* Closing the bus closes the producer and makes all of it durable. */
+static enum status produce(const struct request *request)
+{
+    struct production *production = request->state;
+    if (open_producer(production, request) != STATUS_DONE) {
+        return STATUS_FAILED;
+    }
+    if (!isatty(STDIN_FILENO)) {
+        progress_start("publishing", "lines", 0);
+    }
+    stop_wakes(production->producer);
+    enum status status = publish_input(production);
+    stop_wakes(NULL);
+
+    struct weir_error error;
+    const int result =
+        weir_producer_flush(production->producer, WEIR_DURABLE, WEIR_FOREVER, &error);
+    progress_stop();
+    if (result < 0) {
+        status = report(STATUS_FAILED, "what was accepted is not yet durable: %s", error.text);
+    }
+    return status;
+}
+
+static size_t line_limit(const struct arguments *arguments)
+{
+    const int64_t limit = arguments->number[OPTION_RING_BYTES] * LINE_BYTES_PER_RING_BYTE;
+    if (limit < SMALLEST_LINE_LIMIT) {
+        return (size_t)SMALLEST_LINE_LIMIT;
+    }
+    return (size_t)(limit < LARGEST_LINE_LIMIT ? limit : LARGEST_LINE_LIMIT);
+}
+
+static void report_totals(const struct production *production, enum status status)
+{
+    if (production->gap_lines > 0) {
+        (void)report(status, "warning: the input had %" PRIu64 " gap%s, which cannot be published",
+                     production->gap_lines, report_plural(production->gap_lines));
+    }
+    if (status != STATUS_DONE) {
+        (void)report(status, "%" PRIu64 " %s accepted", production->accepted_lines,
+                     production->accepted_lines == 1 ? "line was" : "lines were");
+    }
+}
+
+enum status command_produce(const struct request *request)
+{
+    const struct arguments *arguments = request->arguments;
+    if (options_has(arguments, OPTION_KEEP_PARTITION) && !options_has(arguments, OPTION_JSON)) {
+        return report(STATUS_USAGE, "--keep-partition needs --json");
+    }
+    struct production production = {
+        .arguments = arguments,
+        .topic_name = request->operands[0],
+        .topic = {.size = sizeof production.topic},
+        .lines = {.limit = line_limit(arguments)},
+    };
+    struct request producing = *request;
+    producing.state = &production;
+    stop_listen();
+    const enum status status = store_run(&producing, STORE_OWN, produce);
+    report_totals(&production, status);
+    buffer_free(&production.lines.held);
+    record_free(&production.record);
+    return status;
+}

@@ -1,0 +1,77 @@
+/* Makes, changes and deletes topics. */
+#include "store.h"
+
+static void apply_options(const struct arguments *given, struct weir_topic_options *topic)
+{
+    topic->partitions = (uint32_t)options_number(given, OPTION_PARTITIONS, topic->partitions);
+    topic->replicas = (uint32_t)options_number(given, OPTION_REPLICAS, topic->replicas);
+    topic->when_full = (uint32_t)options_number(given, OPTION_WHEN_FULL, topic->when_full);
+    topic->priority = (int32_t)options_number(given, OPTION_PRIORITY, topic->priority);
+    topic->max_age_ns = options_number(given, OPTION_MAX_AGE, topic->max_age_ns);
+    topic->segment_bytes =
+        (uint64_t)options_number(given, OPTION_SEGMENT_BYTES, (int64_t)topic->segment_bytes);
+    topic->segment_messages =
+        (uint64_t)options_number(given, OPTION_SEGMENT_MESSAGES, (int64_t)topic->segment_messages);
+    topic->max_bytes = (uint64_t)options_number(given, OPTION_MAX_BYTES, (int64_t)topic->max_bytes);
+    topic->reserve_bytes =
+        (uint64_t)options_number(given, OPTION_RESERVE, (int64_t)topic->reserve_bytes);
+}
+
+static enum status create_topic(const struct request *request)
+{
+    struct weir_topic_options options = {.size = sizeof options};
+    struct weir_error error;
+    apply_options(request->arguments, &options);
+    if (options_has(request->arguments, OPTION_IF_MISSING)) {
+        options.flags = WEIR_TOPIC_IF_MISSING;
+    }
+    return report_result(
+        weir_topic_create(request->balancer, request->operands[0], &options, &error), &error);
+}
+
+static bool is_store_missing(const char *directory)
+{
+    const struct weir_bus_options options = {.size = sizeof options, .flags = STORE_READ};
+    struct weir_bus *bus = NULL;
+    const int result = weir_bus_open(directory, &options, &bus, NULL);
+    (void)weir_bus_close(bus, NULL);
+    return result == WEIR_E_NOT_FOUND;
+}
+
+/* What can be refused without a store is refused before one is made. */
+enum status command_create(const struct request *request)
+{
+    if (options_check_name(request->operands[0]) != STATUS_DONE) {
+        return STATUS_USAGE;
+    }
+    if (request->arguments->number[OPTION_REPLICAS] > 1 && is_store_missing(request->directory)) {
+        return report(STATUS_FAILED,
+                      "%s replicas need as many brokers, and a new store has one; make it with "
+                      "'weirctl init' and a --broker for each",
+                      request->arguments->text[OPTION_REPLICAS]);
+    }
+    return store_run(request, 0, create_topic);
+}
+
+enum status command_topic_set(const struct request *request)
+{
+    const char *topic = request->operands[0];
+    struct weir_topic_options options = {.size = sizeof options};
+    struct weir_error error;
+    if (request->arguments->given == 0) {
+        return report(STATUS_USAGE, "set needs a setting to change, such as --max-bytes");
+    }
+    int result = weir_topic_get(request->balancer, topic, &options, &error);
+    if (result >= 0) {
+        apply_options(request->arguments, &options);
+        result = weir_topic_set(request->balancer, topic, &options, &error);
+    }
+    return report_result(result, &error);
+}
+
+enum status command_topic_delete(const struct request *request)
+{
+    struct weir_error error;
+    return report_result(weir_topic_delete(request->balancer, request->operands[0], &error),
+                         &error);
+}
