@@ -1,0 +1,70 @@
+bench_compiler = meson.get_compiler('c')
+bench_dependencies = [weir_dep, bench_compiler.find_library('m', required: false)]
+bench_arguments = [
+  '-DBENCH_BUILD="@0@ @1@, @2@"'.format(
+    bench_compiler.get_id(), bench_compiler.version(), get_option('buildtype')),
+]
+
+bench_sources = files(
+  'cases/backlog.c',
+  'cases/iot_buffer.c',
+  'cases/kafka_model.c',
+  'cases/open.c',
+  'cases/paced.c',
+  'cases/replay.c',
+  'cases/rounds.c',
+  'cases/storm.c',
+  'cases/sweeps.c',
+  'cases/throughput.c',
+  'cases/wear.c',
+  'harness/flow.c',
+  'harness/histogram.c',
+  'harness/sheet.c',
+  'harness/support.c',
+  'harness/trial.c',
+  'model/cluster.c',
+  'model/network.c',
+  'options.c',
+  'output/axis.c',
+  'output/page.c',
+  'output/plot.c',
+  'output/table.c',
+  'systems/bus.c',
+  'systems/json.c',
+  'systems/mutex.c',
+  'systems/pwrite.c',
+  'systems/systems.c',
+)
+
+if get_option('peers')
+  bench_arguments += '-DBENCH_PEERS'
+  bench_sources += files('systems/ck_ring.c', 'systems/lmdb.c', 'systems/zeromq.c')
+  bench_dependencies += [dependency('ck'), dependency('libzmq'), dependency('lmdb')]
+endif
+
+bench_library = static_library('bench', bench_sources,
+  c_args: bench_arguments,
+  dependencies: bench_dependencies,
+)
+
+weir_bench = executable('weir-bench', 'main.c',
+  link_with: bench_library,
+  dependencies: bench_dependencies,
+)
+
+test('benchmarks_deliver_every_message_in_order', weir_bench,
+  args: ['--brief', '--directory', meson.current_build_dir()] + (
+    get_option('peers') ? ['--peers'] : []),
+  suite: 'bench',
+  timeout: 600,
+)
+
+test('benchmark_harness_catches_faults_and_counts_truly',
+  executable('test_harness', 'test_harness.c',
+    link_with: bench_library,
+    dependencies: bench_dependencies,
+  ),
+  args: meson.current_build_dir(),
+  suite: 'bench',
+  timeout: 600,
+)

@@ -1,0 +1,280 @@
+/*
+ * A million alarms a second into a small budget, in front of a sink that takes one in a hundred.
+ *
+ * One thread publishes both topics and never waits for room. One consumer reads both. The main
+ * thread watches the disk and the memory from outside the library. When the storm is over, the
+ * consumer reads what is left at full speed, so that every accepted alarm is accounted for.
+ */
+#include "cases/rounds.h"
+#include "harness/trial.h"
+#include "output/plot.h"
+#include "systems/bus.h"
+
+#include <math.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#define BUDGET_BYTES (64 * MIB)
+#define CRITICAL_RESERVE_BYTES (8 * MIB)
+#define ALARM_INTERVAL_NS MICROSECOND
+#define CRITICAL_ONE_IN 1000
+#define SINK_INTERVAL_NS (100 * MICROSECOND)
+#define SINK_BATCH 16
+#define TIMELY_NS (10 * MILLISECOND)
+#define SLICES 400
+
+enum {
+    BULK,
+    CRITICAL,
+    LANE_COUNT
+};
+
+static const char *const topics[LANE_COUNT] = {"bulk", "critical"};
+
+/* The counts of one topic: first the publisher's, then the consumer's. */
+struct lane {
+    alignas(APART) uint64_t accepted;
+    uint64_t refused;
+    alignas(APART) uint64_t delivered; /* during the storm */
+    uint64_t left_over;
+    uint64_t lost;
+};
+
+struct slice {
+    uint64_t disk_bytes;
+    uint64_t resident_bytes;
+    int64_t worst_ns; /* among the critical alarms that were due in it */
+};
+
+struct report {
+    struct lane lanes[LANE_COUNT];
+    int64_t length_ns;
+    int64_t publishing_ns;
+    uint64_t timely;
+    struct histogram latency;
+    struct slice slices[SLICES];
+};
+
+struct storm {
+    struct report *report;
+    struct weir_producer *producers[LANE_COUNT];
+    struct weir_consumer *consumer;
+    int64_t start_ns;
+    atomic_bool is_over;
+};
+
+static void *publish(void *argument)
+{
+    struct storm *storm = argument;
+    struct report *report = storm->report;
+    const int64_t count = report->length_ns / ALARM_INTERVAL_NS;
+    int64_t time_ns = 0;
+    for (int64_t index = 0; index < count; index++) {
+        const int64_t due_ns = storm->start_ns + index * ALARM_INTERVAL_NS;
+        if (due_ns > time_ns && due_ns > (time_ns = now_ns())) {
+            sleep_until(due_ns);
+        }
+        const int kind = index % CRITICAL_ONE_IN == 0 ? CRITICAL : BULK;
+        struct lane *lane = &report->lanes[kind];
+        const struct stamp stamp = {.sequence = lane->accepted, .due_ns = due_ns};
+        if (bus_publish(storm->producers[kind], NULL, USUAL_BYTES, &stamp, 0)) {
+            lane->accepted++;
+        } else {
+            lane->refused++;
+        }
+    }
+    report->publishing_ns = now_ns() - storm->start_ns;
+    atomic_store(&storm->is_over, true);
+    return NULL;
+}
+
+static uint64_t accounted(const struct lane *lane)
+{
+    return lane->delivered + lane->left_over + lane->lost;
+}
+
+static void record_critical(const struct storm *storm, int64_t due_ns)
+{
+    struct report *report = storm->report;
+    const int64_t latency_ns = now_ns() - due_ns;
+    struct slice *slice = &report->slices[(due_ns - storm->start_ns) * SLICES / report->length_ns];
+    slice->worst_ns = latency_ns > slice->worst_ns ? latency_ns : slice->worst_ns;
+    report->timely += latency_ns <= TIMELY_NS;
+    histogram_record(&report->latency, latency_ns);
+}
+
+static void take(const struct storm *storm, const struct weir_message *message, bool is_over)
+{
+    const int kind = strcmp(message->topic, topics[CRITICAL]) == 0 ? CRITICAL : BULK;
+    struct lane *lane = &storm->report->lanes[kind];
+    if (message->kind == WEIR_GAP) {
+        lane->lost += message->count;
+        return;
+    }
+    const struct stamp stamp = payload_read(message->value, message->value_size);
+    if (stamp.sequence != accounted(lane)) {
+        fail("%s alarm %" PRIu64 " came after %" PRIu64 " were accounted for", topics[kind],
+             stamp.sequence, accounted(lane));
+    }
+    *(is_over ? &lane->left_over : &lane->delivered) += 1;
+    if (kind == CRITICAL) {
+        record_critical(storm, stamp.due_ns);
+    }
+}
+
+/* An alarm has arrived when the sink has finished with it. The sink saves up no idle time. */
+static void sink_batch(const struct storm *storm, bool is_over, int64_t *free_ns)
+{
+    struct weir_message batch[SINK_BATCH];
+    struct weir_error error;
+    const int count = checked(
+        weir_consumer_poll(storm->consumer, batch, SINK_BATCH, sizeof *batch, TIMELY_NS, &error),
+        &error);
+    const int64_t earliest_ns = now_ns() - SINK_INTERVAL_NS;
+    *free_ns = *free_ns > earliest_ns ? *free_ns : earliest_ns;
+    for (int index = 0; index < count; index++) {
+        if (!is_over && batch[index].kind != WEIR_GAP) {
+            *free_ns += SINK_INTERVAL_NS;
+            sleep_until(*free_ns);
+        }
+        take(storm, &batch[index], is_over);
+    }
+    bus_commit(storm->consumer);
+}
+
+static void *consume(void *argument)
+{
+    const struct storm *storm = argument;
+    int64_t free_ns = 0;
+    while (!atomic_load(&storm->is_over)) {
+        sink_batch(storm, false, &free_ns);
+    }
+    for (int kind = 0; kind < LANE_COUNT; kind++) {
+        const struct lane *lane = &storm->report->lanes[kind];
+        while (accounted(lane) < lane->accepted) {
+            sink_batch(storm, true, &free_ns);
+        }
+        if (accounted(lane) != lane->accepted) {
+            fail("more %s alarms are accounted for than were accepted", topics[kind]);
+        }
+    }
+    return NULL;
+}
+
+static struct weir_bus *prepare(struct storm *storm, const char *directory)
+{
+    const struct weir_topic_options options[LANE_COUNT] = {
+        [BULK] = {.when_full = WEIR_FULL_DROP_OLDEST},
+        [CRITICAL] = {.priority = 1, .reserve_bytes = CRITICAL_RESERVE_BYTES}};
+    struct weir_bus *bus =
+        bus_open(directory, (struct weir_bus_options){.budget_bytes = BUDGET_BYTES}, 0);
+    for (int kind = 0; kind < LANE_COUNT; kind++) {
+        bus_topic(bus, topics[kind], options[kind]);
+        storm->producers[kind] = bus_producer(bus, topics[kind], (struct weir_producer_options){0});
+    }
+    const struct weir_consumer_options consumer = {.size = sizeof consumer, .group = "sink"};
+    struct weir_error error;
+    checked(weir_consumer_open(bus, topics, LANE_COUNT, &consumer, &storm->consumer, &error),
+            &error);
+    return bus;
+}
+
+static void measure(const void *input, void *result)
+{
+    const struct settings *settings = input;
+    struct report *report = result;
+    struct storm storm = {.report = report};
+    struct weir_bus *bus = prepare(&storm, settings->work);
+    /* Even briefly, the storm has to outgrow the budget. */
+    report->length_ns = settings->is_brief ? SECOND * 2 / 5 : window_of(settings, 20 * SECOND);
+    storm.start_ns = now_ns() + MILLISECOND;
+    const pthread_t consumer = thread_start(consume, &storm);
+    const pthread_t publisher = thread_start(publish, &storm);
+    for (int index = 0; index < SLICES; index++) {
+        sleep_until(storm.start_ns + report->length_ns * (index + 1) / SLICES);
+        report->slices[index].disk_bytes = tree_bytes(settings->work);
+        report->slices[index].resident_bytes = memory_bytes("VmRSS:");
+    }
+    pthread_join(publisher, NULL);
+    pthread_join(consumer, NULL);
+    bus_close(bus);
+}
+
+static void add_counts(struct sheet *sheet, const struct report *report)
+{
+    const struct lane *bulk = &report->lanes[BULK];
+    const struct lane *critical = &report->lanes[CRITICAL];
+    const uint64_t offered = (uint64_t)(report->length_ns / ALARM_INTERVAL_NS);
+    sheet_add(sheet, "offered", RATE_UNIT,
+              (double)offered / in_units(report->publishing_ns, SECOND));
+    sheet_add_latency(sheet, "critical_latency", MILLISECOND, &report->latency);
+    sheet_add(sheet, "critical_late", "%",
+              100 -
+                  100 * (double)report->timely / (double)(critical->accepted + critical->refused));
+    sheet_add(sheet, "critical_accepted", "messages", (double)critical->accepted);
+    sheet_add(sheet, "critical_refused", "messages", (double)critical->refused);
+    sheet_add(sheet, "critical_lost", "messages", (double)critical->lost);
+    sheet_add(sheet, "bulk_refused", "messages", (double)bulk->refused);
+    sheet_add(sheet, "bulk_delivered", "messages", (double)bulk->delivered);
+    sheet_add(sheet, "bulk_evicted", "messages", (double)bulk->lost);
+    sheet_add(sheet, "bulk_left_over", "messages", (double)bulk->left_over);
+}
+
+static void add_peaks(struct sheet *sheet, const struct report *report)
+{
+    double disk = 0;
+    double resident[2] = {0};
+    for (int index = 0; index < SLICES; index++) {
+        double *half = &resident[index * 2 / SLICES];
+        *half = fmax(*half, in_mebibytes(report->slices[index].resident_bytes));
+        disk = fmax(disk, in_mebibytes(report->slices[index].disk_bytes));
+    }
+    sheet_add(sheet, "disk_peak", "MiB", disk);
+    sheet_add(sheet, "resident_first_half", "MiB", resident[0]);
+    sheet_add(sheet, "resident_second_half", "MiB", resident[1]);
+}
+
+static void draw(const char *directory, const struct report *report)
+{
+    struct chart charts[] = {
+        {.title = "storm: disk and memory", .x = {.label = "seconds"}, .y = {.label = "MiB"}},
+        {.title = "storm: the slowest critical alarm of each moment",
+         .x = {.label = "seconds"},
+         .y = {.label = "milliseconds"}}};
+    for (int index = 0; index < SLICES; index++) {
+        const struct slice *slice = &report->slices[index];
+        const double time = in_units(report->length_ns * (index + 1) / SLICES, SECOND);
+        chart_add(&charts[0], "allocated disk", time, in_mebibytes(slice->disk_bytes));
+        chart_add(&charts[0], "budget", time, in_mebibytes(BUDGET_BYTES));
+        chart_add(&charts[0], "resident memory", time, in_mebibytes(slice->resident_bytes));
+        chart_add(&charts[1], "latency", time, in_units(slice->worst_ns, MILLISECOND));
+        chart_add(&charts[1], "bar", time, in_units(TIMELY_NS, MILLISECOND));
+    }
+    plot_write(directory, "storm", charts, COUNT_OF(charts));
+}
+
+static void run_storm(const struct settings *settings, struct sheet *sheet)
+{
+    struct report *report = allocate(1, sizeof *report);
+    for (uint32_t round = 0; round < rounds_of(settings, 1); round++) {
+        directory_make(settings->work);
+        trial_run("storm", measure, settings, report, sizeof *report);
+        tree_remove(settings->work);
+        add_counts(sheet, report);
+        add_peaks(sheet, report);
+    }
+    draw(settings->plots, report);
+    free(report);
+}
+
+const struct bench_case storm_case = {
+    .name = "storm",
+    .summary = "a million alarms a second for 20 s into 64 MiB, and a sink that takes 10,000",
+    .run = run_storm,
+    .bars = (const struct bar[]){{"disk_peak", NULL, AT_MOST, 64},
+                                 {"resident_second_half", "resident_first_half", AT_MOST, 1.05},
+                                 {"critical_refused", NULL, AT_MOST, 0},
+                                 {"critical_lost", NULL, AT_MOST, 0},
+                                 {"critical_late", NULL, AT_MOST, 0.05},
+                                 {0}}};

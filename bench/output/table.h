@@ -1,0 +1,20 @@
+/* A sheet as text: for the terminal, as Markdown, or as JSON Lines. */
+#ifndef BENCH_TABLE_H
+#define BENCH_TABLE_H
+
+#include "harness/sheet.h"
+
+#include <stdio.h>
+
+enum table_style {
+    TABLE_PLAIN,
+    TABLE_MARKDOWN
+};
+
+/* The rows, and then each bar that they allow to be judged. */
+void table_write(FILE *file, const struct sheet *sheet, enum table_style style);
+
+/* One line for each row. */
+void table_write_json(FILE *file, const struct sheet *sheet);
+
+#endif

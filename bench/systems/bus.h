@@ -1,0 +1,63 @@
+/* weir as a transport, and its parts for the cases that need more than a flow. */
+#ifndef BENCH_BUS_H
+#define BENCH_BUS_H
+
+#include "harness/flow.h"
+
+#define BUS_TOPIC "messages"
+#define POLL_BATCH 256
+
+struct channel {
+    struct workload workload;
+    struct weir_bus *bus;
+    struct weir_producer **producers;
+    struct weir_consumer **consumers;
+};
+
+/* With `broker_count` directories beside the store, or for 0 the one inside it. */
+struct weir_bus *bus_open(const char *directory, struct weir_bus_options options,
+                          uint32_t broker_count);
+void bus_close(struct weir_bus *bus);
+void bus_flush(struct weir_bus *bus, uint32_t level);
+
+/* Leaves a topic that exists as it is. These calls fill in the size of their options. */
+void bus_topic(struct weir_bus *bus, const char *topic, struct weir_topic_options options);
+struct weir_producer *bus_producer(struct weir_bus *bus, const char *topic,
+                                   struct weir_producer_options options);
+struct weir_consumer *bus_consumer(struct weir_bus *bus, const char *topic,
+                                   struct weir_consumer_options options);
+
+/* Writes the payload in place. Returns false if there was no room by the timeout. */
+bool bus_publish(struct weir_producer *producer, const struct weir_envelope *envelope, size_t size,
+                 const struct stamp *stamp, int64_t timeout_ns);
+
+_Noreturn void bus_fail_at_gap(const struct weir_message *message);
+
+typedef void check_fn(struct checker *checker, uint32_t partition, const void *value, size_t size);
+
+/* Polls one batch and checks each message. A gap is a failure. Inline, so that the check is too. */
+static inline void bus_read_with(struct weir_consumer *consumer, struct checker *checker,
+                                 check_fn *check)
+{
+    struct weir_message batch[POLL_BATCH];
+    struct weir_error error;
+    const int count = checked(
+        weir_consumer_poll(consumer, batch, POLL_BATCH, sizeof *batch, WEIR_FOREVER, &error),
+        &error);
+    for (int index = 0; index < count; index++) {
+        if (batch[index].kind != WEIR_MESSAGE) {
+            bus_fail_at_gap(&batch[index]);
+        }
+        check(checker, batch[index].partition, batch[index].value, batch[index].value_size);
+    }
+}
+
+/* The same for the usual payload. */
+void bus_read(struct weir_consumer *consumer, struct checker *checker);
+void bus_commit(struct weir_consumer *consumer);
+
+/* The transport's own open and close. Its state is a struct channel. */
+void *channel_open(const struct workload *workload, const char *directory);
+void channel_close(void *state);
+
+#endif
