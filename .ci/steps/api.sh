@@ -65,9 +65,9 @@ step_abi_baseline() {
 }
 
 step_sample_store() {
-    configure build-tests -Dtests=enabled
-    quietly ninja -C build-tests tests/release/sample_store
-    build-tests/tests/release/sample_store write "$scratch/store"
+    build_release
+    build_sample_store release gcc
+    "$work/release/sample_store" write "$scratch/store"
     if grep -rlF "$scratch" "$scratch/store"; then
         fail 'The store names the place where it was made'
     fi

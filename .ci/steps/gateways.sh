@@ -38,7 +38,7 @@ END
 }
 
 build_sample_store() {
-    $2 -std=c11 -O1 $strict -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Iinclude -Ilib \
+    $2 -std=c11 -O1 $strict -D_GNU_SOURCE -Iinclude \
         tests/release/sample_*.c "$work/$1/lib/libweir.a" -pthread -Wl,--wrap=weir_sys_boot_id \
         -o "$work/$1/sample_store"
 }

@@ -46,9 +46,16 @@ step_thread() {
     counted "$work/thread" "$@"
 }
 
+# The quick tests run every case without the peers.
+step_bench() {
+    step_gcc
+    counted "$work/gcc" meson test -C "$work/gcc" --print-errorlogs --logbase run --setup all \
+        --suite bench
+}
+
 step_fuzz() {
     need clang libclang-rt-dev
-    tests/fuzz/run 3
+    tests/fuzz/run 15
 }
 
 step_coverage() {
