@@ -2,3 +2,8 @@ subdir('common')
 subdir('weirctl')
 subdir('alarm_storm')
 subdir('uplink')
+
+small_examples = {}
+foreach name : ['hello', 'worker_pool', 'epoll_service']
+  small_examples += {name: executable(name, name + '.c', dependencies: [weir_dep, threads])}
+endforeach
