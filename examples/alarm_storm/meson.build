@@ -1,0 +1,20 @@
+# Apart from the rest, so that the tests and the fuzzer can use them without a bus.
+alarm_trace_sources = files('csv.c', 'failure.c', 'header.c', 'seconds.c', 'text.c', 'trace.c',
+  'trace_file.c')
+alarm_check_sources = files('alarm.c', 'histogram.c', 'ledger.c', 'source.c', 'timeline.c')
+alarm_storm_include = include_directories('.')
+
+alarm_parts_dep = declare_dependency(
+  link_with: static_library('alarm_parts', alarm_trace_sources, alarm_check_sources,
+    dependencies: example_common_dep,
+  ),
+  include_directories: alarm_storm_include,
+  dependencies: example_common_dep,
+)
+
+alarm_storm = executable('alarm_storm',
+  'group.c', 'main.c', 'options.c', 'plot.c', 'publisher.c', 'rehearsal.c', 'report.c', 'stage.c',
+  'store.c', 'summary.c',
+  dependencies: [weir_dep, alarm_parts_dep, threads,
+    meson.get_compiler('c').find_library('m', required: false)],
+)

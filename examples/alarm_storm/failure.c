@@ -1,0 +1,15 @@
+#include "failure.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+bool failure_set(struct failure *failure, const char *format, ...)
+{
+    if (failure->text[0] == '\0') {
+        va_list arguments;
+        va_start(arguments, format);
+        vsnprintf(failure->text, sizeof failure->text, format, arguments);
+        va_end(arguments);
+    }
+    return false;
+}

@@ -1,0 +1,31 @@
+/* Finds a trace's header row, and with it the separator and the place of each column. */
+#ifndef ALARM_STORM_HEADER_H
+#define ALARM_STORM_HEADER_H
+
+#include "csv.h"
+
+#define HEADER_MAX_LINE 100
+#define HEADER_ABSENT SIZE_MAX
+
+enum column {
+    COLUMN_KIND,
+    COLUMN_DEVICE,
+    COLUMN_START,
+    COLUMN_END, /* the only one that may be absent */
+    COLUMN_COUNT,
+};
+
+extern const char *const header_names[COLUMN_COUNT];
+
+struct header {
+    size_t places[COLUMN_COUNT];
+    size_t least_cells; /* that a row needs to reach every column */
+    size_t most_cells;
+    uint32_t line;
+};
+
+/* Leaves the cursor after the header, with its separator set. `row` is scratch space. */
+bool header_find(struct header *header, struct csv_cursor *cursor, struct csv_row *row,
+                 struct failure *failure);
+
+#endif

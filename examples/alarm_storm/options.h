@@ -1,0 +1,31 @@
+/* The command line. */
+#ifndef ALARM_STORM_OPTIONS_H
+#define ALARM_STORM_OPTIONS_H
+
+#include <stdio.h>
+
+#include "source.h"
+
+#define FULL_SPEED 0.0
+
+struct options {
+    struct fleet fleet;
+    const char *trace_path; /* each path may be NULL */
+    const char *store_path;
+    const char *report_path;
+    double speed;
+    double critical_percent;
+    uint64_t seed;
+    uint64_t budget_bytes;
+    uint64_t sink_rate; /* 0 for no limit */
+    uint64_t catch_up_messages;
+    int64_t fold_window_ns;
+    bool drops_oldest;
+    bool wants_json;
+    bool wants_help;
+};
+
+bool options_parse(struct options *options, int count, char **arguments, struct failure *failure);
+void options_print_help(FILE *out);
+
+#endif

@@ -1,0 +1,83 @@
+#include "store.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *const store_topics[SEVERITY_COUNT] = {"alarms", "critical"};
+
+static bool make_temporary(struct store *store, struct failure *failure)
+{
+    const char *parent = getenv("TMPDIR");
+    if (parent == NULL || parent[0] == '\0') {
+        parent = "/tmp";
+    }
+    snprintf(store->temporary_path, sizeof store->temporary_path, "%s/alarm_storm.XXXXXX", parent);
+    if (mkdtemp(store->temporary_path) == NULL) {
+        store->temporary_path[0] = '\0';
+        return failure_set(failure, "cannot make a store in %s: %s; set TMPDIR or use --store",
+                           parent, strerror(errno));
+    }
+    return true;
+}
+
+static int create_topics(struct weir_bus *bus, const struct options *options,
+                         struct weir_error *error)
+{
+    const struct weir_topic_options routine = {
+        .size = sizeof routine,
+        .partitions = 4,
+        .when_full = options->drops_oldest ? WEIR_FULL_DROP_OLDEST : WEIR_FULL_REJECT,
+    };
+    const struct weir_topic_options critical = {
+        .size = sizeof critical,
+        .when_full = WEIR_FULL_REJECT,
+        .priority = 1,
+        .reserve_bytes = options->budget_bytes / 8,
+    };
+    struct weir_balancer *balancer = weir_bus_balancer(bus);
+    const int result = weir_topic_create(balancer, store_topics[SEVERITY_ROUTINE], &routine, error);
+    return result < 0
+               ? result
+               : weir_topic_create(balancer, store_topics[SEVERITY_CRITICAL], &critical, error);
+}
+
+bool store_open(struct store *store, const struct options *options, struct failure *failure)
+{
+    *store = (struct store){0};
+    if (options->store_path == NULL && !make_temporary(store, failure)) {
+        return false;
+    }
+    /* Messages from an earlier run would fail every check, and a real store is not ours to fill. */
+    const struct weir_bus_options bus = {
+        .size = sizeof bus, .flags = WEIR_OPEN_NEW, .budget_bytes = options->budget_bytes};
+    const char *path = options->store_path != NULL ? options->store_path : store->temporary_path;
+    struct weir_error error;
+    if (weir_bus_open(path, &bus, &store->bus, &error) < 0 ||
+        create_topics(store->bus, options, &error) < 0) {
+        return failure_set(failure, "cannot make a new store: %s", error.text);
+    }
+    return true;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status;
+    (void)type;
+    (void)walk;
+    return remove(path);
+}
+
+bool store_close(struct store *store, struct failure *failure)
+{
+    struct weir_error error;
+    const bool is_closed = weir_bus_close(store->bus, &error) == WEIR_OK ||
+                           failure_set(failure, "cannot close the store: %s", error.text);
+    store->bus = NULL;
+    if (store->temporary_path[0] != '\0' &&
+        nftw(store->temporary_path, remove_entry, 8, FTW_DEPTH | FTW_PHYS) != 0) {
+        return failure_set(failure, "cannot remove %s: %s", store->temporary_path, strerror(errno));
+    }
+    return is_closed;
+}
