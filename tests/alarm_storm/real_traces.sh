@@ -1,0 +1,45 @@
+#!/bin/sh
+# Usage: real_traces.sh ALARM_STORM DIRECTORY
+# Replays two recorded traces from telecom networks, which are not part of the repository.
+data=$2
+for trace in microwave wireless; do
+    if [ ! -r "$data/$trace-alarms.csv" ]; then
+        echo "skipped: $data/$trace-alarms.csv is missing"
+        exit 77
+    fi
+done
+. "$(dirname "$0")/harness.sh"
+
+# distinct FIELDS: how many different values the trace has in those columns.
+distinct() {
+    sed 1d "$trace" | cut -d, -f"$1" | sort -u | wc -l
+}
+
+# With no critical alarms to overtake the rest, the order is checked across all of a device's.
+reaches_both_groups_whole_and_in_order_per_device() {
+    rehearse --trace "$trace" --sink-rate 0 --critical 0
+    all_arrived "$rows"
+    holds "$(figure devices) == $(distinct 2)"
+    has out 'in order per device."'
+}
+
+nothing_is_folded_or_lost_by_default() {
+    rehearse --trace "$trace"
+    all_arrived "$rows"
+}
+
+# The program compares each key's count and last alarm with what it published.
+folded_counts_add_up_to_the_rows_and_each_last_message_arrives() {
+    rehearse --trace "$trace" --sink-rate 0 --fold 5m
+    holds "$(figure folded analysis) > 0"
+    holds "$(figure delivered analysis) + $(figure folded analysis) == $rows"
+    holds "$(figure delivered analysis) >= $(distinct 1,2)"
+}
+
+for trace in "$data/microwave-alarms.csv" "$data/wireless-alarms.csv"; do
+    rows=$(sed 1d "$trace" | grep -c .)
+    run_scenarios \
+        reaches_both_groups_whole_and_in_order_per_device \
+        nothing_is_folded_or_lost_by_default \
+        folded_counts_add_up_to_the_rows_and_each_last_message_arrives
+done
