@@ -1,0 +1,21 @@
+relay_test_dep = declare_dependency(
+  link_with: static_library('relay_recorder', 'recorder.c', dependencies: support_dep),
+  dependencies: [support_dep, weir_dep],
+)
+
+foreach name : ['delivery', 'flow', 'lifecycle', 'stress']
+  test('relay_' + name,
+    executable('relay_' + name, name + '_test.c', dependencies: relay_test_dep),
+    suite: 'relay',
+    timeout: 600,
+  )
+endforeach
+
+test('relay_seam',
+  executable('relay_seam', 'seam_test.c',
+    dependencies: relay_test_dep,
+    link_args: ['-Wl,--wrap=weir_sys_allocate', '-Wl,--wrap=weir_sys_futex_wait'],
+  ),
+  suite: 'relay',
+  timeout: 600,
+)

@@ -1,0 +1,67 @@
+/*
+ * The relay's state, and who may touch which part.
+ *
+ * The work is done in rounds, by one thread at a time: the relay's own, or whichever has set
+ * `is_working`. Other threads reach only what the lock guards. No callback runs under the lock.
+ */
+#ifndef WEIR_RELAY_RELAY_H
+#define WEIR_RELAY_RELAY_H
+
+#include <pthread.h>
+
+#include "consumer/dead_letter.h"
+#include "relay/ledger.h"
+#include "relay/schedule.h"
+#include "relay/tickets.h"
+
+/* A duty that may fail, and is then tried again after a back-off. */
+struct weir_setback {
+    struct weir_error error; /* its code is WEIR_OK while all is well */
+    int64_t due_ns;
+    uint32_t failures;
+};
+
+struct weir_relay {
+    /* Fixed once the relay is open. The names in `options` are not kept. */
+    struct weir_relay_options options;
+    struct weir_consumer *consumer;
+    struct weir_relay_lane *lanes; /* by falling priority */
+    size_t lane_count;
+    pthread_t thread;
+    uint32_t fork_generation;
+    bool has_dead_letters;
+
+    /* The worker's own. */
+    struct weir_ledger ledger;
+    struct weir_schedule schedule;
+    struct weir_dead_letters dead_letters;
+    struct weir_parcel_queue refused;
+    struct weir_relay_stats counts;
+    struct weir_setback reading;
+    struct weir_setback committing;
+    struct weir_setback dead_lettering;
+    struct weir_message view; /* polled and, while `has_view`, not yet copied */
+    struct weir_relay_lane *last_lane;
+    size_t open_lanes;     /* so many, from the first, are read */
+    size_t batched;        /* the messages of all batches that the sink may still look at */
+    int64_t next_batch_ns; /* by the rate limit */
+    uint32_t retrying;     /* parcels that have failed and are not settled */
+    bool has_view;
+    bool has_new_partitions; /* which are not paused, whatever their lane is */
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    /* Under the lock. */
+    struct weir_tickets tickets;
+    struct weir_relay_stats stats;
+    struct weir_error status;
+    pthread_t worker;
+    bool is_working;
+    bool is_in_sink;
+    bool is_woken; /* since the last round began */
+    bool has_work; /* the last round left something that is due at once */
+    bool is_stopping;
+    bool is_closing;
+};
+
+#endif

@@ -1,0 +1,404 @@
+#include "relay/round.h"
+
+#include "base/error.h"
+#include "os/clock.h"
+#include "os/sys.h"
+#include "relay/intake.h"
+
+/* Under a rate limit, a batch is at most a tenth of a second's worth. */
+#define ROUND_BATCHES_PER_SECOND 10U
+/* So much of a late wake-up is made up for, or high rates could never be reached. */
+#define ROUND_RATE_SLACK_NS (2 * WEIR_MILLISECOND)
+/* Each dead letter takes a sync. Those that a close has no time for are offered again later. */
+#define ROUND_CLOSING_NS WEIR_SECOND
+
+/* The array that the sink was given, which lives until the last of it is acknowledged. */
+struct weir_sink_batch {
+    uint32_t count;
+    uint32_t owed;
+    struct weir_message messages[];
+};
+
+static int64_t after_back_off(const struct weir_relay *relay, uint32_t failures, int64_t now_ns)
+{
+    const int64_t most_ns = relay->options.retry_max_ns;
+    int64_t span_ns = relay->options.retry_min_ns;
+
+    for (uint32_t doubled = 1; doubled < failures && span_ns < most_ns; doubled++) {
+        span_ns = weir_clock_after(span_ns, span_ns);
+    }
+    return weir_clock_after(now_ns, weir_clock_earlier(span_ns, most_ns));
+}
+
+static void note_result(const struct weir_relay *relay, struct weir_setback *setback, int result)
+{
+    if (result >= 0) {
+        setback->error.code = WEIR_OK;
+        setback->failures = 0;
+        setback->due_ns = 0;
+    } else {
+        setback->failures++;
+        setback->due_ns = after_back_off(relay, setback->failures, weir_clock_now_ns());
+    }
+}
+
+static int64_t setback_deadline(const struct weir_setback *setback)
+{
+    return setback->failures > 0 ? setback->due_ns : WEIR_NEVER;
+}
+
+/* ---- The sink's answers ---------------------------------------------------------------------- */
+
+static void leave_batch(struct weir_relay *relay, struct weir_parcel *parcel)
+{
+    struct weir_sink_batch *batch = parcel->batch;
+
+    parcel->batch = NULL;
+    if (--batch->owed == 0) {
+        relay->batched -= batch->count;
+        weir_sys_free(batch);
+    }
+}
+
+static void retry_parcel(struct weir_relay *relay, struct weir_parcel *parcel, int64_t now_ns)
+{
+    relay->counts.retried++;
+    relay->retrying += parcel->message.attempts == 0;
+    parcel->message.attempts += parcel->message.attempts < UINT32_MAX;
+    weir_schedule_retry(parcel, after_back_off(relay, parcel->message.attempts, now_ns));
+}
+
+static void unschedule_parcel(struct weir_relay *relay, struct weir_parcel *parcel)
+{
+    relay->retrying -= parcel->message.attempts > 0;
+    weir_schedule_finish(&relay->schedule, parcel);
+}
+
+static void apply_outcome(struct weir_relay *relay, struct weir_parcel *parcel, int64_t now_ns)
+{
+    if (parcel->outcome == WEIR_SINK_DONE || parcel->is_orphan) {
+        relay->counts.forwarded += parcel->outcome == WEIR_SINK_DONE;
+        unschedule_parcel(relay, parcel);
+        weir_ledger_settle(&relay->ledger, parcel);
+    } else if (parcel->outcome == WEIR_SINK_REFUSED && relay->has_dead_letters) {
+        unschedule_parcel(relay, parcel);
+        weir_parcel_enqueue(&relay->refused, parcel);
+    } else {
+        retry_parcel(relay, parcel, now_ns);
+    }
+}
+
+static void collect_answers(struct weir_relay *relay)
+{
+    pthread_mutex_lock(&relay->lock);
+    struct weir_parcel_queue answered = relay->tickets.answered;
+
+    relay->tickets.answered.first = NULL;
+    pthread_mutex_unlock(&relay->lock);
+
+    const int64_t now_ns = weir_clock_now_ns();
+
+    while (answered.first != NULL) {
+        struct weir_parcel *parcel = weir_parcel_dequeue(&answered);
+
+        leave_batch(relay, parcel);
+        apply_outcome(relay, parcel, now_ns);
+    }
+}
+
+/* One that fails goes to the back, in case it is the message and not the topic that is at fault. */
+static void write_dead_letter(struct weir_relay *relay)
+{
+    struct weir_parcel *parcel = weir_parcel_dequeue(&relay->refused);
+    const char *reason = parcel->reason != NULL ? parcel->reason : "refused by the sink";
+    const int result = parcel->is_orphan
+                           ? WEIR_OK
+                           : weir_dead_letters_send(&relay->dead_letters, &parcel->message, reason,
+                                                    &relay->dead_lettering.error);
+
+    note_result(relay, &relay->dead_lettering, result);
+    if (result < 0) {
+        weir_parcel_enqueue(&relay->refused, parcel);
+        return;
+    }
+    relay->counts.dead_lettered += !parcel->is_orphan;
+    weir_ledger_settle(&relay->ledger, parcel);
+}
+
+static void commit_settled(struct weir_relay *relay)
+{
+    note_result(relay, &relay->committing,
+                weir_ledger_commit(&relay->ledger, relay->consumer, &relay->committing.error));
+}
+
+/* ---- What other threads see ------------------------------------------------------------------ */
+
+static void publish_state(struct weir_relay *relay)
+{
+    if (relay->committing.failures > 0) {
+        relay->status = relay->committing.error;
+    } else if (relay->reading.failures > 0) {
+        relay->status = relay->reading.error;
+    } else if (relay->dead_lettering.failures > 0) {
+        relay->status = relay->dead_lettering.error;
+    } else if (relay->retrying > 0) {
+        weir_error_set(&relay->status, WEIR_E_CALLBACK, "the sink failed: %s",
+                       relay->tickets.last_reason);
+    } else {
+        relay->status.code = WEIR_OK;
+    }
+    relay->stats = relay->counts;
+    relay->stats.status = relay->status.code;
+    relay->stats.in_flight_messages = relay->ledger.messages;
+    relay->stats.in_flight_bytes = relay->ledger.bytes;
+}
+
+/* ---- Batches --------------------------------------------------------------------------------- */
+
+/* The highest lane with a key that may be ready, and among equals the one that waited longest. */
+static struct weir_relay_lane *choose_lane(const struct weir_relay *relay)
+{
+    struct weir_relay_lane *chosen = NULL;
+
+    for (size_t index = 0; index < relay->lane_count; index++) {
+        struct weir_relay_lane *lane = &relay->lanes[index];
+
+        if (chosen != NULL && lane->priority < chosen->priority) {
+            break;
+        }
+        if (lane->ready != NULL && (chosen == NULL || lane->ready->rank < chosen->ready->rank)) {
+            chosen = lane;
+        }
+    }
+    return chosen;
+}
+
+static uint32_t batch_limit(const struct weir_relay *relay)
+{
+    const uint64_t rate = relay->options.messages_per_second;
+
+    /* One straggler keeps a whole array alive. Arrays of one cannot add to that waste. */
+    if (relay->batched > 4 * (size_t)relay->options.in_flight_messages) {
+        return 1;
+    }
+    if (rate > 0 && rate / ROUND_BATCHES_PER_SECOND < relay->options.batch_messages) {
+        return rate < ROUND_BATCHES_PER_SECOND ? 1 : (uint32_t)(rate / ROUND_BATCHES_PER_SECOND);
+    }
+    return relay->options.batch_messages;
+}
+
+static void charge_rate(struct weir_relay *relay, uint32_t count, int64_t now_ns)
+{
+    const uint64_t rate = relay->options.messages_per_second;
+
+    if (rate == 0) {
+        return;
+    }
+    if (relay->next_batch_ns < now_ns - ROUND_RATE_SLACK_NS) {
+        relay->next_batch_ns = now_ns;
+    }
+    relay->next_batch_ns += (int64_t)((count * (uint64_t)WEIR_SECOND - 1) / rate + 1);
+}
+
+/* Returns how many are left. The partitions' new owners send the others. */
+static uint32_t drop_orphans(struct weir_relay *relay, struct weir_parcel_queue *parcels)
+{
+    struct weir_parcel_queue kept = {0};
+    uint32_t count = 0;
+
+    while (parcels->first != NULL) {
+        struct weir_parcel *parcel = weir_parcel_dequeue(parcels);
+
+        if (parcel->is_orphan) {
+            unschedule_parcel(relay, parcel);
+            weir_ledger_settle(&relay->ledger, parcel);
+        } else {
+            weir_parcel_enqueue(&kept, parcel);
+            count++;
+        }
+    }
+    *parcels = kept;
+    return count;
+}
+
+static void bind_batch(struct weir_relay *relay, struct weir_sink_batch *batch,
+                       const struct weir_parcel_queue *parcels)
+{
+    for (struct weir_parcel *parcel = parcels->first; parcel != NULL; parcel = parcel->next) {
+        parcel->batch = batch;
+        batch->messages[batch->count++] = parcel->message;
+    }
+    batch->owed = batch->count;
+    relay->batched += batch->count;
+}
+
+/* Takes the batch and empties `parcels`, unless a stop has come first. */
+static bool call_sink(struct weir_relay *relay, struct weir_sink_batch *batch,
+                      struct weir_parcel_queue *parcels)
+{
+    pthread_mutex_lock(&relay->lock);
+    if (relay->is_stopping) {
+        pthread_mutex_unlock(&relay->lock);
+        return false;
+    }
+    bind_batch(relay, batch, parcels);
+    const uint64_t first_ticket = weir_tickets_issue(&relay->tickets, parcels);
+
+    relay->is_in_sink = true;
+    publish_state(relay);
+    pthread_mutex_unlock(&relay->lock);
+    relay->options.sink(relay->options.context, relay, first_ticket, batch->messages, batch->count,
+                        sizeof batch->messages[0]);
+    return true;
+}
+
+static void send_batch(struct weir_relay *relay, struct weir_relay_lane *lane, int64_t now_ns)
+{
+    struct weir_parcel_queue parcels = {0};
+
+    weir_schedule_take(&relay->schedule, lane, batch_limit(relay), now_ns, &parcels);
+    const uint32_t count = drop_orphans(relay, &parcels);
+
+    if (count == 0) {
+        return;
+    }
+    struct weir_sink_batch *batch =
+        weir_sys_allocate(sizeof *batch + count * sizeof batch->messages[0]);
+
+    if (batch == NULL) {
+        note_result(relay, &relay->reading, weir_fail_memory(&relay->reading.error));
+    } else if (call_sink(relay, batch, &parcels)) {
+        charge_rate(relay, count, now_ns);
+        return;
+    }
+    weir_sys_free(batch);
+    while (parcels.first != NULL) {
+        weir_schedule_retry(weir_parcel_dequeue(&parcels), relay->reading.due_ns);
+    }
+}
+
+/* Returns when there may be another batch to send. */
+static int64_t send_what_is_due(struct weir_relay *relay)
+{
+    const int64_t now_ns = weir_clock_now_ns();
+
+    weir_schedule_advance(&relay->schedule, now_ns);
+    struct weir_relay_lane *lane = choose_lane(relay);
+
+    if (lane == NULL) {
+        return weir_schedule_deadline(&relay->schedule);
+    }
+    if (now_ns < relay->next_batch_ns) {
+        return relay->next_batch_ns;
+    }
+    send_batch(relay, lane, now_ns);
+    return 0;
+}
+
+/* ---- Rounds ---------------------------------------------------------------------------------- */
+
+/* Returns when there is more to settle. */
+static int64_t settle_what_is_due(struct weir_relay *relay)
+{
+    collect_answers(relay);
+    if (relay->refused.first != NULL && relay->dead_lettering.due_ns <= weir_clock_now_ns()) {
+        write_dead_letter(relay);
+    }
+    commit_settled(relay);
+    return weir_clock_earlier(setback_deadline(&relay->committing),
+                              relay->refused.first != NULL ? relay->dead_lettering.due_ns
+                                                           : WEIR_NEVER);
+}
+
+/* Returns when there is more to read, short of news from the consumer. */
+static int64_t read_what_is_due(struct weir_relay *relay, bool is_stopping)
+{
+    if (relay->reading.due_ns > weir_clock_now_ns()) {
+        return relay->reading.due_ns;
+    }
+    const int result = weir_intake_fill(relay, is_stopping, &relay->reading.error);
+    const bool has_gap_to_commit = relay->ledger.movable != NULL && relay->committing.failures == 0;
+
+    note_result(relay, &relay->reading, result);
+    return result > 0 || has_gap_to_commit ? 0 : setback_deadline(&relay->reading);
+}
+
+int64_t weir_round_run(struct weir_relay *relay)
+{
+    pthread_mutex_lock(&relay->lock);
+    const bool is_stopping = relay->is_stopping;
+    /* A wake may end this round's poll before it has looked, so another round must follow. */
+    int64_t deadline_ns = relay->is_woken ? 0 : WEIR_NEVER;
+
+    relay->is_woken = false;
+    pthread_mutex_unlock(&relay->lock);
+
+    deadline_ns = weir_clock_earlier(deadline_ns, settle_what_is_due(relay));
+    deadline_ns = weir_clock_earlier(deadline_ns, read_what_is_due(relay, is_stopping));
+    if (!is_stopping) {
+        deadline_ns = weir_clock_earlier(deadline_ns, send_what_is_due(relay));
+    }
+
+    pthread_mutex_lock(&relay->lock);
+    relay->is_in_sink = false;
+    deadline_ns = relay->is_woken ? 0 : deadline_ns;
+    relay->has_work = deadline_ns == 0;
+    publish_state(relay);
+    pthread_mutex_unlock(&relay->lock);
+    return deadline_ns;
+}
+
+void weir_round_await_change(struct weir_relay *relay, int64_t deadline_ns)
+{
+    /* An hour at a time keeps a far deadline within a 32-bit time_t. */
+    const int64_t until_ns =
+        weir_clock_earlier(deadline_ns, weir_clock_now_ns() + 3600 * WEIR_SECOND);
+    const struct timespec until = {.tv_sec = (time_t)(until_ns / WEIR_SECOND),
+                                   .tv_nsec = (long)(until_ns % WEIR_SECOND)};
+
+    pthread_cond_timedwait(&relay->changed, &relay->lock, &until);
+}
+
+void weir_round_wait(struct weir_relay *relay, int64_t deadline_ns)
+{
+    if (relay->reading.failures == 0) {
+        note_result(
+            relay, &relay->reading,
+            weir_intake_wait(relay, weir_clock_remaining(deadline_ns), &relay->reading.error));
+        return;
+    }
+    /* A poll would fail again at once. */
+    pthread_mutex_lock(&relay->lock);
+    if (!relay->is_woken) {
+        weir_round_await_change(relay, weir_clock_earlier(deadline_ns, relay->reading.due_ns));
+    }
+    pthread_mutex_unlock(&relay->lock);
+}
+
+int weir_round_finish(struct weir_relay *relay, struct weir_error *error)
+{
+    const int64_t deadline_ns = weir_clock_deadline(ROUND_CLOSING_NS);
+
+    weir_tickets_recall(&relay->tickets);
+    collect_answers(relay);
+    while (relay->refused.first != NULL && weir_clock_now_ns() < deadline_ns) {
+        write_dead_letter(relay);
+        if (relay->dead_lettering.failures > 0) {
+            break;
+        }
+    }
+    return weir_ledger_commit(&relay->ledger, relay->consumer, error);
+}
+
+void weir_round_reassign(void *context, struct weir_consumer *consumer, uint32_t change,
+                         const char *topic, uint32_t partition)
+{
+    struct weir_relay *relay = context;
+
+    (void)consumer;
+    if (change == WEIR_YIELDING) {
+        collect_answers(relay);
+        commit_settled(relay);
+    }
+    weir_intake_reassign(relay, change, topic, partition);
+}

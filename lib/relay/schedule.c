@@ -1,0 +1,202 @@
+#include "relay/schedule.h"
+
+#include "base/error.h"
+#include "os/clock.h"
+#include "os/sys.h"
+
+/*
+ * A key is known by its hash alone. Two that collide in 64 bits would take turns, which costs time
+ * and never order.
+ */
+struct weir_schedule_key {
+    struct weir_heap node;          /* in its lane's `ready`, or in `waiting` */
+    struct weir_heap *queue;        /* its parcels that are not with the sink, by arrival */
+    struct weir_schedule_key *next; /* in its bucket, or among the unused */
+    struct weir_relay_lane *lane;
+    uint64_t hash;
+    uint64_t batch; /* the last that it was taken for */
+    int64_t due_ns;
+    uint32_t taken;
+    bool is_listed; /* `node` is in a heap. Whether it may go is checked when it comes out */
+    bool is_stand_in;
+};
+
+int weir_schedule_init(struct weir_schedule *schedule, uint32_t in_flight_messages,
+                       struct weir_error *error)
+{
+    const size_t buckets = weir_parcel_buckets(in_flight_messages);
+
+    schedule->keys = weir_sys_allocate(in_flight_messages * sizeof(struct weir_schedule_key));
+    schedule->buckets = weir_sys_allocate(buckets * sizeof(struct weir_schedule_key *));
+    if (schedule->keys == NULL || schedule->buckets == NULL) {
+        return weir_fail_memory(error);
+    }
+    for (uint32_t index = 1; index < in_flight_messages; index++) {
+        schedule->keys[index - 1].next = &schedule->keys[index];
+    }
+    schedule->unused = schedule->keys;
+    schedule->bucket_mask = buckets - 1;
+    schedule->seed = weir_sys_random();
+    return WEIR_OK;
+}
+
+void weir_schedule_destroy(struct weir_schedule *schedule)
+{
+    weir_sys_free(schedule->keys);
+    weir_sys_free(schedule->buckets);
+}
+
+static uint64_t stir(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ (hash >> 32);
+}
+
+static uint64_t hash_parcel(uint64_t seed, const struct weir_parcel *parcel)
+{
+    const unsigned char *key = parcel->message.key;
+    uint64_t hash = stir(seed, (uintptr_t)parcel->lane);
+
+    if (key == NULL) {
+        return stir(hash, (uint64_t)parcel->message.partition + 256);
+    }
+    for (uint32_t index = 0; index < parcel->message.key_size; index++) {
+        hash = stir(hash, key[index]);
+    }
+    return hash;
+}
+
+static struct weir_schedule_key *key_of(struct weir_schedule *schedule,
+                                        const struct weir_parcel *parcel)
+{
+    const uint64_t hash = hash_parcel(schedule->seed, parcel);
+    const bool is_stand_in = parcel->message.key == NULL;
+    struct weir_schedule_key **bucket = &schedule->buckets[hash & schedule->bucket_mask];
+    struct weir_schedule_key *key = *bucket;
+
+    for (; key != NULL; key = key->next) {
+        if (key->hash == hash && key->lane == parcel->lane && key->is_stand_in == is_stand_in) {
+            return key;
+        }
+    }
+    key = schedule->unused;
+    schedule->unused = key->next;
+    *key = (struct weir_schedule_key){
+        .next = *bucket, .lane = parcel->lane, .hash = hash, .is_stand_in = is_stand_in};
+    *bucket = key;
+    return key;
+}
+
+static void forget_key(struct weir_schedule *schedule, struct weir_schedule_key *key)
+{
+    struct weir_schedule_key **link = &schedule->buckets[key->hash & schedule->bucket_mask];
+
+    while (*link != key) {
+        link = &(*link)->next;
+    }
+    *link = key->next;
+    key->next = schedule->unused;
+    schedule->unused = key;
+}
+
+static bool is_with_sink(const struct weir_schedule_key *key)
+{
+    return key->taken > 0 && !key->is_stand_in;
+}
+
+static void list_key(struct weir_schedule_key *key)
+{
+    key->is_listed = true;
+    weir_heap_push(&key->lane->ready, &key->node, key->queue->rank);
+}
+
+static void offer_key(struct weir_schedule_key *key)
+{
+    if (!key->is_listed && !is_with_sink(key)) {
+        list_key(key);
+    }
+}
+
+void weir_schedule_add(struct weir_schedule *schedule, struct weir_parcel *parcel)
+{
+    parcel->key = key_of(schedule, parcel);
+    weir_heap_push(&parcel->key->queue, &parcel->node, parcel->node.rank);
+    offer_key(parcel->key);
+}
+
+void weir_schedule_advance(struct weir_schedule *schedule, int64_t now_ns)
+{
+    while (schedule->waiting != NULL && schedule->waiting->rank <= now_ns) {
+        list_key(weir_heap_pop(&schedule->waiting));
+    }
+}
+
+int64_t weir_schedule_deadline(const struct weir_schedule *schedule)
+{
+    return schedule->waiting != NULL ? schedule->waiting->rank : WEIR_NEVER;
+}
+
+static struct weir_schedule_key *pop_ready_key(struct weir_schedule *schedule,
+                                               struct weir_relay_lane *lane, int64_t now_ns)
+{
+    while (lane->ready != NULL) {
+        struct weir_schedule_key *key = weir_heap_pop(&lane->ready);
+
+        if (key->due_ns > now_ns) {
+            weir_heap_push(&schedule->waiting, &key->node, key->due_ns);
+            continue;
+        }
+        key->is_listed = false;
+        if (!is_with_sink(key) || key->batch == schedule->batch) {
+            return key;
+        }
+    }
+    return NULL;
+}
+
+uint32_t weir_schedule_take(struct weir_schedule *schedule, struct weir_relay_lane *lane,
+                            uint32_t limit, int64_t now_ns, struct weir_parcel_queue *batch)
+{
+    uint32_t count = 0;
+
+    schedule->batch++;
+    for (; count < limit; count++) {
+        struct weir_schedule_key *key = pop_ready_key(schedule, lane, now_ns);
+
+        if (key == NULL) {
+            break;
+        }
+        weir_parcel_enqueue(batch, weir_heap_pop(&key->queue));
+        key->taken++;
+        key->batch = schedule->batch;
+        if (key->queue != NULL) {
+            list_key(key);
+        }
+    }
+    return count;
+}
+
+void weir_schedule_finish(struct weir_schedule *schedule, struct weir_parcel *parcel)
+{
+    struct weir_schedule_key *key = parcel->key;
+
+    parcel->key = NULL;
+    key->taken--;
+    if (key->queue != NULL) {
+        offer_key(key);
+    } else if (key->taken == 0) {
+        forget_key(schedule, key);
+    }
+}
+
+void weir_schedule_retry(struct weir_parcel *parcel, int64_t due_ns)
+{
+    struct weir_schedule_key *key = parcel->key;
+
+    key->taken--;
+    if (due_ns > key->due_ns) {
+        key->due_ns = due_ns;
+    }
+    weir_heap_push(&key->queue, &parcel->node, parcel->node.rank);
+    offer_key(key);
+}

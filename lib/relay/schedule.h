@@ -1,0 +1,44 @@
+/*
+ * Which parcel goes to the sink next: the oldest whose key is neither in another batch nor backing
+ * off.
+ *
+ * The messages without a key in one partition share a stand-in for it. They may be in several
+ * batches at once, but they back off together, so a sink that takes one batch at a time gets them
+ * in order. Nothing fails after weir_schedule_init, which makes room for every key in flight.
+ */
+#ifndef WEIR_RELAY_SCHEDULE_H
+#define WEIR_RELAY_SCHEDULE_H
+
+#include "relay/parcel.h"
+
+struct weir_schedule {
+    struct weir_schedule_key *keys;
+    struct weir_schedule_key *unused;
+    struct weir_schedule_key **buckets;
+    struct weir_heap *waiting; /* keys that back off, by when they are due */
+    size_t bucket_mask;
+    uint64_t seed;
+    uint64_t batch; /* the number of the one that is being filled */
+};
+
+int weir_schedule_init(struct weir_schedule *schedule, uint32_t in_flight_messages,
+                       struct weir_error *error);
+void weir_schedule_destroy(struct weir_schedule *schedule);
+
+void weir_schedule_add(struct weir_schedule *schedule, struct weir_parcel *parcel);
+
+/* Ends the back-offs that are over. */
+void weir_schedule_advance(struct weir_schedule *schedule, int64_t now_ns);
+
+/* When the next back-off ends, or WEIR_NEVER. */
+int64_t weir_schedule_deadline(const struct weir_schedule *schedule);
+
+/* Takes up to `limit` parcels for one batch, and returns how many. With none, no key is ready. */
+uint32_t weir_schedule_take(struct weir_schedule *schedule, struct weir_relay_lane *lane,
+                            uint32_t limit, int64_t now_ns, struct weir_parcel_queue *batch);
+
+/* Each parcel that was taken comes back through one of these. */
+void weir_schedule_finish(struct weir_schedule *schedule, struct weir_parcel *parcel);
+void weir_schedule_retry(struct weir_parcel *parcel, int64_t due_ns);
+
+#endif

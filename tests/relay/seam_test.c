@@ -1,0 +1,120 @@
+/*
+ * What only the library's seam can show: allocations that fail, and a thread that stays asleep.
+ */
+#include <stdatomic.h>
+
+#include "recorder.h"
+
+#define MESSAGES 6
+
+void *real_allocate(size_t size) __asm__("__real_weir_sys_allocate");
+void *counted_allocate(size_t size) __asm__("__wrap_weir_sys_allocate");
+void real_wait(void *word, uint32_t expected,
+               int64_t timeout_ns) __asm__("__real_weir_sys_futex_wait");
+void watched_wait(void *word, uint32_t expected,
+                  int64_t timeout_ns) __asm__("__wrap_weir_sys_futex_wait");
+
+static _Atomic int allocations_left = -1;
+static _Atomic int endless_sleepers;
+
+void *counted_allocate(size_t size)
+{
+    return allocations_left >= 0 && allocations_left-- == 0 ? NULL : real_allocate(size);
+}
+
+void watched_wait(void *word, uint32_t expected, int64_t timeout_ns)
+{
+    endless_sleepers += timeout_ns < 0;
+    real_wait(word, expected, timeout_ns);
+    endless_sleepers -= timeout_ns < 0;
+}
+
+/* Refuses message 2, and takes the others if they come in order. */
+static void take_in_order(void *context, struct weir_relay *relay, uint64_t first_ticket,
+                          const struct weir_message *messages, size_t count, size_t stride)
+{
+    uint64_t *expected = context;
+
+    (void)stride;
+    for (size_t index = 0; index < count; index++) {
+        const uint64_t number = traffic_number(&messages[index]);
+
+        assert_int_equal(number, (*expected)++);
+        assert_ok(weir_relay_acknowledge(relay, first_ticket + index, 1,
+                                         number == 2 ? WEIR_SINK_REFUSED : WEIR_SINK_DONE, "no",
+                                         &why));
+    }
+}
+
+static void forward_all(struct fixture *fixture)
+{
+    const char *const topics[] = {"alarms"};
+    uint64_t expected = 0;
+    const struct weir_relay_options *options =
+        RELAY(.flags = WEIR_RELAY_THREADLESS, .sink = take_in_order, .context = &expected,
+              .dead_letter_topic = "dead", .batch_messages = 2, .retry_max_ns = 1000);
+    struct weir_relay *relay = NULL;
+    const int result = weir_relay_open(fixture->bus, topics, 1, options, &relay, &why);
+
+    if (result < 0) {
+        assert_int_equal(result, WEIR_E_NO_MEMORY);
+        assert_ok(weir_relay_open(fixture->bus, topics, 1, options, &relay, &why));
+    }
+    assert_eventually(weir_bus_step(fixture->bus, &(int64_t){0}, NULL) <= 0 &&
+                      weir_relay_step(relay, NULL, NULL) == WEIR_OK &&
+                      stats_of(relay).forwarded + stats_of(relay).dead_lettered == MESSAGES);
+    assert_ok(weir_relay_close(relay, &why));
+}
+
+static void any_one_allocation_may_fail(void **state)
+{
+    bool has_failed = true;
+    int countdown = 0;
+
+    for (; has_failed; countdown++) {
+        struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
+
+        fixture_topic(fixture, "dead", NULL);
+        store_keys(fixture, "alarms", "aaaaaa", 0);
+        allocations_left = countdown;
+        forward_all(fixture);
+        has_failed = atomic_exchange(&allocations_left, -1) < 0;
+        assert_int_equal(committed(fixture), MESSAGES);
+        assert_true(fixture_topic_info(fixture, "dead").accepted >= 1);
+        fixture_wipe(fixture);
+    }
+    assert_true(countdown > MESSAGES);
+}
+
+static void answer_nothing(void *context, struct weir_relay *relay, uint64_t first_ticket,
+                           const struct weir_message *messages, size_t count, size_t stride)
+{
+    (void)context, (void)relay, (void)first_ticket, (void)messages, (void)count, (void)stride;
+}
+
+static void relay_sleeps_without_a_timer_whether_idle_or_full(void **state)
+{
+    struct fixture *fixture = fixture_start(state, 0, NULL);
+    struct weir_relay *relay = NULL;
+
+    assert_ok(weir_bus_flush(fixture->bus, WEIR_DURABLE, PATIENCE_NS, &why));
+    assert_ok(weir_relay_open(fixture->bus, (const char *[]){"alarms"}, 1,
+                              RELAY(.sink = answer_nothing, .in_flight_messages = 2), &relay,
+                              &why));
+    assert_eventually(endless_sleepers == 3);
+    store_keys(fixture, "alarms", "abcd", 0);
+    assert_eventually(stats_of(relay).in_flight_messages == 2);
+    assert_eventually(endless_sleepers == 3);
+    assert_ok(weir_relay_close(relay, &why));
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        FIXTURE_TEST(any_one_allocation_may_fail),
+        FIXTURE_TEST(relay_sleeps_without_a_timer_whether_idle_or_full),
+    };
+
+    check_select(argc, argv);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
