@@ -1,0 +1,29 @@
+uplink_test_dep = declare_dependency(
+  link_with: static_library('uplink_support', 'cargo.c', 'cluster.c', 'process.c',
+    dependencies: [support_dep, uplink_sinks_dep],
+  ),
+  compile_args: '-DUPLINK="@0@"'.format(uplink.full_path()),
+  dependencies: [support_dep, uplink_sinks_dep],
+)
+
+foreach name, suites : {
+  'command_sink': ['uplink'],
+  'nats_protocol': ['uplink'],
+  'nats_sink': ['uplink'],
+  'program': ['uplink'],
+  'kafka': ['uplink', 'external'],
+  'jetstream': ['uplink', 'external'],
+}
+  test('uplink_' + name,
+    executable('uplink_' + name, name + '_test.c', dependencies: uplink_test_dep),
+    depends: uplink,
+    suite: suites,
+    timeout: 1800,
+  )
+endforeach
+
+fuzz_targets += {'nats_reader': {
+  'sources': [files('fuzz_nats_reader.c'), nats_reader_sources],
+  'dependencies': [],
+  'include_directories': [uplink_include, public_include],
+}}

@@ -1,0 +1,47 @@
+/*
+ * A sink that runs a program for each batch, and takes exit 0 as the acknowledgement.
+ *
+ * The program reads one record for each message on its standard input:
+ *
+ *     [key key_delimiter] [id space] value delimiter
+ *
+ * A message that would not be read back as the same one record is refused, never split. Programs
+ * run one at a time, inside the sink's call, so use a relay that has its own thread. The host must
+ * neither ignore SIGCHLD nor reap children that it did not start.
+ *
+ * Shut down in this order: weir_relay_stop, command_sink_stop, weir_relay_close,
+ * command_sink_close.
+ */
+#ifndef UPLINK_COMMAND_SINK_H
+#define UPLINK_COMMAND_SINK_H
+
+#include <stdbool.h>
+
+#include <weir.h>
+
+struct command_sink;
+
+/* The strings are borrowed until the sink is closed. */
+struct command_sink_options {
+    /* Ends with NULL. The first is looked up in PATH. "{topic}" in any is replaced by the topic. */
+    const char *const *arguments;
+    const char *delimiter;     /* "\n" */
+    const char *key_delimiter; /* without one, keys are not written */
+    int64_t timeout_ns;        /* for one run. 60 s */
+    bool with_id;
+};
+
+int command_sink_open(const struct command_sink_options *options, struct command_sink **sink,
+                      struct weir_error *error);
+
+/* The weir_sink_fn. Its context is the sink. */
+void command_sink_take(void *context, struct weir_relay *relay, uint64_t first_ticket,
+                       const struct weir_message *messages, size_t count, size_t stride);
+
+/* From any thread: kills the program that runs now, whose batch is then sent again later. */
+void command_sink_stop(struct command_sink *sink);
+
+/* NULL is ignored. */
+void command_sink_close(struct command_sink *sink);
+
+#endif

@@ -1,0 +1,269 @@
+/*
+ * uplink: forwards a store's topics to NATS JetStream or to a command, until none is left.
+ *
+ * It owns the store while it runs. A service that keeps publishing opens the relay and the sink
+ * on its own bus instead, just as `open_sink` and `forward` do here.
+ */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "arguments.h"
+#include "sink.h"
+
+#define EXIT_USAGE 2
+#define LOOK_NS (50 * WEIR_MILLISECOND)
+#define COMPLAINT_NS (10 * WEIR_SECOND)
+
+struct uplink {
+    struct arguments arguments;
+    struct nats_sink *nats;
+    struct command_sink *command;
+    struct weir_bus *bus;
+    struct weir_relay *relay;
+    struct weir_group_info *cursors;
+    size_t cursor_capacity;
+    sigset_t stop_signals;
+    int64_t next_complaint_ns;
+};
+
+static void say(const char *text)
+{
+    char line[sizeof(struct weir_error)];
+
+    snprintf(line, sizeof line, "%s", text);
+    for (char *byte = line; *byte != '\0'; byte++) {
+        if ((unsigned char)*byte < ' ' || *byte == '\x7f') {
+            *byte = '?';
+        }
+    }
+    fprintf(stderr, "uplink: %s\n", line);
+}
+
+static void report_finding(void *context, const struct weir_finding *finding)
+{
+    (void)context;
+    say(finding->text);
+}
+
+static void report_gap(void *context, const struct weir_message *gap)
+{
+    char count[24] = "an unknown number of";
+
+    (void)context;
+    if (gap->count > 0) {
+        snprintf(count, sizeof count, "%" PRIu64, gap->count);
+    }
+    fprintf(stderr, "uplink: %s/%" PRIu32 ": %s messages from offset %" PRIu64 " are lost (%s)\n",
+            gap->topic, gap->partition, count, gap->first_offset, weir_gap_text(gap->reason));
+}
+
+static void report_status(struct uplink *uplink)
+{
+    struct weir_error status;
+
+    if (sink_now_ns() >= uplink->next_complaint_ns &&
+        weir_relay_status(uplink->relay, &status) < 0) {
+        say(status.text);
+        uplink->next_complaint_ns = sink_deadline(COMPLAINT_NS);
+    }
+}
+
+static struct weir_relay_stats stats_of(struct weir_relay *relay)
+{
+    struct weir_relay_stats stats = {.size = sizeof stats};
+
+    weir_relay_stats(relay, &stats, NULL);
+    return stats;
+}
+
+static bool is_ours(const struct arguments *arguments, const struct weir_group_info *cursor)
+{
+    const char *group = arguments->relay.group != NULL ? arguments->relay.group : "relay";
+
+    for (size_t index = 0; index < arguments->topic_count; index++) {
+        if (strcmp(cursor->topic, arguments->topics[index]) == 0) {
+            return strcmp(cursor->group, group) == 0;
+        }
+    }
+    return false;
+}
+
+static int list_cursors(struct uplink *uplink, struct weir_error *error)
+{
+    for (;;) {
+        const int count = weir_group_list(weir_bus_balancer(uplink->bus), uplink->cursors,
+                                          uplink->cursor_capacity, sizeof *uplink->cursors, error);
+
+        if (count <= 0 || (size_t)count <= uplink->cursor_capacity) {
+            return count;
+        }
+        free(uplink->cursors);
+        uplink->cursors = calloc((size_t)count, sizeof *uplink->cursors);
+        uplink->cursor_capacity = uplink->cursors != NULL ? (size_t)count : 0;
+        if (uplink->cursors == NULL) {
+            return sink_fail_memory(error);
+        }
+    }
+}
+
+static int count_left(struct uplink *uplink, uint64_t *left, struct weir_error *error)
+{
+    const int count = list_cursors(uplink, error);
+
+    *left = 0;
+    for (int index = 0; index < count; index++) {
+        if (is_ours(&uplink->arguments, &uplink->cursors[index])) {
+            *left += uplink->cursors[index].lag_messages;
+        }
+    }
+    return count < 0 ? count : WEIR_OK;
+}
+
+/* Returns when nothing is left, at a signal, or when it is time to give up. */
+static int watch(struct uplink *uplink, struct weir_error *error)
+{
+    const struct timespec pause = {.tv_nsec = LOOK_NS};
+    const int64_t give_up_ns = uplink->arguments.give_up_ns;
+    int64_t progress_ns = sink_now_ns();
+    uint64_t settled = 0;
+    uint64_t left = 1;
+
+    while (left > 0 && sigtimedwait(&uplink->stop_signals, NULL, &pause) < 0) {
+        const struct weir_relay_stats stats = stats_of(uplink->relay);
+
+        report_status(uplink);
+        if (stats.forwarded + stats.dead_lettered != settled) {
+            settled = stats.forwarded + stats.dead_lettered;
+            progress_ns = sink_now_ns();
+        } else if (give_up_ns > 0 && sink_now_ns() - progress_ns > give_up_ns) {
+            say("giving up, as nothing gets through");
+            break;
+        }
+        if (stats.in_flight_messages == 0 && count_left(uplink, &left, error) < 0) {
+            return error->code;
+        }
+    }
+    return WEIR_OK;
+}
+
+/* The relay first, so that the sink gets no more; then the sink, so that the relay hears no more.
+ */
+static int shut_down(struct uplink *uplink, struct weir_relay_stats *stats,
+                     struct weir_error *error)
+{
+    if (weir_relay_stop(uplink->relay, uplink->arguments.grace_ns, error) < 0) {
+        say(error->text);
+    }
+    if (uplink->nats != NULL) {
+        nats_sink_stop(uplink->nats);
+    } else {
+        command_sink_stop(uplink->command);
+    }
+    *stats = stats_of(uplink->relay);
+    return weir_relay_close(uplink->relay, error);
+}
+
+/* Returns 1 if messages are left. */
+static int forward(struct uplink *uplink, struct weir_error *error)
+{
+    const struct arguments *arguments = &uplink->arguments;
+    struct weir_relay_stats stats;
+    uint64_t left = 0;
+
+    if (weir_relay_open(uplink->bus, arguments->topics, arguments->topic_count, &arguments->relay,
+                        &uplink->relay, error) < 0) {
+        return error->code;
+    }
+    if (watch(uplink, error) < 0) {
+        say(error->text);
+    }
+    if (shut_down(uplink, &stats, error) < 0 || count_left(uplink, &left, error) < 0) {
+        return error->code;
+    }
+    fprintf(stderr,
+            "uplink: %" PRIu64 " forwarded, %" PRIu64 " retries, %" PRIu64
+            " dead-lettered, %" PRIu64 " lost, %" PRIu64 " left\n",
+            stats.forwarded, stats.retried, stats.dead_lettered, stats.lost, left);
+    return left > 0;
+}
+
+static int open_sink(struct uplink *uplink, struct weir_error *error)
+{
+    struct weir_relay_options *relay = &uplink->arguments.relay;
+    int result = WEIR_OK;
+
+    relay->on_gap = report_gap;
+    if (uplink->arguments.nats.servers != NULL) {
+        result = nats_sink_open(&uplink->arguments.nats, &uplink->nats, error);
+        relay->sink = nats_sink_take;
+        relay->context = uplink->nats;
+    } else {
+        result = command_sink_open(&uplink->arguments.command, &uplink->command, error);
+        relay->sink = command_sink_take;
+        relay->context = uplink->command;
+    }
+    return result;
+}
+
+static int run(struct uplink *uplink)
+{
+    const struct weir_bus_options options = {
+        .size = sizeof options, .flags = WEIR_OPEN_EXISTING, .on_finding = report_finding};
+    struct weir_error error;
+    int result = weir_bus_open(uplink->arguments.store, &options, &uplink->bus, &error);
+
+    /* What the last owner left in its rings belongs to the backlog. */
+    if (result == WEIR_OK) {
+        result = weir_bus_flush(uplink->bus, WEIR_STORED, uplink->arguments.grace_ns, &error);
+        if (result < 0) {
+            say(error.text);
+        }
+        const int forwarded = forward(uplink, &error);
+
+        result = forwarded != 0 ? forwarded : result < 0;
+    }
+    if (result < 0) {
+        say(error.text);
+    }
+    if (weir_bus_close(uplink->bus, &error) < 0) {
+        say(error.text);
+        return EXIT_FAILURE;
+    }
+    return result == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static void take_signals(struct uplink *uplink)
+{
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGPIPE, SIG_IGN);
+    sigemptyset(&uplink->stop_signals);
+    sigaddset(&uplink->stop_signals, SIGINT);
+    sigaddset(&uplink->stop_signals, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &uplink->stop_signals, NULL);
+}
+
+int main(int count, char **words)
+{
+    static struct uplink uplink;
+    struct weir_error error;
+
+    if (arguments_parse(&uplink.arguments, words + (count > 0), &error) < 0 ||
+        (!uplink.arguments.wants_help && open_sink(&uplink, &error) < 0)) {
+        say(error.text);
+        fputs("Try 'uplink --help'.\n", stderr);
+        return EXIT_USAGE;
+    }
+    if (uplink.arguments.wants_help) {
+        return fputs(arguments_help, stdout) < 0 || fflush(stdout) != 0;
+    }
+    take_signals(&uplink);
+    const int status = run(&uplink);
+
+    nats_sink_close(uplink.nats);
+    command_sink_close(uplink.command);
+    free(uplink.cursors);
+    return status;
+}

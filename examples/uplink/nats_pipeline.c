@@ -1,0 +1,195 @@
+#include "nats_pipeline.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "sink.h"
+
+static int compare_keys(const struct weir_message *one, const struct weir_message *other)
+{
+    if (one->key_size != other->key_size) {
+        return one->key_size < other->key_size ? -1 : 1;
+    }
+    return memcmp(one->key, other->key, one->key_size);
+}
+
+static int by_key_and_ticket(const void *left, const void *right)
+{
+    const struct nats_item *one = *(struct nats_item *const *)left;
+    const struct nats_item *other = *(struct nats_item *const *)right;
+    const int order = compare_keys(one->message, other->message);
+
+    return order != 0 ? order : (one->ticket > other->ticket) - (one->ticket < other->ticket);
+}
+
+/* The relay never has a key in two batches, so looking within one is enough. */
+static bool chain_keys(struct nats_batch *batch)
+{
+    struct nats_item **keyed = calloc(batch->count + 1, sizeof(struct nats_item *));
+    size_t count = 0;
+
+    if (keyed == NULL) {
+        return false;
+    }
+    for (size_t index = 0; index < batch->count; index++) {
+        if (batch->items[index].message->key != NULL) {
+            keyed[count++] = &batch->items[index];
+        }
+    }
+    qsort(keyed, count, sizeof(struct nats_item *), by_key_and_ticket);
+    for (size_t index = 1; index < count; index++) {
+        if (compare_keys(keyed[index - 1]->message, keyed[index]->message) == 0) {
+            keyed[index - 1]->next_of_key = keyed[index];
+            keyed[index]->has_predecessor = true;
+        }
+    }
+    free(keyed);
+    return true;
+}
+
+struct nats_batch *nats_batch_make(struct weir_relay *relay, uint64_t first_ticket,
+                                   const struct weir_message *messages, size_t count, size_t stride)
+{
+    struct nats_batch *batch = calloc(1, sizeof *batch + count * sizeof batch->items[0]);
+
+    if (batch == NULL) {
+        return NULL;
+    }
+    batch->relay = relay;
+    batch->count = count;
+    batch->unanswered = count;
+    for (size_t index = 0; index < count; index++) {
+        batch->items[index] = (struct nats_item){.message = sink_message(messages, stride, index),
+                                                 .batch = batch,
+                                                 .ticket = first_ticket + index};
+    }
+    if (!chain_keys(batch)) {
+        free(batch);
+        return NULL;
+    }
+    return batch;
+}
+
+static void make_ready(struct nats_pipeline *pipeline, struct nats_item *item)
+{
+    if (pipeline->first_ready == NULL) {
+        pipeline->first_ready = item;
+    } else {
+        pipeline->last_ready->next_ready = item;
+    }
+    pipeline->last_ready = item;
+}
+
+void nats_pipeline_add(struct nats_pipeline *pipeline, struct nats_batch *batches)
+{
+    struct nats_batch **end = &pipeline->batches;
+
+    while (*end != NULL) {
+        end = &(*end)->next;
+    }
+    *end = batches;
+    for (struct nats_batch *batch = batches; batch != NULL; batch = batch->next) {
+        for (size_t index = 0; index < batch->count; index++) {
+            if (!batch->items[index].has_predecessor) {
+                make_ready(pipeline, &batch->items[index]);
+            }
+        }
+    }
+}
+
+struct nats_item *nats_pipeline_next(struct nats_pipeline *pipeline, int64_t now_ns)
+{
+    struct nats_item *item = pipeline->first_ready;
+
+    if (item != NULL) {
+        pipeline->first_ready = item->next_ready;
+        item->is_published = true;
+        item->batch->published++;
+        item->batch->progress_ns = now_ns;
+    }
+    return item;
+}
+
+static void acknowledge(struct nats_item *item, uint32_t outcome, const char *reason)
+{
+    item->is_answered = true;
+    item->batch->unanswered--;
+    weir_relay_acknowledge(item->batch->relay, item->ticket, 1, outcome, reason, NULL);
+}
+
+static void answer_item(struct nats_pipeline *pipeline, struct nats_item *item, uint32_t outcome,
+                        const char *reason)
+{
+    item->batch->published--;
+    acknowledge(item, outcome, reason);
+    if (outcome == WEIR_SINK_RETRY) {
+        for (item = item->next_of_key; item != NULL; item = item->next_of_key) {
+            acknowledge(item, outcome, reason);
+        }
+    } else if (item->next_of_key != NULL) {
+        make_ready(pipeline, item->next_of_key);
+    }
+}
+
+void nats_pipeline_answer(struct nats_pipeline *pipeline, uint64_t ticket, uint32_t outcome,
+                          const char *reason, int64_t now_ns)
+{
+    struct nats_batch **link = &pipeline->batches;
+
+    while (*link != NULL && ticket - (*link)->items[0].ticket >= (*link)->count) {
+        link = &(*link)->next;
+    }
+    struct nats_batch *batch = *link;
+    struct nats_item *item = batch != NULL ? &batch->items[ticket - batch->items[0].ticket] : NULL;
+
+    if (item == NULL || !item->is_published || item->is_answered) {
+        return;
+    }
+    batch->progress_ns = now_ns;
+    answer_item(pipeline, item, outcome, reason);
+    if (batch->unanswered == 0) {
+        *link = batch->next;
+        free(batch);
+    }
+}
+
+/* A run at a time, so that the relay sends them again as one batch. */
+static void fail_batch(const struct nats_batch *batch, const char *reason)
+{
+    size_t start = 0;
+
+    for (size_t end = 0; end <= batch->count; end++) {
+        if (end < batch->count && !batch->items[end].is_answered) {
+            continue;
+        }
+        if (end > start) {
+            weir_relay_acknowledge(batch->relay, batch->items[start].ticket, end - start,
+                                   WEIR_SINK_RETRY, reason, NULL);
+        }
+        start = end + 1;
+    }
+}
+
+void nats_pipeline_fail(struct nats_pipeline *pipeline, const char *reason)
+{
+    while (pipeline->batches != NULL) {
+        struct nats_batch *batch = pipeline->batches;
+
+        pipeline->batches = batch->next;
+        fail_batch(batch, reason);
+        free(batch);
+    }
+    pipeline->first_ready = NULL;
+}
+
+int64_t nats_pipeline_silent_since(const struct nats_pipeline *pipeline)
+{
+    int64_t since_ns = SINK_NEVER;
+
+    for (const struct nats_batch *batch = pipeline->batches; batch != NULL; batch = batch->next) {
+        if (batch->published > 0 && batch->progress_ns < since_ns) {
+            since_ns = batch->progress_ns;
+        }
+    }
+    return since_ns;
+}

@@ -1,0 +1,125 @@
+#include "nats_writer.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+bool nats_subject_is_valid(const char *subject)
+{
+    bool is_token_empty = true;
+
+    for (; *subject != '\0'; subject++) {
+        const unsigned char byte = (unsigned char)*subject;
+
+        if (byte <= ' ' || byte > '~' || byte == '*' || byte == '>' ||
+            (byte == '.' && is_token_empty)) {
+            return false;
+        }
+        is_token_empty = byte == '.';
+    }
+    return !is_token_empty;
+}
+
+static void add_json_member(struct buffer *output, const char *name, const char *value)
+{
+    if (value == NULL) {
+        return;
+    }
+    buffer_add_text(output, ",\"");
+    buffer_add_text(output, name);
+    buffer_add_text(output, "\":\"");
+    for (; *value != '\0'; value++) {
+        const unsigned char byte = (unsigned char)*value;
+        char escape[8] = {*value};
+
+        if (byte < ' ' || byte == '"' || byte == '\\') {
+            snprintf(escape, sizeof escape, "\\u%04x", byte);
+        }
+        buffer_add_text(output, escape);
+    }
+    buffer_add_text(output, "\"");
+}
+
+void nats_write_greeting(struct buffer *output, const struct nats_credentials *credentials,
+                         const char *inbox)
+{
+    buffer_add_text(output, "CONNECT {\"verbose\":false,\"pedantic\":false,\"tls_required\":false,"
+                            "\"protocol\":1,\"headers\":true,\"no_responders\":true,"
+                            "\"name\":\"weir uplink\",\"lang\":\"c\"");
+    add_json_member(output, "version", WEIR_VERSION);
+    add_json_member(output, "auth_token", credentials->token);
+    add_json_member(output, "user", credentials->user);
+    add_json_member(output, "pass", credentials->password);
+    buffer_add_text(output, "}\r\nSUB ");
+    buffer_add_text(output, inbox);
+    buffer_add_text(output, ".* 1\r\nPING\r\n");
+}
+
+/* In values too: older servers look for their own headers anywhere in the block. */
+static bool ends_reserved_prefix(const char *text, size_t index)
+{
+    return index >= 4 && text[index] == '-' &&
+           (strncasecmp(text + index - 4, "nats", 4) == 0 ||
+            strncasecmp(text + index - 4, "weir", 4) == 0);
+}
+
+static void add_encoded(struct buffer *headers, const char *text, size_t size, bool is_name)
+{
+    for (size_t index = 0; index < size; index++) {
+        const unsigned char byte = (unsigned char)text[index];
+        const bool is_outer_space = byte == ' ' && (index == 0 || index == size - 1);
+        char escape[4];
+
+        if (byte < ' ' || byte > '~' || byte == '%' || is_outer_space ||
+            ends_reserved_prefix(text, index) ||
+            (is_name && strchr(" \"(),/:;<=>?@[\\]{}", byte) != NULL)) {
+            snprintf(escape, sizeof escape, "%%%02X", byte);
+            buffer_add_text(headers, escape);
+        } else {
+            buffer_add(headers, &byte, 1);
+        }
+    }
+}
+
+void nats_write_headers(struct buffer *headers, const struct weir_message *message)
+{
+    char id[WEIR_ID_SIZE];
+    char fixed[128];
+    struct weir_header header;
+
+    weir_message_id(message, id);
+    snprintf(fixed, sizeof fixed, "NATS/1.0\r\nNats-Msg-Id: %s\r\nWeir-Timestamp-Ns: %" PRId64, id,
+             message->timestamp_ns);
+    buffer_add_text(headers, fixed);
+    if (message->key != NULL) {
+        buffer_add_text(headers, "\r\nWeir-Key: ");
+        add_encoded(headers, message->key, message->key_size, false);
+    }
+    for (size_t position = 0; weir_message_header(message, &position, &header) == 1;) {
+        buffer_add_text(headers, "\r\n");
+        /* A line needs a name, so an empty one is written as its NUL. */
+        add_encoded(headers, header.name, header.name[0] != '\0' ? strlen(header.name) : 1, true);
+        buffer_add_text(headers, ": ");
+        add_encoded(headers, header.value, header.value_size, false);
+    }
+    buffer_add_text(headers, "\r\n\r\n");
+}
+
+void nats_write_publish(struct buffer *output, const char *subject, const char *inbox,
+                        uint64_t ticket, const struct buffer *headers,
+                        const struct weir_message *message)
+{
+    char numbers[80];
+
+    snprintf(numbers, sizeof numbers, ".%" PRIu64 " %zu %zu\r\n", ticket, headers->size,
+             headers->size + message->value_size);
+    buffer_add_text(output, "HPUB ");
+    buffer_add_text(output, subject);
+    buffer_add_text(output, " ");
+    buffer_add_text(output, inbox);
+    buffer_add_text(output, numbers);
+    buffer_add(output, headers->bytes, headers->size);
+    buffer_add(output, message->value, message->value_size);
+    buffer_add_text(output, "\r\n");
+}

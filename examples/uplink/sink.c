@@ -1,0 +1,58 @@
+#include "sink.h"
+
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+void sink_error_set(struct weir_error *error, int code, int system_code, const char *format, ...)
+{
+    va_list arguments;
+
+    if (error == NULL) {
+        return;
+    }
+    error->code = code;
+    error->system_code = system_code;
+    va_start(arguments, format);
+    vsnprintf(error->text, sizeof error->text, format, arguments);
+    va_end(arguments);
+    if (system_code != 0) {
+        const size_t length = strlen(error->text);
+
+        snprintf(error->text + length, sizeof error->text - length, ": %s", strerror(system_code));
+    }
+}
+
+int64_t sink_now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * WEIR_SECOND + now.tv_nsec;
+}
+
+int64_t sink_deadline(int64_t span_ns)
+{
+    const int64_t now_ns = sink_now_ns();
+
+    return span_ns > SINK_NEVER - now_ns ? SINK_NEVER : now_ns + span_ns;
+}
+
+int sink_poll_ms(int64_t deadline_ns)
+{
+    if (deadline_ns == SINK_NEVER) {
+        return -1;
+    }
+    const int64_t left_ns = deadline_ns - sink_now_ns();
+    const int64_t left_ms = left_ns > 0 ? (left_ns - 1) / WEIR_MILLISECOND + 1 : 0;
+
+    return left_ms < INT_MAX ? (int)left_ms : INT_MAX;
+}
+
+const struct weir_message *sink_message(const struct weir_message *messages, size_t stride,
+                                        size_t index)
+{
+    return (const void *)((const char *)messages + index * stride);
+}
