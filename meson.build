@@ -22,6 +22,10 @@ if benchmarks_option.allowed()
   subdir('bench')
 endif
 
+if not meson.is_subproject()
+  install_man('docs/man/weir.3', examples_option.allowed() ? 'docs/man/weirctl.1' : [])
+endif
+
 cmocka_library = dependency('cmocka', required: tests_option)
 if cmocka_library.found()
   subdir('tests')
