@@ -2,8 +2,7 @@
 
 #include "progress.h"
 
-#include <errno.h>
-#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static void warn_of_finding(void *context, const struct weir_finding *finding)
@@ -52,16 +51,15 @@ enum status command_init(const struct request *request)
     return store_run(request, WEIR_OPEN_NEW, NULL);
 }
 
+/* The directory is made here, so that a mistyped or unmounted broker cannot become a new store. */
 enum status command_recover(const struct request *request)
 {
-    const struct arguments *arguments = request->arguments;
-    /* A mistyped broker must not become a new, empty store. */
-    for (size_t index = 0; index < arguments->broker_count; index++) {
-        if (access(arguments->brokers[index], F_OK) != 0) {
-            return report(STATUS_FAILED, "%s: %s", arguments->brokers[index], strerror(errno));
-        }
+    const bool made = request->arguments->broker_count > 0 && mkdir(request->directory, 0777) == 0;
+    const enum status status = store_run(request, STORE_OWN, NULL);
+    if (made && status != STATUS_DONE) {
+        (void)rmdir(request->directory);
     }
-    return store_run(request, arguments->broker_count > 0 ? 0 : STORE_OWN, NULL);
+    return status;
 }
 
 /* A store keeps the options that it was last opened with. */

@@ -62,8 +62,10 @@ test_every_command_and_option_in_the_help_is_in_the_manual() {
 }
 
 test_only_init_and_create_make_a_store() {
+    mkdir unmounted
     for words in 'stat s' 'top s' 'verify s' 'consume s t' 'produce s t' 'recover s' \
-        'recover s --broker typo' 'topic s delete t' 'create s t --replicas 2'; do
+        'recover s --broker typo' 'recover s --broker unmounted' \
+        'topic s delete t' 'create s t --replicas 2'; do
         # shellcheck disable=SC2086
         exits 1 $words
         [ -s err ]
@@ -111,7 +113,7 @@ test_paths_stay_text_in_tables_json_and_errors() {
     has out 'a"\x1b[2J\tb'
     exits 0 broker s list --json
     has out 'a\"\u001b[2J\tb'
-    exits 1 stat "$odd/missing"
+    exits 1 broker s remove "$odd/missing"
     has err '\x1b[2J'
 }
 
