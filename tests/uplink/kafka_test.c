@@ -27,8 +27,7 @@ static void start_mock(const struct fixture *fixture, char brokers[128])
     const struct path log = scratch_join(fixture->root.text, "mock.log");
     const char *found = NULL;
 
-    process_start(WORDS(kcat.text, "-F", "/dev/null", "-P", "-b", "", "-t", "unused", "-X",
-                        "test.mock.num.brokers=3"),
+    process_start(WORDS(kcat.text, "-P", "-b", "", "-t", "unused", "-X", "test.mock.num.brokers=3"),
                   log.text);
     assert_eventually((found = strstr(text_of(log.text), MOCK_ANNOUNCEMENT)) != NULL &&
                       strchr(found, '\n') != NULL);
@@ -41,9 +40,9 @@ static void forward(const struct fixture *fixture, const char *brokers)
     const struct path counter = scratch_join(fixture->root.text, "runs");
     const pid_t uplink = process_start(
         WORDS(UPLINK, fixture->store.text, "alarms", "--dead-letter", "dead", "--retry-max", "50ms",
-              "-K", "\\t", "--with-id", "--", "sh", "-c", unreliable, counter.text, kcat.text, "-F",
-              "/dev/null", "-P", "-b", brokers, "-t", "{topic}", "-K", "\\t", "-X",
-              "partitioner=murmur2_random", "-X", "enable.idempotence=true"),
+              "-K", "\\t", "--with-id", "--", "sh", "-c", unreliable, counter.text, kcat.text, "-P",
+              "-b", brokers, "-t", "{topic}", "-K", "\\t", "-X", "partitioner=murmur2_random", "-X",
+              "enable.idempotence=true"),
         log.text);
     int status = PROCESS_RUNNING;
 
@@ -70,9 +69,9 @@ static struct nats_text next_field(const char **rest)
 static void read_back(const struct fixture *fixture, const char *brokers, struct cargo *cargo)
 {
     const struct path log = scratch_join(fixture->root.text, "records");
-    const pid_t reader = process_start(WORDS(kcat.text, "-F", "/dev/null", "-C", "-b", brokers,
-                                             "-t", "alarms", "-e", "-q", "-f", "%p %k %s\\n"),
-                                       log.text);
+    const pid_t reader = process_start(
+        WORDS(kcat.text, "-C", "-b", brokers, "-t", "alarms", "-e", "-q", "-f", "%p %k %s\\n"),
+        log.text);
 
     assert_int_equal(process_wait(reader), 0);
     for (const char *rest = text_of(log.text); *rest != '\0';) {
@@ -92,6 +91,9 @@ static void all_reach_their_keys_partitions_although_the_command_fails(void **st
     struct cargo *cargo = cargo_store(fixture, quick_or_long(4000, 20000), 40);
     char brokers[128];
 
+    /* The user's own settings for kcat may name a real cluster. */
+    assert_int_equal(setenv("HOME", fixture->root.text, 1), 0);
+    assert_int_equal(unsetenv("KCAT_CONFIG") | unsetenv("KAFKACAT_CONFIG"), 0);
     fixture_topic(fixture, "dead", NULL);
     store_text(fixture, "sensor-1", "two\nlines");
     fixture_close(fixture);
