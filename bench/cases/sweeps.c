@@ -8,6 +8,7 @@
 struct sweep {
     const uint32_t *steps;
     size_t step_count;
+    uint32_t brief_step; /* the one after the first that a brief run takes */
     void (*apply)(struct workload *workload, uint32_t step);
     const char *title;
     struct axis axis;
@@ -59,10 +60,11 @@ static void draw(const struct settings *settings, const struct sheet *sheet,
 static void run_sweep(const struct settings *settings, struct sheet *sheet,
                       const struct sweep *sweep)
 {
-    const size_t stride = settings->is_brief ? sweep->step_count - 1 : 1;
     for (uint32_t round = 0; round < rounds_of(settings, 3); round++) {
-        for (size_t step = 0; step < sweep->step_count; step += stride) {
-            run_step(settings, sheet, sweep, sweep->steps[step]);
+        for (size_t step = 0; step < sweep->step_count; step++) {
+            if (!settings->is_brief || step == 0 || sweep->steps[step] == sweep->brief_step) {
+                run_step(settings, sheet, sweep, sweep->steps[step]);
+            }
         }
     }
     draw(settings, sheet, sweep);
@@ -76,7 +78,11 @@ static void apply_size(struct workload *workload, uint32_t step)
 static void run_sizes(const struct settings *settings, struct sheet *sheet)
 {
     static const uint32_t steps[] = {16, 128, 1024, 8 * KIB, 64 * KIB, 512 * KIB};
-    const struct sweep sweep = {steps, COUNT_OF(steps), apply_size, "Cost by message size",
+    const struct sweep sweep = {steps,
+                                COUNT_OF(steps),
+                                512 * KIB,
+                                apply_size,
+                                "Cost by message size",
                                 (struct axis){.label = "message size", .scale = SCALE_BYTES}};
     run_sweep(settings, sheet, &sweep);
 }
@@ -97,7 +103,11 @@ static void apply_partitions(struct workload *workload, uint32_t step)
 static void run_partitions(const struct settings *settings, struct sheet *sheet)
 {
     static const uint32_t steps[] = {1, 10, 100, 1000};
-    const struct sweep sweep = {steps, COUNT_OF(steps), apply_partitions, "Cost by partitions",
+    const struct sweep sweep = {steps,
+                                COUNT_OF(steps),
+                                100,
+                                apply_partitions,
+                                "Cost by partitions",
                                 (struct axis){.label = "partitions", .scale = SCALE_LOG}};
     run_sweep(settings, sheet, &sweep);
 }
@@ -115,7 +125,11 @@ static void apply_producers(struct workload *workload, uint32_t step)
 static void run_producers(const struct settings *settings, struct sheet *sheet)
 {
     static const uint32_t steps[] = {1, 2, 4, 16, 64};
-    const struct sweep sweep = {steps, COUNT_OF(steps), apply_producers, "Cost by producers",
+    const struct sweep sweep = {steps,
+                                COUNT_OF(steps),
+                                16,
+                                apply_producers,
+                                "Cost by producers",
                                 (struct axis){.label = "producers", .scale = SCALE_DOUBLING}};
     run_sweep(settings, sheet, &sweep);
 }
