@@ -67,8 +67,7 @@ extern "C" {
 #define WEIR_MAX_GROUPS 1024
 #define WEIR_MAX_CLIENTS 1000 /* producers and consumers open at once */
 #define WEIR_MAX_KEY_BYTES 65535
-#define WEIR_MAX_HEADER_BYTES 65535 /* of one message: names, values and 5 bytes for each header   \
-                                     */
+#define WEIR_MAX_HEADER_BYTES 65535 /* of one message: names, values and 5 bytes a header */
 
 struct weir_bus;
 struct weir_balancer;

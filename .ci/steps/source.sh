@@ -16,7 +16,7 @@ step_format() {
 
 step_scripts() {
     need shellcheck
-    grep -rlE '^#!/bin/sh|^# shellcheck shell=' .ci tests bench examples | xargs shellcheck -x
+    grep -rlE '^#!/bin/sh|^# shellcheck shell=' .ci tests bench examples | xargs shellcheck -x -P SCRIPTDIR
 }
 
 # A folder of lib/ includes only itself and those before it, and programs include none of them.

@@ -92,6 +92,7 @@ wrong_usage_names_the_option() {
     for words in '--budget 12parsecs' '--budget 4K' '--fold 5' '--speed -1' '--speed nan' \
         '--critical 101' '--devices 0' '--sink-rate fast' '--when-full maybe' '--rate 5 --trace x' \
         --trace --unknown stray; do
+        # shellcheck disable=SC2086 # Each entry is several arguments.
         exits 2 $words
         has err "${words%% *}"
     done
