@@ -1,6 +1,8 @@
 #include "base/crc32c.h"
 
-#if defined(__aarch64__)
+#if defined(__x86_64__)
+#include <wmmintrin.h>
+#elif defined(__aarch64__)
 #include <sys/auxv.h>
 #endif
 
@@ -40,11 +42,60 @@ static const uint32_t remainders[256] = {
     0x79b737ba, 0x8bdcb4b9, 0x988c474d, 0x6ae7c44e, 0xbe2da0a5, 0x4c4623a6, 0x5f16d052, 0xad7d5351,
 };
 
+#if defined(__x86_64__)
+#define MOST_STRAND_WORDS 32U
+
+/* Entry N is x to the power 64(N + 1) - 33, which carries a sum across N + 1 further words. */
+static const uint32_t carries[2 * MOST_STRAND_WORDS] = {
+    0x00000001, 0x493c7d27, 0xf20c0dfe, 0xba4fc28e, 0x3da6d0cb, 0xddc0152b, 0x1c291d04, 0x9e4addf8,
+    0x740eef02, 0x39d3b296, 0x083a6eec, 0x0715ce53, 0xc49f4f67, 0x47db8317, 0x2ad91c30, 0x0d3b6092,
+    0x6992cea2, 0xc96cfdc0, 0x7e908048, 0x878a92a7, 0x1b3d8f29, 0xdaece73e, 0xf1d0f55e, 0xab7aff2a,
+    0xa87ab8a8, 0x2162d385, 0x8462d800, 0x83348832, 0x71d111a8, 0x299847d5, 0xffd852c6, 0xb9e02b86,
+    0xdcb17aa4, 0x18b33a4e, 0xf37c5aee, 0xb6dd949b, 0x6051d5a2, 0x78d9ccb7, 0x18b0d4ff, 0xbac2fd7b,
+    0x21f3d99c, 0xa60ce07b, 0x8f158014, 0xce7f39f4, 0xa00457f7, 0x61d82e56, 0x8d6d2c43, 0xd270f1a2,
+    0x00ac29cf, 0xc619809d, 0xe9adf796, 0x2b3cac5d, 0x96638b34, 0x65863b64, 0xe0e9f351, 0x1b03397f,
+    0x9af01f2d, 0xebb883bd, 0x2cff42cf, 0xb3e32c28, 0x88f25a3a, 0x064f7f26, 0x4e36f0b0, 0xdd7e3b0c,
+};
+
+__attribute__((target("pclmul"))) static inline __m128i carry(uint64_t state, size_t words)
+{
+    return _mm_clmulepi64_si128(_mm_cvtsi64_si128((long long)state),
+                                _mm_cvtsi32_si128((int)carries[words - 1]), 0);
+}
+
+/* The instruction takes three cycles and can start in each, so three strands run for the price of
+ * one. */
+__attribute__((target("pclmul"))) uint32_t weir_crc32c_braided(uint32_t state, const uint8_t *bytes,
+                                                               size_t size)
+{
+    uint64_t first = state;
+    while (size >= WEIR_CRC_BRAID_BYTES) {
+        const size_t words = (size_t)weir_min(size / 24, MOST_STRAND_WORDS);
+        const size_t strand = 8 * words;
+        uint64_t second = 0;
+        uint64_t third = 0;
+        for (const uint8_t *end = bytes + strand; bytes < end; bytes += 8) {
+            first = weir_crc32c_instruction(first, weir_load64(bytes));
+            second = weir_crc32c_instruction(second, weir_load64(bytes + strand));
+            third = weir_crc32c_instruction(third, weir_load64(bytes + 2 * strand));
+        }
+        const __m128i carried = _mm_xor_si128(carry(first, 2 * words), carry(second, words));
+        first = weir_crc32c_instruction(0, (uint64_t)_mm_cvtsi128_si64(carried)) ^ third;
+        bytes += 2 * strand;
+        size -= 3 * strand;
+    }
+    for (; size > 0; size -= 8, bytes += 8) {
+        first = weir_crc32c_instruction(first, weir_load64(bytes));
+    }
+    return (uint32_t)first;
+}
+#endif
+
 bool weir_crc32c_is_fast(void)
 {
 #if defined(__x86_64__)
     __builtin_cpu_init();
-    return __builtin_cpu_supports("sse4.2") != 0;
+    return __builtin_cpu_supports("sse4.2") != 0 && __builtin_cpu_supports("pclmul") != 0;
 #elif defined(__aarch64__)
     return (getauxval(AT_HWCAP) & HWCAP_CRC32) != 0;
 #else

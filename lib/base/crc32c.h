@@ -22,6 +22,11 @@ uint32_t weir_crc32c_portable(uint32_t crc, const void *bytes, size_t size);
 bool weir_crc32c_is_fast(void);
 uint32_t weir_crc32c_word_portable(uint32_t state, uint64_t word);
 
+#if defined(__x86_64__)
+#define WEIR_CRC_BRAID_BYTES 120U
+uint32_t weir_crc32c_braided(uint32_t state, const uint8_t *bytes, size_t size);
+#endif
+
 /* Assembly, because an intrinsic could not be inlined into code built for the baseline. */
 static inline uint64_t weir_crc32c_instruction(uint64_t state, uint64_t word)
 {
@@ -49,6 +54,11 @@ static inline uint32_t weir_crc32c_words(bool fast, uint32_t state, const uint8_
     if (!fast) {
         return ~weir_crc32c_portable(~state, bytes, size);
     }
+#if defined(__x86_64__)
+    if (size >= WEIR_CRC_BRAID_BYTES) {
+        return weir_crc32c_braided(state, bytes, size);
+    }
+#endif
     uint64_t wide = state;
     for (; size >= 32; size -= 32, bytes += 32) {
         wide = weir_crc32c_instruction(wide, weir_load64(bytes));

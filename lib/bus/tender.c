@@ -6,6 +6,8 @@
 #include "bus/bus.h"
 #include "producer/drain.h"
 
+#define FLOOD_FRAMES 2048
+
 /* With the drain locked. Whether anything was published since the last round. */
 static bool has_flowed(const struct weir_topic *topic)
 {
@@ -16,6 +18,21 @@ static bool has_flowed(const struct weir_topic *topic)
         feed->seen_written = written;
     }
     return has;
+}
+
+/*
+ * With the drain locked. Whether every ring has had a flood drained by others since the last round,
+ * and all that it held then. Records that their reader drains itself are in its cache and need no
+ * second check, so the tender keeps out of the way, and comes back twice as soon.
+ */
+static bool is_drained_by_others(const struct weir_topic *topic)
+{
+    const struct weir_feed *feed = topic->feeds;
+    while (feed != NULL &&
+           (int32_t)((uint32_t)feed->drained - feed->seen_written) >= FLOOD_FRAMES) {
+        feed = feed->next;
+    }
+    return feed == NULL && topic->feeds != NULL;
 }
 
 static void check_watch(struct weir_topic *topic)
@@ -37,7 +54,13 @@ static void check_watch(struct weir_topic *topic)
 static int64_t tend(struct weir_topic *topic, int64_t now_ns)
 {
     weir_lock(&topic->drain_lock);
+    const bool stands_by = is_drained_by_others(topic);
     bool flows = has_flowed(topic);
+    if (stands_by) {
+        weir_unlock(&topic->drain_lock);
+        check_watch(topic);
+        return weir_clock_after(now_ns, topic->balancer->linger_ns / 2);
+    }
     if (!flows && topic->feeds != NULL) {
         weir_drain_listen(topic, WEIR_SLOT_TENDER);
         flows = has_flowed(topic);

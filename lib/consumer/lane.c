@@ -31,26 +31,29 @@ static inline void decode(struct weir_message *message, const uint8_t *record, u
     const uint32_t headers_size = weir_load16(body + 6);
     const uint32_t value_at = weir_body_value_at(key_size, headers_size);
     const int64_t timestamp_ns = weir_body_timestamp(body);
-    *message =
-        (struct weir_message){.topic = origin->topic,
-                              .key = (word & WEIR_BODY_HAS_KEY) != 0 ? body + WEIR_BODY_HEAD : NULL,
-                              .headers = body + WEIR_BODY_HEAD + key_size,
-                              .value = body + value_at,
-                              .offset = offset,
-                              .first_offset = offset,
-                              .next_offset = offset + 1,
-                              .count = 1,
-                              .producer_id = weir_record_producer(record),
-                              .sequence = weir_record_sequence(record),
-                              .timestamp_ns = timestamp_ns,
-                              .first_ns = timestamp_ns,
-                              .stored_ns = weir_record_stored_ns(record),
-                              .key_size = key_size,
-                              .headers_size = headers_size,
-                              .value_size = (word & WEIR_BODY_SIZE_MASK) - value_at,
-                              .stored_size = size,
-                              .partition = origin->partition,
-                              .tenure = origin->tenure};
+    /* Field by field: for a literal, the compiler first clears the struct, and slowly. */
+    message->topic = origin->topic;
+    message->key = (word & WEIR_BODY_HAS_KEY) != 0 ? body + WEIR_BODY_HEAD : NULL;
+    message->headers = body + WEIR_BODY_HEAD + key_size;
+    message->value = body + value_at;
+    message->offset = offset;
+    message->first_offset = offset;
+    message->next_offset = offset + 1;
+    message->count = 1;
+    message->producer_id = weir_record_producer(record);
+    message->sequence = weir_record_sequence(record);
+    message->timestamp_ns = timestamp_ns;
+    message->first_ns = timestamp_ns;
+    message->stored_ns = weir_record_stored_ns(record);
+    message->key_size = key_size;
+    message->headers_size = headers_size;
+    message->value_size = (word & WEIR_BODY_SIZE_MASK) - value_at;
+    message->stored_size = size;
+    message->partition = origin->partition;
+    message->tenure = origin->tenure;
+    message->kind = WEIR_MESSAGE;
+    message->reason = 0;
+    message->attempts = 0;
 }
 
 /* One view, being read. */
@@ -67,7 +70,7 @@ struct reading {
 };
 
 /* The size of the next record, or 0 if the view does not hold a sound one. */
-static inline uint32_t next_record(const struct reading *reading)
+static inline __attribute__((always_inline)) uint32_t next_record(const struct reading *reading)
 {
     if (reading->offset >= reading->limit || reading->left < WEIR_RECORD_LEAST) {
         return 0;

@@ -6,6 +6,8 @@
 
 /* One poll in this many serves a topic out of turn, so that the lower ones never starve. */
 #define FAIR_POLL 8U
+#define FLOOD_LOOKS 6U
+#define FLOOD_PAUSES 4U
 #define LEAST_DRAIN 256U
 #define FOLLOW_NS (10 * WEIR_MILLISECOND)
 #define SPINS_PER_LOOK_AT_CLOCK 64U
@@ -292,6 +294,31 @@ static int wait_sleeping(struct weir_consumer *consumer, struct weir_batch *batc
     return code;
 }
 
+/* A producer stops fencing only when its messages come faster than a sleeper could wake. */
+static bool is_flooded(const struct weir_consumer *consumer)
+{
+    for (uint32_t at = 0; at < consumer->source_count; at++) {
+        if (consumer->sources[at].topic != NULL && consumer->sources[at].topic->unfenced != 0) {
+            return consumer->is_flowing && consumer->options.linger_ns == 0;
+        }
+    }
+    return false;
+}
+
+/* In a flood the next messages are microseconds away, and going to sleep costs more than that. */
+static int ride_flood(struct weir_consumer *consumer, struct weir_batch *batch,
+                      struct weir_error *error)
+{
+    int code = 0;
+    for (uint32_t looks = 0; looks < FLOOD_LOOKS && code >= 0 && batch->count == 0; looks++) {
+        for (uint32_t pauses = 0; pauses < FLOOD_PAUSES; pauses++) {
+            weir_pause();
+        }
+        code = look(consumer, batch, false, error);
+    }
+    return code;
+}
+
 static int fill(struct weir_consumer *consumer, struct weir_batch *batch, int64_t timeout_ns,
                 struct weir_error *error)
 {
@@ -304,6 +331,10 @@ static int fill(struct weir_consumer *consumer, struct weir_batch *batch, int64_
         code = look(consumer, batch, timeout_ns == 0 && !spins, error);
     }
     if (code < 0 || batch->count > 0 || (timeout_ns == 0 && !consumer->has_fd)) {
+        return code;
+    }
+    if (!spins && timeout_ns != 0 && is_flooded(consumer) &&
+        ((code = ride_flood(consumer, batch, error)) < 0 || batch->count > 0)) {
         return code;
     }
     if (spins && timeout_ns != 0) {

@@ -2,6 +2,9 @@
 
 #include "log/roll.h"
 #include "log/segment.h"
+#include "os/stamp.h"
+
+#define LOG_AHEAD_BYTES 2048U
 
 /* The entries that one write takes. */
 struct run {
@@ -59,6 +62,12 @@ static struct run encode(struct weir_log *log, const struct weir_append *append,
         const uint32_t size = WEIR_RECORD_HEAD + entry->size;
         if (size > room - run.size) {
             break;
+        }
+        /* A reused segment has long left the cache. */
+        for (uint32_t at = 0;
+             at < size && at < LOG_AHEAD_BYTES && room - run.size > 2 * LOG_AHEAD_BYTES;
+             at += WEIR_CACHE_LINE) {
+            weir_prefetch_to_write(out + run.size + LOG_AHEAD_BYTES + at);
         }
         weir_record_write_head(fast, out + run.size, salt, spot.index, stamp, entry);
         memcpy(out + run.size + WEIR_RECORD_HEAD, entry->body, entry->size);

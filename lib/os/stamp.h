@@ -70,4 +70,12 @@ static inline void weir_relax(void)
 #endif
 }
 
+/* Spins for about a microsecond, and leaves another core's cache lines alone meanwhile. */
+static inline void weir_pause(void)
+{
+    for (uint32_t spins = 0; spins < 32; spins++) {
+        weir_relax();
+    }
+}
+
 #endif

@@ -4,7 +4,7 @@
 #include "log/record.h"
 
 #define SPREAD_BATCH_BYTES (16 * 1024)
-#define ROOM_SPINS 2000U
+#define ROOM_SPIN_NS 50000
 #define OWN_DRAIN_FRAMES 1024U
 
 static uint32_t least_loaded(const struct weir_producer *producer, uint32_t among)
@@ -118,25 +118,39 @@ static bool take_credit(struct weir_producer *producer, uint32_t cost)
     return true;
 }
 
+/*
+ * If somebody else has been draining, room will come in a moment, and the records will be in the
+ * cache of the core that reads them. Taking over would only drag them across.
+ */
+static uint8_t *await_drainer(struct weir_producer *producer, uint32_t size)
+{
+    struct weir_feed *feed = producer->feed;
+    uint8_t *body = weir_ring_reserve(&feed->ring, size);
+    if (body != NULL || feed->drained == producer->seen_drained) {
+        return body;
+    }
+    const int64_t deadline_ns = weir_clock_now_ns() + ROOM_SPIN_NS;
+    while (body == NULL && weir_clock_now_ns() < deadline_ns) {
+        weir_pause();
+        body = weir_ring_reserve(&feed->ring, size);
+    }
+    return body;
+}
+
 static int find_room(struct weir_producer *producer, uint32_t size, bool may_wait, uint8_t **body,
                      struct weir_error *error)
 {
     struct weir_topic *topic = producer->topic;
-    struct weir_ring *ring = &producer->feed->ring;
-    for (uint32_t spins = 0; (*body = weir_ring_reserve(ring, size)) == NULL; spins++) {
-        /* A drainer at work on another core makes room sooner than taking over would. */
-        if (spins < ROOM_SPINS && !weir_try_lock(&topic->drain_lock)) {
-            for (uint32_t pause = 0; pause < 4; pause++) {
-                weir_relax();
-            }
-            continue;
-        }
-        if (spins >= ROOM_SPINS && may_wait) {
+    for (*body = await_drainer(producer, size); *body == NULL;
+         *body = weir_ring_reserve(&producer->feed->ring, size)) {
+        if (may_wait) {
             weir_lock(&topic->drain_lock);
-        } else if (spins >= ROOM_SPINS && !weir_try_lock(&topic->drain_lock)) {
+        } else if (!weir_try_lock(&topic->drain_lock)) {
+            producer->seen_drained = producer->feed->drained;
             return weir_fail(error, WEIR_E_AGAIN, "the ring is full");
         }
         const int code = weir_drain_feed(topic, producer->feed, OWN_DRAIN_FRAMES, error);
+        producer->seen_drained = producer->feed->drained;
         weir_unlock(&topic->drain_lock);
         if (code < 0) {
             return code;

@@ -37,7 +37,8 @@ struct weir_producer {
     bool is_serializing;
     bool has_fast_crc;
     bool has_fd;
-    uint64_t sizes; /* the first word of the body, but for its size */
+    uint64_t sizes;        /* the first word of the body, but for its size */
+    uint64_t seen_drained; /* after it last drained its ring itself */
     struct weir_stamper stamper;
     struct weir_spread spread;
     struct weir_client client;
