@@ -4,6 +4,33 @@
 
 #include "base/bytes.h"
 
+static uint32_t find_note(const struct weir_losses *losses, uint32_t from, bool is_risk)
+{
+    while (from < losses->count && (losses->notes[from].reason == WEIR_LOSS_AT_RISK) != is_risk) {
+        from++;
+    }
+    return from;
+}
+
+/* A forgotten risk would turn a power cut's hole into damage, so the oldest two are joined. */
+static void forget_one(struct weir_losses *losses)
+{
+    uint32_t risks = 0;
+    for (uint32_t at = 0; at < losses->count; at++) {
+        risks += losses->notes[at].reason == WEIR_LOSS_AT_RISK;
+    }
+    const bool joins = risks > WEIR_LOSSES / 2;
+    const uint32_t oldest = find_note(losses, 0, joins);
+    struct weir_loss *note = &losses->notes[oldest];
+    if (joins) {
+        struct weir_loss *next = &losses->notes[find_note(losses, oldest + 1, true)];
+        next->from = weir_min(next->from, note->from);
+        next->to = weir_max(next->to, note->to);
+    }
+    losses->count--;
+    memmove(note, note + 1, (losses->count - oldest) * sizeof *note);
+}
+
 void weir_losses_note(struct weir_losses *losses, uint64_t from, uint64_t to, uint32_t reason)
 {
     if (from >= to) {
@@ -18,8 +45,7 @@ void weir_losses_note(struct weir_losses *losses, uint64_t from, uint64_t to, ui
         }
     }
     if (losses->count == WEIR_LOSSES) {
-        losses->count--;
-        memmove(losses->notes, losses->notes + 1, losses->count * sizeof *losses->notes);
+        forget_one(losses);
     }
     losses->notes[losses->count++] = (struct weir_loss){from, to, reason};
 }
