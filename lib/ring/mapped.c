@@ -5,10 +5,21 @@
 #include "base/bytes.h"
 #include "os/file.h"
 
+/* A full xfs refuses to reserve even the blocks that a file already has. */
+static int reserve(int fd, uint32_t size)
+{
+    struct stat status;
+    const int result = weir_file_grow(fd, size);
+    const bool has_blocks = (result == -ENOSPC || result == -EDQUOT) &&
+                            weir_sys_stat(fd, "", &status) == 0 && status.st_size == (off_t)size &&
+                            (uint64_t)status.st_blocks * 512 >= size;
+    return has_blocks ? 1 : result;
+}
+
 static int map_reserved(struct weir_mapped *mapped, int fd, uint32_t size)
 {
     void *memory = NULL;
-    int result = weir_file_grow(fd, size);
+    int result = reserve(fd, size);
     if (result == 0) {
         return -EOPNOTSUPP;
     }
