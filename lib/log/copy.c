@@ -103,7 +103,11 @@ static int copy_bytes(const struct weir_handle *source, int fd, uint32_t capacit
                       uint32_t *culprit)
 {
     uint8_t *piece = weir_sys_allocate(COPY_PIECE);
-    int result = piece == NULL ? -ENOMEM : weir_file_grow(fd, capacity);
+    int result = piece == NULL ? -ENOMEM : 0;
+    /* A power cut may have kept the source's name and lost its size. */
+    if (result == 0 && capacity > 0) {
+        result = weir_file_grow(fd, capacity);
+    }
     for (uint32_t done = 0; done < capacity && result >= 0; done += COPY_PIECE) {
         const size_t size = (size_t)weir_min(capacity - done, COPY_PIECE);
         result = weir_file_read(source->fd, piece, size, done);
@@ -184,6 +188,15 @@ static int restore(struct weir_log *log, struct weir_segment *segment, uint32_t 
     weir_log_account(log, segment);
     weir_site_refund(log->shelf->site, *lacking);
     return code;
+}
+
+void weir_log_complete(struct weir_log *log, struct weir_segment *segment)
+{
+    uint32_t rest = segment->present == 0 ? 0 : weir_log_writing(log) & ~segment->present;
+    for (uint64_t lacking = 0; rest != 0; rest &= rest - 1) {
+        /* The volume's keeper tries again, and reports a failure. */
+        (void)restore(log, segment, weir_bit_first(rest), &lacking, NULL);
+    }
 }
 
 static struct weir_segment *find_work(const struct weir_log *log, uint32_t volume)

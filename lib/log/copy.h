@@ -22,6 +22,9 @@ int weir_log_start_copy(struct weir_log *log, uint32_t volume, struct weir_error
 int weir_log_restore_step(struct weir_log *log, uint32_t volume, uint64_t *lacking,
                           struct weir_error *error);
 
+/* Locked, but lets go meanwhile. Gives a segment's file to the current copies that lack it. */
+void weir_log_complete(struct weir_log *log, struct weir_segment *segment);
+
 /* Locked, but lets go meanwhile. Fills each copy of a pinned segment from the others. */
 int weir_log_mend(struct weir_log *log, struct weir_segment *segment, struct weir_error *error);
 

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "log/copy.h"
 #include "log/follow.h"
 #include "log/listing.h"
 #include "log/retire.h"
@@ -81,6 +82,26 @@ static struct weir_spot tail_start(const struct weir_log *log, const struct weir
     return WEIR_SPOT_FIRST;
 }
 
+/*
+ * The last owner may have met a failed sync, after which the kernel keeps pages that the disk lacks
+ * and calls them clean. Only pages that were written again can be trusted to the next sync.
+ */
+static int write_again(struct weir_walk *walk, uint32_t position)
+{
+    uint8_t *bytes = walk->windows[0].bytes;
+    int result = 0;
+    walk->culprit = walk->files[0]->volume;
+    for (; position < walk->next.position && result == 0; position += WEIR_WINDOW) {
+        const size_t size = (size_t)weir_min(walk->next.position - position, WEIR_WINDOW);
+        result = weir_file_read(walk->files[0]->fd, bytes, size, position);
+        if (result == 0) {
+            result = weir_file_write(walk->files[0]->fd, bytes, size, position);
+        }
+    }
+    /* A full copy-on-write filesystem must still open. */
+    return result == -ENOSPC || result == -EDQUOT ? 0 : result;
+}
+
 /* One pass over a segment's tail, which fills one copy from the others. */
 static int level_copy(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
                       const struct weir_loading *loading, struct weir_walk *walk)
@@ -92,9 +113,7 @@ static int level_copy(struct weir_log *log, struct weir_segment *segment, uint32
     if (result < 0) {
         return result;
     }
-    if (loading->is_unclean && !is_read_only && walk->copies > 0 && is_last) {
-        weir_file_forget(walk->files[0]->fd, walk->next.position);
-    }
+    const uint32_t start = walk->next.position;
     if (is_last) {
         walk->span = UINT32_MAX;
         walk->searches = loading->is_unclean || walk->next.position != log->synced.position;
@@ -113,6 +132,9 @@ static int level_copy(struct weir_log *log, struct weir_segment *segment, uint32
             break;
         }
     }
+    if (result == 0 && loading->is_unclean && !is_read_only && walk->next.position > start) {
+        result = write_again(walk, start);
+    }
     weir_walk_end(walk);
     return result;
 }
@@ -130,9 +152,11 @@ static int level(struct weir_log *log, struct weir_segment *segment,
         }
         *end = walk.next;
         if (log->shelf->site->is_read_only) {
-            break;
+            return WEIR_OK;
         }
     }
+    /* The next sync calls these records durable, which must hold on every current copy. */
+    weir_log_complete(log, segment);
     return WEIR_OK;
 }
 
@@ -156,6 +180,17 @@ static bool was_sealed(struct weir_log *log, struct weir_segment *last)
     return false;
 }
 
+/* A kill may come between naming a segment and writing its header, on any of its copies. */
+static void write_header(struct weir_log *log, struct weir_segment *segment)
+{
+    uint8_t header[WEIR_SEGMENT_HEADER];
+    weir_segment_encode_header(log, segment, header);
+    for (uint32_t rest = segment->present; rest != 0 && segment->capacity >= WEIR_BLOCK;
+         rest &= rest - 1) {
+        (void)weir_segment_write(log, segment, weir_bit_first(rest), header, sizeof header, 0);
+    }
+}
+
 static int read_tail(struct weir_log *log, const struct weir_loading *loading,
                      struct weir_error *error)
 {
@@ -164,10 +199,11 @@ static int read_tail(struct weir_log *log, const struct weir_loading *loading,
     weir_site_age_at_least(log->shelf->site, last->born_ns);
     last->born_ns = last->born_ns < 0 ? weir_site_age_ns(log->shelf->site) : last->born_ns;
     log->active = was_sealed(log, last) ? NULL : last;
-
-    const bool needs_all =
-        loading->on_tail != NULL || (loading->is_unclean && weir_bit_count(log->current) > 1 &&
-                                     !log->shelf->site->is_read_only);
+    const bool repairs = loading->is_unclean && !log->shelf->site->is_read_only;
+    if (repairs && last->base >= log->synced.offset) {
+        write_header(log, last);
+    }
+    const bool needs_all = loading->on_tail != NULL || repairs;
     struct weir_spot end = WEIR_SPOT_FIRST;
     int code = WEIR_OK;
     for (uint32_t index = 0; index < log->count && code == WEIR_OK; index++) {

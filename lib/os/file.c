@@ -86,11 +86,6 @@ void weir_file_prefer_in_place(int fd)
     }
 }
 
-void weir_file_forget(int fd, uint64_t position)
-{
-    (void)posix_fadvise(fd, (off_t)position, 0, POSIX_FADV_DONTNEED);
-}
-
 int weir_file_remove(int directory, const char *path)
 {
     const int result = weir_sys_unlink(directory, path, 0);

@@ -27,9 +27,6 @@ int weir_file_is_safe_to_map(int fd, bool *is_safe);
 /* Asks a copy-on-write filesystem to overwrite this empty file in place. A hint. */
 void weir_file_prefer_in_place(int fd);
 
-/* Drops cached pages that are not dirty, so that reads show what the disk really has. A hint. */
-void weir_file_forget(int fd, uint64_t position);
-
 /* A file that is missing counts as removed. */
 int weir_file_remove(int directory, const char *path);
 
