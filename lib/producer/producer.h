@@ -39,6 +39,7 @@ struct weir_producer {
     bool has_fd;
     uint64_t sizes;        /* the first word of the body, but for its size */
     uint64_t seen_drained; /* after it last drained its ring itself */
+    int64_t timestamp_ns;  /* of the open reservation, or 0 for the time of its commit */
     struct weir_stamper stamper;
     struct weir_spread spread;
     struct weir_client client;

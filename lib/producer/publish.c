@@ -132,11 +132,9 @@ HOT void write_envelope(struct weir_producer *producer, const struct weir_envelo
                         uint32_t headers_size)
 {
     uint8_t *body = producer->body;
-    const int64_t timestamp_ns =
-        envelope->timestamp_ns != 0 ? envelope->timestamp_ns : weir_stamp(&producer->stamper);
     producer->sizes = (uint64_t)headers_size << 48U | (uint64_t)envelope->key_size << 32U |
                       (envelope->key != NULL ? WEIR_BODY_HAS_KEY : 0);
-    weir_store64(body + 8, (uint64_t)timestamp_ns);
+    producer->timestamp_ns = envelope->timestamp_ns;
     if (producer->value_at > WEIR_BODY_HEAD) {
         weir_store64(body + producer->value_at - 8, 0);
         if (envelope->key != NULL) {
@@ -146,14 +144,13 @@ HOT void write_envelope(struct weir_producer *producer, const struct weir_envelo
     }
 }
 
-HOT int reserve(struct weir_producer *producer, const struct weir_envelope *envelope,
-                size_t value_size, int64_t timeout_ns, struct weir_error *error)
+HOT int reserve_for(struct weir_producer *producer, const struct weir_envelope *envelope,
+                    size_t value_size, int64_t timeout_ns, struct weir_error *error)
 {
     struct weir_envelope converted;
     if (producer == NULL || producer->body != NULL || weir_fork_is_child(producer->generation)) {
         return refuse_turn(producer, error);
     }
-    envelope = envelope == NULL ? &plain_envelope : envelope;
     if (envelope->size != sizeof converted) {
         const int code =
             weir_sized_read(&converted, sizeof converted, envelope, "weir_envelope", error);
@@ -197,6 +194,14 @@ HOT int reserve(struct weir_producer *producer, const struct weir_envelope *enve
     return WEIR_OK;
 }
 
+/* Twice, so that the compiler can drop all that a bare value does not need. */
+HOT int reserve(struct weir_producer *producer, const struct weir_envelope *envelope,
+                size_t value_size, int64_t timeout_ns, struct weir_error *error)
+{
+    return envelope == NULL ? reserve_for(producer, &plain_envelope, value_size, timeout_ns, error)
+                            : reserve_for(producer, envelope, value_size, timeout_ns, error);
+}
+
 /*
  * Whoever sleeps must see this message, or be seen. While sleepers are about, the fence between the
  * two is paid here. In a flood it is not, and the rare sleeper fences every thread instead.
@@ -235,7 +240,10 @@ HOT int commit(struct weir_producer *producer, uint32_t value_size, struct weir_
     for (uint32_t at = size; at < padded; at++) {
         ((volatile uint8_t *)body)[at] = 0;
     }
+    const int64_t timestamp_ns =
+        producer->timestamp_ns != 0 ? producer->timestamp_ns : weir_stamp(&producer->stamper);
     weir_store64(body, producer->sizes | size);
+    weir_store64(body + 8, (uint64_t)timestamp_ns);
     producer->body = NULL;
     producer->credit -= weir_tariff_cost(producer->feed->tariff, WEIR_RECORD_HEAD + padded);
     weir_ring_commit(ring, padded, producer->partition,
