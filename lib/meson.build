@@ -16,10 +16,20 @@ soversion = meson.project_version().split('.')[0]
 public_header = files('../include/weir.h')
 version_script = meson.current_source_dir() / 'weir.map'
 
+is_instrumented = get_option('b_sanitize') != 'none' or get_option('fuzz')
+
+# A section for each function lets the linker drop those that were inlined everywhere.
+lib_arguments = ['-fno-semantic-interposition', '-ffunction-sections']
+# Unwind tables are a seventh of the library, and nothing may be thrown through it. Debuggers and
+# profilers find the same facts in the debug information. A plain build leaves it to the packager.
+if get_option('buildtype') != 'plain' and not is_instrumented
+  lib_arguments += ['-fno-asynchronous-unwind-tables', '-fno-unwind-tables']
+endif
+
 # Both libraries are made of these objects. Link-time optimization would tie the archive to one
 # compiler, and would hide from the linker's --wrap the calls that the tests replace.
 libweir = static_library('weir', lib_sources,
-  c_args: ['-fno-lto', '-fno-semantic-interposition'],
+  c_args: [lib_arguments, '-fno-lto'],
   include_directories: [public_include, private_include],
   dependencies: threads,
   pic: true,
@@ -47,11 +57,10 @@ if meson.is_subproject()
 endif
 
 # clang leaves the symbols of a sanitizer's runtime for the program to supply.
-is_instrumented = get_option('b_sanitize') != 'none' or get_option('fuzz')
 libweir_shared = shared_library('weir',
   link_whole: libweir,
   dependencies: threads,
-  link_args: '-Wl,--version-script=' + version_script,
+  link_args: ['-Wl,--version-script=' + version_script, '-Wl,--gc-sections'],
   link_depends: version_script,
   override_options: is_instrumented ? ['b_lundef=false'] : [],
   version: meson.project_version(),
