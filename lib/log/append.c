@@ -23,11 +23,15 @@ static uint32_t room_in(const struct weir_log *log)
                                segment->used + weir_footer_room(segment->capacity));
 }
 
-static struct weir_handle *take_mapping(struct weir_log *log)
+static struct weir_handle *take_mapping(struct weir_log *log, const struct weir_append *append)
 {
     const struct weir_site *site = log->shelf->site;
     const bool is_busy = log->was_busy || log->unsynced_bytes > WEIR_BUSY_BYTES;
-    if (!log->active->is_reserved || !(is_busy || site->append_mode == WEIR_APPEND_MAPPED)) {
+    /* A page that is not mapped yet costs a fault, and one pwrite is cheaper than several. */
+    const bool is_cheap =
+        log->active->is_warm || (uint64_t)append->count * append->entries->size < WEIR_BLOCK;
+    if (!log->active->is_reserved ||
+        !((is_busy && is_cheap) || site->append_mode == WEIR_APPEND_MAPPED)) {
         return NULL;
     }
     for (uint32_t rest = log->active->present; rest != 0; rest &= rest - 1) {
@@ -117,7 +121,7 @@ static int write_run(struct weir_log *log, const struct weir_append *append, uin
                      struct run *run, struct weir_error *error)
 {
     const struct weir_segment *segment = log->active;
-    struct weir_handle *mapping = take_mapping(log);
+    struct weir_handle *mapping = take_mapping(log, append);
     if (mapping != NULL) {
         uint8_t *out = mapping->map + segment->used;
         *run = encode(log, append, out, room);

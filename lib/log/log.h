@@ -37,7 +37,7 @@ struct weir_segment {
     bool is_known;    /* `used` and `touched_ns` have been read, or need not be */
     bool has_latest;
     bool is_reserved; /* its blocks were reserved by this process, so it may be written mapped */
-    bool is_warm;     /* its pages have been written through the mapping that it has now */
+    bool is_warm;     /* it has been round before, and is likely to be mapped still */
     bool is_retired;
     bool is_released;
     bool needs_mending;

@@ -151,7 +151,6 @@ int weir_segment_map(struct weir_log *log, struct weir_segment *segment, uint32_
     if (result < 0) {
         return result;
     }
-    segment->is_warm = false;
     *handle = weir_cache_add(&site->cache, &segment->handles, &wanted);
     return *handle == NULL ? -ENOMEM : 0;
 }

@@ -13,6 +13,7 @@ static bool is_useful(const struct weir_shelf *shelf, const struct weir_segment 
 void weir_spare_put(struct weir_shelf *shelf, struct weir_segment *segment)
 {
     const bool is_kept = is_useful(shelf, segment);
+    segment->is_warm = shelf->is_resident;
     weir_lock(&shelf->site->ledger_lock);
     segment->next = shelf->spares;
     shelf->spares = segment;

@@ -62,7 +62,6 @@ static int sync_segments(struct weir_log *log, uint32_t volume, uint64_t target,
         int result = weir_segment_open(log, segment, volume, &file);
         const bool is_open = result == 0;
         if (is_open) {
-            segment->is_warm = false;
             result = sync_timed(log, volume, file->fd, false);
             weir_cache_release(&log->shelf->site->cache, file);
         }
