@@ -18,7 +18,6 @@ struct topic {
     char name[16];
     struct weir_partition_info partitions[MODEL_MAX_PARTITIONS * WEIR_MAX_BROKERS];
     struct weir_producer *producers[MODEL_MAX_NODES];
-    struct weir_consumer *consumers[MODEL_MAX_NODES];
 };
 
 struct cluster {
@@ -129,7 +128,7 @@ static void publish(struct cluster *cluster, const struct transfer *transfer)
                                                cluster->start_timestamp_ns + passage->begun_ns};
     struct weir_error error;
     checked(weir_producer_send(cluster->topics[passage->topic].producers[passage->node], &envelope,
-                               transfer->assembled, transfer->size, 10 * SECOND, &error),
+                               transfer->assembled, transfer->size, 60 * SECOND, &error),
             &error);
 }
 
@@ -165,11 +164,21 @@ static struct weir_place locate(const struct cluster *cluster, const struct pass
     return place;
 }
 
+static struct weir_message poll_one(struct weir_consumer *consumer)
+{
+    struct weir_message message;
+    struct weir_error error;
+    while (checked(weir_consumer_poll(consumer, &message, 1, sizeof message, WEIR_FOREVER, &error),
+                   &error) == 0) {
+    }
+    if (message.kind != WEIR_MESSAGE) {
+        bus_fail_at_gap(&message);
+    }
+    return message;
+}
+
 static void note_stored(struct cluster *cluster, uint32_t topic, const struct weir_message *message)
 {
-    if (message->kind != WEIR_MESSAGE) {
-        bus_fail_at_gap(message);
-    }
     const uint64_t index = payload_read(message->value, message->value_size).sequence;
     struct passage *passage = &cluster->history->passages[index % cluster->passage_count];
     if (passage->message != index || passage->ended_ns != 0 || passage->topic != topic ||
@@ -198,15 +207,11 @@ static void survey_topic(struct cluster *cluster, uint32_t index)
     }
     struct weir_consumer *consumer =
         bus_consumer(cluster->bus, topic->name, (struct weir_consumer_options){0});
-    struct weir_error error;
-    while (left > 0) {
-        struct weir_message message;
-        if (checked(weir_consumer_poll(consumer, &message, 1, sizeof message, WEIR_FOREVER, &error),
-                    &error) == 1) {
-            note_stored(cluster, index, &message);
-            left--;
-        }
+    for (; left > 0; left--) {
+        const struct weir_message message = poll_one(consumer);
+        note_stored(cluster, index, &message);
     }
+    struct weir_error error;
     checked(weir_consumer_close(consumer, &error), &error);
 }
 
@@ -230,34 +235,31 @@ static void request(struct cluster *cluster, uint32_t consumer)
                  passage->broker, index, bytes, sizeof bytes, now_ns());
 }
 
-/* The consumer's partitions are all paused, apart from the one message that is wanted. */
-static struct weir_message fetch(const struct cluster *cluster, const struct passage *passage)
+/* A consumer for each pull, since one that stayed parked would count as a broker's reader. */
+static void answer(const struct cluster *cluster, const struct transfer *transfer)
 {
-    struct weir_consumer *consumer = cluster->topics[passage->topic].consumers[passage->node];
+    const struct passage *passage = &cluster->history->passages[transfer->tag];
     const char *topic = cluster->topics[passage->topic].name;
-    struct weir_message message;
+    struct weir_consumer *consumer =
+        bus_consumer(cluster->bus, topic, (struct weir_consumer_options){0});
     struct weir_error error;
+    checked(weir_consumer_stop_at(consumer, topic, WEIR_ALL_PARTITIONS, 0, &error), &error);
     checked(weir_consumer_seek(consumer, topic, passage->partition, WEIR_SEEK_OFFSET,
                                (int64_t)passage->offset, &error),
             &error);
     checked(weir_consumer_stop_at(consumer, topic, passage->partition, passage->offset + 1, &error),
             &error);
-    while (checked(weir_consumer_poll(consumer, &message, 1, sizeof message, WEIR_FOREVER, &error),
-                   &error) == 0) {
-    }
-    if (message.kind != WEIR_MESSAGE) {
-        bus_fail_at_gap(&message);
-    }
-    return message;
+    const struct weir_message message = poll_one(consumer);
+    network_send(cluster->network, transfer->to, transfer->from, transfer->tag, message.value,
+                 message.value_size, now_ns());
+    checked(weir_consumer_close(consumer, &error), &error);
 }
 
 static void answer_or_deliver(struct cluster *cluster, const struct transfer *transfer)
 {
     struct passage *passage = &cluster->history->passages[transfer->tag];
     if (transfer->to < cluster->settings->brokers) {
-        const struct weir_message message = fetch(cluster, passage);
-        network_send(cluster->network, transfer->to, transfer->from, transfer->tag, message.value,
-                     message.value_size, now_ns());
+        answer(cluster, transfer);
         return;
     }
     passage->ended_ns = now_ns() - cluster->start_ns;
@@ -271,20 +273,9 @@ static void answer_or_deliver(struct cluster *cluster, const struct transfer *tr
 
 static void run_consumers(struct cluster *cluster)
 {
-    struct weir_error error;
-    for (uint32_t node = 0; node < cluster->settings->consumers; node++) {
-        cluster->pulls_left[node] = pulls_of(cluster->model, node);
-        for (uint32_t index = 0; index < cluster->settings->topics; index++) {
-            struct topic *topic = &cluster->topics[index];
-            topic->consumers[node] =
-                bus_consumer(cluster->bus, topic->name, (struct weir_consumer_options){0});
-            checked(weir_consumer_stop_at(topic->consumers[node], topic->name, WEIR_ALL_PARTITIONS,
-                                          0, &error),
-                    &error);
-        }
-    }
     begin_phase(cluster);
     for (uint32_t node = 0; node < cluster->settings->consumers; node++) {
+        cluster->pulls_left[node] = pulls_of(cluster->model, node);
         request(cluster, node);
     }
     advance(cluster, INT64_MAX, answer_or_deliver);

@@ -70,8 +70,10 @@ static void label_tick(const struct axis *axis, double place, struct tick *tick)
         bytes_format(tick->text, sizeof tick->text, (uint64_t)llround(value));
     } else if (axis->scale == SCALE_PERCENTILE) {
         snprintf(tick->text, sizeof tick->text, "p%g", 100 - 100 / value);
-    } else if (value >= 1e5) {
+    } else if (value >= 1e6) {
         snprintf(tick->text, sizeof tick->text, "%g M", value / 1e6);
+    } else if (value >= 1e4) {
+        snprintf(tick->text, sizeof tick->text, "%g k", value / 1e3);
     } else {
         snprintf(tick->text, sizeof tick->text, "%g", value);
     }
