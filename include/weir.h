@@ -384,7 +384,8 @@ int weir_broker_add(struct weir_balancer *balancer, const char *directory, uint3
 
 /*
  * Moves a broker's copies to the others and forgets it. Refuses if that would lose a partition's
- * only current copy or leave a topic too few brokers. After WEIR_E_AGAIN the work goes on.
+ * only current copy or leave a topic too few brokers. After WEIR_E_AGAIN the copies go on moving,
+ * and a later call forgets the broker.
  */
 int weir_broker_remove(struct weir_balancer *balancer, uint32_t broker, int64_t timeout_ns,
                        struct weir_error *error);
@@ -644,7 +645,7 @@ struct weir_consumer_options {
     int64_t fold_window_ns;
     /* From this lag on, a partition's backlog comes as one summary for each key. Off. */
     uint64_t catch_up_messages;
-    /* The table takes fold_keys * (fold_message_bytes + 200) bytes at most. */
+    /* The table takes fold_keys * (fold_message_bytes + 220) bytes at most. */
     uint32_t fold_keys;          /* when it is full, messages pass unfolded. 16,384 */
     uint32_t fold_message_bytes; /* fold key, key, headers and value; larger ones pass. 512 */
     /*
@@ -687,7 +688,8 @@ int weir_consumer_commit(struct weir_consumer *consumer, struct weir_error *erro
 
 /*
  * The same for one partition, up to and including `message`. That may be a copy from an earlier
- * poll, as long as its `topic` points to the topic's name. A commit never moves back this way.
+ * poll, as long as its `topic` points to the topic's name. A commit never moves back this way,
+ * and never passes the summaries that follow `message` in the last batch.
  */
 int weir_consumer_commit_through(struct weir_consumer *consumer, const struct weir_message *message,
                                  struct weir_error *error);
@@ -696,7 +698,8 @@ int weir_consumer_commit_through(struct weir_consumer *consumer, const struct we
  * Fails a message of the last batch. Skip the rest of its partition in that batch: the next poll
  * starts again from this message, or after it if its attempts are used up. It has then gone to the
  * dead-letter topic, durably, with the headers weir.topic, weir.partition, weir.offset, weir.id,
- * weir.group and weir.reason. If that topic is full, the partition waits there. May block.
+ * weir.group and weir.reason. If that topic is full, this returns WEIR_E_FULL and the partition
+ * waits there until it has room. Needs the option dead_letter_topic. May block.
  */
 int weir_consumer_reject(struct weir_consumer *consumer, const struct weir_message *message,
                          const char *reason, struct weir_error *error);

@@ -102,9 +102,12 @@ int weir_consumer_commit_through(struct weir_consumer *consumer, const struct we
         return code;
     }
     const struct weir_lane *lane = &source->lanes[message->partition];
-    return commit_lane(
-        consumer, source, message->partition,
-        weir_max(lane->commit.offset, weir_min(message->next_offset, lane->cursor.offset)), error);
+    uint64_t offset = weir_min(message->next_offset, lane->cursor.offset);
+    if (consumer->fold != NULL) {
+        offset = weir_min(offset, weir_fold_floor_after(consumer->fold, &lane->fold, message));
+    }
+    return commit_lane(consumer, source, message->partition, weir_max(lane->commit.offset, offset),
+                       error);
 }
 
 /* A change to some of a consumer's lanes. */
@@ -197,7 +200,7 @@ static int set_stop(struct weir_consumer *consumer, struct weir_source *source, 
 {
     (void)consumer;
     (void)error;
-    source->lanes[partition].stop = source->lanes[partition].is_leaving ? 0 : move->stop;
+    source->lanes[partition].stop = move->stop;
     return WEIR_OK;
 }
 

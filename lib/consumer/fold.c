@@ -20,7 +20,10 @@ enum queue {
 struct entry {
     struct weir_message summary; /* its count is 0 while nothing is held */
     struct weir_fold_lane *lane;
-    int64_t deadline_ns;
+    union {
+        int64_t deadline_ns;
+        uint64_t closed_at; /* once it is spent: how far its partition had been read */
+    };
     int64_t opened_ns; /* the timestamp of the window's first message */
     struct {
         uint32_t before;
@@ -31,6 +34,9 @@ struct entry {
     uint16_t key_size;
     uint16_t queue;
 };
+
+/* weir.h states this bound: an entry, its bucket, and the padding of its slot. */
+_Static_assert(sizeof(struct entry) + sizeof(uint32_t) + 15 <= 220, "the table's stated size");
 
 struct weir_fold {
     struct entry *entries;
@@ -129,6 +135,7 @@ static void close_entry(struct weir_fold *fold, uint32_t number)
     }
     fold->held -= entry->summary.count;
     entry->lane->entries--;
+    entry->closed_at = entry->lane->read_end;
     uint32_t *pile = entry->summary.count > 0 ? &fold->spent : &fold->free;
     entry->next = *pile;
     *pile = number;
@@ -240,9 +247,9 @@ static bool is_past_window(const struct weir_fold *fold, const struct entry *ent
             message->timestamp_ns >= weir_clock_after(entry->opened_ns, fold->window_ns));
 }
 
-uint32_t weir_fold_offer(struct weir_fold *fold, struct weir_fold_lane *lane,
-                         const struct weir_message *message, int64_t now_ns, bool catches_up,
-                         size_t room, struct weir_message out[2])
+static uint32_t offer(struct weir_fold *fold, struct weir_fold_lane *lane,
+                      const struct weir_message *message, int64_t now_ns, bool catches_up,
+                      size_t room, struct weir_message out[2])
 {
     uint8_t buffer[WEIR_FOLD_KEY_BYTES];
     struct fold_key key;
@@ -290,6 +297,16 @@ uint32_t weir_fold_offer(struct weir_fold *fold, struct weir_fold_lane *lane,
     }
     out[count] = *message;
     return count + 1;
+}
+
+uint32_t weir_fold_offer(struct weir_fold *fold, struct weir_fold_lane *lane,
+                         const struct weir_message *message, int64_t now_ns, bool catches_up,
+                         size_t room, struct weir_message out[2])
+{
+    lane->read_end = message->offset;
+    const uint32_t count = offer(fold, lane, message, now_ns, catches_up, room, out);
+    lane->read_end = message->next_offset;
+    return count;
 }
 
 bool weir_fold_next(struct weir_fold *fold, int64_t now_ns, struct weir_message *summary)
@@ -345,6 +362,25 @@ uint64_t weir_fold_floor(const struct weir_fold *fold, const struct weir_fold_la
 {
     return lane->holding.first == 0 ? UINT64_MAX
                                     : entry_at(fold, lane->holding.first)->summary.first_offset;
+}
+
+uint64_t weir_fold_floor_after(const struct weir_fold *fold, const struct weir_fold_lane *lane,
+                               const struct weir_message *message)
+{
+    uint64_t floor = UINT64_MAX;
+    /* The spent entries are the last batch's summaries, from its end backwards. */
+    for (uint32_t number = fold->spent; number != 0; number = entry_at(fold, number)->next) {
+        const struct entry *entry = entry_at(fold, number);
+        if (entry->lane != lane) {
+            continue;
+        }
+        if (entry->closed_at <= message->offset ||
+            (message->kind == WEIR_SUMMARY && entry->summary.offset == message->offset)) {
+            break;
+        }
+        floor = weir_min(floor, entry->summary.first_offset);
+    }
+    return floor;
 }
 
 uint64_t weir_fold_held(const struct weir_fold *fold)

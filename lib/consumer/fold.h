@@ -25,6 +25,7 @@ struct weir_fold_list {
 /* What the table keeps of one partition. */
 struct weir_fold_lane {
     struct weir_fold_list holding;
+    uint64_t read_end; /* after the last message that was taken in */
     uint32_t entries;
 };
 
@@ -58,6 +59,11 @@ void weir_fold_forget(struct weir_fold *fold, struct weir_fold_lane *lane);
 
 /* The first offset that is held, or UINT64_MAX. */
 uint64_t weir_fold_floor(const struct weir_fold *fold, const struct weir_fold_lane *lane);
+
+/* The first offset of the summaries that come after `message` in the last batch, or UINT64_MAX. */
+uint64_t weir_fold_floor_after(const struct weir_fold *fold, const struct weir_fold_lane *lane,
+                               const struct weir_message *message);
+
 uint64_t weir_fold_held(const struct weir_fold *fold);
 
 #endif

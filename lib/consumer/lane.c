@@ -197,7 +197,8 @@ static uint64_t readable_end(const struct weir_consumer *consumer, const struct 
                              const struct weir_lane *lane, uint64_t end)
 {
     const bool wants_durable = (consumer->options.flags & WEIR_CONSUMER_DURABLE) != 0;
-    return weir_min(wants_durable ? weir_min(end, log->durable) : end, lane->stop);
+    const uint64_t stop = lane->is_leaving ? 0 : lane->stop;
+    return weir_min(wants_durable ? weir_min(end, log->durable) : end, stop);
 }
 
 static void track_catching_up(struct weir_consumer *consumer, struct weir_lane *lane,

@@ -179,7 +179,7 @@ static int look(struct weir_consumer *consumer, struct weir_batch *batch, bool i
         const uint32_t lucky = is_fair ? 1 + consumer->polls / FAIR_POLL % (count - 1) : 1;
         const uint32_t at = step == 0 || step > lucky ? step : step == 1 ? lucky : step - 1;
         struct weir_source *source = &consumer->sources[consumer->order[at]];
-        if (consumer->fold != NULL && step + 1 == count) {
+        if (consumer->fold != NULL && (step + 1 == count || (is_fair && step == 1))) {
             add_summaries(consumer, batch, capacity);
         }
         batch->capacity = is_fair && step == 0 ? capacity / 2 : capacity;
@@ -338,7 +338,10 @@ static int fill(struct weir_consumer *consumer, struct weir_batch *batch, int64_
         return code;
     }
     if (spins && timeout_ns != 0) {
+        /* Only the registry reads this, so it needs no fence on the way to a message. */
+        atomic_store_explicit(&consumer->client.is_waiting, true, memory_order_relaxed);
         code = wait_spinning(consumer, batch, deadline_ns, error);
+        atomic_store_explicit(&consumer->client.is_waiting, false, memory_order_relaxed);
         if (code < 0 || batch->count > 0 || !consumer->has_fd) {
             return code;
         }

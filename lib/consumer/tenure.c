@@ -67,7 +67,6 @@ static void reconcile_lane(struct weir_consumer *consumer, struct weir_source *s
     if (must_yield && lane->fold.holding.first != 0) {
         /* Its summaries come first, so that the heir does not deliver those messages again. */
         weir_fold_close(consumer->fold, &lane->fold);
-        lane->stop = 0;
         lane->is_leaving = true;
         consumer->member.has_news = true;
     } else if (must_yield) {
@@ -78,8 +77,7 @@ static void reconcile_lane(struct weir_consumer *consumer, struct weir_source *s
         weir_member_yield(&consumer->member, &hold);
     } else if (hold.tenure != 0 && lane->tenure == 0) {
         take_lane(consumer, lane, hold.tenure, &commit);
-    } else if (lane->is_leaving) {
-        lane->stop = UINT64_MAX;
+    } else {
         lane->is_leaving = false;
     }
     if (lane->tenure != 0 && !lane->is_announced && announces) {
