@@ -172,6 +172,21 @@ int weir_retention_make_room(struct weir_budget *budget, struct weir_share *aske
     return code;
 }
 
+void weir_retention_shrink(struct weir_budget *budget, struct weir_share *share)
+{
+    struct weir_site *site = budget->site;
+    weir_lock(&budget->lock);
+    const uint64_t max_bytes = share->options.max_bytes;
+    for (int code = WEIR_OK; code == WEIR_OK;) {
+        const bool is_own = max_bytes != 0 && weir_shelf_disk(&share->shelf) > max_bytes;
+        weir_lock(&site->ledger_lock);
+        const bool is_overdrawn = site->used_bytes > budget->total_bytes;
+        weir_unlock(&site->ledger_lock);
+        code = is_own || is_overdrawn ? clear(budget, share, is_own, false) : WEIR_E_FULL;
+    }
+    weir_unlock(&budget->lock);
+}
+
 static int64_t expire_log(struct weir_share *share, struct weir_log *log, int64_t max_age_ns)
 {
     struct weir_oldest oldest;

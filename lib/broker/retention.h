@@ -30,6 +30,9 @@ int weir_retention_clear_ledger(struct weir_budget *budget, struct weir_share *a
 int weir_retention_make_room(struct weir_budget *budget, struct weir_share *asker, uint64_t bytes,
                              bool is_disk_full);
 
+/* Gives back what a topic may lose, while it or the store is above a limit that was lowered. */
+void weir_retention_shrink(struct weir_budget *budget, struct weir_share *share);
+
 /* Retires what is older than `max_age_ns`. Returns the age at which to look again. */
 int64_t weir_retention_expire(struct weir_share *share, int64_t max_age_ns);
 

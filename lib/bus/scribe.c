@@ -60,6 +60,7 @@ int64_t weir_scribe_step(struct weir_worker *worker)
         }
     }
     for (uint32_t index = 0; index < balancer->topic_count; index++) {
+        weir_retention_shrink(&balancer->budget, &balancer->topics[index]->share);
         while (weir_spare_drop(&balancer->topics[index]->share.shelf, true)) {
         }
     }
