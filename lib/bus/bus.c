@@ -40,6 +40,11 @@ static int check_bus_options(const struct weir_bus_options *options, struct weir
     if (options->broker_count > WEIR_MAX_BROKERS) {
         return weir_fail(error, WEIR_E_LIMIT, "a store has at most %d brokers", WEIR_MAX_BROKERS);
     }
+    for (size_t at = 0; at < options->broker_count; at++) {
+        if (options->brokers[at] == NULL || options->brokers[at][0] == '\0') {
+            return weir_fail(error, WEIR_E_INVALID, "the path of broker %zu is empty", at);
+        }
+    }
     if (options->ring_directory != NULL &&
         (options->ring_directory[0] == '\0' ||
          strnlen(options->ring_directory, sizeof path) == sizeof path)) {
