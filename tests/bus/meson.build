@@ -1,0 +1,7 @@
+foreach name : ['accounting', 'model', 'open', 'resources', 'scale', 'stats']
+  test('bus_' + name,
+    executable('test_' + name, 'test_' + name + '.c', dependencies: seam_dep),
+    suite: 'bus',
+    timeout: 600,
+  )
+endforeach

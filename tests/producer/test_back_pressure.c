@@ -1,0 +1,208 @@
+/* A producer that has no room: it is refused or waits, and never drops. */
+#include <errno.h>
+#include <stdatomic.h>
+
+#include "process.h"
+#include "seam.h"
+#include "traffic.h"
+
+#define SMALL_TOPIC TOPIC(.max_bytes = 256 * KIB, .segment_bytes = 16 * KIB)
+
+struct sender {
+    struct weir_producer *producer;
+    uint64_t first;
+    uint64_t count;
+    uint32_t partitions;
+    int result;
+};
+
+static void *send_patiently(void *context)
+{
+    struct sender *sender = context;
+    for (uint64_t i = 0; i < sender->count && sender->result == WEIR_OK; i++) {
+        uint32_t partition = sender->partitions > 0 ? (uint32_t)(i % sender->partitions) : 0;
+        sender->result = traffic_send(sender->producer, TO_PARTITION(partition), sender->first + i,
+                                      TRAFFIC_VALUE_BYTES, WEIR_FOREVER);
+    }
+    return NULL;
+}
+
+static uint32_t producer_state(struct fixture *fixture)
+{
+    struct weir_client_info clients[2] = {0};
+    assert_ok(weir_client_list(fixture->balancer, clients, 2, sizeof *clients, &why));
+    return clients[clients[0].kind == WEIR_CLIENT_PRODUCER ? 0 : 1].state;
+}
+
+static void full_topic_refuses_at_the_timeout_and_keeps_what_it_took(void **state)
+{
+    struct fixture *fixture = fixture_start(state, 0, SMALL_TOPIC);
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    uint64_t count = traffic_fill(producer, 0);
+    uint64_t refused = fixture_topic_info(fixture, "alarms").refused_full;
+    int64_t start_ns = check_now_ns();
+    assert_refused(traffic_send(producer, NULL, 0, 200, 5 * WEIR_MILLISECOND), WEIR_E_FULL,
+                   "alarms");
+    assert_true(check_now_ns() - start_ns >= 5 * WEIR_MILLISECOND);
+    assert_int_equal(fixture_topic_info(fixture, "alarms").refused_full, refused + 1);
+    assert_in_range(count * TRAFFIC_VALUE_BYTES, 100 * KIB, 256 * KIB);
+    fixture_reopen(fixture);
+    traffic_expect(fixture_consumer(fixture, "alarms", NULL), 0, count);
+    assert_int_equal(fixture_topic_info(fixture, "alarms").accepted, count);
+    assert_int_equal(fixture_topic_info(fixture, "alarms").refused_full, refused + 1);
+}
+
+static void message_that_could_never_fit_the_topic_is_refused_at_once(void **state)
+{
+    struct fixture *fixture = fixture_start(state, 0, SMALL_TOPIC);
+    struct weir_producer *producer = NULL;
+    assert_ok(weir_producer_open(fixture->bus, "alarms", NULL, &producer, &why));
+    assert_refused(traffic_send(producer, NULL, 0, 512 * KIB, WEIR_FOREVER), WEIR_E_LIMIT, "");
+}
+
+static void waiting_producer_goes_on_as_the_group_commits(void **state)
+{
+    struct fixture *fixture = fixture_start(state, 0, SMALL_TOPIC);
+    struct weir_consumer *consumer = fixture_consumer(fixture, "alarms", CONSUMER(.group = "g"));
+    struct sender sender = {.producer = fixture_producer(fixture, "alarms"), .count = 10000};
+    pthread_t thread = process_start_thread(send_patiently, &sender);
+    assert_eventually(producer_state(fixture) == WEIR_CLIENT_WAITING);
+    for (uint64_t first = 0; first < sender.count; first += 100) {
+        traffic_expect(consumer, first, 100);
+        traffic_commit(consumer);
+    }
+    process_join(thread);
+    assert_int_equal(sender.result, WEIR_OK);
+}
+
+static void wake_ends_the_present_or_the_next_wait(void **state)
+{
+    struct fixture *fixture = fixture_start(state, 0, SMALL_TOPIC);
+    struct sender sender = {.producer = fixture_producer(fixture, "alarms"), .count = 1};
+    traffic_fill(sender.producer, 0);
+    weir_producer_wake(sender.producer);
+    assert_refused(traffic_send(sender.producer, NULL, 0, 200, WEIR_FOREVER), WEIR_E_FULL, "");
+    pthread_t thread = process_start_thread(send_patiently, &sender);
+    assert_eventually(producer_state(fixture) == WEIR_CLIENT_WAITING);
+    weir_producer_wake(sender.producer);
+    process_join(thread);
+    assert_int_equal(sender.result, WEIR_E_FULL);
+}
+
+static void deleting_the_topic_ends_a_wait(void **state)
+{
+    struct fixture *fixture = fixture_start(state, 0, SMALL_TOPIC);
+    struct sender sender = {.producer = fixture_producer(fixture, "alarms"), .count = 1};
+    traffic_fill(sender.producer, 0);
+    pthread_t thread = process_start_thread(send_patiently, &sender);
+    assert_eventually(producer_state(fixture) == WEIR_CLIENT_WAITING);
+    assert_ok(weir_topic_delete(fixture->balancer, "alarms", &why));
+    process_join(thread);
+    assert_int_equal(sender.result, WEIR_E_NOT_FOUND);
+}
+
+static void descriptor_tells_when_a_refused_publish_is_worth_a_retry(void **state)
+{
+    struct fixture *fixture = fixture_start(state, 0, SMALL_TOPIC);
+    struct weir_consumer *consumer = fixture_consumer(fixture, "alarms", CONSUMER(.group = "g"));
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    int fd = assert_ok(weir_producer_fd(producer, &why));
+    uint64_t count = traffic_fill(producer, 0);
+    assert_eventually(traffic_send(producer, NULL, count, 200, 0) == WEIR_E_FULL &&
+                      !process_is_readable(fd, 5 * WEIR_MILLISECOND));
+    traffic_expect(consumer, 0, count);
+    traffic_commit(consumer);
+    weir_consumer_release(consumer);
+    do {
+        assert_true(process_is_readable(fd, PATIENCE_NS));
+    } while (traffic_send(producer, NULL, count, 200, 0) != WEIR_OK);
+    traffic_expect(consumer, count, 1);
+}
+
+static void ring_that_cannot_drain_refuses_and_drops_nothing(void **state)
+{
+    struct fixture *fixture = *state;
+    fixture_use_brokers(fixture, 1);
+    struct weir_producer *producer = fixture_producer(fixture_start(state, 0, NULL), "alarms");
+    uint64_t count = 0;
+    seam_break(fixture->brokers[0].text, ENOSPC);
+    while (traffic_send(producer, NULL, count, TRAFFIC_VALUE_BYTES, 0) == WEIR_OK) {
+        assert_true(++count < FIXTURE_RING_BYTES);
+    }
+    struct weir_topic_info info = fixture_topic_info(fixture, "alarms");
+    assert_int_equal(info.refused_ring + info.refused_fault, 1);
+    assert_refused(weir_producer_flush(producer, WEIR_STORED, PATIENCE_NS, &why), WEIR_E_NO_SPACE,
+                   "");
+    assert_refused(weir_producer_close(producer, &why), WEIR_E_NO_SPACE, "");
+    seam_mend();
+    seam_pass(SEAM_MINUTE);
+    traffic_expect(fixture_consumer(fixture, "alarms", NULL), 0, count);
+    assert_eventually(weir_bus_status(fixture->bus, NULL) == WEIR_OK);
+}
+
+static void rings_come_out_of_the_budget_and_go_back(void **state)
+{
+    struct fixture *fixture = *state;
+    struct weir_producer *first = NULL;
+    struct weir_producer *second = NULL;
+    fixture->options.budget_bytes = 4 * MIB;
+    struct weir_bus *bus = fixture_start(state, 0, NULL)->bus;
+    assert_ok(weir_producer_open(bus, "alarms", NULL, &first, &why));
+    assert_in_range(fixture_stats(fixture).ring_bytes, 512 * KIB, 600 * KIB);
+    assert_ok(weir_producer_close(first, &why));
+    assert_ok(weir_producer_open(bus, "alarms", PRODUCER(.ring_bytes = 2 * MIB), &first, &why));
+    assert_refused(
+        weir_producer_open(bus, "alarms", PRODUCER(.ring_bytes = 2 * MIB), &second, &why),
+        WEIR_E_FULL, "budget");
+    assert_ok(weir_producer_close(first, &why));
+    assert_ok(weir_producer_open(bus, "alarms", PRODUCER(.ring_bytes = 2 * MIB), &second, &why));
+}
+
+static void order_holds_for_each_producer_and_partition(void **state)
+{
+    enum {
+        SENDERS = 4,
+        PARTITIONS = 3
+    };
+    struct fixture *fixture =
+        fixture_start(state, 0, TOPIC(.partitions = PARTITIONS, .max_bytes = 2 * MIB));
+    struct weir_consumer *consumer = fixture_consumer(fixture, "alarms", CONSUMER(.group = "g"));
+    const uint64_t each = quick_or_long(10000, 1000000);
+    struct sender senders[SENDERS];
+    pthread_t threads[SENDERS];
+    uint64_t seen[SENDERS][PARTITIONS] = {0};
+    for (size_t i = 0; i < SENDERS; i++) {
+        senders[i] =
+            (struct sender){fixture_producer(fixture, "alarms"), i * each, each, PARTITIONS, 0};
+        threads[i] = process_start_thread(send_patiently, &senders[i]);
+    }
+    for (uint64_t i = 0; i < SENDERS * each; i++) {
+        struct weir_message message = traffic_next(consumer);
+        uint64_t sender = traffic_number(&message) / each;
+        assert_true(sender < SENDERS);
+        assert_int_equal(message.sequence,
+                         seen[sender][message.partition]++ * PARTITIONS + message.partition);
+        traffic_commit(consumer);
+    }
+    for (size_t i = 0; i < SENDERS; i++) {
+        process_join(threads[i]);
+    }
+    traffic_expect_none(consumer);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        SEAM_TEST(full_topic_refuses_at_the_timeout_and_keeps_what_it_took),
+        SEAM_TEST(message_that_could_never_fit_the_topic_is_refused_at_once),
+        SEAM_TEST(waiting_producer_goes_on_as_the_group_commits),
+        SEAM_TEST(wake_ends_the_present_or_the_next_wait),
+        SEAM_TEST(deleting_the_topic_ends_a_wait),
+        SEAM_TEST(descriptor_tells_when_a_refused_publish_is_worth_a_retry),
+        SEAM_TEST(ring_that_cannot_drain_refuses_and_drops_nothing),
+        SEAM_TEST(rings_come_out_of_the_budget_and_go_back),
+        SEAM_TEST(order_holds_for_each_producer_and_partition),
+    };
+    check_select(argc, argv);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
