@@ -105,20 +105,21 @@ static void live_to_the_close(const char *directory)
     publish(open_producer(bus, "cut"), SAMPLE_FEW / 2, SAMPLE_FEW, 1);
     fill(bus, "shapes", sample_shapes_options(), SAMPLE_SHAPES);
     fill(bus, "evicted", tight, SAMPLE_EVICTED);
-    fill(bus, "expired", plain, SAMPLE_FEW);
     fill(bus, "dead", plain, 0);
     fill(bus, "pending", plain, 0);
-    expire_all(bus, "expired");
     reject_two(bus);
     must(weir_group_reset(weir_bus_balancer(bus), "reader", "shapes", 1, WEIR_SEEK_OFFSET,
                           SAMPLE_COMMITTED, &sample_why));
     must(weir_bus_close(bus, &sample_why));
 }
 
-/* Leaves a commit that was never synced, and a ring of which half is stored. */
+/* Leaves a spare segment, a commit that was never synced, and a ring of which half is stored. */
 static void live_until_killed(const char *directory)
 {
     struct weir_bus *bus = open_store(directory);
+    fill(bus, "expired", (struct weir_topic_options){.partitions = 1}, SAMPLE_FEW);
+    expire_all(bus, "expired");
+    must(weir_bus_flush(bus, WEIR_DURABLE, WEIR_FOREVER, &sample_why));
     struct weir_producer *producer = open_producer(bus, "pending");
     struct weir_consumer *reader = sample_consumer(bus, "pending", "reader");
     publish(producer, 0, SAMPLE_FEW / 2, 1);
