@@ -39,6 +39,8 @@ static struct weir_consumer_options options_for(const struct stage *stage, enum 
     options.catch_up_messages = stage->options->catch_up_messages;
     if (options.fold_window_ns > 0 || options.catch_up_messages > 0) {
         options.fold_key = fold_key;
+        /* A trace's names may be long, so it gets the default. */
+        options.fold_message_bytes = stage->source->trace == NULL ? 320 : 0;
         options.fold_keys =
             stage->source->keys < MAX_FOLD_KEYS ? stage->source->keys : MAX_FOLD_KEYS;
     }

@@ -90,6 +90,10 @@ static bool publish_all(struct publisher *publisher)
             return false;
         }
         atomic_store_explicit(&stage->published, number, memory_order_relaxed);
+        const int64_t delay_ns = stage_now(stage) - alarm.sent_ns;
+        if (delay_ns > publisher->worst_delay_ns) {
+            publisher->worst_delay_ns = delay_ns;
+        }
         ledger_enter(&publisher->ledger, &alarm, 1);
         publisher->critical += alarm.severity == SEVERITY_CRITICAL;
     }

@@ -17,6 +17,7 @@ struct publisher {
     struct ledger ledger;
     uint64_t critical;
     int64_t finished_ns;
+    int64_t worst_delay_ns; /* from when an alarm was due until it was accepted */
     struct failure failure;
 };
 

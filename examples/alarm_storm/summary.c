@@ -137,6 +137,8 @@ void summary_print_totals(FILE *out, const struct rehearsal *rehearsal, const ch
             format_count(publish_rate(rehearsal)).text,
             units_format_span(rehearsal->publisher.finished_ns).text,
             units_format_span(rehearsal->elapsed_ns).text, ending);
+    fprintf(out, "The publisher was at most %s late, which counts as latency.%s",
+            units_format_span(rehearsal->publisher.worst_delay_ns).text, ending);
     fprintf(out, "Disk: at most %s of a %s budget (%s). Memory: at most %s.%s",
             units_format_size(rehearsal->peak_disk_bytes).text,
             units_format_size(stage->options->budget_bytes).text,
