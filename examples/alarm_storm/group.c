@@ -41,8 +41,9 @@ static struct weir_consumer_options options_for(const struct stage *stage, enum 
         options.fold_key = fold_key;
         /* A trace's names may be long, so it gets the default. */
         options.fold_message_bytes = stage->source->trace == NULL ? 320 : 0;
-        options.fold_keys =
-            stage->source->keys < MAX_FOLD_KEYS ? stage->source->keys : MAX_FOLD_KEYS;
+        /* A summary keeps its place in the table while its key opens the next window. */
+        const uint32_t places = stage->source->keys + GROUP_MAX_BATCH;
+        options.fold_keys = places < MAX_FOLD_KEYS ? places : MAX_FOLD_KEYS;
     }
     return options;
 }

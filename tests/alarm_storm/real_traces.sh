@@ -28,12 +28,20 @@ nothing_is_folded_or_lost_by_default() {
     all_arrived "$rows"
 }
 
+# How many alarms windows of five minutes fold away: all but the first and the last of each.
+foldable() {
+    awk -F, 'NR > 1 {
+        key = $1 "," $2
+        if (!(key in opened) || $3 >= opened[key] + 300) { opened[key] = $3; seen[key] = 0 }
+        if (++seen[key] > 2) folded++
+    } END { print folded }' "$trace"
+}
+
 # The program compares each key's count and last alarm with what it published.
 folded_counts_add_up_to_the_rows_and_each_last_message_arrives() {
-    rehearse --trace "$trace" --sink-rate 0 --fold 5m
-    holds "$(figure folded analysis) > 0"
+    rehearse --trace "$trace" --sink-rate 0 --critical 0 --fold 5m
+    holds "$(figure folded analysis) == $(foldable)"
     holds "$(figure delivered analysis) + $(figure folded analysis) == $rows"
-    holds "$(figure delivered analysis) >= $(distinct 1,2)"
 }
 
 for trace in "$data/microwave-alarms.csv" "$data/wireless-alarms.csv"; do

@@ -21,7 +21,7 @@ the_fleet_arrives_whole() {
 }
 
 a_small_budget_drops_routine_alarms_and_counts_them() {
-    fleet --budget 1M --sink-rate 2000
+    fleet --budget 1M --sink-rate 1000
     holds "$(figure lost analysis) > 0 && $(figure gaps analysis) > 0"
     holds "$(figure peak_disk_bytes) <= 1048576"
 }
@@ -37,7 +37,7 @@ a_long_window_closes_early_when_the_log_needs_the_room() {
 }
 
 catching_up_folds_the_backlog() {
-    fleet --devices 50 --sink-rate 5000 --catch-up 200
+    fleet --devices 5 --sink-rate 300 --catch-up 20
     holds "$(figure folded analysis) > 0 && $(figure lost analysis) == 0"
 }
 
