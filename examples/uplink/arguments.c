@@ -64,7 +64,7 @@ static char take_byte(const char **text)
         *text += 4;
         return (char)strtol(digits, NULL, 16);
     }
-    const char *letter = memchr(letters, start[1], strlen(letters));
+    const char *letter = start[1] != '\0' ? strchr(letters, start[1]) : NULL;
 
     if (letter == NULL) {
         return '\0';

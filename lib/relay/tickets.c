@@ -98,7 +98,11 @@ int weir_tickets_answer(struct weir_tickets *tickets, uint64_t first, size_t cou
         keep_reason(tickets, reason);
     }
     for (size_t index = 0; index < count; index++) {
-        answer_ticket(tickets, find_ticket(tickets, first + index), outcome);
+        struct weir_parcel **link = find_ticket(tickets, first + index);
+
+        if (*link != NULL) {
+            answer_ticket(tickets, link, outcome);
+        }
     }
     return WEIR_OK;
 }
