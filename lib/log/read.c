@@ -78,7 +78,8 @@ static bool was_overtaken(struct weir_log *log, const struct weir_segment *segme
             return site->is_read_only;
         }
     }
-    return false;
+    /* With no copy at all, it was retired between being listed and being measured. */
+    return site->is_read_only && segment->present == 0;
 }
 
 static int walk_to_cursor(struct weir_walk *walk, struct weir_log *log,

@@ -23,6 +23,7 @@ foreach name, suite : {
   'administration': [],
   'read_only_mount': 'external',
   'operations_page': 'external',
+  'slow_reader': 'external',
 }
   test('weirctl_' + name, find_program(name + '.sh'),
     env: weirctl_environment,
