@@ -157,7 +157,7 @@ void weir_groups_rebind(struct weir_topic *topic, bool is_gone)
                 weir_subscription_bind(balancer, one, is_gone ? NULL : topic,
                                        WEIR_COMMIT_REPLACED) &&
                 group->members != NULL) {
-                weir_subscription_make_file(balancer, one);
+                (void)weir_subscription_make_file(balancer, one, NULL);
             }
         }
     }
@@ -173,17 +173,25 @@ static void keep_cursors(struct weir_balancer *balancer, struct weir_subscriptio
     weir_unlock(&balancer->lock);
 }
 
-void weir_subscription_make_file(struct weir_balancer *balancer,
-                                 struct weir_subscription *subscription)
+int weir_subscription_make_file(struct weir_balancer *balancer,
+                                struct weir_subscription *subscription, struct weir_error *error)
 {
     struct weir_mapped file = {0};
     const uint64_t size =
         weir_whole_blocks((uint64_t)subscription->partitions * 2 * WEIR_COMMIT_SLOT);
-    if (subscription->file.memory == NULL && size > 0 && subscription->group->name[0] != '\0' &&
-        weir_mapped_create(&file, balancer->ring_directory, name_cursors(subscription).text,
-                           (uint32_t)size) == 0) {
+    if (subscription->file.memory != NULL || size == 0 || subscription->group->name[0] == '\0' ||
+        balancer->ring_directory < 0) {
+        return WEIR_OK;
+    }
+    const int result = weir_mapped_create(&file, balancer->ring_directory,
+                                          name_cursors(subscription).text, (uint32_t)size);
+    if (result == 0) {
         keep_cursors(balancer, subscription, file);
     }
+    return result == 0 || result == -ENOSPC || result == -EDQUOT
+               ? WEIR_OK
+               : weir_fail_system(error, result, "cannot make %s/%s", balancer->ring_path,
+                                  name_cursors(subscription).text);
 }
 
 /* A reader writes nothing, and takes a copy. */

@@ -65,9 +65,12 @@ bool weir_subscription_bind(struct weir_balancer *balancer, struct weir_subscrip
 /* Rebinds every subscription to a topic that was just made, or with `is_gone` just deleted. */
 void weir_groups_rebind(struct weir_topic *topic, bool is_gone);
 
-/* Makes the cursors file, or takes newer commits from one that exists. Without it commits work. */
-void weir_subscription_make_file(struct weir_balancer *balancer,
-                                 struct weir_subscription *subscription);
+/*
+ * Makes the cursors file, or takes newer commits from one that exists. A full disk is no error,
+ * since only commits can free it: each then asks for a checkpoint instead.
+ */
+int weir_subscription_make_file(struct weir_balancer *balancer,
+                                struct weir_subscription *subscription, struct weir_error *error);
 int weir_subscription_read_file(struct weir_balancer *balancer,
                                 struct weir_subscription *subscription, struct weir_error *error);
 

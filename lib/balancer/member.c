@@ -156,8 +156,7 @@ static int subscribe(struct weir_member *member, size_t at, const char *name, bo
         weir_unlock(&balancer->lock);
         *is_new = true;
     }
-    weir_subscription_make_file(balancer, one);
-    return WEIR_OK;
+    return weir_subscription_make_file(balancer, one, error);
 }
 
 static void drop_if_private(struct weir_member *member)
@@ -341,9 +340,13 @@ bool weir_member_store(struct weir_member *member, const struct weir_hold *hold,
                          hold->partition);
         (void)weir_groups_set_floor(topic, hold->partition);
     }
+    const bool lacks_file = owns && member->subscriptions[hold->subscription]->file.memory == NULL;
     weir_unlock(&balancer->lock);
     if (owns && member->group->name[0] != '\0') {
         weir_balancer_edited(balancer);
+        if (lacks_file) {
+            weir_site_ask_checkpoint(&balancer->site);
+        }
         if (topic->share.is_starved) {
             topic->share.is_starved = false;
         }
