@@ -1,0 +1,46 @@
+/*
+ * A model of what a power cut may leave of one folder tree.
+ *
+ * The real files play the page cache, and the model keeps what has reached the medium. It reads
+ * the files' contents, so it also sees stores through a mapping. It allows what POSIX allows:
+ *
+ *   - Each unsynced sector is kept or lost on its own, or is a version that was written back early.
+ *   - An unsynced size is kept or lost, whatever happens to the sectors.
+ *   - Syncing a file does nothing for its name. Each unsynced change of a name is kept or lost on
+ *     its own. A rename is atomic.
+ *   - A failed sync marks pages clean without writing them, so a later sync passes them by.
+ *
+ * One thread at a time may use it.
+ */
+#ifndef TESTS_CRASH_DISK_H
+#define TESTS_CRASH_DISK_H
+
+#include "trial.h"
+
+struct disk;
+
+/* Starts to follow `root`, which must be empty. */
+struct disk *disk_watch(const char *root);
+void disk_free(struct disk *disk);
+
+/* Each of these is told of a call that has happened. Files outside the root are ignored. */
+void disk_created(struct disk *disk, int directory, const char *path);
+void disk_renamed(struct disk *disk, int directory, const char *from, const char *to);
+void disk_unlinked(struct disk *disk, int directory, const char *path);
+void disk_wrote(struct disk *disk, int fd, uint64_t position, size_t size);
+void disk_synced(struct disk *disk, int fd);
+void disk_sync_failed(struct disk *disk, int fd);
+
+/* Writes back some pages of some file, as the kernel may at any time. */
+void disk_write_back(struct disk *disk, struct dice *dice);
+
+/* Returns a copy of both the page cache and the medium: what a kill leaves. */
+struct disk *disk_snapshot(const struct disk *disk);
+
+/* Turns a snapshot into one of the states that a power cut may leave. */
+void disk_cut_power(struct disk *snapshot, struct dice *dice);
+
+/* Replaces the real files with a snapshot's, which from then on follows them. */
+void disk_restore(struct disk *snapshot);
+
+#endif

@@ -1,0 +1,363 @@
+#include "host.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "seam.h"
+
+#define BATCH 24
+#define PATIENCE_NS (30 * WEIR_SECOND)
+
+struct plan host_plan(const char *folder, struct dice *dice)
+{
+    struct plan plan = {.folder = folder, .flags = WEIR_OPEN_THREADLESS, .replicas = 1};
+    plan.flags |= dice_one_in(dice, 5) ? WEIR_OPEN_PREAD : 0;
+    plan.append_mode = dice_below(dice, 3);
+    plan.segment_bytes = dice_one_in(dice, 3) ? 16384 : 4096;
+    plan.topic_bytes = 96 * 1024;
+    plan.sync_interval_ns = dice_one_in(dice, 6) ? -1 : 0;
+    return plan;
+}
+
+struct path host_broker_path(const struct plan *plan, uint32_t number)
+{
+    char name[32];
+    snprintf(name, sizeof name, "disk-%u", number);
+    return scratch_join(plan->folder, name);
+}
+
+bool host_check(const struct host *host, int result, const struct weir_error *error)
+{
+    if (result >= 0) {
+        return true;
+    }
+    trial_trace("  failed: %s", error->text);
+    REQUIRE(error->code == result && error->text[0] != '\0', "error %d is not explained", result);
+    REQUIRE(host->expects_errors || result == WEIR_E_FULL || result == WEIR_E_AGAIN,
+            "a call failed for no reason: %s", error->text);
+    return false;
+}
+
+static void note_finding(void *context, const struct weir_finding *finding)
+{
+    struct host *host = context;
+    trial_trace("  found: %s", finding->text);
+    host->findings |= 1U << finding->kind;
+}
+
+bool host_open_bus(struct host *host)
+{
+    struct path paths[HOST_MOST_BROKERS];
+    const char *brokers[HOST_MOST_BROKERS];
+    for (uint32_t i = 0; i < HOST_MOST_BROKERS; i++) {
+        paths[i] = host_broker_path(&host->plan, i);
+        brokers[i] = paths[i].text;
+    }
+    const struct path store = scratch_join(host->plan.folder, "store");
+    const struct weir_bus_options options = {
+        .size = sizeof options,
+        .flags = host->plan.flags,
+        .sync_interval_ns = host->plan.sync_interval_ns,
+        .append_mode = host->plan.append_mode,
+        .brokers = host->plan.brokers > 0 ? brokers : NULL,
+        .broker_count = host->plan.brokers,
+        .on_finding = note_finding,
+        .context = host,
+    };
+    struct weir_error error;
+    return host->bus != NULL ||
+           host_check(host, weir_bus_open(store.text, &options, &host->bus, &error), &error);
+}
+
+static bool create_topic(struct host *host, const char *name, uint32_t partitions, uint32_t policy)
+{
+    const struct weir_topic_options options = {
+        .size = sizeof options,
+        .flags = WEIR_TOPIC_IF_MISSING,
+        .partitions = partitions,
+        .replicas = host->plan.replicas,
+        .when_full = policy,
+        .segment_bytes = host->plan.segment_bytes,
+        .max_bytes = host->plan.topic_bytes * host->plan.replicas * (partitions + 1) / 3,
+    };
+    struct weir_error error;
+    return host_check(host, weir_topic_create(weir_bus_balancer(host->bus), name, &options, &error),
+                      &error);
+}
+
+static bool open_consumer(struct host *host)
+{
+    static const char *const topics[] = {KEPT_TOPIC};
+    const struct weir_consumer_options options = {
+        .size = sizeof options,
+        .group = GROUP,
+        .stall_timeout_ns = 86400 * WEIR_SECOND,
+    };
+    struct weir_error error;
+    if (host->consumer != NULL) {
+        return true;
+    }
+    const uint32_t refusals = seam.refusals_of_space;
+    const int result = weir_consumer_open(host->bus, topics, 1, &options, &host->consumer, &error);
+    host->joined_full_disk = seam.refusals_of_space != refusals;
+    return host_check(host, result, &error);
+}
+
+/* The last producer writes the topic that sheds. */
+static bool open_producer(struct host *host, uint32_t index)
+{
+    if (host->producers[index] != NULL) {
+        return true;
+    }
+    const struct weir_producer_options options = {.size = sizeof options,
+                                                  .ring_bytes = 4096U << (index % 2 * 2)};
+    const char *topic = index == HOST_PRODUCERS - 1 ? SHED_TOPIC : KEPT_TOPIC;
+    struct weir_error error;
+    const int result =
+        weir_producer_open(host->bus, topic, &options, &host->producers[index], &error);
+    if (result == WEIR_OK) {
+        REQUIRE(host->ledger->streams < LEDGER_STREAMS, "the ledger has too many producers");
+        host->streams[index] = (uint16_t)host->ledger->streams++;
+    }
+    return host_check(host, result, &error);
+}
+
+bool host_open_clients(struct host *host)
+{
+    struct ledger *ledger = host->ledger;
+    if (!host_open_bus(host)) {
+        return false;
+    }
+    ledger->has_topics =
+        ledger->has_topics || (create_topic(host, KEPT_TOPIC, KEPT_LANES, WEIR_FULL_REJECT) &&
+                               create_topic(host, SHED_TOPIC, 1, WEIR_FULL_DROP_OLDEST));
+    if (!ledger->has_topics || !open_consumer(host)) {
+        return false;
+    }
+    ledger->has_group = true;
+    bool are_open = true;
+    for (uint32_t i = 0; i < HOST_PRODUCERS; i++) {
+        are_open = open_producer(host, i) && are_open;
+    }
+    return are_open;
+}
+
+bool host_publish(struct host *host, uint32_t producer, struct dice *dice, int64_t timeout_ns)
+{
+    const uint32_t lane = producer == HOST_PRODUCERS - 1 ? KEPT_LANES : dice_below(dice, 2);
+    struct weir_error error;
+    return host->producers[producer] != NULL &&
+           host_check(host,
+                      ledger_publish(host->ledger, host->producers[producer],
+                                     host->streams[producer], (uint8_t)lane, timeout_ns, &error),
+                      &error);
+}
+
+static void commit_batch(struct host *host, const struct weir_message *batch, int count)
+{
+    for (int i = 0; i < count; i++) {
+        if (batch[i].kind == WEIR_MESSAGE) {
+            host->ledger->notes[ledger_recognise(host->ledger, &batch[i])].is_handled = true;
+        }
+    }
+    struct weir_error error;
+    if (host_check(host, weir_consumer_commit(host->consumer, &error), &error) &&
+        !host->joined_full_disk) {
+        for (int i = 0; i < count; i++) {
+            host->ledger->lanes[batch[i].partition].committed_offset = batch[i].next_offset;
+        }
+    }
+}
+
+int host_consume(struct host *host, int64_t timeout_ns)
+{
+    struct weir_message batch[BATCH];
+    struct weir_error error;
+    const int count =
+        weir_consumer_poll(host->consumer, batch, BATCH, sizeof *batch, timeout_ns, &error);
+    if (!host_check(host, count, &error) || count == 0) {
+        return 0;
+    }
+    for (int i = 0; i < count; i++) {
+        REQUIRE(batch[i].next_offset > host->ledger->lanes[batch[i].partition].committed_offset,
+                "the group was given something that it had committed");
+    }
+    commit_batch(host, batch, count);
+    return count;
+}
+
+static void note_durable_marks(struct host *host)
+{
+    struct weir_partition_info lanes[LANES];
+    struct weir_error error;
+    if (host->ledger->has_topics &&
+        host_check(host, audit_list_lanes(host->bus, lanes, &error), &error)) {
+        for (size_t i = 0; i < LANES; i++) {
+            uint64_t *mark = &host->ledger->lanes[i].durable_offset;
+            *mark = lanes[i].durable_offset > *mark ? lanes[i].durable_offset : *mark;
+        }
+    }
+}
+
+bool host_flush(struct host *host)
+{
+    struct weir_error error;
+    const int result = weir_bus_flush(host->bus, WEIR_DURABLE, PATIENCE_NS, &error);
+    REQUIRE(result == WEIR_OK || host->expects_errors || !seam.is_simulated, "flush failed: %s",
+            error.text);
+    if (result == WEIR_OK) {
+        ledger_flushed(host->ledger, host->ledger->count);
+    }
+    note_durable_marks(host);
+    return host_check(host, result, &error);
+}
+
+bool host_close(struct host *host)
+{
+    struct weir_error error;
+    const bool was_open = host->bus != NULL;
+    const int result = weir_bus_close(host->bus, &error);
+    host->bus = NULL;
+    host->consumer = NULL;
+    memset(host->producers, 0, sizeof host->producers);
+    if (result == WEIR_OK && was_open) {
+        ledger_flushed(host->ledger, host->ledger->count);
+    }
+    seam_require_no_leak();
+    return host_check(host, result, &error);
+}
+
+void host_pass_time(struct host *host, int64_t span_ns)
+{
+    seam.now_ns += span_ns;
+    int64_t wait_ns = 0;
+    for (uint32_t steps = 0; wait_ns == 0; steps++) {
+        REQUIRE(steps < 10000, "the background work never ends");
+        struct weir_error error;
+        if (!host_check(host, weir_bus_step(host->bus, &wait_ns, &error), &error)) {
+            break;
+        }
+    }
+    note_durable_marks(host);
+}
+
+static void publish_burst(struct host *host)
+{
+    const uint32_t producer = dice_below(&host->dice, HOST_PRODUCERS);
+    uint32_t count = 1 + dice_below(&host->dice, dice_one_in(&host->dice, 3) ? 60 : 8);
+    trial_trace("publish %u from %u on", count, (uint32_t)host->ledger->count);
+    while (count > 0 && host_publish(host, producer, &host->dice, 20 * WEIR_MILLISECOND)) {
+        count--;
+    }
+}
+
+static void consume_some(struct host *host)
+{
+    trial_trace("consume");
+    uint32_t polls = 1 + dice_below(&host->dice, 6);
+    while (polls > 0 && host->consumer != NULL && host_consume(host, 0) > 0) {
+        polls--;
+    }
+}
+
+static void close_producer(struct host *host)
+{
+    const uint32_t index = dice_below(&host->dice, HOST_PRODUCERS);
+    struct weir_error error;
+    trial_trace("close producer %u", index);
+    host_check(host, weir_producer_close(host->producers[index], &error), &error);
+    host->producers[index] = NULL;
+}
+
+/* Keeps the catalog changing, with a topic that comes, takes a message and goes. */
+static void toggle_topic(struct host *host)
+{
+    struct weir_error error;
+    trial_trace("toggle a topic");
+    const int result = weir_topic_delete(weir_bus_balancer(host->bus), "passing", &error);
+    if (result != WEIR_E_NOT_FOUND) {
+        host_check(host, result, &error);
+        return;
+    }
+    const struct weir_producer_options options = {.size = sizeof options, .ring_bytes = 4096};
+    struct weir_producer *producer = NULL;
+    if (create_topic(host, "passing", 1, WEIR_FULL_REJECT) &&
+        host_check(host, weir_producer_open(host->bus, "passing", &options, &producer, &error),
+                   &error)) {
+        host_check(host, weir_producer_send(producer, NULL, "hello", 5, 0, &error), &error);
+        host_check(host, weir_producer_close(producer, &error), &error);
+    }
+}
+
+static void do_one_thing(struct host *host)
+{
+    const uint32_t choice = dice_below(&host->dice, 100);
+    if (choice < 48) {
+        publish_burst(host);
+    } else if (choice < 70) {
+        consume_some(host);
+    } else if (choice < 88) {
+        trial_trace("pass time");
+        host_pass_time(host, (choice < 82 ? 10 : 1100) * WEIR_MILLISECOND);
+    } else if (choice < 93) {
+        trial_trace("flush");
+        host_flush(host);
+    } else if (choice < 96) {
+        close_producer(host);
+    } else if (choice < 98) {
+        toggle_topic(host);
+    } else {
+        trial_trace("close");
+        host_close(host);
+    }
+}
+
+void host_work(struct host *host, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        host_open_clients(host);
+        if (host->bus != NULL) {
+            do_one_thing(host);
+        }
+    }
+}
+
+void host_fill(struct host *host, uint32_t producer, uint32_t count)
+{
+    REQUIRE(host_open_clients(host), "the clients do not open");
+    for (uint32_t i = 0; i < count; i++) {
+        REQUIRE(host_publish(host, producer, &host->dice, PATIENCE_NS), "a publish was refused");
+    }
+}
+
+void host_catch_up(struct host *host)
+{
+    int count = 0;
+    do {
+        count = host_consume(host, 0);
+    } while (count > 0);
+}
+
+void host_resume(struct host *host)
+{
+    for (int i = 0; i < 4 && host->bus != NULL; i++) {
+        host_pass_time(host, 10 * WEIR_SECOND);
+    }
+    /* Only a failed sync may need the store to be opened again. */
+    if (host->bus != NULL && (seam.failed_calls & CALL_SYNC) != 0 && !host_flush(host)) {
+        host_close(host);
+    }
+    host->expects_errors = false;
+    REQUIRE(host_open_clients(host), "the clients do not open");
+    host_catch_up(host);
+    for (uint32_t i = 0; i < HOST_PRODUCERS; i++) {
+        host_fill(host, i, 2);
+    }
+    host_flush(host);
+}
+
+void host_recover(struct host *host)
+{
+    REQUIRE(host_open_bus(host), "the store does not open");
+    audit_bus(host->bus, host->ledger);
+}

@@ -1,0 +1,110 @@
+#include "image.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void image_begin(struct host *host, uint64_t seed)
+{
+    *host = (struct host){.dice = {seed}, .ledger = ledger_map(NULL)};
+    host->plan = host_plan(trial_folder(), &host->dice);
+    seam_reset(dice_roll(&host->dice));
+    seam.disk = disk_watch(host->plan.folder);
+}
+
+void image_end(struct host *host)
+{
+    host_close(host);
+    disk_free(seam.disk);
+    seam.disk = NULL;
+    ledger_unmap(host->ledger);
+}
+
+struct image image_take(const struct host *host)
+{
+    const size_t size = ledger_size(host->ledger);
+    return (struct image){
+        .disk = disk_snapshot(seam.disk),
+        .ledger = memcpy(trial_resize(NULL, size), host->ledger, size),
+        .boot_id = seam.boot_id,
+    };
+}
+
+void image_free(struct image *image)
+{
+    disk_free(image->disk);
+    free(image->ledger);
+}
+
+void image_crash(const struct image *image, struct host *host, enum crash crash)
+{
+    trial_trace("crash of kind %d", (int)crash);
+    disk_free(seam.disk);
+    seam.disk = disk_snapshot(image->disk);
+    memcpy(host->ledger, image->ledger, ledger_size(image->ledger));
+    seam.boot_id = image->boot_id + (crash == CRASH_POWER_CUT);
+    if (crash != CRASH_KILL) {
+        disk_cut_power(seam.disk, &host->dice);
+        ledger_cut_power(host->ledger);
+        host->ledger->hides_power_cut |= crash == CRASH_HIDDEN_POWER_CUT;
+    }
+    disk_restore(seam.disk);
+}
+
+enum crash image_pick_crash(struct dice *dice)
+{
+    const uint32_t choice = dice_below(dice, 8);
+    if (choice < 2) {
+        return choice == 0 ? CRASH_KILL : CRASH_HIDDEN_POWER_CUT;
+    }
+    return CRASH_POWER_CUT;
+}
+
+void image_check(const struct image *image, struct host *host, enum crash crash)
+{
+    image_crash(image, host, crash);
+    host_recover(host);
+    host_close(host);
+    if (dice_one_in(&host->dice, 4)) {
+        host_recover(host);
+        host_close(host);
+    }
+}
+
+void camera_shoot(struct camera *camera)
+{
+    trial_trace("  image %zu", camera->count);
+    camera->images = trial_resize(camera->images, (camera->count + 1) * sizeof *camera->images);
+    camera->images[camera->count++] = image_take(camera->host);
+}
+
+static void before_change(void *context)
+{
+    struct camera *camera = context;
+    if (dice_one_in(&camera->dice, 3)) {
+        disk_write_back(seam.disk, &camera->dice);
+    }
+    if (dice_one_in(&camera->dice, camera->odds)) {
+        camera_shoot(camera);
+    }
+}
+
+void camera_start(struct camera *camera, struct host *host, uint32_t odds)
+{
+    *camera = (struct camera){.host = host, .dice = {dice_roll(&host->dice)}, .odds = odds};
+    seam.watched = (struct call_filter){CALL_CHANGE, NULL};
+    seam.on_call = before_change;
+    seam.context = camera;
+}
+
+void camera_stop(void)
+{
+    seam.watched.calls = 0;
+}
+
+void camera_free(struct camera *camera)
+{
+    for (size_t i = 0; i < camera->count; i++) {
+        image_free(&camera->images[i]);
+    }
+    free(camera->images);
+}

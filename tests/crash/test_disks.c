@@ -1,0 +1,244 @@
+/*
+ * Disks that are full, that fail a sync or that stall, and the ways of asking for durability.
+ */
+#include <errno.h>
+#include <string.h>
+
+#include "check.h"
+#include "image.h"
+
+#define SHEDDER (HOST_PRODUCERS - 1)
+
+static void begin(struct host *host, const char *name, uint32_t append_mode)
+{
+    trial_describe("%s, append mode %u", name, append_mode);
+    image_begin(host, dice_seed());
+    host->plan.flags = WEIR_OPEN_THREADLESS;
+    host->plan.append_mode = append_mode;
+    host->plan.sync_interval_ns = 0;
+    host->plan.segment_bytes = 4096;
+}
+
+static struct weir_partition_info lane_info(struct host *host, uint32_t lane)
+{
+    struct weir_partition_info lanes[LANES];
+    assert_ok(audit_list_lanes(host->bus, lanes, &why));
+    return lanes[lane];
+}
+
+static void end_with_power_cuts(struct host *host)
+{
+    struct image image = image_take(host);
+    host_close(host);
+    for (int i = 0; i < 8; i++) {
+        image_check(&image, host, CRASH_POWER_CUT);
+    }
+    image_free(&image);
+    image_end(host);
+}
+
+static void full_disk_refuses_publishing_while_reading_goes_on_and_then_resumes(void **state)
+{
+    (void)state;
+    for (uint32_t mode = 0; mode < 3; mode++) {
+        struct host host;
+        begin(&host, __func__, mode);
+        host_fill(&host, 0, 40);
+        host_flush(&host);
+        host.expects_errors = true;
+        seam_break(CALL_CREATE | CALL_GROW, NULL, ENOSPC);
+        int result = WEIR_OK;
+        while (result == WEIR_OK) {
+            result = ledger_publish(host.ledger, host.producers[0], host.streams[0], 0, WEIR_SECOND,
+                                    &why);
+        }
+        assert_int_equal(result, WEIR_E_NO_SPACE);
+        assert_int_equal(weir_bus_status(host.bus, &why), WEIR_E_NO_SPACE);
+        host_catch_up(&host);
+        assert_true(host.ledger->notes[39].is_handled);
+        seam_mend();
+        host_resume(&host);
+        assert_ok(weir_bus_status(host.bus, &why));
+        audit_bus(host.bus, host.ledger);
+        end_with_power_cuts(&host);
+    }
+}
+
+static void store_opens_reads_commits_and_frees_with_no_space_or_inodes(void **state)
+{
+    (void)state;
+    for (int crash = CRASH_KILL; crash <= CRASH_POWER_CUT; crash++) {
+        struct host host;
+        begin(&host, __func__, WEIR_APPEND_AUTO);
+        host_fill(&host, 0, 150);
+        host_flush(&host);
+        struct image image = image_take(&host);
+        host_close(&host);
+        image_crash(&image, &host, (enum crash)crash);
+        image_free(&image);
+        host.expects_errors = true;
+        seam_break(CALL_CREATE | CALL_GROW, NULL, ENOSPC);
+        host_recover(&host);
+        assert_false(host_open_clients(&host));
+        assert_non_null(host.consumer);
+        host_catch_up(&host);
+        assert_true(host_flush(&host));
+        assert_true(host.ledger->lanes[0].durable_commit >= lane_info(&host, 0).end_offset);
+        seam_mend();
+        host_resume(&host);
+        end_with_power_cuts(&host);
+    }
+}
+
+static void failed_sync_freezes_the_durable_mark_and_is_reported(void **state)
+{
+    (void)state;
+    for (uint32_t mode = 0; mode < 3; mode++) {
+        struct host host;
+        begin(&host, __func__, mode);
+        host_fill(&host, SHEDDER, 10);
+        host_flush(&host);
+        host_fill(&host, SHEDDER, 10);
+        host.expects_errors = true;
+        seam_break(CALL_SYNC_FILE, ".seg", EIO);
+        seam.is_lasting = false;
+        assert_refused(weir_bus_flush(host.bus, WEIR_DURABLE, WEIR_SECOND, &why), WEIR_E_IO,
+                       SHED_TOPIC);
+        assert_int_equal(weir_bus_status(host.bus, &why), WEIR_E_IO);
+        assert_int_equal(lane_info(&host, SHEDDER).durable_offset, 10);
+        /* The next sync would succeed and write nothing, in this bus and in the next. */
+        assert_false(host_flush(&host));
+        assert_int_equal(lane_info(&host, SHEDDER).durable_offset, 10);
+        host_resume(&host);
+        end_with_power_cuts(&host);
+    }
+}
+
+static void stored_messages_and_commits_become_durable_by_the_interval(void **state)
+{
+    (void)state;
+    struct host host;
+    begin(&host, __func__, WEIR_APPEND_AUTO);
+    host_fill(&host, 0, 5);
+    host_catch_up(&host);
+    host_fill(&host, SHEDDER, 5);
+    host_pass_time(&host, 5 * WEIR_MILLISECOND);
+    assert_int_equal(lane_info(&host, SHEDDER).end_offset, 5);
+    assert_int_equal(lane_info(&host, SHEDDER).durable_offset, 0);
+    host_pass_time(&host, WEIR_SECOND);
+    assert_int_equal(lane_info(&host, SHEDDER).durable_offset, 5);
+    ledger_flushed(host.ledger, host.ledger->count);
+    end_with_power_cuts(&host);
+}
+
+static void durable_producer_is_durable_at_each_publish(void **state)
+{
+    (void)state;
+    struct host host;
+    begin(&host, __func__, WEIR_APPEND_AUTO);
+    host.plan.sync_interval_ns = -1;
+    assert_true(host_open_clients(&host));
+    assert_ok(weir_producer_close(host.producers[0], &why));
+    const struct weir_producer_options options = {
+        .size = sizeof options, .flags = WEIR_PRODUCER_DURABLE, .ring_bytes = 4096};
+    assert_ok(weir_producer_open(host.bus, KEPT_TOPIC, &options, &host.producers[0], &why));
+    host_fill(&host, 0, 40);
+    ledger_flushed(host.ledger, host.ledger->count);
+    end_with_power_cuts(&host);
+}
+
+static void durable_consumer_sees_nothing_that_a_power_cut_could_take(void **state)
+{
+    (void)state;
+    struct host host;
+    begin(&host, __func__, WEIR_APPEND_AUTO);
+    host.plan.sync_interval_ns = -1;
+    host_fill(&host, SHEDDER, 3);
+    host_flush(&host);
+    host_fill(&host, SHEDDER, 2);
+    host_pass_time(&host, 5 * WEIR_SECOND);
+    const struct weir_consumer_options options = {.size = sizeof options,
+                                                  .flags = WEIR_CONSUMER_DURABLE};
+    struct weir_consumer *consumer = NULL;
+    struct weir_message batch[8];
+    assert_ok(
+        weir_consumer_open(host.bus, (const char *[]){SHED_TOPIC}, 1, &options, &consumer, &why));
+    assert_int_equal(weir_consumer_poll(consumer, batch, 8, sizeof *batch, WEIR_SECOND, &why), 3);
+    assert_int_equal(weir_consumer_poll(consumer, batch, 8, sizeof *batch, WEIR_SECOND, &why), 0);
+    host_flush(&host);
+    assert_int_equal(weir_consumer_poll(consumer, batch, 8, sizeof *batch, WEIR_SECOND, &why), 2);
+    image_end(&host);
+}
+
+struct gate {
+    _Atomic bool is_reached;
+    _Atomic bool is_open;
+};
+
+static void wait_at_gate(void *context)
+{
+    struct gate *gate = context;
+    gate->is_reached = true;
+    while (!gate->is_open) {
+        check_sleep(WEIR_MILLISECOND);
+    }
+}
+
+static void publish_to_lane(struct host *host, uint8_t lane, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        SUCCEED(ledger_publish(host->ledger, host->producers[1], host->streams[1], lane,
+                               PATIENCE_NS, &why),
+                &why);
+    }
+}
+
+static void stalled_sync_holds_up_neither_other_brokers_nor_producers(void **state)
+{
+    (void)state;
+    struct host host = {.ledger = ledger_map(NULL)};
+    host.plan = (struct plan){.folder = trial_folder(), .brokers = 2, .replicas = 1};
+    host.plan.sync_interval_ns = WEIR_MILLISECOND;
+    host.plan.segment_bytes = 4096;
+    trial_describe("%s", __func__);
+    seam_reset(0);
+    seam.is_simulated = false;
+    assert_true(host_open_clients(&host));
+    const uint32_t stalled_mask = lane_info(&host, 0).current_mask;
+    assert_int_not_equal(stalled_mask, lane_info(&host, 1).current_mask);
+    host_close(&host);
+
+    const struct path stalled = host_broker_path(&host.plan, (uint32_t)__builtin_ctz(stalled_mask));
+    struct gate gate = {.is_open = true};
+    seam.watched = (struct call_filter){CALL_SYNC, stalled.text};
+    seam.on_call = wait_at_gate;
+    seam.context = &gate;
+    assert_true(host_open_clients(&host));
+    gate.is_open = false;
+    gate.is_reached = false;
+    publish_to_lane(&host, 0, 1);
+    assert_eventually(gate.is_reached);
+    publish_to_lane(&host, 1, 300);
+    assert_eventually(lane_info(&host, 1).durable_offset == 300);
+    publish_to_lane(&host, 0, 5);
+    gate.is_open = true;
+    assert_true(host_flush(&host));
+    audit_bus(host.bus, host.ledger);
+    host_close(&host);
+    ledger_unmap(host.ledger);
+}
+
+int main(int argc, char **argv)
+{
+    check_select(argc, argv);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(full_disk_refuses_publishing_while_reading_goes_on_and_then_resumes),
+        cmocka_unit_test(store_opens_reads_commits_and_frees_with_no_space_or_inodes),
+        cmocka_unit_test(failed_sync_freezes_the_durable_mark_and_is_reported),
+        cmocka_unit_test(stored_messages_and_commits_become_durable_by_the_interval),
+        cmocka_unit_test(durable_producer_is_durable_at_each_publish),
+        cmocka_unit_test(durable_consumer_sees_nothing_that_a_power_cut_could_take),
+        cmocka_unit_test(stalled_sync_holds_up_neither_other_brokers_nor_producers),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
