@@ -1,0 +1,22 @@
+foreach name : ['catalog', 'index', 'offsets', 'ring', 'segment']
+  fuzz_targets += {name: {
+    'sources': files('fuzz_' + name + '.c', 'specimen.c'),
+    'dependencies': [crash_dep],
+  }}
+endforeach
+
+if not get_option('fuzz')
+  subdir_done()
+endif
+
+fuzzers = []
+foreach name, target : fuzz_targets
+  fuzzers += executable('fuzz_' + name, target['sources'],
+    dependencies: target.get('dependencies', []),
+    include_directories: target.get('include_directories', []),
+    link_args: '-fsanitize=fuzzer',
+  )
+endforeach
+alias_target('fuzzers', fuzzers)
+
+configure_file(output: 'names', command: ['echo', fuzz_targets.keys()], capture: true)
