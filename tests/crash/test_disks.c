@@ -83,7 +83,9 @@ static void store_opens_reads_commits_and_frees_with_no_space_or_inodes(void **s
         assert_non_null(host.consumer);
         host_catch_up(&host);
         assert_true(host_flush(&host));
-        assert_true(host.ledger->lanes[0].durable_commit >= lane_info(&host, 0).end_offset);
+        struct weir_group_info cursor;
+        assert_ok(weir_group_list(weir_bus_balancer(host.bus), &cursor, 1, sizeof cursor, &why));
+        assert_int_equal(cursor.committed_offset, lane_info(&host, 0).end_offset);
         seam_mend();
         host_resume(&host);
         end_with_power_cuts(&host);
