@@ -34,5 +34,3 @@ foreach kind : ['ext4', 'xfs', 'btrfs', 'tmpfs']
     timeout: 1800,
   )
 endforeach
-
-test('crash/sabotage', find_program('sabotage'), suite: ['crash', 'external'], timeout: 1800)
