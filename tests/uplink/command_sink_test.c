@@ -10,7 +10,7 @@
 #include "command_sink.h"
 #include "process.h"
 
-#define COMMAND(...) (&(struct command_sink_options){__VA_ARGS__})
+#define COMMAND(...) ((struct command_sink_options){__VA_ARGS__})
 
 /* The script's $0 is a file for its output, and $1 is the topic in brackets. */
 struct rig {
@@ -29,14 +29,14 @@ static struct fixture *start_store(void **state)
 }
 
 static void rig_open(struct rig *rig, struct fixture *fixture, const char *script,
-                     struct command_sink_options *options)
+                     struct command_sink_options options)
 {
     *rig = (struct rig){.output = scratch_join(fixture->root.text, "output"),
                         .words = {"sh", "-c", script, rig->output.text, "[{topic}]"}};
-    if (options->arguments == NULL) {
-        options->arguments = rig->words;
+    if (options.arguments == NULL) {
+        options.arguments = rig->words;
     }
-    assert_ok(command_sink_open(options, &rig->sink, &why));
+    assert_ok(command_sink_open(&options, &rig->sink, &why));
     assert_ok(weir_relay_open(fixture->bus, WORDS("alarms"), 1,
                               SIZED(weir_relay_options, .sink = command_sink_take,
                                     .context = rig->sink, .dead_letter_topic = "dead",
@@ -54,7 +54,7 @@ static void rig_close(struct rig *rig)
 
 /* Forwards all that is stored, and returns the script's output. */
 static const char *forward(struct fixture *fixture, const char *script,
-                           struct command_sink_options *options)
+                           struct command_sink_options options)
 {
     struct rig rig;
 
@@ -65,7 +65,7 @@ static const char *forward(struct fixture *fixture, const char *script,
 }
 
 static void expect_failure(struct fixture *fixture, const char *script,
-                           struct command_sink_options *options, const char *words)
+                           struct command_sink_options options, const char *words)
 {
     struct rig rig;
 
@@ -115,8 +115,8 @@ static void failures_keep_even_keyless_messages_in_order(void **state)
     struct fixture *fixture = start_store(state);
     char expected[256] = "";
 
-    for (char letter = 'a'; letter <= 'z'; letter++) {
-        store_text(fixture, NULL, (char[]){letter, '\0'});
+    for (int letter = 'a'; letter <= 'z'; letter++) {
+        store_text(fixture, NULL, (char[]){(char)letter, '\0'});
         snprintf(expected + strlen(expected), 3, "%c\n", letter);
     }
     assert_string_equal(forward(fixture,
@@ -189,13 +189,13 @@ static void bad_options_are_refused(void **state)
     struct command_sink *sink = NULL;
 
     (void)state;
-    assert_refused(command_sink_open(COMMAND(.with_id = false), &sink, &why), WEIR_E_INVALID,
+    assert_refused(command_sink_open(&COMMAND(.with_id = false), &sink, &why), WEIR_E_INVALID,
                    "program");
     assert_refused(
-        command_sink_open(COMMAND(.arguments = WORDS("cat"), .delimiter = ""), &sink, &why),
+        command_sink_open(&COMMAND(.arguments = WORDS("cat"), .delimiter = ""), &sink, &why),
         WEIR_E_INVALID, "empty");
     assert_refused(
-        command_sink_open(COMMAND(.arguments = WORDS("cat"), .key_delimiter = "\n"), &sink, &why),
+        command_sink_open(&COMMAND(.arguments = WORDS("cat"), .key_delimiter = "\n"), &sink, &why),
         WEIR_E_INVALID, "contain");
 }
 
