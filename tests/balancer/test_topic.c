@@ -208,20 +208,31 @@ static void locate_names_the_segment_that_holds_an_offset(void **state)
                    "");
 }
 
-static void most_topics_and_partitions_are_allowed_and_no_more(void **state)
+static void topic_may_have_the_most_partitions(void **state)
 {
+    struct fixture *fixture =
+        fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.partitions = WEIR_MAX_PARTITIONS));
+    traffic_publish(fixture_producer(fixture, "alarms"), TO_PARTITION(WEIR_MAX_PARTITIONS - 1), 0,
+                    1);
+    fixture_reopen(fixture);
+    traffic_expect(fixture_consumer(fixture, "alarms", CONSUMER(.group = "g")), 0, 1);
+}
+
+static void most_topics_are_allowed_and_no_more(void **state)
+{
+    if (quick_or_long(0, 1) == 0) {
+        print_message("a thousand checkpoints are for the long form\n");
+        skip();
+    }
     struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
-    for (int i = 2; i < WEIR_MAX_TOPICS; i++) {
+    for (int i = 1; i < WEIR_MAX_TOPICS; i++) {
         char name[16];
         snprintf(name, sizeof name, "t%d", i);
         fixture_topic(fixture, name, NULL);
     }
-    fixture_topic(fixture, "wide", TOPIC(.partitions = WEIR_MAX_PARTITIONS));
     assert_refused(weir_topic_create(fixture->balancer, "more", NULL, &why), WEIR_E_LIMIT, "1024");
-    traffic_publish(fixture_producer(fixture, "wide"), TO_PARTITION(WEIR_MAX_PARTITIONS - 1), 0, 1);
     fixture_reopen(fixture);
     assert_int_equal(topic_count(fixture), WEIR_MAX_TOPICS);
-    traffic_expect(fixture_consumer(fixture, "wide", CONSUMER(.group = "g")), 0, 1);
 }
 
 int main(int argc, char **argv)
@@ -238,7 +249,8 @@ int main(int argc, char **argv)
         SEAM_TEST(deletion_frees_the_disk_and_fails_the_producers),
         SEAM_TEST(change_that_cannot_be_written_is_not_made),
         SEAM_TEST(locate_names_the_segment_that_holds_an_offset),
-        SEAM_TEST(most_topics_and_partitions_are_allowed_and_no_more),
+        SEAM_TEST(topic_may_have_the_most_partitions),
+        SEAM_TEST(most_topics_are_allowed_and_no_more),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);
