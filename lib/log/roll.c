@@ -240,7 +240,7 @@ int weir_log_roll(struct weir_log *log, uint32_t record_size, struct weir_error 
             code = weir_log_blame(log, culprit, &cause, error);
         }
     }
-    if (code < 0) {
+    if (segment == NULL) {
         return code;
     }
     code = activate(log, segment, error);
