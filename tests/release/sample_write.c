@@ -1,6 +1,8 @@
 /* Writes the sample store, in three lives of which the first and the last end without a close. */
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -74,6 +76,23 @@ static void expire_all(struct weir_bus *bus, const char *topic)
     }
 }
 
+/*
+ * A spare is a retired segment under another name. In a quiet store it is reused or deleted at
+ * once, so a second name is given to a segment that is about to expire.
+ */
+static void leave_spare(const char *directory)
+{
+    char path[WEIR_PATH_SIZE];
+    glob_t found;
+    snprintf(path, sizeof path, "%s/*/expired.*/0/*.seg", directory);
+    require(glob(path, 0, NULL, &found) == 0);
+    const char *segment = found.gl_pathv[0];
+    const int folder_size = (int)(strrchr(segment, '/') - segment - 2);
+    snprintf(path, sizeof path, "%.*s/spare-00000001", folder_size, segment);
+    require(link(segment, path) == 0);
+    globfree(&found);
+}
+
 /* Rejects the first message until it is dead-lettered, and then the second one once. */
 static void reject_two(struct weir_bus *bus)
 {
@@ -118,6 +137,7 @@ static void live_until_killed(const char *directory)
 {
     struct weir_bus *bus = open_store(directory);
     fill(bus, "expired", (struct weir_topic_options){.partitions = 1}, SAMPLE_FEW);
+    leave_spare(directory);
     expire_all(bus, "expired");
     must(weir_bus_flush(bus, WEIR_DURABLE, WEIR_FOREVER, &sample_why));
     struct weir_producer *producer = open_producer(bus, "pending");
