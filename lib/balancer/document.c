@@ -201,6 +201,18 @@ static int write_side(const struct weir_encoder *image, int directory, const cha
     return result;
 }
 
+/* An owner that was killed may have left the file that is trusted to be whole unsynced. */
+static int sync_side(int directory, const char *name)
+{
+    const int fd = weir_sys_open(directory, name, O_RDONLY);
+    if (fd < 0) {
+        return fd == -ENOENT ? 0 : fd;
+    }
+    const int result = weir_sys_sync_file(fd);
+    weir_sys_close(fd);
+    return result;
+}
+
 int weir_document_write(const char *name, const struct weir_encoder *image, int directory,
                         const char *place, struct weir_pair *pair, struct weir_error *error)
 {
@@ -214,7 +226,11 @@ int weir_document_write(const char *name, const struct weir_encoder *image, int 
     bool has_grown = grown_bytes > 0;
     for (uint32_t turn = 0; turn < 2; turn++) {
         const struct file_name file = name_of(name, pair->first);
-        int result = write_side(image, directory, file.text, grown_bytes, &has_grown);
+        const bool is_first = turn == 0 && !pair->is_named;
+        int result = is_first ? sync_side(directory, name_of(name, pair->first ^ 1U).text) : 0;
+        if (result == 0) {
+            result = write_side(image, directory, file.text, grown_bytes, &has_grown);
+        }
         if (result == 0 && !pair->is_named) {
             result = weir_sys_sync_directory(directory);
         }

@@ -197,6 +197,41 @@ static void undo_brokers(struct weir_balancer *balancer)
     }
 }
 
+static int sync_parent(const struct weir_balancer *balancer, struct weir_error *error)
+{
+    const int result = weir_directory_sync(balancer->directory, "..");
+    return result < 0 && result != -EACCES
+               ? weir_fail_system(error, result, "cannot sync the parent of %s", balancer->path)
+               : WEIR_OK;
+}
+
+/* Brokers, but no document anywhere: the making of the store may have been cut short. */
+static int finish_store(struct weir_balancer *balancer, const struct weir_bus_options *options,
+                        struct weir_error *error)
+{
+    int code = WEIR_OK;
+    for (uint32_t rest = balancer->known; rest != 0 && code == WEIR_OK; rest &= rest - 1) {
+        const struct weir_broker *broker = &balancer->brokers[weir_bit_first(rest)];
+        const int result = weir_directory_sync(balancer->directory, broker->location);
+        char parent[WEIR_PATH_SIZE + 3];
+        (void)snprintf(parent, sizeof parent, "%s/..", broker->location);
+        const int last = result < 0 ? result : weir_directory_sync(balancer->directory, parent);
+        if (last < 0 && last != -EACCES) {
+            code = weir_fail_system(error, last, "cannot sync the broker %s", broker->location);
+        }
+    }
+    for (size_t at = 0; at < options->broker_count && code >= 0; at++) {
+        char location[WEIR_PATH_SIZE];
+        struct weir_identity identity;
+        code = weir_store_locate(balancer, options->brokers[at], location, error);
+        if (code == WEIR_OK &&
+            (code = weir_store_identify(balancer, location, &identity, error)) == 0) {
+            code = weir_store_found_broker(balancer, location, 0, error);
+        }
+    }
+    return code < 0 ? code : WEIR_OK;
+}
+
 static int found_store(struct weir_balancer *balancer, const struct weir_bus_options *options,
                        struct weir_error *error)
 {
@@ -219,11 +254,7 @@ static int found_store(struct weir_balancer *balancer, const struct weir_bus_opt
             code = weir_store_found_broker(balancer, location, 0, error);
         }
     }
-    const int result = code < 0 ? 0 : weir_directory_sync(balancer->directory, "..");
-    if (result < 0 && result != -EACCES) {
-        code = weir_fail_system(error, result, "cannot sync the parent of %s", balancer->path);
-    }
-    if (code < 0) {
+    if (code < 0 || (code = sync_parent(balancer, error)) < 0) {
         undo_brokers(balancer);
     }
     return code < 0 ? code : WEIR_OK;
@@ -333,7 +364,13 @@ static int find_store(struct weir_balancer *balancer, const struct weir_bus_opti
                     "%s/catalog.0 and catalog.1 are both lost, and the brokers stand in",
                     balancer->path);
     }
-    return 0;
+    if (has_catalog || balancer->site.is_read_only) {
+        return 0;
+    }
+    if (may_make && balancer->catalog.generation == 0 && balancer->offsets.generation == 0) {
+        code = finish_store(balancer, options, error);
+    }
+    return code < 0 ? code : sync_parent(balancer, error);
 }
 
 int weir_store_open(struct weir_balancer *balancer, const char *directory,
