@@ -307,6 +307,7 @@ static void go_live(struct weir_log *log)
 {
     struct weir_site *site = log->shelf->site;
     log->is_loaded = true;
+    log->loaded_end = log->end;
     log->sync_failure = 0;
     for (uint32_t volume = 0; volume < WEIR_MAX_BROKERS; volume++) {
         log->synced_on[volume] = log->synced;

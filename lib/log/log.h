@@ -90,6 +90,7 @@ struct weir_log {
     struct weir_point synced; /* on every copy */
     struct weir_point synced_on[WEIR_MAX_BROKERS];
     uint64_t recorded_start;
+    uint64_t loaded_end;  /* an earlier owner may have called all below it durable */
     uint64_t touched_end; /* the end when `touched_ns` was read */
     int64_t touched_ns;
     uint64_t unsynced_bytes;

@@ -112,7 +112,7 @@ void weir_log_release(struct weir_log *log)
         const bool is_recorded = segment->end <= log->recorded_start;
         if (site->is_read_only) {
             segment->present = 0;
-        } else if (!is_recorded && segment->base < log->synced.offset) {
+        } else if (!is_recorded && segment->base < weir_max(log->synced.offset, log->loaded_end)) {
             weir_site_ask_checkpoint(site);
             return;
         } else if (!rename_to_spare(log, segment)) {
