@@ -9,7 +9,8 @@ sources() {
 step_format() {
     need clang-format
     sources '\.(c|h|cpp)$' | xargs -r clang-format --dry-run --Werror
-    sources '\.[ch]$' | xargs -r awk '
+    # The public header is the manual, and is one file on purpose.
+    sources '\.[ch]$' | grep -v '^include/' | xargs -r awk '
         FNR == 601 { print FILENAME ": longer than 600 lines"; failed = 1 }
         END { exit failed }'
 }
