@@ -48,11 +48,14 @@ int process_wait(pid_t child)
 
 uint64_t process_limit(int resource, uint64_t limit)
 {
+    /* Each C library has its own type for a resource, so only the constants suit them all. */
+    const bool is_space = resource == RLIMIT_AS;
     struct rlimit limits;
-    assert_int_equal(getrlimit((__typeof__(RLIMIT_AS))resource, &limits), 0);
+    assert_true(is_space || resource == RLIMIT_NOFILE);
+    assert_int_equal(getrlimit(is_space ? RLIMIT_AS : RLIMIT_NOFILE, &limits), 0);
     uint64_t before = limits.rlim_cur;
     limits.rlim_cur = limit < limits.rlim_max ? limit : limits.rlim_max;
-    assert_int_equal(setrlimit((__typeof__(RLIMIT_AS))resource, &limits), 0);
+    assert_int_equal(setrlimit(is_space ? RLIMIT_AS : RLIMIT_NOFILE, &limits), 0);
     return before;
 }
 

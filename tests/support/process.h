@@ -24,7 +24,7 @@ pid_t process_fork(void (*run)(void *), void *context);
 /* Waits until the child ends or stops. Returns the signal, or the negated exit status. */
 int process_wait(pid_t child);
 
-/* Sets a soft RLIMIT_, and returns what it was. */
+/* Sets the soft RLIMIT_AS or RLIMIT_NOFILE, and returns what it was. */
 uint64_t process_limit(int resource, uint64_t limit);
 
 /* Count the descriptors and the mappings whose path contains both texts. */
