@@ -160,8 +160,21 @@ static int level(struct weir_log *log, struct weir_segment *segment,
     return WEIR_OK;
 }
 
+/* A failed write may have left records behind the sealed ones, which a skip would let back in. */
+static void erase_strays(struct weir_log *log, struct weir_segment *segment, uint32_t from)
+{
+    static const uint8_t zeros[1024];
+    const uint32_t to = segment->capacity - WEIR_TRAILER - log->index->count * WEIR_INDEX_ENTRY;
+    for (uint32_t rest = segment->present; rest != 0; rest &= rest - 1) {
+        for (uint32_t at = from; at < to; at += (uint32_t)sizeof zeros) {
+            (void)weir_segment_write(log, segment, weir_bit_first(rest), zeros,
+                                     (size_t)weir_min(to - at, sizeof zeros), at);
+        }
+    }
+}
+
 /* Returns whether the last segment was sealed, and if so sets its end. */
-static bool was_sealed(struct weir_log *log, struct weir_segment *last)
+static bool was_sealed(struct weir_log *log, struct weir_segment *last, bool repairs)
 {
     struct weir_summary summary;
     for (uint32_t rest = last->present; rest != 0; rest &= rest - 1) {
@@ -169,6 +182,9 @@ static bool was_sealed(struct weir_log *log, struct weir_segment *last)
                 WEIR_FOOTER_SOUND &&
             summary.span > 0) {
             weir_log_resize(log, last, last->used, last->base + summary.span);
+            if (repairs) {
+                erase_strays(log, last, summary.used);
+            }
             return true;
         }
     }
@@ -198,8 +214,8 @@ static int read_tail(struct weir_log *log, const struct weir_loading *loading,
     last->born_ns = read_birth(log, last);
     weir_site_age_at_least(log->shelf->site, last->born_ns);
     last->born_ns = last->born_ns < 0 ? weir_site_age_ns(log->shelf->site) : last->born_ns;
-    log->active = was_sealed(log, last) ? NULL : last;
     const bool repairs = loading->is_unclean && !log->shelf->site->is_read_only;
+    log->active = was_sealed(log, last, repairs) ? NULL : last;
     if (repairs && last->base >= log->synced.offset) {
         write_header(log, last);
     }
