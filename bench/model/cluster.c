@@ -15,7 +15,7 @@ static const uint32_t paper_publishes[] = {8000, 5000, 11000};
 static const uint32_t paper_pulls[] = {300, 1100};
 
 struct topic {
-    char name[16];
+    char name[24];
     struct weir_partition_info partitions[MODEL_MAX_PARTITIONS * WEIR_MAX_BROKERS];
     struct weir_producer *producers[MODEL_MAX_NODES];
 };

@@ -6,6 +6,7 @@
 #include "recorder.h"
 
 #define MESSAGES 6
+#define THREADS 4 /* the tender, the scribe, one keeper and the relay */
 
 void *real_allocate(size_t size) __asm__("__real_weir_sys_allocate");
 void *counted_allocate(size_t size) __asm__("__wrap_weir_sys_allocate");
@@ -101,10 +102,10 @@ static void relay_sleeps_without_a_timer_whether_idle_or_full(void **state)
     assert_ok(weir_relay_open(fixture->bus, (const char *[]){"alarms"}, 1,
                               RELAY(.sink = answer_nothing, .in_flight_messages = 2), &relay,
                               &why));
-    assert_eventually(endless_sleepers == 3);
+    assert_eventually(endless_sleepers == THREADS);
     store_keys(fixture, "alarms", "abcd", 0);
     assert_eventually(stats_of(relay).in_flight_messages == 2);
-    assert_eventually(endless_sleepers == 3);
+    assert_eventually(endless_sleepers == THREADS);
     assert_ok(weir_relay_close(relay, &why));
 }
 
