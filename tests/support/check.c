@@ -10,7 +10,7 @@ _Thread_local struct weir_error why;
 int check_ok(int result, const char *file, int line)
 {
     if (result < 0) {
-        print_error("failed with %d: %s\n", result, why.text);
+        print_error("%s:%d: failed with %d: %s\n", file, line, result, why.text);
         _fail(file, line);
     }
     return result;
@@ -20,7 +20,8 @@ void check_refused(int result, int code, const char *words, const char *file, in
 {
     if (result != code || why.code != code || why.text[0] == '\0' ||
         strstr(why.text, words) == NULL) {
-        print_error("expected %d with \"%s\", got %d with \"%s\"\n", code, words, result, why.text);
+        print_error("%s:%d: expected %d with \"%s\", got %d with \"%s\"\n", file, line, code, words,
+                    result, why.text);
         _fail(file, line);
     }
     why = (struct weir_error){0};
@@ -29,7 +30,7 @@ void check_refused(int result, int code, const char *words, const char *file, in
 void check_wait(int64_t deadline_ns, const char *condition, const char *file, int line)
 {
     if (check_now_ns() > deadline_ns) {
-        print_error("never came true: %s\n", condition);
+        print_error("%s:%d: never came true: %s\n", file, line, condition);
         _fail(file, line);
     }
     check_sleep(WEIR_MILLISECOND / 4);
