@@ -24,7 +24,7 @@ int main(void)
             failed = count < 0 || weir_consumer_commit(consumer, &error);
             break;
         }
-        if (message.kind == WEIR_MESSAGE) {
+        if (message.kind == WEIR_KIND_MESSAGE) {
             printf("%.*s\n", (int)message.value_size, (const char *)message.value);
         }
     }

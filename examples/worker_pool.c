@@ -64,7 +64,8 @@ static int must(int result, const struct weir_error *error)
     return result;
 }
 
-/* A worker with state of its own would load it on WEIR_GAINED and save it on WEIR_YIELDING. */
+/* A worker with state of its own would load it on WEIR_CHANGE_GAINED and save it on
+ * WEIR_CHANGE_YIELDING. */
 static void on_assignment(void *context, struct weir_consumer *consumer, uint32_t change,
                           const char *subject, uint32_t partition)
 {
@@ -72,7 +73,7 @@ static void on_assignment(void *context, struct weir_consumer *consumer, uint32_
     (void)consumer;
     (void)subject;
     (void)partition;
-    if (change == WEIR_GAINED) {
+    if (change == WEIR_CHANGE_GAINED) {
         pool->gains++;
     }
 }

@@ -184,11 +184,11 @@ int weir_bus_open(const char *directory, const struct weir_bus_options *options,
  */
 int weir_bus_close(struct weir_bus *bus, struct weir_error *error);
 
-#define WEIR_STORED 1U
-#define WEIR_DURABLE 2U
+#define WEIR_LEVEL_STORED 1U
+#define WEIR_LEVEL_DURABLE 2U
 
 /*
- * Waits until all that was accepted before the call has reached `level`. WEIR_DURABLE covers
+ * Waits until all that was accepted before the call has reached `level`. WEIR_LEVEL_DURABLE covers
  * commits too, and concurrent calls share syncs. Returns WEIR_E_AGAIN at the timeout, or the
  * failure that stands in the way.
  */
@@ -496,12 +496,12 @@ struct weir_header {
     size_t value_size;
 };
 
-#define WEIR_TO_PARTITION 0x01U /* use `partition`, whatever the key */
+#define WEIR_ENVELOPE_PARTITION 0x01U /* use `partition`, whatever the key */
 
 /* All of a message but its value. */
 struct weir_envelope {
     uint32_t size;
-    uint32_t flags;  /* WEIR_TO_ */
+    uint32_t flags;  /* WEIR_ENVELOPE_ */
     const void *key; /* NULL for none: such messages go to the least loaded broker */
     size_t key_size;
     const struct weir_header *headers;
@@ -559,9 +559,9 @@ void weir_producer_wake(struct weir_producer *producer);
 
 /* ---- Consumers ------------------------------------------------------------------------------- */
 
-#define WEIR_MESSAGE 0U
-#define WEIR_SUMMARY 1U /* the newest of `count` folded messages */
-#define WEIR_GAP 2U     /* messages that will never come; it has no key, headers or value */
+#define WEIR_KIND_MESSAGE 0U
+#define WEIR_KIND_SUMMARY 1U /* the newest of `count` folded messages */
+#define WEIR_KIND_GAP 2U     /* messages that will never come; it has no key, headers or value */
 
 #define WEIR_GAP_EVICTED 1U
 #define WEIR_GAP_EXPIRED 2U
@@ -594,7 +594,7 @@ struct weir_message {
     uint32_t stored_size; /* its bytes in the log */
     uint32_t partition;
     uint32_t tenure;   /* changes whenever the partition changes hands */
-    uint16_t kind;     /* WEIR_MESSAGE, WEIR_SUMMARY or WEIR_GAP */
+    uint16_t kind;     /* WEIR_KIND_ */
     uint16_t reason;   /* WEIR_GAP_ */
     uint32_t attempts; /* earlier deliveries that are known to have failed */
 };
@@ -606,9 +606,9 @@ int weir_message_header(const struct weir_message *message, size_t *position,
 /* Writes the message's id as 32 hexadecimal digits. */
 void weir_message_id(const struct weir_message *message, char id[WEIR_ID_SIZE]);
 
-#define WEIR_GAINED 1U
-#define WEIR_YIELDING 2U /* the last chance to commit */
-#define WEIR_LOST 3U     /* taken during a stall, or deleted; too late to commit */
+#define WEIR_CHANGE_GAINED 1U
+#define WEIR_CHANGE_YIELDING 2U /* the last chance to commit */
+#define WEIR_CHANGE_LOST 3U     /* taken during a stall, or deleted; too late to commit */
 
 /* Runs inside poll or close. Of the consumer's calls, it may make only the commits. */
 typedef void weir_assignment_fn(void *context, struct weir_consumer *consumer, uint32_t change,

@@ -22,7 +22,7 @@ void backlog_append(struct weir_bus *bus, const struct backlog *backlog)
          stamp.sequence++) {
         bus_publish(producer, NULL, USUAL_BYTES, &stamp, WEIR_FOREVER);
     }
-    bus_flush(bus, WEIR_STORED);
+    bus_flush(bus, WEIR_LEVEL_STORED);
 }
 
 static void make(const void *input, void *result)

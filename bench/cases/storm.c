@@ -108,7 +108,7 @@ static void take(const struct storm *storm, const struct weir_message *message, 
 {
     const int kind = strcmp(message->topic, topics[CRITICAL]) == 0 ? CRITICAL : BULK;
     struct lane *lane = &storm->report->lanes[kind];
-    if (message->kind == WEIR_GAP) {
+    if (message->kind == WEIR_KIND_GAP) {
         lane->lost += message->count;
         return;
     }
@@ -134,7 +134,7 @@ static void sink_batch(const struct storm *storm, bool is_over, int64_t *free_ns
     const int64_t earliest_ns = now_ns() - SINK_INTERVAL_NS;
     *free_ns = *free_ns > earliest_ns ? *free_ns : earliest_ns;
     for (int index = 0; index < count; index++) {
-        if (!is_over && batch[index].kind != WEIR_GAP) {
+        if (!is_over && batch[index].kind != WEIR_KIND_GAP) {
             *free_ns += SINK_INTERVAL_NS;
             sleep_until(*free_ns);
         }

@@ -172,8 +172,8 @@ static void measure(const void *input, void *result)
             write_back(writers);
         }
     }
-    bus_flush(writers[PUBLISHING].bus, WEIR_DURABLE);
-    bus_flush(writers[COMMITTING].bus, WEIR_DURABLE);
+    bus_flush(writers[PUBLISHING].bus, WEIR_LEVEL_DURABLE);
+    bus_flush(writers[COMMITTING].bus, WEIR_LEVEL_DURABLE);
     write_back(writers);
     for (int kind = 0; kind < WRITER_COUNT; kind++) {
         wear->device_bytes[kind] = device_bytes(&writers[kind]) - before[kind];

@@ -122,7 +122,7 @@ static void publish(struct cluster *cluster, const struct transfer *transfer)
 {
     const struct passage *passage = &cluster->history->passages[transfer->tag];
     const struct weir_envelope envelope = {.size = sizeof envelope,
-                                           .flags = WEIR_TO_PARTITION,
+                                           .flags = WEIR_ENVELOPE_PARTITION,
                                            .partition = passage->partition,
                                            .timestamp_ns =
                                                cluster->start_timestamp_ns + passage->begun_ns};
@@ -149,7 +149,7 @@ static void run_producers(struct cluster *cluster)
         }
     }
     advance(cluster, INT64_MAX, publish);
-    bus_flush(cluster->bus, WEIR_STORED);
+    bus_flush(cluster->bus, WEIR_LEVEL_STORED);
     free(buffer);
 }
 
@@ -171,7 +171,7 @@ static struct weir_message poll_one(struct weir_consumer *consumer)
     while (checked(weir_consumer_poll(consumer, &message, 1, sizeof message, WEIR_FOREVER, &error),
                    &error) == 0) {
     }
-    if (message.kind != WEIR_MESSAGE) {
+    if (message.kind != WEIR_KIND_MESSAGE) {
         bus_fail_at_gap(&message);
     }
     return message;

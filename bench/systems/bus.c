@@ -157,8 +157,9 @@ static void channel_finish(void *state, uint32_t producer)
 {
     const struct channel *channel = state;
     struct weir_error error;
-    checked(weir_producer_flush(channel->producers[producer], WEIR_STORED, WEIR_FOREVER, &error),
-            &error);
+    checked(
+        weir_producer_flush(channel->producers[producer], WEIR_LEVEL_STORED, WEIR_FOREVER, &error),
+        &error);
 }
 
 static void channel_receive(void *state, uint32_t group, struct checker *checker)

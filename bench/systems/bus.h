@@ -45,7 +45,7 @@ static inline void bus_read_with(struct weir_consumer *consumer, struct checker 
         weir_consumer_poll(consumer, batch, POLL_BATCH, sizeof *batch, WEIR_FOREVER, &error),
         &error);
     for (int index = 0; index < count; index++) {
-        if (batch[index].kind != WEIR_MESSAGE) {
+        if (batch[index].kind != WEIR_KIND_MESSAGE) {
             bus_fail_at_gap(&batch[index]);
         }
         check(checker, batch[index].partition, batch[index].value, batch[index].value_size);

@@ -93,7 +93,7 @@ static void receive(struct group *group, const struct weir_message *message, int
 {
     struct alarm alarm;
     group->delivered++;
-    if (message->kind == WEIR_SUMMARY) {
+    if (message->kind == WEIR_KIND_SUMMARY) {
         group->folded += message->count - 1;
     }
     if (!recognise(group->stage->source, message, &alarm)) {
@@ -122,7 +122,7 @@ static uint64_t take_batch(struct group *group, size_t count)
     group->peak_backlog = backlog > group->peak_backlog ? backlog : group->peak_backlog;
     raise_to(&group->recent_backlog, backlog);
     for (const struct weir_message *message = group->batch; count > 0; message++, count--) {
-        if (message->kind == WEIR_GAP) {
+        if (message->kind == WEIR_KIND_GAP) {
             group->gaps++;
             group->lost += message->count;
         } else {

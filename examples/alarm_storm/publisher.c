@@ -107,7 +107,7 @@ void *publisher_run(void *context)
     struct weir_error error;
     const bool is_complete = publish_all(publisher);
     publisher->finished_ns = stage_now(stage);
-    if (is_complete && weir_bus_flush(stage->bus, WEIR_STORED, WEIR_FOREVER, &error) < 0) {
+    if (is_complete && weir_bus_flush(stage->bus, WEIR_LEVEL_STORED, WEIR_FOREVER, &error) < 0) {
         failure_set(&publisher->failure, "cannot store the last alarms: %s", error.text);
     }
     if (publisher->failure.text[0] != '\0') {

@@ -217,7 +217,7 @@ static int run(struct uplink *uplink)
 
     /* What the last owner left in its rings belongs to the backlog. */
     if (result == WEIR_OK) {
-        result = weir_bus_flush(uplink->bus, WEIR_STORED, uplink->arguments.grace_ns, &error);
+        result = weir_bus_flush(uplink->bus, WEIR_LEVEL_STORED, uplink->arguments.grace_ns, &error);
         if (result < 0) {
             say(error.text);
         }

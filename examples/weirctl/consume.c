@@ -68,7 +68,7 @@ static bool has_wanted_key(const struct arguments *arguments, const struct weir_
 
 static void add_message(struct consumption *consumption, const struct weir_message *message)
 {
-    const bool is_gap = message->kind == WEIR_GAP;
+    const bool is_gap = message->kind == WEIR_KIND_GAP;
     consumption->passed += is_gap ? 0 : message->count;
     if (!is_gap && !has_wanted_key(consumption->arguments, message)) {
         return;
@@ -94,7 +94,7 @@ static enum status write_run(struct consumption *consumption, size_t count, size
         add_message(consumption, &consumption->batch[end]);
         consumption->line_ends[end++] = consumption->text.size;
     } while (end < count && consumption->text.size < FLUSH_BYTES &&
-             consumption->batch[end].kind != WEIR_GAP);
+             consumption->batch[end].kind != WEIR_KIND_GAP);
     const enum status status = output_write(&consumption->text, &written);
     while (!consumption->text.failed && *done < end && consumption->line_ends[*done] <= written) {
         ++*done;

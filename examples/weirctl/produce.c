@@ -49,7 +49,7 @@ static enum status send_message(struct production *production, struct weir_envel
     const bool rejects = production->topic.when_full == WEIR_FULL_REJECT;
     struct weir_error error;
     if (options_has(production->arguments, OPTION_PARTITION)) {
-        envelope->flags = WEIR_TO_PARTITION;
+        envelope->flags = WEIR_ENVELOPE_PARTITION;
         envelope->partition = (uint32_t)production->arguments->number[OPTION_PARTITION];
     }
     int result = weir_producer_send(production->producer, envelope, value, size,
@@ -85,7 +85,7 @@ static void route(const struct production *production, struct record *record)
     const bool exactly = options_has(production->arguments, OPTION_KEEP_PARTITION);
     if (record->partition >= 0 && (exactly || record->envelope.key == NULL)) {
         const uint32_t partition = (uint32_t)record->partition;
-        record->envelope.flags = WEIR_TO_PARTITION;
+        record->envelope.flags = WEIR_ENVELOPE_PARTITION;
         record->envelope.partition = exactly ? partition : partition % production->topic.partitions;
     }
 }
@@ -176,7 +176,7 @@ static enum status produce(const struct request *request)
 
     struct weir_error error;
     const int result =
-        weir_producer_flush(production->producer, WEIR_DURABLE, WEIR_FOREVER, &error);
+        weir_producer_flush(production->producer, WEIR_LEVEL_DURABLE, WEIR_FOREVER, &error);
     progress_stop();
     if (result < 0) {
         status = report(STATUS_FAILED, "what was accepted is not yet durable: %s", error.text);

@@ -45,7 +45,7 @@ static void add_headers(struct buffer *out, const struct weir_message *message)
 void render_json(struct buffer *out, const struct weir_message *message,
                  const struct render_style *style)
 {
-    if (message->kind == WEIR_GAP) {
+    if (message->kind == WEIR_KIND_GAP) {
         add_gap(out, message);
         return;
     }

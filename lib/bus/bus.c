@@ -292,12 +292,12 @@ int weir_bus_flush(struct weir_bus *bus, uint32_t level, int64_t timeout_ns,
         code = weir_flush_stored(tour.topics[index], NULL, deadline_ns, error);
         code = code == WEIR_E_NOT_FOUND ? WEIR_OK : code;
     }
-    if (code == WEIR_OK && level == WEIR_DURABLE) {
+    if (code == WEIR_OK && level == WEIR_LEVEL_DURABLE) {
         (void)flush_logs(&tour, false, deadline_ns, error);
         code = flush_logs(&tour, true, deadline_ns, error);
     }
     weir_tour_end(&tour);
-    return code < 0 || level == WEIR_STORED
+    return code < 0 || level == WEIR_LEVEL_STORED
                ? code
                : flush_commits(&bus->balancer, edits, deadline_ns, error);
 }

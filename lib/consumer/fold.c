@@ -193,7 +193,7 @@ static struct weir_message summarise(const struct weir_message *before,
                                      const struct weir_message *newest)
 {
     struct weir_message summary = *newest;
-    summary.kind = WEIR_SUMMARY;
+    summary.kind = WEIR_KIND_SUMMARY;
     if (before->count > 0) {
         summary.count = before->count + 1;
         summary.first_offset = before->first_offset;
@@ -375,7 +375,7 @@ uint64_t weir_fold_floor_after(const struct weir_fold *fold, const struct weir_f
             continue;
         }
         if (entry->closed_at <= message->offset ||
-            (message->kind == WEIR_SUMMARY && entry->summary.offset == message->offset)) {
+            (message->kind == WEIR_KIND_SUMMARY && entry->summary.offset == message->offset)) {
             break;
         }
         floor = weir_min(floor, entry->summary.first_offset);

@@ -14,7 +14,7 @@ void weir_batch_add(struct weir_consumer *consumer, struct weir_batch *batch,
     uint8_t *out = batch->messages + batch->count++ * batch->stride;
     memcpy(out, message, sizeof *message);
     memset(out + sizeof *message, 0, batch->stride - sizeof *message);
-    if (message->kind == WEIR_GAP) {
+    if (message->kind == WEIR_KIND_GAP) {
         consumer->stats.lost += message->count;
     } else {
         consumer->stats.delivered++;
@@ -51,7 +51,7 @@ static inline void decode(struct weir_message *message, const uint8_t *record, u
     message->stored_size = size;
     message->partition = origin->partition;
     message->tenure = origin->tenure;
-    message->kind = WEIR_MESSAGE;
+    message->kind = WEIR_KIND_MESSAGE;
     message->reason = 0;
     message->attempts = 0;
 }
@@ -184,7 +184,7 @@ static bool read_view(struct weir_consumer *consumer, struct weir_source *source
 static void add_gap(struct weir_consumer *consumer, struct weir_batch *batch,
                     struct weir_message gap, const struct weir_gap *range)
 {
-    gap.kind = WEIR_GAP;
+    gap.kind = WEIR_KIND_GAP;
     gap.reason = (uint16_t)range->reason;
     gap.offset = range->from;
     gap.first_offset = range->from;

@@ -88,7 +88,7 @@ static int check_rejection(struct weir_consumer *consumer, const struct weir_mes
         return code;
     }
     const struct weir_lane *lane = &(*source)->lanes[message->partition];
-    if (message->kind != WEIR_MESSAGE || lane->is_rejected ||
+    if (message->kind != WEIR_KIND_MESSAGE || lane->is_rejected ||
         message->offset < weir_max(lane->batch_start, lane->commit.offset) ||
         message->offset >= lane->cursor.offset) {
         return weir_fail(

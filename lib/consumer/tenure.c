@@ -5,13 +5,14 @@ static void announce(struct weir_consumer *consumer, uint32_t change, struct wei
                      uint32_t partition)
 {
     struct weir_lane *lane = &source->lanes[partition];
-    if (consumer->options.on_assignment != NULL && (lane->is_announced || change == WEIR_GAINED)) {
+    if (consumer->options.on_assignment != NULL &&
+        (lane->is_announced || change == WEIR_CHANGE_GAINED)) {
         consumer->is_inside = true;
         consumer->options.on_assignment(consumer->options.context, consumer, change, source->name,
                                         partition);
         consumer->is_inside = false;
     }
-    lane->is_announced = change == WEIR_GAINED;
+    lane->is_announced = change == WEIR_CHANGE_GAINED;
 }
 
 static void drop_lane(struct weir_consumer *consumer, struct weir_lane *lane)
@@ -29,7 +30,7 @@ static void yield_lane(struct weir_consumer *consumer, struct weir_source *sourc
                        uint32_t partition)
 {
     struct weir_lane *lane = &source->lanes[partition];
-    announce(consumer, WEIR_YIELDING, source, partition);
+    announce(consumer, WEIR_CHANGE_YIELDING, source, partition);
     if (consumer->has_letters) {
         /* Leaving in good order makes nothing suspect that was not suspect before. */
         lane->commit.delivered = lane->suspect_end;
@@ -61,7 +62,7 @@ static void reconcile_lane(struct weir_consumer *consumer, struct weir_source *s
     struct weir_commit commit = {0};
     const bool must_yield = weir_member_look(&consumer->member, &hold, &commit);
     if (lane->tenure != 0 && lane->tenure != hold.tenure) {
-        announce(consumer, WEIR_LOST, source, partition);
+        announce(consumer, WEIR_CHANGE_LOST, source, partition);
         drop_lane(consumer, lane);
     }
     if (must_yield && lane->fold.holding.first != 0) {
@@ -81,7 +82,7 @@ static void reconcile_lane(struct weir_consumer *consumer, struct weir_source *s
         lane->is_leaving = false;
     }
     if (lane->tenure != 0 && !lane->is_announced && announces) {
-        announce(consumer, WEIR_GAINED, source, partition);
+        announce(consumer, WEIR_CHANGE_GAINED, source, partition);
     }
 }
 
@@ -164,7 +165,7 @@ void weir_consumer_give_up_all(struct weir_consumer *consumer)
             if (hold.tenure == lane->tenure) {
                 yield_lane(consumer, source, partition);
             } else {
-                announce(consumer, WEIR_LOST, source, partition);
+                announce(consumer, WEIR_CHANGE_LOST, source, partition);
             }
             drop_lane(consumer, lane);
         }

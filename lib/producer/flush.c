@@ -5,10 +5,10 @@
 
 int weir_flush_check_level(uint32_t level, struct weir_error *error)
 {
-    return level == WEIR_STORED || level == WEIR_DURABLE
+    return level == WEIR_LEVEL_STORED || level == WEIR_LEVEL_DURABLE
                ? WEIR_OK
                : weir_fail(error, WEIR_E_INVALID,
-                           "the level is WEIR_STORED or WEIR_DURABLE, not %u", level);
+                           "the level is WEIR_LEVEL_STORED or WEIR_LEVEL_DURABLE, not %u", level);
 }
 
 /* A failure that is older than the wait may have passed, so only a fresh one ends it. */

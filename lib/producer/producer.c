@@ -190,7 +190,7 @@ int weir_producer_flush(struct weir_producer *producer, uint32_t level, int64_t 
     const _Atomic uint64_t *ends = producer->feed->ends;
     const int64_t deadline_ns = weir_clock_deadline(timeout_ns);
     code = weir_flush_stored(topic, producer->feed, deadline_ns, error);
-    if (code < 0 || level == WEIR_STORED) {
+    if (code < 0 || level == WEIR_LEVEL_STORED) {
         return code;
     }
     /* All are asked for before any is waited for, so that they share a round of syncs. */

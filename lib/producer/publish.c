@@ -94,7 +94,7 @@ COLD int refuse_size(struct weir_producer *producer, size_t key_size, size_t val
 HOT int check_envelope(const struct weir_producer *producer, const struct weir_envelope *envelope,
                        struct weir_error *error)
 {
-    if ((envelope->flags & ~WEIR_TO_PARTITION) != 0 ||
+    if ((envelope->flags & ~WEIR_ENVELOPE_PARTITION) != 0 ||
         (envelope->key == NULL && envelope->key_size > 0)) {
         return weir_fail(error, WEIR_E_INVALID,
                          "the envelope has an unknown flag or a NULL key with a size");
@@ -255,8 +255,9 @@ HOT int commit(struct weir_producer *producer, uint32_t value_size, struct weir_
         wake_sleepers(producer);
     }
     fetch_ahead(ring, padded);
-    return producer->is_durable ? weir_producer_flush(producer, WEIR_DURABLE, WEIR_FOREVER, error)
-                                : WEIR_OK;
+    return producer->is_durable
+               ? weir_producer_flush(producer, WEIR_LEVEL_DURABLE, WEIR_FOREVER, error)
+               : WEIR_OK;
 }
 
 int weir_producer_reserve(struct weir_producer *producer, const struct weir_envelope *envelope,

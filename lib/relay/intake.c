@@ -101,7 +101,7 @@ static bool has_room(const struct weir_ledger *ledger, const struct weir_relay_l
 static void admit_parcel(struct weir_relay *relay, struct weir_parcel *parcel)
 {
     weir_ledger_admit(&relay->ledger, parcel);
-    if (parcel->message.kind != WEIR_GAP) {
+    if (parcel->message.kind != WEIR_KIND_GAP) {
         weir_schedule_add(&relay->schedule, parcel);
         return;
     }
@@ -217,7 +217,7 @@ int weir_intake_wait(struct weir_relay *relay, int64_t timeout_ns, struct weir_e
 void weir_intake_reassign(struct weir_relay *relay, uint32_t change, const char *topic,
                           uint32_t partition)
 {
-    if (change == WEIR_GAINED) {
+    if (change == WEIR_CHANGE_GAINED) {
         relay->has_new_partitions = true;
     } else {
         weir_ledger_disown(lane_of(relay, topic), partition);

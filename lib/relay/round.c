@@ -396,7 +396,7 @@ void weir_round_reassign(void *context, struct weir_consumer *consumer, uint32_t
     struct weir_relay *relay = context;
 
     (void)consumer;
-    if (change == WEIR_YIELDING) {
+    if (change == WEIR_CHANGE_YIELDING) {
         collect_answers(relay);
         commit_settled(relay);
     }

@@ -59,7 +59,8 @@ static uint32_t publish(struct site *site, const struct plan *plan, uint32_t mos
             break;
         }
         has_flushed = result == WEIR_E_FULL || result == WEIR_E_AGAIN;
-        assert_ok(has_flushed ? weir_bus_flush(site->bus, WEIR_STORED, PATIENCE_NS, &why) : result);
+        assert_ok(has_flushed ? weir_bus_flush(site->bus, WEIR_LEVEL_STORED, PATIENCE_NS, &why)
+                              : result);
         accepted += result == WEIR_OK;
     }
     return accepted;
@@ -73,7 +74,7 @@ static void check_plan(const struct plan *plan)
     /* The outage begins somewhere inside a segment, with everything before it committed. */
     const uint32_t before = dice_below(&site.dice, plan->messages / 2);
     assert_int_equal(publish(&site, plan, before), before);
-    assert_ok(weir_bus_flush(site.bus, WEIR_STORED, PATIENCE_NS, &why));
+    assert_ok(weir_bus_flush(site.bus, WEIR_LEVEL_STORED, PATIENCE_NS, &why));
     assert_ok(weir_group_reset(weir_bus_balancer(site.bus), "sink", topic, WEIR_ALL_PARTITIONS,
                                WEIR_SEEK_END, 0, &why));
     const uint32_t held = publish(&site, plan, 2 * plan->messages);

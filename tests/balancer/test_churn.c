@@ -66,15 +66,16 @@ static void note_change(void *context, struct weir_consumer *consumer, uint32_t 
     struct ledger *ledger = &churn->ledgers[partition];
     (void)consumer;
     (void)topic;
-    if (change == WEIR_YIELDING) {
+    if (change == WEIR_CHANGE_YIELDING) {
         commit(worker);
     }
-    churn->losses += change == WEIR_LOST;
-    churn->yields += change == WEIR_YIELDING;
+    churn->losses += change == WEIR_CHANGE_LOST;
+    churn->yields += change == WEIR_CHANGE_YIELDING;
     if (!churn->has_stalls) {
         pthread_mutex_lock(&churn->lock);
-        require(churn, ledger->owner == (change == WEIR_GAINED ? NULL : worker), "two owners");
-        ledger->owner = change == WEIR_GAINED ? worker : NULL;
+        require(churn, ledger->owner == (change == WEIR_CHANGE_GAINED ? NULL : worker),
+                "two owners");
+        ledger->owner = change == WEIR_CHANGE_GAINED ? worker : NULL;
         pthread_mutex_unlock(&churn->lock);
     }
 }

@@ -30,7 +30,7 @@ static void consume_round(struct weir_consumer *consumer, uint64_t round)
         weir_consumer_stop_at(consumer, NULL, WEIR_ALL_PARTITIONS, (round + 1) * ROUND, &why));
     for (uint32_t i = 0; i < PARTITIONS * ROUND; i++) {
         struct weir_message message = traffic_next(consumer);
-        assert_int_equal(message.kind, WEIR_MESSAGE);
+        assert_int_equal(message.kind, WEIR_KIND_MESSAGE);
         assert_int_equal(message.offset, round * ROUND + seen[message.partition]++);
         assert_int_equal(traffic_number(&message), message.offset);
     }
@@ -57,7 +57,7 @@ static struct weir_consumer *start(void **state, size_t brokers, uint32_t flags)
 
 static void flush(struct fixture *fixture)
 {
-    assert_ok(weir_bus_flush(fixture->bus, WEIR_DURABLE, PATIENCE_NS, &why));
+    assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
 }
 
 static void expect_offline(struct fixture *fixture, uint32_t id)
@@ -258,7 +258,7 @@ static void stale_copy_serves_only_when_it_is_promoted(void **state)
     assert_ok(weir_consumer_stop_at(consumer, "alarms", 0, UINT64_MAX, &why));
     traffic_publish(producer, TO_PARTITION(0), 7, 1);
     uint64_t offset = 2 * ROUND;
-    while ((message = traffic_next(consumer)).kind == WEIR_GAP) {
+    while ((message = traffic_next(consumer)).kind == WEIR_KIND_GAP) {
         assert_int_equal(message.first_offset, offset);
         offset = message.next_offset;
     }

@@ -8,7 +8,7 @@
 struct member {
     struct weir_consumer *consumer;
     uint32_t owned; /* a bit for each partition, as the callback told */
-    uint32_t changes[WEIR_LOST + 1];
+    uint32_t changes[WEIR_CHANGE_LOST + 1];
     uint64_t messages;
 };
 
@@ -17,10 +17,10 @@ static void note_change(void *context, struct weir_consumer *consumer, uint32_t 
 {
     struct member *member = context;
     assert_string_equal(topic, "alarms");
-    assert_int_equal((member->owned >> partition) & 1, change != WEIR_GAINED);
+    assert_int_equal((member->owned >> partition) & 1, change != WEIR_CHANGE_GAINED);
     member->owned ^= 1U << partition;
     member->changes[change]++;
-    if (change == WEIR_YIELDING) {
+    if (change == WEIR_CHANGE_YIELDING) {
         traffic_commit(consumer);
     }
 }
@@ -78,19 +78,19 @@ static void joins_and_leaves_move_as_few_partitions_as_they_can(void **state)
     struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.partitions = 12));
     static struct member members[14];
     for (uint32_t count = 1; count <= COUNT_OF(members); count++) {
-        uint32_t yielded = sum_changes(members, count - 1, WEIR_YIELDING);
+        uint32_t yielded = sum_changes(members, count - 1, WEIR_CHANGE_YIELDING);
         join(fixture, &members[count - 1]);
         settle(fixture, members, count);
         expect_even(members, count, 12);
-        assert_int_equal(sum_changes(members, count, WEIR_YIELDING) - yielded,
+        assert_int_equal(sum_changes(members, count, WEIR_CHANGE_YIELDING) - yielded,
                          count == 1 ? 0 : 12 / count);
     }
     for (uint32_t count = COUNT_OF(members) - 1; count > 0; count--) {
-        uint32_t yielded = sum_changes(members, count, WEIR_YIELDING);
+        uint32_t yielded = sum_changes(members, count, WEIR_CHANGE_YIELDING);
         leave(&members[count]);
         settle(fixture, members, count);
         expect_even(members, count, 12);
-        assert_int_equal(sum_changes(members, count, WEIR_YIELDING), yielded);
+        assert_int_equal(sum_changes(members, count, WEIR_CHANGE_YIELDING), yielded);
     }
     leave(&members[0]);
 }
@@ -145,7 +145,7 @@ static void stalled_member_loses_its_partition_and_keeps_its_views(void **state)
     assert_refused(weir_consumer_commit(members[0].consumer, &why), WEIR_E_FENCED, "alarms");
     assert_int_equal(fixture_cursor(fixture, "g", "alarms", 0).committed_offset, 3000);
     settle(fixture, members, 1);
-    assert_int_equal(members[0].changes[WEIR_LOST], 1);
+    assert_int_equal(members[0].changes[WEIR_CHANGE_LOST], 1);
 }
 
 static void commit_from_an_earlier_tenure_is_refused(void **state)
@@ -217,7 +217,7 @@ static void waiting_in_a_poll_or_on_the_descriptor_is_no_stall(void **state)
     }
     weir_consumer_wake(sleeper);
     process_join(thread);
-    assert_int_equal(members[1].changes[WEIR_GAINED], 0);
+    assert_int_equal(members[1].changes[WEIR_CHANGE_GAINED], 0);
 }
 
 static void sleeping_member_takes_over_from_a_stalled_one(void **state)
@@ -298,7 +298,8 @@ static void reset_sets_the_commits_of_an_idle_group(void **state)
     struct fixture *fixture = fixture_start(state, 0, TOPIC(.partitions = 2));
     struct weir_producer *producer = fixture_producer(fixture, "alarms");
     for (int64_t i = 0; i < 10; i++) {
-        traffic_publish(producer, ENVELOPE(.flags = WEIR_TO_PARTITION, .timestamp_ns = 100 + i),
+        traffic_publish(producer,
+                        ENVELOPE(.flags = WEIR_ENVELOPE_PARTITION, .timestamp_ns = 100 + i),
                         (uint64_t)i, 1);
     }
     fixture_store(fixture);

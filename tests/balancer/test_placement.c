@@ -285,15 +285,15 @@ static void slow_sync_of_one_broker_holds_up_no_other(void **state)
     traffic_publish(producer, TO_PARTITION(0), 0, 1);
     fixture_store(fixture);
     seam_hold_syncs(fixture->brokers[slow].text);
-    assert_refused(weir_bus_flush(fixture->bus, WEIR_DURABLE, WEIR_MILLISECOND, &why), WEIR_E_AGAIN,
-                   "");
+    assert_refused(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, WEIR_MILLISECOND, &why),
+                   WEIR_E_AGAIN, "");
     assert_eventually(seam_count(SEAM_SYNCS_HELD) > held);
     traffic_publish(producer, TO_PARTITION(1), 1, 5000);
     traffic_expect(consumer, 0, 1);
     traffic_expect(consumer, 1, 5000);
     traffic_commit(consumer);
-    assert_refused(weir_bus_flush(fixture->bus, WEIR_DURABLE, WEIR_MILLISECOND, &why), WEIR_E_AGAIN,
-                   "");
+    assert_refused(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, WEIR_MILLISECOND, &why),
+                   WEIR_E_AGAIN, "");
     assert_eventually(fixture_partition(fixture, "alarms", 1).durable_offset == 5000);
     assert_int_equal(fixture_partition(fixture, "alarms", 0).durable_offset, 0);
 }

@@ -67,7 +67,7 @@ static void book(struct books *books, enum group group, uint32_t partition, uint
 
 static void book_message(struct books *books, enum group group, const struct weir_message *message)
 {
-    bool is_gap = message->kind == WEIR_GAP;
+    bool is_gap = message->kind == WEIR_KIND_GAP;
     uint64_t count = 0;
     for (uint64_t offset = message->first_offset; offset < message->next_offset;
          offset += is_gap ? 1 : KEYS) {
@@ -100,7 +100,8 @@ static int consume(struct books *books, enum group group, struct weir_consumer *
         if (is_skipped[message->partition]) {
             continue;
         }
-        if (group == REJECTING && message->kind == WEIR_MESSAGE && message->offset % 97 == 13) {
+        if (group == REJECTING && message->kind == WEIR_KIND_MESSAGE &&
+            message->offset % 97 == 13) {
             assert_ok(weir_consumer_reject(consumer, message, "poison", &why));
             is_skipped[message->partition] = true;
         } else {
@@ -121,11 +122,11 @@ static void publish(struct books *books, struct weir_producer *producer)
         uint64_t offset = books->accepted[partition];
         uint8_t key = (uint8_t)(offset % KEYS);
         const struct weir_header origin = {"partition", partition == 0 ? "0" : "1", 1};
-        int result =
-            traffic_send(producer,
-                         ENVELOPE(.flags = WEIR_TO_PARTITION, .partition = partition, .key = &key,
-                                  .key_size = 1, .headers = &origin, .header_count = 1),
-                         offset, TRAFFIC_VALUE_BYTES, 0);
+        int result = traffic_send(producer,
+                                  ENVELOPE(.flags = WEIR_ENVELOPE_PARTITION, .partition = partition,
+                                           .key = &key, .key_size = 1, .headers = &origin,
+                                           .header_count = 1),
+                                  offset, TRAFFIC_VALUE_BYTES, 0);
         assert_true(result == WEIR_OK || result == WEIR_E_FULL || result == WEIR_E_AGAIN);
         books->accepted[partition] += result == WEIR_OK;
     }

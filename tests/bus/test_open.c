@@ -85,7 +85,7 @@ static void null_handles_are_errors_and_never_crashes(void **state)
     struct fixture *fixture = fixture_start(state, 0, NULL);
     const int results[] = {
         weir_bus_open(fixture->brokers[0].text, NULL, NULL, NULL),
-        weir_bus_flush(NULL, WEIR_STORED, 0, NULL),
+        weir_bus_flush(NULL, WEIR_LEVEL_STORED, 0, NULL),
         weir_bus_flush(fixture->bus, 0, 0, NULL),
         weir_bus_status(NULL, NULL),
         weir_bus_step(NULL, &(int64_t){0}, NULL),
@@ -109,7 +109,7 @@ static void null_handles_are_errors_and_never_crashes(void **state)
         weir_producer_open(fixture->bus, topic, NULL, NULL, NULL),
         weir_producer_send(NULL, NULL, "x", 1, 0, NULL),
         weir_producer_commit(NULL, 0, NULL),
-        weir_producer_flush(NULL, WEIR_STORED, 0, NULL),
+        weir_producer_flush(NULL, WEIR_LEVEL_STORED, 0, NULL),
         weir_producer_fd(NULL, NULL),
         weir_consumer_open(NULL, &topic, 1, NULL, &(struct weir_consumer *){NULL}, NULL),
         weir_consumer_open(fixture->bus, &topic, 1, NULL, NULL, NULL),
@@ -213,12 +213,12 @@ static void use_the_parents_handles(void *context)
     const int results[] = {
         traffic_send(family->producer, NULL, 0, 8, WEIR_FOREVER),
         weir_producer_commit(family->producer, 8, NULL),
-        weir_producer_flush(family->producer, WEIR_STORED, WEIR_FOREVER, NULL),
+        weir_producer_flush(family->producer, WEIR_LEVEL_STORED, WEIR_FOREVER, NULL),
         traffic_poll(family->consumer, &(struct weir_message){0}, 1, WEIR_FOREVER),
         weir_consumer_commit(family->consumer, NULL),
         weir_topic_create(family->fixture->balancer, "child", NULL, NULL),
         weir_topic_list(family->fixture->balancer, NULL, 0, 0, NULL),
-        weir_bus_flush(bus, WEIR_DURABLE, WEIR_FOREVER, NULL),
+        weir_bus_flush(bus, WEIR_LEVEL_DURABLE, WEIR_FOREVER, NULL),
         weir_bus_status(bus, NULL),
     };
     for (size_t i = 0; i < COUNT_OF(results); i++) {
@@ -325,7 +325,7 @@ static void read_only_bus_follows_a_live_store_and_reports_being_overtaken(void 
     for (uint64_t offset = 3000; offset < 8000;) {
         struct weir_message message = traffic_next(consumer);
         assert_int_equal(message.first_offset, offset);
-        assert_true(message.kind == WEIR_GAP || traffic_number(&message) == offset);
+        assert_true(message.kind == WEIR_KIND_GAP || traffic_number(&message) == offset);
         offset = message.next_offset;
     }
     assert_true(traffic_stats(consumer).lost > 0);

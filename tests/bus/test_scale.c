@@ -75,7 +75,7 @@ static void three_budgets_pass_through_many_partitions_without_a_wedge(void **st
         process_join(senders[i].thread);
     }
     traffic_expect_none(consumer);
-    assert_ok(weir_bus_flush(fixture->bus, WEIR_DURABLE, PATIENCE_NS, &why));
+    assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
     uint64_t disk_bytes = scratch_disk_bytes(fixture->store.text);
     print_message("%" PRIu64 " messages; %" PRIu64 " bytes of disk in a budget of %" PRIu64 "\n",
                   PRODUCERS * each, disk_bytes, budget_bytes);

@@ -91,7 +91,7 @@ static void syncs_are_counted_and_timed(void **state)
 {
     struct fixture *fixture = fixture_start(state, 0, NULL);
     traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 10);
-    assert_ok(weir_bus_flush(fixture->bus, WEIR_DURABLE, PATIENCE_NS, &why));
+    assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
     struct weir_broker_info broker = fixture_broker(fixture, 0);
     assert_true(broker.syncs > 0);
     assert_in_range(broker.sync_max_ns, 0, broker.sync_total_ns);

@@ -29,7 +29,7 @@ static struct weir_message expect_summary(struct weir_consumer *consumer, uint64
                                           uint64_t count)
 {
     struct weir_message summary = traffic_next(consumer);
-    assert_int_equal(summary.kind, WEIR_SUMMARY);
+    assert_int_equal(summary.kind, WEIR_KIND_SUMMARY);
     assert_int_equal(traffic_number(&summary), newest);
     assert_int_equal(summary.count, count);
     return summary;
@@ -224,10 +224,10 @@ static void same_key_in_two_partitions_folds_apart(void **state)
     struct weir_consumer *consumer = fixture_consumer(fixture, "alarms", FOLDING(.name = "folder"));
     uint64_t last[2] = {0};
     for (uint32_t i = 0; i < 10; i++) {
-        traffic_publish(
-            producer,
-            ENVELOPE(.key = "k", .key_size = 1, .flags = WEIR_TO_PARTITION, .partition = i % 2), i,
-            1);
+        traffic_publish(producer,
+                        ENVELOPE(.key = "k", .key_size = 1, .flags = WEIR_ENVELOPE_PARTITION,
+                                 .partition = i % 2),
+                        i, 1);
     }
     fixture_store(fixture);
     assert_int_equal(read_keys(consumer, last, 2), 2);

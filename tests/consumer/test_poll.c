@@ -182,12 +182,12 @@ static void durable_consumer_sees_only_what_is_synced(void **state)
     struct weir_consumer *consumer =
         fixture_consumer(fixture, "alarms", CONSUMER(.flags = WEIR_CONSUMER_DURABLE));
     traffic_publish(producer, NULL, 0, 5);
-    assert_ok(weir_bus_flush(fixture->bus, WEIR_DURABLE, PATIENCE_NS, &why));
+    assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
     traffic_publish(producer, NULL, 5, 5);
     fixture_store(fixture);
     traffic_expect(consumer, 0, 5);
     traffic_expect_none(consumer);
-    assert_ok(weir_bus_flush(fixture->bus, WEIR_DURABLE, PATIENCE_NS, &why));
+    assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
     traffic_expect(consumer, 5, 5);
 }
 

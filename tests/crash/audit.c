@@ -125,7 +125,7 @@ static void check_delivery(struct audit *audit, const struct weir_message *messa
             "lane %u went silently from offset %" PRIu64 " to %" PRIu64, lane,
             audit->next_offsets[lane], message->first_offset);
     audit->next_offsets[lane] = message->next_offset;
-    if (message->kind == WEIR_GAP) {
+    if (message->kind == WEIR_KIND_GAP) {
         check_gap(audit, lane, message);
     } else {
         check_message(audit, lane, message);
@@ -213,7 +213,7 @@ void audit_bus(struct weir_bus *bus, struct ledger *ledger)
     struct audit *audit = memset(trial_resize(NULL, size), 0, size);
     audit->ledger = ledger;
     struct weir_error error;
-    SUCCEED(weir_bus_flush(bus, WEIR_STORED, 600 * WEIR_SECOND, &error), &error);
+    SUCCEED(weir_bus_flush(bus, WEIR_LEVEL_STORED, 600 * WEIR_SECOND, &error), &error);
     check_marks(audit, bus);
     check_commits(audit, bus);
     read_everything(audit, bus);

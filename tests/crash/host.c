@@ -156,7 +156,7 @@ bool host_publish(struct host *host, uint32_t producer, struct dice *dice, int64
 static void commit_batch(struct host *host, const struct weir_message *batch, int count)
 {
     for (int i = 0; i < count; i++) {
-        if (batch[i].kind == WEIR_MESSAGE) {
+        if (batch[i].kind == WEIR_KIND_MESSAGE) {
             host->ledger->notes[ledger_recognise(host->ledger, &batch[i])].is_handled = true;
         }
     }
@@ -202,7 +202,7 @@ static void note_durable_marks(struct host *host)
 bool host_flush(struct host *host)
 {
     struct weir_error error;
-    const int result = weir_bus_flush(host->bus, WEIR_DURABLE, PATIENCE_NS, &error);
+    const int result = weir_bus_flush(host->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &error);
     REQUIRE(result == WEIR_OK || host->expects_errors || !seam.is_simulated, "flush failed: %s",
             error.text);
     if (result == WEIR_OK) {

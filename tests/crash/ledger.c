@@ -58,7 +58,7 @@ int ledger_publish(struct ledger *ledger, struct weir_producer *producer, uint16
     *note = (struct note){.stream = stream, .lane = lane};
     const struct weir_envelope envelope = {
         .size = sizeof envelope,
-        .flags = WEIR_TO_PARTITION,
+        .flags = WEIR_ENVELOPE_PARTITION,
         .key = key_size_of(serial) > 0 ? &serial : NULL,
         .key_size = key_size_of(serial),
         .partition = lane % KEPT_LANES,

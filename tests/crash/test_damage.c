@@ -55,10 +55,10 @@ static struct survey survey_bus(struct host *host)
     struct weir_consumer *consumer = NULL;
     struct weir_message message;
     REQUIRE(host_open_bus(host), "the store does not open");
-    SUCCEED(weir_bus_flush(host->bus, WEIR_STORED, PATIENCE_NS, &why), &why);
+    SUCCEED(weir_bus_flush(host->bus, WEIR_LEVEL_STORED, PATIENCE_NS, &why), &why);
     SUCCEED(weir_consumer_open(host->bus, topics, 2, NULL, &consumer, &why), &why);
     while (SUCCEED(weir_consumer_poll(consumer, &message, 1, sizeof message, 0, &why), &why) > 0) {
-        if (message.kind == WEIR_GAP) {
+        if (message.kind == WEIR_KIND_GAP) {
             survey.gaps++;
             survey.lost += message.count;
             survey.reasons |= 1U << message.reason;

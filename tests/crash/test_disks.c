@@ -104,7 +104,7 @@ static void failed_sync_freezes_the_durable_mark_and_is_reported(void **state)
         host.expects_errors = true;
         seam_break(CALL_SYNC_FILE, ".seg", EIO);
         seam.is_lasting = false;
-        assert_refused(weir_bus_flush(host.bus, WEIR_DURABLE, WEIR_SECOND, &why), WEIR_E_IO,
+        assert_refused(weir_bus_flush(host.bus, WEIR_LEVEL_DURABLE, WEIR_SECOND, &why), WEIR_E_IO,
                        SHED_TOPIC);
         assert_int_equal(weir_bus_status(host.bus, &why), WEIR_E_IO);
         assert_int_equal(lane_info(&host, SHEDDER).durable_offset, 10);

@@ -131,8 +131,8 @@ static void ring_that_cannot_drain_refuses_and_drops_nothing(void **state)
     }
     struct weir_topic_info info = fixture_topic_info(fixture, "alarms");
     assert_int_equal(info.refused_ring + info.refused_fault, 1);
-    assert_refused(weir_producer_flush(producer, WEIR_STORED, PATIENCE_NS, &why), WEIR_E_NO_SPACE,
-                   "");
+    assert_refused(weir_producer_flush(producer, WEIR_LEVEL_STORED, PATIENCE_NS, &why),
+                   WEIR_E_NO_SPACE, "");
     assert_refused(weir_producer_close(producer, &why), WEIR_E_NO_SPACE, "");
     seam_mend();
     seam_pass(SEAM_MINUTE);

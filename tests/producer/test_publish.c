@@ -19,7 +19,7 @@ static void message_arrives_with_all_its_metadata(void **state)
     assert_ok(send_text(producer, KEYED("lock-7"), "forced"));
     struct weir_message message = traffic_next(consumer);
     assert_string_equal(message.topic, "alarms");
-    assert_int_equal(message.kind, WEIR_MESSAGE);
+    assert_int_equal(message.kind, WEIR_KIND_MESSAGE);
     assert_int_equal(message.key_size, 6);
     assert_memory_equal(message.key, "lock-7", 6);
     assert_int_equal(message.value_size, 6);
@@ -107,7 +107,7 @@ static void key_picks_the_partition_unless_one_is_named(void **state)
         struct weir_message message = traffic_next(consumer);
         assert_int_equal(message.partition, weir_partition_of_key(key, strlen(key), 7));
         assert_int_equal(traffic_number(&message), i);
-        envelope.flags = WEIR_TO_PARTITION;
+        envelope.flags = WEIR_ENVELOPE_PARTITION;
         envelope.partition = i % 7;
         traffic_publish(producer, &envelope, i, 1);
         assert_int_equal(traffic_next(consumer).partition, i % 7);
@@ -304,11 +304,11 @@ static void flush_reaches_the_level_that_it_is_asked_for(void **state)
     fixture->options.sync_interval_ns = -1;
     struct weir_producer *producer = fixture_producer(fixture_start(state, 0, NULL), "alarms");
     traffic_publish(producer, NULL, 0, 3);
-    assert_ok(weir_producer_flush(producer, WEIR_STORED, WEIR_FOREVER, &why));
+    assert_ok(weir_producer_flush(producer, WEIR_LEVEL_STORED, WEIR_FOREVER, &why));
     assert_int_equal(fixture_partition(fixture, "alarms", 0).end_offset, 3);
     assert_int_equal(fixture_partition(fixture, "alarms", 0).durable_offset, 0);
     traffic_publish(producer, NULL, 3, 2);
-    assert_ok(weir_producer_flush(producer, WEIR_DURABLE, WEIR_FOREVER, &why));
+    assert_ok(weir_producer_flush(producer, WEIR_LEVEL_DURABLE, WEIR_FOREVER, &why));
     assert_int_equal(fixture_partition(fixture, "alarms", 0).durable_offset, 5);
 }
 

@@ -167,7 +167,7 @@ static void sleeping_serializer_holds_up_nobody_and_keeps_its_bytes(void **state
     assert_eventually(script.is_inside);
     seam_pass(SEAM_HOUR);
     traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 2000);
-    assert_ok(weir_bus_flush(fixture->bus, WEIR_DURABLE, PATIENCE_NS, &why));
+    assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
     traffic_expect(consumer, 0, 2000);
     script.may_leave = true;
     process_join(sleeper);

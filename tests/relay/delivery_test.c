@@ -246,7 +246,7 @@ static void durable_relay_waits_for_the_sync(void **state)
     struct recorder *recorder = recorder_start(fixture, RELAY(.flags = WEIR_RELAY_DURABLE));
 
     assert_delivered(recorder, 0, "");
-    assert_ok(weir_bus_flush(fixture->bus, WEIR_DURABLE, PATIENCE_NS, &why));
+    assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
     recorder_await(recorder, 2);
     recorder_close(recorder);
 }

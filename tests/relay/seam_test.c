@@ -98,7 +98,7 @@ static void relay_sleeps_without_a_timer_whether_idle_or_full(void **state)
     struct fixture *fixture = fixture_start(state, 0, NULL);
     struct weir_relay *relay = NULL;
 
-    assert_ok(weir_bus_flush(fixture->bus, WEIR_DURABLE, PATIENCE_NS, &why));
+    assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
     assert_ok(weir_relay_open(fixture->bus, (const char *[]){"alarms"}, 1,
                               RELAY(.sink = answer_nothing, .in_flight_messages = 2), &relay,
                               &why));

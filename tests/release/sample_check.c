@@ -53,7 +53,7 @@ static void check_topic(struct weir_bus *bus, const char *topic, uint32_t partit
     for (uint64_t seen = 0; seen < total;) {
         const struct weir_message message = sample_next(consumer);
         require(message.partition < partitions);
-        if (message.kind == WEIR_GAP) {
+        if (message.kind == WEIR_KIND_GAP) {
             require(message.reason == reason);
             saw_gap = true;
         } else {

@@ -37,7 +37,7 @@ void sample_message_make(struct sample_message *message, uint32_t number, uint32
     message->headers[1] = (struct weir_header){"empty", "", 0};
     message->envelope = (struct weir_envelope){
         .size = sizeof message->envelope,
-        .flags = WEIR_TO_PARTITION,
+        .flags = WEIR_ENVELOPE_PARTITION,
         .key = key,
         .key_size = key == NULL ? 0 : strlen(key),
         .headers = message->headers,

@@ -112,7 +112,7 @@ static void live_until_power_cut(const char *directory)
     struct weir_bus *bus = open_store(directory);
     fill(bus, "cut", (struct weir_topic_options){.partitions = 1}, 0);
     publish(open_producer(bus, "cut"), 0, SAMPLE_FEW / 2, 1);
-    must(weir_bus_flush(bus, WEIR_DURABLE, WEIR_FOREVER, &sample_why));
+    must(weir_bus_flush(bus, WEIR_LEVEL_DURABLE, WEIR_FOREVER, &sample_why));
 }
 
 static void live_to_the_close(const char *directory)
@@ -139,7 +139,7 @@ static void live_until_killed(const char *directory)
     fill(bus, "expired", (struct weir_topic_options){.partitions = 1}, SAMPLE_FEW);
     leave_spare(directory);
     expire_all(bus, "expired");
-    must(weir_bus_flush(bus, WEIR_DURABLE, WEIR_FOREVER, &sample_why));
+    must(weir_bus_flush(bus, WEIR_LEVEL_DURABLE, WEIR_FOREVER, &sample_why));
     struct weir_producer *producer = open_producer(bus, "pending");
     struct weir_consumer *reader = sample_consumer(bus, "pending", "reader");
     publish(producer, 0, SAMPLE_FEW / 2, 1);

@@ -63,7 +63,7 @@ static uint64_t read_to_end(struct weir_bus *bus, struct weir_consumer *consumer
     struct weir_message messages[BATCH];
     uint64_t seen = 0;
     int count = 0;
-    must(weir_bus_flush(bus, WEIR_STORED, WEIR_FOREVER, &why));
+    must(weir_bus_flush(bus, WEIR_LEVEL_STORED, WEIR_FOREVER, &why));
     do {
         count = must(weir_consumer_poll(consumer, messages, BATCH, sizeof messages[0], 0, &why));
         for (int i = 0; i < count; i++) {

@@ -101,7 +101,7 @@ struct weir_consumer *fixture_consumer(struct fixture *fixture, const char *topi
 
 void fixture_store(struct fixture *fixture)
 {
-    assert_ok(weir_bus_flush(fixture->bus, WEIR_STORED, PATIENCE_NS, &why));
+    assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_STORED, PATIENCE_NS, &why));
 }
 
 int64_t fixture_step(struct fixture *fixture)

@@ -21,7 +21,7 @@
 #define CONSUMER(...) SIZED(weir_consumer_options, __VA_ARGS__)
 #define ENVELOPE(...) SIZED(weir_envelope, __VA_ARGS__)
 #define KEYED(text) ENVELOPE(.key = (text), .key_size = strlen(text))
-#define TO_PARTITION(number) ENVELOPE(.flags = WEIR_TO_PARTITION, .partition = (number))
+#define TO_PARTITION(number) ENVELOPE(.flags = WEIR_ENVELOPE_PARTITION, .partition = (number))
 
 struct fixture {
     struct path root; /* holds the store and the brokers, and is removed after the test */

@@ -74,7 +74,7 @@ uint64_t traffic_fill(struct weir_producer *producer, uint64_t first)
                                   refusals == 0 ? 0 : FILL_TIMEOUT_NS);
         if (result == WEIR_E_FULL || result == WEIR_E_AGAIN) {
             refusals += result == WEIR_E_FULL;
-            assert_ok(weir_producer_flush(producer, WEIR_DURABLE, PATIENCE_NS, &why));
+            assert_ok(weir_producer_flush(producer, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
         } else {
             assert_ok(result);
             refusals = 0;
@@ -99,7 +99,7 @@ void traffic_expect(struct weir_consumer *consumer, uint64_t first, uint64_t cou
         int polled = assert_ok(traffic_poll(consumer, batch, capacity, PATIENCE_NS));
         assert_in_range(polled, 1, capacity);
         for (int i = 0; i < polled; i++, done++) {
-            assert_int_equal(batch[i].kind, WEIR_MESSAGE);
+            assert_int_equal(batch[i].kind, WEIR_KIND_MESSAGE);
             assert_int_equal(traffic_number(&batch[i]), first + done);
         }
     }
@@ -114,7 +114,7 @@ void traffic_expect_none(struct weir_consumer *consumer)
 struct weir_message traffic_expect_gap(struct weir_consumer *consumer, uint32_t reason)
 {
     struct weir_message gap = traffic_next(consumer);
-    assert_int_equal(gap.kind, WEIR_GAP);
+    assert_int_equal(gap.kind, WEIR_KIND_GAP);
     assert_int_equal(gap.reason, reason);
     assert_null(gap.key);
     assert_int_equal(gap.value_size, 0);
