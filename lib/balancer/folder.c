@@ -27,21 +27,13 @@ static int remove_spare(void *context, int directory, const char *name)
     return is_spare ? weir_file_remove(directory, name) : 0;
 }
 
-static int remove_if_segment(void *context, int directory, const char *name)
-{
-    (void)context;
-    uint64_t base = 0;
-    uint32_t salt = 0;
-    return weir_segment_parse_name(name, &base, &salt) ? weir_file_remove(directory, name) : 0;
-}
-
 static int remove_entry(void *context, int directory, const char *name)
 {
     uint32_t partition = 0;
     if (!parse_partition(name, &partition)) {
         return remove_spare(context, directory, name);
     }
-    const int result = weir_directory_list(directory, name, remove_if_segment, NULL);
+    const int result = weir_segment_remove_all(directory, name);
     return result < 0 ? result : weir_directory_remove(directory, name);
 }
 

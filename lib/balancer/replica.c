@@ -54,7 +54,7 @@ void weir_replica_place(struct weir_topic *topic)
     weir_unlock(&balancer->lock);
 }
 
-/* Under `lock`. Asks for the copies that are missing, and returns those that are to be dropped. */
+/* Under both locks. Asks for the copies that are missing, and returns those to be dropped. */
 static uint32_t plan_partition(const struct weir_topic *topic, const struct weir_log *log,
                                struct weir_placement *placement, uint64_t *weights,
                                bool *has_changed)
@@ -75,7 +75,7 @@ static uint32_t plan_partition(const struct weir_topic *topic, const struct weir
         placement->placed |= weir_bit(broker);
         *has_changed = true;
     }
-    uint32_t kept = current & hosts & placement->recorded_current;
+    uint32_t kept = weir_log_whole_copies(log) & hosts & placement->recorded_current;
     if (weir_bit_count(kept) < topic->replicas) {
         /* A move whose target has gone is called off. */
         placement->leaving = weir_bit_count(staying) < topic->replicas ? 0 : placement->leaving;
@@ -118,11 +118,26 @@ bool weir_replica_plan(struct weir_balancer *balancer)
     return has_changed;
 }
 
+static bool are_copies_whole(const struct weir_topic *topic)
+{
+    bool are_whole = true;
+    for (uint32_t partition = 0; partition < topic->partitions && are_whole; partition++) {
+        struct weir_log *log = weir_topic_log(topic, partition);
+        weir_lock(&log->lock);
+        are_whole = weir_log_whole_copies(log) == weir_log_serving(log);
+        weir_unlock(&log->lock);
+    }
+    return are_whole;
+}
+
 bool weir_replica_is_settled(struct weir_balancer *balancer)
 {
     bool is_settled = !weir_replica_plan(balancer);
     if (!is_settled) {
         weir_site_ask_checkpoint(&balancer->site);
+    }
+    for (uint32_t index = 0; index < balancer->topic_count && is_settled; index++) {
+        is_settled = are_copies_whole(balancer->topics[index]);
     }
     weir_lock(&balancer->lock);
     for (uint32_t index = 0; index < balancer->topic_count; index++) {

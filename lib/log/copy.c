@@ -8,20 +8,12 @@
 
 #define COPY_PIECE 65536U
 
-static int remove_segment(void *context, int directory, const char *name)
-{
-    (void)context;
-    uint64_t base = 0;
-    uint32_t salt = 0;
-    return weir_segment_parse_name(name, &base, &salt) ? weir_file_remove(directory, name) : 0;
-}
-
 int weir_log_wipe(struct weir_log *log, uint32_t volume, struct weir_error *error)
 {
     struct weir_site *site = log->shelf->site;
     const int directory = site->volumes[volume].directory;
     const struct weir_path path = weir_log_path(log);
-    int result = weir_directory_list(directory, path.text, remove_segment, NULL);
+    int result = weir_segment_remove_all(directory, path.text);
     if (result == 0) {
         /* Or a power cut could bring stale files back into a copy that counts. */
         result = weir_directory_sync(directory, path.text);
@@ -213,6 +205,16 @@ static struct weir_segment *find_work(const struct weir_log *log, uint32_t volum
     return NULL;
 }
 
+uint32_t weir_log_whole_copies(const struct weir_log *log)
+{
+    uint32_t whole = weir_log_serving(log);
+    for (uint32_t rest = weir_bit_count(whole) > 1 ? whole : 0; rest != 0; rest &= rest - 1) {
+        whole &= find_work(log, weir_bit_first(rest)) == NULL ? UINT32_MAX
+                                                              : ~weir_bit(weir_bit_first(rest));
+    }
+    return whole;
+}
+
 /* The names must be durable before a checkpoint calls the copy current. */
 static int make_current(struct weir_log *log, uint32_t volume, struct weir_error *error)
 {
@@ -249,6 +251,10 @@ int weir_log_restore_step(struct weir_log *log, uint32_t volume, uint64_t *lacki
             segment->pins++;
             code = restore(log, segment, volume, lacking, error);
             unpin_locked(log, segment);
+            if (code == WEIR_OK && (weir_log_whole_copies(log) & weir_bit(volume)) != 0) {
+                /* A copy that it replaces may go now. */
+                weir_site_ask_checkpoint(log->shelf->site);
+            }
             code = code < 0 ? code : 1;
         } else if ((log->filling & weir_bit(volume)) != 0) {
             code = make_current(log, volume, error);

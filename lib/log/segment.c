@@ -46,6 +46,19 @@ bool weir_segment_parse_name(const char *name, uint64_t *base, uint32_t *salt)
     return parses && *base <= INT64_MAX;
 }
 
+static int remove_if_segment(void *context, int directory, const char *name)
+{
+    (void)context;
+    uint64_t base = 0;
+    uint32_t salt = 0;
+    return weir_segment_parse_name(name, &base, &salt) ? weir_file_remove(directory, name) : 0;
+}
+
+int weir_segment_remove_all(int directory, const char *path)
+{
+    return weir_directory_list(directory, path, remove_if_segment, NULL);
+}
+
 uint32_t weir_segment_new_salt(void)
 {
     /* With these two bits fixed, neither a block of 00 nor one of ff holds a possible index. */

@@ -119,7 +119,9 @@ static int append_run(struct weir_topic *topic, struct weir_feed *feed, uint32_t
         const int room = weir_retention_make_room(&topic->balancer->budget, &topic->share,
                                                   append->entries->size + 3 * (uint64_t)WEIR_BLOCK,
                                                   code == WEIR_E_NO_SPACE);
-        if (room == WEIR_E_AGAIN && code == WEIR_E_FULL) {
+        /* A full disk is no fault yet while a checkpoint can still free segments on it. */
+        if (room == WEIR_E_AGAIN &&
+            (code == WEIR_E_FULL || !topic->balancer->troubles[WEIR_TROUBLE_CHECKPOINT].stands)) {
             return weir_fail(error, room, "\"%s\" waits for a checkpoint to free room",
                              topic->name);
         }

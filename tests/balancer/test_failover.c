@@ -327,6 +327,31 @@ static void damage_in_one_copy_is_read_around_and_healed(void **state)
     }
 }
 
+/* A power cut that keeps the trimming of a sealed segment on only one broker leaves this. */
+static void copy_that_awaits_a_segment_is_not_the_one_to_stay(void **state)
+{
+    struct fixture *fixture = *state;
+    for (uint32_t broker = 0; broker < 2; broker++) {
+        struct weir_place place = {.size = sizeof place};
+        fixture_use_brokers(fixture, 2);
+        fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.replicas = 2, .segment_bytes = 16 * KIB));
+        traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 2 * ROUND);
+        fixture_store(fixture);
+        assert_ok(weir_partition_locate(fixture->balancer, "alarms", 0, 0, &place, &why));
+        fixture_close(fixture);
+        const struct path longer = scratch_join(fixture->brokers[broker].text, place.path);
+        assert_int_equal(truncate(longer.text, 32 * KIB), 0);
+        fixture_open(fixture);
+        assert_ok(weir_topic_set(fixture->balancer, "alarms",
+                                 TOPIC(.replicas = 1, .segment_bytes = 16 * KIB), &why));
+        expect_restored(fixture);
+        assert_int_equal(__builtin_popcount(fixture_partition(fixture, "alarms", 0).current_mask),
+                         1);
+        traffic_expect(fixture_consumer(fixture, "alarms", NULL), 0, 2 * ROUND);
+        fixture_wipe(fixture);
+    }
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -342,6 +367,7 @@ int main(int argc, char **argv)
         SEAM_TEST(only_copy_on_a_lost_broker_is_not_given_up),
         SEAM_TEST(keyless_messages_avoid_partitions_that_are_offline),
         SEAM_TEST(damage_in_one_copy_is_read_around_and_healed),
+        SEAM_TEST(copy_that_awaits_a_segment_is_not_the_one_to_stay),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -64,7 +64,7 @@ static void full_disk_refuses_publishing_while_reading_goes_on_and_then_resumes(
     }
 }
 
-static void store_opens_reads_commits_and_frees_with_no_space_or_inodes(void **state)
+static void store_opens_reads_and_commits_with_no_space_or_inodes(void **state)
 {
     (void)state;
     for (int crash = CRASH_KILL; crash <= CRASH_POWER_CUT; crash++) {
@@ -88,6 +88,28 @@ static void store_opens_reads_commits_and_frees_with_no_space_or_inodes(void **s
         assert_int_equal(cursor.committed_offset, lane_info(&host, 0).end_offset);
         seam_mend();
         host_resume(&host);
+        end_with_power_cuts(&host);
+    }
+}
+
+static void what_is_committed_makes_room_on_a_disk_that_stays_full(void **state)
+{
+    (void)state;
+    for (uint32_t mode = 0; mode < 3; mode++) {
+        struct host host;
+        begin(&host, __func__, mode);
+        host_fill(&host, 0, 150);
+        host_catch_up(&host);
+        host_flush(&host);
+        const uint64_t full_at = lane_info(&host, 0).end_offset;
+        seam_break(CALL_CREATE | CALL_GROW, "/" KEPT_TOPIC ".", ENOSPC);
+        for (uint32_t round = 0; round < 60; round++) {
+            host_fill(&host, 0, 5);
+            assert_true(host_flush(&host));
+            host_catch_up(&host);
+        }
+        assert_true(lane_info(&host, 0).start_offset >= full_at);
+        seam_mend();
         end_with_power_cuts(&host);
     }
 }
@@ -235,7 +257,8 @@ int main(int argc, char **argv)
     check_select(argc, argv);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(full_disk_refuses_publishing_while_reading_goes_on_and_then_resumes),
-        cmocka_unit_test(store_opens_reads_commits_and_frees_with_no_space_or_inodes),
+        cmocka_unit_test(store_opens_reads_and_commits_with_no_space_or_inodes),
+        cmocka_unit_test(what_is_committed_makes_room_on_a_disk_that_stays_full),
         cmocka_unit_test(failed_sync_freezes_the_durable_mark_and_is_reported),
         cmocka_unit_test(stored_messages_and_commits_become_durable_by_the_interval),
         cmocka_unit_test(durable_producer_is_durable_at_each_publish),
