@@ -44,6 +44,7 @@ static const uint32_t remainders[256] = {
 
 #if defined(__x86_64__)
 #define MOST_STRAND_WORDS 32U
+#define BRAID_BYTES ((size_t)24 * MOST_STRAND_WORDS)
 
 /* Entry N is x to the power 64(N + 1) - 33, which carries a sum across N + 1 further words. */
 static const uint32_t carries[2 * MOST_STRAND_WORDS] = {
@@ -63,31 +64,37 @@ __attribute__((target("pclmul"))) static inline __m128i carry(uint64_t state, si
                                 _mm_cvtsi32_si128((int)carries[words - 1]), 0);
 }
 
-/* The instruction takes three cycles and can start in each, so three strands run for the price of
- * one. */
+/* The instruction takes three cycles and can start in each, so three strands cost as much as one.
+ */
+__attribute__((target("pclmul"))) static inline uint64_t braid(uint64_t first, const uint8_t *bytes,
+                                                               size_t words)
+{
+    const uint8_t *first_end = bytes + 8 * words;
+    const uint8_t *second_end = first_end + 8 * words;
+    const uint8_t *third_end = second_end + 8 * words;
+    uint64_t second = 0;
+    uint64_t third = 0;
+    for (ptrdiff_t at = bytes - first_end; at != 0; at += 8) {
+        first = weir_crc32c_instruction_at(first, first_end + at);
+        second = weir_crc32c_instruction_at(second, second_end + at);
+        third = weir_crc32c_instruction_at(third, third_end + at);
+    }
+    const __m128i carried = _mm_xor_si128(carry(first, 2 * words), carry(second, words));
+    return weir_crc32c_instruction(0, (uint64_t)_mm_cvtsi128_si64(carried)) ^ third;
+}
+
 __attribute__((target("pclmul"))) uint32_t weir_crc32c_braided(uint32_t state, const uint8_t *bytes,
                                                                size_t size)
 {
-    uint64_t first = state;
-    while (size >= WEIR_CRC_BRAID_BYTES) {
-        const size_t words = (size_t)weir_min(size / 24, MOST_STRAND_WORDS);
-        const size_t strand = 8 * words;
-        uint64_t second = 0;
-        uint64_t third = 0;
-        for (const uint8_t *end = bytes + strand; bytes < end; bytes += 8) {
-            first = weir_crc32c_instruction(first, weir_load64(bytes));
-            second = weir_crc32c_instruction(second, weir_load64(bytes + strand));
-            third = weir_crc32c_instruction(third, weir_load64(bytes + 2 * strand));
-        }
-        const __m128i carried = _mm_xor_si128(carry(first, 2 * words), carry(second, words));
-        first = weir_crc32c_instruction(0, (uint64_t)_mm_cvtsi128_si64(carried)) ^ third;
-        bytes += 2 * strand;
-        size -= 3 * strand;
+    uint64_t wide = state;
+    for (; size >= BRAID_BYTES + 24; size -= BRAID_BYTES, bytes += BRAID_BYTES) {
+        wide = braid(wide, bytes, MOST_STRAND_WORDS);
     }
-    for (; size > 0; size -= 8, bytes += 8) {
-        first = weir_crc32c_instruction(first, weir_load64(bytes));
+    const size_t words = (uint32_t)size / 24;
+    for (; size > 24 * words; size -= 8, bytes += 8) {
+        wide = weir_crc32c_instruction_at(wide, bytes);
     }
-    return (uint32_t)first;
+    return (uint32_t)braid(wide, bytes, words);
 }
 #endif
 

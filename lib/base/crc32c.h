@@ -41,10 +41,14 @@ static inline uint64_t weir_crc32c_instruction(uint64_t state, uint64_t word)
 #endif
 }
 
-static inline uint32_t weir_crc32c_word(bool fast, uint32_t state, uint64_t word)
+static inline uint64_t weir_crc32c_instruction_at(uint64_t state, const uint8_t *word)
 {
-    return fast ? (uint32_t)weir_crc32c_instruction(state, word)
-                : weir_crc32c_word_portable(state, word);
+#if defined(__x86_64__)
+    __asm__("crc32q %1, %0" : "+r"(state) : "m"(*(const uint8_t(*)[8])word));
+    return state;
+#else
+    return weir_crc32c_instruction(state, weir_load64(word));
+#endif
 }
 
 /* `size` is a multiple of 8. */
@@ -61,13 +65,13 @@ static inline uint32_t weir_crc32c_words(bool fast, uint32_t state, const uint8_
 #endif
     uint64_t wide = state;
     for (; size >= 32; size -= 32, bytes += 32) {
-        wide = weir_crc32c_instruction(wide, weir_load64(bytes));
-        wide = weir_crc32c_instruction(wide, weir_load64(bytes + 8));
-        wide = weir_crc32c_instruction(wide, weir_load64(bytes + 16));
-        wide = weir_crc32c_instruction(wide, weir_load64(bytes + 24));
+        wide = weir_crc32c_instruction_at(wide, bytes);
+        wide = weir_crc32c_instruction_at(wide, bytes + 8);
+        wide = weir_crc32c_instruction_at(wide, bytes + 16);
+        wide = weir_crc32c_instruction_at(wide, bytes + 24);
     }
     for (; size > 0; size -= 8, bytes += 8) {
-        wide = weir_crc32c_instruction(wide, weir_load64(bytes));
+        wide = weir_crc32c_instruction_at(wide, bytes);
     }
     return (uint32_t)wide;
 }

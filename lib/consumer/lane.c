@@ -2,6 +2,7 @@
 #include "consumer/consumer.h"
 
 #include "log/record.h"
+#include "os/cpu.h"
 
 /* Folding delivers little, and a poll must still come back to look at the other partitions. */
 #define FOLDED_PER_VIEW 4096U
@@ -98,10 +99,8 @@ static void read_plain(struct weir_consumer *consumer, struct reading *shared,
     struct weir_message *out = (struct weir_message *)(void *)batch->messages + batch->count;
     reading.limit = weir_min(reading.limit, reading.offset + (batch->capacity - batch->count));
     for (uint32_t size = 0; (size = next_record(&reading)) != 0; step_over(&reading, size)) {
-        if (!reading.is_trusted && reading.left > 2 * READ_AHEAD_BYTES) {
-            for (uint32_t at = 0; at < size && at < READ_AHEAD_BYTES; at += WEIR_CACHE_LINE) {
-                __builtin_prefetch(reading.next + READ_AHEAD_BYTES + at);
-            }
+        if (!reading.is_trusted && reading.left > READ_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
+            weir_prefetch_span(reading.next + READ_AHEAD_BYTES, size, false);
         }
         decode(out++, reading.next, size, reading.offset, &reading.origin);
     }

@@ -2,6 +2,7 @@
 #include "consumer/consumer.h"
 
 #include "log/follow.h"
+#include "os/cpu.h"
 #include "producer/drain.h"
 
 /* One poll in this many serves a topic out of turn, so that the lower ones never starve. */

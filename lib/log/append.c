@@ -2,9 +2,11 @@
 
 #include "log/roll.h"
 #include "log/segment.h"
-#include "os/stamp.h"
+#include "os/cpu.h"
 
 #define LOG_AHEAD_BYTES 2048U
+#define PIECE_BYTES 32U
+#define SHORT_BODY_BYTES 512U
 
 /* The entries that one write takes. */
 struct run {
@@ -48,6 +50,19 @@ static struct weir_handle *take_mapping(struct weir_log *log, const struct weir_
     return NULL;
 }
 
+/* Bodies are short as a rule, and a call to memcpy would cost more than the copy. */
+static inline void copy_body(uint8_t *to, const uint8_t *from, uint32_t size)
+{
+    if (size < PIECE_BYTES || size > SHORT_BODY_BYTES) {
+        memcpy(to, from, size);
+        return;
+    }
+    for (uint32_t at = 0; at < size - PIECE_BYTES; at += PIECE_BYTES) {
+        memcpy(to + at, from + at, PIECE_BYTES);
+    }
+    memcpy(to + size - PIECE_BYTES, from + size - PIECE_BYTES, PIECE_BYTES);
+}
+
 /* Encodes as many entries as fit in `room`. */
 static struct run encode(struct weir_log *log, const struct weir_append *append, uint8_t *out,
                          uint32_t room)
@@ -56,30 +71,30 @@ static struct run encode(struct weir_log *log, const struct weir_append *append,
     const bool fast = log->shelf->site->has_fast_crc;
     const uint32_t salt = segment->salt;
     const struct weir_stamp stamp = append->stamp;
-    struct weir_index *index = log->index;
-    struct weir_spot spot = {(uint32_t)(segment->end - segment->base), segment->used};
+    const uint32_t first = (uint32_t)(segment->end - segment->base);
     const uint32_t most = (uint32_t)weir_min(
-        append->count, weir_max(weir_less(log->shelf->segment_messages, spot.index), 1));
-    struct run run = {0};
-    for (; run.count < most; run.count++, spot.index++) {
-        const struct weir_entry *entry = &append->entries[run.count];
-        const uint32_t size = WEIR_RECORD_HEAD + entry->size;
-        if (size > room - run.size) {
+        append->count, weir_max(weir_less(log->shelf->segment_messages, first), 1));
+    struct weir_index *index = log->index;
+    struct weir_spot spot = {first, segment->used};
+    for (const struct weir_entry *entry = append->entries, *end = entry + most; entry < end;
+         entry++, spot.index++) {
+        const struct weir_entry own = *entry;
+        const uint32_t size = WEIR_RECORD_HEAD + own.size;
+        if (size > room) {
             break;
         }
         /* A reused segment has long left the cache. */
-        for (uint32_t at = 0;
-             at < size && at < LOG_AHEAD_BYTES && room - run.size > 2 * LOG_AHEAD_BYTES;
-             at += WEIR_CACHE_LINE) {
-            weir_prefetch_to_write(out + run.size + LOG_AHEAD_BYTES + at);
+        if (room > LOG_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
+            weir_prefetch_span(out + LOG_AHEAD_BYTES, size, true);
         }
-        weir_record_write_head(fast, out + run.size, salt, spot.index, stamp, entry);
-        memcpy(out + run.size + WEIR_RECORD_HEAD, entry->body, entry->size);
-        weir_index_note(index, spot, weir_body_timestamp(entry->body));
-        run.size += size;
+        weir_index_note(index, spot, weir_body_timestamp(own.body));
+        weir_record_write_head(fast, out, salt, spot.index, stamp, &own);
+        copy_body(out + WEIR_RECORD_HEAD, own.body, own.size);
+        out += size;
+        room -= size;
         spot.position += size;
     }
-    return run;
+    return (struct run){spot.index - first, spot.position - segment->used};
 }
 
 static int write_copies(struct weir_log *log, uint32_t volumes, const uint8_t *bytes, uint32_t size,

@@ -80,10 +80,16 @@ static inline uint32_t weir_record_size(const uint8_t *record)
 static inline uint32_t weir_record_extend(bool fast, uint32_t state, uint64_t index,
                                           uint64_t stored_ns, uint64_t producer, uint64_t sequence)
 {
-    state = weir_crc32c_word(fast, state, index << 32U);
-    state = weir_crc32c_word(fast, state, stored_ns);
-    state = weir_crc32c_word(fast, state, producer);
-    return weir_crc32c_word(fast, state, sequence);
+    const uint64_t words[] = {index << 32U, stored_ns, producer, sequence};
+    if (!fast) {
+        for (size_t at = 0; at < sizeof words / sizeof *words; at++) {
+            state = weir_crc32c_word_portable(state, words[at]);
+        }
+        return state;
+    }
+    const uint64_t half =
+        weir_crc32c_instruction(weir_crc32c_instruction(state, words[0]), words[1]);
+    return (uint32_t)weir_crc32c_instruction(weir_crc32c_instruction(half, words[2]), words[3]);
 }
 
 /* The checksum that a record with this head and this sum of its body must carry. */

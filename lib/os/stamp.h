@@ -50,32 +50,4 @@ static inline int64_t weir_stamp(struct weir_stamper *stamper)
     return stamper->last_ns;
 }
 
-/* The builtin would fall back to a read on the x86-64 baseline, where this is at worst a no-op. */
-static inline void weir_prefetch_to_write(const uint8_t *address)
-{
-#if defined(__x86_64__)
-    __asm__ volatile("prefetchw %0" : : "m"(*address));
-#else
-    __builtin_prefetch(address, 1);
-#endif
-}
-
-/* Tells the processor that this is a spin. */
-static inline void weir_relax(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("yield");
-#endif
-}
-
-/* Spins for about a microsecond, and leaves another core's cache lines alone meanwhile. */
-static inline void weir_pause(void)
-{
-    for (uint32_t spins = 0; spins < 32; spins++) {
-        weir_relax();
-    }
-}
-
 #endif

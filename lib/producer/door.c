@@ -2,6 +2,7 @@
 #include "producer/producer.h"
 
 #include "log/record.h"
+#include "os/cpu.h"
 
 #define SPREAD_BATCH_BYTES (16 * 1024)
 #define ROOM_SPIN_NS 50000

@@ -2,6 +2,7 @@
 
 #include "broker/retention.h"
 #include "log/append.h"
+#include "os/cpu.h"
 #include "os/stamp.h"
 
 /* Part of the ring's format: after a kill, an open window is read again in one piece. */
@@ -40,26 +41,32 @@ static struct window read_window(struct weir_drain *drain, const struct weir_fee
     const uint64_t most_cost = is_open ? UINT64_MAX : WINDOW_BYTES;
     const uint64_t first = ring->progress.sequence;
     uint32_t position = ring->progress.position;
-    uint32_t fetched = position;
     const uint32_t written = head > position ? head : ring->size;
-    uint32_t odd = 0;
+    uint32_t any_bits = 0;
+    uint32_t all_bits = UINT32_MAX;
     uint32_t count = 0;
     uint64_t cost = 0;
+    /* Each frame's place depends on the one before, and all lie in another core's cache. */
+    for (uint32_t at = position; at < written && at < position + PREFETCH_BYTES;
+         at += WEIR_CACHE_LINE) {
+        weir_prefetch(ring->memory + at, false);
+    }
     for (; count < frames && position != head && cost < most_cost; count++) {
-        /* Each frame's place depends on the one before, and all lie in another core's cache. */
-        for (; fetched < written && fetched < position + PREFETCH_BYTES;
-             fetched += WEIR_CACHE_LINE) {
-            __builtin_prefetch(ring->memory + fetched);
-        }
         struct weir_frame frame;
         position = weir_ring_read(ring, position, first + count, &frame);
+        if (position + PREFETCH_BYTES + WEIR_PREFETCH_REACH < written) {
+            weir_prefetch_span(frame.content + PREFETCH_BYTES, WEIR_FRAME_PREFIX + frame.size,
+                               false);
+        }
         drain->entries[count] = (struct weir_entry){
             frame.content, first + count, frame.is_skipped ? 0 : frame.size, frame.checksum};
         drain->lanes[count] = (uint16_t)frame.lane;
-        odd |= (frame.lane ^ drain->lanes[0]) | frame.is_skipped;
+        any_bits |= frame.lane | (uint32_t)frame.is_skipped << 16U;
+        all_bits &= frame.lane;
         cost += weir_tariff_cost(tariff, WEIR_RECORD_HEAD + frame.size);
     }
-    return (struct window){drain->entries, drain->lanes, count, position, cost, odd == 0};
+    return (struct window){drain->entries, drain->lanes, count,
+                           position,       cost,         any_bits == all_bits};
 }
 
 /* Groups the frames by lane, with the lanes in the order in which they first appear. */

@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "base/sized.h"
 #include "log/record.h"
+#include "os/cpu.h"
 
 #define HOT static inline __attribute__((always_inline))
 #define COLD static __attribute__((noinline, cold))
@@ -65,9 +66,9 @@ static void write_headers(const struct weir_envelope *envelope, uint8_t *out)
 
 COLD int refuse_turn(const struct weir_producer *producer, struct weir_error *error)
 {
-    if (producer == NULL || weir_fork_is_child(producer->generation)) {
-        return producer == NULL ? weir_fail(error, WEIR_E_INVALID, "the producer is NULL")
-                                : weir_fail_forked(error);
+    const int code = weir_producer_check(producer, error);
+    if (code < 0) {
+        return code;
     }
     return weir_fail(error, WEIR_E_INVALID, "%s",
                      producer->is_serializing ? "a serializer may not use its own producer"
@@ -194,12 +195,54 @@ HOT int reserve_for(struct weir_producer *producer, const struct weir_envelope *
     return WEIR_OK;
 }
 
-/* Twice, so that the compiler can drop all that a bare value does not need. */
-HOT int reserve(struct weir_producer *producer, const struct weir_envelope *envelope,
-                size_t value_size, int64_t timeout_ns, struct weir_error *error)
+static __attribute__((noinline)) int reserve_any(struct weir_producer *producer,
+                                                 const struct weir_envelope *envelope,
+                                                 size_t value_size, void **value,
+                                                 int64_t timeout_ns, struct weir_error *error)
 {
-    return envelope == NULL ? reserve_for(producer, &plain_envelope, value_size, timeout_ns, error)
-                            : reserve_for(producer, envelope, value_size, timeout_ns, error);
+    const int code = reserve_for(producer, envelope == NULL ? &plain_envelope : envelope,
+                                 value_size, timeout_ns, error);
+    *value = code < 0 ? NULL : producer->body + producer->value_at;
+    return code;
+}
+
+/* The commonest case, with no call and no stack frame: a bare value, with credit and room at hand.
+ */
+HOT bool reserve_bare(struct weir_producer *producer, size_t value_size)
+{
+    if (producer == NULL || producer->body != NULL || weir_fork_is_child(producer->generation) ||
+        value_size > producer->most_bytes) {
+        return false;
+    }
+    const struct weir_topic *topic = producer->topic;
+    struct weir_feed *feed = producer->feed;
+    const uint32_t size = WEIR_BODY_HEAD + weir_pad8((uint32_t)value_size);
+    const bool spreads = topic->partitions > 1;
+    if (weir_tariff_cost(feed->tariff, WEIR_RECORD_HEAD + size) > producer->credit ||
+        atomic_load_explicit(&topic->gate, memory_order_relaxed) != 0 ||
+        (spreads && producer->spread.left_bytes <= 0) || !weir_ring_has_room(&feed->ring, size)) {
+        return false;
+    }
+    if (spreads) {
+        producer->spread.left_bytes -= WEIR_RECORD_HEAD + size;
+    }
+    producer->body = weir_ring_reserve_near(&feed->ring);
+    producer->value_at = WEIR_BODY_HEAD;
+    producer->capacity = (uint32_t)value_size;
+    producer->partition = producer->spread.partition;
+    producer->sizes = 0;
+    producer->timestamp_ns = 0;
+    return true;
+}
+
+HOT int reserve(struct weir_producer *producer, const struct weir_envelope *envelope,
+                size_t value_size, void **value, int64_t timeout_ns, struct weir_error *error)
+{
+    if (envelope != NULL || !reserve_bare(producer, value_size)) {
+        return reserve_any(producer, envelope, value_size, value, timeout_ns, error);
+    }
+    *value = producer->body + WEIR_BODY_HEAD;
+    return WEIR_OK;
 }
 
 /*
@@ -225,9 +268,8 @@ static void wake_sleepers(struct weir_producer *producer)
 HOT void fetch_ahead(const struct weir_ring *ring, uint32_t size)
 {
     const uint32_t from = ring->writer.position + WRITE_AHEAD_BYTES;
-    const uint32_t to = from + (uint32_t)weir_min(size + WEIR_FRAME_PREFIX, WRITE_AHEAD_BYTES);
-    for (uint32_t at = from; at < to && to < ring->writer.limit; at += WEIR_CACHE_LINE) {
-        weir_prefetch_to_write(ring->memory + at);
+    if (from + WEIR_PREFETCH_REACH < ring->writer.limit) {
+        weir_prefetch_span(ring->memory + from, WEIR_FRAME_PREFIX + size, true);
     }
 }
 
@@ -267,9 +309,7 @@ int weir_producer_reserve(struct weir_producer *producer, const struct weir_enve
     if (value == NULL) {
         return weir_fail(error, WEIR_E_INVALID, "the place for the value's address is NULL");
     }
-    const int code = reserve(producer, envelope, value_size, timeout_ns, error);
-    *value = code < 0 ? NULL : producer->body + producer->value_at;
-    return code;
+    return reserve(producer, envelope, value_size, value, timeout_ns, error);
 }
 
 int weir_producer_commit(struct weir_producer *producer, size_t value_size,
@@ -301,12 +341,13 @@ int weir_producer_send(struct weir_producer *producer, const struct weir_envelop
     if (value == NULL && value_size > 0) {
         return weir_fail(error, WEIR_E_INVALID, "the value is NULL, but its size is not 0");
     }
-    const int code = reserve(producer, envelope, value_size, timeout_ns, error);
+    void *place = NULL;
+    const int code = reserve(producer, envelope, value_size, &place, timeout_ns, error);
     if (code < 0) {
         return code;
     }
     if (value_size > 0) {
-        memcpy(producer->body + producer->value_at, value, value_size);
+        memcpy(place, value, value_size);
     }
     return commit(producer, (uint32_t)value_size, error);
 }

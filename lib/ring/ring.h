@@ -97,14 +97,24 @@ static inline uint32_t weir_ring_seal(const struct weir_ring *ring, uint64_t seq
 /* Looks at the tail for room that weir_ring_reserve did not know of. */
 uint8_t *weir_ring_reserve_far(struct weir_ring *ring, uint32_t size);
 
-/* Returns room for `size` bytes of content, a multiple of 8, or NULL. */
-static inline uint8_t *weir_ring_reserve(struct weir_ring *ring, uint32_t size)
+/* Whether there is known to be room for `size` bytes of content, a multiple of 8. */
+static inline bool weir_ring_has_room(const struct weir_ring *ring, uint32_t size)
 {
-    if (ring->writer.position + WEIR_FRAME_PREFIX + size > ring->writer.limit) {
-        return weir_ring_reserve_far(ring, size);
-    }
+    return ring->writer.position + WEIR_FRAME_PREFIX + size <= ring->writer.limit;
+}
+
+/* Takes that room. */
+static inline uint8_t *weir_ring_reserve_near(struct weir_ring *ring)
+{
     ring->writer.reserved = ring->writer.position;
     return ring->memory + ring->writer.position + WEIR_FRAME_PREFIX;
+}
+
+/* Returns room for `size` bytes of content, or NULL. */
+static inline uint8_t *weir_ring_reserve(struct weir_ring *ring, uint32_t size)
+{
+    return weir_ring_has_room(ring, size) ? weir_ring_reserve_near(ring)
+                                          : weir_ring_reserve_far(ring, size);
 }
 
 /* Completes the frame, which a kill then no longer loses. The reader sees it once published. */
@@ -168,6 +178,8 @@ static inline uint32_t weir_ring_read(const struct weir_ring *ring, uint32_t pos
                                       uint64_t sequence, struct weir_frame *frame)
 {
     if ((weir_load16(ring->memory + position + 6) & WEIR_FRAME_WRAP) != 0) {
+        /* This keeps it a branch. As a conditional move, it would delay each next frame's load. */
+        atomic_signal_fence(memory_order_seq_cst);
         position = WEIR_RING_HEADER;
     }
     uint8_t *start = ring->memory + position;
