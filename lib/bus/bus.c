@@ -198,7 +198,7 @@ static bool settle_store(struct weir_bus *bus, struct weir_error *first)
     struct weir_error cause = {0};
     keep_first(first, store_rings(balancer, &cause), &cause);
     for (uint32_t rest = balancer->site.online; rest != 0; rest &= rest - 1) {
-        keep_first(first, weir_keeper_sync(bus, weir_bit_first(rest), false, &cause), &cause);
+        keep_first(first, weir_syncer_sync_all(bus, weir_bit_first(rest), &cause), &cause);
     }
     for (uint32_t index = 0; index < balancer->topic_count; index++) {
         keep_first(first, settle_topic(balancer->topics[index], &cause), &cause);

@@ -16,9 +16,12 @@ struct weir_worker {
     pthread_t thread;
     uint32_t slot;
     bool is_running;
-    int64_t due_ns;   /* of the next sync or checkpoint, or 0 */
-    int64_t retry_ns; /* of what has failed, or 0 */
-    int64_t probe_ns; /* of a broker that is offline, or 0 */
+    int64_t due_ns;          /* of the next sync or checkpoint, or 0 */
+    int64_t retry_ns;        /* of what has failed, or 0 */
+    int64_t probe_ns;        /* of a broker that is offline, or 0 */
+    uint64_t appended_bytes; /* to its broker, when the last sync of everything started */
+    uint32_t crowd;          /* the demands that a sync waits for, until `gather_ns` */
+    int64_t gather_ns;
 };
 
 struct weir_bus {
@@ -32,9 +35,9 @@ int64_t weir_tender_step(struct weir_worker *worker);
 int64_t weir_scribe_step(struct weir_worker *worker);
 int64_t weir_keeper_step(struct weir_worker *worker);
 
-/* Syncs the logs on a broker: all, or only those that somebody waits for. */
-int weir_keeper_sync(struct weir_bus *bus, uint32_t broker, bool only_wanted,
-                     struct weir_error *error);
+/* The part of a keeper's step that syncs. */
+int64_t weir_syncer_step(struct weir_worker *worker, int64_t now_ns);
+int weir_syncer_sync_all(struct weir_bus *bus, uint32_t broker, struct weir_error *error);
 
 /* The balancer's `step` and `employ`. */
 int64_t weir_workers_step(struct weir_balancer *balancer);

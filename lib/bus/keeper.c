@@ -3,69 +3,8 @@
 #include "balancer/recover.h"
 #include "balancer/replica.h"
 #include "bus/bus.h"
-#include "log/sync.h"
 
 #define PROBE_NS (2 * WEIR_SECOND)
-
-static int sync_topic(struct weir_topic *topic, uint32_t broker, bool only_wanted,
-                      struct weir_error *error)
-{
-    int failure = WEIR_OK;
-    bool has_moved = false;
-    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-        struct weir_log *log = weir_topic_log(topic, partition);
-        const uint64_t durable = log->durable;
-        if ((weir_log_writing(log) & weir_bit(broker)) != 0 &&
-            (!only_wanted || log->wanted > durable)) {
-            const int code = weir_log_sync(log, broker, failure < 0 ? NULL : error);
-            failure = failure < 0 ? failure : code;
-            has_moved = has_moved || log->durable != durable;
-        }
-    }
-    if (has_moved) {
-        weir_topic_announce(topic);
-    }
-    return (topic->gate & WEIR_GATE_DELETED) != 0 ? WEIR_OK : failure;
-}
-
-int weir_keeper_sync(struct weir_bus *bus, uint32_t broker, bool only_wanted,
-                     struct weir_error *error)
-{
-    struct weir_tour tour;
-    int failure = WEIR_OK;
-    weir_tour_start(&tour, &bus->balancer);
-    for (uint32_t index = 0; index < tour.count; index++) {
-        const int code =
-            sync_topic(tour.topics[index], broker, only_wanted, failure < 0 ? NULL : error);
-        failure = failure < 0 ? failure : code;
-    }
-    weir_tour_end(&tour);
-    return failure;
-}
-
-static void sync_if_due(struct weir_worker *worker, uint32_t broker, int64_t now_ns)
-{
-    struct weir_balancer *balancer = &worker->bus->balancer;
-    struct weir_volume *volume = &balancer->site.volumes[broker];
-    struct weir_error cause;
-    const bool is_due = worker->due_ns != 0 && now_ns >= worker->due_ns;
-    if (is_due) {
-        worker->due_ns = 0;
-        volume->is_dirty = false;
-    }
-    if (atomic_exchange(&volume->is_urgent, false) || is_due) {
-        const int code = weir_keeper_sync(worker->bus, broker, !is_due, &cause);
-        weir_balancer_note(balancer, WEIR_TROUBLE_SYNC + broker, code, &cause);
-        volume->is_dirty = volume->is_dirty || code < 0;
-        weir_event_raise(&balancer->progress);
-    }
-    if (volume->is_dirty && worker->due_ns == 0 && balancer->sync_interval_ns > 0) {
-        /* The interval counts from acceptance, and a message may have lingered. */
-        const int64_t linger_ns =
-            weir_clock_earlier(balancer->linger_ns, balancer->sync_interval_ns / 2);
-        worker->due_ns = weir_clock_after(now_ns, balancer->sync_interval_ns - linger_ns);
-    }
-}
 
 static int do_chores(struct weir_balancer *balancer, uint32_t broker, struct weir_error *error)
 {
@@ -130,8 +69,7 @@ int64_t weir_keeper_step(struct weir_worker *worker)
         return (balancer->known & weir_bit(broker)) != 0 ? worker->probe_ns : WEIR_NEVER;
     }
     worker->probe_ns = 0;
-    sync_if_due(worker, broker, now_ns);
+    const int64_t sync_ns = weir_syncer_step(worker, now_ns);
     chores_if_due(worker, broker, now_ns);
-    return weir_clock_earlier(worker->due_ns == 0 ? WEIR_NEVER : worker->due_ns,
-                              worker->retry_ns == 0 ? WEIR_NEVER : worker->retry_ns);
+    return weir_clock_earlier(sync_ns, worker->retry_ns == 0 ? WEIR_NEVER : worker->retry_ns);
 }

@@ -28,7 +28,7 @@ static uint32_t room_in(const struct weir_log *log)
 static struct weir_handle *take_mapping(struct weir_log *log, const struct weir_append *append)
 {
     const struct weir_site *site = log->shelf->site;
-    const bool is_busy = log->was_busy || log->unsynced_bytes > WEIR_BUSY_BYTES;
+    const bool is_busy = log->was_busy || weir_log_is_flooded(log);
     /* A page that is not mapped yet costs a fault, and one pwrite is cheaper than several. */
     const bool is_cheap =
         log->active->is_warm || (uint64_t)append->count * append->entries->size < WEIR_BLOCK;
@@ -163,6 +163,10 @@ static void publish(struct weir_log *log, struct run run)
     weir_log_count(log, segment->present, run.size, run.count, 1);
     /* Readers only take this as a hint to come for the lock, which orders the bytes. */
     atomic_store_explicit(&log->end, segment->end, memory_order_release);
+    for (uint32_t rest = segment->present; rest != 0; rest &= rest - 1) {
+        atomic_fetch_add_explicit(&log->shelf->site->volumes[weir_bit_first(rest)].appended_bytes,
+                                  run.size, memory_order_relaxed);
+    }
     weir_log_make_dirty(log, segment->present);
 }
 

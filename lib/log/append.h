@@ -12,8 +12,14 @@
 
 #define WEIR_STAGING_BYTES (128 * 1024U)
 
-/* A log that takes more than this between two syncs is busy. */
-#define WEIR_BUSY_BYTES (512 * WEIR_KIB)
+/*
+ * Locked. Whether the log has taken so much since its last sync that writing back a whole folio
+ * for a few bytes more would add little. No folio is larger than its file.
+ */
+static inline bool weir_log_is_flooded(const struct weir_log *log)
+{
+    return log->unsynced_bytes > weir_min(512 * WEIR_KIB, log->shelf->segment_bytes / 2);
+}
 
 struct weir_append {
     const struct weir_entry *entries;

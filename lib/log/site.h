@@ -27,7 +27,9 @@ struct weir_volume {
     _Atomic bool is_dirty;  /* something on it awaits a sync */
     _Atomic bool is_urgent; /* and somebody awaits that sync */
     _Atomic bool has_chores;
+    _Atomic uint32_t demands; /* for a sync, since the last one started */
     _Atomic uint32_t readers;
+    _Atomic uint64_t appended_bytes;
     _Atomic uint64_t bytes;
     _Atomic uint64_t messages;
     _Atomic uint64_t read_bytes;

@@ -45,7 +45,7 @@ static int fail_sync(struct weir_log *log, uint32_t volume, int result, const ch
 }
 
 static int sync_segments(struct weir_log *log, uint32_t volume, uint64_t target,
-                         struct weir_error *error)
+                         const struct weir_pace *pace, struct weir_error *error)
 {
     for (uint64_t next = log->synced_on[volume].offset; next < target && is_copy(log, volume);) {
         const uint32_t index = weir_log_find(log, next);
@@ -59,6 +59,8 @@ static int sync_segments(struct weir_log *log, uint32_t volume, uint64_t target,
             continue;
         }
         const struct weir_path path = weir_segment_path(log, segment);
+        const uint32_t bytes = segment->used;
+        const int64_t start_ns = weir_clock_now_ns();
         int result = weir_segment_open(log, segment, volume, &file);
         const bool is_open = result == 0;
         if (is_open) {
@@ -67,6 +69,11 @@ static int sync_segments(struct weir_log *log, uint32_t volume, uint64_t target,
         }
         if (result < 0) {
             return fail_sync(log, volume, result, path.text, is_open, error);
+        }
+        if (pace != NULL && next < target) {
+            weir_unlock(&log->lock);
+            pace->rest(pace->context, bytes, weir_clock_now_ns() - start_ns);
+            weir_lock(&log->lock);
         }
     }
     return WEIR_OK;
@@ -114,7 +121,8 @@ static void finish_sync(struct weir_log *log, uint32_t volume, struct weir_point
     }
 }
 
-static int sync_locked(struct weir_log *log, uint32_t volume, struct weir_error *error)
+static int sync_locked(struct weir_log *log, uint32_t volume, const struct weir_pace *pace,
+                       struct weir_error *error)
 {
     const struct weir_point target = weir_log_point(log);
     const bool needs_names = (log->unnamed & weir_bit(volume)) != 0;
@@ -125,12 +133,12 @@ static int sync_locked(struct weir_log *log, uint32_t volume, struct weir_error 
         return WEIR_OK;
     }
     if (volume == weir_bit_first(weir_log_writing(log) | weir_bit(volume))) {
-        log->was_busy = log->unsynced_bytes > WEIR_BUSY_BYTES;
+        log->was_busy = weir_log_is_flooded(log);
         log->unrecorded_bytes += log->unsynced_bytes;
         log->unsynced_bytes = 0;
     }
     log->unnamed &= ~weir_bit(volume);
-    int code = sync_segments(log, volume, target.offset, error);
+    int code = sync_segments(log, volume, target.offset, pace, error);
     if (code == WEIR_OK && needs_names && is_copy(log, volume)) {
         code = sync_names(log, volume, error);
     }
@@ -142,13 +150,14 @@ static int sync_locked(struct weir_log *log, uint32_t volume, struct weir_error 
     return code;
 }
 
-int weir_log_sync(struct weir_log *log, uint32_t volume, struct weir_error *error)
+int weir_log_sync(struct weir_log *log, uint32_t volume, const struct weir_pace *pace,
+                  struct weir_error *error)
 {
     int code = WEIR_OK;
     weir_lock(&log->lock);
     weir_log_drop_offline(log);
     if (is_copy(log, volume) && log->sync_failure == 0) {
-        code = sync_locked(log, volume, error);
+        code = sync_locked(log, volume, pace, error);
     }
     weir_unlock(&log->lock);
     return code;
@@ -174,6 +183,7 @@ int weir_log_demand(struct weir_log *log, uint64_t offset, struct weir_error *er
     }
     for (uint32_t rest = weir_log_writing(log); rest != 0; rest &= rest - 1) {
         const uint32_t volume = weir_bit_first(rest);
+        site->volumes[volume].demands += wanted < offset;
         if (!atomic_exchange(&site->volumes[volume].is_urgent, true)) {
             weir_site_wake(site, WEIR_SLOT_KEEPERS + volume);
         }

@@ -10,7 +10,15 @@
 
 #include "log/log.h"
 
-int weir_log_sync(struct weir_log *log, uint32_t volume, struct weir_error *error);
+/* Hears, with the log unlocked, what each file held and took, and may wait before the next. */
+struct weir_pace {
+    void (*rest)(void *context, uint64_t bytes, int64_t span_ns);
+    void *context;
+};
+
+/* `pace` may be NULL. */
+int weir_log_sync(struct weir_log *log, uint32_t volume, const struct weir_pace *pace,
+                  struct weir_error *error);
 
 /* Has the keepers sync up to `offset` now. Returns WEIR_OK once it is durable, or WEIR_E_AGAIN. */
 int weir_log_demand(struct weir_log *log, uint64_t offset, struct weir_error *error);
