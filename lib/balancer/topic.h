@@ -75,6 +75,9 @@ struct weir_topic {
         struct weir_feed *feeds;
         struct weir_drain *drain; /* one allocation */
         struct weir_watch watch;
+        bool has_helper;        /* a consumer has drained since the tender's last round */
+        bool wants_helper;      /* a producer has */
+        _Atomic bool is_rushed; /* the tender drains without a pause */
         _Atomic bool is_high;
         _Atomic uint32_t news; /* changes whenever a consumer could read further */
         _Atomic bool is_stuck; /* the drain waits for room or for the disk */

@@ -7,6 +7,7 @@
 #include "producer/drain.h"
 
 #define FLOOD_FRAMES 2048
+#define RUSH_FRAMES 256
 
 /* With the drain locked. Whether anything was published since the last round. */
 static bool has_flowed(const struct weir_topic *topic)
@@ -54,7 +55,13 @@ static void check_watch(struct weir_topic *topic)
 static int64_t tend(struct weir_topic *topic, int64_t now_ns)
 {
     weir_lock(&topic->drain_lock);
-    const bool stands_by = is_drained_by_others(topic);
+    const bool is_alone = !topic->has_helper;
+    const bool stands_by = !is_alone && is_drained_by_others(topic);
+    const bool has_one_ring = topic->feeds != NULL && topic->feeds->next == NULL;
+    const bool is_needed = is_alone && has_one_ring && (topic->wants_helper || topic->is_rushed);
+    topic->has_helper = false;
+    topic->wants_helper = false;
+    topic->is_rushed = is_needed;
     bool flows = has_flowed(topic);
     if (stands_by) {
         weir_unlock(&topic->drain_lock);
@@ -67,6 +74,11 @@ static int64_t tend(struct weir_topic *topic, int64_t now_ns)
     }
     const int code = weir_drain_and_unlock(topic, UINT32_MAX, NULL);
     check_watch(topic);
+    topic->is_rushed = is_needed && code >= RUSH_FRAMES;
+    if (topic->is_rushed) {
+        /* A lone producer that has to drain its own ring does two threads' work on one. */
+        return now_ns;
+    }
     if (flows) {
         return weir_clock_after(now_ns, topic->balancer->linger_ns);
     }

@@ -1,6 +1,8 @@
 /* Polling: which topic and partition is read next, and how a consumer waits. */
 #include "consumer/consumer.h"
 
+#include <sched.h>
+
 #include "log/follow.h"
 #include "os/cpu.h"
 #include "producer/drain.h"
@@ -9,6 +11,7 @@
 #define FAIR_POLL 8U
 #define FLOOD_LOOKS 6U
 #define FLOOD_PAUSES 4U
+#define TURN_TRIES 64U
 #define LEAST_DRAIN 256U
 #define FOLLOW_NS (10 * WEIR_MILLISECOND)
 #define SPINS_PER_LOOK_AT_CLOCK 64U
@@ -71,9 +74,36 @@ static int follow_lanes(struct weir_source *source, struct weir_error *error)
     return code;
 }
 
-/* Returns 1 if another look is worth taking at once. With `insists`, waits for another drainer. */
+/* What a look does about a topic that somebody else is draining. */
+enum patience {
+    PASSES_BY,
+    AWAITS_NEWS, /* or its turn, whichever comes first */
+    AWAITS_TURN,
+};
+
+static bool take_turn(const struct weir_source *source, enum patience patience)
+{
+    struct weir_topic *topic = source->topic;
+    if (patience == PASSES_BY) {
+        return !topic->is_stuck && weir_try_lock(&topic->drain_lock);
+    }
+    /* A long drain stores a window every few microseconds, and each can be read meanwhile. */
+    for (uint32_t tries = 0; patience == AWAITS_NEWS && tries < TURN_TRIES; tries++) {
+        if (weir_try_lock(&topic->drain_lock)) {
+            return true;
+        }
+        if (topic->news != source->seen_news) {
+            return false;
+        }
+        (void)sched_yield();
+    }
+    weir_lock(&topic->drain_lock);
+    return true;
+}
+
+/* Returns 1 if another look is worth taking at once. */
 static int read_source(struct weir_consumer *consumer, struct weir_source *source,
-                       struct weir_batch *batch, bool insists, struct weir_error *error)
+                       struct weir_batch *batch, enum patience patience, struct weir_error *error)
 {
     struct weir_topic *topic = source->topic;
     const size_t count = batch->count;
@@ -86,11 +116,10 @@ static int read_source(struct weir_consumer *consumer, struct weir_source *sourc
         return code < 0 || batch->count > 0 ? code
                                             : read_lanes(consumer, source, batch, false, error);
     }
-    if (insists) {
-        weir_lock(&topic->drain_lock);
-    } else if (topic->is_stuck || !weir_try_lock(&topic->drain_lock)) {
-        return 0;
+    if (!take_turn(source, patience)) {
+        return patience == AWAITS_NEWS;
     }
+    topic->has_helper = true;
     /* A failure of the drain is the producers' and the status's to tell. Reading goes on. */
     const int stored = weir_drain_and_unlock(
         topic, (uint32_t)weir_max(weir_min(batch->capacity, INT32_MAX), LEAST_DRAIN), NULL);
@@ -162,7 +191,7 @@ static void start_look(struct weir_consumer *consumer, struct weir_batch *batch)
 }
 
 /* One pass over the topics. Returns 1 if another is worth taking at once. */
-static int look(struct weir_consumer *consumer, struct weir_batch *batch, bool insists,
+static int look(struct weir_consumer *consumer, struct weir_batch *batch, enum patience patience,
                 struct weir_error *error)
 {
     const uint32_t count = consumer->source_count;
@@ -185,7 +214,7 @@ static int look(struct weir_consumer *consumer, struct weir_batch *batch, bool i
         }
         batch->capacity = is_fair && step == 0 ? capacity / 2 : capacity;
         const int code =
-            source->topic == NULL ? 0 : read_source(consumer, source, batch, insists, error);
+            source->topic == NULL ? 0 : read_source(consumer, source, batch, patience, error);
         batch->capacity = capacity;
         if (code < 0) {
             return code;
@@ -260,7 +289,9 @@ static int wait_spinning(struct weir_consumer *consumer, struct weir_batch *batc
             }
         }
         weir_relax();
-        code = look(consumer, batch, false, error);
+        /* Now and then it gives way, since the drainer may be waiting for this very processor. */
+        code = look(consumer, batch,
+                    (spins + 1) % SPINS_PER_LOOK_AT_CLOCK == 0 ? AWAITS_NEWS : PASSES_BY, error);
     }
     return code;
 }
@@ -278,7 +309,7 @@ static int wait_sleeping(struct weir_consumer *consumer, struct weir_batch *batc
         consumer->is_flowing = false;
         if (!lingers) {
             start_listening(consumer);
-            code = look(consumer, batch, true, error);
+            code = look(consumer, batch, deadline_ns == 0 ? AWAITS_TURN : AWAITS_NEWS, error);
         }
         if (code < 0 || batch->count > 0 || must_return(consumer, deadline_ns)) {
             break;
@@ -290,7 +321,7 @@ static int wait_sleeping(struct weir_consumer *consumer, struct weir_batch *batc
                               : deadline_ns);
         }
         stop_listening(consumer);
-        code = look(consumer, batch, false, error);
+        code = look(consumer, batch, PASSES_BY, error);
     }
     return code;
 }
@@ -315,7 +346,7 @@ static int ride_flood(struct weir_consumer *consumer, struct weir_batch *batch,
         for (uint32_t pauses = 0; pauses < FLOOD_PAUSES; pauses++) {
             weir_pause();
         }
-        code = look(consumer, batch, false, error);
+        code = look(consumer, batch, PASSES_BY, error);
     }
     return code;
 }
@@ -324,12 +355,13 @@ static int fill(struct weir_consumer *consumer, struct weir_batch *batch, int64_
                 struct weir_error *error)
 {
     const bool spins = (consumer->options.flags & WEIR_CONSUMER_SPIN) != 0;
-    int code = look(consumer, batch, timeout_ns == 0 && !spins, error);
+    const enum patience patience = timeout_ns == 0 && !spins ? AWAITS_TURN : PASSES_BY;
+    int code = look(consumer, batch, patience, error);
     const int64_t deadline_ns = batch->count == 0 ? weir_clock_deadline(timeout_ns) : 0;
     /* What is stored already is worked through whatever the timeout, though it may all be folded.
      */
     for (uint32_t rounds = 0; code > 0 && batch->count == 0 && rounds < 1024; rounds++) {
-        code = look(consumer, batch, timeout_ns == 0 && !spins, error);
+        code = look(consumer, batch, patience, error);
     }
     if (code < 0 || batch->count > 0 || (timeout_ns == 0 && !consumer->has_fd)) {
         return code;

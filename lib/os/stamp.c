@@ -60,8 +60,12 @@ int64_t weir_stamper_anchor(struct weir_stamper *stamper)
     }
     stamper->anchor_ns = now_ns;
     stamper->last_ns = now_ns;
-    survey(stamper);
-    stamper->window_cycles =
-        stamper->scale == 0 ? 0 : ((uint64_t)WINDOW_NS << 32U) / stamper->scale;
+    /* A slow sender comes here for every message, and must not pay for a second clock each time. */
+    if (stamper->window_cycles == 0 || stamper->anchor_cycles - stamper->survey_cycles >=
+                                           stamper->window_cycles * (SURVEY_NS / WINDOW_NS)) {
+        survey(stamper);
+        stamper->window_cycles =
+            stamper->scale == 0 ? 0 : ((uint64_t)WINDOW_NS << 32U) / stamper->scale;
+    }
     return now_ns;
 }

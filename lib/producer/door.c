@@ -1,11 +1,14 @@
 /* The slow side of publishing: getting credit and room, waiting for them, and refusing. */
 #include "producer/producer.h"
 
+#include <sched.h>
+
 #include "log/record.h"
 #include "os/cpu.h"
 
 #define SPREAD_BATCH_BYTES (16 * 1024)
 #define ROOM_SPIN_NS 50000
+#define TURN_TRIES 512U
 #define OWN_DRAIN_FRAMES 1024U
 
 static uint32_t least_loaded(const struct weir_producer *producer, uint32_t among)
@@ -138,20 +141,39 @@ static uint8_t *await_drainer(struct weir_producer *producer, uint32_t size)
     return body;
 }
 
+/* Returns true with the drain locked, or false if its holder has made room meanwhile. */
+static bool await_turn(struct weir_producer *producer, uint32_t size)
+{
+    struct weir_topic *topic = producer->topic;
+    for (uint32_t tries = 0; topic->is_rushed && tries < TURN_TRIES; tries++) {
+        if (weir_try_lock(&topic->drain_lock)) {
+            return true;
+        }
+        (void)sched_yield();
+        if (weir_ring_reserve(&producer->feed->ring, size) != NULL) {
+            return false;
+        }
+    }
+    weir_lock(&topic->drain_lock);
+    return true;
+}
+
 static int find_room(struct weir_producer *producer, uint32_t size, bool may_wait, uint8_t **body,
                      struct weir_error *error)
 {
     struct weir_topic *topic = producer->topic;
     for (*body = await_drainer(producer, size); *body == NULL;
          *body = weir_ring_reserve(&producer->feed->ring, size)) {
-        if (may_wait) {
-            weir_lock(&topic->drain_lock);
-        } else if (!weir_try_lock(&topic->drain_lock)) {
+        if (may_wait && !await_turn(producer, size)) {
+            continue;
+        }
+        if (!may_wait && !weir_try_lock(&topic->drain_lock)) {
             producer->seen_drained = producer->feed->drained;
             return weir_fail(error, WEIR_E_AGAIN, "the ring is full");
         }
         const int code = weir_drain_feed(topic, producer->feed, OWN_DRAIN_FRAMES, error);
         producer->seen_drained = producer->feed->drained;
+        topic->wants_helper = true;
         weir_unlock(&topic->drain_lock);
         if (code < 0) {
             return code;
@@ -164,8 +186,7 @@ static int try_enter(struct weir_producer *producer, struct weir_request *reques
                      uint8_t **body, struct weir_error *error)
 {
     const struct weir_topic *topic = producer->topic;
-    const uint32_t cost =
-        weir_tariff_cost(producer->feed->tariff, WEIR_RECORD_HEAD + request->size);
+    const uint32_t cost = weir_tariff_cost(producer->tariff, WEIR_RECORD_HEAD + request->size);
     const int code = topic->gate == 0 ? WEIR_OK : pass_gate(producer, request, error);
     if (code < 0) {
         return code;

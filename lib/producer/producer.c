@@ -98,6 +98,7 @@ static int start_producer(struct weir_producer *producer,
         return code;
     }
     producer->most_bytes = (uint32_t)(info->ring_bytes / 2);
+    producer->tariff = producer->feed->tariff;
     producer->guess_bytes = FIRST_GUESS_BYTES;
     producer->generation = balancer->generation;
     producer->is_fenced = true;

@@ -28,7 +28,8 @@ struct weir_producer {
     uint32_t capacity;
     uint32_t partition;
     uint32_t credit;
-    uint32_t most_bytes; /* of key, headers and value */
+    struct weir_tariff tariff; /* the feed's, away from the line that the drain writes */
+    uint32_t most_bytes;       /* of key, headers and value */
     uint32_t generation;
     uint32_t quiet_commits; /* since it last found a sleeper */
     uint32_t guess_bytes;   /* what a serializer is offered first */

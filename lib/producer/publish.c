@@ -172,7 +172,7 @@ HOT int reserve_for(struct weir_producer *producer, const struct weir_envelope *
         weir_body_value_at((uint32_t)envelope->key_size, (uint32_t)headers_size);
     struct weir_request request =
         route(producer, envelope, value_at + weir_pad8((uint32_t)value_size));
-    const uint32_t cost = weir_tariff_cost(producer->feed->tariff, WEIR_RECORD_HEAD + request.size);
+    const uint32_t cost = weir_tariff_cost(producer->tariff, WEIR_RECORD_HEAD + request.size);
     uint8_t *body = NULL;
     if (cost > producer->credit) {
         producer->credit += weir_share_take(&producer->topic->share, cost - producer->credit);
@@ -218,7 +218,7 @@ HOT bool reserve_bare(struct weir_producer *producer, size_t value_size)
     struct weir_feed *feed = producer->feed;
     const uint32_t size = WEIR_BODY_HEAD + weir_pad8((uint32_t)value_size);
     const bool spreads = topic->partitions > 1;
-    if (weir_tariff_cost(feed->tariff, WEIR_RECORD_HEAD + size) > producer->credit ||
+    if (weir_tariff_cost(producer->tariff, WEIR_RECORD_HEAD + size) > producer->credit ||
         atomic_load_explicit(&topic->gate, memory_order_relaxed) != 0 ||
         (spreads && producer->spread.left_bytes <= 0) || !weir_ring_has_room(&feed->ring, size)) {
         return false;
@@ -287,7 +287,7 @@ HOT int commit(struct weir_producer *producer, uint32_t value_size, struct weir_
     weir_store64(body, producer->sizes | size);
     weir_store64(body + 8, (uint64_t)timestamp_ns);
     producer->body = NULL;
-    producer->credit -= weir_tariff_cost(producer->feed->tariff, WEIR_RECORD_HEAD + padded);
+    producer->credit -= weir_tariff_cost(producer->tariff, WEIR_RECORD_HEAD + padded);
     weir_ring_commit(ring, padded, producer->partition,
                      weir_crc32c_words(producer->has_fast_crc, WEIR_CRC_START, body, padded));
     weir_ring_publish(ring, producer->is_fenced);
