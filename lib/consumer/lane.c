@@ -6,7 +6,7 @@
 
 /* Folding delivers little, and a poll must still come back to look at the other partitions. */
 #define FOLDED_PER_VIEW 4096U
-#define READ_AHEAD_BYTES 1024U
+#define READ_AHEAD_BYTES 2048U
 #define MOST_STUMBLES 8U
 
 void weir_batch_add(struct weir_consumer *consumer, struct weir_batch *batch,
