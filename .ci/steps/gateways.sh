@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154,SC2086
 # Steps for small machines: the size of the library, and other processors and C libraries.
 
-targets='aarch64 armv7 musl'
+targets='aarch64 aarch64-16k aarch64-64k armv7 musl'
 
 step_footprint() {
     build_release
@@ -43,14 +43,16 @@ build_sample_store() {
         -o "$work/$1/sample_store"
 }
 
-# on TARGET PROGRAM [ARGUMENT...] runs a program of that target's build.
+# on TARGET PROGRAM [ARGUMENT...] runs a program of that target's build. A suffix is a page size.
 on() {
     case $1 in
     aarch64) emulator='qemu-aarch64 -L /usr/aarch64-linux-gnu' ;;
+    aarch64-16k) emulator='qemu-aarch64 -L /usr/aarch64-linux-gnu -p 16384' ;;
+    aarch64-64k) emulator='qemu-aarch64 -L /usr/aarch64-linux-gnu -p 65536' ;;
     armv7) emulator='qemu-arm -L /usr/arm-linux-gnueabihf' ;;
     *) emulator= ;;
     esac
-    program=$work/$1/$2
+    program=$work/${1%-*}/$2
     shift 2
     $emulator "$program" "$@"
 }

@@ -75,9 +75,9 @@ __attribute__((target("pclmul"))) static inline uint64_t braid(uint64_t first, c
     uint64_t second = 0;
     uint64_t third = 0;
     for (ptrdiff_t at = bytes - first_end; at != 0; at += 8) {
-        first = weir_crc32c_instruction_at(first, first_end + at);
-        second = weir_crc32c_instruction_at(second, second_end + at);
-        third = weir_crc32c_instruction_at(third, third_end + at);
+        first = weir_crc32c_instruction(first, weir_load64(first_end + at));
+        second = weir_crc32c_instruction(second, weir_load64(second_end + at));
+        third = weir_crc32c_instruction(third, weir_load64(third_end + at));
     }
     const __m128i carried = _mm_xor_si128(carry(first, 2 * words), carry(second, words));
     return weir_crc32c_instruction(0, (uint64_t)_mm_cvtsi128_si64(carried)) ^ third;
@@ -92,7 +92,7 @@ __attribute__((target("pclmul"))) uint32_t weir_crc32c_braided(uint32_t state, c
     }
     const size_t words = (uint32_t)size / 24;
     for (; size > 24 * words; size -= 8, bytes += 8) {
-        wide = weir_crc32c_instruction_at(wide, bytes);
+        wide = weir_crc32c_instruction(wide, weir_load64(bytes));
     }
     return (uint32_t)braid(wide, bytes, words);
 }

@@ -30,24 +30,18 @@ uint32_t weir_crc32c_braided(uint32_t state, const uint8_t *bytes, size_t size);
 /* Assembly, because an intrinsic could not be inlined into code built for the baseline. */
 static inline uint64_t weir_crc32c_instruction(uint64_t state, uint64_t word)
 {
-#if defined(__x86_64__)
+#if defined(__x86_64__) && defined(__clang__)
+    /* Given the choice of memory, clang would put a word there that it has in a register. */
     __asm__("crc32q %1, %0" : "+r"(state) : "r"(word));
+    return state;
+#elif defined(__x86_64__)
+    __asm__("crc32q %1, %0" : "+r"(state) : "rm"(word));
     return state;
 #elif defined(__aarch64__)
     __asm__(".arch_extension crc\n\tcrc32cx %w0, %w0, %x1" : "+r"(state) : "r"(word));
     return state;
 #else
     return weir_crc32c_word_portable((uint32_t)state, word);
-#endif
-}
-
-static inline uint64_t weir_crc32c_instruction_at(uint64_t state, const uint8_t *word)
-{
-#if defined(__x86_64__)
-    __asm__("crc32q %1, %0" : "+r"(state) : "m"(*(const uint8_t(*)[8])word));
-    return state;
-#else
-    return weir_crc32c_instruction(state, weir_load64(word));
 #endif
 }
 
@@ -65,13 +59,13 @@ static inline uint32_t weir_crc32c_words(bool fast, uint32_t state, const uint8_
 #endif
     uint64_t wide = state;
     for (; size >= 32; size -= 32, bytes += 32) {
-        wide = weir_crc32c_instruction_at(wide, bytes);
-        wide = weir_crc32c_instruction_at(wide, bytes + 8);
-        wide = weir_crc32c_instruction_at(wide, bytes + 16);
-        wide = weir_crc32c_instruction_at(wide, bytes + 24);
+        wide = weir_crc32c_instruction(wide, weir_load64(bytes));
+        wide = weir_crc32c_instruction(wide, weir_load64(bytes + 8));
+        wide = weir_crc32c_instruction(wide, weir_load64(bytes + 16));
+        wide = weir_crc32c_instruction(wide, weir_load64(bytes + 24));
     }
     for (; size > 0; size -= 8, bytes += 8) {
-        wide = weir_crc32c_instruction_at(wide, bytes);
+        wide = weir_crc32c_instruction(wide, weir_load64(bytes));
     }
     return (uint32_t)wide;
 }

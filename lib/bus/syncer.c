@@ -110,7 +110,9 @@ static void sync_now(struct weir_worker *worker, struct round *round)
     struct weir_balancer *balancer = &worker->bus->balancer;
     struct weir_volume *volume = volume_of(worker);
     struct weir_error cause;
-    volume->is_urgent = false;
+    if (atomic_exchange(&volume->is_urgent, false)) {
+        round->rest_until_ns = 0;
+    }
     const uint32_t served = atomic_exchange(&volume->demands, 0);
     const int64_t start_ns = weir_clock_now_ns();
     const int code = run_round(worker->bus, round, &cause);

@@ -150,11 +150,6 @@ int weir_sys_advise(void *address, size_t size, int advice)
     return outcome(madvise(address, size, advice));
 }
 
-size_t weir_sys_page_size(void)
-{
-    return (size_t)sysconf(_SC_PAGESIZE);
-}
-
 int weir_sys_eventfd(void)
 {
     return outcome(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));

@@ -45,7 +45,6 @@ int weir_sys_filesystem(int fd, uint32_t *magic);
 int weir_sys_map(int fd, size_t size, bool writable, void **address);
 void weir_sys_unmap(void *address, size_t size);
 int weir_sys_advise(void *address, size_t size, int advice);
-size_t weir_sys_page_size(void);
 
 int weir_sys_eventfd(void);
 /* The thread starts with all signals blocked. */

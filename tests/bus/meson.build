@@ -1,4 +1,4 @@
-foreach name : ['accounting', 'model', 'open', 'resources', 'scale', 'stats']
+foreach name : ['accounting', 'model', 'open', 'resources', 'scale', 'stats', 'sync', 'verify']
   test('bus_' + name,
     executable('test_' + name, 'test_' + name + '.c', dependencies: seam_dep),
     suite: 'bus',

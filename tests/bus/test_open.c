@@ -345,21 +345,6 @@ static void unsafe_filesystem_is_never_mapped_for_writing(void **state)
     assert_int_equal(process_mappings(fixture->store.text, "rw-s"), 0);
 }
 
-static void larger_pages_work_and_read_what_smaller_ones_wrote(void **state)
-{
-    static const size_t sizes[] = {4 * KIB, 16 * KIB, 64 * KIB, 4 * KIB};
-    struct fixture *fixture = *state;
-    fixture->options.append_mode = WEIR_APPEND_MAPPED;
-    fixture_start(state, 0, TOPIC(.segment_bytes = 20 * KIB));
-    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        fixture_close(fixture);
-        seam_set_page_size(sizes[i]);
-        fixture_open(fixture);
-        traffic_publish(fixture_producer(fixture, "alarms"), NULL, i * 500, 500);
-        traffic_expect(fixture_consumer(fixture, "alarms", NULL), 0, (i + 1) * 500);
-    }
-}
-
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -376,7 +361,6 @@ int main(int argc, char **argv)
         SEAM_TEST(read_only_bus_refuses_every_change_and_writes_nothing),
         SEAM_TEST(read_only_bus_follows_a_live_store_and_reports_being_overtaken),
         SEAM_TEST(unsafe_filesystem_is_never_mapped_for_writing),
-        SEAM_TEST(larger_pages_work_and_read_what_smaller_ones_wrote),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

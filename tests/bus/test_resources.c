@@ -105,13 +105,6 @@ static void *sleep_in_poll(void *context)
     return NULL;
 }
 
-static bool stays_quiet_for(int64_t span_ns)
-{
-    uint64_t before = seam_count(SEAM_WAKE_UPS) + seam_count(SEAM_WRITES) + seam_count(SEAM_SYNCS);
-    check_sleep(span_ns);
-    return seam_count(SEAM_WAKE_UPS) + seam_count(SEAM_WRITES) + seam_count(SEAM_SYNCS) == before;
-}
-
 static void idle_bus_neither_wakes_nor_writes(void **state)
 {
     struct fixture *fixture = *state;
@@ -130,8 +123,8 @@ static void idle_bus_neither_wakes_nor_writes(void **state)
         consumers[i] = i == 0 ? consumers[0] : fixture_consumer(fixture, "alarms", options[i]);
         threads[i] = process_start_thread(sleep_in_poll, consumers[i]);
     }
-    assert_eventually(stays_quiet_for(200 * WEIR_MILLISECOND));
-    bool is_quiet = quick_or_long(0, 1) == 0 || stays_quiet_for(SEAM_MINUTE);
+    assert_eventually(seam_is_quiet_for(200 * WEIR_MILLISECOND));
+    bool is_quiet = quick_or_long(0, 1) == 0 || seam_is_quiet_for(SEAM_MINUTE);
     for (size_t i = 0; i < COUNT_OF(options); i++) {
         weir_consumer_wake(consumers[i]);
         process_join(threads[i]);
@@ -202,6 +195,12 @@ static void most_clients_are_allowed_and_no_more(void **state)
     }
     assert_refused(weir_consumer_open(fixture->bus, &topic, 1, NULL, &extra, &why), WEIR_E_LIMIT,
                    "1000");
+    struct weir_producer *producer = NULL;
+    const uint64_t entries = scratch_entries(fixture->store.text);
+    assert_refused(weir_producer_open(fixture->bus, topic, NULL, &producer, &why), WEIR_E_LIMIT,
+                   "1000");
+    assert_int_equal(scratch_entries(fixture->store.text), entries);
+    assert_int_equal(fixture_stats(fixture).ring_bytes, 0);
     assert_ok(weir_consumer_close(consumer, &why));
     fixture_producer(fixture, topic);
 }

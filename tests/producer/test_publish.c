@@ -258,6 +258,9 @@ static void bad_producer_options_are_refused(void **state)
     assert_refused(weir_producer_open(fixture->bus, "alarms",
                                       PRODUCER(.ring_bytes = 1024 * MIB + 1), &producer, &why),
                    WEIR_E_LIMIT, "1 GiB");
+    assert_refused(weir_producer_open(fixture->bus, "alarms", PRODUCER(.ring_bytes = 1024 * MIB),
+                                      &producer, &why),
+                   WEIR_E_LIMIT, "exceeds the budget");
     assert_null(producer);
     assert_int_equal(fixture_stats(fixture).ring_bytes, 0);
 }

@@ -31,7 +31,6 @@ WRAP(unlink);
 WRAP(filesystem);
 WRAP(map);
 WRAP(advise);
-WRAP(page_size);
 WRAP(start_thread);
 WRAP(futex_wait);
 WRAP(futex_wake);
@@ -52,7 +51,6 @@ static _Atomic int64_t monotonic_shift_ns;
 static _Atomic int64_t boot_shift_ns;
 static _Atomic int64_t wall_shift_ns;
 static _Atomic uint64_t reboots;
-static _Atomic size_t page_size;
 static _Atomic uint32_t filesystem;
 static atomic_bool is_jittery;
 static _Atomic int broken_code;
@@ -93,9 +91,16 @@ void seam_reboot(void)
     boot_shift_ns = WEIR_SECOND - real_clock_ns(CLOCK_BOOTTIME);
 }
 
-void seam_set_page_size(size_t size)
+static uint64_t count_activity(void)
 {
-    page_size = size;
+    return seam_count(SEAM_WAKE_UPS) + seam_count(SEAM_WRITES) + seam_count(SEAM_SYNCS);
+}
+
+bool seam_is_quiet_for(int64_t span_ns)
+{
+    const uint64_t before = count_activity();
+    check_sleep(span_ns);
+    return count_activity() == before;
 }
 
 void seam_set_filesystem(const char *directory, uint32_t magic)
@@ -132,7 +137,6 @@ int seam_tear_down(void **state)
     foreign_directory = NULL;
     int result = fixture_tear_down(state);
     wall_shift_ns = 0;
-    page_size = 0;
     is_jittery = false;
     uint64_t leaks = seam_count(SEAM_ALLOCATIONS) - seam_count(SEAM_FREES);
     if (leaks != known_leaks) {
@@ -279,11 +283,6 @@ int wrap_advise(void *address, size_t size, int advice)
 {
     own_calls++;
     return real_advise(address, size, advice);
-}
-
-size_t wrap_page_size(void)
-{
-    return LOAD(page_size) != 0 ? LOAD(page_size) : real_page_size();
 }
 
 int wrap_start_thread(pthread_t *thread, void *(*run)(void *), void *argument)

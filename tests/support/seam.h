@@ -33,6 +33,9 @@ enum seam_counter {
 /* Since the program started. */
 uint64_t seam_count(enum seam_counter counter);
 
+/* Sleeps, and returns whether nothing woke, wrote or synced meanwhile. */
+bool seam_is_quiet_for(int64_t span_ns);
+
 /* The calls that this thread made through the seam, apart from reading a clock. */
 uint64_t seam_own_calls(void);
 
@@ -43,8 +46,6 @@ int64_t seam_wall_clock(void);
 
 /* Changes the boot id, and starts the time since boot again. No bus may be open. */
 void seam_reboot(void);
-
-void seam_set_page_size(size_t size);
 
 /* The files below `directory` seem to lie on a filesystem of this type. */
 void seam_set_filesystem(const char *directory, uint32_t magic);
