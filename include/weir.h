@@ -18,9 +18,11 @@
  *
  *   Results.  A call that returns int gives a negative WEIR_E_ code on failure, and otherwise zero
  *             or a count. Its last argument may be NULL, or a struct weir_error to fill on failure.
- *   Structs.  One that starts with `size` must have it set to its sizeof. In options, zero means
- *             the default and NULL means all defaults. Arrays come with a stride: the sizeof of an
- *             element. Both let a program run with a library newer than its header.
+ *             After a success, that holds nothing of use.
+ *   Structs.  One that starts with `size` must have it set to its sizeof, whether the call reads or
+ *             fills it. In options, zero means the default, with which a field's comment ends, and
+ *             NULL means all defaults. Arrays come with a stride: the sizeof of an element. Both
+ *             let a program run with a library newer than its header.
  *   Pointers. What a call is given is not used after it returns, except callbacks and contexts.
  *             An open that fails sets its handle to NULL. An envelope may be NULL.
  *   Callbacks must return: no exception and no longjmp may leave one.
@@ -124,7 +126,7 @@ struct weir_finding {
     const char *topic; /* or NULL */
     uint64_t offset;   /* the first of `count` messages concerned */
     uint64_t count;
-    uint32_t partition;
+    uint32_t partition; /* this and `broker`: if the text names one, and otherwise 0 */
     uint32_t broker;
 };
 
@@ -144,7 +146,7 @@ typedef void weir_finding_fn(void *context, const struct weir_finding *finding);
 struct weir_bus_options {
     uint32_t size;
     uint32_t flags;           /* WEIR_OPEN_ */
-    uint64_t budget_bytes;    /* disk for the whole store, from 1 MiB. Kept. A new store: 1 GiB */
+    uint64_t budget_bytes;    /* disk for the whole store, from 1 MiB. As before, or 1 GiB */
     uint64_t mapped_bytes;    /* segments kept mapped, apart from those under views. 96 MiB */
     int64_t linger_ns;        /* the longest that an accepted message waits to be stored. 5 ms */
     int64_t sync_interval_ns; /* the longest until a sync starts. 1 s; negative: only on request */
@@ -157,7 +159,7 @@ struct weir_bus_options {
     const char *const *brokers;
     size_t broker_count;
     /*
-     * Where rings live. Kept. By default the store, or /dev/shm if the store's filesystem is not
+     * Where rings live. As before; at first the store, or /dev/shm if its filesystem is not
      * safe to write through a mapping.
      */
     const char *ring_directory;
@@ -244,7 +246,8 @@ struct weir_balancer *weir_bus_balancer(struct weir_bus *bus);
 
 /*
  * Calls that change topics, groups or brokers block until the change is durable, and change nothing
- * if they are refused. Calls that list fill up to `capacity` elements and return how many exist.
+ * if they are refused. Calls that list fill up to `capacity` elements and return how many exist;
+ * with a capacity of 0 the array may be NULL.
  */
 
 #define WEIR_FULL_REJECT 1U      /* free only what every group has committed, then push back */
@@ -273,7 +276,10 @@ int weir_topic_create(struct weir_balancer *balancer, const char *topic,
 int weir_topic_get(struct weir_balancer *balancer, const char *topic,
                    struct weir_topic_options *options, struct weir_error *error);
 
-/* Replaces all of a topic's options: get them, change some, set them. */
+/*
+ * Replaces all of a topic's options, so a zero restores a default: get them, change some, set them.
+ * The number of partitions stays, and must be given as it is or as 0.
+ */
 int weir_topic_set(struct weir_balancer *balancer, const char *topic,
                    const struct weir_topic_options *options, struct weir_error *error);
 
@@ -429,7 +435,7 @@ int weir_client_list(struct weir_balancer *balancer, struct weir_client_info *cl
 
 /* ---- Groups ---------------------------------------------------------------------------------- */
 
-#define WEIR_ALL_PARTITIONS UINT32_MAX
+#define WEIR_ALL_PARTITIONS UINT32_MAX /* for a reset, a seek or a stop */
 
 #define WEIR_SEEK_START 1U  /* the oldest retained message */
 #define WEIR_SEEK_END 2U    /* the next to be stored */
@@ -454,8 +460,9 @@ int weir_group_list(struct weir_balancer *balancer, struct weir_group_info *curs
                     size_t capacity, size_t stride, struct weir_error *error);
 
 /*
- * Sets a group's commits as weir_consumer_seek would, making the group if need be. From then on a
- * topic that rejects keeps messages for it. Fails with WEIR_E_BUSY while it has members.
+ * Sets a group's commits in one topic as weir_consumer_seek would, making the group if need be.
+ * From then on a topic that rejects keeps messages for it. Fails with WEIR_E_BUSY while it has
+ * members.
  */
 int weir_group_reset(struct weir_balancer *balancer, const char *group, const char *topic,
                      uint32_t partition, uint32_t whence, int64_t target, struct weir_error *error);
@@ -491,14 +498,14 @@ int weir_producer_open(struct weir_bus *bus, const char *topic,
 int weir_producer_close(struct weir_producer *producer, struct weir_error *error);
 
 struct weir_header {
-    const char *name;
+    const char *name; /* any text that ends with a NUL. Headers keep their order, and may repeat */
     const void *value;
     size_t value_size;
 };
 
 #define WEIR_ENVELOPE_PARTITION 0x01U /* use `partition`, whatever the key */
 
-/* All of a message but its value. */
+/* All of a message but its value. An empty key that is not NULL is a key like any other. */
 struct weir_envelope {
     uint32_t size;
     uint32_t flags;  /* WEIR_ENVELOPE_ */
@@ -506,8 +513,8 @@ struct weir_envelope {
     size_t key_size;
     const struct weir_header *headers;
     size_t header_count;
-    int64_t timestamp_ns; /* now */
-    uint32_t partition;
+    int64_t timestamp_ns;   /* any but 0, which stands for now */
+    uint32_t partition;     /* counts only with WEIR_ENVELOPE_PARTITION */
     uint32_t header_stride; /* 0 for headers as version 1.0 declares them */
 };
 
@@ -682,7 +689,7 @@ void weir_consumer_release(struct weir_consumer *consumer);
 /*
  * Commits all that has been delivered. A commit survives a kill at once, and a power cut after the
  * next sync. It never passes a rejected message or a repeat that is not yet reported. Returns
- * WEIR_E_FENCED if a partition was lost. Does not block.
+ * WEIR_E_FENCED if a partition was lost, and WEIR_E_INVALID without a group. Does not block.
  */
 int weir_consumer_commit(struct weir_consumer *consumer, struct weir_error *error);
 
@@ -713,7 +720,7 @@ int weir_consumer_seek(struct weir_consumer *consumer, const char *topic, uint32
                        uint32_t whence, int64_t target, struct weir_error *error);
 
 /*
- * Stops reading, before `offset`, one partition that the consumer owns or all of them: 0 pauses,
+ * Stops reading, before `offset`, the partitions that are named as in a seek: 0 pauses,
  * and UINT64_MAX reads on. The bound lasts until the partition changes hands. Does not block.
  */
 int weir_consumer_stop_at(struct weir_consumer *consumer, const char *topic, uint32_t partition,

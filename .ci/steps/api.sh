@@ -18,7 +18,7 @@ step_header() {
         for standard in c99 c11; do
             $compiler -std=$standard $strict -Wpadded -fsyntax-only -x c include/weir.h
         done
-        $compiler -std=c++17 -Wall -Wextra -Wpedantic -Wold-style-cast -Werror -fsyntax-only \
+        $compiler -std=c++17 -Wall -Wextra -Wpedantic -Wshadow -Wold-style-cast -Werror -fsyntax-only \
             -x c++ include/weir.h
     done
     clang --target=armv7-linux-gnueabihf -ffreestanding $strict -Wpadded -fsyntax-only \
