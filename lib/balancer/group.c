@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "balancer/member.h"
+#include "base/hash.h"
 #include "base/name.h"
 #include "os/file.h"
 
@@ -164,12 +165,18 @@ void weir_groups_rebind(struct weir_topic *topic, bool is_gone)
     weir_groups_set_floors(balancer);
 }
 
+static uint32_t hash_ring_path(const struct weir_balancer *balancer)
+{
+    return weir_hash_key(balancer->ring_path, strlen(balancer->ring_path));
+}
+
 static void keep_cursors(struct weir_balancer *balancer, struct weir_subscription *subscription,
                          struct weir_mapped file)
 {
     weir_budget_charge(&balancer->budget, NULL, file.size);
     weir_lock(&balancer->lock);
     subscription->file = file;
+    subscription->file_home = hash_ring_path(balancer);
     weir_unlock(&balancer->lock);
 }
 
@@ -179,6 +186,10 @@ int weir_subscription_make_file(struct weir_balancer *balancer,
     struct weir_mapped file = {0};
     const uint64_t size =
         weir_whole_blocks((uint64_t)subscription->partitions * 2 * WEIR_COMMIT_SLOT);
+    if (subscription->file_home != hash_ring_path(balancer)) {
+        /* The rings have moved since it was found, and the next open will look only there. */
+        close_cursors(balancer, subscription, true);
+    }
     if (subscription->file.memory != NULL || size == 0 || subscription->group->name[0] == '\0' ||
         balancer->ring_directory < 0) {
         return WEIR_OK;

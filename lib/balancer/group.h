@@ -27,7 +27,8 @@ struct weir_subscription {
     struct weir_topic *topic; /* NULL while there is none of that name */
     struct weir_seat *seats;
     struct weir_mapped file;
-    uint64_t id; /* names the file */
+    uint64_t id;        /* names the file */
+    uint32_t file_home; /* a hash of the directory in which `file` lies */
     uint32_t partitions;
     char topic_name[WEIR_NAME_SIZE];
 };

@@ -146,6 +146,25 @@ static void commit_of_a_deleted_topic_does_not_skip_in_its_successor(void **stat
     assert_refused(weir_consumer_commit_through(consumer, &old, &why), WEIR_E_FENCED, "");
 }
 
+static void join_and_die(void *context)
+{
+    fixture_open(context);
+    join(context, "g");
+    raise(SIGKILL);
+}
+
+static void kill_keeps_the_commit_after_the_rings_have_moved(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
+    const struct path rings = scratch_join(fixture->root.text, "elsewhere");
+    fixture_close(fixture);
+    assert_int_equal(process_wait(process_fork(join_and_die, fixture)), SIGKILL);
+    fixture->options.ring_directory = rings.text;
+    assert_int_equal(process_wait(process_fork(commit_some_poll_more_and_die, fixture)), SIGKILL);
+    fixture_open(fixture);
+    assert_int_equal(fixture_cursor(fixture, "g", "alarms", 0).committed_offset, 30);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -156,6 +175,7 @@ int main(int argc, char **argv)
         SEAM_TEST(topic_made_again_gives_one_gap_and_then_progress),
         SEAM_TEST(absent_group_hears_once_of_a_topic_made_again),
         SEAM_TEST(commit_of_a_deleted_topic_does_not_skip_in_its_successor),
+        SEAM_TEST(kill_keeps_the_commit_after_the_rings_have_moved),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);
