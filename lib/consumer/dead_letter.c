@@ -38,6 +38,7 @@ void weir_dead_letters_destroy(struct weir_dead_letters *letters)
 {
     (void)weir_producer_close(letters->producer, NULL);
     letters->producer = NULL;
+    letters->owes_sync = false;
 }
 
 static int open_producer(struct weir_dead_letters *letters, const struct weir_message *message,
@@ -50,21 +51,19 @@ static int open_producer(struct weir_dead_letters *letters, const struct weir_me
         return WEIR_OK;
     }
     weir_dead_letters_destroy(letters);
-    const struct weir_producer_options options = {.size = sizeof options,
-                                                  .flags = WEIR_PRODUCER_DURABLE,
-                                                  .ring_bytes = needed,
-                                                  .name = "dead letters"};
+    const struct weir_producer_options options = {
+        .size = sizeof options, .ring_bytes = needed, .name = "dead letters"};
     letters->ring_bytes = needed;
     return weir_producer_open(letters->bus, letters->topic, &options, &letters->producer, error);
 }
 
 static struct weir_header text_header(const char *name, const char *text)
 {
-    return (struct weir_header){name, text, strnlen(text, MOST_REASON_BYTES)};
+    return (struct weir_header){name, text, (size_t)weir_min(strlen(text), MOST_REASON_BYTES)};
 }
 
-int weir_dead_letters_send(struct weir_dead_letters *letters, const struct weir_message *message,
-                           const char *reason, struct weir_error *error)
+static int publish_letter(struct weir_dead_letters *letters, const struct weir_message *message,
+                          const char *reason, struct weir_error *error)
 {
     char partition[16];
     char offset[24];
@@ -102,7 +101,28 @@ int weir_dead_letters_send(struct weir_dead_letters *letters, const struct weir_
     code = weir_producer_send(letters->producer, &envelope, message->value, message->value_size, 0,
                               error);
     weir_sys_free(headers);
-    if (code == WEIR_E_NOT_FOUND) {
+    letters->owes_sync = code == WEIR_OK;
+    return code;
+}
+
+static int sync_letter(struct weir_dead_letters *letters, struct weir_error *error)
+{
+    const int code = letters->owes_sync ? weir_producer_flush(letters->producer, WEIR_LEVEL_DURABLE,
+                                                              WEIR_FOREVER, error)
+                                        : WEIR_OK;
+    letters->owes_sync = code < 0;
+    return code;
+}
+
+int weir_dead_letters_send(struct weir_dead_letters *letters, const struct weir_message *message,
+                           const char *reason, struct weir_error *error)
+{
+    /* While syncs fail, each try would otherwise leave one more copy in the topic. */
+    int code = sync_letter(letters, error);
+    if (code == WEIR_OK && (code = publish_letter(letters, message, reason, error)) == WEIR_OK) {
+        code = sync_letter(letters, error);
+    }
+    if (letters->producer != NULL && (letters->producer->topic->gate & WEIR_GATE_DELETED) != 0) {
         weir_dead_letters_destroy(letters);
     }
     return code;

@@ -4,12 +4,15 @@
 #ifndef WEIR_CONSUMER_DEAD_LETTER_H
 #define WEIR_CONSUMER_DEAD_LETTER_H
 
+#include <stdbool.h>
+
 #include <weir.h>
 
 struct weir_dead_letters {
     struct weir_bus *bus;
     struct weir_producer *producer; /* opened on first use, with a ring that fits the message */
     uint64_t ring_bytes;
+    bool owes_sync; /* the last letter is accepted, and not durable */
     char topic[WEIR_NAME_SIZE];
     char group[WEIR_NAME_SIZE];
 };

@@ -158,8 +158,7 @@ static void open_lanes(struct weir_relay *relay, size_t open)
     relay->has_new_partitions = false;
 }
 
-/* Returns 1 with a view in hand. One that could not be copied stays valid, since no poll ends it.
- */
+/* Returns 1 with a view in hand. One that could not be copied stays valid: no poll ends it. */
 static int poll_view(struct weir_relay *relay, int64_t timeout_ns, struct weir_error *error)
 {
     if (relay->has_view) {

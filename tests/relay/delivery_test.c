@@ -180,6 +180,21 @@ static void refused_message_is_dead_lettered_and_its_key_goes_on(void **state)
     recorder_close(recorder);
 }
 
+static void close_writes_the_dead_letters_that_are_owed(void **state)
+{
+    struct fixture *fixture = fixture_start(state, 0, NULL);
+
+    fixture_topic(fixture, "dead", NULL);
+    store_keys(fixture, "alarms", "abc", 0);
+    struct recorder *recorder = recorder_start(fixture, RELAY(.dead_letter_topic = "dead"));
+
+    assert_ok(weir_relay_acknowledge(recorder->relay, recorder->deliveries[0].ticket, 2,
+                                     WEIR_SINK_REFUSED, NULL, &why));
+    recorder_close(recorder);
+    assert_int_equal(committed(fixture), 2);
+    traffic_expect(fixture_consumer(fixture, "dead", NULL), 0, 2);
+}
+
 static void refused_message_is_retried_without_a_dead_letter_topic(void **state)
 {
     struct fixture *fixture = fixture_start(state, 0, NULL);
@@ -282,6 +297,7 @@ int main(int argc, char **argv)
         FIXTURE_TEST(key_that_backs_off_holds_up_no_other),
         FIXTURE_TEST(back_off_doubles_up_to_its_limit),
         FIXTURE_TEST(refused_message_is_dead_lettered_and_its_key_goes_on),
+        FIXTURE_TEST(close_writes_the_dead_letters_that_are_owed),
         FIXTURE_TEST(refused_message_is_retried_without_a_dead_letter_topic),
         FIXTURE_TEST(full_dead_letter_topic_holds_the_commit_until_it_has_room),
         FIXTURE_TEST(gap_is_reported_counted_and_committed),

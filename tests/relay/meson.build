@@ -14,7 +14,11 @@ endforeach
 test('relay_seam',
   executable('relay_seam', 'seam_test.c',
     dependencies: relay_test_dep,
-    link_args: ['-Wl,--wrap=weir_sys_allocate', '-Wl,--wrap=weir_sys_futex_wait'],
+    link_args: [
+      '-Wl,--wrap=weir_sys_allocate',
+      '-Wl,--wrap=weir_sys_futex_wait',
+      '-Wl,--wrap=weir_sys_sync_file',
+    ],
   ),
   suite: 'relay',
   timeout: 600,

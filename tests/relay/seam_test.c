@@ -1,6 +1,7 @@
 /*
- * What only the library's seam can show: allocations that fail, and a thread that stays asleep.
+ * What only the library's seam can show: allocations and syncs that fail, and a sleeping thread.
  */
+#include <errno.h>
 #include <stdatomic.h>
 
 #include "recorder.h"
@@ -14,13 +15,19 @@ void real_wait(void *word, uint32_t expected,
                int64_t timeout_ns) __asm__("__real_weir_sys_futex_wait");
 void watched_wait(void *word, uint32_t expected,
                   int64_t timeout_ns) __asm__("__wrap_weir_sys_futex_wait");
+int real_sync(int fd) __asm__("__real_weir_sys_sync_file");
+int failing_sync(int fd) __asm__("__wrap_weir_sys_sync_file");
 
+static _Atomic bool are_syncs_failing;
 static _Atomic int allocations_left = -1;
+static _Atomic bool is_memory_out;
 static _Atomic int endless_sleepers;
 
 void *counted_allocate(size_t size)
 {
-    return allocations_left >= 0 && allocations_left-- == 0 ? NULL : real_allocate(size);
+    return is_memory_out || (allocations_left >= 0 && allocations_left-- == 0)
+               ? NULL
+               : real_allocate(size);
 }
 
 void watched_wait(void *word, uint32_t expected, int64_t timeout_ns)
@@ -28,6 +35,11 @@ void watched_wait(void *word, uint32_t expected, int64_t timeout_ns)
     endless_sleepers += timeout_ns < 0;
     real_wait(word, expected, timeout_ns);
     endless_sleepers -= timeout_ns < 0;
+}
+
+int failing_sync(int fd)
+{
+    return are_syncs_failing ? -EIO : real_sync(fd);
 }
 
 /* Refuses message 2, and takes the others if they come in order. */
@@ -87,6 +99,61 @@ static void any_one_allocation_may_fail(void **state)
     assert_true(countdown > MESSAGES);
 }
 
+static void take_all(void *context, struct weir_relay *relay, uint64_t first_ticket,
+                     const struct weir_message *messages, size_t count, size_t stride)
+{
+    (void)context, (void)messages, (void)stride;
+    weir_relay_acknowledge(relay, first_ticket, count, WEIR_SINK_DONE, NULL, NULL);
+}
+
+static void thread_reports_a_lasting_failure_and_goes_on_after_it(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    struct weir_relay *relay = NULL;
+
+    traffic_publish(producer, NULL, 0, 1);
+    assert_ok(weir_relay_open(fixture->bus, (const char *[]){"alarms"}, 1,
+                              RELAY(.sink = take_all, .retry_max_ns = WEIR_MILLISECOND), &relay,
+                              &why));
+    assert_eventually(stats_of(relay).forwarded == 1);
+    is_memory_out = true;
+    traffic_publish(producer, NULL, 1, MESSAGES - 1);
+    assert_eventually(weir_relay_status(relay, NULL) == WEIR_E_NO_MEMORY);
+    is_memory_out = false;
+    assert_eventually(stats_of(relay).forwarded == MESSAGES && stats_of(relay).status == WEIR_OK);
+    assert_ok(weir_relay_close(relay, &why));
+    assert_int_equal(committed(fixture), MESSAGES);
+}
+
+static void dead_letter_that_cannot_be_synced_is_not_written_again(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
+
+    fixture_topic(fixture, "dead", NULL);
+    store_keys(fixture, "alarms", "ab", 0);
+    struct recorder *recorder =
+        recorder_start(fixture, RELAY(.dead_letter_topic = "dead", .retry_max_ns = 1));
+
+    recorder_answer(recorder, 0, 1, WEIR_SINK_REFUSED);
+    are_syncs_failing = true;
+    assert_ok(weir_relay_acknowledge(recorder->relay, recorder->deliveries[1].ticket, 1,
+                                     WEIR_SINK_REFUSED, NULL, &why));
+    assert_ok(weir_relay_step(recorder->relay, NULL, &why));
+    are_syncs_failing = false;
+    for (int step = 0; step < 10; step++) {
+        assert_ok(weir_relay_step(recorder->relay, NULL, &why));
+    }
+    assert_refused(weir_relay_status(recorder->relay, &why), WEIR_E_IO, "sync");
+    assert_int_equal(committed(fixture), 1);
+    assert_int_equal(fixture_topic_info(fixture, "dead").accepted, 2);
+    assert_ok(weir_topic_delete(fixture->balancer, "dead", &why));
+    fixture_topic(fixture, "dead", NULL);
+    assert_eventually(weir_relay_step(recorder->relay, NULL, NULL) == WEIR_OK &&
+                      committed(fixture) == 2);
+    recorder_close(recorder);
+}
+
 static void answer_nothing(void *context, struct weir_relay *relay, uint64_t first_ticket,
                            const struct weir_message *messages, size_t count, size_t stride)
 {
@@ -113,6 +180,8 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(any_one_allocation_may_fail),
+        FIXTURE_TEST(thread_reports_a_lasting_failure_and_goes_on_after_it),
+        FIXTURE_TEST(dead_letter_that_cannot_be_synced_is_not_written_again),
         FIXTURE_TEST(relay_sleeps_without_a_timer_whether_idle_or_full),
     };
 
