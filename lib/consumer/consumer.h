@@ -41,7 +41,11 @@ struct weir_source {
     uint32_t turn;
     uint32_t seen_news;
     uint32_t seen_pressure;
-    bool is_exhausted; /* until there is news */
+    bool is_exhausted;   /* no bit of `unread` is set */
+    bool is_stirred;     /* a lane may have more, though the topic has no news */
+    bool is_crowded_out; /* the lane whose turn it is needs an empty batch */
+    bool is_pressed;     /* its windows close once more, when all that is stored has been read */
+    uint32_t unread[WEIR_MAX_PARTITIONS / 32]; /* a bit for each lane that may have more */
     char name[WEIR_NAME_SIZE];
 };
 
@@ -104,12 +108,20 @@ int weir_consumer_reconcile(struct weir_consumer *consumer, bool announces,
                             struct weir_error *error);
 void weir_consumer_give_up_all(struct weir_consumer *consumer);
 
-/* lane.c: reads one partition into a batch. Returns 1 if the lane may have more. */
+enum weir_lane_outcome {
+    WEIR_LANE_EXHAUSTED,
+    WEIR_LANE_MAY_HAVE_MORE,
+    WEIR_LANE_CROWDED_OUT, /* its next message can only be the first of a batch */
+};
+
+/* lane.c: reads one partition into a batch. Returns a weir_lane_outcome. */
 int weir_lane_read(struct weir_consumer *consumer, struct weir_source *source, uint32_t partition,
                    struct weir_batch *batch, bool has_drained, struct weir_error *error);
 
 /* poison.c: what a dead-letter topic adds. */
 void weir_poison_inherit(struct weir_lane *lane);
+/* For a seek: what has been committed is read again as if for the first time. */
+void weir_poison_forgive(struct weir_lane *lane);
 /* Returns 1 to deliver the message, 0 to pass over it, or WEIR_E_AGAIN to stop before it. */
 int weir_poison_screen(struct weir_consumer *consumer, struct weir_source *source,
                        struct weir_message *message, struct weir_batch *batch);

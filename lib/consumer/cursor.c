@@ -102,10 +102,10 @@ int weir_consumer_commit_through(struct weir_consumer *consumer, const struct we
         return code;
     }
     const struct weir_lane *lane = &source->lanes[message->partition];
-    uint64_t offset = weir_min(message->next_offset, lane->cursor.offset);
-    if (consumer->fold != NULL) {
-        offset = weir_min(offset, weir_fold_floor_after(consumer->fold, &lane->fold, message));
-    }
+    const uint64_t reach = consumer->fold == NULL
+                               ? message->next_offset
+                               : weir_fold_reach(consumer->fold, &lane->fold, message);
+    const uint64_t offset = weir_min(reach, lane->cursor.offset);
     return commit_lane(consumer, source, message->partition, weir_max(lane->commit.offset, offset),
                        error);
 }
@@ -135,7 +135,7 @@ static int move_source(struct weir_consumer *consumer, struct weir_source *sourc
             code = move->apply(consumer, source, partition, move, error);
         }
     }
-    source->is_exhausted = false;
+    source->is_stirred = true;
     return code;
 }
 
@@ -174,6 +174,7 @@ static int finish_seek(struct weir_consumer *consumer, struct weir_source *sourc
         weir_fold_forget(consumer->fold, &lane->fold);
     }
     weir_cursor_move(&lane->cursor, &consumer->balancer->site, lane->seek_to);
+    weir_poison_forgive(lane);
     lane->caught_up_at = 0;
     lane->retry_ns = 0;
     lane->batch_start = UINT64_MAX;

@@ -247,9 +247,9 @@ static bool is_past_window(const struct weir_fold *fold, const struct entry *ent
             message->timestamp_ns >= weir_clock_after(entry->opened_ns, fold->window_ns));
 }
 
-static uint32_t offer(struct weir_fold *fold, struct weir_fold_lane *lane,
-                      const struct weir_message *message, int64_t now_ns, bool catches_up,
-                      size_t room, struct weir_message out[2])
+uint32_t weir_fold_offer(struct weir_fold *fold, struct weir_fold_lane *lane,
+                         const struct weir_message *message, int64_t now_ns, bool catches_up,
+                         size_t room, struct weir_message out[2])
 {
     uint8_t buffer[WEIR_FOLD_KEY_BYTES];
     struct fold_key key;
@@ -297,16 +297,6 @@ static uint32_t offer(struct weir_fold *fold, struct weir_fold_lane *lane,
     }
     out[count] = *message;
     return count + 1;
-}
-
-uint32_t weir_fold_offer(struct weir_fold *fold, struct weir_fold_lane *lane,
-                         const struct weir_message *message, int64_t now_ns, bool catches_up,
-                         size_t room, struct weir_message out[2])
-{
-    lane->read_end = message->offset;
-    const uint32_t count = offer(fold, lane, message, now_ns, catches_up, room, out);
-    lane->read_end = message->next_offset;
-    return count;
 }
 
 bool weir_fold_next(struct weir_fold *fold, int64_t now_ns, struct weir_message *summary)
@@ -364,8 +354,8 @@ uint64_t weir_fold_floor(const struct weir_fold *fold, const struct weir_fold_la
                                     : entry_at(fold, lane->holding.first)->summary.first_offset;
 }
 
-uint64_t weir_fold_floor_after(const struct weir_fold *fold, const struct weir_fold_lane *lane,
-                               const struct weir_message *message)
+uint64_t weir_fold_reach(const struct weir_fold *fold, const struct weir_fold_lane *lane,
+                         const struct weir_message *message)
 {
     uint64_t floor = UINT64_MAX;
     /* The spent entries are the last batch's summaries, from its end backwards. */
@@ -374,13 +364,15 @@ uint64_t weir_fold_floor_after(const struct weir_fold *fold, const struct weir_f
         if (entry->lane != lane) {
             continue;
         }
-        if (entry->closed_at <= message->offset ||
-            (message->kind == WEIR_KIND_SUMMARY && entry->summary.offset == message->offset)) {
+        if (entry->closed_at <= message->offset) {
             break;
+        }
+        if (message->kind == WEIR_KIND_SUMMARY && entry->summary.offset == message->offset) {
+            return weir_min(floor, entry->closed_at);
         }
         floor = weir_min(floor, entry->summary.first_offset);
     }
-    return floor;
+    return weir_min(floor, message->next_offset);
 }
 
 uint64_t weir_fold_held(const struct weir_fold *fold)

@@ -25,7 +25,7 @@ struct weir_fold_list {
 /* What the table keeps of one partition. */
 struct weir_fold_lane {
     struct weir_fold_list holding;
-    uint64_t read_end; /* after the last message that was taken in */
+    uint64_t read_end; /* after the last message or gap that was taken in; set by the reader */
     uint32_t entries;
 };
 
@@ -60,9 +60,12 @@ void weir_fold_forget(struct weir_fold *fold, struct weir_fold_lane *lane);
 /* The first offset that is held, or UINT64_MAX. */
 uint64_t weir_fold_floor(const struct weir_fold *fold, const struct weir_fold_lane *lane);
 
-/* The first offset of the summaries that come after `message` in the last batch, or UINT64_MAX. */
-uint64_t weir_fold_floor_after(const struct weir_fold *fold, const struct weir_fold_lane *lane,
-                               const struct weir_message *message);
+/*
+ * How far a commit through `message` goes, apart from what is held: over all that was delivered
+ * before it, and into none of the summaries that come after it in the last batch.
+ */
+uint64_t weir_fold_reach(const struct weir_fold *fold, const struct weir_fold_lane *lane,
+                         const struct weir_message *message);
 
 uint64_t weir_fold_held(const struct weir_fold *fold);
 

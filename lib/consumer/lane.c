@@ -117,6 +117,7 @@ static bool pass_on(struct weir_consumer *consumer, struct weir_source *source,
     struct weir_message out[2] = {*message};
     int count = 1;
     if (consumer->fold != NULL) {
+        lane->fold.read_end = message->offset;
         consumer->is_inside = true;
         count = (int)weir_fold_offer(consumer->fold, &lane->fold, message, batch->now_ns,
                                      message->offset < lane->caught_up_at,
@@ -128,7 +129,9 @@ static bool pass_on(struct weir_consumer *consumer, struct weir_source *source,
     for (int at = 0; at < count; at++) {
         weir_batch_add(consumer, batch, &out[at]);
     }
-    return count == 0 || (count > 0 && out[count - 1].offset == message->offset);
+    const bool is_taken = count == 0 || (count > 0 && out[count - 1].offset == message->offset);
+    lane->fold.read_end = message->offset + is_taken;
+    return is_taken;
 }
 
 /* Returns false if it stopped at a sound record. */
@@ -250,9 +253,20 @@ static int read_once(struct weir_consumer *consumer, struct weir_source *source,
             cursor->position = 0;
         }
         cursor->offset = gap.to;
+        source->lanes[reading->origin.partition].fold.read_end = gap.to;
         add_gap(consumer, batch, reading->origin, &gap);
     }
     return outcome < 0 ? outcome : outcome == WEIR_READ_GAP;
+}
+
+/* The consumer remembers only the earliest retry, so a lane reminds it of a later one. */
+static bool awaits_retry(struct weir_consumer *consumer, const struct weir_lane *lane)
+{
+    if (lane->retry_ns == 0 || lane->retry_ns <= weir_clock_now_ns()) {
+        return false;
+    }
+    consumer->retry_ns = weir_clock_earlier(consumer->retry_ns, lane->retry_ns);
+    return true;
 }
 
 int weir_lane_read(struct weir_consumer *consumer, struct weir_source *source, uint32_t partition,
@@ -268,8 +282,8 @@ int weir_lane_read(struct weir_consumer *consumer, struct weir_source *source, u
     if (consumer->fold != NULL) {
         track_catching_up(consumer, lane, limit);
     }
-    if ((first >= limit && !lane->owes_gap) || lane->retry_ns > batch->now_ns) {
-        return 0;
+    if ((first >= limit && !lane->owes_gap) || awaits_retry(consumer, lane)) {
+        return WEIR_LANE_EXHAUSTED;
     }
     struct reading reading = {
         .origin = {.topic = source->name, .partition = partition, .tenure = lane->tenure},
@@ -281,8 +295,9 @@ int weir_lane_read(struct weir_consumer *consumer, struct weir_source *source, u
         lane->owes_gap = false;
         add_gap(consumer, batch, reading.origin,
                 &(struct weir_gap){first, first, WEIR_GAP_DELETED, false});
-        return 1;
+        return WEIR_LANE_MAY_HAVE_MORE;
     }
+    const size_t count = batch->count;
     const int code = read_once(consumer, source, &reading, batch, error);
     if (consumer->has_letters) {
         lane->is_rejected = false;
@@ -292,8 +307,10 @@ int weir_lane_read(struct weir_consumer *consumer, struct weir_source *source, u
     if (consumer->fold != NULL) {
         track_catching_up(consumer, lane, limit);
     }
-    if (code == 0 && batch->count > 0) {
-        return 1;
+    /* A suspect comes alone, and a copy may need all the memory that the batch has for copies. */
+    if (count > 0 && batch->count == count &&
+        (code == 0 ? weir_log_serving(log) != 0 : code > 0 && batch->is_closed)) {
+        return WEIR_LANE_CROWDED_OUT;
     }
     return code <= 0 ? code : lane->cursor.offset < limit;
 }

@@ -24,6 +24,15 @@ void weir_poison_inherit(struct weir_lane *lane)
     commit->on_trial = 0;
 }
 
+void weir_poison_forgive(struct weir_lane *lane)
+{
+    struct weir_commit *commit = &lane->commit;
+    lane->suspect_end = lane->suspect_end > commit->offset ? lane->suspect_end : 0;
+    for (struct weir_blame *blame = commit->blames; blame < commit->blames + WEIR_BLAMES; blame++) {
+        blame->attempts = blame->offset < commit->offset ? 0 : blame->attempts;
+    }
+}
+
 static int bury(struct weir_consumer *consumer, struct weir_source *source,
                 const struct weir_message *message, const char *reason, struct weir_error *error)
 {
@@ -124,6 +133,6 @@ int weir_consumer_reject(struct weir_consumer *consumer, const struct weir_messa
     weir_cursor_move(&lane->cursor, &consumer->balancer->site,
                      message->offset + (is_spent && code == WEIR_OK));
     lane->is_rejected = true;
-    source->is_exhausted = false;
+    source->is_stirred = true;
     return code;
 }

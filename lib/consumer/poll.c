@@ -30,34 +30,73 @@ void weir_consumer_release(struct weir_consumer *consumer)
     }
 }
 
+/* How many lanes can be skipped from this one on, as far as one word of bits shows. */
+static uint32_t count_exhausted(const struct weir_source *source, uint32_t partition)
+{
+    const uint32_t rest = source->unread[partition / 32] >> partition % 32;
+    const uint32_t count = rest == 0 ? 32 - partition % 32 : weir_bit_first(rest);
+    return (uint32_t)weir_min(count, source->topic->partitions - partition);
+}
+
+static void heed_news(struct weir_source *source)
+{
+    const uint32_t news = source->topic->news;
+    if (source->is_stirred || news != source->seen_news) {
+        for (uint32_t word = 0; word * 32 < source->topic->partitions; word++) {
+            source->unread[word] = UINT32_MAX;
+        }
+        source->is_stirred = false;
+        source->is_exhausted = false;
+        source->seen_news = news;
+    }
+}
+
+/* The first lane that is crowded out keeps the turn, or steady traffic would starve it. */
+static void end_turn(struct weir_source *source, uint32_t partition, int outcome)
+{
+    if (outcome == WEIR_LANE_EXHAUSTED) {
+        source->unread[partition / 32] &= ~weir_bit(partition % 32);
+    }
+    if (!source->is_crowded_out) {
+        const uint32_t next = partition + 1 == source->topic->partitions ? 0 : partition + 1;
+        source->is_crowded_out = outcome == WEIR_LANE_CROWDED_OUT;
+        source->turn = source->is_crowded_out ? partition : next;
+    }
+}
+
 /* Partitions take turns to go first. Returns 1 if any may have more. */
 static int read_lanes(struct weir_consumer *consumer, struct weir_source *source,
                       struct weir_batch *batch, bool has_drained, struct weir_error *error)
 {
     const uint32_t partitions = source->topic->partitions;
-    const uint32_t news = source->topic->news;
-    int has_more = 0;
-    if (source->is_exhausted && news == source->seen_news) {
-        return 0;
+    const uint32_t first = source->turn;
+    bool has_more = false;
+    heed_news(source);
+    if (source->is_exhausted || !weir_batch_is_open(batch)) {
+        return !source->is_exhausted;
     }
-    source->is_exhausted = false;
+    source->is_crowded_out = false;
     for (uint32_t step = 0; step < partitions; step++) {
-        const uint32_t partition = source->turn;
+        const uint32_t partition = first + step - (first + step < partitions ? 0 : partitions);
+        const uint32_t skipped = count_exhausted(source, partition);
+        if (skipped > 0) {
+            step += skipped - 1;
+            continue;
+        }
         if (!weir_batch_is_open(batch)) {
             return 1;
         }
-        source->turn = partition + 1 == partitions ? 0 : partition + 1;
         const int code =
             source->lanes[partition].tenure == 0
-                ? 0
+                ? WEIR_LANE_EXHAUSTED
                 : weir_lane_read(consumer, source, partition, batch, has_drained, error);
+        end_turn(source, partition, code);
         if (code < 0) {
             return code;
         }
-        has_more |= code;
+        has_more = has_more || code != WEIR_LANE_EXHAUSTED;
     }
-    source->seen_news = news;
-    source->is_exhausted = has_more == 0;
+    source->is_exhausted = !has_more;
     return has_more;
 }
 
@@ -70,7 +109,7 @@ static int follow_lanes(struct weir_source *source, struct weir_error *error)
             code = weir_log_follow(weir_topic_log(source->topic, partition), error);
         }
     }
-    source->is_exhausted = false;
+    source->is_stirred = true;
     return code;
 }
 
@@ -152,16 +191,24 @@ static void sort_sources(const struct weir_consumer *consumer)
     }
 }
 
-static void heed_pressure(struct weir_consumer *consumer, struct weir_source *source)
+static void close_windows(struct weir_consumer *consumer, struct weir_source *source)
 {
-    const uint32_t pressure = source->topic->share.pressure;
-    for (uint32_t partition = 0;
-         pressure != source->seen_pressure && partition < source->topic->partitions; partition++) {
+    for (uint32_t partition = 0; partition < source->topic->partitions; partition++) {
         if (source->lanes[partition].caught_up_at == 0) {
             weir_fold_close(consumer->fold, &source->lanes[partition].fold);
         }
     }
-    source->seen_pressure = pressure;
+}
+
+/* Whoever lacks room asks only once, and what is in the way may not have been folded yet. */
+static void heed_pressure(struct weir_consumer *consumer, struct weir_source *source)
+{
+    const uint32_t pressure = source->topic->share.pressure;
+    if (pressure != source->seen_pressure) {
+        source->seen_pressure = pressure;
+        source->is_pressed = true;
+        close_windows(consumer, source);
+    }
 }
 
 static void add_summaries(struct weir_consumer *consumer, struct weir_batch *batch, size_t most)
@@ -181,7 +228,7 @@ static void start_look(struct weir_consumer *consumer, struct weir_batch *batch)
     const bool retries = batch->now_ns >= consumer->retry_ns;
     for (uint32_t at = 0; at < consumer->source_count; at++) {
         struct weir_source *source = &consumer->sources[at];
-        source->is_exhausted = source->is_exhausted && !retries;
+        source->is_stirred = source->is_stirred || retries;
         if (consumer->fold != NULL && source->topic != NULL) {
             heed_pressure(consumer, source);
         }
@@ -198,26 +245,35 @@ static int look(struct weir_consumer *consumer, struct weir_batch *batch, enum p
     const size_t capacity = batch->capacity;
     const bool is_fair = count > 1 && consumer->polls % FAIR_POLL == 0;
     int has_more = 0;
-    if (consumer->member.has_news &&
-        (has_more = weir_consumer_reconcile(consumer, true, error)) < 0) {
-        return has_more;
+    if (consumer->member.has_news) {
+        const int code = weir_consumer_reconcile(consumer, true, error);
+        if (code < 0) {
+            return code;
+        }
+        /* It may have a new topic now, and must not sleep before it listens to that. */
+        has_more = 1;
     }
     start_look(consumer, batch);
+    /* In a fair poll a lower topic comes second. Half the batch is kept for it, or all it needs. */
+    const uint32_t lucky = is_fair ? 1 + consumer->polls / FAIR_POLL % (count - 1) : 1;
+    const bool needs_all = is_fair && consumer->sources[consumer->order[lucky]].is_crowded_out;
+    const size_t first_capacity = needs_all ? 0 : is_fair ? capacity / 2 : capacity;
     for (uint32_t step = 0; step < count && weir_batch_is_open(batch); step++) {
-        /* In a fair poll, one of the lower topics comes second, and half the batch is kept for it.
-         */
-        const uint32_t lucky = is_fair ? 1 + consumer->polls / FAIR_POLL % (count - 1) : 1;
         const uint32_t at = step == 0 || step > lucky ? step : step == 1 ? lucky : step - 1;
         struct weir_source *source = &consumer->sources[consumer->order[at]];
         if (consumer->fold != NULL && (step + 1 == count || (is_fair && step == 1))) {
             add_summaries(consumer, batch, capacity);
         }
-        batch->capacity = is_fair && step == 0 ? capacity / 2 : capacity;
+        batch->capacity = step == 0 ? first_capacity : capacity;
         const int code =
             source->topic == NULL ? 0 : read_source(consumer, source, batch, patience, error);
         batch->capacity = capacity;
         if (code < 0) {
             return code;
+        }
+        if (source->is_pressed && source->is_exhausted) {
+            source->is_pressed = false;
+            close_windows(consumer, source);
         }
         has_more |= code;
     }

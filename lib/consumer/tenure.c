@@ -96,6 +96,8 @@ static void detach(struct weir_consumer *consumer, struct weir_source *source)
     weir_sys_free(source->lanes);
     source->lanes = NULL;
     source->topic = NULL;
+    source->is_crowded_out = false;
+    source->is_pressed = false;
 }
 
 static void reconcile_source(struct weir_consumer *consumer, struct weir_source *source,
@@ -105,7 +107,7 @@ static void reconcile_source(struct weir_consumer *consumer, struct weir_source 
          partition++) {
         reconcile_lane(consumer, source, partition, announces);
     }
-    source->is_exhausted = false;
+    source->is_stirred = true;
 }
 
 /* Follows a topic that was deleted, or made again. */

@@ -270,6 +270,71 @@ static void largest_message_can_be_dead_lettered(void **state)
     traffic_expect(fixture_consumer(fixture, "dead", NULL), 0, 2);
 }
 
+static void every_partition_that_waits_for_a_dead_letter_resumes(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.partitions = 2));
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    fixture_topic(fixture, "dead", TOPIC(.max_bytes = 128 * KIB));
+    traffic_fill(fixture_producer(fixture, "dead"), 0);
+    struct weir_consumer *consumer = fixture_consumer(
+        fixture, "alarms", CONSUMER(.group = "g", .dead_letter_topic = "dead", .max_attempts = 1));
+    for (uint32_t partition = 0; partition < 2; partition++) {
+        traffic_publish(producer, TO_PARTITION(partition), 0, 2);
+        struct weir_message message = traffic_next(consumer);
+        assert_refused(weir_consumer_reject(consumer, &message, NULL, &why), WEIR_E_FULL, "");
+    }
+    assert_ok(weir_topic_set(fixture->balancer, "dead", TOPIC(.max_bytes = MIB), &why));
+    seam_pass(SEAM_MINUTE);
+    for (uint32_t partition = 0; partition < 2; partition++) {
+        struct weir_message message;
+        assert_int_equal(traffic_poll(consumer, &message, 1, 0), 1);
+        assert_int_equal(message.offset, 1);
+    }
+}
+
+static void suspects_are_tried_beside_steady_traffic(void **state)
+{
+    const char *const topics[] = {"alarms", "critical"};
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.partitions = 2));
+    struct weir_consumer *consumer = NULL;
+    struct weir_message batch[MESSAGES];
+    fixture_topic(fixture, "dead", NULL);
+    fixture_topic(fixture, "critical", TOPIC(.priority = 1));
+    traffic_publish(fixture_producer(fixture, "alarms"), TO_PARTITION(1), 0, MESSAGES);
+    fixture_close(fixture);
+    assert_int_equal(process_wait(process_fork(crash_on_poison, fixture)), SIGKILL);
+    fixture_open(fixture);
+    struct weir_producer *beside = fixture_producer(fixture, "alarms");
+    struct weir_producer *above = fixture_producer(fixture, "critical");
+    assert_ok(weir_consumer_open(fixture->bus, topics, 2,
+                                 CONSUMER(.group = "g", .dead_letter_topic = "dead"), &consumer,
+                                 &why));
+    for (uint64_t i = 0; i < 200; i++) {
+        traffic_publish(beside, TO_PARTITION(0), i, 1);
+        traffic_publish(above, NULL, i, 1);
+        fixture_store(fixture);
+        assert_ok(traffic_poll(consumer, batch, MESSAGES, 0));
+        traffic_commit(consumer);
+    }
+    assert_int_equal(fixture_cursor(fixture, "g", "alarms", 1).committed_offset, MESSAGES);
+    assert_in_range(fixture_cursor(fixture, "g", "alarms", 0).committed_offset, 150, 200);
+    assert_in_range(fixture_cursor(fixture, "g", "critical", 0).committed_offset, 190, 200);
+}
+
+static void replay_after_crashes_comes_whole_and_in_batches(void **state)
+{
+    struct fixture *fixture = start(state, NULL);
+    struct weir_message batch[MESSAGES];
+    fixture_close(fixture);
+    for (int crashes = 0; process_wait(process_fork(crash_on_poison, fixture)) != 0;) {
+        assert_true(++crashes < 10);
+    }
+    fixture_open(fixture);
+    struct weir_consumer *consumer = join(fixture);
+    assert_ok(weir_consumer_seek(consumer, "alarms", 0, WEIR_SEEK_START, 0, &why));
+    assert_int_equal(traffic_poll(consumer, batch, MESSAGES, 0), MESSAGES);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -284,6 +349,9 @@ int main(int argc, char **argv)
         SEAM_TEST(clean_closes_without_a_commit_blame_nobody),
         SEAM_TEST(full_dead_letter_topic_holds_back_the_commit),
         SEAM_TEST(largest_message_can_be_dead_lettered),
+        SEAM_TEST(every_partition_that_waits_for_a_dead_letter_resumes),
+        SEAM_TEST(suspects_are_tried_beside_steady_traffic),
+        SEAM_TEST(replay_after_crashes_comes_whole_and_in_batches),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -247,6 +247,44 @@ static void bad_topic_lists_and_batches_are_refused(void **state)
     assert_refused(weir_consumer_commit(consumer, &why), WEIR_E_INVALID, "group");
 }
 
+static void large_message_is_copied_beside_steady_traffic(void **state)
+{
+    struct fixture *fixture =
+        fixture_start(state, WEIR_OPEN_THREADLESS | WEIR_OPEN_PREAD, TOPIC(.partitions = 2));
+    struct weir_consumer *consumer = fixture_consumer(fixture, "alarms", NULL);
+    struct weir_producer *producer = NULL;
+    struct weir_message batch[TRAFFIC_BATCH];
+    int large = 0;
+    assert_ok(weir_producer_open(fixture->bus, "alarms", NULL, &producer, &why));
+    assert_ok(traffic_send(producer, TO_PARTITION(1), 0, 200 * KIB, 0));
+    for (uint64_t i = 0; i < 3; i++) {
+        traffic_publish(producer, TO_PARTITION(0), i, 1);
+        fixture_store(fixture);
+        for (int count = assert_ok(traffic_poll(consumer, batch, TRAFFIC_BATCH, 0)); count > 0;) {
+            large += batch[--count].partition == 1;
+        }
+    }
+    assert_int_equal(large, 1);
+}
+
+static void single_polls_take_turns_among_a_few_of_many_partitions(void **state)
+{
+    static const uint32_t busy[] = {0, 31, 32, 97, 99};
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.partitions = 100));
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    struct weir_consumer *consumer = fixture_consumer(fixture, "alarms", NULL);
+    for (size_t i = 0; i < COUNT_OF(busy); i++) {
+        traffic_publish(producer, TO_PARTITION(busy[i]), 0, 3);
+    }
+    fixture_store(fixture);
+    for (size_t i = 0; i < 3 * COUNT_OF(busy); i++) {
+        assert_int_equal(traffic_next(consumer).partition, busy[i % COUNT_OF(busy)]);
+    }
+    traffic_expect_none(consumer);
+    traffic_publish(producer, TO_PARTITION(64), 0, 1);
+    assert_int_equal(traffic_next(consumer).partition, 64);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -262,6 +300,8 @@ int main(int argc, char **argv)
         SEAM_TEST(durable_consumer_sees_only_what_is_synced),
         SEAM_TEST(bad_consumer_options_are_refused_and_make_no_group),
         SEAM_TEST(bad_topic_lists_and_batches_are_refused),
+        SEAM_TEST(large_message_is_copied_beside_steady_traffic),
+        SEAM_TEST(single_polls_take_turns_among_a_few_of_many_partitions),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

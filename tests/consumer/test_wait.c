@@ -157,6 +157,35 @@ static void durable_consumer_is_woken_by_the_sync(void **state)
     }
 }
 
+static void make_again_when_lost(void *context, struct weir_consumer *consumer, uint32_t change,
+                                 const char *topic, uint32_t partition)
+{
+    (void)consumer;
+    (void)partition;
+    if (change == WEIR_CHANGE_LOST) {
+        fixture_topic(context, topic, TOPIC(.partitions = 2));
+    }
+}
+
+/* Partition 0 would give a gap at once, so the member that is watched must own another. */
+static void topic_made_again_just_before_a_wait_is_listened_to(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.partitions = 2));
+    struct weir_consumer *consumer = fixture_consumer(
+        fixture, "alarms",
+        CONSUMER(.group = "g", .on_assignment = make_again_when_lost, .context = fixture));
+    struct weir_message message;
+    fixture_consumer(fixture, "alarms", CONSUMER(.group = "g"));
+    int fd = assert_ok(weir_consumer_fd(consumer, &why));
+    traffic_expect_none(consumer);
+    assert_ok(weir_topic_delete(fixture->balancer, "alarms", &why));
+    assert_int_equal(traffic_poll(consumer, &message, 1, 0), 0);
+    assert_int_equal(traffic_stats(consumer).partitions, 1);
+    traffic_publish(fixture_producer(fixture, "alarms"), TO_PARTITION(1), 0, 1);
+    assert_true(process_is_readable(fd, 0));
+    traffic_expect(consumer, 0, 1);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -169,6 +198,7 @@ int main(int argc, char **argv)
         SEAM_TEST(descriptor_is_readable_until_a_poll_finds_nothing),
         SEAM_TEST(descriptor_becomes_readable_after_a_seek_or_a_resume),
         SEAM_TEST(durable_consumer_is_woken_by_the_sync),
+        SEAM_TEST(topic_made_again_just_before_a_wait_is_listened_to),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);
