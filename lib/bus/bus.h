@@ -35,6 +35,9 @@ int64_t weir_tender_step(struct weir_worker *worker);
 int64_t weir_scribe_step(struct weir_worker *worker);
 int64_t weir_keeper_step(struct weir_worker *worker);
 
+/* For when a durable mark may have moved: a member that was told of it has to poll in time. */
+void weir_tender_watch_members(struct weir_bus *bus);
+
 /* The part of a keeper's step that syncs. */
 int64_t weir_syncer_step(struct weir_worker *worker, int64_t now_ns);
 int weir_syncer_sync_all(struct weir_bus *bus, uint32_t broker, struct weir_error *error);

@@ -53,6 +53,7 @@ int64_t weir_scribe_step(struct weir_worker *worker)
     if (is_checkpoint_due(worker, now_ns)) {
         (void)weir_replica_plan(balancer);
         const int code = weir_checkpoint(balancer, NULL);
+        weir_tender_watch_members(worker->bus);
         worker->due_ns = 0;
         worker->retry_ns = code < 0 ? now_ns + WEIR_RETRY_NS : 0;
         if (code == WEIR_OK && weir_replica_plan(balancer)) {

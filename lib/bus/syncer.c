@@ -138,6 +138,7 @@ int64_t weir_syncer_step(struct weir_worker *worker, int64_t now_ns)
         worker->appended_bytes = volume->appended_bytes;
         volume->is_dirty = false;
         sync_now(worker, &round);
+        weir_tender_watch_members(worker->bus);
     } else if (volume->is_urgent) {
         if (has_thread) {
             gather(worker);

@@ -87,6 +87,13 @@ static int64_t tend(struct weir_topic *topic, int64_t now_ns)
                                                                      : WEIR_NEVER;
 }
 
+void weir_tender_watch_members(struct weir_bus *bus)
+{
+    if (!bus->balancer.is_watching_members) {
+        weir_site_wake(&bus->balancer.site, WEIR_SLOT_TENDER);
+    }
+}
+
 int64_t weir_tender_step(struct weir_worker *worker)
 {
     struct weir_balancer *balancer = &worker->bus->balancer;

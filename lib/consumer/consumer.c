@@ -217,7 +217,7 @@ int weir_consumer_fd(struct weir_consumer *consumer, struct weir_error *error)
     if (code < 0 || (code = weir_balancer_check(consumer->balancer, true, error)) < 0) {
         return code;
     }
-    struct weir_waiter *waiter = &consumer->balancer->site.waiters[consumer->client.slot];
+    struct weir_waiter *waiter = weir_consumer_waiter(consumer);
     code = weir_waiter_fd(waiter, error);
     if (code >= 0 && !consumer->has_fd) {
         consumer->has_fd = true;

@@ -75,6 +75,11 @@ struct weir_consumer {
     struct weir_client client;
 };
 
+static inline struct weir_waiter *weir_consumer_waiter(const struct weir_consumer *consumer)
+{
+    return &consumer->balancer->site.waiters[consumer->client.slot];
+}
+
 /* The caller's array, as a poll fills it. */
 struct weir_batch {
     uint8_t *messages;

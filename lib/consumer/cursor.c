@@ -151,7 +151,7 @@ static int move_lanes(struct weir_consumer *consumer, const struct move *move,
         }
     }
     if (consumer->has_fd && move->stop != 0) {
-        weir_waiter_signal(&consumer->balancer->site.waiters[consumer->client.slot]);
+        weir_waiter_signal(weir_consumer_waiter(consumer));
     }
     return code;
 }

@@ -318,8 +318,7 @@ static int64_t next_due(const struct weir_consumer *consumer)
 static void nap(struct weir_consumer *consumer, int64_t deadline_ns)
 {
     consumer->client.is_waiting = true;
-    weir_balancer_sleep(consumer->balancer,
-                        &consumer->balancer->site.waiters[consumer->client.slot],
+    weir_balancer_sleep(consumer->balancer, weir_consumer_waiter(consumer),
                         weir_clock_earlier(deadline_ns, next_due(consumer)));
     consumer->client.is_waiting = false;
 }
@@ -340,8 +339,7 @@ static int wait_spinning(struct weir_consumer *consumer, struct weir_batch *batc
                 return WEIR_OK;
             }
             if (consumer->balancer->site.is_threadless) {
-                weir_balancer_sleep(consumer->balancer,
-                                    &consumer->balancer->site.waiters[consumer->client.slot], 0);
+                weir_balancer_sleep(consumer->balancer, weir_consumer_waiter(consumer), 0);
             }
         }
         weir_relax();
@@ -361,7 +359,7 @@ static int wait_sleeping(struct weir_consumer *consumer, struct weir_batch *batc
     while (code >= 0 && batch->count == 0) {
         const bool lingers =
             site->is_read_only || (linger_ns > 0 && consumer->is_flowing && deadline_ns != 0);
-        weir_waiter_clear(&site->waiters[consumer->client.slot]);
+        weir_waiter_clear(weir_consumer_waiter(consumer));
         consumer->is_flowing = false;
         if (!lingers) {
             start_listening(consumer);

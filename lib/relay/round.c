@@ -1,6 +1,7 @@
 #include "relay/round.h"
 
 #include "base/error.h"
+#include "consumer/consumer.h"
 #include "os/clock.h"
 #include "os/sys.h"
 #include "relay/intake.h"
@@ -325,6 +326,10 @@ static int64_t read_what_is_due(struct weir_relay *relay, bool is_stopping)
 
 int64_t weir_round_run(struct weir_relay *relay)
 {
+    if (relay->reading.failures > 0) {
+        /* No poll clears the descriptor during a back-off, and a host's loop would spin on it. */
+        weir_waiter_clear(weir_consumer_waiter(relay->consumer));
+    }
     pthread_mutex_lock(&relay->lock);
     const bool is_stopping = relay->is_stopping;
     /* A wake may end this round's poll before it has looked, so another round must follow. */

@@ -220,6 +220,29 @@ static void waiting_in_a_poll_or_on_the_descriptor_is_no_stall(void **state)
     assert_int_equal(members[1].changes[WEIR_CHANGE_GAINED], 0);
 }
 
+static void member_that_ignores_its_descriptor_after_a_sync_stalls(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
+    const struct weir_consumer_options *options =
+        CONSUMER(.group = "g", .flags = WEIR_CONSUMER_DURABLE, .stall_timeout_ns = STALL_NS);
+    struct weir_consumer *members[2];
+    for (size_t i = 0; i < 2; i++) {
+        members[i] = fixture_consumer(fixture, "alarms", options);
+        assert_ok(weir_consumer_fd(members[i], &why));
+    }
+    traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 1);
+    fixture_store(fixture);
+    traffic_expect_none(members[0]);
+    traffic_expect_none(members[1]);
+    for (int64_t wait_ns, steps = 0; (wait_ns = fixture_step(fixture)) >= 0; steps++) {
+        assert_true(steps < 100);
+        seam_pass(wait_ns);
+    }
+    struct weir_client_info clients[3];
+    assert_ok(weir_client_list(fixture->balancer, clients, 3, sizeof *clients, &why));
+    assert_int_equal(clients[0].state, WEIR_CLIENT_STALLED);
+}
+
 static void sleeping_member_takes_over_from_a_stalled_one(void **state)
 {
     struct fixture *fixture = fixture_start(state, 0, NULL);
@@ -340,6 +363,7 @@ int main(int argc, char **argv)
         SEAM_TEST(commit_from_an_earlier_tenure_is_refused),
         SEAM_TEST(slow_member_without_a_rival_keeps_its_place),
         SEAM_TEST(waiting_in_a_poll_or_on_the_descriptor_is_no_stall),
+        SEAM_TEST(member_that_ignores_its_descriptor_after_a_sync_stalls),
         SEAM_TEST(sleeping_member_takes_over_from_a_stalled_one),
         SEAM_TEST(members_may_name_different_topics),
         SEAM_TEST(topics_of_one_partition_spread_over_the_members),

@@ -5,14 +5,14 @@ relay_test_dep = declare_dependency(
 
 foreach name : ['delivery', 'flow', 'lifecycle', 'stress']
   test('relay_' + name,
-    executable('relay_' + name, name + '_test.c', dependencies: relay_test_dep),
+    executable('relay_' + name, 'test_' + name + '.c', dependencies: relay_test_dep),
     suite: 'relay',
     timeout: 600,
   )
 endforeach
 
 test('relay_seam',
-  executable('relay_seam', 'seam_test.c',
+  executable('relay_seam', 'test_seam.c',
     dependencies: relay_test_dep,
     link_args: [
       '-Wl,--wrap=weir_sys_allocate',

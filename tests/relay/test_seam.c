@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 
+#include "process.h"
 #include "recorder.h"
 
 #define MESSAGES 6
@@ -126,6 +127,26 @@ static void thread_reports_a_lasting_failure_and_goes_on_after_it(void **state)
     assert_int_equal(committed(fixture), MESSAGES);
 }
 
+static void descriptor_is_quiet_while_a_failed_read_backs_off(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    struct recorder *recorder = recorder_start(fixture, RELAY(.retry_min_ns = 3600 * WEIR_SECOND));
+    const int fd = assert_ok(weir_relay_fd(recorder->relay, &why));
+
+    assert_ok(weir_relay_step(recorder->relay, NULL, &why));
+    traffic_publish(producer, NULL, 0, 1);
+    fixture_store(fixture);
+    is_memory_out = true;
+    for (int step = 0; step < 3; step++) {
+        assert_ok(weir_relay_step(recorder->relay, NULL, &why));
+    }
+    is_memory_out = false;
+    assert_int_equal(weir_relay_status(recorder->relay, NULL), WEIR_E_NO_MEMORY);
+    assert_false(process_is_readable(fd, 0));
+    recorder_close(recorder);
+}
+
 static void dead_letter_that_cannot_be_synced_is_not_written_again(void **state)
 {
     struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
@@ -181,6 +202,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(any_one_allocation_may_fail),
         FIXTURE_TEST(thread_reports_a_lasting_failure_and_goes_on_after_it),
+        FIXTURE_TEST(descriptor_is_quiet_while_a_failed_read_backs_off),
         FIXTURE_TEST(dead_letter_that_cannot_be_synced_is_not_written_again),
         FIXTURE_TEST(relay_sleeps_without_a_timer_whether_idle_or_full),
     };
