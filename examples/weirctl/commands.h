@@ -18,8 +18,10 @@ struct request {
 
 typedef enum status command_fn(const struct request *request);
 
-/* store.c */
+/* making.c */
 command_fn command_init;
+
+/* store.c */
 command_fn command_recover;
 command_fn command_set;
 

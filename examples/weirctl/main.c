@@ -144,6 +144,19 @@ static enum status print_version(void)
     return output_print(&text);
 }
 
+/* Each of `operands` goes with a word of the command's pattern. */
+static enum status check_names(const char *pattern, const char *const *operands)
+{
+    for (const char *word = strchr(pattern, ' '); word != NULL; word = strchr(word + 1, ' ')) {
+        const bool is_name = strncmp(word, " TOPIC", 6) == 0 || strncmp(word, " GROUP", 6) == 0;
+        if (is_name && options_check_name(*operands) != STATUS_DONE) {
+            return STATUS_USAGE;
+        }
+        operands++;
+    }
+    return STATUS_DONE;
+}
+
 static enum status run_command(const struct command *command, const struct arguments *arguments)
 {
     const size_t leading = command->action[0] != '\0' ? 2 : 1;
@@ -157,7 +170,8 @@ static enum status run_command(const struct command *command, const struct argum
     if (arguments->operand_count < expected) {
         return report(STATUS_USAGE, "usage: weirctl %s", synopsis_of(command).text);
     }
-    if (options_check(arguments, synopsis_of(command).text, command->options) != STATUS_DONE) {
+    if (options_check(arguments, synopsis_of(command).text, command->options) != STATUS_DONE ||
+        check_names(command->operands, arguments->operands + leading) != STATUS_DONE) {
         return STATUS_USAGE;
     }
     const struct request request = {.arguments = arguments,

@@ -46,11 +46,6 @@ enum status store_run(const struct request *request, uint32_t flags, command_fn 
     return report_result(result, &error) == STATUS_DONE ? status : STATUS_FAILED;
 }
 
-enum status command_init(const struct request *request)
-{
-    return store_run(request, WEIR_OPEN_NEW, NULL);
-}
-
 /* The directory is made here, so that a mistyped or unmounted broker cannot become a new store. */
 enum status command_recover(const struct request *request)
 {

@@ -1,5 +1,5 @@
 /* Makes, changes and deletes topics. */
-#include "store.h"
+#include "making.h"
 
 static void apply_options(const struct arguments *given, struct weir_topic_options *topic)
 {
@@ -25,32 +25,19 @@ static enum status create_topic(const struct request *request)
     if (options_has(request->arguments, OPTION_IF_MISSING)) {
         options.flags = WEIR_TOPIC_IF_MISSING;
     }
-    return report_result(
-        weir_topic_create(request->balancer, request->operands[0], &options, &error), &error);
+    const int result = weir_topic_create(request->balancer, request->operands[0], &options, &error);
+    const enum status status = report_result(result, &error);
+    const int brokers =
+        weir_broker_list(request->balancer, NULL, 0, sizeof(struct weir_broker_info), NULL);
+    if (result == WEIR_E_LIMIT && (int)options.replicas > brokers) {
+        (void)report(status, "brokers come from 'weirctl init --broker' or 'broker DIR add'");
+    }
+    return status;
 }
 
-static bool is_store_missing(const char *directory)
-{
-    const struct weir_bus_options options = {.size = sizeof options, .flags = STORE_READ};
-    struct weir_bus *bus = NULL;
-    const int result = weir_bus_open(directory, &options, &bus, NULL);
-    (void)weir_bus_close(bus, NULL);
-    return result == WEIR_E_NOT_FOUND;
-}
-
-/* What can be refused without a store is refused before one is made. */
 enum status command_create(const struct request *request)
 {
-    if (options_check_name(request->operands[0]) != STATUS_DONE) {
-        return STATUS_USAGE;
-    }
-    if (request->arguments->number[OPTION_REPLICAS] > 1 && is_store_missing(request->directory)) {
-        return report(STATUS_FAILED,
-                      "%s replicas need as many brokers, and a new store has one; make it with "
-                      "'weirctl init' and a --broker for each",
-                      request->arguments->text[OPTION_REPLICAS]);
-    }
-    return store_run(request, 0, create_topic);
+    return making_run(request, 0, create_topic);
 }
 
 enum status command_topic_set(const struct request *request)

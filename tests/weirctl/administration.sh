@@ -31,6 +31,9 @@ frobnicate s|unknown command 'frobnicate'
 create s|create DIR TOPIC
 create s t extra|unexpected argument 'extra'
 create s ../t|invalid name
+consume s ../t|invalid name
+group s reset g .t|invalid name
+group s delete g/|invalid name
 create s t --partitions 0|1 to 4096
 create s t --partitions|--partitions needs
 create s t --max-bytes 5X|not '5X'
@@ -73,6 +76,28 @@ test_only_init_and_create_make_a_store() {
     done
     weirctl init s
     exits 1 init s
+}
+
+test_refused_init_or_create_leaves_nothing_behind() {
+    mkdir work work/empty work/tmp
+    before=$(digest work)
+    TMPDIR=$PWD/work/tmp
+    export TMPDIR
+    for store in work/s work/empty; do
+        for words in "create $store t --reserve 2G" "create $store t --max-bytes 1K" \
+            "create $store t --replicas 2" "init $store --ring-directory work/no/rings" \
+            "init $store --broker work/a --ring-directory work/no/rings" \
+            "init $store --broker work/a --broker work/no/b" \
+            "init $store --broker $store/a --broker $store/a"; do
+            # shellcheck disable=SC2086
+            exits 1 $words
+            same "$words: $(digest work)" "$words: $before"
+        done
+    done
+    exits 0 init work/s --broker work/a --ring-directory work/empty
+    same "$(cat err)$(ls work/tmp)" ''
+    TMPDIR=$PWD/no/tmp
+    exits 0 create other t
 }
 
 test_settings_are_kept_and_changed_one_by_one() {
