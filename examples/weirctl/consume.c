@@ -4,6 +4,7 @@
  * Each batch is polled, written out and only then committed. When the output stops short, only the
  * messages whose whole lines have left the process are committed.
  */
+#include "follower.h"
 #include "output.h"
 #include "position.h"
 #include "progress.h"
@@ -30,6 +31,7 @@ struct consumption {
     struct position position;
     struct topic_snapshot topic;
     struct weir_consumer *consumer;
+    struct follower follower;
     struct render_style style;
     struct buffer text;
     uint64_t wanted; /* lines still to print */
@@ -152,6 +154,7 @@ static bool has_room(const struct consumption *consumption)
 static enum status print_messages(struct consumption *consumption)
 {
     const bool follows = options_has(consumption->arguments, OPTION_FOLLOW);
+    const bool only_reads = !options_has(consumption->arguments, OPTION_GROUP);
     const int64_t timeout_ns = follows ? STOP_CHECK_MS * WEIR_MILLISECOND : 0;
     enum status status = STATUS_DONE;
     while (status == STATUS_DONE && has_room(consumption) && !stop_requested()) {
@@ -159,6 +162,9 @@ static enum status print_messages(struct consumption *consumption)
         status = print_batch(consumption, timeout_ns, &was_empty);
         if (was_empty && (!follows || output_is_closed())) {
             break;
+        }
+        if (status == STATUS_DONE && follows && only_reads && has_room(consumption)) {
+            status = follower_check(&consumption->follower);
         }
     }
     return status;
@@ -288,8 +294,8 @@ static enum status print_topic(struct consumption *consumption)
     const enum status completeness = check_online(consumption);
     start_progress(consumption);
     enum status status = print_messages(consumption);
-    if (status == STATUS_DONE && consumption->style.folded) {
-        status = print_summaries(consumption);
+    if (consumption->style.folded && print_summaries(consumption) != STATUS_DONE) {
+        status = STATUS_FAILED;
     }
     progress_stop();
     /* A seek that no message followed is kept too, as with --from end. */
@@ -307,6 +313,7 @@ static enum status consume(const struct request *request)
     struct consumption consumption = {
         .arguments = arguments,
         .position = position_of(arguments),
+        .follower = {.request = request, .partition = position_of(arguments).partition},
         .style = {.delimiter = &arguments->delimiter,
                   .folded = options_has(arguments, OPTION_FOLD),
                   .terminal = isatty(STDOUT_FILENO) != 0},

@@ -7,6 +7,7 @@ weirctl = executable('weirctl',
   files(
     'broker.c',
     'consume.c',
+    'follower.c',
     'group.c',
     'lines.c',
     'main.c',

@@ -79,6 +79,38 @@ static void idle_follower_notices_that_its_reader_has_gone(void **state)
     child_free(&child);
 }
 
+static void follower_fails_once_its_partition_has_moved(void **state)
+{
+    const struct fixture *fixture = make_store(state, "only", 1);
+    const char *store = fixture->store.text;
+    const struct path disk = scratch_join(fixture->root.text, "disk");
+    struct child child = child_start(CHILD_PIPED, WORDS("consume", store, "alarms", "--follow"));
+    child_await(&child, "only\n");
+    child_expect(WORDS("broker", store, "add", disk.text), "1");
+    child_expect(WORDS("broker", store, "remove", "0"), "");
+    struct child producer = child_start(CHILD_PIPED, WORDS("produce", store, "alarms"));
+    child_type(&producer, "later\n");
+    assert_int_equal(child_finish(&child), 1);
+    assert_non_null(strstr(child.heard.bytes, "cannot follow alarms/0 past offset 1"));
+    assert_int_equal(kill(producer.id, SIGINT), 0);
+    assert_int_equal(child_finish(&producer), 1);
+    child_free(&producer);
+    child_free(&child);
+}
+
+static void follower_prints_what_it_folded_and_fails_once_its_topic_is_deleted(void **state)
+{
+    const char *store = make_store(state, "same", 3)->store.text;
+    struct child child = child_start(
+        CHILD_PIPED, WORDS("consume", store, "alarms", "--follow", "--fold", "1h", "--json"));
+    child_await(&child, "same");
+    child_expect(WORDS("topic", store, "delete", "alarms"), "");
+    assert_int_equal(child_finish(&child), 1);
+    assert_non_null(strstr(child.heard.bytes, "has no topic"));
+    assert_non_null(strstr(child.heard.bytes, "\"count\":2"));
+    child_free(&child);
+}
+
 static void lines_are_published_as_they_arrive_and_counted_at_an_interrupt(void **state)
 {
     const char *store = make_store(state, NULL, 0)->store.text;
@@ -136,6 +168,8 @@ int main(int argc, char **argv)
         FIXTURE_TEST(interrupt_on_a_blocked_pipe_commits_exactly_the_lines_written),
         FIXTURE_TEST(closed_pipe_commits_no_more_than_it_took),
         FIXTURE_TEST(idle_follower_notices_that_its_reader_has_gone),
+        FIXTURE_TEST(follower_fails_once_its_partition_has_moved),
+        FIXTURE_TEST(follower_prints_what_it_folded_and_fails_once_its_topic_is_deleted),
         FIXTURE_TEST(lines_are_published_as_they_arrive_and_counted_at_an_interrupt),
         FIXTURE_TEST(terminal_gets_escapes_and_a_pipe_gets_bytes),
         FIXTURE_TEST(long_work_shows_progress_and_then_erases_it),

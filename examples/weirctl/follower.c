@@ -1,0 +1,110 @@
+#include "follower.h"
+
+#include "now.h"
+#include "snapshot.h"
+#include "store.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* Looking takes no more than one part in this many of the time. */
+#define LOOK_SHARE 50
+
+/* One look can be fooled by a log that goes round faster than it can be listed. */
+#define ENOUGH_SUSPICIONS 2
+
+struct look {
+    struct topic_snapshot before; /* as the follower's bus saw it */
+    struct topic_snapshot actual;
+    struct topic_snapshot after;
+    struct weir_error error;
+};
+
+/* The seek brings the bus's ends up to date, however far behind the printing is. */
+static int see_own(const struct request *request, struct topic_snapshot *topic,
+                   struct weir_error *error)
+{
+    const char *name = request->operands[0];
+    struct weir_consumer *probe = NULL;
+    int result = weir_consumer_open(request->bus, &name, 1, NULL, &probe, error);
+    if (result >= 0) {
+        result = weir_consumer_seek(probe, name, WEIR_ALL_PARTITIONS, WEIR_SEEK_END, 0, error);
+    }
+    (void)weir_consumer_close(probe, NULL);
+    return result < 0 ? result : snapshot_take_topic(topic, request->balancer, name, error);
+}
+
+static int see_actual(const struct request *request, struct topic_snapshot *topic,
+                      struct weir_error *error)
+{
+    const struct weir_bus_options options = {.size = sizeof options, .flags = STORE_READ};
+    struct weir_bus *bus = NULL;
+    int result = weir_bus_open(request->directory, &options, &bus, error);
+    if (result >= 0) {
+        result = snapshot_take_topic(topic, weir_bus_balancer(bus), request->operands[0], error);
+    }
+    (void)weir_bus_close(bus, NULL);
+    return result;
+}
+
+/* An end that stood still during the look must be the actual one, if any message shows that. */
+static bool is_cut_off(const struct look *look, size_t partition)
+{
+    if (look->actual.partition_count != look->after.partition_count) {
+        return true;
+    }
+    const struct weir_partition_info *actual = &look->actual.partitions[partition];
+    const uint64_t end = look->after.partitions[partition].end_offset;
+    return look->before.partitions[partition].end_offset == end && actual->end_offset != end &&
+           actual->start_offset < actual->end_offset;
+}
+
+static enum status judge(struct follower *follower, const struct look *look)
+{
+    for (uint32_t index = 0; index < look->after.partition_count; index++) {
+        const bool is_chosen =
+            follower->partition == WEIR_ALL_PARTITIONS || follower->partition == index;
+        if (is_chosen && is_cut_off(look, index)) {
+            return ++follower->suspicions < ENOUGH_SUSPICIONS
+                       ? STATUS_DONE
+                       : report(STATUS_FAILED,
+                                "cannot follow %s/%" PRIu32 " past offset %" PRIu64 ": it is on "
+                                "another broker now, or its topic was made again; run consume anew",
+                                look->after.info.name, index,
+                                look->after.partitions[index].end_offset);
+        }
+    }
+    follower->suspicions = 0;
+    return STATUS_DONE;
+}
+
+/* A look that fails for any cause but a deleted topic or store proves nothing. */
+static enum status take_look(struct follower *follower, struct look *look)
+{
+    const struct request *request = follower->request;
+    if (see_own(request, &look->before, &look->error) < 0) {
+        return STATUS_DONE;
+    }
+    const int result = see_actual(request, &look->actual, &look->error);
+    if (result == WEIR_E_NOT_FOUND) {
+        return report(STATUS_FAILED, "cannot follow any further: %s", look->error.text);
+    }
+    return result < 0 || see_own(request, &look->after, &look->error) < 0 ? STATUS_DONE
+                                                                          : judge(follower, look);
+}
+
+enum status follower_check(struct follower *follower)
+{
+    const int64_t start_ns = now_ns(CLOCK_MONOTONIC);
+    if (start_ns < follower->next_look_ns) {
+        return STATUS_DONE;
+    }
+    struct look look = {0};
+    const enum status status = take_look(follower, &look);
+    free(look.before.partitions);
+    free(look.actual.partitions);
+    free(look.after.partitions);
+    follower->next_look_ns =
+        start_ns + WEIR_SECOND + (now_ns(CLOCK_MONOTONIC) - start_ns) * LOOK_SHARE;
+    return status;
+}
