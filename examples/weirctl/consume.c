@@ -36,7 +36,7 @@ struct consumption {
     struct buffer text;
     uint64_t wanted; /* lines still to print */
     uint64_t passed; /* messages read */
-    bool cut_off;    /* the output takes no more */
+    bool cut_off;    /* the output or --count ended within a batch */
     struct weir_message batch[BATCH_MESSAGES];
     size_t line_ends[BATCH_MESSAGES]; /* in `text` */
 };
@@ -95,13 +95,13 @@ static enum status write_run(struct consumption *consumption, size_t count, size
     do {
         add_message(consumption, &consumption->batch[end]);
         consumption->line_ends[end++] = consumption->text.size;
-    } while (end < count && consumption->text.size < FLUSH_BYTES &&
+    } while (end < count && consumption->wanted > 0 && consumption->text.size < FLUSH_BYTES &&
              consumption->batch[end].kind != WEIR_KIND_GAP);
     const enum status status = output_write(&consumption->text, &written);
     while (!consumption->text.failed && *done < end && consumption->line_ends[*done] <= written) {
         ++*done;
     }
-    consumption->cut_off = *done < end;
+    consumption->cut_off = *done < end || (end < count && consumption->wanted == 0);
     return status;
 }
 
@@ -121,14 +121,26 @@ static enum status commit(struct consumption *consumption, size_t done)
     return report_result(result, &error);
 }
 
+/*
+ * A batch stays within --count, except that a search for a key would then crawl. Even that must
+ * stay within it if a group folds, since only a whole batch of summaries can be committed.
+ */
+static size_t batch_capacity(const struct consumption *consumption)
+{
+    const struct arguments *arguments = consumption->arguments;
+    const bool may_overshoot = options_has(arguments, OPTION_KEY) &&
+                               !(consumption->style.folded && options_has(arguments, OPTION_GROUP));
+    return may_overshoot || consumption->wanted > BATCH_MESSAGES ? BATCH_MESSAGES
+                                                                 : (size_t)consumption->wanted;
+}
+
 /* Polls, prints and commits once. */
 static enum status print_batch(struct consumption *consumption, int64_t timeout_ns, bool *was_empty)
 {
-    const uint64_t wanted = consumption->wanted;
     struct weir_error error;
-    const int count = weir_consumer_poll(consumption->consumer, consumption->batch,
-                                         wanted < BATCH_MESSAGES ? (size_t)wanted : BATCH_MESSAGES,
-                                         sizeof consumption->batch[0], timeout_ns, &error);
+    const int count =
+        weir_consumer_poll(consumption->consumer, consumption->batch, batch_capacity(consumption),
+                           sizeof consumption->batch[0], timeout_ns, &error);
     *was_empty = count <= 0;
     if (count <= 0) {
         return report_result(count, &error);
@@ -216,6 +228,12 @@ static enum status place_cursors(const struct consumption *consumption)
                                            chosen && online ? partition->end_offset : 0, &error);
         }
     }
+    /* At once, because a commit of part of a batch neither moves back nor covers every partition.
+     */
+    if (result >= 0 && consumption->position.whence != 0 &&
+        options_has(consumption->arguments, OPTION_GROUP)) {
+        result = weir_consumer_commit(consumption->consumer, &error);
+    }
     return report_result(result, &error);
 }
 
@@ -298,11 +316,6 @@ static enum status print_topic(struct consumption *consumption)
         status = STATUS_FAILED;
     }
     progress_stop();
-    /* A seek that no message followed is kept too, as with --from end. */
-    if (status == STATUS_DONE && !consumption->cut_off &&
-        options_has(consumption->arguments, OPTION_GROUP)) {
-        status = commit(consumption, 0);
-    }
     return status == STATUS_DONE ? completeness : status;
 }
 

@@ -140,6 +140,26 @@ test_group_resumes_after_exactly_what_it_printed() {
     prints '' consume s t --group g
 }
 
+test_search_for_a_key_commits_up_to_the_last_line_that_it_printed() {
+    weirctl create s t
+    printf 'x:a\ny:b\nx:c\ny:d\nx:e\n' | weirctl produce s t -K :
+    prints b consume s t --group g --key y --count 1
+    prints 'c d e' consume s t --group g
+    prints 'a c' consume s t --group g --from start --key x --count 2
+    prints 'd e' consume s t --group g
+}
+
+test_group_keeps_its_new_position_although_the_output_stops_short() {
+    weirctl create s t
+    numbers 1 20000 | weirctl produce s t
+    prints '' consume s t --group g --from end
+    prints '' consume s t --group g
+    weirctl consume s t --group g --from start | head -n 1 >/dev/null
+    same "$(weirctl consume s t --group g | tail -n 1)" "$(numbers 20000 20000)"
+    weirctl consume s t --group g --from start >/dev/full 2>err || :
+    prints "$(numbers 1 1)" consume s t --group g --count 1
+}
+
 test_failed_output_commits_nothing() {
     weirctl create s t
     echo a | weirctl produce s t
