@@ -3,35 +3,13 @@
 #include <stdint.h>
 #include <string.h>
 
-/* Returns the size of the character at `text`, or 0 if it is not UTF-8. */
-static size_t decode(const char *text, uint32_t *code)
-{
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    const unsigned char *bytes = (const unsigned char *)text;
-    *code = bytes[0];
-    if (bytes[0] < 0x80) {
-        return 1;
-    }
-    if (bytes[0] < 0xc0 || bytes[0] > 0xf4) {
-        return 0;
-    }
-    const size_t size = bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
-    *code &= 0x7fU >> size;
-    for (size_t index = 1; index < size; index++) {
-        if ((bytes[index] & 0xc0) != 0x80) {
-            return 0;
-        }
-        *code = *code << 6 | (bytes[index] & 0x3fU);
-    }
-    const bool is_surrogate = *code >= 0xd800 && *code <= 0xdfff;
-    return *code < least[size] || *code > 0x10ffff || is_surrogate ? 0 : size;
-}
+#include "utf8.h"
 
 bool text_is_utf8(const char *text)
 {
-    while (*text != '\0') {
+    for (const char *end = text + strlen(text); text < end;) {
         uint32_t code;
-        const size_t size = decode(text, &code);
+        const size_t size = utf8_decode(text, (size_t)(end - text), &code);
         if (size == 0) {
             return false;
         }
@@ -56,10 +34,10 @@ void text_escape_json(const char *text, char *escaped)
 /* The characters in `markup` are written as HTML character references. */
 static void put(FILE *out, const char *text, const char *markup)
 {
-    while (*text != '\0') {
+    for (const char *end = text + strlen(text); text < end;) {
         uint32_t code;
-        size_t size = decode(text, &code);
-        if (size == 0 || code < 0x20 || (code >= 0x7f && code < 0xa0)) {
+        size_t size = utf8_decode(text, (size_t)(end - text), &code);
+        if (size == 0 || utf8_is_control(code)) {
             fprintf(out, "\\x%02x", (unsigned)(unsigned char)*text);
             size = 1;
         } else if (strchr(markup, *text) != NULL) {

@@ -12,6 +12,7 @@
 
 #include "arguments.h"
 #include "sink.h"
+#include "utf8.h"
 
 #define EXIT_USAGE 2
 #define LOOK_NS (50 * WEIR_MILLISECOND)
@@ -34,9 +35,14 @@ static void say(const char *text)
     char line[sizeof(struct weir_error)];
 
     snprintf(line, sizeof line, "%s", text);
-    for (char *byte = line; *byte != '\0'; byte++) {
-        if ((unsigned char)*byte < ' ' || *byte == '\x7f') {
-            *byte = '?';
+    for (size_t at = 0, size = strlen(line); at < size;) {
+        uint32_t character = 0;
+        const size_t length = utf8_decode(line + at, size - at, &character);
+
+        if (length == 0 || utf8_is_control(character)) {
+            line[at++] = '?';
+        } else {
+            at += length;
         }
     }
     fprintf(stderr, "uplink: %s\n", line);

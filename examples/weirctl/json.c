@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include <utf8.h>
+
 #define EXPONENT_CEILING 100000
 
 void json_fail(struct json *json, const char *problem)
@@ -120,7 +122,7 @@ static void pass_plain(struct json *json)
 {
     while (json->next != json->end && *json->next != '"' && *json->next != '\\') {
         uint32_t character = 0;
-        const size_t length = text_decode(json->next, (size_t)(json->end - json->next), &character);
+        const size_t length = utf8_decode(json->next, (size_t)(json->end - json->next), &character);
         if (length == 0) {
             json_fail(json, "the text is not UTF-8; save it as UTF-8, or give the bytes in base64");
             return;

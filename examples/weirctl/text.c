@@ -4,30 +4,7 @@
 
 #include <inttypes.h>
 
-size_t text_decode(const char *bytes, size_t size, uint32_t *character)
-{
-    static const uint32_t smallest_of_length[] = {0, 0, 0x80, 0x800, 0x10000};
-    const uint32_t first = (unsigned char)bytes[0];
-    *character = first;
-    if (first < 0x80) {
-        return 1;
-    }
-    const size_t length = first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
-    if (first < 0xc0 || first > 0xf4 || length > size) {
-        return 0;
-    }
-    uint32_t value = first & (0x7fU >> length);
-    for (size_t index = 1; index < length; index++) {
-        const uint32_t next = (unsigned char)bytes[index];
-        if ((next & 0xc0) != 0x80) {
-            return 0;
-        }
-        value = value << 6 | (next & 0x3f);
-    }
-    *character = value;
-    const bool surrogate = value >= 0xd800 && value <= 0xdfff;
-    return value < smallest_of_length[length] || value > 0x10ffff || surrogate ? 0 : length;
-}
+#include <utf8.h>
 
 void text_encode(struct buffer *out, uint32_t character)
 {
@@ -46,14 +23,6 @@ int text_hex_digit(char digit)
     }
     const int lower = digit | 0x20;
     return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
-}
-
-/* C0, DEL and C1, and the characters that break a line or reverse what follows them. */
-static bool is_control(uint32_t character)
-{
-    return character < 0x20 || (character >= 0x7f && character <= 0x9f) ||
-           (character >= 0x2028 && character <= 0x202e) ||
-           (character >= 0x2066 && character <= 0x2069);
 }
 
 static const char *short_escape(uint32_t character)
@@ -80,8 +49,8 @@ static size_t plain_length(const char *bytes, size_t size, bool in_quotes)
     size_t plain = 0;
     while (plain < size) {
         uint32_t character = 0;
-        const size_t length = text_decode(bytes + plain, size - plain, &character);
-        if (length == 0 || is_control(character) ||
+        const size_t length = utf8_decode(bytes + plain, size - plain, &character);
+        if (length == 0 || utf8_is_control(character) ||
             (in_quotes && (character == '"' || character == '\\'))) {
             break;
         }
@@ -121,7 +90,7 @@ static bool add_json_characters(struct buffer *out, const char *text, size_t siz
             break;
         }
         uint32_t character = 0;
-        const size_t length = text_decode(text + done, size - done, &character);
+        const size_t length = utf8_decode(text + done, size - done, &character);
         if (length == 0) {
             return false;
         }

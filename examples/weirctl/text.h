@@ -6,9 +6,6 @@
 
 #include <stdint.h>
 
-/* Returns the length of the first character, or 0 if it is not well-formed. `size` is not 0. */
-size_t text_decode(const char *bytes, size_t size, uint32_t *character);
-
 void text_encode(struct buffer *out, uint32_t character);
 
 /* Returns the value of a hexadecimal digit, or -1. */

@@ -88,6 +88,7 @@ static void mistakes_are_named(void **state)
                "HOST:PORT");
     expect_run(fixture, WORDS(UPLINK, store, "alarm", "--", "cat"), 1, "alarm");
     expect_run(fixture, WORDS(UPLINK, absent.text, "alarms", "--", "cat"), 1, "absent");
+    expect_run(fixture, WORDS(UPLINK, "--\033a\302\233b\233\303\251"), 2, "--?a??b?\303\251\n");
     assert_false(scratch_exists(absent.text));
 }
 

@@ -3,7 +3,7 @@ weirctl_environment = {'WEIRCTL': weirctl.full_path()}
 weirctl_test_dep = declare_dependency(
   link_with: static_library('weirctl_test', 'child.c', weirctl_format_sources,
     include_directories: weirctl_include,
-    dependencies: support_dep,
+    dependencies: [support_dep, example_common_dep],
   ),
   include_directories: weirctl_include,
   dependencies: [support_dep, example_common_dep, weir_dep],
@@ -36,7 +36,7 @@ endforeach
 fuzz_targets += {
   'json_lines': {
     'sources': files('fuzz_json_lines.c') + weirctl_format_sources,
-    'dependencies': [],
+    'dependencies': [example_common_dep],
     'include_directories': [public_include, weirctl_include],
   },
 }
