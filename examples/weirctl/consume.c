@@ -72,7 +72,9 @@ static void add_message(struct consumption *consumption, const struct weir_messa
 {
     const bool is_gap = message->kind == WEIR_KIND_GAP;
     consumption->passed += is_gap ? 0 : message->count;
-    if (!is_gap && !has_wanted_key(consumption->arguments, message)) {
+    if (is_gap) {
+        follower_note_gap(&consumption->follower, message);
+    } else if (!has_wanted_key(consumption->arguments, message)) {
         return;
     }
     consumption->wanted -= is_gap ? 0 : 1;
@@ -316,6 +318,9 @@ static enum status print_topic(struct consumption *consumption)
         status = STATUS_FAILED;
     }
     progress_stop();
+    if (status == STATUS_DONE && !options_has(consumption->arguments, OPTION_GROUP)) {
+        status = follower_check_gaps(&consumption->follower, &consumption->topic);
+    }
     return status == STATUS_DONE ? completeness : status;
 }
 

@@ -1,7 +1,6 @@
 #include "follower.h"
 
 #include "now.h"
-#include "snapshot.h"
 #include "store.h"
 
 #include <inttypes.h>
@@ -106,5 +105,36 @@ enum status follower_check(struct follower *follower)
     free(look.after.partitions);
     follower->next_look_ns =
         start_ns + WEIR_SECOND + (now_ns(CLOCK_MONOTONIC) - start_ns) * LOOK_SHARE;
+    return status;
+}
+
+void follower_note_gap(struct follower *follower, const struct weir_message *gap)
+{
+    if (gap->reason == WEIR_GAP_EVICTED || gap->reason == WEIR_GAP_EXPIRED) {
+        follower->has_gaps = true;
+        follower->gap_ends[gap->partition] = gap->next_offset;
+    }
+}
+
+enum status follower_check_gaps(const struct follower *follower,
+                                const struct topic_snapshot *opened)
+{
+    struct topic_snapshot actual = {0};
+    struct weir_error error;
+    enum status status = STATUS_DONE;
+    const bool compares = follower->has_gaps &&
+                          see_actual(follower->request, &actual, &error) >= 0 &&
+                          actual.partition_count == opened->partition_count;
+    for (size_t index = 0; compares && index < actual.partition_count; index++) {
+        const struct weir_partition_info *now = &actual.partitions[index];
+        if (now->current_mask != 0 && now->current_mask != opened->partitions[index].current_mask &&
+            now->start_offset < follower->gap_ends[index]) {
+            status = report(STATUS_FAILED,
+                            "%s/%zu moved to another broker while it was read, and still has "
+                            "messages of that gap; run consume anew",
+                            opened->info.name, index);
+        }
+    }
+    free(actual.partitions);
     return status;
 }

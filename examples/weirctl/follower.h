@@ -1,23 +1,32 @@
 /*
- * Tells a read-only follower when nothing more can reach it.
+ * Tells a read-only consumer when the log has gone from under it.
  *
  * A read-only bus keeps to the copies that existed when it opened. If a partition moves to another
- * broker, or its topic is deleted, that looks like a quiet topic. So the follower's ends are now
- * and then compared with those that a newly opened bus sees.
+ * broker, or its topic is deleted, that looks like an eviction and then a quiet topic. So its view
+ * is compared with that of a newly opened bus.
  */
 #ifndef WEIRCTL_FOLLOWER_H
 #define WEIRCTL_FOLLOWER_H
 
 #include "commands.h"
+#include "snapshot.h"
 
 struct follower {
     const struct request *request; /* its first operand is the topic */
     uint32_t partition;            /* or WEIR_ALL_PARTITIONS */
     uint32_t suspicions;           /* looks in a row that found a partition cut off */
     int64_t next_look_ns;
+    bool has_gaps;
+    uint64_t gap_ends[WEIR_MAX_PARTITIONS]; /* of the last gap that was put down to retention */
 };
 
 /* Cheap between looks, which are a second or more apart. Reports why it fails. */
 enum status follower_check(struct follower *follower);
+
+void follower_note_gap(struct follower *follower, const struct weir_message *gap);
+
+/* Fails, and reports it, if a gap's messages have only moved since the topic was as `opened`. */
+enum status follower_check_gaps(const struct follower *follower,
+                                const struct topic_snapshot *opened);
 
 #endif

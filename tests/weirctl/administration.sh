@@ -196,6 +196,19 @@ test_lost_broker_is_replaced() {
     weirctl consume s t 2>err | cmp - in
 }
 
+test_export_fails_if_its_partition_moves_meanwhile() {
+    weirctl create s t --segment-bytes 64K
+    numbers 1 20000 | weirctl produce s t
+    { weirctl consume s t 2>err || echo $? >failure; } | {
+        read -r _
+        weirctl broker s add b
+        weirctl broker s remove 0
+        cat
+    } >/dev/null
+    same "$(cat failure)" 1
+    has err 't/0 moved to another broker'
+}
+
 test_stale_copy_serves_only_once_it_is_promoted() {
     make_mirrored_store
     mv a away
