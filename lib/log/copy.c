@@ -50,6 +50,20 @@ static void unpin_locked(struct weir_log *log, struct weir_segment *segment)
     weir_log_settle(log, segment);
 }
 
+/* A file has gone from under the log, and is to be copied again. */
+static void lose_file(struct weir_log *log, struct weir_segment *segment, uint32_t volume)
+{
+    if ((weir_log_serving(log) & ~weir_bit(volume)) == 0) {
+        return;
+    }
+    if (segment == log->active) {
+        weir_log_drop_copies(log, weir_bit(volume));
+    } else {
+        weir_log_drop_files(log, segment, weir_bit(volume));
+        weir_site_give_chores(log->shelf->site, weir_bit(volume));
+    }
+}
+
 static int mend_copy(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
                      struct weir_error *error)
 {
@@ -58,10 +72,8 @@ static int mend_copy(struct weir_log *log, struct weir_segment *segment, uint32_
     int result =
         weir_walk_start(&walk, log, segment, UINT32_MAX, weir_bit(volume), WEIR_SPOT_FIRST);
     if (result == 0 && (walk.copies == 0 || walk.files[0]->volume != volume)) {
-        /* Its file is gone, so it is copied whole. */
         weir_walk_end(&walk);
-        weir_log_drop_copies(
-            log, (weir_log_serving(log) & ~weir_bit(volume)) == 0 ? 0 : weir_bit(volume));
+        lose_file(log, segment, volume);
         return WEIR_OK;
     }
     if (result == 0) {
@@ -81,12 +93,14 @@ static int mend_copy(struct weir_log *log, struct weir_segment *segment, uint32_
 int weir_log_mend(struct weir_log *log, struct weir_segment *segment, struct weir_error *error)
 {
     int code = WEIR_OK;
-    segment->needs_mending = false;
+    /* Until the end, or the copy that has the sound records could be dropped meanwhile. */
+    segment->needs_mending = true;
     for (uint32_t volume = 0; volume < WEIR_MAX_BROKERS && code == WEIR_OK; volume++) {
-        if ((segment->present & log->shelf->site->online & weir_bit(volume)) != 0) {
+        if ((weir_segment_fit(segment) & log->shelf->site->online & weir_bit(volume)) != 0) {
             code = mend_copy(log, segment, volume, error);
         }
     }
+    segment->needs_mending = code < 0;
     return code;
 }
 
@@ -113,13 +127,12 @@ static int copy_bytes(const struct weir_handle *source, int fd, uint32_t capacit
 }
 
 /* Lets go of the lock meanwhile. */
-static int copy_file(struct weir_log *log, struct weir_segment *segment, const char *path,
-                     uint32_t *culprit)
+static int copy_file(struct weir_log *log, struct weir_segment *segment, uint32_t source_volume,
+                     const char *path, uint32_t *culprit)
 {
     struct weir_site *site = log->shelf->site;
     const uint32_t volume = *culprit;
     const uint32_t capacity = segment->capacity;
-    const uint32_t source_volume = weir_bit_first(segment->present & site->online);
     struct weir_handle *source = NULL;
     int result = weir_segment_open(log, segment, source_volume, &source);
     if (result < 0) {
@@ -139,13 +152,52 @@ static int copy_file(struct weir_log *log, struct weir_segment *segment, const c
     return result;
 }
 
-static int copy_segment(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
-                        struct weir_error *error)
+/* Lets go of the lock meanwhile. */
+static int sync_names(struct weir_log *log, uint32_t volume, struct weir_error *error)
+{
+    struct weir_site *site = log->shelf->site;
+    const struct weir_path path = weir_log_path(log);
+    const char *const paths[] = {path.text, log->shelf->folder, "."};
+    int result = weir_log_make_root(log, volume);
+    weir_unlock(&log->lock);
+    for (size_t at = 0; at < sizeof paths / sizeof *paths && result == 0; at++) {
+        result = weir_directory_sync(site->volumes[volume].directory, paths[at]);
+    }
+    weir_lock(&log->lock);
+    if (result == 0) {
+        return WEIR_OK;
+    }
+    struct weir_error cause;
+    (void)weir_site_fail(site, volume, result, "sync", path.text, &cause);
+    return weir_log_blame(log, volume, &cause, error);
+}
+
+/* A current copy's new file is unfit until its name is durable, so that its source is kept. */
+static int take_file(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+                     struct weir_error *error)
+{
+    const uint32_t bit = weir_bit(volume);
+    weir_cache_forget(&log->shelf->site->cache, &segment->handles, bit, false);
+    weir_log_count(log, segment->present, segment->used, segment->end - segment->base, -1);
+    /* If the source is damaged, a third copy may have what it lacks. */
+    segment->needs_mending = weir_bit_count(segment->present & ~bit) > 1;
+    segment->present |= bit;
+    segment->unfit |= bit;
+    segment->is_reserved = false;
+    weir_log_count(log, segment->present, segment->used, segment->end - segment->base, 1);
+    log->unnamed |= bit;
+    const int code = (log->current & bit) != 0 ? sync_names(log, volume, error) : WEIR_OK;
+    segment->unfit &= code < 0 ? UINT32_MAX : ~bit;
+    return code;
+}
+
+static int copy_segment(struct weir_log *log, struct weir_segment *segment, uint32_t source,
+                        uint32_t volume, struct weir_error *error)
 {
     const int directory = log->shelf->site->volumes[volume].directory;
     const struct weir_path path = weir_spare_path(log->shelf, weir_segment_new_salt());
     uint32_t culprit = volume;
-    int result = copy_file(log, segment, path.text, &culprit);
+    int result = copy_file(log, segment, source, path.text, &culprit);
     const bool is_wanted = !segment->is_retired && (weir_log_writing(log) & weir_bit(volume)) != 0;
     if (result == 0 && is_wanted) {
         result = weir_sys_rename(directory, path.text, weir_segment_path(log, segment).text);
@@ -154,21 +206,31 @@ static int copy_segment(struct weir_log *log, struct weir_segment *segment, uint
         (void)weir_file_remove(directory, path.text);
         return result < 0 ? weir_segment_blame(log, segment, culprit, result, "copy", error) : 0;
     }
-    weir_log_count(log, segment->present, segment->used, segment->end - segment->base, -1);
-    /* If the source is damaged, a third copy may have what it lacks. */
-    segment->needs_mending = weir_bit_count(segment->present) > 1;
-    segment->present |= weir_bit(volume);
-    segment->is_reserved = false;
-    weir_log_count(log, segment->present, segment->used, segment->end - segment->base, 1);
-    log->unnamed |= weir_bit(volume);
-    return WEIR_OK;
+    return take_file(log, segment, volume, error);
+}
+
+static uint32_t sources_for(const struct weir_log *log, const struct weir_segment *segment,
+                            uint32_t volume)
+{
+    return weir_segment_fit(segment) & log->shelf->site->online & ~weir_bit(volume);
 }
 
 static int restore(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
                    uint64_t *lacking, struct weir_error *error)
 {
-    if ((segment->present & weir_bit(volume)) != 0) {
+    const uint32_t sources = sources_for(log, segment, volume);
+    if (sources == 0) {
+        return WEIR_OK;
+    }
+    if ((weir_segment_fit(segment) & weir_bit(volume)) != 0) {
         return weir_log_mend(log, segment, error);
+    }
+    const uint32_t source = weir_bit_first(sources);
+    /* The file that is about to be replaced may hold records that its source lacks. */
+    int code = (segment->present & weir_bit(volume)) != 0 ? mend_copy(log, segment, source, error)
+                                                          : WEIR_OK;
+    if (code < 0 || sources_for(log, segment, volume) != sources) {
+        return code;
     }
     *lacking = weir_segment_price(segment->capacity, weir_bit(volume));
     /* A move is the store's matter: for its duration a topic has one copy more than it pays for. */
@@ -176,7 +238,7 @@ static int restore(struct weir_log *log, struct weir_segment *segment, uint32_t 
         return weir_fail(error, WEIR_E_FULL, "the budget has no room to copy %s",
                          weir_log_path(log).text);
     }
-    const int code = copy_segment(log, segment, volume, error);
+    code = copy_segment(log, segment, source, volume, error);
     weir_log_account(log, segment);
     weir_site_refund(log->shelf->site, *lacking);
     return code;
@@ -184,7 +246,7 @@ static int restore(struct weir_log *log, struct weir_segment *segment, uint32_t 
 
 void weir_log_complete(struct weir_log *log, struct weir_segment *segment)
 {
-    uint32_t rest = segment->present == 0 ? 0 : weir_log_writing(log) & ~segment->present;
+    uint32_t rest = weir_log_writing(log) & ~weir_segment_fit(segment);
     for (uint64_t lacking = 0; rest != 0; rest &= rest - 1) {
         /* The volume's keeper tries again, and reports a failure. */
         (void)restore(log, segment, weir_bit_first(rest), &lacking, NULL);
@@ -196,9 +258,8 @@ static struct weir_segment *find_work(const struct weir_log *log, uint32_t volum
     for (uint32_t index = log->count; index > 0; index--) {
         struct weir_segment *segment = weir_log_segment(log, index - 1);
         const bool is_lacking =
-            (segment->present & weir_bit(volume)) == 0 && segment != log->active;
-        if ((is_lacking || segment->needs_mending) &&
-            (segment->present & log->shelf->site->online & ~weir_bit(volume)) != 0) {
+            (weir_segment_fit(segment) & weir_bit(volume)) == 0 && segment != log->active;
+        if ((is_lacking || segment->needs_mending) && sources_for(log, segment, volume) != 0) {
             return segment;
         }
     }
@@ -218,26 +279,13 @@ uint32_t weir_log_whole_copies(const struct weir_log *log)
 /* The names must be durable before a checkpoint calls the copy current. */
 static int make_current(struct weir_log *log, uint32_t volume, struct weir_error *error)
 {
-    struct weir_site *site = log->shelf->site;
-    const struct weir_path path = weir_log_path(log);
-    const char *const paths[] = {path.text, log->shelf->folder, "."};
-    int result = weir_log_make_root(log, volume);
-    weir_unlock(&log->lock);
-    for (size_t at = 0; at < sizeof paths / sizeof *paths && result == 0; at++) {
-        result = weir_directory_sync(site->volumes[volume].directory, paths[at]);
-    }
-    weir_lock(&log->lock);
-    if (result < 0) {
-        struct weir_error cause;
-        (void)weir_site_fail(site, volume, result, "sync", path.text, &cause);
-        return weir_log_blame(log, volume, &cause, error);
-    }
-    if ((log->filling & weir_bit(volume)) != 0 && weir_log_serving(log) != 0) {
+    const int code = sync_names(log, volume, error);
+    if (code == WEIR_OK && (log->filling & weir_bit(volume)) != 0 && weir_log_serving(log) != 0) {
         log->filling &= ~weir_bit(volume);
         log->current |= weir_bit(volume);
-        weir_site_ask_checkpoint(site);
+        weir_site_ask_checkpoint(log->shelf->site);
     }
-    return WEIR_OK;
+    return code;
 }
 
 int weir_log_restore_step(struct weir_log *log, uint32_t volume, uint64_t *lacking,

@@ -22,13 +22,10 @@ int weir_log_start_copy(struct weir_log *log, uint32_t volume, struct weir_error
 int weir_log_restore_step(struct weir_log *log, uint32_t volume, uint64_t *lacking,
                           struct weir_error *error);
 
-/*
- * Locked. The copies that serve and await no file or mending from another. A power cut can leave
- * one short of that, if it kept the trimming of a segment on only some of them.
- */
+/* Locked. The copies that serve and await no file or mending from another. */
 uint32_t weir_log_whole_copies(const struct weir_log *log);
 
-/* Locked, but lets go meanwhile. Gives a segment's file to the current copies that lack it. */
+/* Locked, but lets go meanwhile. Gives a segment's file to the copies that lack a fit one. */
 void weir_log_complete(struct weir_log *log, struct weir_segment *segment);
 
 /* Locked, but lets go meanwhile. Fills each copy of a pinned segment from the others. */

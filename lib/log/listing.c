@@ -83,6 +83,10 @@ int weir_log_list(struct weir_log *log, uint32_t volumes, struct weir_names *nam
     return WEIR_OK;
 }
 
+/*
+ * Files differ in size if one was cut short, or missed its trimming. Either may then hold records
+ * that the other lacks, so all are read.
+ */
 static int measure(struct weir_log *log, struct weir_segment *segment, uint32_t volumes,
                    struct weir_error *error)
 {
@@ -96,10 +100,13 @@ static int measure(struct weir_log *log, struct weir_segment *segment, uint32_t 
             return weir_segment_fail(log, segment, volume, result, "measure", error);
         }
         size = weir_min(size, LARGEST_SEGMENT);
-        if (result == 0 && size >= segment->capacity) {
-            segment->present =
-                weir_bit(volume) | (size == segment->capacity ? segment->present : 0);
+        if (result == 0 && size > segment->capacity) {
+            segment->unfit = segment->present;
             segment->capacity = (uint32_t)size;
+        }
+        if (result == 0) {
+            segment->present |= weir_bit(volume);
+            segment->unfit |= size < segment->capacity ? weir_bit(volume) : 0;
         }
     }
     return WEIR_OK;

@@ -140,23 +140,27 @@ static int level_copy(struct weir_log *log, struct weir_segment *segment, uint32
 }
 
 static int level(struct weir_log *log, struct weir_segment *segment,
-                 const struct weir_loading *loading, struct weir_spot *end,
-                 struct weir_error *error)
+                 const struct weir_loading *loading, struct weir_error *error)
 {
+    const bool is_read_only = log->shelf->site->is_read_only;
     struct weir_walk walk;
-    *end = WEIR_SPOT_FIRST;
-    for (uint32_t rest = segment->present; rest != 0; rest &= rest - 1) {
+    struct weir_spot end = WEIR_SPOT_FIRST;
+    for (uint32_t rest = weir_segment_fit(segment); rest != 0;
+         rest = is_read_only ? 0 : rest & (rest - 1)) {
         const int result = level_copy(log, segment, weir_bit_first(rest), loading, &walk);
         if (result < 0) {
             return weir_segment_fail(log, segment, walk.culprit, result, "recover", error);
         }
-        *end = walk.next;
-        if (log->shelf->site->is_read_only) {
-            return WEIR_OK;
-        }
+        end = walk.next;
     }
-    /* The next sync calls these records durable, which must hold on every current copy. */
-    weir_log_complete(log, segment);
+    if (segment == log->active) {
+        segment->is_known = true;
+        weir_log_resize(log, segment, end.position, segment->base + end.index);
+    }
+    if (!is_read_only) {
+        /* The next sync calls these records durable, which must hold on every current copy. */
+        weir_log_complete(log, segment);
+    }
     return WEIR_OK;
 }
 
@@ -165,7 +169,7 @@ static void erase_strays(struct weir_log *log, struct weir_segment *segment, uin
 {
     static const uint8_t zeros[1024];
     const uint32_t to = segment->capacity - WEIR_TRAILER - log->index->count * WEIR_INDEX_ENTRY;
-    for (uint32_t rest = segment->present; rest != 0; rest &= rest - 1) {
+    for (uint32_t rest = weir_segment_fit(segment); rest != 0; rest &= rest - 1) {
         for (uint32_t at = from; at < to; at += (uint32_t)sizeof zeros) {
             (void)weir_segment_write(log, segment, weir_bit_first(rest), zeros,
                                      (size_t)weir_min(to - at, sizeof zeros), at);
@@ -220,34 +224,34 @@ static int read_tail(struct weir_log *log, const struct weir_loading *loading,
         write_header(log, last);
     }
     const bool needs_all = loading->on_tail != NULL || repairs;
-    struct weir_spot end = WEIR_SPOT_FIRST;
     int code = WEIR_OK;
     for (uint32_t index = 0; index < log->count && code == WEIR_OK; index++) {
         struct weir_segment *segment = weir_log_segment(log, index);
         if (segment == log->active || (needs_all && segment->end > log->synced.offset)) {
-            code = level(log, segment, loading, &end, error);
+            code = level(log, segment, loading, error);
         }
-    }
-    if (code == WEIR_OK && log->active != NULL) {
-        last->is_known = true;
-        weir_log_resize(log, last, end.position, last->base + end.index);
     }
     return code;
 }
 
+/* Offsets that an earlier recovery skipped never were in a file. */
 static void note_missing(struct weir_log *log, const struct weir_loading *loading, uint64_t from,
                          uint64_t to)
 {
-    if (from < to) {
+    while (from < to) {
+        const struct weir_gap gap = weir_losses_explain(&log->losses, from, to, 0);
         const struct weir_finding finding = {.kind = WEIR_FOUND_DAMAGE,
                                              .topic = loading->topic,
                                              .partition = log->partition,
                                              .offset = from,
-                                             .count = to - from};
-        weir_losses_note(&log->losses, from, to, WEIR_GAP_DAMAGED);
-        weir_report(loading->reporter, finding,
-                    "%s has lost the durable offsets %" PRIu64 " to %" PRIu64,
-                    weir_log_path(log).text, from, to - 1);
+                                             .count = gap.to - from};
+        if (gap.is_counted) {
+            weir_losses_note(&log->losses, from, gap.to, WEIR_GAP_DAMAGED);
+            weir_report(loading->reporter, finding,
+                        "%s has lost the durable offsets %" PRIu64 " to %" PRIu64,
+                        weir_log_path(log).text, from, gap.to - 1);
+        }
+        from = gap.to;
     }
 }
 
@@ -282,7 +286,7 @@ static void close_last(struct weir_log *log, uint64_t found)
     struct weir_site *site = log->shelf->site;
     struct weir_segment *last = log->active;
     if (last == NULL || (log->end == found &&
-                         (site->is_read_only || (last->present == (log->current & site->online) &&
+                         (site->is_read_only || (weir_segment_fit(last) == weir_log_writing(log) &&
                                                  last->capacity >= WEIR_BLOCK)))) {
         return;
     }

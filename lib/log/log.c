@@ -162,13 +162,14 @@ void weir_log_drop_offline(struct weir_log *log)
     }
 }
 
-static void drop_files(struct weir_log *log, struct weir_segment *segment, uint32_t volumes)
+void weir_log_drop_files(struct weir_log *log, struct weir_segment *segment, uint32_t volumes)
 {
     if (!segment->is_retired) {
         count_on_volumes(log->shelf->site, segment->present & volumes, 0 - (uint64_t)segment->used,
                          segment->base - segment->end);
     }
     segment->present &= ~volumes;
+    segment->unfit = weir_segment_fit(segment) == 0 ? 0 : segment->unfit & ~volumes;
     weir_cache_forget(&log->shelf->site->cache, &segment->handles, volumes, false);
     weir_log_account(log, segment);
 }
@@ -180,10 +181,10 @@ void weir_log_drop_copies(struct weir_log *log, uint32_t volumes)
     log->rooted &= ~volumes;
     log->anchored &= ~volumes;
     for (uint32_t index = 0; index < log->count; index++) {
-        drop_files(log, weir_log_segment(log, index), volumes);
+        weir_log_drop_files(log, weir_log_segment(log, index), volumes);
     }
     for (struct weir_segment *segment = log->retired; segment != NULL; segment = segment->next) {
-        drop_files(log, segment, volumes);
+        weir_log_drop_files(log, segment, volumes);
     }
     log->changes++;
     weir_log_advance(log);

@@ -34,6 +34,7 @@ struct weir_segment {
     uint32_t used; /* the end of the records; the capacity until that is known */
     uint32_t pins;
     uint32_t present; /* the volumes that have a file of it */
+    uint32_t unfit;   /* those whose file is read, but is to be replaced by a copy of another */
     bool is_known;    /* `used` and `touched_ns` have been read, or need not be */
     bool has_latest;
     bool is_reserved; /* its blocks were reserved by this process, so it may be written mapped */
@@ -81,6 +82,7 @@ struct weir_log {
     struct weir_segment *active;
     struct weir_index *index; /* of the active one */
     struct weir_segment *retired;
+    struct weir_segment *last_retired;
     uint32_t last_used; /* by the last sealed one, which sizes the next */
     bool is_spoiled;    /* a write failed, so the active one must be sealed */
     uint32_t rooted;    /* the volumes on which its directory is known to exist */
@@ -111,6 +113,11 @@ void weir_log_destroy(struct weir_log *log);
 static inline struct weir_segment *weir_log_segment(const struct weir_log *log, uint32_t index)
 {
     return log->segments[log->first + index];
+}
+
+static inline uint32_t weir_segment_fit(const struct weir_segment *segment)
+{
+    return segment->present & ~segment->unfit;
 }
 
 static inline uint32_t weir_log_serving(const struct weir_log *log)
@@ -153,6 +160,9 @@ int weir_log_blame(struct weir_log *log, uint32_t volume, const struct weir_erro
 
 /* Locked. Stops counting copies that are offline, unless no current one would be left. */
 void weir_log_drop_offline(struct weir_log *log);
+
+/* Locked. Stops counting one segment's files on some volumes. */
+void weir_log_drop_files(struct weir_log *log, struct weir_segment *segment, uint32_t volumes);
 
 /* Locked. Stops counting the copies on some volumes, whose files stay. */
 void weir_log_drop_copies(struct weir_log *log, uint32_t volumes);

@@ -36,11 +36,8 @@ bool weir_log_oldest(struct weir_log *log, struct weir_oldest *oldest)
 void weir_log_retire_first(struct weir_log *log)
 {
     struct weir_segment *segment = weir_log_segment(log, 0);
-    struct weir_segment **link = &log->retired;
-    while (*link != NULL) {
-        link = &(*link)->next;
-    }
-    *link = segment;
+    *(log->retired == NULL ? &log->retired : &log->last_retired->next) = segment;
+    log->last_retired = segment;
     segment->next = NULL;
     segment->is_retired = true;
     log->first++;

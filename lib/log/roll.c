@@ -81,7 +81,8 @@ void weir_log_write_footer(struct weir_log *log, struct weir_segment *segment,
         segment->capacity - segment->used < size) {
         return;
     }
-    for (uint32_t rest = segment->present & log->shelf->site->online; rest != 0; rest &= rest - 1) {
+    for (uint32_t rest = weir_segment_fit(segment) & log->shelf->site->online; rest != 0;
+         rest &= rest - 1) {
         (void)weir_segment_write(log, segment, weir_bit_first(rest), footer, size,
                                  segment->capacity - size);
     }

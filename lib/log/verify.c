@@ -151,8 +151,10 @@ static int examine_segment(const struct exam *blank, struct weir_error *error)
     if (faults == 0 || log->shelf->site->is_read_only) {
         return WEIR_OK;
     }
+    const int code = weir_log_mend(log, blank->segment, error);
+    /* The keepers copy the files that are missing, and try again if that failed. */
     weir_site_give_chores(log->shelf->site, log->current);
-    return weir_log_mend(log, blank->segment, error);
+    return code;
 }
 
 /* Durable messages that are missing at either end of the log lie in no file. */
