@@ -114,23 +114,26 @@ static int find_record(struct weir_walk *walk, struct weir_log *log, struct weir
     return result;
 }
 
+/* Returns 1 if it finds the offset. Otherwise moves `*offset` on, unless a copy was dropped. */
 static int find_time_in(struct weir_log *log, struct weir_segment *segment, int64_t timestamp_ns,
-                        uint64_t *offset)
+                        uint64_t *offset, struct weir_error *error)
 {
     struct weir_index index;
     struct weir_walk walk;
-    if (segment != log->active && segment->has_latest && segment->latest_ns < timestamp_ns) {
-        return 0;
+    int result = 0;
+    if (segment == log->active || !segment->has_latest || segment->latest_ns >= timestamp_ns) {
+        /* Without an index, the walk from the start finds out which copy is failing. */
+        const bool has_index = weir_log_index(log, segment, &index) == 0;
+        if (!has_index || index.latest_ns >= timestamp_ns) {
+            const struct weir_spot from =
+                has_index ? weir_index_find_time(&index, timestamp_ns) : WEIR_SPOT_FIRST;
+            result = find_record(&walk, log, segment, from, 0, timestamp_ns);
+        }
     }
-    int result = weir_log_index(log, segment, &index);
-    if (result < 0 || index.latest_ns < timestamp_ns) {
-        return result;
+    if (result < 0) {
+        return weir_segment_blame(log, segment, walk.culprit, result, "read", error);
     }
-    result = find_record(&walk, log, segment, weir_index_find_time(&index, timestamp_ns), 0,
-                         timestamp_ns);
-    if (result > 0) {
-        *offset = segment->base + walk.spot.index;
-    }
+    *offset = result > 0 ? segment->base + walk.spot.index : segment->end;
     return result;
 }
 
@@ -139,21 +142,18 @@ int weir_log_find_time(struct weir_log *log, int64_t timestamp_ns, uint64_t *off
 {
     int result = 0;
     /* A segment at a time, so that appends get their turn. */
-    for (uint64_t next = 0; result == 0;) {
+    for (*offset = 0; result == 0;) {
         weir_lock(&log->lock);
-        const uint32_t index = weir_log_find(log, next);
+        const uint32_t index = weir_log_find(log, *offset);
         if (index == log->count) {
             *offset = log->end;
             result = 1;
         } else {
-            struct weir_segment *segment = weir_log_segment(log, index);
-            next = segment->end;
-            result = find_time_in(log, segment, timestamp_ns, offset);
+            result = find_time_in(log, weir_log_segment(log, index), timestamp_ns, offset, error);
         }
         weir_unlock(&log->lock);
     }
-    return result < 0 ? weir_fail_system(error, result, "cannot read %s", weir_log_path(log).text)
-                      : WEIR_OK;
+    return result < 0 ? result : WEIR_OK;
 }
 
 void weir_log_measure_from(struct weir_log *log, uint64_t offset, uint64_t *bytes,
