@@ -137,6 +137,15 @@ void weir_feed_note_stored(void *topic, uint32_t partition, const uint8_t *recor
     }
 }
 
+void weir_feed_forget_stored(struct weir_topic *topic, uint32_t partition)
+{
+    for (struct weir_feed *feed = topic->feeds; feed != NULL; feed = feed->next) {
+        if (feed->was_found) {
+            feed->ends[partition] = 0;
+        }
+    }
+}
+
 static int keep(struct weir_topic *topic, struct weir_feed *feed, const char *name,
                 struct weir_reporter *reporter, struct weir_error *error)
 {

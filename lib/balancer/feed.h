@@ -50,6 +50,9 @@ int weir_feed_adopt(struct weir_balancer *balancer, const char *name,
 /* With the drain locked. Notes a record in a log's tail, in case a found ring still holds it. */
 void weir_feed_note_stored(void *topic, uint32_t partition, const uint8_t *record);
 
+/* With the drain locked. A log has failed to load, and the copy that was noted may not return. */
+void weir_feed_forget_stored(struct weir_topic *topic, uint32_t partition);
+
 /* With the drain locked. Marks the frames that were noted, so that they are not stored again. */
 void weir_feed_skip_stored(struct weir_topic *topic, struct weir_feed *feed);
 

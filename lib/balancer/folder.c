@@ -162,7 +162,7 @@ static void adopt_copies(struct weir_topic *topic)
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         struct weir_placement *placement = &topic->placements[partition];
         struct weir_log *log = weir_topic_log(topic, partition);
-        const uint32_t found = placement->drafted_placed;
+        const uint32_t found = placement->drafted_placed & balancer->site.online;
         if ((found & log->current) == 0 && (log->current & ~balancer->site.online) == 0 &&
             (found & ~placement->placed) != 0) {
             log->current = found & ~placement->placed;

@@ -37,6 +37,9 @@ static int load_log(struct weir_topic *topic, uint32_t partition, struct weir_re
     weir_unlock(&topic->balancer->lock);
     const int code = weir_log_load(weir_topic_log(topic, partition), &loading, error);
     placement->pending = code == WEIR_OK ? 0 : placement->pending;
+    if (code < 0) {
+        weir_feed_forget_stored(topic, partition);
+    }
     return code;
 }
 
@@ -240,12 +243,61 @@ static void report_unclean(const struct weir_topic *topic, struct weir_reporter 
     }
 }
 
+void weir_recover_report_offline(struct weir_reporter *reporter, uint32_t broker,
+                                 const struct weir_error *problem)
+{
+    weir_report(reporter, (struct weir_finding){.kind = WEIR_FOUND_BROKER, .broker = broker},
+                "broker %u is offline: %s", broker, problem->text);
+}
+
+/*
+ * A disk that fails while the store opens is served around, like one that is not there. No other
+ * thread runs yet, so the site's culprit is the one that `cause` speaks of.
+ */
+static bool gives_up_broker(struct weir_balancer *balancer, const struct weir_error *cause,
+                            struct weir_reporter *reporter)
+{
+    struct weir_site *site = &balancer->site;
+    if (cause->code != WEIR_E_IO || weir_bit_count(site->online) < 2 ||
+        balancer->catalog.generation == 0) {
+        return false;
+    }
+    weir_site_take_offline(site, site->culprit, cause);
+    weir_recover_report_offline(reporter, site->culprit, cause);
+    return true;
+}
+
+static int recover_folders(struct weir_balancer *balancer, struct weir_reporter *reporter,
+                           struct weir_error *error)
+{
+    struct weir_error cause;
+    while (weir_folders_adopt(balancer, reporter, &cause) < 0) {
+        if (!gives_up_broker(balancer, &cause, reporter)) {
+            return weir_fail_with(error, &cause);
+        }
+    }
+    return WEIR_OK;
+}
+
+static int recover_topic(struct weir_topic *topic, struct weir_reporter *reporter,
+                         struct weir_error *error)
+{
+    struct weir_error cause;
+    report_unclean(topic, reporter);
+    while (weir_recover_logs(topic, reporter, &cause) < 0) {
+        if (!gives_up_broker(topic->balancer, &cause, reporter)) {
+            return weir_fail_with(error, &cause);
+        }
+    }
+    return WEIR_OK;
+}
+
 int weir_recover(struct weir_balancer *balancer, const struct weir_bus_options *options,
                  bool is_new, struct weir_reporter *reporter, struct weir_error *error)
 {
     struct weir_legacy legacy = {0};
     const bool owns = !balancer->site.is_read_only;
-    int code = weir_folders_adopt(balancer, reporter, error);
+    int code = recover_folders(balancer, reporter, error);
     if (code == WEIR_OK &&
         (code = recover_offsets(balancer, is_new, &legacy, reporter, error)) == 0 &&
         (code = recover_rings(balancer, &legacy, reporter, error)) == 0) {
@@ -257,8 +309,7 @@ int weir_recover(struct weir_balancer *balancer, const struct weir_bus_options *
         weir_folders_sweep(balancer, weir_bit_first(rest));
     }
     for (uint32_t index = 0; index < balancer->topic_count && code == WEIR_OK; index++) {
-        report_unclean(balancer->topics[index], reporter);
-        code = weir_recover_logs(balancer->topics[index], reporter, error);
+        code = recover_topic(balancer->topics[index], reporter, error);
     }
     if (code < 0 || !owns) {
         return code;

@@ -18,6 +18,9 @@ void weir_store_release(struct weir_balancer *balancer, bool is_recorded);
 int weir_recover(struct weir_balancer *balancer, const struct weir_bus_options *options,
                  bool is_new, struct weir_reporter *reporter, struct weir_error *error);
 
+void weir_recover_report_offline(struct weir_reporter *reporter, uint32_t broker,
+                                 const struct weir_error *problem);
+
 /* Under `admin`. Loads the logs that are not loaded and have a copy on a working broker. */
 int weir_recover_logs(struct weir_topic *topic, struct weir_reporter *reporter,
                       struct weir_error *error);

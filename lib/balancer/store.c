@@ -278,8 +278,7 @@ static int attach_broker(struct weir_balancer *balancer, uint32_t id,
         return weir_fail_with(error, problem);
     }
     if (code < 0) {
-        weir_report(reporter, (struct weir_finding){.kind = WEIR_FOUND_BROKER, .broker = id},
-                    "broker %u is offline: %s", id, problem->text);
+        weir_recover_report_offline(reporter, id, problem);
     }
     site->online |= code < 0 ? 0 : weir_bit(id);
     return WEIR_OK;

@@ -36,8 +36,15 @@ static int read_one(int directory, const char *name, struct weir_identity *ident
 int weir_identity_read(int directory, struct weir_identity *identity)
 {
     const int second = read_one(directory, identity_names[1], identity);
-    const int first = second < 0 ? second : read_one(directory, identity_names[0], identity);
-    return first < 0 ? first : first + second;
+    const int first = read_one(directory, identity_names[0], identity);
+    /* One unreadable file is what its twin is for. */
+    if ((first == -EIO && second > 0) || (second == -EIO && first > 0)) {
+        return 1;
+    }
+    if (first < 0 || second < 0) {
+        return second < 0 ? second : first;
+    }
+    return first + second;
 }
 
 static int write_one(int directory, const char *name, const uint8_t *bytes)
@@ -102,16 +109,18 @@ static int recognise(const struct weir_broker *broker, int directory, const char
     return sound;
 }
 
-static int take_over(struct weir_broker *broker, int directory, const char *path, bool writes,
-                     struct weir_error *error)
+static int take_over(struct weir_broker *broker, int directory, const char *path, int sound,
+                     bool tests_writing, struct weir_error *error)
 {
     weir_claim_drop(&broker->claim);
     int result = weir_claim_take(&broker->claim, directory);
     if (result == -EWOULDBLOCK) {
         return weir_fail(error, WEIR_E_BUSY, "another bus is using the broker %s", path);
     }
-    if (result == 0 && writes) {
+    if (result == 0 && (tests_writing || sound == 1)) {
         result = weir_identity_write(directory, &broker->identity);
+        /* A file with a bad sector may refuse its repair too, and its twin still stands. */
+        result = result == -EIO && !tests_writing ? 0 : result;
     } else if (result == 0) {
         /* Opening for writing shows a read-only mount, and needs no free block. */
         result = weir_sys_open(directory, identity_names[0], O_WRONLY);
@@ -164,7 +173,7 @@ int weir_broker_attach(struct weir_broker *broker, struct weir_site *site, int s
                     "%s/identity or its copy is damaged or missing", path);
     }
     if (code > 0 && !site->is_read_only) {
-        code = take_over(broker, directory, path, tests_writing || code == 1, error);
+        code = take_over(broker, directory, path, code, tests_writing, error);
     }
     if (code < 0) {
         weir_sys_close(directory);

@@ -78,6 +78,7 @@ int weir_site_fail(struct weir_site *site, uint32_t volume, int result, const ch
 {
     char root[WEIR_PATH_SIZE];
     weir_site_path(site, volume, root);
+    site->culprit = volume;
     return weir_fail_system(error, result, "cannot %s %s/%s", action, root, path);
 }
 

@@ -45,8 +45,9 @@ struct weir_site {
     pthread_mutex_t ledger_lock;
     uint64_t budget_bytes;
     uint64_t used_bytes;
-    uint64_t promised_bytes; /* the used ones, and the unused part of each reserve */
-    _Atomic uint32_t online; /* a mask of volumes */
+    uint64_t promised_bytes;  /* the used ones, and the unused part of each reserve */
+    _Atomic uint32_t online;  /* a mask of volumes */
+    _Atomic uint32_t culprit; /* the volume of the last weir_site_fail */
     _Atomic bool wants_checkpoint;
     _Atomic int64_t age_base_ns;
     uint32_t append_mode;
