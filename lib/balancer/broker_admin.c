@@ -118,6 +118,30 @@ static int bring_in(struct weir_balancer *balancer, uint32_t id, struct weir_err
     return code < 0 ? code : weir_checkpoint(balancer, error);
 }
 
+/* A working broker goes on writing where it is, so a copy of it would fall behind unnoticed. */
+static int check_same_place(struct weir_balancer *balancer, uint32_t id, const char *location,
+                            struct weir_error *error)
+{
+    struct stat working;
+    struct stat named;
+    if ((balancer->site.online & weir_bit(id)) == 0) {
+        return WEIR_OK;
+    }
+    int result = weir_sys_stat(balancer->site.volumes[id].directory, "", &working);
+    const int directory = result < 0 ? result : weir_directory_open(balancer->directory, location);
+    result = directory < 0 ? directory : weir_sys_stat(directory, "", &named);
+    if (directory >= 0) {
+        weir_sys_close(directory);
+    }
+    if (result < 0) {
+        return weir_fail_system(error, result, "cannot compare %s with broker %u", location, id);
+    }
+    return working.st_dev == named.st_dev && working.st_ino == named.st_ino
+               ? WEIR_OK
+               : weir_fail(error, WEIR_E_EXISTS, "%s is a copy of broker %u, which is online at %s",
+                           location, id, balancer->site.volumes[id].path);
+}
+
 static int add(struct weir_balancer *balancer, const char *location, uint32_t flags,
                struct weir_error *error)
 {
@@ -131,6 +155,10 @@ static int add(struct weir_balancer *balancer, const char *location, uint32_t fl
     }
     const bool is_known = sound > 0 && (balancer->known & weir_bit(identity.id)) != 0 &&
                           balancer->brokers[identity.id].identity.uid == identity.uid;
+    int code = is_known ? check_same_place(balancer, identity.id, location, error) : WEIR_OK;
+    if (code < 0) {
+        return code;
+    }
     const int id =
         is_known ? (int)identity.id : weir_store_found_broker(balancer, location, flags, error);
     if (id < 0) {
@@ -141,7 +169,7 @@ static int add(struct weir_balancer *balancer, const char *location, uint32_t fl
     balancer->brokers[id].flags = flags;
     weir_unlock(&balancer->lock);
     balancer->leaving &= ~weir_bit((uint32_t)id);
-    const int code = bring_in(balancer, (uint32_t)id, error);
+    code = bring_in(balancer, (uint32_t)id, error);
     weir_lock(&balancer->lock);
     const bool is_unused = count_copies(balancer, (uint32_t)id, true) == 0;
     weir_unlock(&balancer->lock);
