@@ -327,29 +327,205 @@ static void damage_in_one_copy_is_read_around_and_healed(void **state)
     }
 }
 
-/* A power cut that keeps the trimming of a sealed segment on only one broker leaves this. */
+/* Makes and closes a store with two copies of one partition. */
+static void store_two_copies(void **state)
+{
+    fixture_use_brokers(*state, 2);
+    struct fixture *fixture =
+        fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.replicas = 2, .segment_bytes = 16 * KIB));
+    traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 2 * ROUND);
+    fixture_close(fixture);
+}
+
+static struct path file_of(struct fixture *fixture, uint32_t broker, uint64_t offset)
+{
+    struct weir_place place = {.size = sizeof place};
+    fixture_open(fixture);
+    assert_ok(weir_partition_locate(fixture->balancer, "alarms", 0, offset, &place, &why));
+    fixture_close(fixture);
+    return scratch_join(fixture->brokers[broker].text, place.path);
+}
+
+/* As a power cut does that keeps the trimming of a sealed segment on only the other broker. */
+static struct path store_uneven_copies(void **state, uint32_t longer)
+{
+    store_two_copies(state);
+    const struct path file = file_of(*state, longer, 0);
+    assert_int_equal(truncate(file.text, 32 * KIB), 0);
+    return file;
+}
+
+static void expect_all_messages(struct fixture *fixture)
+{
+    traffic_expect(fixture_consumer(fixture, "alarms", NULL), 0, 2 * ROUND);
+}
+
 static void copy_that_awaits_a_segment_is_not_the_one_to_stay(void **state)
 {
     struct fixture *fixture = *state;
     for (uint32_t broker = 0; broker < 2; broker++) {
-        struct weir_place place = {.size = sizeof place};
-        fixture_use_brokers(fixture, 2);
-        fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.replicas = 2, .segment_bytes = 16 * KIB));
-        traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 2 * ROUND);
-        fixture_store(fixture);
-        assert_ok(weir_partition_locate(fixture->balancer, "alarms", 0, 0, &place, &why));
-        fixture_close(fixture);
-        const struct path longer = scratch_join(fixture->brokers[broker].text, place.path);
-        assert_int_equal(truncate(longer.text, 32 * KIB), 0);
+        store_two_copies(state);
+        scratch_write(file_of(fixture, broker, 0).text, "", 0);
         fixture_open(fixture);
         assert_ok(weir_topic_set(fixture->balancer, "alarms",
                                  TOPIC(.replicas = 1, .segment_bytes = 16 * KIB), &why));
         expect_restored(fixture);
         assert_int_equal(__builtin_popcount(fixture_partition(fixture, "alarms", 0).current_mask),
                          1);
-        traffic_expect(fixture_consumer(fixture, "alarms", NULL), 0, 2 * ROUND);
+        expect_all_messages(fixture);
         fixture_wipe(fixture);
     }
+}
+
+static void shorter_file_serves_when_the_broker_of_the_longer_fails(void **state)
+{
+    struct fixture *fixture = *state;
+    for (uint32_t broker = 0; broker < 2; broker++) {
+        store_uneven_copies(state, broker);
+        fixture_open(fixture);
+        seam_break(fixture->brokers[broker].text, EIO);
+        traffic_publish(fixture_producer(fixture, "alarms"), NULL, 2 * ROUND, 1);
+        flush(fixture);
+        expect_offline(fixture, broker);
+        expect_all_messages(fixture);
+        seam_mend();
+        assert_eventually((seam_pass(SEAM_MINUTE), fixture_step(fixture),
+                           fixture_stats(fixture).degraded_partitions == 0));
+        expect_restored(fixture);
+        fixture_wipe(fixture);
+    }
+}
+
+/* A broker that failed before the segment was filled and trimmed has such a file. */
+static void longer_file_never_overwrites_messages_that_it_lacks(void **state)
+{
+    struct fixture *fixture = *state;
+    for (uint32_t broker = 0; broker < 2; broker++) {
+        const struct path longer = store_uneven_copies(state, broker);
+        assert_int_equal(truncate(longer.text, 2 * KIB), 0);
+        assert_int_equal(truncate(longer.text, 32 * KIB), 0);
+        fixture_open(fixture);
+        expect_all_messages(fixture);
+        expect_restored(fixture);
+        expect_all_messages(fixture);
+        fixture_wipe(fixture);
+    }
+}
+
+static void files_that_differ_only_in_size_are_no_damage(void **state)
+{
+    struct fixture *fixture = *state;
+    store_uneven_copies(state, 0);
+    fixture->options.flags = WEIR_OPEN_READ_ONLY;
+    fixture_open(fixture);
+    assert_ok(weir_bus_verify(fixture->bus, NULL, NULL, &why));
+}
+
+static void copies_that_lose_different_files_heal_each_other(void **state)
+{
+    struct fixture *fixture = *state;
+    store_two_copies(state);
+    const struct path files[] = {file_of(fixture, 0, 0), file_of(fixture, 1, ROUND)};
+    fixture_open(fixture);
+    scratch_remove(files[0].text);
+    scratch_remove(files[1].text);
+    assert_int_equal(weir_bus_verify(fixture->bus, NULL, NULL, NULL), WEIR_E_DAMAGED);
+    expect_restored(fixture);
+    expect_all_messages(fixture);
+}
+
+static void store_opens_although_a_part_of_one_broker_is_unreadable(void **state)
+{
+    struct fixture *fixture = *state;
+    /* The last segment, the partition's folder, and the topic's. */
+    for (uint32_t run = 0; run < 6; run++) {
+        const uint32_t broker = run % 2;
+        uint32_t reported = 0;
+        store_two_copies(state);
+        struct path bad = file_of(fixture, broker, 2 * ROUND - 1);
+        for (uint32_t up = 0; up < run / 2; up++) {
+            *strrchr(bad.text, '/') = '\0';
+        }
+        seam_break(bad.text, EIO);
+        fixture->options.on_finding = count_broker_findings;
+        fixture->options.context = &reported;
+        fixture_open(fixture);
+        fixture->options.on_finding = NULL;
+        assert_int_equal(reported, 1U << broker);
+        expect_offline(fixture, broker);
+        expect_all_messages(fixture);
+        seam_mend();
+        fixture_wipe(fixture);
+    }
+}
+
+static void seek_by_time_goes_around_a_broker_that_fails(void **state)
+{
+    struct fixture *fixture = *state;
+    for (uint32_t broker = 0; broker < 2; broker++) {
+        store_two_copies(state);
+        fixture_open(fixture);
+        struct weir_consumer *consumer = fixture_consumer(fixture, "alarms", NULL);
+        traffic_expect(consumer, 0, 1);
+        seam_break(fixture->brokers[broker].text, EIO);
+        assert_ok(weir_consumer_seek(consumer, "alarms", 0, WEIR_SEEK_TIME, 1, &why));
+        traffic_expect(consumer, 0, 2 * ROUND);
+        seam_mend();
+        fixture_wipe(fixture);
+    }
+}
+
+static void only_copy_goes_on_when_its_broker_returns(void **state)
+{
+    struct fixture *fixture = *state;
+    start(state, 2, WEIR_OPEN_THREADLESS);
+    fixture_topic(fixture, "single", NULL);
+    struct weir_producer *producer = fixture_producer(fixture, "single");
+    traffic_publish(producer, NULL, 0, ROUND);
+    flush(fixture);
+    const int broker = __builtin_ctz(fixture_partition(fixture, "single", 0).current_mask);
+    seam_break(fixture->brokers[broker].text, EIO);
+    traffic_publish(producer, NULL, ROUND, 1);
+    traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 1);
+    assert_true(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why) < 0);
+    assert_eventually((weir_bus_step(fixture->bus, &(int64_t){0}, NULL),
+                       fixture_broker(fixture, (uint32_t)broker).state == WEIR_BROKER_OFFLINE));
+    seam_mend();
+    assert_eventually((seam_pass(SEAM_MINUTE), weir_bus_step(fixture->bus, &(int64_t){0}, NULL),
+                       weir_bus_status(fixture->bus, NULL) == WEIR_OK));
+    traffic_publish(producer, NULL, ROUND + 1, ROUND - 1);
+    fixture_reopen(fixture);
+    traffic_expect(fixture_consumer(fixture, "single", NULL), 0, 2 * ROUND);
+    expect_restored(fixture);
+}
+
+static void twin_stands_in_for_an_unreadable_identity(void **state)
+{
+    static const char *const names[] = {"broker-0/identity", "broker-0/identity.copy"};
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
+    traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 2 * ROUND);
+    for (size_t at = 0; at < COUNT_OF(names); at++) {
+        const struct path bad = scratch_join(fixture->store.text, names[at]);
+        fixture_close(fixture);
+        seam_break(bad.text, EIO);
+        fixture_open(fixture);
+        assert_int_equal(fixture_broker(fixture, 0).state, WEIR_BROKER_ONLINE);
+        expect_all_messages(fixture);
+        seam_mend();
+    }
+}
+
+static void copy_of_a_working_broker_is_not_taken_for_it(void **state)
+{
+    struct fixture *fixture = *state;
+    start(state, 2, 0);
+    const char *copy = fixture->brokers[3].text;
+    assert_int_equal(mkdir(copy, 0777), 0);
+    assert_int_equal(link(scratch_join(fixture->brokers[1].text, "identity").text,
+                          scratch_join(copy, "identity").text),
+                     0);
+    assert_refused(weir_broker_add(fixture->balancer, copy, 0, &why), WEIR_E_EXISTS, "a copy");
+    assert_string_equal(fixture_broker(fixture, 1).path, fixture->brokers[1].text);
 }
 
 int main(int argc, char **argv)
@@ -368,6 +544,15 @@ int main(int argc, char **argv)
         SEAM_TEST(keyless_messages_avoid_partitions_that_are_offline),
         SEAM_TEST(damage_in_one_copy_is_read_around_and_healed),
         SEAM_TEST(copy_that_awaits_a_segment_is_not_the_one_to_stay),
+        SEAM_TEST(shorter_file_serves_when_the_broker_of_the_longer_fails),
+        SEAM_TEST(longer_file_never_overwrites_messages_that_it_lacks),
+        SEAM_TEST(files_that_differ_only_in_size_are_no_damage),
+        SEAM_TEST(copies_that_lose_different_files_heal_each_other),
+        SEAM_TEST(store_opens_although_a_part_of_one_broker_is_unreadable),
+        SEAM_TEST(seek_by_time_goes_around_a_broker_that_fails),
+        SEAM_TEST(only_copy_goes_on_when_its_broker_returns),
+        SEAM_TEST(twin_stands_in_for_an_unreadable_identity),
+        SEAM_TEST(copy_of_a_working_broker_is_not_taken_for_it),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

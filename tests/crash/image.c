@@ -59,10 +59,37 @@ enum crash image_pick_crash(struct dice *dice)
     return CRASH_POWER_CUT;
 }
 
+static void refuse_damage(void *context, const struct weir_finding *finding)
+{
+    (void)context;
+    REQUIRE(finding->kind != WEIR_FOUND_DAMAGE, "a crash is taken for damage: %s", finding->text);
+}
+
+static void verify_read_only(struct host *host)
+{
+    const struct weir_bus_options options = {
+        .size = sizeof options, .flags = WEIR_OPEN_READ_ONLY, .on_finding = refuse_damage};
+    struct weir_bus *bus = NULL;
+    struct weir_error error;
+    if (host->ledger->has_topics) {
+        const struct path store = scratch_join(host->plan.folder, "store");
+        SUCCEED(weir_bus_open(store.text, &options, &bus, &error), &error);
+        /* A torn twin of the metadata is a fair finding. */
+        (void)weir_bus_verify(bus, refuse_damage, NULL, NULL);
+        SUCCEED(weir_bus_close(bus, &error), &error);
+    }
+}
+
 void image_check(const struct image *image, struct host *host, enum crash crash)
 {
     image_crash(image, host, crash);
+    if (!host->ledger->hides_power_cut) {
+        verify_read_only(host);
+    }
+    host->findings = 0;
     host_recover(host);
+    REQUIRE(host->ledger->hides_power_cut || (host->findings & 1U << WEIR_FOUND_DAMAGE) == 0,
+            "recovery takes a crash for damage");
     host_close(host);
     if (dice_one_in(&host->dice, 4)) {
         host_recover(host);

@@ -43,7 +43,7 @@ void image_crash(const struct image *image, struct host *host, enum crash crash)
 /* Mostly a power cut. */
 enum crash image_pick_crash(struct dice *dice);
 
-/* Recovers, audits and closes, then requires that a second opening finds the same. */
+/* Verifies as a reader, recovers and audits, then requires that a second opening finds the same. */
 void image_check(const struct image *image, struct host *host, enum crash crash);
 
 void camera_start(struct camera *camera, struct host *host, uint32_t odds);

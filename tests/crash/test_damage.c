@@ -1,6 +1,7 @@
 /*
  * Stores whose files were damaged, lost, or put back from another time.
  */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -149,6 +150,44 @@ static void any_one_file_may_be_ruined_without_loss_given_a_replica(void **state
 {
     (void)state;
     ruin_each_file(2, 2);
+}
+
+static void empty_for_good(const char *path)
+{
+    const int fd = open(path, O_RDWR | O_TRUNC | O_CLOEXEC);
+    disk_synced(seam.disk, fd);
+    assert_int_equal(close(fd), 0);
+}
+
+static void restored_segment_is_durable_before_its_source_is_dropped(void **state)
+{
+    (void)state;
+    for (uint32_t broker = 0; broker < 2; broker++) {
+        struct host host;
+        struct weir_topic_options options = {.size = sizeof options};
+        begin(&host, 2, 2);
+        host_fill(&host, 0, 100);
+        assert_true(host_close(&host));
+        const struct path folder = host_broker_path(&host.plan, broker);
+        empty_for_good(files_pick(folder.text, FIRST_LANE_SEGMENTS, 0).text);
+        assert_true(host_open_bus(&host));
+        struct weir_balancer *balancer = weir_bus_balancer(host.bus);
+        assert_ok(weir_broker_rebalance(balancer, PATIENCE_NS, &why));
+        assert_ok(weir_topic_get(balancer, KEPT_TOPIC, &options, &why));
+        options.replicas = 1;
+        assert_ok(weir_topic_set(balancer, KEPT_TOPIC, &options, &why));
+        host_pass_time(&host, WEIR_SECOND);
+        struct image image = image_take(&host);
+        host_close(&host);
+        for (uint32_t cut = 0; cut < 20; cut++) {
+            trial_describe("cut %u after restoring broker %u", cut, broker);
+            image_crash(&image, &host, CRASH_POWER_CUT);
+            host_recover(&host);
+            host_close(&host);
+        }
+        image_free(&image);
+        image_end(&host);
+    }
 }
 
 static void flipped_bit_in_an_old_segment_costs_at_most_its_own_message(void **state)
@@ -384,12 +423,65 @@ static void store_of_a_newer_format_is_refused_and_left_unchanged(void **state)
     image_end(&host);
 }
 
+/* A power cut can undo the removal of an empty segment and keep the one that took its place. */
+static void empty_segment_that_comes_back_does_not_hide_its_successor(void **state)
+{
+    (void)state;
+    static const char *const salts[] = {"80000000.seg", "bfffffff.seg"};
+    struct host host;
+    begin(&host, 0, 1);
+    host_fill(&host, 0, 100);
+    struct image image = close_and_keep(&host);
+    for (size_t i = 0; i < COUNT_OF(salts); i++) {
+        image_crash(&image, &host, CRASH_KILL);
+        struct path path = files_pick(host.plan.folder, FIRST_LANE_SEGMENTS, 1);
+        memcpy(strrchr(path.text, '-') + 1, salts[i], strlen(salts[i]) + 1);
+        scratch_write(path.text, "", 0);
+        assert_int_equal(survey_bus(&host).messages, 100);
+        host_close(&host);
+    }
+    image_free(&image);
+    image_end(&host);
+}
+
+static void unclean_open_reads_the_unsynced_tail_and_not_the_backlog(void **state)
+{
+    (void)state;
+    static const uint8_t value[4000];
+    const struct weir_topic_options options = {.size = sizeof options, .segment_bytes = 64 * KIB};
+    struct weir_producer *producer = NULL;
+    struct host host;
+    begin(&host, 0, 1);
+    assert_true(host_open_bus(&host));
+    assert_ok(weir_topic_create(weir_bus_balancer(host.bus), "bulk", &options, &why));
+    assert_ok(weir_producer_open(host.bus, "bulk", NULL, &producer, &why));
+    for (uint32_t i = 1; i <= 2010; i++) {
+        assert_ok(weir_producer_send(producer, NULL, value, sizeof value, PATIENCE_NS, &why));
+        if (i == 2000) {
+            host_flush(&host);
+        }
+        host_pass_time(&host, i < 2000 ? 0 : 10 * WEIR_MILLISECOND);
+    }
+    struct image image = image_take(&host);
+    host_close(&host);
+    for (int is_cut = 0; is_cut < 2; is_cut++) {
+        image_crash(&image, &host, is_cut ? CRASH_POWER_CUT : CRASH_KILL);
+        seam.bytes_read = 0;
+        assert_true(host_open_bus(&host));
+        assert_in_range(seam.bytes_read, 1, 8 * options.segment_bytes);
+        host_close(&host);
+    }
+    image_free(&image);
+    image_end(&host);
+}
+
 int main(int argc, char **argv)
 {
     check_select(argc, argv);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_one_file_may_be_empty_missing_zeros_or_ones),
         cmocka_unit_test(any_one_file_may_be_ruined_without_loss_given_a_replica),
+        cmocka_unit_test(restored_segment_is_durable_before_its_source_is_dropped),
         cmocka_unit_test(flipped_bit_in_an_old_segment_costs_at_most_its_own_message),
         cmocka_unit_test(log_wins_over_older_metadata),
         cmocka_unit_test(log_wins_when_metadata_is_gone),
@@ -397,6 +489,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(group_that_committed_past_the_surviving_log_gets_all_new_messages),
         cmocka_unit_test(offsets_go_on_after_everything_expires_and_the_power_is_cut),
         cmocka_unit_test(store_of_a_newer_format_is_refused_and_left_unchanged),
+        cmocka_unit_test(empty_segment_that_comes_back_does_not_hide_its_successor),
+        cmocka_unit_test(unclean_open_reads_the_unsynced_tail_and_not_the_backlog),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
