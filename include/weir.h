@@ -174,7 +174,9 @@ struct weir_bus_options {
  *
  * A read-only bus takes no lock, starts no thread and writes nothing, so it works on a live store.
  * It shows topics, groups and commits as they were when it opened. Its consumers have no group and
- * no descriptor, copy what they read, and follow the logs as they grow.
+ * no descriptor, copy what they read, and follow the logs as they grow. They keep to the copies
+ * that there were: if a partition moves or its topic is deleted, open the store anew. A poll says
+ * so with WEIR_E_OFFLINE once files that it knew have gone, but a gap may come first.
  */
 int weir_bus_open(const char *directory, const struct weir_bus_options *options,
                   struct weir_bus **bus, struct weir_error *error);
@@ -231,7 +233,8 @@ struct weir_bus_stats {
 };
 
 /* Does not block. */
-int weir_bus_stats(struct weir_bus *bus, struct weir_bus_stats *stats, struct weir_error *error);
+int weir_bus_get_stats(struct weir_bus *bus, struct weir_bus_stats *stats,
+                       struct weir_error *error);
 
 /*
  * Writes all statistics in Prometheus's text format. Like snprintf, it returns the length of the
@@ -266,7 +269,7 @@ struct weir_topic_options {
     uint64_t segment_messages; /* the most in one segment. No limit */
     uint64_t max_bytes;        /* disk for the topic, all copies counted. Only the budget */
     uint64_t reserve_bytes;    /* the part of the budget that no other topic can take. None */
-    int64_t max_age_ns;        /* older messages expire, read or not. Never */
+    int64_t max_age_ns;        /* older messages expire, read or not. Negative or 0: never */
 };
 
 int weir_topic_create(struct weir_balancer *balancer, const char *topic,
@@ -356,9 +359,9 @@ int weir_partition_locate(struct weir_balancer *balancer, const char *topic, uin
 
 #define WEIR_BROKER_REMOVABLE 0x01U /* may vanish at any moment, so it is never mapped */
 
-#define WEIR_BROKER_ONLINE 1U
-#define WEIR_BROKER_OFFLINE 2U /* missing or failing; it is tried again every few seconds */
-#define WEIR_BROKER_LEAVING 3U /* being emptied */
+#define WEIR_BROKER_STATE_ONLINE 1U
+#define WEIR_BROKER_STATE_OFFLINE 2U /* missing or failing; it is tried again every few seconds */
+#define WEIR_BROKER_STATE_LEAVING 3U /* being emptied */
 
 struct weir_broker_info {
     char path[WEIR_PATH_SIZE];
@@ -383,7 +386,8 @@ int weir_broker_list(struct weir_balancer *balancer, struct weir_broker_info *br
 
 /*
  * Makes `directory` a broker, and returns its id. Given a broker of this store, it updates the path
- * and the flags. To replace a lost disk, add the new one and remove the old.
+ * and the flags. It refuses a copy of a broker that is online, and a former broker that still holds
+ * topics. To replace a lost disk, add the new one and remove the old.
  */
 int weir_broker_add(struct weir_balancer *balancer, const char *directory, uint32_t flags,
                     struct weir_error *error);
@@ -412,9 +416,9 @@ int weir_broker_promote(struct weir_balancer *balancer, uint32_t broker, struct 
 #define WEIR_CLIENT_PRODUCER 1U
 #define WEIR_CLIENT_CONSUMER 2U
 
-#define WEIR_CLIENT_ACTIVE 1U
-#define WEIR_CLIENT_WAITING 2U /* for room or for messages */
-#define WEIR_CLIENT_STALLED 3U /* it stopped polling and lost its partitions */
+#define WEIR_CLIENT_STATE_ACTIVE 1U
+#define WEIR_CLIENT_STATE_WAITING 2U /* for room or for messages */
+#define WEIR_CLIENT_STATE_STALLED 3U /* it stopped polling and lost its partitions */
 
 struct weir_client_info {
     char name[WEIR_NAME_SIZE];
@@ -751,8 +755,8 @@ struct weir_consumer_stats {
 };
 
 /* Does not block. */
-int weir_consumer_stats(struct weir_consumer *consumer, struct weir_consumer_stats *stats,
-                        struct weir_error *error);
+int weir_consumer_get_stats(struct weir_consumer *consumer, struct weir_consumer_stats *stats,
+                            struct weir_error *error);
 
 /* ---- The relay ------------------------------------------------------------------------------- */
 
@@ -826,8 +830,8 @@ struct weir_relay_stats {
 };
 
 /* Does not block. */
-int weir_relay_stats(struct weir_relay *relay, struct weir_relay_stats *stats,
-                     struct weir_error *error);
+int weir_relay_get_stats(struct weir_relay *relay, struct weir_relay_stats *stats,
+                         struct weir_error *error);
 
 /*
  * Calls the sink no more, and waits for the outcomes that are owed. Returns WEIR_E_AGAIN if some

@@ -38,7 +38,7 @@ static void take_sample(struct rehearsal *rehearsal)
     struct stage *stage = &rehearsal->stage;
     struct weir_bus_stats stats = {.size = sizeof stats};
     struct sample sample = {.at_ns = stage_now(stage), .published = stage->published};
-    if (weir_bus_stats(stage->bus, &stats, NULL) == WEIR_OK) {
+    if (weir_bus_get_stats(stage->bus, &stats, NULL) == WEIR_OK) {
         sample.disk_bytes = stats.used_bytes;
         sample.budget_bytes = stats.budget_bytes;
     }

@@ -81,7 +81,7 @@ static struct weir_relay_stats stats_of(struct weir_relay *relay)
 {
     struct weir_relay_stats stats = {.size = sizeof stats};
 
-    weir_relay_stats(relay, &stats, NULL);
+    weir_relay_get_stats(relay, &stats, NULL);
     return stats;
 }
 

@@ -86,7 +86,7 @@ static enum status take_look(struct follower *follower, struct look *look)
     }
     const int result = see_actual(request, &look->actual, &look->error);
     if (result == WEIR_E_NOT_FOUND) {
-        return report(STATUS_FAILED, "cannot follow any further: %s", look->error.text);
+        return report(STATUS_FAILED, "cannot follow what was deleted: %s", look->error.text);
     }
     return result < 0 || see_own(request, &look->after, &look->error) < 0 ? STATUS_DONE
                                                                           : judge(follower, look);

@@ -1,9 +1,10 @@
 /*
  * Tells a read-only consumer when the log has gone from under it.
  *
- * A read-only bus keeps to the copies that existed when it opened. If a partition moves to another
- * broker, or its topic is deleted, that looks like an eviction and then a quiet topic. So its view
- * is compared with that of a newly opened bus.
+ * A read-only bus keeps to the copies that existed when it opened, and learns of a move or a
+ * deletion only when a partition's directory has gone. Until then that looks like an eviction, and
+ * in a partition that had no files like a quiet topic. So its view is compared with that of a newly
+ * opened bus.
  */
 #ifndef WEIRCTL_FOLLOWER_H
 #define WEIRCTL_FOLLOWER_H

@@ -92,7 +92,7 @@ int snapshot_take(struct snapshot *snapshot, struct weir_bus *bus, struct weir_e
     *snapshot = (struct snapshot){.taken_ns = now_ns(CLOCK_MONOTONIC),
                                   .bus = {.size = sizeof snapshot->bus}};
     snapshot->problem.code = weir_bus_status(bus, &snapshot->problem);
-    int result = weir_bus_stats(bus, &snapshot->bus, error);
+    int result = weir_bus_get_stats(bus, &snapshot->bus, error);
     if (result >= 0) {
         result = weir_broker_list(balancer, snapshot->brokers, WEIR_MAX_BROKERS,
                                   sizeof snapshot->brokers[0], error);
@@ -134,10 +134,10 @@ struct subscription snapshot_subscription(const struct snapshot *snapshot, size_
 
 const char *snapshot_broker_state(const struct weir_broker_info *broker)
 {
-    if (broker->state == WEIR_BROKER_ONLINE) {
+    if (broker->state == WEIR_BROKER_STATE_ONLINE) {
         return "online";
     }
-    return broker->state == WEIR_BROKER_LEAVING ? "leaving" : "offline";
+    return broker->state == WEIR_BROKER_STATE_LEAVING ? "leaving" : "offline";
 }
 
 const char *snapshot_partition_state(const struct topic_snapshot *topic, size_t partition)

@@ -159,7 +159,7 @@ int weir_client_list(struct weir_balancer *balancer, struct weir_client_info *cl
         const struct weir_client *client = balancer->clients[slot];
         if (client != NULL) {
             struct weir_client_info info = client->info;
-            info.state = client->is_waiting ? WEIR_CLIENT_WAITING : WEIR_CLIENT_ACTIVE;
+            info.state = client->is_waiting ? WEIR_CLIENT_STATE_WAITING : WEIR_CLIENT_STATE_ACTIVE;
             client->describe(client, &info);
             weir_listing_add(&listing, &info, sizeof info);
         }

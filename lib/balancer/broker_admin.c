@@ -45,21 +45,22 @@ static void describe_broker(struct weir_balancer *balancer, uint32_t id,
                             struct weir_listing *listing)
 {
     const struct weir_volume *volume = &balancer->site.volumes[id];
-    struct weir_broker_info info = {
-        .id = id,
-        .state = (balancer->leaving & weir_bit(id)) != 0 ? WEIR_BROKER_LEAVING : WEIR_BROKER_ONLINE,
-        .readers = volume->readers,
-        .load_level = load_level(balancer, volume),
-        .messages = volume->messages,
-        .bytes = volume->bytes,
-        .read_bytes = volume->read_bytes,
-        .syncs = volume->syncs,
-        .sync_total_ns = volume->sync_total_ns,
-        .sync_max_ns = volume->sync_max_ns};
+    struct weir_broker_info info = {.id = id,
+                                    .state = (balancer->leaving & weir_bit(id)) != 0
+                                                 ? WEIR_BROKER_STATE_LEAVING
+                                                 : WEIR_BROKER_STATE_ONLINE,
+                                    .readers = volume->readers,
+                                    .load_level = load_level(balancer, volume),
+                                    .messages = volume->messages,
+                                    .bytes = volume->bytes,
+                                    .read_bytes = volume->read_bytes,
+                                    .syncs = volume->syncs,
+                                    .sync_total_ns = volume->sync_total_ns,
+                                    .sync_max_ns = volume->sync_max_ns};
     weir_lock(&balancer->site.ledger_lock);
     memcpy(info.path, volume->path, sizeof info.path);
     if ((balancer->site.online & weir_bit(id)) == 0) {
-        info.state = WEIR_BROKER_OFFLINE;
+        info.state = WEIR_BROKER_STATE_OFFLINE;
         memcpy(info.problem, volume->problem.text, sizeof info.problem);
     }
     weir_unlock(&balancer->site.ledger_lock);
@@ -155,7 +156,8 @@ static int add(struct weir_balancer *balancer, const char *location, uint32_t fl
     }
     const bool is_known = sound > 0 && (balancer->known & weir_bit(identity.id)) != 0 &&
                           balancer->brokers[identity.id].identity.uid == identity.uid;
-    int code = is_known ? check_same_place(balancer, identity.id, location, error) : WEIR_OK;
+    int code = is_known ? check_same_place(balancer, identity.id, location, error)
+                        : weir_folders_require_none(balancer, location, error);
     if (code < 0) {
         return code;
     }

@@ -5,8 +5,6 @@
 #include "log/segment.h"
 #include "os/file.h"
 
-#define FOLDER_SUFFIX (sizeof ".0000.0123456789abcdef" - 1)
-
 static bool parse_partition(const char *name, uint32_t *partition)
 {
     const size_t length = strlen(name);
@@ -98,16 +96,41 @@ static bool parse_folder(const char *folder, char name[WEIR_NAME_SIZE], uint64_t
                          uint64_t *id)
 {
     const size_t length = strlen(folder);
-    if (length <= FOLDER_SUFFIX || length - FOLDER_SUFFIX >= WEIR_NAME_SIZE) {
+    if (length <= WEIR_FOLDER_SUFFIX || length - WEIR_FOLDER_SUFFIX >= WEIR_NAME_SIZE) {
         return false;
     }
-    const char *rest = folder + length - FOLDER_SUFFIX;
-    memcpy(name, folder, length - FOLDER_SUFFIX);
-    name[length - FOLDER_SUFFIX] = '\0';
+    const char *rest = folder + length - WEIR_FOLDER_SUFFIX;
+    memcpy(name, folder, length - WEIR_FOLDER_SUFFIX);
+    name[length - WEIR_FOLDER_SUFFIX] = '\0';
     return weir_name_check(name, "topic", NULL) == WEIR_OK && weir_name_skip(&rest, ".") &&
            weir_name_number(&rest, 4, 10, partitions) && weir_name_skip(&rest, ".") &&
            weir_name_number(&rest, 16, 16, id) && *partitions > 0 &&
            *partitions <= WEIR_MAX_PARTITIONS;
+}
+
+static int stop_at_folder(void *context, int directory, const char *folder)
+{
+    (void)directory;
+    char name[WEIR_NAME_SIZE];
+    uint64_t partitions = 0;
+    uint64_t id = 0;
+    bool *has_any = context;
+    *has_any = parse_folder(folder, name, &partitions, &id);
+    return *has_any;
+}
+
+int weir_folders_require_none(const struct weir_balancer *balancer, const char *location,
+                              struct weir_error *error)
+{
+    bool has_any = false;
+    const int result = weir_directory_list(balancer->directory, location, stop_at_folder, &has_any);
+    if (result < 0) {
+        return weir_fail_system(error, result, "cannot list %s", location);
+    }
+    return has_any ? weir_fail(error, WEIR_E_EXISTS,
+                               "%s still holds topics from its time as a broker; empty it first",
+                               location)
+                   : WEIR_OK;
 }
 
 static bool is_buried(const struct weir_balancer *balancer, const char *folder)

@@ -13,6 +13,10 @@
 int weir_folders_adopt(struct weir_balancer *balancer, struct weir_reporter *reporter,
                        struct weir_error *error);
 
+/* Refuses a would-be broker with topics' folders, which the next open would take back. */
+int weir_folders_require_none(const struct weir_balancer *balancer, const char *location,
+                              struct weir_error *error);
+
 /* Removes the spares that an earlier owner left on a broker. */
 void weir_folders_sweep(const struct weir_balancer *balancer, uint32_t broker);
 

@@ -248,6 +248,23 @@ int weir_subscription_read_file(struct weir_balancer *balancer,
                                   name.text);
 }
 
+bool weir_groups_is_stray(const struct weir_balancer *balancer, const char *name)
+{
+    uint64_t id = 0;
+    if (!weir_name_number(&name, 16, 16, &id) || strcmp(name, ".cursors") != 0) {
+        return false;
+    }
+    for (const struct weir_group *group = balancer->groups; group != NULL; group = group->next) {
+        for (const struct weir_subscription *one = group->subscriptions; one != NULL;
+             one = one->next) {
+            if (one->id == id) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
 uint64_t weir_groups_set_floor(struct weir_topic *topic, uint32_t partition)
 {
     uint64_t lowest = UINT64_MAX;

@@ -75,6 +75,9 @@ int weir_subscription_make_file(struct weir_balancer *balancer,
 int weir_subscription_read_file(struct weir_balancer *balancer,
                                 struct weir_subscription *subscription, struct weir_error *error);
 
+/* Whether a file among the rings holds the commits of no group, as a kill may leave it. */
+bool weir_groups_is_stray(const struct weir_balancer *balancer, const char *name);
+
 /* Under `lock`. Sets a log's floor from its groups' commits, and returns the highest commit. */
 uint64_t weir_groups_set_floor(struct weir_topic *topic, uint32_t partition);
 

@@ -148,9 +148,12 @@ struct ring_search {
 
 static int adopt_ring(void *context, int directory, const char *name)
 {
-    (void)directory;
     struct ring_search *search = context;
     const struct weir_legacy *legacy = search->legacy;
+    if (search->balancer->offsets.image.size > 0 && weir_groups_is_stray(search->balancer, name)) {
+        (void)weir_file_remove(directory, name);
+        return 0;
+    }
     search->code = weir_feed_adopt(search->balancer, name, legacy->rings, legacy->ring_count,
                                    legacy->ring_serial, search->reporter, search->error);
     return search->code < 0;

@@ -389,7 +389,13 @@ int weir_store_open(struct weir_balancer *balancer, const char *directory,
         weir_budget_set_total(&balancer->budget, options->budget_bytes);
         code = weir_budget_check(&balancer->budget, NULL, NULL, error);
     }
-    return code < 0 ? code : weir_recover(balancer, options, is_new > 0, &reporter, error);
+    if (code == WEIR_OK) {
+        code = weir_recover(balancer, options, is_new > 0, &reporter, error);
+    }
+    if (code < 0 && is_new > 0 && balancer->catalog.generation == 0) {
+        undo_brokers(balancer);
+    }
+    return code;
 }
 
 static void release_topic(struct weir_topic *topic)

@@ -226,8 +226,8 @@ int weir_topic_complete_options(struct weir_topic_options *options, struct weir_
         return weir_fail(error, WEIR_E_INVALID, "when_full is %u, which is no WEIR_FULL_ value",
                          options->when_full);
     }
-    return options->max_age_ns < 0 ? weir_fail(error, WEIR_E_INVALID, "max_age_ns is negative")
-                                   : WEIR_OK;
+    options->max_age_ns = options->max_age_ns < 0 ? 0 : options->max_age_ns;
+    return WEIR_OK;
 }
 
 void weir_topic_announce(struct weir_topic *topic)

@@ -199,7 +199,7 @@ static uint64_t read_field(const void *field, enum reading reading)
     case READ_IS_FAILURE:
         return *(const int32_t *)field != WEIR_OK;
     case READ_IS_ONLINE:
-        return *(const uint32_t *)field != WEIR_BROKER_OFFLINE;
+        return *(const uint32_t *)field != WEIR_BROKER_STATE_OFFLINE;
     default:
         return *(const uint64_t *)field;
     }

@@ -122,7 +122,7 @@ int weir_snapshot_take(struct weir_snapshot *snapshot, struct weir_bus *bus,
         .groups.stride = sizeof(struct weir_group_info),
         .clients.stride = sizeof(struct weir_client_info),
     };
-    const int result = weir_bus_stats(bus, &snapshot->bus, error);
+    const int result = weir_bus_get_stats(bus, &snapshot->bus, error);
     return result < 0 ? result : gather_lists(snapshot, weir_bus_balancer(bus), error);
 }
 

@@ -51,7 +51,7 @@ static bool is_degraded(const struct weir_topic *topic, uint32_t partition)
     return weir_bit_count(weir_log_serving(weir_topic_log(topic, partition))) < topic->replicas;
 }
 
-int weir_bus_stats(struct weir_bus *bus, struct weir_bus_stats *stats, struct weir_error *error)
+int weir_bus_get_stats(struct weir_bus *bus, struct weir_bus_stats *stats, struct weir_error *error)
 {
     struct weir_balancer *balancer = weir_bus_balancer(bus);
     struct weir_tour tour;

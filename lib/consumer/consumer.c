@@ -89,7 +89,7 @@ static void describe_consumer(const struct weir_client *client, struct weir_clie
     const bool is_stalled = consumer->member.is_stalled;
     info->messages = consumer->delivered;
     info->partitions = is_stalled ? 0 : consumer->partitions;
-    info->state = is_stalled ? WEIR_CLIENT_STALLED : info->state;
+    info->state = is_stalled ? WEIR_CLIENT_STATE_STALLED : info->state;
 }
 
 static void free_consumer(struct weir_consumer *consumer)
@@ -233,8 +233,8 @@ void weir_consumer_wake(struct weir_consumer *consumer)
     }
 }
 
-int weir_consumer_stats(struct weir_consumer *consumer, struct weir_consumer_stats *stats,
-                        struct weir_error *error)
+int weir_consumer_get_stats(struct weir_consumer *consumer, struct weir_consumer_stats *stats,
+                            struct weir_error *error)
 {
     const int code = weir_consumer_check(consumer, false, error);
     if (code < 0) {

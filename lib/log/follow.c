@@ -24,6 +24,7 @@ int weir_log_list_live(struct weir_log *log, struct weir_names *names, struct we
             break;
         }
     }
+    log->rooted |= code == WEIR_OK && names->count > 0 ? volumes : 0;
     return code;
 }
 
@@ -100,6 +101,18 @@ static int extend(struct weir_log *log, struct weir_error *error)
     return result < 0 ? weir_segment_fail(log, segment, walk.culprit, result, "read", error) : 0;
 }
 
+/* Retention leaves a partition's directory where it is. Only a move or a deletion takes it. */
+static bool is_deserted(const struct weir_log *log)
+{
+    struct stat status;
+    uint32_t rest = weir_log_serving(log);
+    while (rest != 0 && weir_sys_stat(log->shelf->site->volumes[weir_bit_first(rest)].directory,
+                                      weir_log_path(log).text, &status) == -ENOENT) {
+        rest &= rest - 1;
+    }
+    return rest == 0;
+}
+
 int weir_log_follow_locked(struct weir_log *log, struct weir_error *error)
 {
     if (weir_log_serving(log) == 0) {
@@ -111,6 +124,12 @@ int weir_log_follow_locked(struct weir_log *log, struct weir_error *error)
     struct weir_names names = {0};
     int code =
         log->index == NULL ? weir_fail_memory(error) : weir_log_list_live(log, &names, error);
+    if (code == WEIR_OK && names.count == 0 && log->rooted != 0 && is_deserted(log)) {
+        code = weir_fail(error, WEIR_E_OFFLINE,
+                         "%.*s/%u moved to another broker or was deleted; open the store anew",
+                         (int)(strlen(log->shelf->folder) - WEIR_FOLDER_SUFFIX), log->shelf->folder,
+                         log->partition);
+    }
     if (code == WEIR_OK) {
         code = take_names(log, &names, error);
     }

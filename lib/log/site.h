@@ -17,6 +17,8 @@
 #define WEIR_SLOT_KEEPERS 2U
 #define WEIR_SLOT_CLIENTS (WEIR_SLOT_KEEPERS + WEIR_MAX_BROKERS)
 
+/* A topic's folder is its name and this. */
+#define WEIR_FOLDER_SUFFIX (sizeof ".0000.0123456789abcdef" - 1)
 #define WEIR_FOLDER_SIZE (WEIR_NAME_SIZE + 32)
 
 struct weir_volume {

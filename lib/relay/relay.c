@@ -175,8 +175,8 @@ int weir_relay_status(struct weir_relay *relay, struct weir_error *error)
     return result;
 }
 
-int weir_relay_stats(struct weir_relay *relay, struct weir_relay_stats *stats,
-                     struct weir_error *error)
+int weir_relay_get_stats(struct weir_relay *relay, struct weir_relay_stats *stats,
+                         struct weir_error *error)
 {
     const int result = check_relay(relay, error);
 

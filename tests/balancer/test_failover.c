@@ -62,7 +62,7 @@ static void flush(struct fixture *fixture)
 
 static void expect_offline(struct fixture *fixture, uint32_t id)
 {
-    assert_eventually(fixture_broker(fixture, id).state == WEIR_BROKER_OFFLINE);
+    assert_eventually(fixture_broker(fixture, id).state == WEIR_BROKER_STATE_OFFLINE);
     assert_string_not_equal(fixture_broker(fixture, id).problem, "");
     assert_true(weir_bus_status(fixture->bus, &why) < 0);
     assert_non_null(strstr(why.text, fixture->brokers[id].text));
@@ -231,7 +231,7 @@ static void brokers_that_swapped_mount_points_are_not_mistaken(void **state)
     assert_int_equal(symlink(fixture->brokers[1].text, fixture->brokers[0].text), 0);
     fixture_open(fixture);
     expect_offline(fixture, 0);
-    assert_int_equal(fixture_broker(fixture, 1).state, WEIR_BROKER_ONLINE);
+    assert_int_equal(fixture_broker(fixture, 1).state, WEIR_BROKER_STATE_ONLINE);
     consume_round(join(fixture), 1);
 }
 
@@ -488,8 +488,9 @@ static void only_copy_goes_on_when_its_broker_returns(void **state)
     traffic_publish(producer, NULL, ROUND, 1);
     traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 1);
     assert_true(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why) < 0);
-    assert_eventually((weir_bus_step(fixture->bus, &(int64_t){0}, NULL),
-                       fixture_broker(fixture, (uint32_t)broker).state == WEIR_BROKER_OFFLINE));
+    assert_eventually(
+        (weir_bus_step(fixture->bus, &(int64_t){0}, NULL),
+         fixture_broker(fixture, (uint32_t)broker).state == WEIR_BROKER_STATE_OFFLINE));
     seam_mend();
     assert_eventually((seam_pass(SEAM_MINUTE), weir_bus_step(fixture->bus, &(int64_t){0}, NULL),
                        weir_bus_status(fixture->bus, NULL) == WEIR_OK));
@@ -509,7 +510,7 @@ static void twin_stands_in_for_an_unreadable_identity(void **state)
         fixture_close(fixture);
         seam_break(bad.text, EIO);
         fixture_open(fixture);
-        assert_int_equal(fixture_broker(fixture, 0).state, WEIR_BROKER_ONLINE);
+        assert_int_equal(fixture_broker(fixture, 0).state, WEIR_BROKER_STATE_ONLINE);
         expect_all_messages(fixture);
         seam_mend();
     }

@@ -137,9 +137,9 @@ static void stalled_member_loses_its_partition_and_keeps_its_views(void **state)
         traffic_commit(members[1].consumer);
     }
     assert_int_equal(weir_client_list(fixture->balancer, clients, 3, sizeof *clients, &why), 3);
-    assert_int_equal((clients[0].state == WEIR_CLIENT_STALLED) +
-                         (clients[1].state == WEIR_CLIENT_STALLED) +
-                         (clients[2].state == WEIR_CLIENT_STALLED),
+    assert_int_equal((clients[0].state == WEIR_CLIENT_STATE_STALLED) +
+                         (clients[1].state == WEIR_CLIENT_STATE_STALLED) +
+                         (clients[2].state == WEIR_CLIENT_STATE_STALLED),
                      1);
     assert_int_equal(traffic_number(&view), 0);
     assert_refused(weir_consumer_commit(members[0].consumer, &why), WEIR_E_FENCED, "alarms");
@@ -194,7 +194,7 @@ static bool first_client_waits(struct fixture *fixture)
 {
     struct weir_client_info client = {0};
     assert_ok(weir_client_list(fixture->balancer, &client, 1, sizeof client, &why));
-    return client.state == WEIR_CLIENT_WAITING;
+    return client.state == WEIR_CLIENT_STATE_WAITING;
 }
 
 static void waiting_in_a_poll_or_on_the_descriptor_is_no_stall(void **state)
@@ -240,7 +240,7 @@ static void member_that_ignores_its_descriptor_after_a_sync_stalls(void **state)
     }
     struct weir_client_info clients[3];
     assert_ok(weir_client_list(fixture->balancer, clients, 3, sizeof *clients, &why));
-    assert_int_equal(clients[0].state, WEIR_CLIENT_STALLED);
+    assert_int_equal(clients[0].state, WEIR_CLIENT_STATE_STALLED);
 }
 
 static void sleeping_member_takes_over_from_a_stalled_one(void **state)

@@ -1,4 +1,6 @@
 /* Brokers: where partitions, keyless messages and readers go, and growing and shrinking. */
+#include <stdio.h>
+
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -66,7 +68,7 @@ static void copies_spread_evenly_and_never_share_a_broker(void **state)
     for (uint32_t id = 0; id < 3; id++) {
         struct weir_broker_info broker = fixture_broker(fixture, id);
         assert_int_equal(broker.partitions, 4);
-        assert_int_equal(broker.state, WEIR_BROKER_ONLINE);
+        assert_int_equal(broker.state, WEIR_BROKER_STATE_ONLINE);
         assert_string_equal(broker.path, fixture->brokers[id].text);
     }
 }
@@ -177,7 +179,7 @@ static void removal_goes_on_after_its_timeout(void **state)
     struct fixture *fixture = start(state, 2, TOPIC(.partitions = 4));
     fill_partitions(fixture, 4, 1000);
     assert_refused(weir_broker_remove(fixture->balancer, 0, 0, &why), WEIR_E_AGAIN, "moved");
-    assert_int_equal(fixture_broker(fixture, 0).state, WEIR_BROKER_LEAVING);
+    assert_int_equal(fixture_broker(fixture, 0).state, WEIR_BROKER_STATE_LEAVING);
     assert_eventually(fixture_broker(fixture, 1).messages == 4000 &&
                       fixture_broker(fixture, 0).messages == 0);
     assert_ok(weir_broker_remove(fixture->balancer, 0, PATIENCE_NS, &why));
@@ -212,7 +214,7 @@ static void last_broker_cannot_be_removed(void **state)
     assert_true(weir_broker_remove(fixture->balancer, 0, PATIENCE_NS, &why) < 0);
     assert_ok(weir_topic_delete(fixture->balancer, "alarms", &why));
     assert_true(weir_broker_remove(fixture->balancer, 0, PATIENCE_NS, &why) < 0);
-    assert_int_equal(fixture_broker(fixture, 0).state, WEIR_BROKER_ONLINE);
+    assert_int_equal(fixture_broker(fixture, 0).state, WEIR_BROKER_STATE_ONLINE);
 }
 
 static void directory_named_twice_is_one_broker(void **state)
@@ -316,6 +318,25 @@ static void copy_makes_room_for_itself_in_a_full_store(void **state)
     traffic_expect(consumer, first, 20000 - first);
 }
 
+static void former_broker_with_old_topics_is_refused_until_it_is_emptied(void **state)
+{
+    fixture_use_brokers(*state, 3);
+    struct fixture *fixture = fixture_start(state, 0, TOPIC(.replicas = 2));
+    const struct path shelved = scratch_join(fixture->root.text, "shelved");
+    const int id = __builtin_ctz(fixture_partition(fixture, "alarms", 0).current_mask);
+    traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 10);
+    fixture_close(fixture);
+    assert_int_equal(rename(fixture->brokers[id].text, shelved.text), 0);
+    fixture_open(fixture);
+    assert_ok(weir_broker_remove(fixture->balancer, (uint32_t)id, PATIENCE_NS, &why));
+    const uint64_t digest = scratch_digest(shelved.text);
+    assert_refused(weir_broker_add(fixture->balancer, shelved.text, 0, &why), WEIR_E_EXISTS,
+                   "empty it first");
+    assert_int_equal(scratch_digest(shelved.text), digest);
+    scratch_remove(shelved.text);
+    assert_ok(weir_broker_add(fixture->balancer, shelved.text, 0, &why));
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -336,6 +357,7 @@ int main(int argc, char **argv)
         SEAM_TEST(number_of_replicas_can_rise_and_fall),
         SEAM_TEST(copy_makes_room_for_itself_in_a_full_store),
         SEAM_TEST(slow_sync_of_one_broker_holds_up_no_other),
+        SEAM_TEST(former_broker_with_old_topics_is_refused_until_it_is_emptied),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -105,7 +105,6 @@ static void bad_options_are_refused_and_change_nothing(void **state)
         TOPIC(.max_bytes = MIB, .reserve_bytes = 2 * MIB),
         TOPIC(.reserve_bytes = 2048 * MIB),
         TOPIC(.reserve_bytes = UINT64_MAX),
-        TOPIC(.max_age_ns = -1),
     };
     struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
     uint64_t digest = scratch_digest(fixture->root.text);
@@ -118,6 +117,14 @@ static void bad_options_are_refused_and_change_nothing(void **state)
                    WEIR_E_INVALID, "partition");
     assert_int_equal(topic_count(fixture), 1);
     assert_int_equal(scratch_digest(fixture->root.text), digest);
+}
+
+static void age_limit_of_for_ever_is_none(void **state)
+{
+    struct fixture *fixture = fixture_start(state, 0, TOPIC(.max_age_ns = WEIR_FOREVER));
+    struct weir_topic_options options = {.size = sizeof options, .max_age_ns = 1};
+    assert_ok(weir_topic_get(fixture->balancer, "alarms", &options, &why));
+    assert_int_equal(options.max_age_ns, 0);
 }
 
 static void every_call_names_the_topic_that_is_missing(void **state)
@@ -244,6 +251,7 @@ int main(int argc, char **argv)
         SEAM_TEST(bad_names_are_refused_and_touch_no_file),
         SEAM_TEST(names_that_resemble_the_stores_own_files_are_ordinary),
         SEAM_TEST(bad_options_are_refused_and_change_nothing),
+        SEAM_TEST(age_limit_of_for_ever_is_none),
         SEAM_TEST(every_call_names_the_topic_that_is_missing),
         SEAM_TEST(topics_are_listed_by_falling_priority),
         SEAM_TEST(deletion_frees_the_disk_and_fails_the_producers),

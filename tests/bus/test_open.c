@@ -61,6 +61,32 @@ static void bad_options_are_refused_and_make_no_file(void **state)
     assert_int_equal(scratch_entries(fixture->root.text), 0);
 }
 
+static void store_that_could_not_be_made_leaves_its_brokers_free(void **state)
+{
+    struct fixture *fixture = *state;
+    const struct path file = scratch_join(fixture->root.text, "file");
+    scratch_write(file.text, "x", 1);
+    fixture_use_brokers(fixture, 2);
+    fixture->options.flags = WEIR_OPEN_NEW;
+    fixture->options.ring_directory = file.text;
+    assert_true(try_open(fixture->store.text, &fixture->options) < 0);
+    assert_non_null(strstr(why.text, "cannot keep rings"));
+    fixture->options.ring_directory = NULL;
+    fixture_open(fixture);
+}
+
+static void commits_of_no_group_are_swept_and_strangers_are_not(void **state)
+{
+    struct fixture *fixture = fixture_start(state, 0, NULL);
+    const struct path stray = scratch_join(fixture->store.text, "rings/0123456789abcdef.cursors");
+    const struct path stranger = scratch_join(fixture->store.text, "rings/my.cursors");
+    scratch_write(stray.text, "x", 1);
+    scratch_write(stranger.text, "x", 1);
+    fixture_reopen(fixture);
+    assert_false(scratch_exists(stray.text));
+    assert_true(scratch_exists(stranger.text));
+}
+
 static void bad_directories_are_named_in_the_error(void **state)
 {
     struct fixture *fixture = *state;
@@ -93,7 +119,7 @@ static void null_handles_are_errors_and_never_crashes(void **state)
         weir_bus_fd(NULL, NULL),
         weir_bus_fd(fixture->bus, NULL),
         weir_bus_verify(NULL, NULL, NULL, NULL),
-        weir_bus_stats(fixture->bus, NULL, NULL),
+        weir_bus_get_stats(fixture->bus, NULL, NULL),
         weir_bus_metrics(NULL, NULL, 0, NULL),
         weir_bus_metrics(fixture->bus, NULL, 1, NULL),
         weir_topic_create(NULL, topic, NULL, NULL),
@@ -118,7 +144,7 @@ static void null_handles_are_errors_and_never_crashes(void **state)
         weir_consumer_seek(NULL, NULL, 0, WEIR_SEEK_END, 0, NULL),
         weir_consumer_stop_at(NULL, NULL, 0, 0, NULL),
         weir_consumer_fd(NULL, NULL),
-        weir_consumer_stats(NULL, NULL, NULL),
+        weir_consumer_get_stats(NULL, NULL, NULL),
     };
     for (size_t i = 0; i < COUNT_OF(results); i++) {
         if (results[i] != WEIR_E_INVALID) {
@@ -307,6 +333,25 @@ static void read_only_bus_refuses_every_change_and_writes_nothing(void **state)
     assert_int_equal(scratch_digest(fixture->root.text), digest);
 }
 
+static void read_only_bus_does_not_take_a_move_for_an_eviction(void **state)
+{
+    fixture_use_brokers(*state, 2);
+    struct fixture *owner = fixture_start(state, 0, TOPIC(.segment_bytes = 4 * KIB));
+    traffic_publish(fixture_producer(owner, "alarms"), NULL, 0, 1000);
+    fixture_store(owner);
+    struct fixture reader = {.store = owner->store, .options = *BUS(.flags = WEIR_OPEN_READ_ONLY)};
+    fixture_open(&reader);
+    struct weir_consumer *consumer = fixture_consumer(&reader, "alarms", NULL);
+    const int home = __builtin_ctz(fixture_partition(owner, "alarms", 0).current_mask);
+    assert_ok(weir_broker_remove(owner->balancer, (uint32_t)home, PATIENCE_NS, &why));
+    struct weir_message message;
+    assert_refused(weir_consumer_poll(consumer, &message, 1, sizeof message, 0, &why),
+                   WEIR_E_OFFLINE, "alarms/0 moved");
+    fixture_reopen(&reader);
+    traffic_expect(fixture_consumer(&reader, "alarms", NULL), 0, 1000);
+    fixture_close(&reader);
+}
+
 static void read_only_bus_follows_a_live_store_and_reports_being_overtaken(void **state)
 {
     struct fixture *owner =
@@ -350,6 +395,8 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         SEAM_TEST(flags_say_whether_the_store_must_exist),
         SEAM_TEST(bad_options_are_refused_and_make_no_file),
+        SEAM_TEST(store_that_could_not_be_made_leaves_its_brokers_free),
+        SEAM_TEST(commits_of_no_group_are_swept_and_strangers_are_not),
         SEAM_TEST(bad_directories_are_named_in_the_error),
         SEAM_TEST(null_handles_are_errors_and_never_crashes),
         SEAM_TEST(budget_and_ring_directory_are_kept),
@@ -359,6 +406,7 @@ int main(int argc, char **argv)
         SEAM_TEST(child_of_a_fork_under_load_fails_cleanly),
         SEAM_TEST(child_does_not_keep_the_lock_alive),
         SEAM_TEST(read_only_bus_refuses_every_change_and_writes_nothing),
+        SEAM_TEST(read_only_bus_does_not_take_a_move_for_an_eviction),
         SEAM_TEST(read_only_bus_follows_a_live_store_and_reports_being_overtaken),
         SEAM_TEST(unsafe_filesystem_is_never_mapped_for_writing),
     };

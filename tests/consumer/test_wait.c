@@ -28,7 +28,7 @@ static bool is_waiting(struct fixture *fixture)
 {
     struct weir_client_info client = {0};
     assert_ok(weir_client_list(fixture->balancer, &client, 1, sizeof client, &why));
-    return client.state == WEIR_CLIENT_WAITING;
+    return client.state == WEIR_CLIENT_STATE_WAITING;
 }
 
 /* The bus's own linger is out of reach, so that it cannot make up for a lost wake-up. */

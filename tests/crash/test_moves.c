@@ -17,7 +17,7 @@ static void require_brokers_online(struct host *host)
                                                HOST_MOST_BROKERS, sizeof *brokers, &why),
                               &why);
     for (int i = 0; i < count; i++) {
-        REQUIRE(brokers[i].state != WEIR_BROKER_OFFLINE, "a healthy broker is offline: %s",
+        REQUIRE(brokers[i].state != WEIR_BROKER_STATE_OFFLINE, "a healthy broker is offline: %s",
                 brokers[i].problem);
     }
 }

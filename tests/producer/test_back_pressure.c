@@ -66,7 +66,7 @@ static void waiting_producer_goes_on_as_the_group_commits(void **state)
     struct weir_consumer *consumer = fixture_consumer(fixture, "alarms", CONSUMER(.group = "g"));
     struct sender sender = {.producer = fixture_producer(fixture, "alarms"), .count = 10000};
     pthread_t thread = process_start_thread(send_patiently, &sender);
-    assert_eventually(producer_state(fixture) == WEIR_CLIENT_WAITING);
+    assert_eventually(producer_state(fixture) == WEIR_CLIENT_STATE_WAITING);
     for (uint64_t first = 0; first < sender.count; first += 100) {
         traffic_expect(consumer, first, 100);
         traffic_commit(consumer);
@@ -83,7 +83,7 @@ static void wake_ends_the_present_or_the_next_wait(void **state)
     weir_producer_wake(sender.producer);
     assert_refused(traffic_send(sender.producer, NULL, 0, 200, WEIR_FOREVER), WEIR_E_FULL, "");
     pthread_t thread = process_start_thread(send_patiently, &sender);
-    assert_eventually(producer_state(fixture) == WEIR_CLIENT_WAITING);
+    assert_eventually(producer_state(fixture) == WEIR_CLIENT_STATE_WAITING);
     weir_producer_wake(sender.producer);
     process_join(thread);
     assert_int_equal(sender.result, WEIR_E_FULL);
@@ -95,7 +95,7 @@ static void deleting_the_topic_ends_a_wait(void **state)
     struct sender sender = {.producer = fixture_producer(fixture, "alarms"), .count = 1};
     traffic_fill(sender.producer, 0);
     pthread_t thread = process_start_thread(send_patiently, &sender);
-    assert_eventually(producer_state(fixture) == WEIR_CLIENT_WAITING);
+    assert_eventually(producer_state(fixture) == WEIR_CLIENT_STATE_WAITING);
     assert_ok(weir_topic_delete(fixture->balancer, "alarms", &why));
     process_join(thread);
     assert_int_equal(sender.result, WEIR_E_NOT_FOUND);

@@ -106,7 +106,7 @@ static void check_metadata(struct weir_bus *bus)
     require(memcmp(&options, &expected, sizeof options) == 0);
 
     struct weir_bus_stats stats = {.size = sizeof stats};
-    must(weir_bus_stats(bus, &stats, &sample_why));
+    must(weir_bus_get_stats(bus, &stats, &sample_why));
     require(stats.budget_bytes == SAMPLE_BUDGET_BYTES && stats.degraded_partitions == 0);
     require(committed(bus, "shapes", 1) == SAMPLE_COMMITTED);
     require(committed(bus, "pending", 0) == 1);

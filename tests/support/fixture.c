@@ -117,7 +117,7 @@ int64_t fixture_step(struct fixture *fixture)
 struct weir_bus_stats fixture_stats(struct fixture *fixture)
 {
     struct weir_bus_stats stats = {.size = sizeof stats};
-    assert_ok(weir_bus_stats(fixture->bus, &stats, &why));
+    assert_ok(weir_bus_get_stats(fixture->bus, &stats, &why));
     return stats;
 }
 

@@ -129,6 +129,6 @@ void traffic_commit(struct weir_consumer *consumer)
 struct weir_consumer_stats traffic_stats(struct weir_consumer *consumer)
 {
     struct weir_consumer_stats stats = {.size = sizeof stats};
-    assert_ok(weir_consumer_stats(consumer, &stats, &why));
+    assert_ok(weir_consumer_get_stats(consumer, &stats, &why));
     return stats;
 }

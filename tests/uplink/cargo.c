@@ -133,7 +133,7 @@ struct weir_relay_stats stats_of(struct weir_relay *relay)
 {
     struct weir_relay_stats stats = {.size = sizeof stats};
 
-    assert_ok(weir_relay_stats(relay, &stats, &why));
+    assert_ok(weir_relay_get_stats(relay, &stats, &why));
     return stats;
 }
 

@@ -88,13 +88,27 @@ static void follower_fails_once_its_partition_has_moved(void **state)
     child_await(&child, "only\n");
     child_expect(WORDS("broker", store, "add", disk.text), "1");
     child_expect(WORDS("broker", store, "remove", "0"), "");
-    struct child producer = child_start(CHILD_PIPED, WORDS("produce", store, "alarms"));
-    child_type(&producer, "later\n");
     assert_int_equal(child_finish(&child), 1);
-    assert_non_null(strstr(child.heard.bytes, "cannot follow alarms/0 past offset 1"));
-    assert_int_equal(kill(producer.id, SIGINT), 0);
-    assert_int_equal(child_finish(&producer), 1);
-    child_free(&producer);
+    assert_non_null(strstr(child.heard.bytes, "alarms/0 moved to another broker"));
+    child_free(&child);
+}
+
+/* No file vanishes here, so only a second look at the store shows it. */
+static void follower_fails_once_a_partition_that_was_empty_has_moved(void **state)
+{
+    fixture_use_brokers(*state, 2);
+    struct fixture *fixture = fixture_start(state, 0, TOPIC(.partitions = 2));
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    assert_ok(weir_producer_send(producer, TO_PARTITION(0), "only", 4, PATIENCE_NS, &why));
+    fixture_store(fixture);
+    struct child child =
+        child_start(CHILD_PIPED, WORDS("consume", fixture->store.text, "alarms", "--follow"));
+    child_await(&child, "only\n");
+    const int home = __builtin_ctz(fixture_partition(fixture, "alarms", 1).current_mask);
+    assert_ok(weir_broker_remove(fixture->balancer, (uint32_t)home, PATIENCE_NS, &why));
+    assert_ok(weir_producer_send(producer, TO_PARTITION(1), "later", 5, PATIENCE_NS, &why));
+    assert_int_equal(child_finish(&child), 1);
+    assert_non_null(strstr(child.heard.bytes, "cannot follow alarms/1 past offset 0"));
     child_free(&child);
 }
 
@@ -106,7 +120,7 @@ static void follower_prints_what_it_folded_and_fails_once_its_topic_is_deleted(v
     child_await(&child, "same");
     child_expect(WORDS("topic", store, "delete", "alarms"), "");
     assert_int_equal(child_finish(&child), 1);
-    assert_non_null(strstr(child.heard.bytes, "has no topic"));
+    assert_non_null(strstr(child.heard.bytes, "was deleted"));
     assert_non_null(strstr(child.heard.bytes, "\"count\":2"));
     child_free(&child);
 }
@@ -169,6 +183,7 @@ int main(int argc, char **argv)
         FIXTURE_TEST(closed_pipe_commits_no_more_than_it_took),
         FIXTURE_TEST(idle_follower_notices_that_its_reader_has_gone),
         FIXTURE_TEST(follower_fails_once_its_partition_has_moved),
+        FIXTURE_TEST(follower_fails_once_a_partition_that_was_empty_has_moved),
         FIXTURE_TEST(follower_prints_what_it_folded_and_fails_once_its_topic_is_deleted),
         FIXTURE_TEST(lines_are_published_as_they_arrive_and_counted_at_an_interrupt),
         FIXTURE_TEST(terminal_gets_escapes_and_a_pipe_gets_bytes),
