@@ -3,6 +3,7 @@
 #include "log/retire.h"
 #include "log/roll.h"
 #include "log/segment.h"
+#include "log/sync.h"
 #include "log/walk.h"
 #include "os/file.h"
 
@@ -68,7 +69,7 @@ static int mend_copy(struct weir_log *log, struct weir_segment *segment, uint32_
                      struct weir_error *error)
 {
     struct weir_walk walk;
-    bool has_written = false;
+    int synced = 0;
     int result =
         weir_walk_start(&walk, log, segment, UINT32_MAX, weir_bit(volume), WEIR_SPOT_FIRST);
     if (result == 0 && (walk.copies == 0 || walk.files[0]->volume != volume)) {
@@ -79,13 +80,16 @@ static int mend_copy(struct weir_log *log, struct weir_segment *segment, uint32_
     if (result == 0) {
         weir_unlock(&log->lock);
         while ((result = weir_walk_next(&walk)) > 0 && (result = weir_walk_mend(&walk)) == 0) {
-            has_written = has_written || walk.copy != 0;
         }
-        if (result == 0 && has_written) {
-            result = weir_sys_sync_file(walk.files[0]->fd);
+        /* Even with nothing to write: another thread, or an earlier try, may not have synced. */
+        if (result == 0 && walk.copies > 1) {
+            synced = weir_sys_sync_file(walk.files[0]->fd);
         }
         weir_walk_end(&walk);
         weir_lock(&log->lock);
+    }
+    if (synced < 0) {
+        return weir_log_fail_sync(log, volume, synced, weir_segment_path(log, segment).text, error);
     }
     return result < 0 ? weir_segment_blame(log, segment, walk.culprit, result, "mend", error) : 0;
 }

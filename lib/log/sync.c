@@ -29,19 +29,26 @@ static int sync_timed(struct weir_log *log, uint32_t volume, int fd, bool is_dir
     return result;
 }
 
-static int fail_sync(struct weir_log *log, uint32_t volume, int result, const char *path,
-                     bool is_final, struct weir_error *error)
+int weir_log_fail_sync(struct weir_log *log, uint32_t volume, int result, const char *path,
+                       struct weir_error *error)
 {
     struct weir_error cause;
     (void)weir_site_fail(log->shelf->site, volume, result, "sync", path, &cause);
-    if (is_final) {
-        cause.code = WEIR_E_IO;
-    }
+    cause.code = WEIR_E_IO;
     const int code = weir_log_blame(log, volume, &cause, error);
-    if (code < 0 && is_final) {
+    if (code < 0) {
         log->sync_failure = result;
     }
     return code;
+}
+
+/* No sync was made, so another try can be trusted. */
+static int fail_open(struct weir_log *log, uint32_t volume, int result, const char *path,
+                     struct weir_error *error)
+{
+    struct weir_error cause;
+    (void)weir_site_fail(log->shelf->site, volume, result, "sync", path, &cause);
+    return weir_log_blame(log, volume, &cause, error);
 }
 
 static int sync_segments(struct weir_log *log, uint32_t volume, uint64_t target,
@@ -62,13 +69,13 @@ static int sync_segments(struct weir_log *log, uint32_t volume, uint64_t target,
         const uint32_t bytes = segment->used;
         const int64_t start_ns = weir_clock_now_ns();
         int result = weir_segment_open(log, segment, volume, &file);
-        const bool is_open = result == 0;
-        if (is_open) {
-            result = sync_timed(log, volume, file->fd, false);
-            weir_cache_release(&log->shelf->site->cache, file);
-        }
         if (result < 0) {
-            return fail_sync(log, volume, result, path.text, is_open, error);
+            return fail_open(log, volume, result, path.text, error);
+        }
+        result = sync_timed(log, volume, file->fd, false);
+        weir_cache_release(&log->shelf->site->cache, file);
+        if (result < 0) {
+            return weir_log_fail_sync(log, volume, result, path.text, error);
         }
         if (pace != NULL && next < target) {
             weir_unlock(&log->lock);
@@ -84,12 +91,11 @@ static int sync_directory(struct weir_log *log, uint32_t volume, const char *pat
 {
     const int fd = weir_volume_open(log->shelf->site, volume, path, O_RDONLY | O_DIRECTORY);
     if (fd < 0) {
-        return fd == -ENOENT && log->count == 0 ? WEIR_OK
-                                                : fail_sync(log, volume, fd, path, false, error);
+        return fd == -ENOENT && log->count == 0 ? WEIR_OK : fail_open(log, volume, fd, path, error);
     }
     const int result = sync_timed(log, volume, fd, true);
     weir_sys_close(fd);
-    return result < 0 ? fail_sync(log, volume, result, path, true, error) : WEIR_OK;
+    return result < 0 ? weir_log_fail_sync(log, volume, result, path, error) : WEIR_OK;
 }
 
 static int sync_names(struct weir_log *log, uint32_t volume, struct weir_error *error)

@@ -20,6 +20,10 @@ struct weir_pace {
 int weir_log_sync(struct weir_log *log, uint32_t volume, const struct weir_pace *pace,
                   struct weir_error *error);
 
+/* Locked. A sync has failed, for whatever reason: drops the copy, or freezes the durable mark. */
+int weir_log_fail_sync(struct weir_log *log, uint32_t volume, int result, const char *path,
+                       struct weir_error *error);
+
 /* Has the keepers sync up to `offset` now. Returns WEIR_OK once it is durable, or WEIR_E_AGAIN. */
 int weir_log_demand(struct weir_log *log, uint64_t offset, struct weir_error *error);
 

@@ -1,6 +1,7 @@
 /*
  * Stores whose files were damaged, lost, or put back from another time.
  */
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -159,34 +160,69 @@ static void empty_for_good(const char *path)
     assert_int_equal(close(fd), 0);
 }
 
+static void flip_for_good(const char *path, size_t position)
+{
+    files_flip(path, position, 1);
+    const int fd = open(path, O_RDWR | O_CLOEXEC);
+    disk_synced(seam.disk, fd);
+    assert_int_equal(close(fd), 0);
+}
+
+static struct path store_two_copies(struct host *host, uint32_t broker)
+{
+    begin(host, 2, 2);
+    host_fill(host, 0, 100);
+    assert_true(host_close(host));
+    return files_pick(host_broker_path(&host->plan, broker).text, FIRST_LANE_SEGMENTS, 0);
+}
+
+static void drop_a_copy_and_cut_the_power(struct host *host, uint32_t broker)
+{
+    struct weir_topic_options options = {.size = sizeof options};
+    struct weir_balancer *balancer = weir_bus_balancer(host->bus);
+    assert_ok(weir_broker_rebalance(balancer, PATIENCE_NS, &why));
+    assert_ok(weir_topic_get(balancer, KEPT_TOPIC, &options, &why));
+    options.replicas = 1;
+    assert_ok(weir_topic_set(balancer, KEPT_TOPIC, &options, &why));
+    host_pass_time(host, WEIR_SECOND);
+    struct image image = image_take(host);
+    host_close(host);
+    for (uint32_t cut = 0; cut < 20; cut++) {
+        trial_describe("cut %u after repairing broker %u", cut, broker);
+        image_crash(&image, host, CRASH_POWER_CUT);
+        host_recover(host);
+        host_close(host);
+    }
+    image_free(&image);
+    image_end(host);
+}
+
 static void restored_segment_is_durable_before_its_source_is_dropped(void **state)
 {
     (void)state;
     for (uint32_t broker = 0; broker < 2; broker++) {
         struct host host;
-        struct weir_topic_options options = {.size = sizeof options};
-        begin(&host, 2, 2);
-        host_fill(&host, 0, 100);
-        assert_true(host_close(&host));
-        const struct path folder = host_broker_path(&host.plan, broker);
-        empty_for_good(files_pick(folder.text, FIRST_LANE_SEGMENTS, 0).text);
+        empty_for_good(store_two_copies(&host, broker).text);
         assert_true(host_open_bus(&host));
-        struct weir_balancer *balancer = weir_bus_balancer(host.bus);
-        assert_ok(weir_broker_rebalance(balancer, PATIENCE_NS, &why));
-        assert_ok(weir_topic_get(balancer, KEPT_TOPIC, &options, &why));
-        options.replicas = 1;
-        assert_ok(weir_topic_set(balancer, KEPT_TOPIC, &options, &why));
-        host_pass_time(&host, WEIR_SECOND);
-        struct image image = image_take(&host);
-        host_close(&host);
-        for (uint32_t cut = 0; cut < 20; cut++) {
-            trial_describe("cut %u after restoring broker %u", cut, broker);
-            image_crash(&image, &host, CRASH_POWER_CUT);
-            host_recover(&host);
-            host_close(&host);
+        drop_a_copy_and_cut_the_power(&host, broker);
+    }
+}
+
+static void healed_message_is_durable_although_its_first_sync_fails(void **state)
+{
+    (void)state;
+    for (uint32_t broker = 0; broker < 2; broker++) {
+        struct host host;
+        const struct path file = store_two_copies(&host, broker);
+        flip_for_good(file.text, 64);
+        assert_true(host_open_bus(&host));
+        seam_break(CALL_SYNC_FILE, file.text, ENOSPC);
+        assert_true(weir_bus_verify(host.bus, NULL, NULL, &why) < 0);
+        seam_mend();
+        for (uint32_t round = 0; round < 10; round++) {
+            host_pass_time(&host, WEIR_SECOND);
         }
-        image_free(&image);
-        image_end(&host);
+        drop_a_copy_and_cut_the_power(&host, broker);
     }
 }
 
@@ -482,6 +518,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(any_one_file_may_be_empty_missing_zeros_or_ones),
         cmocka_unit_test(any_one_file_may_be_ruined_without_loss_given_a_replica),
         cmocka_unit_test(restored_segment_is_durable_before_its_source_is_dropped),
+        cmocka_unit_test(healed_message_is_durable_although_its_first_sync_fails),
         cmocka_unit_test(flipped_bit_in_an_old_segment_costs_at_most_its_own_message),
         cmocka_unit_test(log_wins_over_older_metadata),
         cmocka_unit_test(log_wins_when_metadata_is_gone),
