@@ -31,7 +31,7 @@ static int remove_entry(void *context, int directory, const char *name)
     if (!parse_partition(name, &partition)) {
         return remove_spare(context, directory, name);
     }
-    const int result = weir_segment_remove_all(directory, name);
+    const int result = weir_segment_remove_below(directory, name, UINT64_MAX);
     return result < 0 ? result : weir_directory_remove(directory, name);
 }
 

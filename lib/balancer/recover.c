@@ -8,6 +8,7 @@
 #include "balancer/group.h"
 #include "balancer/replica.h"
 #include "log/load.h"
+#include "log/retire.h"
 #include "os/file.h"
 
 #define RINGS "rings"
@@ -87,7 +88,11 @@ int weir_recover_broker(struct weir_balancer *balancer, uint32_t broker, struct 
     site->online |= weir_bit(broker);
     weir_folders_bury(balancer, NULL);
     for (uint32_t index = 0; index < balancer->topic_count && code == WEIR_OK; index++) {
-        code = weir_recover_logs(balancer->topics[index], NULL, error);
+        struct weir_topic *topic = balancer->topics[index];
+        for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+            weir_log_sweep(weir_topic_log(topic, partition), broker);
+        }
+        code = weir_recover_logs(topic, NULL, error);
     }
     site->volumes[broker].is_dirty = true;
     balancer->wants_expiry = true;

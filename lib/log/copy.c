@@ -14,7 +14,7 @@ int weir_log_wipe(struct weir_log *log, uint32_t volume, struct weir_error *erro
     struct weir_site *site = log->shelf->site;
     const int directory = site->volumes[volume].directory;
     const struct weir_path path = weir_log_path(log);
-    int result = weir_segment_remove_all(directory, path.text);
+    int result = weir_segment_remove_below(directory, path.text, UINT64_MAX);
     if (result == 0) {
         /* Or a power cut could bring stale files back into a copy that counts. */
         result = weir_directory_sync(directory, path.text);

@@ -33,6 +33,7 @@ struct weir_segment {
     uint32_t capacity;
     uint32_t used; /* the end of the records; the capacity until that is known */
     uint32_t pins;
+    uint32_t returns; /* of its volumes, by the time that it was released */
     uint32_t present; /* the volumes that have a file of it */
     uint32_t unfit;   /* those whose file is read, but is to be replaced by a copy of another */
     bool is_known;    /* `used` and `touched_ns` have been read, or need not be */

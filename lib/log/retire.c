@@ -86,7 +86,10 @@ static bool rename_to_spare(struct weir_log *log, struct weir_segment *segment)
     struct weir_site *site = log->shelf->site;
     const struct weir_path from = weir_segment_path(log, segment);
     const struct weir_path to = weir_spare_path(log->shelf, segment->salt);
-    for (uint32_t rest = segment->present & site->online; rest != 0; rest &= rest - 1) {
+    const uint32_t online = site->online;
+    segment->returns = weir_spare_returns(site, segment->present);
+    segment->is_reserved = segment->is_reserved && (segment->present & ~online) == 0;
+    for (uint32_t rest = segment->present & online; rest != 0; rest &= rest - 1) {
         const uint32_t volume = weir_bit_first(rest);
         const int directory = site->volumes[volume].directory;
         if (weir_sys_rename(directory, from.text, to.text) == 0) {
@@ -120,6 +123,24 @@ void weir_log_release(struct weir_log *log)
         segment->is_released = true;
         weir_log_settle(log, segment);
     }
+}
+
+static uint64_t first_kept(const struct weir_log *log)
+{
+    if (log->retired != NULL) {
+        return log->retired->base;
+    }
+    return log->count > 0 ? weir_log_segment(log, 0)->base : log->end;
+}
+
+void weir_log_sweep(struct weir_log *log, uint32_t volume)
+{
+    weir_lock(&log->lock);
+    if ((weir_log_serving(log) & weir_bit(volume)) != 0) {
+        (void)weir_segment_remove_below(log->shelf->site->volumes[volume].directory,
+                                        weir_log_path(log).text, first_kept(log));
+    }
+    weir_unlock(&log->lock);
 }
 
 void weir_log_settle(struct weir_log *log, struct weir_segment *segment)

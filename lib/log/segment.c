@@ -48,15 +48,17 @@ bool weir_segment_parse_name(const char *name, uint64_t *base, uint32_t *salt)
 
 static int remove_if_segment(void *context, int directory, const char *name)
 {
-    (void)context;
+    const uint64_t *limit = context;
     uint64_t base = 0;
     uint32_t salt = 0;
-    return weir_segment_parse_name(name, &base, &salt) ? weir_file_remove(directory, name) : 0;
+    return weir_segment_parse_name(name, &base, &salt) && base < *limit
+               ? weir_file_remove(directory, name)
+               : 0;
 }
 
-int weir_segment_remove_all(int directory, const char *path)
+int weir_segment_remove_below(int directory, const char *path, uint64_t limit)
 {
-    return weir_directory_list(directory, path, remove_if_segment, NULL);
+    return weir_directory_list(directory, path, remove_if_segment, &limit);
 }
 
 uint32_t weir_segment_new_salt(void)

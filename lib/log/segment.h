@@ -28,8 +28,8 @@ struct weir_path weir_spare_path(const struct weir_shelf *shelf, uint32_t salt);
 bool weir_segment_parse_name(const char *name, uint64_t *base, uint32_t *salt);
 uint32_t weir_segment_new_salt(void);
 
-/* Removes the segments in a partition's directory, and no stranger. Returns a negated errno. */
-int weir_segment_remove_all(int directory, const char *path);
+/* Removes a directory's segments with a lower base, and no stranger. Returns a negated errno. */
+int weir_segment_remove_below(int directory, const char *path, uint64_t limit);
 
 void weir_segment_encode_header(const struct weir_log *log, const struct weir_segment *segment,
                                 uint8_t header[WEIR_SEGMENT_HEADER]);

@@ -3,10 +3,25 @@
 #include "log/segment.h"
 #include "os/file.h"
 
+uint32_t weir_spare_returns(const struct weir_site *site, uint32_t volumes)
+{
+    uint32_t returns = 0;
+    for (; volumes != 0; volumes &= volumes - 1) {
+        returns += site->volumes[weir_bit_first(volumes)].generation;
+    }
+    return returns;
+}
+
 /* On a copy-on-write filesystem, overwriting needs new blocks, so reuse gains nothing. */
+static bool is_reusable(const struct weir_shelf *shelf, const struct weir_segment *segment)
+{
+    return segment->is_reserved &&
+           segment->returns == weir_spare_returns(shelf->site, segment->present);
+}
+
 static bool is_useful(const struct weir_shelf *shelf, const struct weir_segment *segment)
 {
-    return segment->is_reserved && segment->capacity <= shelf->segment_bytes &&
+    return is_reusable(shelf, segment) && segment->capacity <= shelf->segment_bytes &&
            (segment->present & ~shelf->site->online) == 0;
 }
 
@@ -40,7 +55,7 @@ struct weir_segment *weir_spare_take(struct weir_shelf *shelf, uint32_t volumes,
     weir_lock(&shelf->site->ledger_lock);
     for (struct weir_segment **link = &shelf->spares; *link != NULL; link = &(*link)->next) {
         const struct weir_segment *spare = *link;
-        if (spare->is_reserved && spare->present == volumes && spare->capacity >= least &&
+        if (spare->present == volumes && is_reusable(shelf, spare) && spare->capacity >= least &&
             spare->capacity <= most && (best == NULL || spare->capacity > (*best)->capacity)) {
             best = link;
         }

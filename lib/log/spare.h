@@ -9,6 +9,9 @@
 
 #include "log/log.h"
 
+/* Counts the returns of these volumes. One that returns is swept clear of spares. */
+uint32_t weir_spare_returns(const struct weir_site *site, uint32_t volumes);
+
 void weir_spare_put(struct weir_shelf *shelf, struct weir_segment *segment);
 
 /* Takes the largest that lies on exactly these volumes and has a capacity in the range. */

@@ -1,0 +1,107 @@
+/* What a broker that comes back finds of the segments that were retired around its absence. */
+#include <errno.h>
+#include <glob.h>
+
+#include "seam.h"
+#include "traffic.h"
+
+#define ROUND 400
+
+static void flush(struct fixture *fixture)
+{
+    assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
+}
+
+static void pass_a_minute(struct fixture *fixture)
+{
+    seam_pass(SEAM_MINUTE);
+    (void)weir_bus_step(fixture->bus, &(int64_t){0}, NULL);
+}
+
+/* The producer's topic has a copy on each broker, so its write finds the failure. */
+static void lose_and_regain(struct fixture *fixture, struct weir_producer *producer, uint32_t id)
+{
+    seam_break(fixture->brokers[id].text, EIO);
+    traffic_publish(producer, NULL, 0, 1);
+    fixture_store(fixture);
+    pass_a_minute(fixture);
+    assert_int_equal(fixture_broker(fixture, id).state, WEIR_BROKER_STATE_OFFLINE);
+    seam_mend();
+    assert_eventually((pass_a_minute(fixture), weir_bus_status(fixture->bus, NULL) == WEIR_OK));
+}
+
+static size_t count_files(const struct fixture *fixture, uint32_t id, const char *pattern)
+{
+    glob_t found = {0};
+    (void)glob(scratch_join(fixture->brokers[id].text, pattern).text, 0, NULL, &found);
+    const size_t count = found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
+static void segments_released_in_its_absence_leave_a_broker_that_returns(void **state)
+{
+    fixture_use_brokers(*state, 2);
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.replicas = 2));
+    fixture_topic(fixture, "single", TOPIC(.segment_bytes = 16 * KIB, .max_age_ns = 2 * SEAM_HOUR));
+    struct weir_producer *both = fixture_producer(fixture, "alarms");
+    struct weir_producer *single = fixture_producer(fixture, "single");
+    traffic_publish(single, NULL, 0, ROUND);
+    flush(fixture);
+    seam_pass(SEAM_HOUR);
+    (void)fixture_step(fixture);
+    traffic_publish(single, NULL, ROUND, 1);
+    flush(fixture);
+    const uint32_t id =
+        (uint32_t)__builtin_ctz(fixture_partition(fixture, "single", 0).current_mask);
+
+    /* The first round expires, and waits for a checkpoint that fails for now. */
+    seam_break(fixture->store.text, EIO);
+    seam_pass(SEAM_HOUR + 30 * SEAM_MINUTE);
+    pass_a_minute(fixture);
+    const uint64_t start = fixture_partition(fixture, "single", 0).start_offset;
+    assert_in_range(start, 1, ROUND);
+    assert_true(count_files(fixture, id, "single.*/0/*.seg") >
+                fixture_partition(fixture, "single", 0).segments);
+
+    lose_and_regain(fixture, both, id);
+    assert_int_equal(count_files(fixture, id, "single.*/0/*.seg"),
+                     fixture_partition(fixture, "single", 0).segments);
+    struct weir_consumer *consumer = fixture_consumer(fixture, "single", NULL);
+    assert_int_equal(traffic_expect_gap(consumer, WEIR_GAP_EXPIRED).next_offset, start);
+    traffic_expect(consumer, start, ROUND + 1 - start);
+}
+
+static void segment_that_a_view_held_meanwhile_does_not_fail_the_broker_again(void **state)
+{
+    fixture_use_brokers(*state, 2);
+    struct fixture *fixture =
+        fixture_start(state, WEIR_OPEN_THREADLESS,
+                      TOPIC(.replicas = 2, .segment_bytes = 16 * KIB, .max_bytes = 512 * KIB,
+                            .when_full = WEIR_FULL_DROP_OLDEST));
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    struct weir_consumer *idle = fixture_consumer(fixture, "alarms", NULL);
+    traffic_publish(producer, NULL, 0, 1);
+    traffic_expect(idle, 0, 1);
+    while (fixture_partition(fixture, "alarms", 0).start_offset < ROUND) {
+        traffic_publish(producer, NULL, 0, ROUND);
+        flush(fixture);
+    }
+    lose_and_regain(fixture, producer, 1);
+    assert_ok(weir_broker_rebalance(fixture->balancer, PATIENCE_NS, &why));
+
+    assert_ok(weir_consumer_close(idle, &why));
+    traffic_publish(producer, NULL, 0, ROUND);
+    flush(fixture);
+    assert_ok(weir_bus_status(fixture->bus, &why));
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        SEAM_TEST(segments_released_in_its_absence_leave_a_broker_that_returns),
+        SEAM_TEST(segment_that_a_view_held_meanwhile_does_not_fail_the_broker_again),
+    };
+    check_select(argc, argv);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
