@@ -7,7 +7,10 @@
  *   evicted  has lost its start for room, and expired for age
  *   cut      has been through a power cut
  *   dead     holds a message that the group "picky" rejected
+ *   long     has a segment with an index, and in it a damaged message
+ *   again    was deleted and made again, and has left a tombstone
  *   pending  has messages that are still in the ring of a killed process
+ *   wrapped  the same, on both sides of the ring's end
  */
 #ifndef RELEASE_SAMPLE_H
 #define RELEASE_SAMPLE_H
@@ -22,6 +25,9 @@
 #define SAMPLE_PARTITIONS 3U
 #define SAMPLE_SHAPES 96U
 #define SAMPLE_EVICTED 1000U
+#define SAMPLE_LONG 600U
+#define SAMPLE_DAMAGED 301U /* the offset in long */
+#define SAMPLE_WRAPPED 200U
 #define SAMPLE_FEW 6U
 #define SAMPLE_COMMITTED 5U /* by the group "reader", in partition 1 of shapes */
 

@@ -84,6 +84,27 @@ static void check_dead_letter(struct weir_bus *bus)
     must(weir_consumer_close(consumer, &sample_why));
 }
 
+static void check_index(struct weir_bus *bus)
+{
+    struct weir_consumer *consumer = sample_consumer(bus, "long", NULL);
+    for (uint32_t number = 7; number < SAMPLE_LONG; number += 50) {
+        const bool by_time = number % 100 == 7;
+        must(weir_consumer_seek(consumer, NULL, 0, by_time ? WEIR_SEEK_TIME : WEIR_SEEK_OFFSET,
+                                by_time ? SAMPLE_EPOCH_NS + number : number, &sample_why));
+        const struct weir_message message = sample_next(consumer);
+        check_message(&message, number);
+    }
+    must(weir_consumer_close(consumer, &sample_why));
+}
+
+static void check_replaced(struct weir_bus *bus)
+{
+    struct weir_consumer *consumer = sample_consumer(bus, "again", "late");
+    const struct weir_message gap = sample_next(consumer);
+    require(gap.kind == WEIR_KIND_GAP && gap.reason == WEIR_GAP_DELETED);
+    require_end(consumer);
+}
+
 static uint64_t committed(struct weir_bus *bus, const char *topic, uint32_t partition)
 {
     struct weir_group_info rows[32];
@@ -120,6 +141,14 @@ static void allow_only_the_kill(void *context, const struct weir_finding *findin
                    finding->text, __FILE__, __LINE__);
 }
 
+static void allow_only_the_damage(void *context, const struct weir_finding *finding)
+{
+    (void)context;
+    sample_require(finding->topic != NULL && strcmp(finding->topic, "long") == 0 &&
+                       finding->offset == SAMPLE_DAMAGED && finding->count == 1,
+                   finding->text, __FILE__, __LINE__);
+}
+
 void sample_check(const char *directory)
 {
     bool was_replayed = false;
@@ -132,13 +161,17 @@ void sample_check(const char *directory)
     struct weir_bus *bus = NULL;
     must(weir_bus_open(directory, &options, &bus, &sample_why));
     require(was_replayed);
-    must(weir_bus_verify(bus, NULL, NULL, &sample_why));
+    require(weir_bus_verify(bus, allow_only_the_damage, NULL, &sample_why) == WEIR_E_DAMAGED);
     check_metadata(bus);
     check_topic(bus, "shapes", SAMPLE_PARTITIONS, SAMPLE_SHAPES, 0);
     check_topic(bus, "evicted", 1, SAMPLE_EVICTED, WEIR_GAP_EVICTED);
     check_topic(bus, "expired", 1, SAMPLE_FEW, WEIR_GAP_EXPIRED);
     check_topic(bus, "cut", 1, SAMPLE_FEW, WEIR_GAP_UNCLEAN);
     check_topic(bus, "pending", 1, SAMPLE_FEW, 0);
+    check_topic(bus, "wrapped", 1, SAMPLE_WRAPPED, 0);
+    check_topic(bus, "long", 1, SAMPLE_LONG, WEIR_GAP_DAMAGED);
+    check_index(bus);
+    check_replaced(bus);
     check_dead_letter(bus);
     must(weir_bus_close(bus, &sample_why));
 }

@@ -1,4 +1,6 @@
 /* Writes the sample store, in three lives of which the first and the last end without a close. */
+#include <endian.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,6 +9,8 @@
 #include <unistd.h>
 
 #include "sample.h"
+
+#define LONG_SEGMENT_BYTES 65536U
 
 static struct weir_bus *open_store(const char *directory)
 {
@@ -50,7 +54,7 @@ static void fill(struct weir_bus *bus, const char *topic, struct weir_topic_opti
 {
     struct weir_balancer *balancer = weir_bus_balancer(bus);
     options.size = sizeof options;
-    options.segment_bytes = 4096;
+    options.segment_bytes = options.segment_bytes == 0 ? 4096 : options.segment_bytes;
     must(weir_topic_create(balancer, topic, &options, &sample_why));
     must(weir_group_reset(balancer, "late", topic, WEIR_ALL_PARTITIONS, WEIR_SEEK_START, 0,
                           &sample_why));
@@ -106,6 +110,24 @@ static void reject_two(struct weir_bus *bus)
     must(weir_consumer_close(picky, &sample_why));
 }
 
+/* Finds the message by its timestamp, and changes the byte after that. */
+static void damage(const char *directory)
+{
+    static uint8_t bytes[LONG_SEGMENT_BYTES];
+    const uint64_t timestamp = htole64(SAMPLE_EPOCH_NS + SAMPLE_DAMAGED);
+    char pattern[WEIR_PATH_SIZE];
+    glob_t found;
+    snprintf(pattern, sizeof pattern, "%s/*/long.*/0/*.seg", directory);
+    require(glob(pattern, 0, NULL, &found) == 0);
+    const int fd = open(found.gl_pathv[0], O_RDWR | O_CLOEXEC);
+    require(fd >= 0 && pread(fd, bytes, sizeof bytes, 0) == sizeof bytes);
+    uint8_t *at = memmem(bytes, sizeof bytes - 1, &timestamp, sizeof timestamp);
+    require(at != NULL);
+    at[sizeof timestamp] ^= 1U;
+    require(pwrite(fd, bytes, sizeof bytes, 0) == sizeof bytes && close(fd) == 0);
+    globfree(&found);
+}
+
 static void live_until_power_cut(const char *directory)
 {
     sample_boot = SAMPLE_BOOT_BEFORE_CUT;
@@ -126,19 +148,29 @@ static void live_to_the_close(const char *directory)
     fill(bus, "evicted", tight, SAMPLE_EVICTED);
     fill(bus, "dead", plain, 0);
     fill(bus, "pending", plain, 0);
+    fill(bus, "wrapped", plain, 0);
+    fill(bus, "again", plain, SAMPLE_FEW);
+    fill(bus, "long",
+         (struct weir_topic_options){.partitions = 1, .segment_bytes = LONG_SEGMENT_BYTES},
+         SAMPLE_LONG);
     reject_two(bus);
     must(weir_group_reset(weir_bus_balancer(bus), "reader", "shapes", 1, WEIR_SEEK_OFFSET,
                           SAMPLE_COMMITTED, &sample_why));
     must(weir_bus_close(bus, &sample_why));
+    damage(directory);
 }
 
-/* Leaves a spare segment, a commit that was never synced, and a ring of which half is stored. */
+/* Leaves a spare segment, a commit that was never synced, and rings of which half is stored. */
 static void live_until_killed(const char *directory)
 {
     struct weir_bus *bus = open_store(directory);
     fill(bus, "expired", (struct weir_topic_options){.partitions = 1}, SAMPLE_FEW);
     leave_spare(directory);
     expire_all(bus, "expired");
+    must(weir_topic_delete(weir_bus_balancer(bus), "again", &sample_why));
+    must(weir_topic_create(weir_bus_balancer(bus), "again", NULL, &sample_why));
+    struct weir_producer *wrapping = open_producer(bus, "wrapped");
+    publish(wrapping, 0, SAMPLE_WRAPPED / 2, 1);
     must(weir_bus_flush(bus, WEIR_LEVEL_DURABLE, WEIR_FOREVER, &sample_why));
     struct weir_producer *producer = open_producer(bus, "pending");
     struct weir_consumer *reader = sample_consumer(bus, "pending", "reader");
@@ -146,6 +178,7 @@ static void live_until_killed(const char *directory)
     sample_next(reader);
     must(weir_consumer_commit(reader, &sample_why));
     publish(producer, SAMPLE_FEW / 2, SAMPLE_FEW, 1);
+    publish(wrapping, SAMPLE_WRAPPED / 2, SAMPLE_WRAPPED, 1);
 }
 
 static void in_child(void (*live)(const char *), const char *directory)
