@@ -164,21 +164,28 @@ static int level(struct weir_log *log, struct weir_segment *segment,
     return WEIR_OK;
 }
 
-/* A failed write may have left records behind the sealed ones, which a skip would let back in. */
+/*
+ * A failed write may have left records behind the sealed ones, which a skip would let back in. No
+ * later sync covers this segment, since it takes nothing more.
+ */
 static void erase_strays(struct weir_log *log, struct weir_segment *segment, uint32_t from)
 {
     static const uint8_t zeros[1024];
     const uint32_t to = segment->capacity - WEIR_TRAILER - log->index->count * WEIR_INDEX_ENTRY;
     for (uint32_t rest = weir_segment_fit(segment); rest != 0; rest &= rest - 1) {
-        for (uint32_t at = from; at < to; at += (uint32_t)sizeof zeros) {
-            (void)weir_segment_write(log, segment, weir_bit_first(rest), zeros,
-                                     (size_t)weir_min(to - at, sizeof zeros), at);
+        struct weir_handle *file = NULL;
+        if (weir_segment_open(log, segment, weir_bit_first(rest), &file) < 0) {
+            continue;
         }
+        for (uint32_t at = from; at < to; at += (uint32_t)sizeof zeros) {
+            (void)weir_file_write(file->fd, zeros, (size_t)weir_min(to - at, sizeof zeros), at);
+        }
+        (void)weir_sys_sync_file(file->fd);
+        weir_cache_release(&log->shelf->site->cache, file);
     }
 }
 
-/* Returns whether the last segment was sealed, and if so sets its end. */
-static bool was_sealed(struct weir_log *log, struct weir_segment *last, bool repairs)
+static bool has_footer(struct weir_log *log, struct weir_segment *last, bool repairs)
 {
     struct weir_summary summary;
     for (uint32_t rest = last->present; rest != 0; rest &= rest - 1) {
@@ -192,12 +199,26 @@ static bool was_sealed(struct weir_log *log, struct weir_segment *last, bool rep
             return true;
         }
     }
-    if (log->synced.salt == last->salt && log->synced.position == 0 &&
-        log->synced.offset > last->base) {
-        weir_log_resize(log, last, last->used, log->synced.offset);
+    return false;
+}
+
+/* Returns whether the last segment was sealed, and if so sets its end. */
+static bool was_sealed(struct weir_log *log, struct weir_segment *last, bool repairs)
+{
+    if (has_footer(log, last, repairs)) {
         return true;
     }
-    return false;
+    if (log->synced.salt != last->salt || log->synced.position != 0 ||
+        log->synced.offset <= last->base) {
+        return false;
+    }
+    weir_log_resize(log, last, last->used, log->synced.offset);
+    if (repairs) {
+        /* The disk that failed the last write may have failed the footer too. This writes one. */
+        weir_log_learn(log, last);
+        (void)has_footer(log, last, repairs);
+    }
+    return true;
 }
 
 /* A kill may come between naming a segment and writing its header, on any of its copies. */

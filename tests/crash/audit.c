@@ -204,6 +204,26 @@ static void settle_fates(struct audit *audit)
     audit->ledger->had_power_cut = false;
 }
 
+/*
+ * A power cut takes commits back and seals segments early, so a full topic may have no room for
+ * what its rings still hold until its group commits again. The audit must not commit.
+ */
+static void store_what_rings_hold(struct weir_bus *bus, const struct ledger *ledger)
+{
+    struct weir_balancer *balancer = weir_bus_balancer(bus);
+    struct weir_topic_options options = {.size = sizeof options};
+    struct weir_error error;
+    const int code = weir_bus_flush(bus, WEIR_LEVEL_STORED, 600 * WEIR_SECOND, &error);
+    if (code != WEIR_E_FULL || !ledger->had_power_cut) {
+        SUCCEED(code, &error);
+        return;
+    }
+    SUCCEED(weir_topic_get(balancer, KEPT_TOPIC, &options, &error), &error);
+    options.max_bytes += options.max_bytes / 4;
+    SUCCEED(weir_topic_set(balancer, KEPT_TOPIC, &options, &error), &error);
+    SUCCEED(weir_bus_flush(bus, WEIR_LEVEL_STORED, 600 * WEIR_SECOND, &error), &error);
+}
+
 void audit_bus(struct weir_bus *bus, struct ledger *ledger)
 {
     if (!ledger->has_topics) {
@@ -212,8 +232,7 @@ void audit_bus(struct weir_bus *bus, struct ledger *ledger)
     const size_t size = sizeof(struct audit) + ledger->count * sizeof(bool);
     struct audit *audit = memset(trial_resize(NULL, size), 0, size);
     audit->ledger = ledger;
-    struct weir_error error;
-    SUCCEED(weir_bus_flush(bus, WEIR_LEVEL_STORED, 600 * WEIR_SECOND, &error), &error);
+    store_what_rings_hold(bus, ledger);
     check_marks(audit, bus);
     check_commits(audit, bus);
     read_everything(audit, bus);

@@ -114,6 +114,64 @@ static void what_is_committed_makes_room_on_a_disk_that_stays_full(void **state)
     }
 }
 
+static void crash_and_recover(struct host *host)
+{
+    struct image image = image_take(host);
+    host_close(host);
+    seam_mend();
+    image_crash(&image, host, CRASH_POWER_CUT);
+    image_free(&image);
+    host_recover(host);
+}
+
+static bool is_gap_at(const struct host *host, int64_t offset)
+{
+    const char *topic = SHED_TOPIC;
+    struct weir_consumer *consumer = NULL;
+    struct weir_message message;
+    assert_ok(weir_consumer_open(host->bus, &topic, 1, NULL, &consumer, &why));
+    assert_ok(weir_consumer_seek(consumer, topic, 0, WEIR_SEEK_OFFSET, offset, &why));
+    assert_int_equal(weir_consumer_poll(consumer, &message, 1, sizeof message, 0, &why), 1);
+    assert_ok(weir_consumer_close(consumer, &why));
+    return message.kind == WEIR_KIND_GAP;
+}
+
+/* A failed write may land all the same, and its message may be stored again from its ring. */
+static void record_of_a_failed_write_never_comes_back(void **state)
+{
+    (void)state;
+    for (uint64_t round = 0; round < 60; round++) {
+        struct host host;
+        begin(&host, __func__, WEIR_APPEND_PWRITE);
+        host.dice.state += round;
+        host_fill(&host, SHEDDER, 3);
+        host_flush(&host);
+        host.expects_errors = true;
+        seam_break(CALL_WRITE | CALL_CREATE, "/" SHED_TOPIC ".", EIO);
+        /* From the next call on, and with this number each failed write lands whole. */
+        seam.chosen = 2;
+        seam.fail_at = 3;
+        for (uint32_t i = 0; i < 8; i++) {
+            host_publish(&host, SHEDDER, &host.dice, 0);
+        }
+        assert_false(host_flush(&host));
+        /* A sync and a checkpoint then record that the segment has ended. */
+        for (uint32_t i = 0; i < 3; i++) {
+            host_publish(&host, 0, &host.dice, 0);
+            host_publish(&host, SHEDDER, &host.dice, 0);
+            host_pass_time(&host, 1100 * WEIR_MILLISECOND);
+        }
+        crash_and_recover(&host);
+        const bool was_gap = is_gap_at(&host, 3);
+        host_fill(&host, SHEDDER, 1);
+        assert_true(host_flush(&host));
+        crash_and_recover(&host);
+        assert_int_equal(is_gap_at(&host, 3), was_gap);
+        host_close(&host);
+        image_end(&host);
+    }
+}
+
 static void failed_sync_freezes_the_durable_mark_and_is_reported(void **state)
 {
     (void)state;
@@ -259,6 +317,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(full_disk_refuses_publishing_while_reading_goes_on_and_then_resumes),
         cmocka_unit_test(store_opens_reads_and_commits_with_no_space_or_inodes),
         cmocka_unit_test(what_is_committed_makes_room_on_a_disk_that_stays_full),
+        cmocka_unit_test(record_of_a_failed_write_never_comes_back),
         cmocka_unit_test(failed_sync_freezes_the_durable_mark_and_is_reported),
         cmocka_unit_test(stored_messages_and_commits_become_durable_by_the_interval),
         cmocka_unit_test(durable_producer_is_durable_at_each_publish),

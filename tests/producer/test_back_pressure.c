@@ -75,6 +75,23 @@ static void waiting_producer_goes_on_as_the_group_commits(void **state)
     assert_int_equal(sender.result, WEIR_OK);
 }
 
+static void accepted_messages_that_find_no_room_are_stored_as_the_group_commits(void **state)
+{
+    struct fixture *fixture =
+        fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.segment_bytes = 4 * KIB));
+    struct weir_consumer *consumer = fixture_consumer(fixture, "alarms", CONSUMER(.group = "g"));
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    traffic_publish(producer, NULL, 0, 200);
+    assert_ok(weir_topic_set(fixture->balancer, "alarms",
+                             TOPIC(.segment_bytes = 4 * KIB, .max_bytes = 32 * KIB), &why));
+    assert_int_equal(weir_bus_flush(fixture->bus, WEIR_LEVEL_STORED, 0, &why), WEIR_E_FULL);
+    for (uint64_t number = 0; number < 200; number++) {
+        traffic_expect(consumer, number, 1);
+        traffic_commit(consumer);
+    }
+    fixture_store(fixture);
+}
+
 static void wake_ends_the_present_or_the_next_wait(void **state)
 {
     struct fixture *fixture = fixture_start(state, 0, SMALL_TOPIC);
@@ -196,6 +213,7 @@ int main(int argc, char **argv)
         SEAM_TEST(full_topic_refuses_at_the_timeout_and_keeps_what_it_took),
         SEAM_TEST(message_that_could_never_fit_the_topic_is_refused_at_once),
         SEAM_TEST(waiting_producer_goes_on_as_the_group_commits),
+        SEAM_TEST(accepted_messages_that_find_no_room_are_stored_as_the_group_commits),
         SEAM_TEST(wake_ends_the_present_or_the_next_wait),
         SEAM_TEST(deleting_the_topic_ends_a_wait),
         SEAM_TEST(descriptor_tells_when_a_refused_publish_is_worth_a_retry),
