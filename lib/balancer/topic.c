@@ -200,6 +200,11 @@ int weir_topic_check_partition(const struct weir_topic *topic, uint32_t partitio
     return WEIR_OK;
 }
 
+int weir_topic_fail_deleted(const struct weir_topic *topic, struct weir_error *error)
+{
+    return weir_fail(error, WEIR_E_NOT_FOUND, "the topic \"%s\" has been deleted", topic->name);
+}
+
 int weir_topic_complete_options(struct weir_topic_options *options, struct weir_error *error)
 {
     options->size = sizeof *options;

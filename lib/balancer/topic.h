@@ -120,6 +120,8 @@ static inline struct weir_log *weir_topic_log(const struct weir_topic *topic, ui
 int weir_topic_check_partition(const struct weir_topic *topic, uint32_t partition,
                                struct weir_error *error);
 
+int weir_topic_fail_deleted(const struct weir_topic *topic, struct weir_error *error);
+
 /* Fills in the defaults, and refuses what is out of range. */
 int weir_topic_complete_options(struct weir_topic_options *options, struct weir_error *error);
 

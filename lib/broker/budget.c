@@ -214,6 +214,9 @@ static void count_overhead(struct weir_budget *budget, struct weir_share *share,
 {
     if (!is_member(budget, share)) {
         budget->overhead_bytes += (uint64_t)bytes;
+        if (bytes < 0) {
+            weir_bell_ring(&budget->site->room, budget->site->waiters);
+        }
         return;
     }
     share->ring_bytes += (uint64_t)bytes;
@@ -303,22 +306,46 @@ static uint64_t free_room(struct weir_budget *budget, struct weir_share *asker, 
     }
 }
 
-bool weir_budget_refill(struct weir_budget *budget, struct weir_share *share, uint32_t needed)
+/* Returns whether the pool would hold `needed` if nobody took from it. */
+static bool top_up(struct weir_budget *budget, struct weir_share *share, uint32_t needed)
 {
+    const uint64_t replicas = share->options.replicas;
+    const uint64_t pool = share->pool;
+    const uint64_t wanted = weir_less(weir_max(share->pool_target, needed), pool);
+    const uint64_t available =
+        free_room(budget, share, weir_less(needed, pool) * replicas, wanted * replicas, true);
+    const uint64_t granted = weir_min(wanted, available / replicas);
+    share->outstanding += granted;
+    share->pool += (uint32_t)granted;
+    share->is_starved = granted < wanted;
+    return pool + granted >= needed;
+}
+
+uint32_t weir_budget_refill(struct weir_budget *budget, struct weir_share *share, uint32_t needed)
+{
+    uint32_t taken = 0;
     weir_lock(&budget->lock);
-    if (is_member(budget, share)) {
-        const uint64_t replicas = share->options.replicas;
-        const uint64_t pool = share->pool;
-        const uint64_t wanted = weir_less(weir_max(share->pool_target, needed), pool);
-        const uint64_t available =
-            free_room(budget, share, weir_less(needed, pool) * replicas, wanted * replicas, true);
-        const uint64_t granted = weir_min(wanted, available / replicas);
-        share->outstanding += granted;
-        share->pool += (uint32_t)granted;
-        share->is_starved = granted < wanted;
+    /* Others take from the pool meanwhile, and being outrun is no reason to be refused. */
+    for (bool goes_on = is_member(budget, share); goes_on && taken == 0;) {
+        goes_on = top_up(budget, share, needed) && needed > 0;
+        taken = needed > 0 ? weir_share_take(share, needed) : 0;
     }
     weir_unlock(&budget->lock);
-    return share->pool >= needed;
+    return taken;
+}
+
+void weir_share_give(struct weir_share *share, uint32_t credit)
+{
+    uint32_t pool = share->pool;
+    uint32_t pooled = 0;
+    do {
+        /* The other half of the word is for a refill that is under way. */
+        pooled = (uint32_t)weir_min(credit, weir_less(INT32_MAX, pool));
+    } while (!atomic_compare_exchange_weak(&share->pool, &pool, pool + pooled));
+    if (pooled < credit) {
+        share->outstanding -= credit - pooled;
+    }
+    weir_share_relieve(share);
 }
 
 int weir_budget_claim(struct weir_budget *budget, struct weir_share *share, uint64_t bytes,

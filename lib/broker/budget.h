@@ -29,6 +29,7 @@ struct weir_share {
     _Atomic uint32_t chunk;    /* what a producer takes at a time */
     _Atomic uint32_t largest;  /* the largest record that could ever fit */
     _Atomic bool is_starved;   /* topping up is no use until something is committed */
+    _Atomic bool is_awaited;   /* somebody was short of room while its credit was out */
     _Atomic uint32_t pressure; /* counts the times that uncommitted messages were in the way */
     _Atomic uint64_t evicted;
     _Atomic uint64_t expired;
@@ -84,8 +85,20 @@ void weir_budget_charge(struct weir_budget *budget, struct weir_share *share, in
 int weir_budget_claim(struct weir_budget *budget, struct weir_share *share, uint64_t bytes,
                       bool keeps);
 
-/* Tops up the pool, retiring what it may. Returns whether the pool then holds `needed`. */
-bool weir_budget_refill(struct weir_budget *budget, struct weir_share *share, uint32_t needed);
+/* Tops up the pool, retiring what it may, and takes `needed` from it as weir_share_take does. */
+uint32_t weir_budget_refill(struct weir_budget *budget, struct weir_share *share, uint32_t needed);
+
+/* Returns credit to the pool, without a lock. */
+void weir_share_give(struct weir_share *share, uint32_t credit);
+
+/* After credit has come back, unspent or as stored messages: wakes those who were short of it. */
+static inline void weir_share_relieve(struct weir_share *share)
+{
+    /* Pairs with the store in retention's search, after which the searcher looks once more. */
+    if (share->is_awaited && atomic_exchange(&share->is_awaited, false)) {
+        weir_bell_ring(&share->shelf.site->room, share->shelf.site->waiters);
+    }
+}
 
 /* Takes at least `needed` from the pool, or returns 0. */
 static inline uint32_t weir_share_take(struct weir_share *share, uint32_t needed)
@@ -99,7 +112,7 @@ static inline uint32_t weir_share_take(struct weir_share *share, uint32_t needed
     return taken;
 }
 
-/* Locked. What a topic has promised, without its rings, and the most that it may. */
+/* Locked. What a topic has promised, without its rings. */
 uint64_t weir_share_usage(const struct weir_share *share);
 
 #endif

@@ -54,6 +54,9 @@ static void consider(struct weir_share *share, const struct weir_shortage *short
 {
     struct weir_site *site = share->shelf.site;
     bool is_held_back = false;
+    if (shortage->is_dire) {
+        share->is_awaited = true;
+    }
     for (uint32_t partition = 0; partition < share->shelf.partitions; partition++) {
         struct candidate next = {.share = share, .log = &share->logs[partition]};
         if (next.log->count == 0 || !weir_log_oldest(next.log, &next.oldest) ||
@@ -212,11 +215,16 @@ int64_t weir_retention_expire(struct weir_share *share, int64_t max_age_ns)
 {
     struct weir_site *site = share->shelf.site;
     int64_t next_ns = WEIR_NEVER;
+    bool held_any = false;
     for (uint32_t partition = 0; partition < share->shelf.partitions; partition++) {
+        held_any = held_any || share->logs[partition].count > 0;
         next_ns =
             weir_clock_earlier(next_ns, expire_log(share, &share->logs[partition], max_age_ns));
     }
-    share->is_starved = false;
-    weir_bell_ring(&site->room, site->waiters);
+    /* An empty topic is looked at in every step, and must not keep a waiter spinning. */
+    if (held_any) {
+        share->is_starved = false;
+        weir_bell_ring(&site->room, site->waiters);
+    }
     return next_ns;
 }

@@ -15,6 +15,8 @@ static int do_chores(struct weir_balancer *balancer, uint32_t broker, struct wei
         code = weir_replica_work(tour.topics[index], broker, error);
     }
     weir_tour_end(&tour);
+    /* A copy pins its segment and pays for it twice, which may have stood in somebody's way. */
+    weir_bell_ring(&balancer->site.room, balancer->site.waiters);
     return code;
 }
 

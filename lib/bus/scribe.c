@@ -20,7 +20,7 @@ static int64_t expire(struct weir_topic *topic, bool is_forced)
             weir_site_ask_checkpoint(&balancer->site);
         }
         topic->expiry_ns = weir_retention_expire(&topic->share, max_age_ns);
-        if (topic->is_high || topic->is_stuck) {
+        if (topic->is_high) {
             weir_site_wake(&balancer->site, WEIR_SLOT_TENDER);
         }
     }

@@ -126,6 +126,8 @@ static int verify_topic(struct weir_topic *topic, struct weir_reporter *reporter
         code = weir_log_serving(log) == 0
                    ? WEIR_OK
                    : weir_log_verify(log, topic->name, is_live, reporter, error);
+        /* The segments that it pinned may have stood in a producer's way. */
+        weir_bell_ring(&topic->balancer->site.room, topic->balancer->site.waiters);
     }
     return code;
 }

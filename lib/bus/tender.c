@@ -72,6 +72,9 @@ static int64_t tend(struct weir_topic *topic, int64_t now_ns)
         weir_drain_listen(topic, WEIR_SLOT_TENDER);
         flows = has_flowed(topic);
     }
+    if (topic->is_stuck) {
+        weir_bell_arm(&topic->balancer->site.room, WEIR_SLOT_TENDER);
+    }
     const int code = weir_drain_and_unlock(topic, UINT32_MAX, NULL);
     check_watch(topic);
     topic->is_rushed = is_needed && code >= RUSH_FRAMES;

@@ -84,7 +84,7 @@ static int pass_gate(struct weir_producer *producer, struct weir_request *reques
     }
     const uint32_t gate = topic->gate;
     if ((gate & WEIR_GATE_DELETED) != 0) {
-        return weir_fail(error, WEIR_E_NOT_FOUND, "the topic \"%s\" has been deleted", topic->name);
+        return weir_topic_fail_deleted(topic, error);
     }
     if ((gate & WEIR_GATE_FAULT) != 0) {
         weir_lock(&topic->balancer->lock);
@@ -97,29 +97,39 @@ static int pass_gate(struct weir_producer *producer, struct weir_request *reques
         request->partition = producer->spread.partition;
     }
     const struct weir_log *log = weir_topic_log(topic, request->partition);
-    return weir_log_serving(log) == 0 ? weir_log_fail_offline(log, error) : WEIR_OK;
+    if (weir_log_serving(log) != 0) {
+        return WEIR_OK;
+    }
+    return (topic->gate & WEIR_GATE_DELETED) != 0 ? weir_topic_fail_deleted(topic, error)
+                                                  : weir_log_fail_offline(log, error);
 }
 
-static bool take_credit(struct weir_producer *producer, uint32_t cost)
+static uint32_t find_credit(struct weir_topic *topic, uint32_t needed)
 {
-    struct weir_topic *topic = producer->topic;
-    struct weir_share *share = &topic->share;
-    for (uint32_t round = 0; producer->credit < cost; round++) {
-        const uint32_t needed = cost - producer->credit;
-        const uint32_t taken = weir_share_take(share, needed);
-        producer->credit += taken;
-        if (taken == 0 && round == 0 && weir_try_lock(&topic->drain_lock)) {
-            /* Only what is stored can be retired, and credit that is spent comes back cheaper. */
-            (void)weir_drain_and_unlock(topic, UINT32_MAX, NULL);
-        } else if (taken == 0 && !weir_budget_refill(&topic->balancer->budget, share, needed)) {
-            weir_lock(&topic->drain_lock);
-            if (weir_drain_and_unlock(topic, UINT32_MAX, NULL) <= 0 &&
-                !weir_budget_refill(&topic->balancer->budget, share, needed)) {
-                return false;
-            }
-        }
+    struct weir_budget *budget = &topic->balancer->budget;
+    uint32_t taken = weir_share_take(&topic->share, needed);
+    if (taken == 0 && weir_try_lock(&topic->drain_lock)) {
+        /* Only what is stored can be retired, and credit that is spent comes back cheaper. */
+        (void)weir_drain_and_unlock(topic, UINT32_MAX, NULL);
+        taken = weir_share_take(&topic->share, needed);
     }
-    return true;
+    taken = taken != 0 ? taken : weir_budget_refill(budget, &topic->share, needed);
+    for (int stored = 1; taken == 0 && stored > 0;) {
+        weir_lock(&topic->drain_lock);
+        stored = weir_drain_and_unlock(topic, UINT32_MAX, NULL);
+        taken = weir_budget_refill(budget, &topic->share, needed);
+    }
+    return taken;
+}
+
+void weir_door_return_credit(struct weir_producer *producer)
+{
+    struct weir_share *share = &producer->topic->share;
+    const uint32_t chunk = share->chunk;
+    if (producer->credit > 2 * chunk) {
+        weir_share_give(share, producer->credit - chunk);
+        producer->credit = chunk;
+    }
 }
 
 /*
@@ -196,7 +206,10 @@ static int try_enter(struct weir_producer *producer, struct weir_request *reques
                          "a message of %u bytes cannot fit \"%s\", whose limit leaves room for %u",
                          request->size, topic->name, (uint32_t)topic->share.largest);
     }
-    if (!take_credit(producer, cost)) {
+    if (cost > producer->credit) {
+        producer->credit += find_credit(producer->topic, cost - producer->credit);
+    }
+    if (cost > producer->credit) {
         return weir_fail(error, WEIR_E_FULL,
                          "\"%s\" is full: its limit or the budget is reached, and what it holds is "
                          "not committed by every group, or is being read",
@@ -246,5 +259,9 @@ int weir_door_enter(struct weir_producer *producer, struct weir_request *request
         weir_balancer_sleep(topic->balancer, &site->waiters[client->slot], deadline_ns);
         client->is_waiting = false;
     }
-    return code < 0 ? refuse(topic, weir_fail_with(error, &cause)) : WEIR_OK;
+    if (code < 0) {
+        weir_door_return_credit(producer);
+        return refuse(topic, weir_fail_with(error, &cause));
+    }
+    return WEIR_OK;
 }

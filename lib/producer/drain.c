@@ -220,7 +220,7 @@ int weir_drain_feed(struct weir_topic *topic, struct weir_feed *feed, uint32_t m
         return 0;
     }
     if ((topic->gate & WEIR_GATE_DELETED) != 0) {
-        return weir_fail(error, WEIR_E_NOT_FOUND, "the topic \"%s\" has been deleted", topic->name);
+        return weir_topic_fail_deleted(topic, error);
     }
     const uint32_t waiting = head - ring->progress.position +
                              (head < ring->progress.position ? ring->size - WEIR_RING_HEADER : 0);
@@ -249,6 +249,7 @@ int weir_drain_feed(struct weir_topic *topic, struct weir_feed *feed, uint32_t m
         note_failure(topic, feed, code, &cause);
         return weir_fail_with(error, &cause);
     }
+    weir_share_relieve(share);
     if (topic->is_stuck) {
         note_success(topic, feed);
     }

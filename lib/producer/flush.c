@@ -67,6 +67,9 @@ int weir_flush_log(struct weir_topic *topic, uint32_t partition, uint64_t offset
     for (;;) {
         const uint32_t seen = weir_event_read(&balancer->progress);
         int code = weir_log_demand(log, offset, error);
+        if (code < 0 && (topic->gate & WEIR_GATE_DELETED) != 0) {
+            return weir_topic_fail_deleted(topic, error);
+        }
         if (code != WEIR_E_AGAIN) {
             return code;
         }

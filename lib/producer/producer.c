@@ -56,7 +56,7 @@ static int make_feed(struct weir_producer *producer, uint64_t ring_bytes, struct
     const uint64_t size = weir_ring_size(ring_bytes);
     int code = WEIR_OK;
     if ((topic->gate & WEIR_GATE_DELETED) != 0) {
-        return weir_fail(error, WEIR_E_NOT_FOUND, "the topic \"%s\" has been deleted", topic->name);
+        return weir_topic_fail_deleted(topic, error);
     }
     if (size >= balancer->budget.total_bytes) {
         return weir_fail(error, WEIR_E_LIMIT, "a ring of %" PRIu64 " bytes exceeds the budget",

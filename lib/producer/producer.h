@@ -57,6 +57,9 @@ struct weir_request {
 int weir_door_enter(struct weir_producer *producer, struct weir_request *request,
                     int64_t timeout_ns, uint8_t **body, struct weir_error *error);
 
+/* After a reservation that was not used up: an idle producer must not sit on its topic's room. */
+void weir_door_return_credit(struct weir_producer *producer);
+
 /* Starts the next batch of keyless messages, on the least loaded broker. */
 void weir_door_spread(struct weir_producer *producer);
 

@@ -13,6 +13,7 @@
 #define QUIET_COMMITS 32U
 #define SERIALIZER_CALLS 4U
 #define WRITE_AHEAD_BYTES 1024U
+#define KEPT_SLACK_BYTES 1024U /* of a reservation, whose credit is not worth returning */
 
 static const struct weir_envelope plain_envelope = {.size = sizeof plain_envelope};
 
@@ -312,6 +313,12 @@ int weir_producer_reserve(struct weir_producer *producer, const struct weir_enve
     return reserve(producer, envelope, value_size, value, timeout_ns, error);
 }
 
+static void abandon(struct weir_producer *producer)
+{
+    producer->body = NULL;
+    weir_door_return_credit(producer);
+}
+
 int weir_producer_commit(struct weir_producer *producer, size_t value_size,
                          struct weir_error *error)
 {
@@ -320,17 +327,22 @@ int weir_producer_commit(struct weir_producer *producer, size_t value_size,
         return refuse_turn(producer, error);
     }
     if (value_size > producer->capacity) {
-        producer->body = NULL;
+        abandon(producer);
         return weir_fail(error, WEIR_E_INVALID, "%zu bytes were committed, but %u reserved",
                          value_size, producer->capacity);
     }
-    return commit(producer, (uint32_t)value_size, error);
+    const int code = commit(producer, (uint32_t)value_size, error);
+    if (producer->capacity - value_size > KEPT_SLACK_BYTES) {
+        weir_door_return_credit(producer);
+    }
+    return code;
 }
 
 void weir_producer_abort(struct weir_producer *producer)
 {
-    if (producer != NULL && !producer->is_serializing) {
-        producer->body = NULL;
+    if (producer != NULL && !producer->is_serializing &&
+        !weir_fork_is_child(producer->generation)) {
+        abandon(producer);
     }
 }
 
@@ -390,7 +402,7 @@ int weir_producer_serialize(struct weir_producer *producer, const struct weir_en
                 (uint32_t)weir_max(ample, producer->guess_bytes - producer->guess_bytes / 1024);
             return weir_producer_commit(producer, (size_t)size, error);
         }
-        producer->body = NULL;
+        abandon(producer);
         if (size < 0) {
             return weir_fail(error, WEIR_E_CALLBACK, "the serializer gave up, with %lld",
                              (long long)size);

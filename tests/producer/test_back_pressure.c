@@ -7,6 +7,7 @@
 #include "traffic.h"
 
 #define SMALL_TOPIC TOPIC(.max_bytes = 256 * KIB, .segment_bytes = 16 * KIB)
+#define LARGE_BYTES (150 * KIB) /* such a topic has room for only one */
 
 struct sender {
     struct weir_producer *producer;
@@ -14,6 +15,7 @@ struct sender {
     uint64_t count;
     uint32_t partitions;
     int result;
+    atomic_bool is_done;
 };
 
 static void *send_patiently(void *context)
@@ -119,6 +121,106 @@ static void descriptor_tells_when_a_refused_publish_is_worth_a_retry(void **stat
     traffic_expect(consumer, count, 1);
 }
 
+static struct weir_producer *large_producer(struct fixture *fixture)
+{
+    struct weir_producer *producer = NULL;
+    assert_ok(
+        weir_producer_open(fixture->bus, "alarms", PRODUCER(.ring_bytes = MIB), &producer, &why));
+    return producer;
+}
+
+static int64_t ask_for_much_and_give_up(void *context, void *value, size_t capacity)
+{
+    (void)context;
+    (void)value;
+    return capacity < LARGE_BYTES ? (int64_t)LARGE_BYTES : -1;
+}
+
+static void idle_producer_keeps_no_room_that_it_reserved_and_did_not_use(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, SMALL_TOPIC);
+    void *value = NULL;
+    struct weir_producer *producer = large_producer(fixture);
+    assert_ok(weir_producer_reserve(producer, NULL, LARGE_BYTES, &value, 0, &why));
+    assert_ok(weir_producer_commit(producer, 0, &why));
+    producer = large_producer(fixture);
+    assert_ok(weir_producer_reserve(producer, NULL, LARGE_BYTES, &value, 0, &why));
+    weir_producer_abort(producer);
+    producer = large_producer(fixture);
+    assert_ok(weir_producer_reserve(producer, NULL, LARGE_BYTES, &value, 0, &why));
+    assert_refused(weir_producer_commit(producer, MIB, &why), WEIR_E_INVALID, "reserved");
+    assert_refused(weir_producer_serialize(large_producer(fixture), NULL, ask_for_much_and_give_up,
+                                           NULL, 0, &why),
+                   WEIR_E_CALLBACK, "gave up");
+    assert_ok(traffic_send(large_producer(fixture), NULL, 0, LARGE_BYTES, 0));
+}
+
+static void *send_one_large(void *context)
+{
+    struct sender *sender = context;
+    sender->result = traffic_send(sender->producer, NULL, 0, LARGE_BYTES, WEIR_FOREVER);
+    sender->is_done = true;
+    return NULL;
+}
+
+/* Without a sync interval, no checkpoint comes by and wakes the waiter by chance. */
+static void waiter_is_woken_when_the_reservation_in_its_way_ends(void **state)
+{
+    struct fixture *fixture = *state;
+    fixture->options.sync_interval_ns = -1;
+    fixture_start(state, 0, TOPIC(.max_bytes = 256 * KIB, .when_full = WEIR_FULL_DROP_OLDEST));
+    struct weir_producer *waiter = large_producer(fixture);
+    struct weir_producer *holder = large_producer(fixture);
+    for (size_t used = 0; used <= LARGE_BYTES; used += LARGE_BYTES) {
+        struct sender sender = {.producer = waiter};
+        void *value = NULL;
+        assert_ok(weir_producer_reserve(holder, NULL, LARGE_BYTES, &value, PATIENCE_NS, &why));
+        pthread_t thread = process_start_thread(send_one_large, &sender);
+        assert_eventually(producer_state(fixture) == WEIR_CLIENT_STATE_WAITING);
+        assert_ok(weir_producer_commit(holder, used, &why));
+        assert_eventually(sender.is_done);
+        process_join(thread);
+        assert_int_equal(sender.result, WEIR_OK);
+    }
+}
+
+static void accepted_messages_are_stored_once_the_view_in_their_way_ends(void **state)
+{
+    struct fixture *fixture =
+        fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.when_full = WEIR_FULL_DROP_OLDEST));
+    struct weir_producer *producer = large_producer(fixture);
+    struct weir_consumer *reader = fixture_consumer(fixture, "alarms", NULL);
+    assert_ok(traffic_send(producer, NULL, 0, LARGE_BYTES, 0));
+    traffic_expect(reader, 0, 1);
+    void *value = NULL;
+    assert_ok(weir_producer_reserve(producer, NULL, LARGE_BYTES, &value, 0, &why));
+    assert_ok(weir_topic_set(fixture->balancer, "alarms",
+                             TOPIC(.when_full = WEIR_FULL_DROP_OLDEST, .max_bytes = 256 * KIB),
+                             &why));
+    assert_ok(weir_producer_commit(producer, LARGE_BYTES, &why));
+    while (fixture_step(fixture) >= 0) {
+        seam_pass(WEIR_SECOND);
+    }
+    assert_int_equal(fixture_partition(fixture, "alarms", 0).end_offset, 1);
+    int fd = assert_ok(weir_bus_fd(fixture->bus, &why));
+    fixture_step(fixture);
+    weir_consumer_release(reader);
+    assert_true(process_is_readable(fd, 0));
+    fixture_step(fixture);
+    assert_int_equal(fixture_partition(fixture, "alarms", 0).end_offset, 2);
+}
+
+static void flush_names_the_deletion_of_its_topic(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    traffic_publish(producer, NULL, 0, 1);
+    fixture_store(fixture);
+    assert_ok(weir_topic_delete(fixture->balancer, "alarms", &why));
+    assert_refused(weir_producer_flush(producer, WEIR_LEVEL_DURABLE, WEIR_FOREVER, &why),
+                   WEIR_E_NOT_FOUND, "deleted");
+}
+
 static void ring_that_cannot_drain_refuses_and_drops_nothing(void **state)
 {
     struct fixture *fixture = *state;
@@ -172,8 +274,8 @@ static void order_holds_for_each_producer_and_partition(void **state)
     pthread_t threads[SENDERS];
     uint64_t seen[SENDERS][PARTITIONS] = {0};
     for (size_t i = 0; i < SENDERS; i++) {
-        senders[i] =
-            (struct sender){fixture_producer(fixture, "alarms"), i * each, each, PARTITIONS, 0};
+        senders[i] = (struct sender){
+            fixture_producer(fixture, "alarms"), i * each, each, PARTITIONS, WEIR_OK, false};
         threads[i] = process_start_thread(send_patiently, &senders[i]);
     }
     for (uint64_t i = 0; i < SENDERS * each; i++) {
@@ -199,6 +301,10 @@ int main(int argc, char **argv)
         SEAM_TEST(wake_ends_the_present_or_the_next_wait),
         SEAM_TEST(deleting_the_topic_ends_a_wait),
         SEAM_TEST(descriptor_tells_when_a_refused_publish_is_worth_a_retry),
+        SEAM_TEST(idle_producer_keeps_no_room_that_it_reserved_and_did_not_use),
+        SEAM_TEST(waiter_is_woken_when_the_reservation_in_its_way_ends),
+        SEAM_TEST(accepted_messages_are_stored_once_the_view_in_their_way_ends),
+        SEAM_TEST(flush_names_the_deletion_of_its_topic),
         SEAM_TEST(ring_that_cannot_drain_refuses_and_drops_nothing),
         SEAM_TEST(rings_come_out_of_the_budget_and_go_back),
         SEAM_TEST(order_holds_for_each_producer_and_partition),
