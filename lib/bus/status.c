@@ -117,19 +117,19 @@ static int verify_topic(struct weir_topic *topic, struct weir_reporter *reporter
     int code = WEIR_OK;
     for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
         struct weir_log *log = weir_topic_log(topic, partition);
-        if (is_degraded(topic, partition)) {
+        const uint32_t copies = weir_bit_count(weir_log_serving(log));
+        const uint32_t replicas = topic->replicas;
+        if (copies < replicas && (topic->gate & WEIR_GATE_DELETED) == 0) {
             const struct weir_finding finding = {
                 .kind = WEIR_FOUND_BROKER, .topic = topic->name, .partition = partition};
             weir_report(reporter, finding, "%s/%u has %u of its %u copies", topic->name, partition,
-                        weir_bit_count(weir_log_serving(log)), (uint32_t)topic->replicas);
+                        copies, replicas);
         }
-        code = weir_log_serving(log) == 0
-                   ? WEIR_OK
-                   : weir_log_verify(log, topic->name, is_live, reporter, error);
+        code = copies == 0 ? WEIR_OK : weir_log_verify(log, topic->name, is_live, reporter, error);
         /* The segments that it pinned may have stood in a producer's way. */
         weir_bell_ring(&topic->balancer->site.room, topic->balancer->site.waiters);
     }
-    return code;
+    return (topic->gate & WEIR_GATE_DELETED) != 0 ? WEIR_OK : code;
 }
 
 int weir_bus_verify(struct weir_bus *bus, weir_finding_fn *on_finding, void *context,
@@ -148,8 +148,9 @@ int weir_bus_verify(struct weir_bus *bus, weir_finding_fn *on_finding, void *con
     for (uint32_t rest = balancer->known; rest != 0; rest &= rest - 1) {
         verify_broker(balancer, weir_bit_first(rest), &reporter);
     }
-    weir_unlock(&balancer->admin);
+    /* Under `admin`, no topic is half made. */
     weir_tour_start(&tour, balancer);
+    weir_unlock(&balancer->admin);
     for (uint32_t index = 0; index < tour.count && code == WEIR_OK; index++) {
         code = verify_topic(tour.topics[index], &reporter, error);
     }

@@ -1,4 +1,6 @@
-foreach name : ['accounting', 'model', 'open', 'resources', 'scale', 'stats', 'sync', 'verify']
+foreach name : [
+  'accounting', 'model', 'open', 'resources', 'scale', 'stats', 'stress', 'sync', 'verify',
+]
   test('bus_' + name,
     executable('test_' + name, 'test_' + name + '.c', dependencies: seam_dep),
     suite: 'bus',
