@@ -252,8 +252,11 @@ static struct room measure_room(const struct weir_budget *budget, const struct w
     uint64_t promised = budget->overhead_bytes;
     uint64_t used = budget->overhead_bytes;
     for (const struct weir_share *share = budget->shares; share != NULL; share = share->next) {
+        const uint64_t storing = share->storing;
         const uint64_t usage = weir_share_usage(share);
-        used += usage + share->ring_bytes;
+        /* What is being stored counts twice for a moment, and that must not eat into a reserve. */
+        const uint64_t twice = weir_max(storing, share->storing) * share->options.replicas;
+        used += weir_less(usage, twice) + share->ring_bytes;
         promised += weir_max(usage + share->ring_bytes, share->floor_bytes);
         room.shared_headroom += share->headroom_bytes;
         if (share == asker) {

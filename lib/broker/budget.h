@@ -24,6 +24,7 @@ struct weir_share {
     uint64_t headroom_bytes;
 
     _Atomic uint64_t outstanding; /* credit is in bytes of one copy */
+    _Atomic uint64_t storing;     /* the part of it that may be in the logs as well by now */
     _Atomic uint32_t pool;
     _Atomic uint32_t pool_target;
     _Atomic uint32_t chunk;    /* what a producer takes at a time */

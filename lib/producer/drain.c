@@ -145,6 +145,7 @@ static int store_window(struct weir_topic *topic, struct weir_feed *feed,
     struct weir_append append = {
         .stamp = {ring->identity.producer_id, weir_stamp(&topic->drain->stamper)},
         .staging = topic->drain->staging};
+    atomic_store_explicit(&topic->share.storing, window->cost, memory_order_relaxed);
     weir_ring_open_window(ring, window->count);
     for (uint32_t done = 0; (done = ring->progress.done) < window->count;) {
         if (window->entries[done].size == 0) {
@@ -161,6 +162,8 @@ static int store_window(struct weir_topic *topic, struct weir_feed *feed,
     weir_ring_close_window(ring, window->end);
     atomic_store_explicit(&feed->drained, ring->progress.sequence, memory_order_release);
     topic->share.outstanding -= window->cost;
+    /* Pairs with the loads in the budget's measure_room. */
+    atomic_store_explicit(&topic->share.storing, 0, memory_order_release);
     return WEIR_OK;
 }
 

@@ -1,4 +1,6 @@
 /* The budget, and who gives way when it is spent. */
+#include <errno.h>
+
 #include "seam.h"
 #include "traffic.h"
 
@@ -143,6 +145,29 @@ static void reserve_is_kept_from_a_topic_that_fills_the_store(void **state)
     expect_within_budget(fixture);
 }
 
+/* A failing disk holds the drain half-way, where another thread would only catch it by chance. */
+static void reserve_is_kept_while_another_topic_is_half_drained(void **state)
+{
+    fixture_use_brokers(*state, 2);
+    struct fixture *fixture = start(state, TOPIC(.partitions = 2));
+    fixture_topic(fixture, "critical", TOPIC(.reserve_bytes = 128 * KIB));
+    fixture_topic(fixture, "flood", NULL);
+    struct weir_producer *critical = fixture_producer(fixture, "critical");
+    struct weir_producer *flood = fixture_producer(fixture, "flood");
+    struct weir_producer *halted = NULL;
+    assert_ok(weir_producer_open(fixture->bus, "alarms", NULL, &halted, &why));
+    assert_ok(traffic_send(halted, TO_PARTITION(0), 0, 48 * KIB, 0));
+    assert_ok(traffic_send(halted, TO_PARTITION(1), 1, 8, 0));
+    while (traffic_send(flood, NULL, 0, TRAFFIC_VALUE_BYTES, 0) == WEIR_OK) {
+    }
+    const uint32_t second = fixture_partition(fixture, "alarms", 1).current_mask == 1 ? 0 : 1;
+    seam_break(fixture->brokers[second].text, EMFILE);
+    assert_true(weir_producer_flush(halted, WEIR_LEVEL_STORED, 0, &why) < 0);
+    assert_int_equal(fixture_partition(fixture, "alarms", 0).end_offset, 1);
+    seam_mend();
+    assert_ok(traffic_send(critical, NULL, 0, 16 * KIB, 0));
+}
+
 static void reserve_that_the_budget_cannot_back_is_refused(void **state)
 {
     struct fixture *fixture = start(state, TOPIC(.reserve_bytes = 3 * MIB));
@@ -270,6 +295,7 @@ int main(int argc, char **argv)
         SEAM_TEST(drop_oldest_counts_what_a_group_missed_and_nothing_else),
         SEAM_TEST(stuck_views_cannot_break_the_budget),
         SEAM_TEST(reserve_is_kept_from_a_topic_that_fills_the_store),
+        SEAM_TEST(reserve_is_kept_while_another_topic_is_half_drained),
         SEAM_TEST(reserve_that_the_budget_cannot_back_is_refused),
         SEAM_TEST(lower_topic_is_shed_first_but_never_starves),
         SEAM_TEST(higher_topic_sheds_a_lower_one_only_down_to_its_reserve),

@@ -210,6 +210,20 @@ static void accepted_messages_are_stored_once_the_view_in_their_way_ends(void **
     assert_int_equal(fixture_partition(fixture, "alarms", 0).end_offset, 2);
 }
 
+static void empty_topic_that_ages_does_not_signal_a_refused_producer(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, SMALL_TOPIC);
+    fixture_topic(fixture, "aging", TOPIC(.max_age_ns = SEAM_HOUR));
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    int fd = assert_ok(weir_producer_fd(producer, &why));
+    traffic_fill(producer, 0);
+    assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
+    fixture_step(fixture);
+    assert_refused(traffic_send(producer, NULL, 0, 200, 0), WEIR_E_FULL, "");
+    fixture_step(fixture);
+    assert_false(process_is_readable(fd, 0));
+}
+
 static void flush_names_the_deletion_of_its_topic(void **state)
 {
     struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
@@ -260,6 +274,22 @@ static void rings_come_out_of_the_budget_and_go_back(void **state)
     assert_ok(weir_producer_open(bus, "alarms", PRODUCER(.ring_bytes = 2 * MIB), &second, &why));
 }
 
+static void producer_that_is_refused_leaves_no_ring_behind(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
+    struct weir_producer *producer = NULL;
+    assert_refused(weir_producer_open(fixture->bus, "alarms", PRODUCER(.ring_bytes = 1024 * MIB),
+                                      &producer, &why),
+                   WEIR_E_LIMIT, "budget");
+    for (int client = 0; client < WEIR_MAX_CLIENTS; client++) {
+        fixture_consumer(fixture, "alarms", NULL);
+    }
+    assert_refused(weir_producer_open(fixture->bus, "alarms", NULL, &producer, &why), WEIR_E_LIMIT,
+                   "clients");
+    assert_int_equal(fixture_stats(fixture).ring_bytes, 0);
+    assert_in_range(scratch_disk_bytes(fixture->root.text), 0, MIB);
+}
+
 static void order_holds_for_each_producer_and_partition(void **state)
 {
     enum {
@@ -304,9 +334,11 @@ int main(int argc, char **argv)
         SEAM_TEST(idle_producer_keeps_no_room_that_it_reserved_and_did_not_use),
         SEAM_TEST(waiter_is_woken_when_the_reservation_in_its_way_ends),
         SEAM_TEST(accepted_messages_are_stored_once_the_view_in_their_way_ends),
+        SEAM_TEST(empty_topic_that_ages_does_not_signal_a_refused_producer),
         SEAM_TEST(flush_names_the_deletion_of_its_topic),
         SEAM_TEST(ring_that_cannot_drain_refuses_and_drops_nothing),
         SEAM_TEST(rings_come_out_of_the_budget_and_go_back),
+        SEAM_TEST(producer_that_is_refused_leaves_no_ring_behind),
         SEAM_TEST(order_holds_for_each_producer_and_partition),
     };
     check_select(argc, argv);
