@@ -67,9 +67,11 @@ static void write_headers(const struct weir_envelope *envelope, uint8_t *out)
 
 COLD int refuse_turn(const struct weir_producer *producer, struct weir_error *error)
 {
-    const int code = weir_producer_check(producer, error);
-    if (code < 0) {
-        return code;
+    if (producer == NULL) {
+        return weir_fail(error, WEIR_E_INVALID, "the producer is NULL");
+    }
+    if (weir_fork_is_child(producer->generation)) {
+        return weir_fail_forked(error);
     }
     return weir_fail(error, WEIR_E_INVALID, "%s",
                      producer->is_serializing ? "a serializer may not use its own producer"

@@ -57,7 +57,7 @@ static void require(const struct worker *worker, bool holds, const char *what)
 }
 
 /* `refusals` has a bit for each code that a race may cause. */
-#define MAY(code) (1U << (uint32_t)-(code))
+#define MAY(code) (1U << (uint32_t) - (code))
 
 static bool succeeds(const struct worker *worker, int result, uint32_t refusals, const char *what)
 {
