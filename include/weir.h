@@ -309,7 +309,7 @@ struct weir_topic_info {
     uint32_t replicas;
 };
 
-/* Lists topics by falling priority. Does not block. */
+/* Lists topics by falling priority. May wait for a write, but never for a sync. */
 int weir_topic_list(struct weir_balancer *balancer, struct weir_topic_info *topics, size_t capacity,
                     size_t stride, struct weir_error *error);
 

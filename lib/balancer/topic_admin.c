@@ -183,6 +183,9 @@ static int delete_topic(struct weir_topic *topic, struct weir_error *error)
     const int code = weir_checkpoint(balancer, error);
     if (code < 0) {
         weir_topic_enlist(topic);
+        /* A round of the background work may have passed the topic by meanwhile. */
+        weir_log_make_dirty(weir_topic_log(topic, 0), balancer->site.online);
+        weir_site_wake(&balancer->site, WEIR_SLOT_TENDER);
         balancer->tombstones = tombstone->next;
         weir_sys_free(tombstone);
         return code;

@@ -30,7 +30,8 @@ static bool is_gone(const struct exam *exam)
     if (exam->log->shelf->site->is_read_only) {
         (void)weir_log_follow_locked(exam->log, NULL);
     }
-    return exam->segment->is_retired || base < exam->log->start;
+    return exam->segment->is_retired || base < exam->log->start ||
+           (weir_log_serving(exam->log) & weir_bit(exam->volume)) == 0;
 }
 
 static void complain(struct exam *exam, uint64_t from, uint64_t to, const char *what)
@@ -141,6 +142,10 @@ static int examine_segment(const struct exam *blank, struct weir_error *error)
         if (result < 0) {
             return weir_segment_fail(log, exam.segment, exam.volume, result, "read", error);
         }
+        /* The lock was let go, so a copy may have been dropped under its examination. */
+        if ((weir_log_serving(log) & weir_bit(exam.volume)) == 0) {
+            continue;
+        }
         if (first.log != NULL && first.faults + exam.faults == 0 && end <= exam.excused_from &&
             (first.records != exam.records || first.digest != exam.digest)) {
             complain(&exam, exam.segment->base, end, "the copies differ");
@@ -194,7 +199,10 @@ int weir_log_verify(struct weir_log *log, const char *topic, bool is_live,
     struct exam exam = {.log = log, .topic = topic, .reporter = reporter};
     exam.excused_from = is_live ? log->synced.offset : UINT64_MAX;
     const uint64_t end = log->end;
-    examine_edges(&exam);
+    /* Its topic may have been deleted since the caller looked. */
+    if (log->is_loaded) {
+        examine_edges(&exam);
+    }
     for (uint64_t next = 0; code == WEIR_OK && next < end;) {
         const uint32_t index = weir_log_find(log, next);
         if (index == log->count) {

@@ -206,10 +206,7 @@ static void change_brokers(struct worker *worker)
 static void judge_finding(void *context, const struct weir_finding *finding)
 {
     /* A topic that was just given another replica lacks it for a while. */
-    bool is_expected = strstr(finding->text, "1 of its 2") != NULL;
-    /* A copy that is dropped while it is examined seems damaged. The round's end checks that. */
-    is_expected = is_expected || finding->kind == WEIR_FOUND_DAMAGE;
-    require(context, is_expected, finding->text);
+    require(context, strstr(finding->text, "1 of its 2") != NULL, finding->text);
 }
 
 static void inspect(struct worker *worker)
