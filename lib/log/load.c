@@ -248,7 +248,8 @@ static int read_tail(struct weir_log *log, const struct weir_loading *loading,
     int code = WEIR_OK;
     for (uint32_t index = 0; index < log->count && code == WEIR_OK; index++) {
         struct weir_segment *segment = weir_log_segment(log, index);
-        if (segment == log->active || (needs_all && segment->end > log->synced.offset)) {
+        const bool is_active = log->active != NULL && segment == log->active;
+        if (is_active || (needs_all && segment->end > log->synced.offset)) {
             code = level(log, segment, loading, error);
         }
     }
