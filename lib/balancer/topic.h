@@ -35,8 +35,8 @@ struct weir_placement {
     uint32_t drafted_current;
     uint32_t recorded_placed;
     uint32_t recorded_current;
-    uint32_t maybe_current; /* what some catalog on disk may say is current */
-    uint32_t pending;       /* WEIR_PENDING_, under `admin` */
+    uint32_t maybe_current;   /* what some catalog on disk may say is current */
+    _Atomic uint32_t pending; /* WEIR_PENDING_; changed under `admin` */
 };
 
 struct weir_watch {

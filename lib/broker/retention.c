@@ -170,9 +170,15 @@ int weir_retention_make_room(struct weir_budget *budget, struct weir_share *aske
     const bool is_own =
         !is_disk_full && max_bytes != 0 &&
         weir_shelf_disk(&asker->shelf) + bytes * asker->options.replicas > max_bytes;
+    const uint64_t price = bytes * asker->options.replicas;
     const int code = clear(budget, asker, is_own, is_disk_full);
     weir_unlock(&budget->lock);
-    return code;
+    if (code != WEIR_E_FULL || is_disk_full) {
+        return code;
+    }
+    /* There may be nothing left to free only because another thread is freeing it. */
+    weir_spare_await_drops(budget->site);
+    return weir_shelf_room(&asker->shelf) >= price ? WEIR_OK : code;
 }
 
 void weir_retention_shrink(struct weir_budget *budget, struct weir_share *share)

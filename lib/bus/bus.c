@@ -277,6 +277,22 @@ static int flush_logs(const struct weir_tour *tour, bool waits, int64_t deadline
     return WEIR_OK;
 }
 
+/* A partition that went offline before it was closed may hold messages that were never synced. */
+static int check_unseen_tails(const struct weir_tour *tour, struct weir_error *error)
+{
+    for (uint32_t index = 0; index < tour->count; index++) {
+        const struct weir_topic *topic = tour->topics[index];
+        for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+            const struct weir_log *log = weir_topic_log(topic, partition);
+            if (!log->is_loaded && topic->placements[partition].pending != 0 &&
+                (topic->gate & WEIR_GATE_DELETED) == 0) {
+                return weir_log_fail_offline(log, error);
+            }
+        }
+    }
+    return WEIR_OK;
+}
+
 int weir_bus_flush(struct weir_bus *bus, uint32_t level, int64_t timeout_ns,
                    struct weir_error *error)
 {
@@ -294,10 +310,11 @@ int weir_bus_flush(struct weir_bus *bus, uint32_t level, int64_t timeout_ns,
     }
     if (code == WEIR_OK && level == WEIR_LEVEL_DURABLE) {
         (void)flush_logs(&tour, false, deadline_ns, error);
-        code = flush_logs(&tour, true, deadline_ns, error);
+        if ((code = flush_logs(&tour, true, deadline_ns, error)) == WEIR_OK &&
+            (code = flush_commits(&bus->balancer, edits, deadline_ns, error)) == WEIR_OK) {
+            code = check_unseen_tails(&tour, error);
+        }
     }
     weir_tour_end(&tour);
-    return code < 0 || level == WEIR_LEVEL_STORED
-               ? code
-               : flush_commits(&bus->balancer, edits, deadline_ns, error);
+    return code;
 }

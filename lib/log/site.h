@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "log/cache.h"
 #include "os/bell.h"
+#include "os/event.h"
 
 /* The first waiters of the table belong to the background work, and the rest to clients. */
 #define WEIR_SLOT_TENDER 0U
@@ -57,6 +58,8 @@ struct weir_site {
     bool is_threadless;
     bool may_map;
     bool has_fast_crc;
+    _Atomic uint32_t dropping; /* spares that are being deleted */
+    struct weir_event dropped;
     struct weir_bell room; /* budget may have come free */
     struct weir_volume volumes[WEIR_MAX_BROKERS];
     struct weir_waiter waiters[WEIR_WAITERS];

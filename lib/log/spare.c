@@ -129,8 +129,9 @@ void weir_spare_delete(struct weir_shelf *shelf, struct weir_segment *segment)
 
 bool weir_spare_drop(struct weir_shelf *shelf, bool only_useless)
 {
+    struct weir_site *site = shelf->site;
     struct weir_segment **worst = NULL;
-    weir_lock(&shelf->site->ledger_lock);
+    weir_lock(&site->ledger_lock);
     for (struct weir_segment **link = &shelf->spares; *link != NULL; link = &(*link)->next) {
         if (!is_useful(shelf, *link)) {
             worst = link;
@@ -141,10 +142,22 @@ bool weir_spare_drop(struct weir_shelf *shelf, bool only_useless)
         }
     }
     struct weir_segment *segment = unlist(worst);
-    weir_unlock(&shelf->site->ledger_lock);
+    site->dropping += segment != NULL;
+    weir_unlock(&site->ledger_lock);
     if (segment == NULL) {
         return false;
     }
     weir_spare_delete(shelf, segment);
+    site->dropping--;
+    weir_event_raise(&site->dropped);
+    weir_bell_ring(&site->room, site->waiters);
     return true;
+}
+
+void weir_spare_await_drops(struct weir_site *site)
+{
+    for (uint32_t seen = weir_event_read(&site->dropped); site->dropping != 0;
+         seen = weir_event_read(&site->dropped)) {
+        weir_event_wait(&site->dropped, seen, WEIR_NEVER);
+    }
 }

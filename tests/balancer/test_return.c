@@ -96,11 +96,31 @@ static void segment_that_a_view_held_meanwhile_does_not_fail_the_broker_again(vo
     assert_ok(weir_bus_status(fixture->bus, &why));
 }
 
+static void flush_does_not_vouch_for_a_tail_that_it_cannot_reach(void **state)
+{
+    fixture_use_brokers(*state, 2);
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
+    const int home = __builtin_ctz(fixture_partition(fixture, "alarms", 0).current_mask);
+    traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 10);
+    fixture_store(fixture);
+    seam_break(fixture->brokers[home].text, EIO);
+    assert_true(weir_bus_close(fixture->bus, &why) < 0);
+    fixture->bus = NULL;
+    fixture_open(fixture);
+    assert_refused(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why),
+                   WEIR_E_OFFLINE, "alarms");
+    seam_mend();
+    assert_ok(weir_broker_add(fixture->balancer, fixture->brokers[home].text, 0, &why));
+    assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
+    assert_int_equal(fixture_partition(fixture, "alarms", 0).durable_offset, 10);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         SEAM_TEST(segments_released_in_its_absence_leave_a_broker_that_returns),
         SEAM_TEST(segment_that_a_view_held_meanwhile_does_not_fail_the_broker_again),
+        SEAM_TEST(flush_does_not_vouch_for_a_tail_that_it_cannot_reach),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);
