@@ -219,22 +219,42 @@ static struct nats_text header_of(const struct nats_frame *frame, const char *la
     return (struct nats_text){found, strcspn(found, "\r")};
 }
 
-void cluster_read_back(struct cluster *cluster, struct cargo *cargo)
+/* Reads on from message `index` with a new consumer, and returns how far that came. */
+static uint64_t read_from(struct cluster *cluster, struct cargo *cargo, uint64_t index,
+                          uint64_t count)
 {
+    const unsigned name = cluster->requests;
     struct nats_frame frame = {0};
-    char pull[32];
+    char api[64];
+    char json[256];
 
-    request(cluster, "CONSUMER.DURABLE.CREATE.SITE.check",
-            "{\"stream_name\":\"SITE\",\"config\":{\"durable_name\":\"check\","
-            "\"ack_policy\":\"none\",\"deliver_policy\":\"all\"}}",
-            "config");
-    snprintf(pull, sizeof pull, "{\"batch\":%d}", PULL_MESSAGES);
-    for (uint64_t index = 0, count = cluster_stream_messages(cluster); index < count; index++) {
-        assert_true(index % PULL_MESSAGES != 0 ||
-                    send_request(cluster, "CONSUMER.MSG.NEXT.SITE.check", pull));
-        assert_true(next_message(cluster, (int)(PATIENCE_NS / WEIR_MILLISECOND), &frame));
-        assert_true(nats_text_is(frame.subject, "site.alarms"));
+    snprintf(api, sizeof api, "CONSUMER.DURABLE.CREATE.SITE.check%u", name);
+    snprintf(json, sizeof json,
+             "{\"stream_name\":\"SITE\",\"config\":{\"durable_name\":\"check%u\","
+             "\"ack_policy\":\"none\",\"deliver_policy\":\"by_start_sequence\","
+             "\"opt_start_seq\":%llu}}",
+             name, (unsigned long long)index + 1);
+    request(cluster, api, json, "config");
+    snprintf(api, sizeof api, "CONSUMER.MSG.NEXT.SITE.check%u", name);
+    snprintf(json, sizeof json, "{\"batch\":%d}", PULL_MESSAGES);
+    for (const uint64_t first = index; index < count; index++) {
+        if (((index - first) % PULL_MESSAGES == 0 && !send_request(cluster, api, json)) ||
+            !next_message(cluster, ANSWER_MS, &frame) ||
+            !nats_text_is(frame.subject, "site.alarms")) {
+            break;
+        }
         cargo_receive(cargo, header_of(&frame, "\nWeir-Key: "),
                       header_of(&frame, "\nNats-Msg-Id: "), frame.text);
     }
+    hang_up(cluster);
+    return index;
+}
+
+/* A cluster that has lost a node may leave a pull unanswered while it elects a leader. */
+void cluster_read_back(struct cluster *cluster, struct cargo *cargo)
+{
+    const uint64_t count = cluster_stream_messages(cluster);
+    uint64_t index = 0;
+
+    assert_eventually((index = read_from(cluster, cargo, index, count)) == count);
 }
