@@ -67,6 +67,16 @@ run_storm() {
     grep -q '"published": *50000' "$scratch/storm"
 }
 
+# verify_sample TARGET STORE requires the sample's one damaged record to be the only finding.
+verify_sample() {
+    on "$1" examples/weirctl/weirctl verify "$2" >"$scratch/findings" 2>&1 &&
+        fail "Verifying $2 missed its damaged record"
+    grep -q 'offsets 301 to 301$' "$scratch/findings" || fail "$(cat "$scratch/findings")"
+    if grep -v '/long\..*damaged or missing, offsets 301 to 301$' "$scratch/findings"; then
+        fail "Verifying $2 found more than its damaged record"
+    fi
+}
+
 # Each target writes a store and reads those of all the others, and the released one.
 exchange_stores() {
     mkdir "$scratch/released"
@@ -78,7 +88,7 @@ exchange_stores() {
         for reader in release $targets; do
             cp -R "$scratch/$writer" "$scratch/$writer-on-$reader"
             on "$reader" sample_store check "$scratch/$writer-on-$reader"
-            on "$reader" examples/weirctl/weirctl verify "$scratch/$writer-on-$reader" >/dev/null
+            verify_sample "$reader" "$scratch/$writer-on-$reader"
         done
         echo "The store '$writer' opens whole on every target"
     done
