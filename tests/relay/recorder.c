@@ -128,14 +128,6 @@ const char *recorder_digits(const struct recorder *recorder, size_t first)
     return digits;
 }
 
-struct weir_relay_stats stats_of(struct weir_relay *relay)
-{
-    struct weir_relay_stats stats = {.size = sizeof stats};
-
-    assert_ok(weir_relay_get_stats(relay, &stats, &why));
-    return stats;
-}
-
 void store_keys(struct fixture *fixture, const char *topic, const char *keys, uint64_t first)
 {
     struct weir_producer *producer = fixture_producer(fixture, topic);

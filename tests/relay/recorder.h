@@ -49,8 +49,6 @@ void recorder_answer(struct recorder *recorder, size_t first, size_t count, uint
 /* Answers with WEIR_SINK_DONE until nothing more comes at once. */
 void recorder_accept_all(struct recorder *recorder);
 
-struct weir_relay_stats stats_of(struct weir_relay *relay);
-
 /* Stores a message for each letter, which is its key; '-' has none. They are numbered from `first`.
  */
 void store_keys(struct fixture *fixture, const char *topic, const char *keys, uint64_t first);

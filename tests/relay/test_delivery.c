@@ -46,11 +46,11 @@ static void commit_stops_at_the_first_hole(void **state)
     assert_int_equal(committed(fixture), 0);
     recorder_answer(recorder, 0, 2, WEIR_SINK_DONE);
     assert_int_equal(committed(fixture), 2);
-    assert_int_equal(stats_of(recorder->relay).in_flight_messages, 4);
+    assert_int_equal(fixture_relay_stats(recorder->relay).in_flight_messages, 4);
     recorder_answer(recorder, 2, 1, WEIR_SINK_DONE);
     assert_int_equal(committed(fixture), 6);
-    assert_int_equal(stats_of(recorder->relay).forwarded, 6);
-    assert_int_equal(stats_of(recorder->relay).in_flight_bytes, 0);
+    assert_int_equal(fixture_relay_stats(recorder->relay).forwarded, 6);
+    assert_int_equal(fixture_relay_stats(recorder->relay).in_flight_bytes, 0);
     recorder_close(recorder);
 }
 
@@ -103,7 +103,7 @@ static void retries_come_in_order_and_before_the_rest_of_their_key(void **state)
     assert_delivered(recorder, 3, "123");
     assert_int_equal(recorder->deliveries[3].message->attempts, 1);
     assert_int_equal(recorder->deliveries[5].message->attempts, 0);
-    assert_int_equal(stats_of(recorder->relay).retried, 2);
+    assert_int_equal(fixture_relay_stats(recorder->relay).retried, 2);
     recorder_close(recorder);
 }
 
@@ -171,7 +171,7 @@ static void refused_message_is_dead_lettered_and_its_key_goes_on(void **state)
     recorder_answer(recorder, 0, 1, WEIR_SINK_REFUSED);
     assert_delivered(recorder, 0, "01");
     assert_int_equal(committed(fixture), 1);
-    assert_int_equal(stats_of(recorder->relay).dead_lettered, 1);
+    assert_int_equal(fixture_relay_stats(recorder->relay).dead_lettered, 1);
     const struct weir_message letter = traffic_next(fixture_consumer(fixture, "dead", NULL));
 
     assert_int_equal(traffic_number(&letter), 0);
@@ -221,7 +221,7 @@ static void full_dead_letter_topic_holds_the_commit_until_it_has_room(void **sta
         fixture, RELAY(.dead_letter_topic = "dead", .retry_max_ns = WEIR_MILLISECOND));
 
     recorder_answer(recorder, 0, 1, WEIR_SINK_REFUSED);
-    assert_int_equal(stats_of(recorder->relay).status, WEIR_E_FULL);
+    assert_int_equal(fixture_relay_stats(recorder->relay).status, WEIR_E_FULL);
     assert_int_equal(committed(fixture), 0);
     assert_ok(weir_topic_set(fixture->balancer, "dead", TOPIC(.max_bytes = 8 * MIB), &why));
     assert_eventually(recorder_step(recorder) < 0);
@@ -239,13 +239,13 @@ static void gap_is_reported_counted_and_committed(void **state)
     assert_ok(weir_group_reset(fixture->balancer, "relay", "alarms", 0, WEIR_SEEK_START, 0, &why));
     store_plain(fixture, "alarms", 0, 1000, KIB);
     struct recorder *recorder = recorder_start(fixture, NULL);
-    const uint64_t lost = stats_of(recorder->relay).lost;
+    const uint64_t lost = fixture_relay_stats(recorder->relay).lost;
 
     assert_true(recorder->gaps > 0 && lost > 0);
     assert_int_equal(recorder->last_gap.reason, WEIR_GAP_EVICTED);
     assert_int_equal(committed(fixture), recorder->deliveries[0].number);
     recorder_accept_all(recorder);
-    assert_int_equal(stats_of(recorder->relay).lost + recorder->count, 1000);
+    assert_int_equal(fixture_relay_stats(recorder->relay).lost + recorder->count, 1000);
     assert_int_equal(committed(fixture), 1000);
     recorder_close(recorder);
 }
@@ -282,7 +282,7 @@ static void topic_made_again_with_more_partitions_is_followed(void **state)
     recorder_accept_all(recorder);
     assert_int_equal(fixture_cursor(fixture, "relay", "alarms", 4).lag_messages, 0);
     assert_int_equal(fixture_cursor(fixture, "relay", "alarms", 0).lag_messages, 0);
-    assert_int_equal(stats_of(recorder->relay).in_flight_messages, 0);
+    assert_int_equal(fixture_relay_stats(recorder->relay).in_flight_messages, 0);
     recorder_close(recorder);
 }
 

@@ -41,7 +41,7 @@ static void bytes_in_flight_are_bounded(void **state)
     struct recorder *recorder = recorder_start(fixture, RELAY(.in_flight_bytes = 1000));
 
     assert_delivered(recorder, 0, "012");
-    assert_int_equal(stats_of(recorder->relay).in_flight_bytes, 900);
+    assert_int_equal(fixture_relay_stats(recorder->relay).in_flight_bytes, 900);
     recorder_answer(recorder, 0, 1, WEIR_SINK_DONE);
     assert_delivered(recorder, 0, "0123");
     recorder_accept_all(recorder);

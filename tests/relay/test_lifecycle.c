@@ -154,7 +154,7 @@ static void call_back_in(void *context, struct weir_relay *relay, uint64_t first
     (void)context, (void)messages, (void)stride;
     assert_refused(weir_relay_step(relay, NULL, &why), WEIR_E_INVALID, "callback");
     assert_refused(weir_relay_close(relay, &why), WEIR_E_INVALID, "callback");
-    assert_int_equal(stats_of(relay).in_flight_messages, 2);
+    assert_int_equal(fixture_relay_stats(relay).in_flight_messages, 2);
     assert_ok(weir_relay_acknowledge(relay, first_ticket, count, WEIR_SINK_DONE, NULL, &why));
     assert_ok(weir_relay_stop(relay, WEIR_FOREVER, &why));
 }
@@ -190,7 +190,7 @@ static void full_relay_hands_a_partition_on_and_leaves_its_commit_alone(void **s
     const uint32_t moved = second->deliveries[0].message->partition;
 
     recorder_accept_all(first);
-    assert_int_equal(stats_of(first->relay).in_flight_messages, 0);
+    assert_int_equal(fixture_relay_stats(first->relay).in_flight_messages, 0);
     assert_int_equal(fixture_cursor(fixture, "relay", "alarms", moved).committed_offset, 0);
     assert_int_equal(fixture_cursor(fixture, "relay", "alarms", 1 - moved).committed_offset, 2);
     recorder_close(second);

@@ -76,7 +76,9 @@ static void forward_all(struct fixture *fixture)
     }
     assert_eventually(weir_bus_step(fixture->bus, &(int64_t){0}, NULL) <= 0 &&
                       weir_relay_step(relay, NULL, NULL) == WEIR_OK &&
-                      stats_of(relay).forwarded + stats_of(relay).dead_lettered == MESSAGES);
+                      fixture_relay_stats(relay).forwarded +
+                              fixture_relay_stats(relay).dead_lettered ==
+                          MESSAGES);
     assert_ok(weir_relay_close(relay, &why));
 }
 
@@ -117,12 +119,13 @@ static void thread_reports_a_lasting_failure_and_goes_on_after_it(void **state)
     assert_ok(weir_relay_open(fixture->bus, (const char *[]){"alarms"}, 1,
                               RELAY(.sink = take_all, .retry_max_ns = WEIR_MILLISECOND), &relay,
                               &why));
-    assert_eventually(stats_of(relay).forwarded == 1);
+    assert_eventually(fixture_relay_stats(relay).forwarded == 1);
     is_memory_out = true;
     traffic_publish(producer, NULL, 1, MESSAGES - 1);
     assert_eventually(weir_relay_status(relay, NULL) == WEIR_E_NO_MEMORY);
     is_memory_out = false;
-    assert_eventually(stats_of(relay).forwarded == MESSAGES && stats_of(relay).status == WEIR_OK);
+    assert_eventually(fixture_relay_stats(relay).forwarded == MESSAGES &&
+                      fixture_relay_stats(relay).status == WEIR_OK);
     assert_ok(weir_relay_close(relay, &why));
     assert_int_equal(committed(fixture), MESSAGES);
 }
@@ -192,7 +195,7 @@ static void relay_sleeps_without_a_timer_whether_idle_or_full(void **state)
                               &why));
     assert_eventually(endless_sleepers == THREADS);
     store_keys(fixture, "alarms", "abcd", 0);
-    assert_eventually(stats_of(relay).in_flight_messages == 2);
+    assert_eventually(fixture_relay_stats(relay).in_flight_messages == 2);
     assert_eventually(endless_sleepers == THREADS);
     assert_ok(weir_relay_close(relay, &why));
 }

@@ -145,8 +145,8 @@ static void publish_while_relays_change(struct fixture *fixture, struct far_side
                                8 + dice_below(&dice, 400), PATIENCE_NS));
         if (dice_one_in(&dice, 1000)) {
             assert_eventually(side->arrived + 1000 > number);
-            assert_in_range(stats_of(*relay).in_flight_messages, 0, IN_FLIGHT);
-            assert_in_range(stats_of(*relay).in_flight_bytes, 0, 16 * KIB);
+            assert_in_range(fixture_relay_stats(*relay).in_flight_messages, 0, IN_FLIGHT);
+            assert_in_range(fixture_relay_stats(*relay).in_flight_bytes, 0, 16 * KIB);
             close_relay(*relay);
             *relay = open_relay(fixture, side);
         }

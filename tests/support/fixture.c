@@ -178,3 +178,10 @@ struct weir_group_info fixture_cursor(struct fixture *fixture, const char *group
     assert_string_equal(found.group, group);
     return found;
 }
+
+struct weir_relay_stats fixture_relay_stats(struct weir_relay *relay)
+{
+    struct weir_relay_stats stats = {.size = sizeof stats};
+    assert_ok(weir_relay_get_stats(relay, &stats, &why));
+    return stats;
+}

@@ -68,6 +68,7 @@ void fixture_store(struct fixture *fixture);
 int64_t fixture_step(struct fixture *fixture);
 
 struct weir_bus_stats fixture_stats(struct fixture *fixture);
+struct weir_relay_stats fixture_relay_stats(struct weir_relay *relay);
 struct weir_topic_info fixture_topic_info(struct fixture *fixture, const char *topic);
 struct weir_partition_info fixture_partition(struct fixture *fixture, const char *topic,
                                              uint32_t partition);

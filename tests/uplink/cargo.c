@@ -129,14 +129,6 @@ const char *dead_letter_reasons(struct fixture *fixture)
     return reasons;
 }
 
-struct weir_relay_stats stats_of(struct weir_relay *relay)
-{
-    struct weir_relay_stats stats = {.size = sizeof stats};
-
-    assert_ok(weir_relay_get_stats(relay, &stats, &why));
-    return stats;
-}
-
 void check_contains(const char *text, const char *words, const char *file, int line)
 {
     if (strstr(text, words) == NULL) {

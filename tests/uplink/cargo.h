@@ -36,8 +36,6 @@ void store_text(struct fixture *fixture, const char *key, const char *value);
 /* The weir.reason of each message in the topic "dead", a line each. Lives until the next call. */
 const char *dead_letter_reasons(struct fixture *fixture);
 
-struct weir_relay_stats stats_of(struct weir_relay *relay);
-
 #define assert_contains(text, words) check_contains(text, words, __FILE__, __LINE__)
 
 void check_contains(const char *text, const char *words, const char *file, int line);

@@ -166,7 +166,7 @@ static void keys_are_pipelined_and_each_waits_for_its_own_reply(void **state)
     reply(&rig, &first, RECEIPT);
     accept_publish(&rig, "a1");
     accept_publish(&rig, "a2");
-    assert_eventually(stats_of(rig.relay).forwarded == 4);
+    assert_eventually(fixture_relay_stats(rig.relay).forwarded == 4);
     rig_close(&rig);
 }
 
@@ -274,7 +274,7 @@ static void message_over_max_payload_is_dead_lettered_unsent(void **state)
     rig_open(&rig, fixture, NATS(.prefix = NULL));
     greet(&rig, 0);
     accept_publish(&rig, "a2");
-    assert_eventually(stats_of(rig.relay).dead_lettered == 1);
+    assert_eventually(fixture_relay_stats(rig.relay).dead_lettered == 1);
     assert_contains(dead_letter_reasons(fixture), "max_payload of 400");
     rig_close(&rig);
 }
