@@ -40,6 +40,8 @@
  *     back, raises SIGBUS. WEIR_OPEN_PREAD avoids that.
  *   - A bus does not cross fork. In the child its calls fail with WEIR_E_FORKED and touch nothing.
  *   - A signal does not end a wait. The two wake calls do, and only they are safe in a handler.
+ *   - No call is a cancellation point. Cancellation is held off during callbacks, except those that
+ *     run for each message: a serializer and a fold's key function must not reach one.
  *   - Network filesystems are not supported.
  */
 #ifndef WEIR_H
@@ -209,7 +211,10 @@ int weir_bus_status(struct weir_bus *bus, struct weir_error *error);
  */
 int weir_bus_step(struct weir_bus *bus, int64_t *wait_ns, struct weir_error *error);
 
-/* Returns a threadless bus's descriptor. Like all of weir's: watch it, never read or close it. */
+/*
+ * Returns a threadless bus's descriptor. Like all of weir's, it is closed with its handle: watch
+ * it, and never read or close it.
+ */
 int weir_bus_fd(struct weir_bus *bus, struct weir_error *error);
 
 /*

@@ -99,6 +99,7 @@ int weir_client_register(struct weir_balancer *balancer, struct weir_client *cli
 
 void weir_client_unregister(struct weir_balancer *balancer, const struct weir_client *client)
 {
+    weir_waiter_close_fd(&balancer->site.waiters[client->slot]);
     weir_lock(&balancer->lock);
     balancer->clients[client->slot] = NULL;
     weir_unlock(&balancer->lock);

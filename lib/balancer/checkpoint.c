@@ -31,8 +31,8 @@ static int record(struct weir_balancer *balancer, struct weir_document *document
 static int write_document(struct weir_balancer *balancer, struct weir_document *document,
                           struct weir_error *error)
 {
-    return weir_document_write(document->name, &document->image, balancer->directory,
-                               balancer->path, &document->pair, error);
+    return weir_document_write(document->name, &document->image, &balancer->site.access,
+                               balancer->directory, balancer->path, &document->pair, error);
 }
 
 static void confirm_topic(struct weir_topic *topic)
@@ -130,8 +130,9 @@ static int mirror_document(struct weir_balancer *balancer, const struct weir_doc
         return image.has_failed ? weir_fail_memory(error) : WEIR_OK;
     }
     weir_site_path(&balancer->site, broker, place);
-    const int code = weir_document_write(
-        document->name, &image, balancer->site.volumes[broker].directory, place, pair, error);
+    const int code =
+        weir_document_write(document->name, &image, &balancer->site.access,
+                            balancer->site.volumes[broker].directory, place, pair, error);
     weir_encoder_destroy(&image);
     return code;
 }

@@ -182,10 +182,10 @@ void weir_document_finish(struct weir_document *document)
     document->image = draft;
 }
 
-static int write_side(const struct weir_encoder *image, int directory, const char *name,
-                      uint64_t grown_bytes, bool *has_grown)
+static int write_side(const struct weir_encoder *image, const struct weir_access *access,
+                      int directory, const char *name, uint64_t grown_bytes, bool *has_grown)
 {
-    const int fd = weir_sys_open(directory, name, O_WRONLY | O_CREAT);
+    const int fd = weir_access_create(access, directory, name, O_WRONLY);
     if (fd < 0) {
         return fd;
     }
@@ -213,8 +213,9 @@ static int sync_side(int directory, const char *name)
     return result;
 }
 
-int weir_document_write(const char *name, const struct weir_encoder *image, int directory,
-                        const char *place, struct weir_pair *pair, struct weir_error *error)
+int weir_document_write(const char *name, const struct weir_encoder *image,
+                        const struct weir_access *access, int directory, const char *place,
+                        struct weir_pair *pair, struct weir_error *error)
 {
     if (pair->generation == generation_of(image)) {
         return WEIR_OK;
@@ -229,10 +230,10 @@ int weir_document_write(const char *name, const struct weir_encoder *image, int 
         const bool is_first = turn == 0 && !pair->is_named;
         int result = is_first ? sync_side(directory, name_of(name, pair->first ^ 1U).text) : 0;
         if (result == 0) {
-            result = write_side(image, directory, file.text, grown_bytes, &has_grown);
+            result = write_side(image, access, directory, file.text, grown_bytes, &has_grown);
         }
         if (result == 0 && !pair->is_named) {
-            result = weir_sys_sync_directory(directory);
+            result = weir_directory_sync(directory, "");
         }
         if (result < 0) {
             return weir_fail_system(error, result, "cannot write %s/%s", place, file.text);

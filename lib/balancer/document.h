@@ -12,6 +12,7 @@
 
 #include "balancer/codec.h"
 #include "base/finding.h"
+#include "os/access.h"
 
 #define WEIR_DOCUMENT_HEADER 36U
 
@@ -51,8 +52,9 @@ struct weir_encoder *weir_document_draft(struct weir_document *document);
 void weir_document_finish(struct weir_document *document);
 
 /* Brings a directory's pair up to an image. */
-int weir_document_write(const char *name, const struct weir_encoder *image, int directory,
-                        const char *place, struct weir_pair *pair, struct weir_error *error);
+int weir_document_write(const char *name, const struct weir_encoder *image,
+                        const struct weir_access *access, int directory, const char *place,
+                        struct weir_pair *pair, struct weir_error *error);
 
 void weir_document_remove(const char *name, int directory);
 

@@ -51,10 +51,10 @@ int weir_feed_create(struct weir_topic *topic, uint32_t size, struct weir_feed *
         return weir_fail_memory(error);
     }
     made->ends = weir_sys_allocate(topic->partitions * sizeof *made->ends);
-    const int result =
-        made->ends == NULL
-            ? -ENOMEM
-            : weir_mapped_create(&made->file, balancer->ring_directory, name.text, size);
+    const int result = made->ends == NULL
+                           ? -ENOMEM
+                           : weir_mapped_create(&made->file, &balancer->site.access,
+                                                balancer->ring_directory, name.text, size);
     if (result < 0) {
         free_feed(made);
         return weir_fail_system(error, result, "cannot make the ring %s/%s", balancer->ring_path,

@@ -41,7 +41,7 @@ int weir_folder_remove(int directory, const char *folder)
     if (result == 0) {
         result = weir_directory_remove(directory, folder);
     }
-    return result < 0 ? result : weir_sys_sync_directory(directory);
+    return result < 0 ? result : weir_directory_sync(directory, "");
 }
 
 void weir_folders_sweep(const struct weir_balancer *balancer, uint32_t broker)

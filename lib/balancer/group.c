@@ -194,7 +194,7 @@ int weir_subscription_make_file(struct weir_balancer *balancer,
         balancer->ring_directory < 0) {
         return WEIR_OK;
     }
-    const int result = weir_mapped_create(&file, balancer->ring_directory,
+    const int result = weir_mapped_create(&file, &balancer->site.access, balancer->ring_directory,
                                           name_cursors(subscription).text, (uint32_t)size);
     if (result == 0) {
         keep_cursors(balancer, subscription, file);

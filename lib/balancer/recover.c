@@ -115,6 +115,7 @@ static int name_ring_folder(struct weir_balancer *balancer, const char *parent)
 
 static int open_ring_directory(struct weir_balancer *balancer, struct weir_error *error)
 {
+    const struct weir_access *access = &balancer->site.access;
     bool is_safe = false;
     int result = weir_file_is_safe_to_map(balancer->directory, &is_safe);
     const bool is_inside = is_safe && balancer->ring_choice[0] == '\0';
@@ -128,12 +129,14 @@ static int open_ring_directory(struct weir_balancer *balancer, struct weir_error
     const char *path = is_inside ? RINGS : balancer->ring_path;
     if (result == 0 && !balancer->site.is_read_only) {
         if (balancer->ring_choice[0] != '\0') {
-            (void)weir_directory_make(AT_FDCWD, balancer->ring_choice);
+            (void)weir_access_make_directory(access, AT_FDCWD, balancer->ring_choice);
         }
-        result = weir_directory_make(balancer->directory, path);
+        result = weir_access_make_directory(access, balancer->directory, path);
     }
     if (result == 0) {
-        result = weir_directory_open(balancer->directory, path);
+        result = is_inside || balancer->site.is_read_only
+                     ? weir_directory_open(balancer->directory, path)
+                     : weir_access_enter(access, balancer->directory, path);
         balancer->ring_directory = result < 0 ? -1 : result;
     }
     /* Without the directory, reading and committing still work. */

@@ -69,12 +69,12 @@ int weir_store_identify(const struct weir_balancer *balancer, const char *locati
 static int write_identity(const struct weir_balancer *balancer, const char *location,
                           const struct weir_identity *identity)
 {
-    int result = weir_directory_make(balancer->directory, location);
+    int result = weir_access_make_directory(&balancer->site.access, balancer->directory, location);
     const int directory = result < 0 ? result : weir_directory_open(balancer->directory, location);
     if (directory < 0) {
         return directory;
     }
-    result = weir_identity_write(directory, identity);
+    result = weir_identity_write(&balancer->site.access, directory, identity);
     if (result == 0) {
         result = weir_directory_sync(directory, "..");
         result = result == -EACCES ? 0 : result;
@@ -306,6 +306,17 @@ static int read_catalog(struct weir_balancer *balancer, struct weir_reporter *re
                                        : weir_catalog_decode_topics(balancer, &decoder, error);
 }
 
+/* A directory of root's may be a mount point, and then the catalog shows whose the store is. */
+static struct weir_access access_of(int directory, const struct stat *status)
+{
+    struct stat catalog;
+    const bool asks_catalog =
+        status->st_uid == 0 && weir_sys_stat(directory, "catalog.0", &catalog) == 0;
+    return (struct weir_access){.user = asks_catalog ? catalog.st_uid : status->st_uid,
+                                .group = status->st_gid,
+                                .mode = status->st_mode};
+}
+
 static int enter(struct weir_balancer *balancer, const char *directory, bool may_make,
                  struct weir_error *error)
 {
@@ -322,6 +333,7 @@ static int enter(struct weir_balancer *balancer, const char *directory, bool may
         result = weir_sys_stat(balancer->directory, "", &status);
     }
     if (result == 0 && !balancer->site.is_read_only) {
+        balancer->site.access = access_of(balancer->directory, &status);
         result = weir_claim_take(&balancer->claim, balancer->directory);
     }
     balancer->device = (uint64_t)status.st_dev;

@@ -53,8 +53,11 @@ void weir_error_set_system(struct weir_error *error, int result, const char *for
     va_start(arguments, format);
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    const char *remedy = result == -EFBIG ? "; raise the limit (ulimit -f, LimitFSIZE), or lower "
+                                            "segment_bytes and ring_bytes"
+                                          : "";
     /* For a known errno, both glibc and musl return constant text. */
-    weir_error_set(error, weir_code_of_system(result), "%s: %s", text, strerror(-result));
+    weir_error_set(error, weir_code_of_system(result), "%s: %s%s", text, strerror(-result), remedy);
     error->system_code = -result;
 }
 

@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/cancel.h"
+
 void weir_report(struct weir_reporter *reporter, struct weir_finding finding, const char *format,
                  ...)
 {
@@ -23,6 +25,8 @@ void weir_report(struct weir_reporter *reporter, struct weir_finding finding, co
     finding.size = sizeof finding;
     finding.text = printable.text;
     if (reporter->on_finding != NULL) {
+        const int cancel_state = weir_cancel_suspend();
         reporter->on_finding(reporter->context, &finding);
+        weir_cancel_resume(cancel_state);
     }
 }

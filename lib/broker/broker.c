@@ -47,9 +47,10 @@ int weir_identity_read(int directory, struct weir_identity *identity)
     return first + second;
 }
 
-static int write_one(int directory, const char *name, const uint8_t *bytes)
+static int write_one(const struct weir_access *access, int directory, const char *name,
+                     const uint8_t *bytes)
 {
-    const int fd = weir_sys_open(directory, name, O_WRONLY | O_CREAT);
+    const int fd = weir_access_create(access, directory, name, O_WRONLY);
     if (fd < 0) {
         return fd;
     }
@@ -61,7 +62,8 @@ static int write_one(int directory, const char *name, const uint8_t *bytes)
     return result;
 }
 
-int weir_identity_write(int directory, const struct weir_identity *identity)
+int weir_identity_write(const struct weir_access *access, int directory,
+                        const struct weir_identity *identity)
 {
     uint8_t bytes[IDENTITY_BYTES];
     memcpy(bytes, IDENTITY_MAGIC, sizeof IDENTITY_MAGIC - 1);
@@ -70,11 +72,11 @@ int weir_identity_write(int directory, const struct weir_identity *identity)
     weir_store64(bytes + 16, identity->store_id);
     weir_store64(bytes + 24, identity->uid);
     weir_store32(bytes + IDENTITY_CHECKSUM_AT, weir_crc32c(0, bytes, IDENTITY_CHECKSUM_AT));
-    int result = write_one(directory, identity_names[0], bytes);
+    int result = write_one(access, directory, identity_names[0], bytes);
     if (result == 0) {
-        result = write_one(directory, identity_names[1], bytes);
+        result = write_one(access, directory, identity_names[1], bytes);
     }
-    return result < 0 ? result : weir_sys_sync_directory(directory);
+    return result < 0 ? result : weir_directory_sync(directory, "");
 }
 
 int weir_identity_remove(int directory)
@@ -109,8 +111,8 @@ static int recognise(const struct weir_broker *broker, int directory, const char
     return sound;
 }
 
-static int take_over(struct weir_broker *broker, int directory, const char *path, int sound,
-                     bool tests_writing, struct weir_error *error)
+static int take_over(struct weir_broker *broker, const struct weir_access *access, int directory,
+                     const char *path, int sound, bool tests_writing, struct weir_error *error)
 {
     weir_claim_drop(&broker->claim);
     int result = weir_claim_take(&broker->claim, directory);
@@ -118,7 +120,7 @@ static int take_over(struct weir_broker *broker, int directory, const char *path
         return weir_fail(error, WEIR_E_BUSY, "another bus is using the broker %s", path);
     }
     if (result == 0 && (tests_writing || sound == 1)) {
-        result = weir_identity_write(directory, &broker->identity);
+        result = weir_identity_write(access, directory, &broker->identity);
         /* A file with a bad sector may refuse its repair too, and its twin still stands. */
         result = result == -EIO && !tests_writing ? 0 : result;
     } else if (result == 0) {
@@ -173,7 +175,7 @@ int weir_broker_attach(struct weir_broker *broker, struct weir_site *site, int s
                     "%s/identity or its copy is damaged or missing", path);
     }
     if (code > 0 && !site->is_read_only) {
-        code = take_over(broker, directory, path, code, tests_writing, error);
+        code = take_over(broker, &site->access, directory, path, code, tests_writing, error);
     }
     if (code < 0) {
         weir_sys_close(directory);

@@ -30,7 +30,8 @@ struct weir_broker {
 int weir_identity_read(int directory, struct weir_identity *identity);
 
 /* Both return a negated errno. */
-int weir_identity_write(int directory, const struct weir_identity *identity);
+int weir_identity_write(const struct weir_access *access, int directory,
+                        const struct weir_identity *identity);
 int weir_identity_remove(int directory);
 
 /*

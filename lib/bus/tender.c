@@ -3,6 +3,7 @@
  * When a round finds that nothing was published, it arms their bell and sleeps for good.
  */
 #include "balancer/member.h"
+#include "base/cancel.h"
 #include "bus/bus.h"
 #include "producer/drain.h"
 
@@ -47,7 +48,9 @@ static void check_watch(struct weir_topic *topic)
             break;
         }
         topic->is_high = !topic->is_high;
+        const int cancel_state = weir_cancel_suspend();
         watch->on_cross(watch->context, topic->name, backlog, topic->is_high);
+        weir_cancel_resume(cancel_state);
     }
     weir_unlock(&topic->drain_lock);
 }

@@ -72,7 +72,7 @@ void weir_workers_stop(struct weir_bus *bus)
     for (uint32_t slot = 0; slot < WEIR_SLOT_CLIENTS; slot++) {
         if (bus->workers[slot].is_running) {
             weir_waiter_signal(&bus->balancer.site.waiters[slot]);
-            (void)pthread_join(bus->workers[slot].thread, NULL);
+            weir_sys_join_thread(bus->workers[slot].thread);
             bus->workers[slot].is_running = false;
         }
     }

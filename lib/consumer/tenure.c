@@ -1,6 +1,8 @@
 /* Gaining and giving up partitions. It happens only inside open, poll and close. */
 #include "consumer/consumer.h"
 
+#include "base/cancel.h"
+
 static void announce(struct weir_consumer *consumer, uint32_t change, struct weir_source *source,
                      uint32_t partition)
 {
@@ -8,8 +10,10 @@ static void announce(struct weir_consumer *consumer, uint32_t change, struct wei
     if (consumer->options.on_assignment != NULL &&
         (lane->is_announced || change == WEIR_CHANGE_GAINED)) {
         consumer->is_inside = true;
+        const int cancel_state = weir_cancel_suspend();
         consumer->options.on_assignment(consumer->options.context, consumer, change, source->name,
                                         partition);
+        weir_cancel_resume(cancel_state);
         consumer->is_inside = false;
     }
     lane->is_announced = change == WEIR_CHANGE_GAINED;

@@ -191,6 +191,7 @@ static int activate(struct weir_log *log, struct weir_segment *segment, struct w
             (void)weir_file_remove(directory, old_path.text);
             log->rooted &= ~weir_bit(volume);
         } else {
+            weir_segment_unshare(log, segment, volume);
             result = weir_segment_write(log, segment, volume, header, sizeof header, 0);
         }
         if (result < 0 && code == WEIR_OK) {

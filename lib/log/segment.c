@@ -96,14 +96,22 @@ bool weir_segment_decode_header(const struct weir_log *log, const struct weir_se
     return true;
 }
 
+static int open_or_create(const struct weir_site *site, uint32_t volume, const char *path,
+                          int flags)
+{
+    const int directory = site->volumes[volume].directory;
+    return (flags & O_CREAT) != 0 ? weir_access_create(&site->access, directory, path, flags)
+                                  : weir_sys_open(directory, path, flags);
+}
+
 int weir_volume_open(struct weir_site *site, uint32_t volume, const char *path, int flags)
 {
-    const int fd = weir_sys_open(site->volumes[volume].directory, path, flags);
+    const int fd = open_or_create(site, volume, path, flags);
     if (fd != -EMFILE && fd != -ENFILE) {
         return fd;
     }
     weir_cache_shed(&site->cache, WEIR_HANDLE_FD);
-    return weir_sys_open(site->volumes[volume].directory, path, flags);
+    return open_or_create(site, volume, path, flags);
 }
 
 int weir_segment_open(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
@@ -209,15 +217,36 @@ int weir_segment_blame(struct weir_log *log, const struct weir_segment *segment,
     return weir_log_blame(log, volume, &cause, error);
 }
 
+static int make_directory(struct weir_site *site, uint32_t volume, const char *path)
+{
+    const int directory = site->volumes[volume].directory;
+    const int result = weir_access_make_directory(&site->access, directory, path);
+    if (result != -EMFILE && result != -ENFILE) {
+        return result;
+    }
+    weir_cache_shed(&site->cache, WEIR_HANDLE_FD);
+    return weir_access_make_directory(&site->access, directory, path);
+}
+
+void weir_segment_unshare(struct weir_log *log, struct weir_segment *segment, uint32_t volume)
+{
+    struct weir_handle *file = NULL;
+    int result = weir_segment_open(log, segment, volume, &file);
+    if (result == 0) {
+        result = weir_file_unshare(file->fd, segment->capacity);
+        weir_cache_release(&log->shelf->site->cache, file);
+    }
+    segment->is_reserved = segment->is_reserved && result == 0;
+}
+
 int weir_log_make_root(struct weir_log *log, uint32_t volume)
 {
-    const int directory = log->shelf->site->volumes[volume].directory;
     if ((log->rooted & weir_bit(volume)) != 0) {
         return 0;
     }
-    int result = weir_directory_make(directory, log->shelf->folder);
+    int result = make_directory(log->shelf->site, volume, log->shelf->folder);
     if (result == 0) {
-        result = weir_directory_make(directory, weir_log_path(log).text);
+        result = make_directory(log->shelf->site, volume, weir_log_path(log).text);
     }
     log->rooted |= result == 0 ? weir_bit(volume) : 0;
     return result;

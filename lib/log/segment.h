@@ -47,6 +47,9 @@ int weir_segment_open(struct weir_log *log, struct weir_segment *segment, uint32
 int weir_segment_map(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
                      struct weir_handle **handle);
 
+/* A copy of the store may share its blocks. If they stay shared, it is not written mapped. */
+void weir_segment_unshare(struct weir_log *log, struct weir_segment *segment, uint32_t volume);
+
 /* Both return a negated errno. */
 int weir_segment_read(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
                       void *bytes, size_t size, uint32_t position);

@@ -24,7 +24,7 @@ void weir_site_destroy(struct weir_site *site)
         }
     }
     for (uint32_t slot = 0; slot < WEIR_WAITERS; slot++) {
-        weir_waiter_destroy(&site->waiters[slot]);
+        weir_waiter_close_fd(&site->waiters[slot]);
     }
     weir_mutex_destroy(&site->ledger_lock);
     weir_cache_destroy(&site->cache);

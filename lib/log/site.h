@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "log/cache.h"
+#include "os/access.h"
 #include "os/bell.h"
 #include "os/event.h"
 
@@ -53,6 +54,7 @@ struct weir_site {
     _Atomic uint32_t culprit; /* the volume of the last weir_site_fail */
     _Atomic bool wants_checkpoint;
     _Atomic int64_t age_base_ns;
+    struct weir_access access;
     uint32_t append_mode;
     bool is_read_only;
     bool is_threadless;

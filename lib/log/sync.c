@@ -20,7 +20,7 @@ static int sync_timed(struct weir_log *log, uint32_t volume, int fd, bool is_dir
     struct weir_volume *stats = &log->shelf->site->volumes[volume];
     weir_unlock(&log->lock);
     const int64_t start_ns = weir_clock_now_ns();
-    const int result = is_directory ? weir_sys_sync_directory(fd) : weir_sys_sync_file(fd);
+    const int result = is_directory ? weir_directory_sync(fd, "") : weir_sys_sync_file(fd);
     const int64_t span_ns = weir_clock_now_ns() - start_ns;
     stats->syncs++;
     stats->sync_total_ns += span_ns;

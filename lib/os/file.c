@@ -69,6 +69,12 @@ int weir_file_grow(int fd, uint64_t size)
     return result < 0 ? result : 1;
 }
 
+int weir_file_unshare(int fd, uint64_t size)
+{
+    const int result = weir_sys_unshare(fd, size);
+    return result == -EOPNOTSUPP || result == -ENOSYS ? 0 : result;
+}
+
 int weir_file_is_safe_to_map(int fd, bool *is_safe)
 {
     uint32_t magic = 0;
@@ -105,13 +111,16 @@ int weir_directory_make(int directory, const char *path)
 
 int weir_directory_sync(int directory, const char *path)
 {
-    const int fd = weir_directory_open(directory, path);
+    const int fd = path[0] == '\0' ? directory : weir_directory_open(directory, path);
     if (fd < 0) {
         return fd;
     }
     const int result = weir_sys_sync_directory(fd);
-    weir_sys_close(fd);
-    return result;
+    if (path[0] != '\0') {
+        weir_sys_close(fd);
+    }
+    /* The filesystem has no such operation, so there is nothing more that could be asked of it. */
+    return result == -EINVAL ? 0 : result;
 }
 
 static int visit_entries(int fd, const char *entries, size_t size, weir_entry_fn *visit,

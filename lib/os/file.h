@@ -21,6 +21,9 @@ int weir_file_size(int directory, const char *path, uint64_t *size);
 /* Grows a file. Returns 1 if its blocks are now reserved, and 0 if the filesystem cannot. */
 int weir_file_grow(int fd, uint64_t size);
 
+/* Gives a file blocks of its own, where a filesystem lets it share them with a copy. */
+int weir_file_unshare(int fd, uint64_t size);
+
 /* Whether stores into reserved blocks through a mapping are known to survive a full disk. */
 int weir_file_is_safe_to_map(int fd, bool *is_safe);
 
@@ -33,6 +36,7 @@ int weir_file_remove(int directory, const char *path);
 int weir_directory_open(int directory, const char *path);
 /* A directory that exists counts as made. */
 int weir_directory_make(int directory, const char *path);
+/* An empty path means `directory` itself. */
 int weir_directory_sync(int directory, const char *path);
 
 /* Returns 0 to go on. `directory` is the one being listed. */

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <unistd.h>
 
 #include "os/mutex.h"
 #include "os/sys.h"
@@ -26,7 +25,7 @@ static void after_fork_in_parent(void)
 static void after_fork_in_child(void)
 {
     for (; claims != NULL; claims = claims->next) {
-        (void)close(claims->fd);
+        weir_sys_close(claims->fd);
     }
     atomic_fetch_add(&weir_fork_count, 1);
     weir_unlock(&claims_lock);

@@ -1,1 +1,3 @@
-lib_sources += files('bell.c', 'clock.c', 'file.c', 'fork.c', 'stamp.c', 'sys.c', 'wake.c')
+lib_sources += files(
+  'access.c', 'bell.c', 'clock.c', 'file.c', 'fork.c', 'stamp.c', 'sys.c', 'wake.c',
+)

@@ -9,6 +9,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -16,12 +17,17 @@
 #include <weir.h>
 
 #include "base/bytes.h"
+#include "base/cancel.h"
 #include "base/crc32c.h"
 
 /* From linux/futex.h, which musl's compilers do not see. */
 #define FUTEX_WAIT_IN_PROCESS 128
 #define FUTEX_WAKE_IN_PROCESS 129
 
+/* From linux/falloc.h. */
+#define FALLOCATE_UNSHARE 0x40
+
+#define STANDARD_DESCRIPTORS 3
 #define THREAD_STACK_BYTES (512 * WEIR_KIB)
 #define LONGEST_SLEEP_SECONDS 86400
 
@@ -33,6 +39,51 @@ static int outcome(int result)
 static ssize_t size_outcome(ssize_t result)
 {
     return result < 0 ? -errno : result;
+}
+
+/* Ends a call that libc makes a cancellation point. */
+static ssize_t resumed(int state, ssize_t result)
+{
+    const ssize_t kept = size_outcome(result);
+    weir_cancel_resume(state);
+    return kept;
+}
+
+/* Asked beforehand, because the kernel refuses with SIGXFSZ, which would end the host. */
+static bool passes_file_limit(uint64_t end)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY &&
+           end > limit.rlim_cur;
+}
+
+/* A host that has closed a standard stream may still write to its number. */
+static int above_standard_streams(int fd)
+{
+    if (fd < 0 || fd >= STANDARD_DESCRIPTORS) {
+        return outcome(fd);
+    }
+    const int moved = outcome(fcntl(fd, F_DUPFD_CLOEXEC, STANDARD_DESCRIPTORS));
+    weir_sys_close(fd);
+    return moved;
+}
+
+/*
+ * Another thread could write to a file before it has moved, so for the time of an open the free
+ * numbers are taken by descriptors that refuse writes, as closed ones do. Returns how many.
+ */
+static int plug_standard_streams(int plugs[STANDARD_DESCRIPTORS])
+{
+    int count = 0;
+    int fd = open("/", O_PATH | O_CLOEXEC);
+    while (fd >= 0 && fd < STANDARD_DESCRIPTORS && count < STANDARD_DESCRIPTORS) {
+        plugs[count++] = fd;
+        fd = open("/", O_PATH | O_CLOEXEC);
+    }
+    if (fd >= 0) {
+        (void)close(fd);
+    }
+    return count;
 }
 
 void *weir_sys_allocate(size_t size)
@@ -51,23 +102,38 @@ void weir_sys_free(void *memory)
 
 int weir_sys_open(int directory, const char *path, int flags)
 {
+    int plugs[STANDARD_DESCRIPTORS];
+    const int state = weir_cancel_suspend();
+    int plugged = (flags & O_ACCMODE) == O_RDONLY ? 0 : plug_standard_streams(plugs);
     /* Without O_NONBLOCK, a FIFO in a file's place would hang the caller. */
-    return outcome(openat(directory, path, flags | O_CLOEXEC | O_NONBLOCK, 0666));
+    const int fd =
+        above_standard_streams(openat(directory, path, flags | O_CLOEXEC | O_NONBLOCK, 0666));
+    while (plugged > 0) {
+        (void)close(plugs[--plugged]);
+    }
+    weir_cancel_resume(state);
+    return fd;
 }
 
 void weir_sys_close(int fd)
 {
-    (void)close(fd);
+    const int state = weir_cancel_suspend();
+    (void)resumed(state, close(fd));
 }
 
 ssize_t weir_sys_pread(int fd, void *bytes, size_t size, uint64_t position)
 {
-    return size_outcome(pread(fd, bytes, size, (off_t)position));
+    const int state = weir_cancel_suspend();
+    return resumed(state, pread(fd, bytes, size, (off_t)position));
 }
 
 ssize_t weir_sys_pwrite(int fd, const void *bytes, size_t size, uint64_t position)
 {
-    return size_outcome(pwrite(fd, bytes, size, (off_t)position));
+    if (passes_file_limit(position + size)) {
+        return -EFBIG;
+    }
+    const int state = weir_cancel_suspend();
+    return resumed(state, pwrite(fd, bytes, size, (off_t)position));
 }
 
 ssize_t weir_sys_read_directory(int fd, void *entries, size_t size)
@@ -80,24 +146,50 @@ int weir_sys_stat(int directory, const char *path, struct stat *status)
     return outcome(fstatat(directory, path, status, AT_EMPTY_PATH));
 }
 
+int weir_sys_set_owner(int fd, uid_t user, gid_t group)
+{
+    return outcome(fchown(fd, user, group));
+}
+
+int weir_sys_set_mode(int fd, mode_t mode)
+{
+    return outcome(fchmod(fd, mode));
+}
+
+static int allocate_blocks(int fd, int mode, uint64_t size)
+{
+    if (passes_file_limit(size)) {
+        return -EFBIG;
+    }
+    const int state = weir_cancel_suspend();
+    return (int)resumed(state, fallocate(fd, mode, 0, (off_t)size));
+}
+
 int weir_sys_fallocate(int fd, uint64_t size)
 {
-    return outcome(fallocate(fd, 0, 0, (off_t)size));
+    return allocate_blocks(fd, 0, size);
+}
+
+int weir_sys_unshare(int fd, uint64_t size)
+{
+    return allocate_blocks(fd, FALLOCATE_UNSHARE, size);
 }
 
 int weir_sys_truncate(int fd, uint64_t size)
 {
-    return outcome(ftruncate(fd, (off_t)size));
+    return passes_file_limit(size) ? -EFBIG : outcome(ftruncate(fd, (off_t)size));
 }
 
 int weir_sys_sync_file(int fd)
 {
-    return outcome(fdatasync(fd));
+    const int state = weir_cancel_suspend();
+    return (int)resumed(state, fdatasync(fd));
 }
 
 int weir_sys_sync_directory(int fd)
 {
-    return outcome(fsync(fd));
+    const int state = weir_cancel_suspend();
+    return (int)resumed(state, fsync(fd));
 }
 
 int weir_sys_make_directory(int directory, const char *path)
@@ -152,7 +244,20 @@ int weir_sys_advise(void *address, size_t size, int advice)
 
 int weir_sys_eventfd(void)
 {
-    return outcome(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    return above_standard_streams(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+}
+
+void weir_sys_eventfd_add(int fd)
+{
+    const int state = weir_cancel_suspend();
+    (void)resumed(state, eventfd_write(fd, 1));
+}
+
+uint64_t weir_sys_eventfd_take(int fd)
+{
+    eventfd_t count = 0;
+    const int state = weir_cancel_suspend();
+    return resumed(state, eventfd_read(fd, &count)) == 0 ? count : 0;
 }
 
 int weir_sys_start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
@@ -175,6 +280,13 @@ int weir_sys_start_thread(pthread_t *thread, void *(*run)(void *), void *argumen
     (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
     (void)pthread_attr_destroy(&attributes);
     return -result;
+}
+
+void weir_sys_join_thread(pthread_t thread)
+{
+    const int state = weir_cancel_suspend();
+    (void)pthread_join(thread, NULL);
+    weir_cancel_resume(state);
 }
 
 void weir_sys_futex_wait(void *word, uint32_t expected, int64_t timeout_ns)
@@ -201,12 +313,12 @@ int64_t weir_sys_clock_ns(clockid_t clock)
 uint64_t weir_sys_boot_id(void)
 {
     char text[36];
-    const int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    const int fd = weir_sys_open(AT_FDCWD, "/proc/sys/kernel/random/boot_id", O_RDONLY);
     if (fd < 0) {
         return 0;
     }
-    const ssize_t size = read(fd, text, sizeof text);
-    (void)close(fd);
+    const ssize_t size = weir_sys_pread(fd, text, sizeof text, 0);
+    weir_sys_close(fd);
     if (size != (ssize_t)sizeof text) {
         return 0;
     }
@@ -217,7 +329,8 @@ uint64_t weir_sys_boot_id(void)
 uint64_t weir_sys_random(void)
 {
     uint64_t value = 0;
-    if (getrandom(&value, sizeof value, GRND_NONBLOCK) == (ssize_t)sizeof value) {
+    const int state = weir_cancel_suspend();
+    if (resumed(state, getrandom(&value, sizeof value, GRND_NONBLOCK)) == (ssize_t)sizeof value) {
         return value;
     }
     /* Early in a boot the pool is not ready. What is asked for is difference, not secrecy. */

@@ -1,8 +1,9 @@
 /*
  * Every system call and allocation of the library that can fail or that a test may want to bend.
  *
- * Each function is one call with no policy, and returns a negated errno on failure. Tests replace
- * them at link time, with --wrap, so the seam costs nothing and needs no global state.
+ * Each function is one call, and returns a negated errno on failure. None is a cancellation point,
+ * raises SIGXFSZ or returns a descriptor below 3. Tests replace them at link time, with --wrap, so
+ * the seam costs nothing and needs no global state.
  */
 #ifndef WEIR_OS_SYS_H
 #define WEIR_OS_SYS_H
@@ -28,7 +29,11 @@ ssize_t weir_sys_pwrite(int fd, const void *bytes, size_t size, uint64_t positio
 ssize_t weir_sys_read_directory(int fd, void *entries, size_t size);
 /* An empty path means `directory` itself, which may then be any file. */
 int weir_sys_stat(int directory, const char *path, struct stat *status);
+int weir_sys_set_owner(int fd, uid_t user, gid_t group);
+int weir_sys_set_mode(int fd, mode_t mode);
 int weir_sys_fallocate(int fd, uint64_t size);
+/* Gives a file blocks of its own in place of those that it shares with a copy. */
+int weir_sys_unshare(int fd, uint64_t size);
 int weir_sys_truncate(int fd, uint64_t size);
 int weir_sys_sync_file(int fd);
 int weir_sys_sync_directory(int fd);
@@ -47,8 +52,13 @@ void weir_sys_unmap(void *address, size_t size);
 int weir_sys_advise(void *address, size_t size, int advice);
 
 int weir_sys_eventfd(void);
+void weir_sys_eventfd_add(int fd);
+/* Returns how often it was added to since the last take. */
+uint64_t weir_sys_eventfd_take(int fd);
+
 /* The thread starts with all signals blocked. */
 int weir_sys_start_thread(pthread_t *thread, void *(*run)(void *), void *argument);
+void weir_sys_join_thread(pthread_t thread);
 /* Sleeps while `*word` is `expected`, up to `timeout_ns` if that is not negative. */
 void weir_sys_futex_wait(void *word, uint32_t expected, int64_t timeout_ns);
 void weir_sys_futex_wake(void *word);

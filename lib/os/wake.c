@@ -1,7 +1,7 @@
 #include "os/wake.h"
 
 #include <errno.h>
-#include <sys/eventfd.h>
+#include <sched.h>
 
 #include "base/error.h"
 #include "os/clock.h"
@@ -16,21 +16,33 @@ void weir_waiter_init(struct weir_waiter *waiter)
     atomic_init(&waiter->state, WAITER_CLEAR);
     atomic_init(&waiter->fd, -1);
     atomic_init(&waiter->writes_owed, 0);
+    atomic_init(&waiter->writers, 0);
 }
 
-void weir_waiter_destroy(struct weir_waiter *waiter)
+void weir_waiter_close_fd(struct weir_waiter *waiter)
 {
+    /* Pairs with make_readable: a signal either sees no descriptor, or is seen here. */
     const int fd = atomic_exchange(&waiter->fd, -1);
-    if (fd >= 0) {
-        weir_sys_close(fd);
+    if (fd < 0) {
+        return;
     }
+    while (atomic_load(&waiter->writers) != 0) {
+        (void)sched_yield();
+    }
+    atomic_store(&waiter->writes_owed, 0);
+    weir_sys_close(fd);
 }
 
-static void make_readable(struct weir_waiter *waiter, int fd)
+static void make_readable(struct weir_waiter *waiter)
 {
-    /* Counted first: a clear that finds nothing to read yet leaves the debt for the next one. */
-    atomic_fetch_add(&waiter->writes_owed, 1);
-    (void)eventfd_write(fd, 1);
+    atomic_fetch_add(&waiter->writers, 1);
+    const int fd = atomic_load(&waiter->fd);
+    if (fd >= 0) {
+        /* Counted first: a clear that finds nothing to read yet leaves the debt to the next. */
+        atomic_fetch_add(&waiter->writes_owed, 1);
+        weir_sys_eventfd_add(fd);
+    }
+    atomic_fetch_sub(&waiter->writers, 1);
 }
 
 int weir_waiter_fd(struct weir_waiter *waiter, struct weir_error *error)
@@ -48,7 +60,7 @@ int weir_waiter_fd(struct weir_waiter *waiter, struct weir_error *error)
         return fd;
     }
     weir_waiter_signal(waiter);
-    make_readable(waiter, made);
+    make_readable(waiter);
     return made;
 }
 
@@ -63,9 +75,8 @@ void weir_waiter_signal(struct weir_waiter *waiter)
     if (before == WAITER_ASLEEP) {
         weir_sys_futex_wake(&waiter->state);
     }
-    const int fd = atomic_load(&waiter->fd);
-    if (fd >= 0) {
-        make_readable(waiter, fd);
+    if (atomic_load(&waiter->fd) >= 0) {
+        make_readable(waiter);
     }
     errno = saved_errno;
 }
@@ -73,9 +84,8 @@ void weir_waiter_signal(struct weir_waiter *waiter)
 void weir_waiter_clear(struct weir_waiter *waiter)
 {
     /* The descriptor goes first, so that the write of any later signal stays in it. */
-    eventfd_t count = 0;
-    if (atomic_load(&waiter->writes_owed) != 0 &&
-        eventfd_read(atomic_load(&waiter->fd), &count) == 0) {
+    if (atomic_load(&waiter->writes_owed) != 0) {
+        const uint64_t count = weir_sys_eventfd_take(atomic_load(&waiter->fd));
         atomic_fetch_sub(&waiter->writes_owed, (uint32_t)count);
     }
     uint32_t expected = WAITER_SIGNALLED;

@@ -17,13 +17,15 @@ struct weir_waiter {
     _Atomic uint32_t state;
     _Atomic int fd;
     _Atomic uint32_t writes_owed; /* to the descriptor, and not yet read back */
+    _Atomic uint32_t writers;     /* signals that may be using the descriptor */
 };
 
 void weir_waiter_init(struct weir_waiter *waiter);
-void weir_waiter_destroy(struct weir_waiter *waiter);
 
 /* Returns a descriptor that is readable while the waiter is signalled, and signals it once. */
 int weir_waiter_fd(struct weir_waiter *waiter, struct weir_error *error);
+/* Only the sleeper calls. Signals may overlap, and the waiter can be used again. */
+void weir_waiter_close_fd(struct weir_waiter *waiter);
 
 /* From any thread, or a signal handler. Makes a system call only for a sleeper or a descriptor. */
 void weir_waiter_signal(struct weir_waiter *waiter);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "os/sys.h"
 
@@ -107,7 +108,9 @@ static void admit_parcel(struct weir_relay *relay, struct weir_parcel *parcel)
     }
     relay->counts.lost += parcel->message.count;
     if (relay->options.on_gap != NULL) {
+        const int cancel_state = weir_cancel_suspend();
         relay->options.on_gap(relay->options.context, &parcel->message);
+        weir_cancel_resume(cancel_state);
     }
     weir_ledger_settle(&relay->ledger, parcel);
 }

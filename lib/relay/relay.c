@@ -101,7 +101,7 @@ static int await_turn(struct weir_relay *relay, struct weir_error *error)
         return weir_fail(error, WEIR_E_INVALID, "this call cannot be made from a relay's callback");
     }
     while (relay->is_working) {
-        pthread_cond_wait(&relay->changed, &relay->lock);
+        weir_round_await_change(relay, WEIR_NEVER);
     }
     return WEIR_OK;
 }
@@ -413,7 +413,7 @@ static int end_work(struct weir_relay *relay, struct weir_error *error)
 
     pthread_mutex_unlock(&relay->lock);
     if (result == WEIR_OK && !is_threadless(relay)) {
-        pthread_join(relay->thread, NULL);
+        weir_sys_join_thread(relay->thread);
     }
     return result;
 }

@@ -1,5 +1,6 @@
 #include "relay/round.h"
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "consumer/consumer.h"
 #include "os/clock.h"
@@ -248,8 +249,10 @@ static bool call_sink(struct weir_relay *relay, struct weir_sink_batch *batch,
     relay->is_in_sink = true;
     publish_state(relay);
     pthread_mutex_unlock(&relay->lock);
+    const int cancel_state = weir_cancel_suspend();
     relay->options.sink(relay->options.context, relay, first_ticket, batch->messages, batch->count,
                         sizeof batch->messages[0]);
+    weir_cancel_resume(cancel_state);
     return true;
 }
 
@@ -361,7 +364,9 @@ void weir_round_await_change(struct weir_relay *relay, int64_t deadline_ns)
     const struct timespec until = {.tv_sec = (time_t)(until_ns / WEIR_SECOND),
                                    .tv_nsec = (long)(until_ns % WEIR_SECOND)};
 
+    const int cancel_state = weir_cancel_suspend();
     pthread_cond_timedwait(&relay->changed, &relay->lock, &until);
+    weir_cancel_resume(cancel_state);
 }
 
 void weir_round_wait(struct weir_relay *relay, int64_t deadline_ns)

@@ -5,25 +5,34 @@
 #include "base/bytes.h"
 #include "os/file.h"
 
-/* A full xfs refuses to reserve even the blocks that a file already has. */
-static int reserve(int fd, uint32_t size)
+/* A write takes a block of the file's own, or fails with an error where a store would not. */
+static int rewrite(int fd, uint32_t size)
 {
-    struct stat status;
-    const int result = weir_file_grow(fd, size);
-    const bool has_blocks = (result == -ENOSPC || result == -EDQUOT) &&
-                            weir_sys_stat(fd, "", &status) == 0 && status.st_size == (off_t)size &&
-                            (uint64_t)status.st_blocks * 512 >= size;
-    return has_blocks ? 1 : result;
+    uint8_t block[WEIR_BLOCK];
+    int result = 0;
+    for (uint32_t at = 0; at < size && result == 0; at += WEIR_BLOCK) {
+        result = weir_file_read(fd, block, sizeof block, at);
+        if (result == 0) {
+            result = weir_file_write(fd, block, sizeof block, at);
+        }
+    }
+    return result;
 }
 
-static int map_reserved(struct weir_mapped *mapped, int fd, uint32_t size)
+static int reserve(int fd, uint32_t size, bool is_new)
+{
+    const int grown = weir_file_grow(fd, size);
+    const int result = grown > 0 ? weir_file_unshare(fd, size) : grown;
+    /* ext2 and ext3 cannot reserve, and a full xfs refuses even the blocks that a file has. */
+    const bool may_have_blocks = !is_new && (result == -ENOSPC || result == -EDQUOT);
+    return grown == 0 || may_have_blocks ? rewrite(fd, size) : result;
+}
+
+static int map_reserved(struct weir_mapped *mapped, int fd, uint32_t size, bool is_new)
 {
     void *memory = NULL;
-    int result = reserve(fd, size);
+    int result = reserve(fd, size, is_new);
     if (result == 0) {
-        return -EOPNOTSUPP;
-    }
-    if (result > 0) {
         result = weir_sys_map(fd, size, true, &memory);
     }
     if (result == 0) {
@@ -34,13 +43,14 @@ static int map_reserved(struct weir_mapped *mapped, int fd, uint32_t size)
     return result;
 }
 
-int weir_mapped_create(struct weir_mapped *mapped, int directory, const char *name, uint32_t size)
+int weir_mapped_create(struct weir_mapped *mapped, const struct weir_access *access, int directory,
+                       const char *name, uint32_t size)
 {
-    const int fd = weir_sys_open(directory, name, O_RDWR | O_CREAT | O_TRUNC);
+    const int fd = weir_access_create(access, directory, name, O_RDWR | O_TRUNC);
     if (fd < 0) {
         return fd;
     }
-    const int result = map_reserved(mapped, fd, size);
+    const int result = map_reserved(mapped, fd, size, true);
     weir_sys_close(fd);
     if (result < 0) {
         (void)weir_file_remove(directory, name);
@@ -60,7 +70,7 @@ int weir_mapped_open(struct weir_mapped *mapped, int directory, const char *name
         result = -EINVAL;
     }
     if (result == 0) {
-        result = map_reserved(mapped, fd, (uint32_t)size);
+        result = map_reserved(mapped, fd, (uint32_t)size, false);
     }
     weir_sys_close(fd);
     return result;
@@ -82,5 +92,5 @@ int weir_mapped_sync(int directory, const char *name)
     }
     const int result = weir_sys_sync_file(fd);
     weir_sys_close(fd);
-    return result < 0 ? result : weir_sys_sync_directory(directory);
+    return result < 0 ? result : weir_directory_sync(directory, "");
 }

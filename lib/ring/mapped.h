@@ -7,7 +7,7 @@
 #ifndef WEIR_RING_MAPPED_H
 #define WEIR_RING_MAPPED_H
 
-#include <stdint.h>
+#include "os/access.h"
 
 struct weir_mapped {
     uint8_t *memory; /* NULL while there is none */
@@ -15,7 +15,8 @@ struct weir_mapped {
 };
 
 /* Makes a file of zeros with all its blocks reserved, or leaves nothing behind. */
-int weir_mapped_create(struct weir_mapped *mapped, int directory, const char *name, uint32_t size);
+int weir_mapped_create(struct weir_mapped *mapped, const struct weir_access *access, int directory,
+                       const char *name, uint32_t size);
 
 /* Gives -EINVAL for a file whose size no such file has. */
 int weir_mapped_open(struct weir_mapped *mapped, int directory, const char *name);

@@ -44,7 +44,7 @@ static void signal_stays_until_it_is_cleared(void **state)
     weir_waiter_clear(&waiter);
     weir_waiter_sleep(&waiter, weir_clock_deadline(WEIR_MILLISECOND));
     assert_false(weir_waiter_is_signalled(&waiter));
-    weir_waiter_destroy(&waiter);
+    weir_waiter_close_fd(&waiter);
 }
 
 static void descriptor_is_readable_while_signalled(void **state)
@@ -62,7 +62,7 @@ static void descriptor_is_readable_while_signalled(void **state)
         weir_waiter_signal(&waiter);
     }
     assert_int_equal(weir_waiter_fd(&waiter, &why), fd);
-    weir_waiter_destroy(&waiter);
+    weir_waiter_close_fd(&waiter);
     assert_int_equal(fcntl(fd, F_GETFD), -1);
 }
 
