@@ -4,8 +4,11 @@
 
 #include <stdbool.h>
 
+/* Enough to list the columns of a wide table. */
+#define FAILURE_BYTES 3072
+
 struct failure {
-    char text[640]; /* empty while nothing has failed */
+    char text[FAILURE_BYTES]; /* empty while nothing has failed */
 };
 
 /* Keeps the first cause, since later ones follow from it. Returns false, for the caller to return.

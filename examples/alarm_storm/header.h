@@ -2,20 +2,11 @@
 #ifndef ALARM_STORM_HEADER_H
 #define ALARM_STORM_HEADER_H
 
+#include "columns.h"
 #include "csv.h"
 
 #define HEADER_MAX_LINE 100
 #define HEADER_ABSENT SIZE_MAX
-
-enum column {
-    COLUMN_KIND,
-    COLUMN_DEVICE,
-    COLUMN_START,
-    COLUMN_END, /* the only one that may be absent */
-    COLUMN_COUNT,
-};
-
-extern const char *const header_names[COLUMN_COUNT];
 
 struct header {
     size_t places[COLUMN_COUNT];
@@ -25,7 +16,7 @@ struct header {
 };
 
 /* Leaves the cursor after the header, with its separator set. `row` is scratch space. */
-bool header_find(struct header *header, struct csv_cursor *cursor, struct csv_row *row,
-                 struct failure *failure);
+bool header_find(struct header *header, const struct columns *columns, struct csv_cursor *cursor,
+                 struct csv_row *row, struct failure *failure);
 
 #endif

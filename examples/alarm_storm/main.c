@@ -65,7 +65,7 @@ static int rehearse_trace(const struct options *options)
     struct failure failure = {""};
     struct trace trace;
     struct source source;
-    if (!trace_load(&trace, options->trace_path, &failure)) {
+    if (!trace_load(&trace, options->trace_path, &options->columns, &failure)) {
         return complain(options->trace_path, &failure, EXIT_FAILURE);
     }
     source_from_trace(&source, &trace);

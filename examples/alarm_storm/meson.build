@@ -1,6 +1,6 @@
 # Apart from the rest, so that the tests and the fuzzer can use them without a bus.
-alarm_trace_sources = files('csv.c', 'failure.c', 'header.c', 'seconds.c', 'text.c', 'trace.c',
-  'trace_file.c')
+alarm_trace_sources = files('columns.c', 'csv.c', 'failure.c', 'header.c', 'seconds.c', 'text.c',
+  'trace.c', 'trace_file.c')
 alarm_check_sources = files('alarm.c', 'histogram.c', 'ledger.c', 'source.c', 'timeline.c')
 alarm_storm_include = include_directories('.')
 

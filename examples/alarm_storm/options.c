@@ -25,6 +25,9 @@ static const char help[] =
     "  --trace FILE        replay a CSV file instead, or - for standard input. Its columns are\n"
     "                      alarm_id, device_id, start_timestamp and optionally end_timestamp.\n"
     "                      Times are seconds or ISO 8601 dates\n"
+    "  --columns " COLUMNS_SYNTAX "\n"
+    "                      the trace's own names for those columns. A NAME with a comma goes in\n"
+    "                      double quotes: 'kind=\"Alarm, type\",device=Site,start=Raised At'\n"
     "  --speed X           X times as fast as real time, or full (the fleet: 1; a trace: full)\n"
     "  --critical PERCENT  get a synthetic severity that sends them to a topic of their own,\n"
     "                      ahead of the rest (0.1)\n"
@@ -58,6 +61,7 @@ static const struct option known[] = {
     {"storm-rate", required_argument, NULL, 'R'},
     {"duration", required_argument, NULL, 'd'},
     {"trace", required_argument, NULL, 't'},
+    {"columns", required_argument, NULL, 'l'},
     {"speed", required_argument, NULL, 'x'},
     {"critical", required_argument, NULL, 'c'},
     {"seed", required_argument, NULL, 'e'},
@@ -174,6 +178,8 @@ static bool take_option(struct parser *parser, int letter)
     switch (letter) {
     case 't':
         return take_path(parser, &options->trace_path);
+    case 'l':
+        return columns_parse(&options->columns, parser->value, parser->failure);
     case 's':
         return take_path(parser, &options->store_path);
     case 'o':
@@ -216,6 +222,10 @@ static bool reconcile(const struct parser *parser)
     if (!parser->has_policy) {
         options->drops_oldest = parser->has_budget;
     }
+    if (options->columns.are_given && options->trace_path == NULL) {
+        return failure_set(parser->failure,
+                           "--columns names a trace's columns, so it needs --trace");
+    }
     return options->trace_path == NULL || parser->fleet_option == NULL ||
            failure_set(parser->failure, "--%s shapes the simulated fleet, which --trace replaces",
                        parser->fleet_option);
@@ -236,6 +246,7 @@ bool options_parse(struct options *options, int count, char **arguments, struct 
 {
     struct parser parser = {.options = options, .failure = failure};
     *options = defaults;
+    options->columns = columns_standard;
     while (optind < count) {
         const char *word = arguments[optind];
         int index = 0;

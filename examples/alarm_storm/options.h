@@ -10,6 +10,7 @@
 
 struct options {
     struct fleet fleet;
+    struct columns columns;
     const char *trace_path; /* each path may be NULL */
     const char *store_path;
     const char *report_path;

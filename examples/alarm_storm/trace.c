@@ -11,6 +11,7 @@
 
 struct parser {
     struct trace *trace;
+    const struct columns *columns;
     struct failure *failure;
     struct header header;
     struct seconds_reader seconds;
@@ -29,7 +30,8 @@ static bool refuse_cell(const struct parser *parser, enum column column, const c
 {
     const char *cell = cell_of(parser, column);
     return failure_set(parser->failure, "line %" PRIu32 ": %s \"%.48s%s\" %s", parser->row.line,
-                       header_names[column], cell, strlen(cell) > 48 ? "..." : "", problem);
+                       parser->columns->names[column], cell, strlen(cell) > 48 ? "..." : "",
+                       problem);
 }
 
 static bool read_name(const struct parser *parser, enum column column, const char **name)
@@ -119,7 +121,11 @@ static bool add_alarm(struct parser *parser)
         return false;
     }
     alarm.device_name = keep_name(parser, cell_of(parser, COLUMN_DEVICE));
-    alarm.kind_name = keep_name(parser, cell_of(parser, COLUMN_KIND));
+    /* There is room for each cell only once. */
+    const size_t *places = parser->header.places;
+    alarm.kind_name = places[COLUMN_KIND] == places[COLUMN_DEVICE]
+                          ? alarm.device_name
+                          : keep_name(parser, cell_of(parser, COLUMN_KIND));
     parser->trace->rows[parser->trace->count++] = alarm;
     return true;
 }
@@ -185,7 +191,7 @@ static bool read_table(struct parser *parser, const char *text, size_t size)
     }
     struct csv_cursor body = top;
     if (!check_no_nul(top, parser->failure) ||
-        !header_find(&parser->header, &body, &parser->row, parser->failure)) {
+        !header_find(&parser->header, parser->columns, &body, &parser->row, parser->failure)) {
         return false;
     }
     top.separator = body.separator;
@@ -228,7 +234,8 @@ static void number_and_order(struct trace *trace)
     qsort(trace->rows, trace->count, sizeof *trace->rows, compare_times);
 }
 
-bool trace_parse(struct trace *trace, const char *text, size_t size, struct failure *failure)
+bool trace_parse(struct trace *trace, const char *text, size_t size, const struct columns *columns,
+                 struct failure *failure)
 {
     /* A name and its NUL take no more room than its cell and separator did. */
     *trace = (struct trace){.names = malloc(size + 1)};
@@ -238,6 +245,7 @@ bool trace_parse(struct trace *trace, const char *text, size_t size, struct fail
         failure_set(failure, "out of memory");
     } else {
         parser->trace = trace;
+        parser->columns = columns;
         parser->failure = failure;
         is_read = read_table(parser, text, size);
     }

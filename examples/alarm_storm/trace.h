@@ -1,6 +1,6 @@
 /*
- * A recorded series of alarms, read from a table with the columns alarm_id, device_id,
- * start_timestamp and, if it has one, end_timestamp.
+ * A recorded series of alarms, read from a table with columns for the kind of alarm, the device,
+ * the start and, if it has one, the end.
  *
  * The table is taken as people and spreadsheets save it. What is broken or ambiguous is refused
  * with its line and cause, so no row is ever skipped or guessed at.
@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "failure.h"
+#include "columns.h"
 
 #define TRACE_MAX_MIB 256
 #define TRACE_MAX_ROWS 5000000
@@ -37,8 +37,10 @@ struct trace {
 };
 
 /* The path "-" is standard input. After a failure there is nothing to free. */
-bool trace_load(struct trace *trace, const char *path, struct failure *failure);
-bool trace_parse(struct trace *trace, const char *text, size_t size, struct failure *failure);
+bool trace_load(struct trace *trace, const char *path, const struct columns *columns,
+                struct failure *failure);
+bool trace_parse(struct trace *trace, const char *text, size_t size, const struct columns *columns,
+                 struct failure *failure);
 void trace_free(struct trace *trace);
 
 #endif

@@ -69,7 +69,8 @@ static bool convert_utf16(struct contents *contents, struct failure *failure)
                                                     : "the file starts as UTF-16, but is not that");
 }
 
-bool trace_load(struct trace *trace, const char *path, struct failure *failure)
+bool trace_load(struct trace *trace, const char *path, const struct columns *columns,
+                struct failure *failure)
 {
     FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
     if (file == NULL) {
@@ -78,7 +79,7 @@ bool trace_load(struct trace *trace, const char *path, struct failure *failure)
     struct contents contents = {0};
     const bool is_loaded = read_stream(file, &contents, failure) &&
                            (!is_utf16(&contents) || convert_utf16(&contents, failure)) &&
-                           trace_parse(trace, contents.bytes, contents.size, failure);
+                           trace_parse(trace, contents.bytes, contents.size, columns, failure);
     free(contents.bytes);
     if (file != stdin) {
         fclose(file);

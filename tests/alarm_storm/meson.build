@@ -9,6 +9,8 @@ endforeach
 
 test('alarm_storm/rehearsals', find_program('rehearsals.sh'), args: alarm_storm, timeout: 300)
 
+test('alarm_storm/columns', find_program('columns.sh'), args: alarm_storm, timeout: 300)
+
 test('alarm_storm/real_traces', find_program('real_traces.sh'),
   args: [alarm_storm, meson.project_source_root() / '../shared/data'],
   timeout: 300,

@@ -33,7 +33,7 @@ static void assert_reads(const char *text, const char *expected)
 {
     struct trace trace;
     struct failure failure = {""};
-    if (!trace_parse(&trace, text, strlen(text), &failure)) {
+    if (!trace_parse(&trace, text, strlen(text), &columns_standard, &failure)) {
         fail_msg("%s, in:\n%s", failure.text, text);
     }
     assert_rows(&trace, expected);
@@ -50,7 +50,7 @@ static void assert_refuses_bytes(const char *text, size_t size, const char *word
 {
     struct trace trace;
     struct failure failure = {""};
-    const bool is_read = trace_parse(&trace, text, size, &failure);
+    const bool is_read = trace_parse(&trace, text, size, &columns_standard, &failure);
     trace_free(&trace);
     assert_says(&failure, words);
     assert_false(is_read);
@@ -106,7 +106,7 @@ static void devices_and_keys_are_numbered_by_name(void **state)
     struct trace trace;
     struct failure failure = {""};
     (void)state;
-    assert_true(trace_parse(&trace, text, strlen(text), &failure));
+    assert_true(trace_parse(&trace, text, strlen(text), &columns_standard, &failure));
     assert_int_equal(trace.devices, 2);
     assert_int_equal(trace.keys, 3);
     assert_int_equal(trace.rows[0].device, trace.rows[2].device);
@@ -189,10 +189,10 @@ static void a_file_may_be_utf16_but_not_too_large(void **state)
         wide[2 + 2 * index] = CLEAN[index];
     }
     scratch_write(file.text, wide, sizeof wide);
-    assert_true(trace_load(&trace, file.text, &failure));
+    assert_true(trace_load(&trace, file.text, &columns_standard, &failure));
     assert_rows(&trace, CLEAN_READING);
     assert_int_equal(truncate(file.text, ((off_t)TRACE_MAX_MIB << 20) + 1), 0);
-    assert_false(trace_load(&trace, file.text, &failure));
+    assert_false(trace_load(&trace, file.text, &columns_standard, &failure));
     assert_says(&failure, "over the limit of 256 MiB");
     scratch_remove(directory.text);
 }
