@@ -85,6 +85,15 @@ an_unknown_header_is_listed_with_the_option() {
     reads 'kind="Code",device="5"" rack",start="At"' 1 1
 }
 
+a_header_is_listed_with_no_alarms_or_a_footer_below_it() {
+    table 'Code;Site;At'
+    exits 1 --trace table.csv
+    has err 'The columns here are "Code", "Site", "At".'
+    table 'Code;Site;At' 'x;a;1' 'Printed for north, south, east, west'
+    exits 1 --trace table.csv
+    has err 'The columns here are "Code", "Site", "At".'
+}
+
 a_header_that_lacks_one_column_is_listed_too() {
     table alarm_id,Site,start_timestamp x,a,1
     exits 1 --trace table.csv
@@ -104,12 +113,16 @@ a_long_list_is_cut_and_still_names_the_option() {
     exits 1 --trace table.csv
     has err '000...", "column1", "column2"'
     has err ' more. Name those to read with --columns kind=NAME,device=NAME,start=NAME[,end=NAME]'
+    name=$(printf '%0120d' 0)
+    table "$(seq -f "x$name%g" -s , 99)" "$(seq -s , 99)"
+    refuses "kind=$name,device=$name,start=$name" 'start=NAME[,end=NAME]'
 }
 
 wrong_usage_names_its_cause() {
     misused '' '--columns takes kind=NAME'
     misused kind=a,device=b,begin=c 'not "begin=c"'
     misused 'kind=a, b,device=b,start=c' 'a NAME with a comma goes in double quotes'
+    misused "$(printf '\033[2J')" 'not "\x1b[2J"'
     misused kind=a,start=c 'device= is missing'
     misused kind=a,kind=b 'kind= is given twice'
     misused kind=a,device=b,start=c,end= 'end= has no name'
@@ -129,6 +142,7 @@ run_scenarios \
     the_end_is_read_only_if_it_is_named \
     a_bad_cell_is_called_by_its_given_name \
     an_unknown_header_is_listed_with_the_option \
+    a_header_is_listed_with_no_alarms_or_a_footer_below_it \
     a_header_that_lacks_one_column_is_listed_too \
     the_list_is_safe_for_a_terminal \
     a_long_list_is_cut_and_still_names_the_option \
