@@ -139,6 +139,10 @@ static int open_ring_directory(struct weir_balancer *balancer, struct weir_error
                      : weir_access_enter(access, balancer->directory, path);
         balancer->ring_directory = result < 0 ? -1 : result;
     }
+    if (result == -EPERM && !is_inside) {
+        return weir_fail(error, WEIR_E_IO, "cannot keep rings in %s: it belongs to another user",
+                         balancer->ring_path);
+    }
     /* Without the directory, reading and committing still work. */
     if (result < 0 && result != -ENOSPC && !balancer->site.is_read_only) {
         return weir_fail_system(error, result, "cannot keep rings in %s", balancer->ring_path);

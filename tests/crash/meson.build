@@ -27,7 +27,7 @@ foreach name : ['damage', 'disks', 'kills', 'moves', 'power_cuts', 'sweep']
 endforeach
 
 on_filesystem = executable('on_filesystem', 'on_filesystem.c', dependencies: crash_dep)
-foreach kind : ['ext4', 'xfs', 'btrfs', 'tmpfs']
+foreach kind : ['ext3', 'ext4', 'xfs', 'btrfs', 'tmpfs']
   test('crash/' + kind, find_program('filesystems'),
     args: [on_filesystem, kind],
     suite: ['crash', 'external'],

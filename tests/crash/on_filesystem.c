@@ -4,6 +4,7 @@
  *
  *   on_filesystem fill  FOLDER LEDGER ROUND   work while something else fills the disk
  *   on_filesystem work  FOLDER LEDGER ROUND   audit, work, and die without closing
+ *   on_filesystem share FOLDER LEDGER ROUND   after `work` and a copy, go on with a full disk
  *   on_filesystem check FOLDER LEDGER ROUND   audit and close
  *
  * Each round is a boot of its own, with a power cut before it.
@@ -105,6 +106,21 @@ static void survive_full_disk(struct host *host)
     REQUIRE(host_close(host), "the bus does not close");
 }
 
+/* The files share their blocks with a copy, so even overwriting needs room. */
+static void survive_shared_blocks(struct host *host)
+{
+    fill_disk(host);
+    host->expects_errors = true;
+    if (host_open_bus(host)) {
+        host_open_clients(host);
+        host_consume(host, 0);
+        host_close(host);
+    }
+    free_disk(host);
+    host_recover(host);
+    REQUIRE(host_close(host), "the bus does not close");
+}
+
 static void work_and_die(struct host *host)
 {
     REQUIRE(host_open_clients(host), "the clients do not open");
@@ -124,7 +140,7 @@ static void work_and_die(struct host *host)
 
 int main(int argc, char **argv)
 {
-    REQUIRE(argc == 5, "usage: on_filesystem fill|work|check FOLDER LEDGER ROUND");
+    REQUIRE(argc == 5, "usage: on_filesystem fill|work|share|check FOLDER LEDGER ROUND");
     const uint64_t round = strtoull(argv[4], NULL, 10);
     struct host host = {.dice = dice_stream(round), .ledger = ledger_map(argv[3])};
     host.plan = (struct plan){argv[2], 0, (uint32_t)(round % 3), 0, 1, 16384, 256 * 1024, 0};
@@ -133,6 +149,10 @@ int main(int argc, char **argv)
     seam.boot_id = 1 + round;
     if (strcmp(argv[1], "fill") == 0) {
         survive_full_disk(&host);
+        return 0;
+    }
+    if (strcmp(argv[1], "share") == 0) {
+        survive_shared_blocks(&host);
         return 0;
     }
     if (round > 0) {

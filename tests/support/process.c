@@ -46,16 +46,13 @@ int process_wait(pid_t child)
     return WIFSIGNALED(status) ? WTERMSIG(status) : -WEXITSTATUS(status);
 }
 
-uint64_t process_limit(int resource, uint64_t limit)
+uint64_t process_limit(process_resource resource, uint64_t limit)
 {
-    /* Each C library has its own type for a resource, so only the constants suit them all. */
-    const bool is_space = resource == RLIMIT_AS;
     struct rlimit limits;
-    assert_true(is_space || resource == RLIMIT_NOFILE);
-    assert_int_equal(getrlimit(is_space ? RLIMIT_AS : RLIMIT_NOFILE, &limits), 0);
+    assert_int_equal(getrlimit(resource, &limits), 0);
     uint64_t before = limits.rlim_cur;
     limits.rlim_cur = limit < limits.rlim_max ? limit : limits.rlim_max;
-    assert_int_equal(setrlimit(is_space ? RLIMIT_AS : RLIMIT_NOFILE, &limits), 0);
+    assert_int_equal(setrlimit(resource, &limits), 0);
     return before;
 }
 

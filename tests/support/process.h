@@ -3,6 +3,7 @@
 #define SUPPORT_PROCESS_H
 
 #include <pthread.h>
+#include <sys/resource.h>
 #include <sys/types.h>
 
 #include "check.h"
@@ -24,8 +25,15 @@ pid_t process_fork(void (*run)(void *), void *context);
 /* Waits until the child ends or stops. Returns the signal, or the negated exit status. */
 int process_wait(pid_t child);
 
-/* Sets the soft RLIMIT_AS or RLIMIT_NOFILE, and returns what it was. */
-uint64_t process_limit(int resource, uint64_t limit);
+/* Each C library has its own type for it. */
+#ifdef __GLIBC__
+typedef __rlimit_resource_t process_resource;
+#else
+typedef int process_resource;
+#endif
+
+/* Sets the soft limit of a resource, and returns what it was. */
+uint64_t process_limit(process_resource resource, uint64_t limit);
 
 /* Count the descriptors and the mappings whose path contains both texts. */
 uint32_t process_descriptors(const char *text, const char *other_text);

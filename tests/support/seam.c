@@ -52,6 +52,7 @@ static _Atomic int64_t boot_shift_ns;
 static _Atomic int64_t wall_shift_ns;
 static _Atomic uint64_t reboots;
 static _Atomic uint32_t filesystem;
+static _Atomic uint32_t lacking;
 static atomic_bool is_jittery;
 static _Atomic int broken_code;
 static const char *_Atomic broken_directory;
@@ -109,6 +110,11 @@ void seam_set_filesystem(const char *directory, uint32_t magic)
     foreign_directory = directory;
 }
 
+void seam_lack(enum seam_feature feature)
+{
+    lacking |= (uint32_t)feature;
+}
+
 void seam_jitter(void)
 {
     is_jittery = true;
@@ -137,6 +143,7 @@ int seam_tear_down(void **state)
     foreign_directory = NULL;
     int result = fixture_tear_down(state);
     wall_shift_ns = 0;
+    lacking = 0;
     is_jittery = false;
     uint64_t leaks = seam_count(SEAM_ALLOCATIONS) - seam_count(SEAM_FREES);
     if (leaks != known_leaks) {
@@ -219,7 +226,7 @@ ssize_t wrap_pwrite(int fd, const void *bytes, size_t size, uint64_t position)
 
 int wrap_fallocate(int fd, uint64_t size)
 {
-    int result = fault(GROWS, fd, "");
+    int result = (LOAD(lacking) & SEAM_FALLOCATE) != 0 ? -EOPNOTSUPP : fault(GROWS, fd, "");
     return result < 0 ? result : real_fallocate(fd, size);
 }
 
@@ -243,7 +250,7 @@ int wrap_sync_file(int fd)
 
 int wrap_sync_directory(int fd)
 {
-    return wrap_sync_file(fd);
+    return (LOAD(lacking) & SEAM_DIRECTORY_SYNC) != 0 ? -EINVAL : wrap_sync_file(fd);
 }
 
 int wrap_make_directory(int directory, const char *path)

@@ -50,6 +50,14 @@ void seam_reboot(void);
 /* The files below `directory` seem to lie on a filesystem of this type. */
 void seam_set_filesystem(const char *directory, uint32_t magic);
 
+enum seam_feature {
+    SEAM_FALLOCATE = 1,
+    SEAM_DIRECTORY_SYNC = 2
+};
+
+/* Every filesystem refuses it, as one does that has no such operation. */
+void seam_lack(enum seam_feature feature);
+
 /* Delays threads at random just before they sleep, and before they wake another. */
 void seam_jitter(void);
 
