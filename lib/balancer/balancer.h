@@ -50,6 +50,10 @@ struct weir_balancer {
     uint64_t store_id;
     uint64_t device;
     int directory;
+    uint64_t inode;
+    uint64_t ring_token;
+    uint64_t first_ring_serial; /* since the store was opened */
+    bool has_rings_outside;
     int ring_directory;
     struct weir_claim claim;
     char path[WEIR_PATH_SIZE];

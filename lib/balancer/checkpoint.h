@@ -9,6 +9,8 @@
 
 #include "balancer/feed.h"
 
+#include "balancer/census.h"
+
 /* Under `admin`. A failure is also latched, and the scribe tries again. */
 int weir_checkpoint(struct weir_balancer *balancer, struct weir_error *error);
 
@@ -27,16 +29,9 @@ int weir_catalog_decode_brokers(struct weir_balancer *balancer, struct weir_deco
 int weir_catalog_decode_topics(struct weir_balancer *balancer, struct weir_decoder *decoder,
                                struct weir_error *error);
 
-/* What the offsets say that only recovery needs. */
-struct weir_legacy {
-    struct weir_known_ring *rings; /* the caller frees it */
-    size_t ring_count;
-    uint64_t ring_serial;
-};
-
 /* The offsets: the clock of ages, each log's mark, each ring's progress, and the commits. */
 void weir_offsets_encode(struct weir_balancer *balancer, struct weir_encoder *encoder);
 int weir_offsets_decode(struct weir_balancer *balancer, struct weir_decoder *decoder,
-                        struct weir_legacy *legacy, struct weir_error *error);
+                        struct weir_census *census, struct weir_error *error);
 
 #endif

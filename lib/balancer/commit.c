@@ -29,9 +29,14 @@ void weir_commit_blame(struct weir_commit *commit, uint64_t offset, uint32_t att
     *chosen = (struct weir_blame){offset, attempts};
 }
 
+size_t weir_commit_slot_at(uint32_t partition, uint32_t version)
+{
+    return (2 * (size_t)partition + version % 2) * WEIR_COMMIT_SLOT;
+}
+
 static uint8_t *commit_slot(const struct weir_mapped *file, uint32_t partition, uint32_t version)
 {
-    const size_t at = (2 * (size_t)partition + version % 2) * WEIR_COMMIT_SLOT;
+    const size_t at = weir_commit_slot_at(partition, version);
     return file->memory == NULL || at + WEIR_COMMIT_SLOT > file->size ? NULL : file->memory + at;
 }
 
@@ -40,13 +45,8 @@ static uint32_t slot_checksum(const uint8_t *slot, uint32_t partition)
     return weir_crc32c(partition ^ weir_load32(slot + 4), slot + 8, WEIR_COMMIT_SLOT - 8);
 }
 
-void weir_commit_save(const struct weir_commit *commit, const struct weir_mapped *file,
-                      uint32_t partition)
+void weir_commit_fill_slot(const struct weir_commit *commit, uint8_t *slot, uint32_t partition)
 {
-    uint8_t *slot = commit_slot(file, partition, commit->version);
-    if (slot == NULL) {
-        return;
-    }
     weir_store32(slot + 4, commit->version);
     weir_store64(slot + 8, commit->offset);
     weir_store64(slot + 16, commit->delivered);
@@ -57,6 +57,15 @@ void weir_commit_save(const struct weir_commit *commit, const struct weir_mapped
         weir_store32(slot + 72 + 4 * at, commit->blames[at].attempts);
     }
     weir_store32(slot, slot_checksum(slot, partition));
+}
+
+void weir_commit_save(const struct weir_commit *commit, const struct weir_mapped *file,
+                      uint32_t partition)
+{
+    uint8_t *slot = commit_slot(file, partition, commit->version);
+    if (slot != NULL) {
+        weir_commit_fill_slot(commit, slot, partition);
+    }
 }
 
 void weir_commit_restore(struct weir_commit *commit, const struct weir_mapped *file,

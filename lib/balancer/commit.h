@@ -39,6 +39,8 @@ struct weir_commit {
 uint32_t weir_commit_attempts(const struct weir_commit *commit, uint64_t offset);
 void weir_commit_blame(struct weir_commit *commit, uint64_t offset, uint32_t attempts);
 
+size_t weir_commit_slot_at(uint32_t partition, uint32_t version);
+void weir_commit_fill_slot(const struct weir_commit *commit, uint8_t *slot, uint32_t partition);
 void weir_commit_save(const struct weir_commit *commit, const struct weir_mapped *file,
                       uint32_t partition);
 

@@ -36,25 +36,15 @@ int weir_feed_create(struct weir_topic *topic, uint32_t size, struct weir_feed *
 /* With the drain locked. Unlists and frees the feed, and removes its file unless it is `kept`. */
 void weir_feed_destroy(struct weir_topic *topic, struct weir_feed *feed, bool is_kept);
 
-/* A ring that the last checkpoint knew of. */
-struct weir_known_ring {
-    uint64_t producer_id;
-    struct weir_progress progress;
+/* Lists it by age, so that what an earlier producer left is stored first. */
+void weir_feed_enlist(struct weir_topic *topic, struct weir_feed *feed);
+void weir_feed_free(struct weir_feed *feed);
+
+struct weir_ring_name {
+    char text[32];
 };
 
-/* Takes over a file in the rings' directory if it is a ring with something left to store. */
-int weir_feed_adopt(struct weir_balancer *balancer, const char *name,
-                    const struct weir_known_ring *known, size_t known_count, uint64_t known_serial,
-                    struct weir_reporter *reporter, struct weir_error *error);
-
-/* With the drain locked. Notes a record in a log's tail, in case a found ring still holds it. */
-void weir_feed_note_stored(void *topic, uint32_t partition, const uint8_t *record);
-
-/* With the drain locked. A log has failed to load, and the copy that was noted may not return. */
-void weir_feed_forget_stored(struct weir_topic *topic, uint32_t partition);
-
-/* With the drain locked. Marks the frames that were noted, so that they are not stored again. */
-void weir_feed_skip_stored(struct weir_topic *topic, struct weir_feed *feed);
+struct weir_ring_name weir_feed_name(uint64_t producer_id);
 
 /* Returns a negated errno. */
 int weir_feed_sync(const struct weir_balancer *balancer, const struct weir_feed *feed);

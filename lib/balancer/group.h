@@ -27,8 +27,7 @@ struct weir_subscription {
     struct weir_topic *topic; /* NULL while there is none of that name */
     struct weir_seat *seats;
     struct weir_mapped file;
-    uint64_t id;        /* names the file */
-    uint32_t file_home; /* a hash of the directory in which `file` lies */
+    uint64_t id; /* names the file */
     uint32_t partitions;
     char topic_name[WEIR_NAME_SIZE];
 };
@@ -65,18 +64,6 @@ bool weir_subscription_bind(struct weir_balancer *balancer, struct weir_subscrip
 
 /* Rebinds every subscription to a topic that was just made, or with `is_gone` just deleted. */
 void weir_groups_rebind(struct weir_topic *topic, bool is_gone);
-
-/*
- * Makes the cursors file, or takes newer commits from one that exists. A full disk is no error,
- * since only commits can free it: each then asks for a checkpoint instead.
- */
-int weir_subscription_make_file(struct weir_balancer *balancer,
-                                struct weir_subscription *subscription, struct weir_error *error);
-int weir_subscription_read_file(struct weir_balancer *balancer,
-                                struct weir_subscription *subscription, struct weir_error *error);
-
-/* Whether a file among the rings holds the commits of no group, as a kill may leave it. */
-bool weir_groups_is_stray(const struct weir_balancer *balancer, const char *name);
 
 /* Under `lock`. Sets a log's floor from its groups' commits, and returns the highest commit. */
 uint64_t weir_groups_set_floor(struct weir_topic *topic, uint32_t partition);

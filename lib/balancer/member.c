@@ -156,7 +156,7 @@ static int subscribe(struct weir_member *member, size_t at, const char *name, bo
         weir_unlock(&balancer->lock);
         *is_new = true;
     }
-    return weir_subscription_make_file(balancer, one, error);
+    return weir_cursors_make(balancer, one, error);
 }
 
 static void drop_if_private(struct weir_member *member)
@@ -211,6 +211,7 @@ void weir_member_leave(struct weir_member *member)
     member->group->member_count--;
     vacate(member);
     weir_unlock(&balancer->lock);
+    weir_cursors_copy_close(&member->copy);
     if (is_private) {
         weir_lock(&balancer->admin);
         drop_if_private(member);
@@ -329,22 +330,27 @@ bool weir_member_store(struct weir_member *member, const struct weir_hold *hold,
 {
     struct weir_balancer *balancer = member->balancer;
     struct weir_topic *topic = hold->topic;
+    const struct weir_subscription *subscription = member->subscriptions[hold->subscription];
+    struct weir_commit saved = *commit;
     weir_lock(&balancer->lock);
     struct weir_seat *seat = seat_of(member, hold);
     const bool owns = seat != NULL && seat->tenure == hold->tenure;
     if (owns) {
-        const uint32_t version = seat->commit.version + 1;
-        seat->commit = *commit;
-        seat->commit.version = version;
-        weir_commit_save(&seat->commit, &member->subscriptions[hold->subscription]->file,
-                         hold->partition);
+        saved.version = seat->commit.version + 1;
+        seat->commit = saved;
+        weir_commit_save(&saved, &subscription->file, hold->partition);
         (void)weir_groups_set_floor(topic, hold->partition);
     }
-    const bool lacks_file = owns && member->subscriptions[hold->subscription]->file.memory == NULL;
+    const uint64_t id = subscription->id;
+    bool is_saved = subscription->file.memory != NULL;
     weir_unlock(&balancer->lock);
     if (owns && member->group->name[0] != '\0') {
+        if (is_saved && member->counts_attempts && balancer->has_rings_outside) {
+            is_saved =
+                weir_cursors_copy_write(&member->copy, balancer, id, hold->partition, &saved);
+        }
         weir_balancer_edited(balancer);
-        if (lacks_file) {
+        if (!is_saved) {
             weir_site_ask_checkpoint(&balancer->site);
         }
         if (topic->share.is_starved) {

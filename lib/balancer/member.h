@@ -7,7 +7,7 @@
 #ifndef WEIR_BALANCER_MEMBER_H
 #define WEIR_BALANCER_MEMBER_H
 
-#include "balancer/group.h"
+#include "balancer/cursors.h"
 
 /* Any higher presence is the time at which the member was first seen to be away. */
 #define WEIR_MEMBER_POLLING 0
@@ -27,6 +27,8 @@ struct weir_member {
     _Atomic int64_t presence;
     _Atomic bool has_news;
     _Atomic bool has_company;
+    struct weir_cursors_copy copy;
+    bool counts_attempts;
     bool is_stalled;
 };
 

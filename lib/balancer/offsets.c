@@ -1,10 +1,10 @@
 #include "balancer/checkpoint.h"
 
 #include "balancer/group.h"
+#include "balancer/ring_folder.h"
 #include "base/name.h"
 #include "log/load.h"
 #include "log/sync.h"
-#include "os/vector.h"
 
 #define MOST_MARK (UINT64_C(1) << 62U)
 #define MOST_AGE (INT64_MAX / 4)
@@ -97,6 +97,17 @@ static void encode_groups(struct weir_balancer *balancer, struct weir_encoder *e
     weir_put_text(encoder, "");
 }
 
+static void encode_ring_folder(const struct weir_balancer *balancer, struct weir_encoder *encoder)
+{
+    const struct weir_fingerprint place = weir_ring_folder_fingerprint(balancer);
+    weir_put(encoder, place.device);
+    weir_put(encoder, place.inode);
+    weir_put(encoder, place.birth_ns);
+    weir_put(encoder, place.path_hash);
+    weir_put(encoder, balancer->ring_token);
+    weir_put(encoder, balancer->first_ring_serial);
+}
+
 void weir_offsets_encode(struct weir_balancer *balancer, struct weir_encoder *encoder)
 {
     const int64_t boot_ns = weir_sys_clock_ns(CLOCK_BOOTTIME);
@@ -111,10 +122,12 @@ void weir_offsets_encode(struct weir_balancer *balancer, struct weir_encoder *en
         encode_logs(balancer->topics[index], encoder);
     }
     encode_groups(balancer, encoder);
+    encode_ring_folder(balancer, encoder);
 }
 
 /* Returns whether the page cache that the last owner wrote to may be gone. */
-static bool decode_clock(struct weir_balancer *balancer, struct weir_decoder *decoder)
+static bool decode_clock(struct weir_balancer *balancer, struct weir_decoder *decoder,
+                         struct weir_census *census)
 {
     const uint64_t boot_id = weir_get(decoder, UINT64_MAX);
     const uint64_t device = weir_get(decoder, UINT64_MAX);
@@ -129,11 +142,11 @@ static bool decode_clock(struct weir_balancer *balancer, struct weir_decoder *de
     } else {
         balancer->site.age_base_ns = age_ns;
     }
-    return boot_id != balancer->boot_id || boot_id == 0 || device != balancer->device;
+    census->has_rebooted = boot_id != balancer->boot_id || boot_id == 0;
+    return census->has_rebooted || device != balancer->device;
 }
 
-static void decode_logs(struct weir_balancer *balancer, struct weir_decoder *decoder,
-                        bool has_rebooted)
+static void decode_logs(struct weir_balancer *balancer, struct weir_decoder *decoder, bool was_cut)
 {
     struct weir_topic *topic = weir_topic_with_id(balancer, weir_get(decoder, UINT64_MAX));
     const bool is_live = weir_get(decoder, 1) != 0;
@@ -150,7 +163,7 @@ static void decode_logs(struct weir_balancer *balancer, struct weir_decoder *dec
         }
     }
     const uint32_t partitions = weir_get32(decoder, WEIR_MAX_PARTITIONS);
-    const uint32_t unclean = WEIR_PENDING_UNCLEAN | (has_rebooted ? WEIR_PENDING_CUT : 0);
+    const uint32_t unclean = WEIR_PENDING_UNCLEAN | (was_cut ? WEIR_PENDING_CUT : 0);
     for (uint32_t partition = 0; partition < partitions && !decoder->has_failed; partition++) {
         struct weir_mark mark = {0};
         const uint32_t pending = weir_get32(decoder, WEIR_PENDING_UNCLEAN | WEIR_PENDING_CUT);
@@ -162,21 +175,18 @@ static void decode_logs(struct weir_balancer *balancer, struct weir_decoder *dec
     }
 }
 
-static bool decode_rings(struct weir_decoder *decoder, struct weir_legacy *legacy, size_t *capacity)
+static bool decode_rings(struct weir_decoder *decoder, struct weir_census *census)
 {
     for (uint64_t id = weir_get(decoder, UINT64_MAX); id != 0; id = weir_get(decoder, UINT64_MAX)) {
-        struct weir_known_ring *rings =
-            weir_vector_grow(legacy->rings, capacity, legacy->ring_count + 1, sizeof *rings);
-        if (rings == NULL) {
+        struct weir_known_ring *ring = weir_census_obtain(census, id);
+        if (ring == NULL) {
             return false;
         }
-        legacy->rings = rings;
-        struct weir_known_ring *ring = &rings[legacy->ring_count++];
-        ring->producer_id = id;
-        ring->progress.sequence = weir_get(decoder, UINT64_MAX);
-        ring->progress.position = weir_get32(decoder, UINT32_MAX);
-        ring->progress.window = weir_get32(decoder, UINT32_MAX);
-        ring->progress.done = weir_get32(decoder, UINT32_MAX);
+        ring->is_recorded = true;
+        ring->recorded.sequence = weir_get(decoder, UINT64_MAX);
+        ring->recorded.position = weir_get32(decoder, UINT32_MAX);
+        ring->recorded.window = weir_get32(decoder, UINT32_MAX);
+        ring->recorded.done = weir_get32(decoder, UINT32_MAX);
     }
     return true;
 }
@@ -209,18 +219,29 @@ static int decode_subscription(struct weir_balancer *balancer, struct weir_decod
     return WEIR_OK;
 }
 
-int weir_offsets_decode(struct weir_balancer *balancer, struct weir_decoder *decoder,
-                        struct weir_legacy *legacy, struct weir_error *error)
+static void decode_ring_folder(struct weir_balancer *balancer, struct weir_decoder *decoder,
+                               struct weir_census *census)
 {
-    const bool has_rebooted = decode_clock(balancer, decoder);
-    size_t capacity = 0;
+    struct weir_fingerprint place;
+    place.device = weir_get(decoder, UINT64_MAX);
+    place.inode = weir_get(decoder, UINT64_MAX);
+    place.birth_ns = weir_get(decoder, UINT64_MAX);
+    place.path_hash = weir_get(decoder, UINT64_MAX);
+    weir_ring_folder_recognise(balancer, &place, weir_get(decoder, UINT64_MAX));
+    census->first_serial = weir_get(decoder, INT64_MAX);
+}
+
+int weir_offsets_decode(struct weir_balancer *balancer, struct weir_decoder *decoder,
+                        struct weir_census *census, struct weir_error *error)
+{
+    const bool was_cut = decode_clock(balancer, decoder, census);
     int code = WEIR_OK;
-    legacy->ring_serial = weir_get(decoder, INT64_MAX);
-    balancer->next_ring_serial = legacy->ring_serial;
+    census->next_serial = weir_get(decoder, INT64_MAX);
+    balancer->next_ring_serial = census->next_serial;
     for (uint32_t left = weir_get32(decoder, WEIR_MAX_TOPICS); left > 0 && code == WEIR_OK;
          left--) {
-        decode_logs(balancer, decoder, has_rebooted);
-        code = decode_rings(decoder, legacy, &capacity) ? WEIR_OK : weir_fail_memory(error);
+        decode_logs(balancer, decoder, was_cut);
+        code = decode_rings(decoder, census) ? WEIR_OK : weir_fail_memory(error);
     }
     while (code == WEIR_OK) {
         char name[WEIR_NAME_SIZE];
@@ -229,6 +250,10 @@ int weir_offsets_decode(struct weir_balancer *balancer, struct weir_decoder *dec
             break;
         }
         code = decode_subscription(balancer, decoder, name, error);
+    }
+    /* Release 1.0 ends here, and names the rings' folder after the inode. */
+    if (code == WEIR_OK && !decoder->has_failed && decoder->next < decoder->end) {
+        decode_ring_folder(balancer, decoder, census);
     }
     if (code == WEIR_OK && decoder->has_failed) {
         return weir_fail(error, WEIR_E_DAMAGED,

@@ -1,18 +1,31 @@
 #include "balancer/recover.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "balancer/checkpoint.h"
+#include "balancer/cursors.h"
 #include "balancer/folder.h"
-#include "balancer/group.h"
 #include "balancer/replica.h"
+#include "balancer/ring_folder.h"
+#include "balancer/roster.h"
+#include "balancer/salvage.h"
 #include "log/load.h"
 #include "log/retire.h"
-#include "os/file.h"
 
-#define RINGS "rings"
-#define MEMORY_FILESYSTEM "/dev/shm"
+struct tail_reader {
+    struct weir_topic *topic;
+    const struct weir_census *census;
+};
+
+static void read_tail_record(void *context, uint32_t partition, const uint8_t *record,
+                             bool is_first_copy)
+{
+    const struct tail_reader *reader = context;
+    weir_salvage_note_stored(reader->topic, partition, record);
+    if (is_first_copy) {
+        weir_census_count(reader->census, record);
+    }
+}
 
 static bool has_found_ring(const struct weir_topic *topic)
 {
@@ -23,15 +36,17 @@ static bool has_found_ring(const struct weir_topic *topic)
     return feed != NULL;
 }
 
-static int load_log(struct weir_topic *topic, uint32_t partition, struct weir_reporter *reporter,
-                    struct weir_error *error)
+static int load_log(struct weir_topic *topic, uint32_t partition, const struct weir_census *census,
+                    struct weir_reporter *reporter, struct weir_error *error)
 {
     struct weir_placement *placement = &topic->placements[partition];
+    struct tail_reader reader = {topic, census};
+    const bool needs_tail = has_found_ring(topic) || weir_census_shortfall(census, topic) > 0;
     struct weir_loading loading = {.topic = topic->name,
                                    .is_unclean = placement->pending != 0,
                                    .was_cut = (placement->pending & WEIR_PENDING_CUT) != 0,
-                                   .on_tail = has_found_ring(topic) ? weir_feed_note_stored : NULL,
-                                   .context = topic,
+                                   .on_tail = needs_tail ? read_tail_record : NULL,
+                                   .context = &reader,
                                    .reporter = reporter};
     weir_lock(&topic->balancer->lock);
     loading.highest_commit = weir_groups_set_floor(topic, partition);
@@ -39,31 +54,38 @@ static int load_log(struct weir_topic *topic, uint32_t partition, struct weir_re
     const int code = weir_log_load(weir_topic_log(topic, partition), &loading, error);
     placement->pending = code == WEIR_OK ? 0 : placement->pending;
     if (code < 0) {
-        weir_feed_forget_stored(topic, partition);
+        weir_salvage_forget_stored(topic, partition);
     }
     return code;
 }
 
-int weir_recover_logs(struct weir_topic *topic, struct weir_reporter *reporter,
-                      struct weir_error *error)
+static int load_logs(struct weir_topic *topic, const struct weir_census *census,
+                     struct weir_reporter *reporter, struct weir_error *error)
 {
     int code = WEIR_OK;
     weir_lock(&topic->drain_lock);
     for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
         const struct weir_log *log = weir_topic_log(topic, partition);
         if (!log->is_loaded && (log->current & topic->balancer->site.online) != 0) {
-            code = load_log(topic, partition, reporter, error);
+            code = load_log(topic, partition, census, reporter, error);
         }
     }
     for (struct weir_feed *feed = topic->feeds; feed != NULL; feed = feed->next) {
         if (feed->was_found) {
-            weir_feed_skip_stored(topic, feed);
+            weir_salvage_skip_stored(topic, feed);
         }
     }
     weir_unlock(&topic->drain_lock);
     weir_topic_update_gate(topic);
     weir_topic_announce(topic);
     return code;
+}
+
+int weir_recover_logs(struct weir_topic *topic, struct weir_reporter *reporter,
+                      struct weir_error *error)
+{
+    const struct weir_census no_rings = {0};
+    return load_logs(topic, &no_rings, reporter, error);
 }
 
 int weir_recover_broker(struct weir_balancer *balancer, uint32_t broker, struct weir_error *error)
@@ -102,126 +124,7 @@ int weir_recover_broker(struct weir_balancer *balancer, uint32_t broker, struct 
     return code;
 }
 
-/* A folder that is named after the store and its inode, so that a copy does not share it. */
-static int name_ring_folder(struct weir_balancer *balancer, const char *parent)
-{
-    struct stat status;
-    const int result = weir_sys_stat(balancer->directory, "", &status);
-    (void)snprintf(balancer->ring_path, sizeof balancer->ring_path,
-                   "%s/weir-%016" PRIx64 "-%" PRIx64, parent, balancer->store_id,
-                   result < 0 ? 0 : (uint64_t)status.st_ino);
-    return result;
-}
-
-static int open_ring_directory(struct weir_balancer *balancer, struct weir_error *error)
-{
-    const struct weir_access *access = &balancer->site.access;
-    bool is_safe = false;
-    int result = weir_file_is_safe_to_map(balancer->directory, &is_safe);
-    const bool is_inside = is_safe && balancer->ring_choice[0] == '\0';
-    if (is_inside) {
-        (void)snprintf(balancer->ring_path, sizeof balancer->ring_path, "%s/" RINGS,
-                       balancer->path);
-    } else if (result == 0) {
-        result = name_ring_folder(
-            balancer, balancer->ring_choice[0] == '\0' ? MEMORY_FILESYSTEM : balancer->ring_choice);
-    }
-    const char *path = is_inside ? RINGS : balancer->ring_path;
-    if (result == 0 && !balancer->site.is_read_only) {
-        if (balancer->ring_choice[0] != '\0') {
-            (void)weir_access_make_directory(access, AT_FDCWD, balancer->ring_choice);
-        }
-        result = weir_access_make_directory(access, balancer->directory, path);
-    }
-    if (result == 0) {
-        result = is_inside || balancer->site.is_read_only
-                     ? weir_directory_open(balancer->directory, path)
-                     : weir_access_enter(access, balancer->directory, path);
-        balancer->ring_directory = result < 0 ? -1 : result;
-    }
-    if (result == -EPERM && !is_inside) {
-        return weir_fail(error, WEIR_E_IO, "cannot keep rings in %s: it belongs to another user",
-                         balancer->ring_path);
-    }
-    /* Without the directory, reading and committing still work. */
-    if (result < 0 && result != -ENOSPC && !balancer->site.is_read_only) {
-        return weir_fail_system(error, result, "cannot keep rings in %s", balancer->ring_path);
-    }
-    return WEIR_OK;
-}
-
-struct ring_search {
-    struct weir_balancer *balancer;
-    const struct weir_legacy *legacy;
-    struct weir_reporter *reporter;
-    struct weir_error *error;
-    int code;
-};
-
-static int adopt_ring(void *context, int directory, const char *name)
-{
-    struct ring_search *search = context;
-    const struct weir_legacy *legacy = search->legacy;
-    if (search->balancer->offsets.image.size > 0 && weir_groups_is_stray(search->balancer, name)) {
-        (void)weir_file_remove(directory, name);
-        return 0;
-    }
-    search->code = weir_feed_adopt(search->balancer, name, legacy->rings, legacy->ring_count,
-                                   legacy->ring_serial, search->reporter, search->error);
-    return search->code < 0;
-}
-
-static int recover_rings(struct weir_balancer *balancer, const struct weir_legacy *legacy,
-                         struct weir_reporter *reporter, struct weir_error *error)
-{
-    struct ring_search search = {balancer, legacy, reporter, error,
-                                 open_ring_directory(balancer, error)};
-    for (struct weir_group *group = balancer->groups; group != NULL; group = group->next) {
-        for (struct weir_subscription *one = group->subscriptions;
-             one != NULL && search.code == WEIR_OK; one = one->next) {
-            search.code = weir_subscription_read_file(balancer, one, error);
-        }
-    }
-    if (search.code < 0 || balancer->ring_directory < 0 || balancer->site.is_read_only) {
-        return search.code;
-    }
-    const int result = weir_directory_list(balancer->ring_directory, ".", adopt_ring, &search);
-    return result < 0 ? weir_fail_system(error, result, "cannot list %s", balancer->ring_path)
-                      : search.code;
-}
-
-/* Rings that were left behind are taken from the old place, so it changes only while it is empty.
- */
-static int move_rings(struct weir_balancer *balancer, const char *directory,
-                      struct weir_error *error)
-{
-    char choice[WEIR_PATH_SIZE];
-    bool is_safe = false;
-    if (directory == NULL || balancer->site.is_read_only ||
-        weir_path_absolute(directory, choice, sizeof choice) < 0 ||
-        strcmp(choice, balancer->ring_choice) == 0) {
-        return WEIR_OK;
-    }
-    for (uint32_t index = 0; index < balancer->topic_count; index++) {
-        if (balancer->topics[index]->feeds != NULL) {
-            return WEIR_OK;
-        }
-    }
-    if (balancer->ring_directory >= 0) {
-        weir_sys_close(balancer->ring_directory);
-        balancer->ring_directory = -1;
-    }
-    memcpy(balancer->ring_choice, choice, sizeof choice);
-    const int code = open_ring_directory(balancer, error);
-    if (code == WEIR_OK && weir_file_is_safe_to_map(balancer->ring_directory, &is_safe) == 0 &&
-        !is_safe) {
-        return weir_fail(error, WEIR_E_INVALID, "rings need ext4, xfs or tmpfs, and %s is on none",
-                         choice);
-    }
-    return code;
-}
-
-static int recover_offsets(struct weir_balancer *balancer, bool is_new, struct weir_legacy *legacy,
+static int recover_offsets(struct weir_balancer *balancer, bool is_new, struct weir_census *census,
                            struct weir_reporter *reporter, struct weir_error *error)
 {
     /* Until the offsets say otherwise, nothing is known about how a topic was left. */
@@ -234,7 +137,7 @@ static int recover_offsets(struct weir_balancer *balancer, bool is_new, struct w
     }
     if (balancer->offsets.image.size > 0) {
         struct weir_decoder decoder = weir_document_content(&balancer->offsets);
-        return weir_offsets_decode(balancer, &decoder, legacy, error);
+        return weir_offsets_decode(balancer, &decoder, census, error);
     }
     balancer->site.age_base_ns = -weir_sys_clock_ns(CLOCK_BOOTTIME);
     if (!is_new) {
@@ -245,17 +148,37 @@ static int recover_offsets(struct weir_balancer *balancer, bool is_new, struct w
     return WEIR_OK;
 }
 
-static void report_unclean(const struct weir_topic *topic, struct weir_reporter *reporter)
+static void report_unclean(const struct weir_topic *topic, bool may_be_lost,
+                           struct weir_reporter *reporter)
 {
-    const uint32_t pending = topic->placements[0].pending;
-    if (pending != 0 && !topic->balancer->site.is_read_only) {
-        weir_report(reporter,
-                    (struct weir_finding){.kind = WEIR_FOUND_UNCLEAN, .topic = topic->name},
-                    "\"%s\" was not closed; %s", topic->name,
-                    (pending & WEIR_PENDING_CUT) != 0
-                        ? "what was not yet durable may be lost, and consumers get a gap"
-                        : "the machine kept running, so what was accepted is still there");
+    weir_report(reporter, (struct weir_finding){.kind = WEIR_FOUND_UNCLEAN, .topic = topic->name},
+                "\"%s\" was not closed; %s", topic->name,
+                may_be_lost ? "what was not yet durable may be lost, and consumers get a gap"
+                            : "the machine kept running, so what was accepted is still there");
+}
+
+/* Returns whether messages that have left the rings are in no log. */
+static bool report_shortfall(struct weir_topic *topic, const struct weir_census *census,
+                             struct weir_reporter *reporter)
+{
+    uint64_t missing = weir_census_shortfall(census, topic);
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        struct weir_log *log = weir_topic_log(topic, partition);
+        missing = log->is_loaded ? weir_less(missing, weir_log_retired_since_mark(log)) : 0;
     }
+    if (missing == 0) {
+        return false;
+    }
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        weir_log_add_gap(weir_topic_log(topic, partition));
+    }
+    weir_report(
+        reporter,
+        (struct weir_finding){.kind = WEIR_FOUND_UNCLEAN, .topic = topic->name, .count = missing},
+        "the logs of \"%s\" lack %" PRIu64 " messages that had left its rings, as in a copy that "
+        "was made while the store was open",
+        topic->name, missing);
+    return true;
 }
 
 void weir_recover_report_offline(struct weir_reporter *reporter, uint32_t broker,
@@ -294,44 +217,114 @@ static int recover_folders(struct weir_balancer *balancer, struct weir_reporter 
     return WEIR_OK;
 }
 
-static int recover_topic(struct weir_topic *topic, struct weir_reporter *reporter,
-                         struct weir_error *error)
+static int recover_topic(struct weir_topic *topic, const struct weir_census *census,
+                         struct weir_reporter *reporter, struct weir_error *error)
 {
     struct weir_error cause;
-    report_unclean(topic, reporter);
-    while (weir_recover_logs(topic, reporter, &cause) < 0) {
+    const uint32_t pending = topic->placements[0].pending;
+    while (load_logs(topic, census, reporter, &cause) < 0) {
         if (!gives_up_broker(topic->balancer, &cause, reporter)) {
             return weir_fail_with(error, &cause);
         }
     }
+    if (pending != 0 && !topic->balancer->site.is_read_only) {
+        report_unclean(
+            topic, (pending & WEIR_PENDING_CUT) != 0 || report_shortfall(topic, census, reporter),
+            reporter);
+    }
     return WEIR_OK;
 }
 
-int weir_recover(struct weir_balancer *balancer, const struct weir_bus_options *options,
-                 bool is_new, struct weir_reporter *reporter, struct weir_error *error)
+static int recover_rings(struct weir_balancer *balancer, struct weir_census *census,
+                         struct weir_reporter *reporter, struct weir_error *error)
 {
-    struct weir_legacy legacy = {0};
+    const bool owns = !balancer->site.is_read_only;
+    /* Commits that were not durable are expected to go with a power cut. */
+    struct weir_reporter *of_cursors = owns && !census->has_rebooted ? reporter : NULL;
+    int code = weir_ring_folder_open(balancer, error);
+    if (code == WEIR_OK && owns) {
+        (void)weir_roster_make(balancer);
+    }
+    if (code == WEIR_OK && (code = weir_cursors_recover(balancer, of_cursors, error)) == 0 &&
+        owns) {
+        code = weir_salvage_rings(balancer, census, reporter, error);
+    }
+    balancer->first_ring_serial = balancer->next_ring_serial;
+    return code;
+}
+
+static int recover_store(struct weir_balancer *balancer, bool is_new, struct weir_census *census,
+                         struct weir_reporter *reporter, struct weir_error *error)
+{
     const bool owns = !balancer->site.is_read_only;
     int code = recover_folders(balancer, reporter, error);
     if (code == WEIR_OK &&
-        (code = recover_offsets(balancer, is_new, &legacy, reporter, error)) == 0 &&
-        (code = recover_rings(balancer, &legacy, reporter, error)) == 0) {
-        code = move_rings(balancer, options->ring_directory, error);
+        (code = recover_offsets(balancer, is_new, census, reporter, error)) == 0) {
+        code = recover_rings(balancer, census, reporter, error);
     }
-    weir_sys_free(legacy.rings);
     for (uint32_t rest = balancer->site.online; code == WEIR_OK && owns && rest != 0;
          rest &= rest - 1) {
         weir_folders_sweep(balancer, weir_bit_first(rest));
     }
     for (uint32_t index = 0; index < balancer->topic_count && code == WEIR_OK; index++) {
-        code = recover_topic(balancer->topics[index], reporter, error);
+        code = recover_topic(balancer->topics[index], census, reporter, error);
     }
-    if (code < 0 || !owns) {
-        return code;
+    if (code == WEIR_OK && owns) {
+        weir_folders_bury(balancer, NULL);
+        (void)weir_replica_plan(balancer);
     }
-    weir_folders_bury(balancer, NULL);
-    (void)weir_replica_plan(balancer);
-    /* An old store opens even if it cannot be written. Producers need a checkpoint of their own. */
-    code = weir_checkpoint(balancer, is_new ? error : NULL);
-    return is_new ? code : WEIR_OK;
+    return code;
+}
+
+/* Rings that were left behind drain in the old place, so it changes only while there are none. */
+static bool may_move_rings(const struct weir_balancer *balancer, const char *directory)
+{
+    for (uint32_t index = 0; index < balancer->topic_count; index++) {
+        if (balancer->topics[index]->feeds != NULL) {
+            return false;
+        }
+    }
+    return weir_ring_folder_differs(balancer, directory);
+}
+
+static int record_new_store(struct weir_balancer *balancer, const char *ring_directory,
+                            struct weir_error *error)
+{
+    const int code = may_move_rings(balancer, ring_directory)
+                         ? weir_ring_folder_move(balancer, ring_directory, error)
+                         : WEIR_OK;
+    return code < 0 ? code : weir_checkpoint(balancer, error);
+}
+
+/* An old store opens even if it cannot be written. Producers need a checkpoint of their own. */
+static int record_old_store(struct weir_balancer *balancer, const struct weir_census *census,
+                            const char *ring_directory, struct weir_error *error)
+{
+    if (weir_checkpoint(balancer, NULL) < 0) {
+        return WEIR_OK;
+    }
+    weir_salvage_sweep(balancer, census);
+    weir_cursors_sweep(balancer);
+    if (!may_move_rings(balancer, ring_directory)) {
+        return WEIR_OK;
+    }
+    weir_cursors_remove_all(balancer);
+    const int code = weir_ring_folder_move(balancer, ring_directory, error);
+    if (code == WEIR_OK) {
+        (void)weir_checkpoint(balancer, NULL);
+    }
+    return code;
+}
+
+int weir_recover(struct weir_balancer *balancer, const struct weir_bus_options *options,
+                 bool is_new, struct weir_reporter *reporter, struct weir_error *error)
+{
+    struct weir_census census = {0};
+    int code = recover_store(balancer, is_new, &census, reporter, error);
+    if (code == WEIR_OK && !balancer->site.is_read_only) {
+        code = is_new ? record_new_store(balancer, options->ring_directory, error)
+                      : record_old_store(balancer, &census, options->ring_directory, error);
+    }
+    weir_sys_free(census.rings);
+    return code;
 }

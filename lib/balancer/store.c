@@ -5,6 +5,7 @@
 
 #include "balancer/checkpoint.h"
 #include "balancer/group.h"
+#include "balancer/ring_folder.h"
 #include "os/file.h"
 
 #define DEFAULT_BROKER "broker-0"
@@ -337,6 +338,8 @@ static int enter(struct weir_balancer *balancer, const char *directory, bool may
         result = weir_claim_take(&balancer->claim, balancer->directory);
     }
     balancer->device = (uint64_t)status.st_dev;
+    balancer->inode = (uint64_t)status.st_ino;
+    balancer->ring_token = balancer->inode;
     if (result == -EWOULDBLOCK) {
         return weir_fail(error, WEIR_E_BUSY, "%s is busy: another bus owns it", path);
     }
@@ -437,13 +440,7 @@ void weir_store_release(struct weir_balancer *balancer, bool is_recorded)
     }
     weir_document_destroy(&balancer->catalog);
     weir_document_destroy(&balancer->offsets);
-    if (balancer->ring_directory >= 0) {
-        weir_sys_close(balancer->ring_directory);
-        if (!balancer->site.is_read_only &&
-            strcmp(strrchr(balancer->ring_path, '/'), "/rings") != 0) {
-            (void)weir_directory_remove(AT_FDCWD, balancer->ring_path);
-        }
-    }
+    weir_ring_folder_close(balancer);
     for (uint32_t broker = 0; broker < WEIR_MAX_BROKERS; broker++) {
         weir_claim_drop(&balancer->brokers[broker].claim);
     }

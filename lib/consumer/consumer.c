@@ -156,6 +156,7 @@ static int start_consumer(struct weir_consumer *consumer, struct weir_bus *bus,
         (code = weir_client_register(consumer->balancer, &consumer->client, error)) < 0) {
         return code;
     }
+    consumer->member.counts_attempts = consumer->has_letters;
     code = weir_member_join(&consumer->member, consumer->client.info.subject, topics,
                             (options->flags & WEIR_CONSUMER_FROM_END) != 0, error);
     if (code == WEIR_OK && (code = weir_consumer_reconcile(consumer, false, error)) < 0) {

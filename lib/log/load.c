@@ -126,7 +126,8 @@ static int level_copy(struct weir_log *log, struct weir_segment *segment, uint32
                             weir_body_timestamp(walk->head + WEIR_RECORD_HEAD));
         }
         if (loading->on_tail != NULL) {
-            loading->on_tail(loading->context, log->partition, walk->head);
+            loading->on_tail(loading->context, log->partition, walk->head,
+                             volume == weir_bit_first(weir_segment_fit(segment)));
         }
         if (!is_read_only && (result = weir_walk_mend(walk)) < 0) {
             break;
@@ -277,6 +278,15 @@ static void note_missing(struct weir_log *log, const struct weir_loading *loadin
     }
 }
 
+/* One offset stands for the messages that nobody can count. Returns the end after it. */
+static uint64_t skip_offset(struct weir_log *log, uint64_t known, uint64_t highest_commit)
+{
+    const uint64_t end = weir_max(known, highest_commit) + 1;
+    weir_losses_note(&log->losses, log->synced.offset, end, WEIR_LOSS_AT_RISK);
+    weir_losses_note(&log->losses, known, end, WEIR_GAP_UNCLEAN);
+    return end;
+}
+
 /* Decides where offsets go on, given where the files end. */
 static uint64_t choose_end(struct weir_log *log, const struct weir_loading *loading, uint64_t found)
 {
@@ -296,10 +306,7 @@ static uint64_t choose_end(struct weir_log *log, const struct weir_loading *load
         }
         return weir_max(known, loading->highest_commit);
     }
-    const uint64_t end = weir_max(known, loading->highest_commit) + 1;
-    weir_losses_note(&log->losses, log->synced.offset, end, WEIR_LOSS_AT_RISK);
-    weir_losses_note(&log->losses, known, end, WEIR_GAP_UNCLEAN);
-    return end;
+    return skip_offset(log, known, loading->highest_commit);
 }
 
 /* The last segment takes more records only if nothing at all is wrong with it. */
@@ -398,4 +405,23 @@ int weir_log_load(struct weir_log *log, const struct weir_loading *loading,
         weir_log_unload(log);
     }
     return code;
+}
+
+uint64_t weir_log_retired_since_mark(struct weir_log *log)
+{
+    weir_lock(&log->lock);
+    const uint64_t count = weir_less(log->start, weir_max(log->recorded_start, log->synced.offset));
+    weir_unlock(&log->lock);
+    return count;
+}
+
+void weir_log_add_gap(struct weir_log *log)
+{
+    weir_lock(&log->lock);
+    const uint64_t found = log->end;
+    log->end = skip_offset(log, found, 0);
+    close_last(log, found);
+    log->start = log->count > 0 ? log->start : log->end;
+    go_live(log);
+    weir_unlock(&log->lock);
 }

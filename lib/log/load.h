@@ -14,8 +14,9 @@
 #include "base/finding.h"
 #include "log/log.h"
 
-/* Sees the head of each record that was appended after the mark. */
-typedef void weir_tail_fn(void *context, uint32_t partition, const uint8_t *record);
+/* Sees the head of each record that was appended after the mark: once for each copy. */
+typedef void weir_tail_fn(void *context, uint32_t partition, const uint8_t *record,
+                          bool is_first_copy);
 
 struct weir_loading {
     const char *topic;
@@ -33,5 +34,11 @@ void weir_log_set_mark(struct weir_log *log, const struct weir_mark *mark);
 /* Loads from the current copies that are online. After a failure it can be tried again. */
 int weir_log_load(struct weir_log *log, const struct weir_loading *loading,
                   struct weir_error *error);
+
+/* Right after loading: how many records from after the mark had been retired. */
+uint64_t weir_log_retired_since_mark(struct weir_log *log);
+
+/* Right after loading: puts a gap at the end, as after a power cut. */
+void weir_log_add_gap(struct weir_log *log);
 
 #endif

@@ -104,6 +104,15 @@ static bool rename_to_spare(struct weir_log *log, struct weir_segment *segment)
     return true;
 }
 
+/* Files alone would not show where the log ends, what was durable, or that messages expired. */
+static bool needs_checkpoint(const struct weir_log *log, const struct weir_segment *segment)
+{
+    const bool is_last_file = log->count == 0 && segment->next == NULL;
+    return is_last_file || segment->base < weir_max(log->synced.offset, log->loaded_end) ||
+           weir_losses_explain(&log->losses, segment->base, segment->end, 0).reason ==
+               WEIR_GAP_EXPIRED;
+}
+
 void weir_log_release(struct weir_log *log)
 {
     struct weir_site *site = log->shelf->site;
@@ -112,7 +121,7 @@ void weir_log_release(struct weir_log *log)
         const bool is_recorded = segment->end <= log->recorded_start;
         if (site->is_read_only) {
             segment->present = 0;
-        } else if (!is_recorded && segment->base < weir_max(log->synced.offset, log->loaded_end)) {
+        } else if (!is_recorded && needs_checkpoint(log, segment)) {
             weir_site_ask_checkpoint(site);
             return;
         } else if (!rename_to_spare(log, segment)) {

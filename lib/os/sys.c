@@ -24,7 +24,8 @@
 #define FUTEX_WAIT_IN_PROCESS 128
 #define FUTEX_WAKE_IN_PROCESS 129
 
-/* From linux/falloc.h. */
+/* From linux/falloc.h and linux/stat.h. */
+#define STATX_BIRTH_TIME 0x800U
 #define FALLOCATE_UNSHARE 0x40
 
 #define STANDARD_DESCRIPTORS 3
@@ -144,6 +145,22 @@ ssize_t weir_sys_read_directory(int fd, void *entries, size_t size)
 int weir_sys_stat(int directory, const char *path, struct stat *status)
 {
     return outcome(fstatat(directory, path, status, AT_EMPTY_PATH));
+}
+
+uint64_t weir_sys_birth_ns(int fd)
+{
+    /* The layout of struct statx, which older releases of musl lack. */
+    struct {
+        uint32_t mask;
+        uint32_t before_birth[19];
+        uint64_t seconds;
+        uint32_t nanoseconds;
+        uint32_t after_birth[41];
+    } status = {0};
+    const long result = syscall(SYS_statx, fd, "", AT_EMPTY_PATH, STATX_BIRTH_TIME, &status);
+    return result < 0 || (status.mask & STATX_BIRTH_TIME) == 0
+               ? 0
+               : status.seconds * WEIR_SECOND + status.nanoseconds;
 }
 
 int weir_sys_set_owner(int fd, uid_t user, gid_t group)

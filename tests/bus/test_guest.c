@@ -1,5 +1,4 @@
 /* The library as a guest: it leaves the host's descriptors, threads, signals and files alone. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <sys/epoll.h>
@@ -191,24 +190,10 @@ static void nothing_is_more_open_than_the_store(void **state)
     assert_int_equal(census.modes & 0777, 0750);
 }
 
-static struct path ring_folder(const struct fixture *fixture)
-{
-    DIR *directory = opendir(fixture->options.ring_directory);
-    assert_non_null(directory);
-    const struct dirent *entry = readdir(directory);
-    while (entry != NULL && entry->d_name[0] == '.') {
-        entry = readdir(directory);
-    }
-    assert_non_null(entry);
-    const struct path folder = scratch_join(fixture->options.ring_directory, entry->d_name);
-    closedir(directory);
-    return folder;
-}
-
 static void ring_folder_follows_a_store_that_is_closed_off_later(void **state)
 {
     struct fixture *fixture = start_spread_out(state, 0755, geteuid());
-    const struct path folder = ring_folder(fixture);
+    const struct path folder = scratch_find(fixture->options.ring_directory, "*");
     struct stat status;
     scratch_write(scratch_join(folder.text, "keeps-the-folder").text, "", 0);
     assert_int_equal(chmod(folder.text, 0755), 0);
@@ -238,7 +223,7 @@ static void strangers_ring_folder_is_refused(void **state)
 {
     require_root();
     struct fixture *fixture = start_spread_out(state, 0700, SERVICE);
-    const struct path folder = ring_folder(fixture);
+    const struct path folder = scratch_find(fixture->options.ring_directory, "*");
     scratch_write(scratch_join(folder.text, "keeps-the-folder").text, "", 0);
     fixture_close(fixture);
     assert_int_equal(chown(folder.text, STRANGER, STRANGER), 0);

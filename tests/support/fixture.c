@@ -1,6 +1,8 @@
 /* A bus in a temporary directory. */
 #include "fixture.h"
 
+#include <stdio.h>
+
 #include <stdlib.h>
 
 #define MAX_STEPS 100000
@@ -39,9 +41,22 @@ void fixture_use_brokers(struct fixture *fixture, size_t count)
     fixture->options.broker_count = count;
 }
 
+static void keep_finding(void *context, const struct weir_finding *finding)
+{
+    struct fixture *fixture = context;
+    const size_t length = strlen(fixture->findings);
+    snprintf(fixture->findings + length, sizeof fixture->findings - length, "%s\n", finding->text);
+}
+
 void fixture_open(struct fixture *fixture)
 {
-    assert_ok(weir_bus_open(fixture->store.text, &fixture->options, &fixture->bus, &why));
+    struct weir_bus_options options = fixture->options;
+    fixture->findings[0] = '\0';
+    if (options.on_finding == NULL) {
+        options.on_finding = keep_finding;
+        options.context = fixture;
+    }
+    assert_ok(weir_bus_open(fixture->store.text, &options, &fixture->bus, &why));
     fixture->balancer = weir_bus_balancer(fixture->bus);
 }
 

@@ -29,6 +29,7 @@ struct fixture {
     struct path brokers[FIXTURE_MAX_BROKERS];
     const char *broker_names[FIXTURE_MAX_BROKERS];
     struct weir_bus_options options; /* for the next open */
+    char findings[4096];             /* of the last open, unless the options take them */
     struct weir_bus *bus;
     struct weir_balancer *balancer;
 };

@@ -15,7 +15,7 @@ wrap_arguments = []
 foreach name : [
   'advise', 'allocate', 'boot_id', 'clock_ns', 'fallocate', 'filesystem', 'free', 'futex_wait',
   'futex_wake', 'make_directory', 'map', 'open', 'pread', 'pwrite', 'rename',
-  'start_thread', 'sync_directory', 'sync_file', 'truncate', 'unlink',
+  'start_thread', 'stat', 'sync_directory', 'sync_file', 'truncate', 'unlink',
 ]
   wrap_arguments += '-Wl,--wrap=weir_sys_' + name
 endforeach

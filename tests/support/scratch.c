@@ -2,11 +2,15 @@
 #include "scratch.h"
 
 #include <ftw.h>
+#include <glob.h>
 #include <limits.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define WALK_DESCRIPTORS 8
 
@@ -154,4 +158,30 @@ static int add_digest(const char *path, const struct stat *status, int kind, str
 uint64_t scratch_digest(const char *path)
 {
     return walk(path, add_digest);
+}
+
+void scratch_copy(const char *from, const char *to)
+{
+    struct path words[] = {{"cp"}, {"-a"}, {""}, {""}};
+    char *const arguments[] = {words[0].text, words[1].text, words[2].text, words[3].text, NULL};
+    pid_t child = 0;
+    int status = 0;
+    snprintf(words[2].text, sizeof words[2].text, "%s", from);
+    snprintf(words[3].text, sizeof words[3].text, "%s", to);
+    if (posix_spawnp(&child, "cp", NULL, NULL, arguments, environ) != 0 ||
+        waitpid(child, &status, 0) != child || status != 0) {
+        give_up(from);
+    }
+}
+
+struct path scratch_find(const char *directory, const char *pattern)
+{
+    struct path path = scratch_join(directory, pattern);
+    glob_t found;
+    if (glob(path.text, 0, NULL, &found) != 0 || found.gl_pathc != 1) {
+        give_up(path.text);
+    }
+    snprintf(path.text, sizeof path.text, "%s", found.gl_pathv[0]);
+    globfree(&found);
+    return path;
 }

@@ -21,6 +21,12 @@ void scratch_remove(const char *path);
 
 struct path scratch_join(const char *directory, const char *name);
 bool scratch_exists(const char *path);
+/* Copies a file or a tree to a path that is free, with its modes and times. */
+void scratch_copy(const char *from, const char *to);
+
+/* The one path that matches a pattern of the shell's. */
+struct path scratch_find(const char *directory, const char *pattern);
+
 void scratch_write(const char *path, const void *bytes, size_t size);
 
 /* The disk that is allocated to the files of a tree, which may change meanwhile. */

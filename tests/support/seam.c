@@ -21,6 +21,7 @@ WRAP(free);
 WRAP(open);
 WRAP(pread);
 WRAP(pwrite);
+WRAP(stat);
 WRAP(fallocate);
 WRAP(truncate);
 WRAP(sync_file);
@@ -51,6 +52,7 @@ static _Atomic int64_t monotonic_shift_ns;
 static _Atomic int64_t boot_shift_ns;
 static _Atomic int64_t wall_shift_ns;
 static _Atomic uint64_t reboots;
+static _Atomic uint32_t remounts;
 static _Atomic uint32_t filesystem;
 static _Atomic uint32_t lacking;
 static atomic_bool is_jittery;
@@ -90,6 +92,11 @@ void seam_reboot(void)
 {
     reboots++;
     boot_shift_ns = WEIR_SECOND - real_clock_ns(CLOCK_BOOTTIME);
+}
+
+void seam_remount(void)
+{
+    remounts++;
 }
 
 static uint64_t count_activity(void)
@@ -222,6 +229,15 @@ ssize_t wrap_pwrite(int fd, const void *bytes, size_t size, uint64_t position)
 {
     int result = fault(CHANGES, fd, "");
     return result < 0 ? result : real_pwrite(fd, bytes, size, position);
+}
+
+int wrap_stat(int directory, const char *path, struct stat *status)
+{
+    const int result = real_stat(directory, path, status);
+    if (result == 0) {
+        status->st_ino += LOAD(remounts);
+    }
+    return result;
 }
 
 int wrap_fallocate(int fd, uint64_t size)

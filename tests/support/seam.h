@@ -47,6 +47,9 @@ int64_t seam_wall_clock(void);
 /* Changes the boot id, and starts the time since boot again. No bus may be open. */
 void seam_reboot(void);
 
+/* Changes the number of every inode, as an overlay does. No bus may be open. */
+void seam_remount(void);
+
 /* The files below `directory` seem to lie on a filesystem of this type. */
 void seam_set_filesystem(const char *directory, uint32_t magic);
 

@@ -1,0 +1,122 @@
+#include "balancer/ring_folder.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/hash.h"
+
+#define RINGS "rings"
+#define MEMORY_FILESYSTEM "/dev/shm"
+
+struct weir_fingerprint weir_ring_folder_fingerprint(const struct weir_balancer *balancer)
+{
+    return (struct weir_fingerprint){.device = balancer->device,
+                                     .inode = balancer->inode,
+                                     .birth_ns = weir_sys_birth_ns(balancer->directory),
+                                     .path_hash =
+                                         weir_hash_key(balancer->path, strlen(balancer->path))};
+}
+
+/*
+ * A copy is born later. A snapshot keeps the birth and the inode, but has another path and device.
+ * A rename changes only the path, and a remount of an overlay only the device and the inode.
+ */
+static bool is_same_place(const struct weir_fingerprint *then, const struct weir_fingerprint *now)
+{
+    const bool has_births = then->birth_ns != 0 && now->birth_ns != 0;
+    const bool has_same_inode = then->inode == now->inode;
+    return (has_births ? then->birth_ns == now->birth_ns : has_same_inode) &&
+           (then->path_hash == now->path_hash || (then->device == now->device && has_same_inode));
+}
+
+void weir_ring_folder_recognise(struct weir_balancer *balancer,
+                                const struct weir_fingerprint *recorded, uint64_t token)
+{
+    const struct weir_fingerprint place = weir_ring_folder_fingerprint(balancer);
+    balancer->ring_token = is_same_place(recorded, &place) ? token : weir_sys_random();
+}
+
+static int open_inside(struct weir_balancer *balancer)
+{
+    (void)snprintf(balancer->ring_path, sizeof balancer->ring_path, "%s/" RINGS, balancer->path);
+    const int result =
+        balancer->site.is_read_only
+            ? 0
+            : weir_access_make_directory(&balancer->site.access, balancer->directory, RINGS);
+    return result < 0 ? result : weir_directory_open(balancer->directory, RINGS);
+}
+
+static int open_outside(struct weir_balancer *balancer)
+{
+    const struct weir_access *access = &balancer->site.access;
+    const bool is_chosen = balancer->ring_choice[0] != '\0';
+    (void)snprintf(balancer->ring_path, sizeof balancer->ring_path,
+                   "%s/weir-%016" PRIx64 "-%" PRIx64,
+                   is_chosen ? balancer->ring_choice : MEMORY_FILESYSTEM, balancer->store_id,
+                   balancer->ring_token);
+    if (balancer->site.is_read_only) {
+        return weir_directory_open(AT_FDCWD, balancer->ring_path);
+    }
+    if (is_chosen) {
+        (void)weir_access_make_directory(access, AT_FDCWD, balancer->ring_choice);
+    }
+    const int result = weir_access_make_directory(access, AT_FDCWD, balancer->ring_path);
+    return result < 0 ? result : weir_access_enter(access, AT_FDCWD, balancer->ring_path);
+}
+
+int weir_ring_folder_open(struct weir_balancer *balancer, struct weir_error *error)
+{
+    bool is_safe = false;
+    int result = weir_file_is_safe_to_map(balancer->directory, &is_safe);
+    balancer->has_rings_outside = !is_safe || balancer->ring_choice[0] != '\0';
+    if (result == 0) {
+        result = balancer->has_rings_outside ? open_outside(balancer) : open_inside(balancer);
+    }
+    balancer->ring_directory = result < 0 ? -1 : result;
+    /* Without the folder, reading and committing still work. */
+    if (result >= 0 || result == -ENOSPC || balancer->site.is_read_only) {
+        return WEIR_OK;
+    }
+    if (result == -EPERM && balancer->has_rings_outside) {
+        return weir_fail(error, WEIR_E_IO, "cannot keep rings in %s: it belongs to another user",
+                         balancer->ring_path);
+    }
+    return weir_fail_system(error, result, "cannot keep rings in %s", balancer->ring_path);
+}
+
+void weir_ring_folder_close(struct weir_balancer *balancer)
+{
+    if (balancer->ring_directory < 0) {
+        return;
+    }
+    weir_sys_close(balancer->ring_directory);
+    balancer->ring_directory = -1;
+    if (balancer->has_rings_outside && !balancer->site.is_read_only) {
+        (void)weir_directory_remove(AT_FDCWD, balancer->ring_path);
+    }
+}
+
+bool weir_ring_folder_differs(const struct weir_balancer *balancer, const char *directory)
+{
+    char choice[WEIR_PATH_SIZE];
+    return directory != NULL && weir_path_absolute(directory, choice, sizeof choice) == 0 &&
+           strcmp(choice, balancer->ring_choice) != 0;
+}
+
+int weir_ring_folder_move(struct weir_balancer *balancer, const char *directory,
+                          struct weir_error *error)
+{
+    bool is_safe = false;
+    weir_ring_folder_close(balancer);
+    const int result =
+        weir_path_absolute(directory, balancer->ring_choice, sizeof balancer->ring_choice);
+    const int code = result < 0
+                         ? weir_fail_system(error, result, "cannot keep rings in %s", directory)
+                         : weir_ring_folder_open(balancer, error);
+    if (code == WEIR_OK && weir_file_is_safe_to_map(balancer->ring_directory, &is_safe) == 0 &&
+        !is_safe) {
+        return weir_fail(error, WEIR_E_INVALID, "rings need ext4, xfs or tmpfs, and %s is on none",
+                         balancer->ring_choice);
+    }
+    return code;
+}

@@ -1,0 +1,263 @@
+/* What recovery makes of a killed owner's rings and cursors, when they are lost or do not fit. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "process.h"
+#include "seam.h"
+#include "traffic.h"
+
+#define STORED 100U
+#define ACCEPTED 200U
+
+static const char *const alarms = "alarms";
+static struct path rings;
+
+static struct fixture *keep_rings_outside(void **state)
+{
+    struct fixture *fixture = *state;
+    rings = scratch_join(fixture->root.text, "shm");
+    fixture->options.ring_directory = rings.text;
+    return fixture;
+}
+
+/* The child ends without closing the bus. */
+static void run_and_kill(void (*run)(void *), struct fixture *fixture)
+{
+    assert_int_equal(process_wait(process_fork(run, fixture)), 0);
+}
+
+static void leave_messages_in_a_ring(void *context)
+{
+    struct fixture *fixture = fixture_start(&context, WEIR_OPEN_THREADLESS, NULL);
+    fixture_topic(fixture, "calm", NULL);
+    assert_ok(weir_producer_close(fixture_producer(fixture, "calm"), &why));
+    /* No checkpoint lists the second ring. */
+    assert_ok(weir_producer_close(fixture_producer(fixture, alarms), &why));
+    struct weir_producer *producer = fixture_producer(fixture, alarms);
+    traffic_publish(producer, NULL, 0, STORED);
+    fixture_store(fixture);
+    traffic_publish(producer, NULL, STORED, ACCEPTED - STORED);
+}
+
+static void expect_gap_for_the_ring(struct fixture *fixture)
+{
+    fixture_open(fixture);
+    assert_non_null(strstr(fixture->findings, ".ring is missing"));
+    struct weir_consumer *consumer = fixture_consumer(fixture, alarms, NULL);
+    traffic_expect(consumer, 0, STORED);
+    traffic_expect_gap(consumer, WEIR_GAP_UNCLEAN);
+    traffic_expect_none(consumer);
+    traffic_expect_none(fixture_consumer(fixture, "calm", NULL));
+}
+
+static void expect_everything(struct fixture *fixture)
+{
+    fixture_open(fixture);
+    assert_null(strstr(fixture->findings, "lost"));
+    struct weir_consumer *consumer = fixture_consumer(fixture, alarms, NULL);
+    traffic_expect(consumer, 0, ACCEPTED);
+    traffic_expect_none(consumer);
+}
+
+static void lost_ring_folder_is_a_finding_and_a_gap_once(void **state)
+{
+    struct fixture *fixture = keep_rings_outside(state);
+    run_and_kill(leave_messages_in_a_ring, fixture);
+    scratch_remove(rings.text);
+    expect_gap_for_the_ring(fixture);
+    fixture_reopen(fixture);
+    assert_string_equal(fixture->findings, "");
+}
+
+static void lost_ring_inside_the_store_is_a_finding_and_a_gap(void **state)
+{
+    struct fixture *fixture = *state;
+    run_and_kill(leave_messages_in_a_ring, fixture);
+    scratch_remove(scratch_find(fixture->store.text, "rings/*.ring").text);
+    expect_gap_for_the_ring(fixture);
+}
+
+static void ring_folder_is_found_after_a_remount(void **state)
+{
+    struct fixture *fixture = keep_rings_outside(state);
+    run_and_kill(leave_messages_in_a_ring, fixture);
+    seam_remount();
+    expect_everything(fixture);
+}
+
+static void ring_folder_is_found_after_a_rename(void **state)
+{
+    struct fixture *fixture = keep_rings_outside(state);
+    const struct path renamed = scratch_join(fixture->root.text, "renamed");
+    run_and_kill(leave_messages_in_a_ring, fixture);
+    assert_int_equal(rename(fixture->store.text, renamed.text), 0);
+    fixture->store = renamed;
+    expect_everything(fixture);
+}
+
+static void copy_does_not_adopt_the_ring_folder_even_at_the_same_path(void **state)
+{
+    struct fixture *fixture = keep_rings_outside(state);
+    const struct path aside = scratch_join(fixture->root.text, "aside");
+    run_and_kill(leave_messages_in_a_ring, fixture);
+    assert_int_equal(rename(fixture->store.text, aside.text), 0);
+    /* Files are stamped by a clock that ticks every few milliseconds. */
+    check_sleep(20 * WEIR_MILLISECOND);
+    scratch_copy(aside.text, fixture->store.text);
+    expect_gap_for_the_ring(fixture);
+    fixture_close(fixture);
+    fixture->store = aside;
+    expect_everything(fixture);
+}
+
+static void commit_some(void *context)
+{
+    struct fixture *fixture = fixture_start(&context, WEIR_OPEN_THREADLESS, NULL);
+    struct weir_consumer *consumer = fixture_consumer(fixture, alarms, CONSUMER(.group = "noc"));
+    struct weir_producer *producer = fixture_producer(fixture, alarms);
+    traffic_publish(producer, NULL, 0, STORED);
+    assert_ok(weir_producer_close(producer, &why));
+    traffic_expect(consumer, 0, 10);
+    traffic_commit(consumer);
+}
+
+static void lost_cursors_are_a_finding_and_no_gap(void **state)
+{
+    struct fixture *fixture = keep_rings_outside(state);
+    run_and_kill(commit_some, fixture);
+    scratch_remove(rings.text);
+    fixture_open(fixture);
+    assert_non_null(strstr(fixture->findings, "the group \"noc\" may get messages"));
+    struct weir_consumer *consumer = fixture_consumer(fixture, alarms, CONSUMER(.group = "noc"));
+    traffic_expect(consumer, 0, STORED);
+    traffic_expect_none(consumer);
+}
+
+/* Exits with the number of the first message that it gets. */
+static void crash_on_a_message(void *context)
+{
+    struct fixture *fixture = context;
+    fixture_open(fixture);
+    const struct weir_message message = traffic_next(fixture_consumer(
+        fixture, alarms, CONSUMER(.group = "noc", .dead_letter_topic = "dead", .max_attempts = 3)));
+    _exit((int)traffic_number(&message));
+}
+
+static uint32_t count_crashes(struct fixture *fixture, bool loses_rings)
+{
+    uint32_t crashes = 0;
+    fixture_start((void **)&fixture, WEIR_OPEN_THREADLESS, NULL);
+    fixture_topic(fixture, "dead", NULL);
+    traffic_publish(fixture_producer(fixture, alarms), NULL, 0, 2);
+    fixture_close(fixture);
+    while (crashes < 10 && process_wait(process_fork(crash_on_a_message, fixture)) == 0) {
+        crashes++;
+        if (loses_rings) {
+            scratch_remove(rings.text);
+        }
+    }
+    scratch_remove(fixture->store.text);
+    return crashes;
+}
+
+static void attempts_are_counted_though_each_crash_loses_the_cursors(void **state)
+{
+    struct fixture *fixture = keep_rings_outside(state);
+    const uint32_t crashes = count_crashes(fixture, false);
+    assert_in_range(crashes, 3, 4);
+    assert_int_equal(count_crashes(fixture, true), crashes);
+}
+
+/* Copies the logs early, and the rings after `late` more messages were stored and `waiting` not. */
+static void copy_while_open(struct fixture *fixture, uint64_t late, uint64_t waiting)
+{
+    const struct path copy = scratch_join(fixture->root.text, "copy");
+    const struct path copied_rings = scratch_join(copy.text, "rings");
+    struct weir_producer *producer = fixture_producer(fixture, alarms);
+    traffic_publish(producer, TO_PARTITION(0), 0, STORED);
+    fixture_store(fixture);
+    scratch_copy(fixture->store.text, copy.text);
+    traffic_publish(producer, TO_PARTITION(0), STORED, late);
+    fixture_store(fixture);
+    traffic_publish(producer, TO_PARTITION(0), STORED + late, waiting);
+    scratch_remove(copied_rings.text);
+    scratch_copy(scratch_join(fixture->store.text, "rings").text, copied_rings.text);
+    fixture->store = copy;
+    fixture_reopen(fixture);
+}
+
+static void hole_in_a_live_copy_is_a_finding_and_a_gap(void **state)
+{
+    for (uint64_t waiting = 0; waiting <= 10; waiting += 10) {
+        struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
+        copy_while_open(fixture, 7, waiting);
+        assert_non_null(strstr(fixture->findings, "lack 7 messages"));
+        struct weir_consumer *consumer = fixture_consumer(fixture, alarms, NULL);
+        traffic_expect(consumer, 0, STORED);
+        traffic_expect_gap(consumer, WEIR_GAP_UNCLEAN);
+        traffic_expect(consumer, STORED + 7, waiting);
+        traffic_expect_none(consumer);
+        fixture_close(fixture);
+        scratch_remove(fixture->store.text);
+        fixture->store = scratch_join(fixture->root.text, "second");
+    }
+}
+
+static void live_copy_without_a_hole_has_no_gap(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
+    copy_while_open(fixture, 0, ACCEPTED - STORED);
+    fixture_close(fixture);
+    expect_everything(fixture);
+}
+
+/* A topic of a higher priority pushes all of "alarms" out, before any of it is synced. */
+static void evict_a_whole_partition(void *context)
+{
+    struct fixture *fixture = context;
+    fixture->options.sync_interval_ns = -1;
+    fixture->options.budget_bytes = 2 * MIB;
+    fixture_start(&context, WEIR_OPEN_THREADLESS, TOPIC(.when_full = WEIR_FULL_DROP_OLDEST));
+    fixture_topic(fixture, "critical", TOPIC(.priority = 1));
+    fixture_consumer(fixture, alarms, CONSUMER(.group = "noc"));
+    struct weir_producer *storm = fixture_producer(fixture, "critical");
+    traffic_publish(fixture_producer(fixture, alarms), NULL, 0, STORED);
+    fixture_store(fixture);
+    for (uint64_t number = 0; fixture_partition(fixture, alarms, 0).segments > 0; number++) {
+        (void)traffic_send(storm, NULL, number, TRAFFIC_VALUE_BYTES, 0);
+        assert_ok(weir_producer_flush(storm, WEIR_LEVEL_STORED, PATIENCE_NS, &why));
+        assert_true(number < 100000);
+    }
+}
+
+static void end_of_a_log_outlives_its_last_file(void **state)
+{
+    struct fixture *fixture = *state;
+    run_and_kill(evict_a_whole_partition, fixture);
+    fixture_open(fixture);
+    assert_null(strstr(fixture->findings, "lost"));
+    assert_int_equal(fixture_partition(fixture, alarms, 0).end_offset, STORED);
+    const struct weir_message first =
+        traffic_next(fixture_consumer(fixture, alarms, CONSUMER(.group = "noc")));
+    /* The file may not have gone yet. */
+    assert_int_equal(first.first_offset, 0);
+    assert_int_equal(first.count, first.kind == WEIR_KIND_GAP ? STORED : 1);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        SEAM_TEST(lost_ring_folder_is_a_finding_and_a_gap_once),
+        SEAM_TEST(lost_ring_inside_the_store_is_a_finding_and_a_gap),
+        SEAM_TEST(ring_folder_is_found_after_a_remount),
+        SEAM_TEST(ring_folder_is_found_after_a_rename),
+        SEAM_TEST(copy_does_not_adopt_the_ring_folder_even_at_the_same_path),
+        SEAM_TEST(lost_cursors_are_a_finding_and_no_gap),
+        SEAM_TEST(attempts_are_counted_though_each_crash_loses_the_cursors),
+        SEAM_TEST(hole_in_a_live_copy_is_a_finding_and_a_gap),
+        SEAM_TEST(live_copy_without_a_hole_has_no_gap),
+        SEAM_TEST(end_of_a_log_outlives_its_last_file),
+    };
+    check_select(argc, argv);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
