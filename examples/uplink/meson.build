@@ -6,6 +6,7 @@ uplink_sinks_dep = declare_dependency(
     'buffer.c',
     'child.c',
     'command_sink.c',
+    'nats_judge.c',
     'nats_link.c',
     'nats_pipeline.c',
     'nats_sink.c',

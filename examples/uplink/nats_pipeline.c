@@ -131,18 +131,36 @@ static void answer_item(struct nats_pipeline *pipeline, struct nats_item *item, 
     }
 }
 
-void nats_pipeline_answer(struct nats_pipeline *pipeline, uint64_t ticket, uint32_t outcome,
-                          const char *reason, int64_t now_ns)
+static struct nats_batch **find_batch(struct nats_pipeline *pipeline, uint64_t ticket)
 {
     struct nats_batch **link = &pipeline->batches;
 
     while (*link != NULL && ticket - (*link)->items[0].ticket >= (*link)->count) {
         link = &(*link)->next;
     }
-    struct nats_batch *batch = *link;
+    return link;
+}
+
+static struct nats_item *awaiting_item(struct nats_batch *batch, uint64_t ticket)
+{
     struct nats_item *item = batch != NULL ? &batch->items[ticket - batch->items[0].ticket] : NULL;
 
-    if (item == NULL || !item->is_published || item->is_answered) {
+    return item != NULL && item->is_published && !item->is_answered ? item : NULL;
+}
+
+const struct nats_item *nats_pipeline_find(struct nats_pipeline *pipeline, uint64_t ticket)
+{
+    return awaiting_item(*find_batch(pipeline, ticket), ticket);
+}
+
+void nats_pipeline_answer(struct nats_pipeline *pipeline, uint64_t ticket, uint32_t outcome,
+                          const char *reason, int64_t now_ns)
+{
+    struct nats_batch **link = find_batch(pipeline, ticket);
+    struct nats_batch *batch = *link;
+    struct nats_item *item = awaiting_item(batch, ticket);
+
+    if (item == NULL) {
         return;
     }
     batch->progress_ns = now_ns;

@@ -18,6 +18,7 @@ struct nats_item {
     struct nats_item *next_ready;
     struct nats_item *next_of_key;
     uint64_t ticket;
+    uint64_t published_bytes; /* of subject, headers and payload. Set by the publisher */
     bool has_predecessor;
     bool is_published;
     bool is_answered;
@@ -49,6 +50,9 @@ void nats_pipeline_add(struct nats_pipeline *pipeline, struct nats_batch *batche
 
 /* Returns the next item to publish, which counts as published from then on, or NULL. */
 struct nats_item *nats_pipeline_next(struct nats_pipeline *pipeline, int64_t now_ns);
+
+/* The item that awaits a reply to this ticket, or NULL. */
+const struct nats_item *nats_pipeline_find(struct nats_pipeline *pipeline, uint64_t ticket);
 
 /* Ignores a ticket that awaits no reply. A retry takes the rest of the key with it. */
 void nats_pipeline_answer(struct nats_pipeline *pipeline, uint64_t ticket, uint32_t outcome,

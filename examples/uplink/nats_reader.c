@@ -10,6 +10,13 @@
 #define MESSAGE_EXCEEDS_MAXIMUM 10054
 #define HEADER_EXCEEDS_MAXIMUM 10097
 
+/* And for those that may only mean a lack of room. */
+#define ACCOUNT_RESOURCES_EXCEEDED 10002
+#define STORE_FAILED 10077
+
+#define FILE_OVERHEAD_BYTES 34
+#define MEMORY_OVERHEAD_BYTES 16
+
 /* ---- Text ------------------------------------------------------------------------------------ */
 
 bool nats_text_is(struct nats_text text, const char *expected)
@@ -240,6 +247,17 @@ struct nats_info nats_read_info(struct nats_text json)
     };
 }
 
+struct nats_capacity nats_read_capacity(struct nats_text json)
+{
+    const struct nats_text config = nats_json_member(json, "config");
+    const bool is_file = nats_text_is(nats_json_member(config, "storage"), "\"file\"");
+
+    return (struct nats_capacity){
+        .max_bytes = number_or_zero(config, "max_bytes"),
+        .overhead_bytes = is_file ? FILE_OVERHEAD_BYTES : MEMORY_OVERHEAD_BYTES,
+    };
+}
+
 /* ---- Replies --------------------------------------------------------------------------------- */
 
 static struct nats_verdict verdict_of(uint32_t outcome, const char *words, struct nats_text detail)
@@ -252,18 +270,38 @@ static struct nats_verdict verdict_of(uint32_t outcome, const char *words, struc
     return verdict;
 }
 
-static struct nats_verdict read_failure(struct nats_text failure)
+/* `code` is as in HTTP. All of a store's failures share one err_code, so only words tell which. */
+static enum nats_cause cause_of(struct nats_text failure, struct nats_text description)
 {
+    const uint64_t status = number_or_zero(failure, "code");
+    const uint64_t code = number_or_zero(failure, "err_code");
+
+    if (nats_text_is(description, "maximum bytes exceeded")) {
+        return NATS_NO_ROOM;
+    }
+    return status == 503 || status == 429 || code == ACCOUNT_RESOURCES_EXCEEDED ||
+                   code == STORE_FAILED
+               ? NATS_UNAVAILABLE
+               : NATS_REJECTED;
+}
+
+static struct nats_verdict read_failure(struct nats_text failure, struct nats_text stream)
+{
+    const struct nats_text description = unquote(nats_json_member(failure, "description"));
     const uint64_t code = number_or_zero(failure, "err_code");
     const bool is_final = code == MESSAGE_EXCEEDS_MAXIMUM || code == HEADER_EXCEEDS_MAXIMUM;
+    struct nats_verdict verdict =
+        verdict_of(is_final ? WEIR_SINK_REFUSED : WEIR_SINK_RETRY, "JetStream: ", description);
 
-    return verdict_of(is_final ? WEIR_SINK_REFUSED : WEIR_SINK_RETRY,
-                      "JetStream: ", unquote(nats_json_member(failure, "description")));
+    verdict.cause = cause_of(failure, description);
+    verdict.stream = stream;
+    return verdict;
 }
 
 struct nats_verdict nats_read_verdict(const struct nats_frame *reply)
 {
     const struct nats_text failure = nats_json_member(reply->text, "error");
+    const struct nats_text stream = unquote(nats_json_member(reply->text, "stream"));
     const struct nats_text nothing = {0};
     struct nats_text headers = reply->headers;
 
@@ -273,14 +311,18 @@ struct nats_verdict nats_read_verdict(const struct nats_frame *reply)
                           nothing);
     }
     if (failure.bytes != NULL) {
-        return read_failure(failure);
+        return read_failure(failure, stream);
     }
-    if (unquote(nats_json_member(reply->text, "stream")).size == 0) {
+    if (stream.size == 0) {
         return verdict_of(WEIR_SINK_RETRY, "the reply is not JetStream's: ", reply->text);
     }
     /* Some servers call a message a duplicate, of sequence 0, of one that they may yet lose. */
     if (number_or_zero(reply->text, "seq") == 0) {
         return verdict_of(WEIR_SINK_RETRY, "JetStream has not stored the message yet", nothing);
     }
-    return (struct nats_verdict){.outcome = WEIR_SINK_DONE};
+    return (struct nats_verdict){
+        .outcome = WEIR_SINK_DONE,
+        .is_duplicate = nats_text_is(nats_json_member(reply->text, "duplicate"), "true"),
+        .stream = stream,
+    };
 }

@@ -50,13 +50,31 @@ struct nats_info {
 
 struct nats_info nats_read_info(struct nats_text json);
 
+/* Why a publish is to be retried. */
+enum nats_cause {
+    NATS_UNAVAILABLE, /* nothing to do with this message */
+    NATS_NO_ROOM,     /* the stream's max_bytes: it is full, or smaller than the message */
+    NATS_REJECTED,    /* another error of the stream's, which may lie in the message */
+};
+
 struct nats_verdict {
     uint32_t outcome; /* WEIR_SINK_ */
+    enum nats_cause cause;
+    bool is_duplicate; /* done, as the stream has stored this id before */
+    struct nats_text stream;
     char reason[200]; /* printable ASCII */
 };
 
 /* What the reply to a publish means. Nothing but a stream's receipt counts as done. */
 struct nats_verdict nats_read_verdict(const struct nats_frame *reply);
+
+struct nats_capacity {
+    uint64_t max_bytes;      /* 0 if there is no limit, or none is given */
+    uint64_t overhead_bytes; /* that a message takes beside its subject, headers and payload */
+};
+
+/* From the reply to STREAM.INFO. */
+struct nats_capacity nats_read_capacity(struct nats_text json);
 
 /* The value of one of an object's own members, as it is written. `bytes` is NULL if none. */
 struct nats_text nats_json_member(struct nats_text object, const char *name);

@@ -10,6 +10,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "nats_judge.h"
 #include "nats_link.h"
 #include "nats_pipeline.h"
 #include "sink.h"
@@ -21,6 +22,8 @@
 
 struct nats_sink {
     const char *prefix;
+    uint64_t max_message_bytes;
+    bool has_id_per_subject;
     struct nats_server servers[NATS_MAX_SERVERS];
     size_t server_count;
     pthread_t thread;
@@ -29,6 +32,7 @@ struct nats_sink {
     /* The thread's own. */
     struct nats_link link;
     struct nats_pipeline pipeline;
+    struct nats_judge judge;
     struct buffer headers;
     size_t server;
     size_t failed_dials; /* in a row */
@@ -38,6 +42,7 @@ struct nats_sink {
     /* Under the lock. */
     struct nats_batch *arrivals;
     struct nats_batch **arrivals_end;
+    uint64_t duplicates;
     bool is_stopping;
 };
 
@@ -58,11 +63,12 @@ static void fail_link(struct nats_sink *sink, const struct weir_error *error)
         sink->redial_ns = sink_deadline(REDIAL_NS);
     }
     nats_link_close(&sink->link);
+    nats_judge_forget(&sink->judge);
     sink->server = sink->server + 1 < sink->server_count ? sink->server + 1 : 0;
 }
 
 /* Returns WEIR_OK, or why the message could not be published. */
-static int publish(struct nats_sink *sink, const struct nats_item *item, struct weir_error *error)
+static int publish(struct nats_sink *sink, struct nats_item *item, struct weir_error *error)
 {
     const struct weir_message *message = item->message;
     char subject[NATS_MAX_PREFIX_BYTES + 1 + WEIR_NAME_SIZE];
@@ -71,8 +77,15 @@ static int publish(struct nats_sink *sink, const struct nats_item *item, struct 
     if (!nats_subject_is_valid(subject)) {
         return sink_fail(error, WEIR_E_INVALID, "%s is not a NATS subject", subject);
     }
+    if (sink_check_size(message, sink->max_message_bytes, error) < 0) {
+        return WEIR_E_LIMIT;
+    }
     buffer_clear(&sink->headers);
-    nats_write_headers(&sink->headers, message);
+    if (sink->has_id_per_subject) {
+        nats_write_headers_for_subject(&sink->headers, message, subject);
+    } else {
+        nats_write_headers(&sink->headers, message);
+    }
     if (sink->headers.has_failed) {
         return sink_fail_memory(error);
     }
@@ -81,6 +94,7 @@ static int publish(struct nats_sink *sink, const struct nats_item *item, struct 
                          "the message is over the server's max_payload of %" PRIu64 " bytes",
                          sink->link.max_payload);
     }
+    item->published_bytes = (uint64_t)strlen(subject) + sink->headers.size + message->value_size;
     nats_write_publish(&sink->link.output, subject, sink->link.inbox, item->ticket, &sink->headers,
                        message);
     return WEIR_OK;
@@ -89,7 +103,7 @@ static int publish(struct nats_sink *sink, const struct nats_item *item, struct 
 static void publish_ready(struct nats_sink *sink, int64_t now_ns)
 {
     while (sink->pipeline.first_ready != NULL && sink->link.output.size < OUTPUT_BYTES) {
-        const struct nats_item *item = nats_pipeline_next(&sink->pipeline, now_ns);
+        struct nats_item *item = nats_pipeline_next(&sink->pipeline, now_ns);
         struct weir_error error;
         const int result = publish(sink, item, &error);
 
@@ -101,6 +115,26 @@ static void publish_ready(struct nats_sink *sink, int64_t now_ns)
     }
 }
 
+static void hear_reply(struct nats_sink *sink, const struct nats_frame *reply, uint64_t ticket,
+                       int64_t now_ns)
+{
+    const struct nats_item *item = nats_pipeline_find(&sink->pipeline, ticket);
+
+    if (item == NULL) {
+        nats_judge_hear(&sink->judge, ticket, reply->text);
+        return;
+    }
+    struct nats_verdict verdict = nats_read_verdict(reply);
+
+    nats_judge_review(&sink->judge, &sink->link, item, &verdict);
+    if (verdict.is_duplicate) {
+        pthread_mutex_lock(&sink->lock);
+        sink->duplicates++;
+        pthread_mutex_unlock(&sink->lock);
+    }
+    nats_pipeline_answer(&sink->pipeline, ticket, verdict.outcome, verdict.reason, now_ns);
+}
+
 static int hear_replies(struct nats_sink *sink, int64_t now_ns, struct weir_error *error)
 {
     struct nats_frame reply;
@@ -108,9 +142,7 @@ static int hear_replies(struct nats_sink *sink, int64_t now_ns, struct weir_erro
     int result = 0;
 
     while ((result = nats_link_next_reply(&sink->link, &reply, &ticket, error)) > 0) {
-        const struct nats_verdict verdict = nats_read_verdict(&reply);
-
-        nats_pipeline_answer(&sink->pipeline, ticket, verdict.outcome, verdict.reason, now_ns);
+        hear_reply(sink, &reply, ticket, now_ns);
     }
     return result;
 }
@@ -218,6 +250,15 @@ void nats_sink_take(void *context, struct weir_relay *relay, uint64_t first_tick
     }
 }
 
+uint64_t nats_sink_duplicates(struct nats_sink *sink)
+{
+    pthread_mutex_lock(&sink->lock);
+    const uint64_t duplicates = sink->duplicates;
+
+    pthread_mutex_unlock(&sink->lock);
+    return duplicates;
+}
+
 static int parse_servers(struct nats_sink *sink, const char *list, struct weir_error *error)
 {
     for (;; list++) {
@@ -253,6 +294,9 @@ static int configure(struct nats_sink *sink, const struct nats_sink_options *opt
         return sink_fail(error, WEIR_E_INVALID, "a timeout or an interval cannot be negative");
     }
     sink->prefix = options->prefix;
+    sink->max_message_bytes = options->max_message_bytes;
+    sink->has_id_per_subject = options->has_id_per_subject;
+    sink->judge.has_dead_letters = options->has_dead_letters;
     sink->arrivals_end = &sink->arrivals;
     sink->link.credentials = options->credentials;
     sink->link.timeout_ns = options->timeout_ns > 0 ? options->timeout_ns : 5 * WEIR_SECOND;

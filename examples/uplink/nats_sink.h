@@ -24,8 +24,11 @@ struct nats_sink_options {
     const char *servers; /* HOST:PORT, separated by commas. Required */
     const char *prefix;  /* of the subjects. Required */
     struct nats_credentials credentials;
-    int64_t timeout_ns;       /* for a connection, a reply or a pong. 5 s */
-    int64_t ping_interval_ns; /* of silence, before the sink pings. 60 s */
+    int64_t timeout_ns;         /* for a connection, a reply or a pong. 5 s */
+    int64_t ping_interval_ns;   /* of silence, before the sink pings. 60 s */
+    uint64_t max_message_bytes; /* of key, headers and value. Larger ones are refused. No limit */
+    bool has_id_per_subject;    /* Nats-Msg-Id is ID@SUBJECT */
+    bool has_dead_letters;      /* the relay has, so a message that keeps failing may be refused */
 };
 
 int nats_sink_open(const struct nats_sink_options *options, struct nats_sink **sink,
@@ -34,6 +37,10 @@ int nats_sink_open(const struct nats_sink_options *options, struct nats_sink **s
 /* The weir_sink_fn. Its context is the sink. */
 void nats_sink_take(void *context, struct weir_relay *relay, uint64_t first_ticket,
                     const struct weir_message *messages, size_t count, size_t stride);
+
+/* From any thread: how many of the messages that are done the stream dropped, as it had their id.
+ */
+uint64_t nats_sink_duplicates(struct nats_sink *sink);
 
 /* Ends the thread, and gives back what has no reply yet. Waits for a name that is being looked up.
  */

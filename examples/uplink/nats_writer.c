@@ -82,16 +82,22 @@ static void add_encoded(struct buffer *headers, const char *text, size_t size, b
     }
 }
 
-void nats_write_headers(struct buffer *headers, const struct weir_message *message)
+static void add_id(struct buffer *headers, const struct weir_message *message)
 {
     char id[WEIR_ID_SIZE];
-    char fixed[128];
-    struct weir_header header;
 
     weir_message_id(message, id);
-    snprintf(fixed, sizeof fixed, "NATS/1.0\r\nNats-Msg-Id: %s\r\nWeir-Timestamp-Ns: %" PRId64, id,
-             message->timestamp_ns);
-    buffer_add_text(headers, fixed);
+    buffer_add_text(headers, "NATS/1.0\r\nNats-Msg-Id: ");
+    buffer_add_text(headers, id);
+}
+
+static void add_other_headers(struct buffer *headers, const struct weir_message *message)
+{
+    char timestamp[64];
+    struct weir_header header;
+
+    snprintf(timestamp, sizeof timestamp, "\r\nWeir-Timestamp-Ns: %" PRId64, message->timestamp_ns);
+    buffer_add_text(headers, timestamp);
     if (message->key != NULL) {
         buffer_add_text(headers, "\r\nWeir-Key: ");
         add_encoded(headers, message->key, message->key_size, false);
@@ -104,6 +110,34 @@ void nats_write_headers(struct buffer *headers, const struct weir_message *messa
         add_encoded(headers, header.value, header.value_size, false);
     }
     buffer_add_text(headers, "\r\n\r\n");
+}
+
+void nats_write_headers(struct buffer *headers, const struct weir_message *message)
+{
+    add_id(headers, message);
+    add_other_headers(headers, message);
+}
+
+void nats_write_headers_for_subject(struct buffer *headers, const struct weir_message *message,
+                                    const char *subject)
+{
+    add_id(headers, message);
+    buffer_add_text(headers, "@");
+    add_encoded(headers, subject, strlen(subject), false);
+    add_other_headers(headers, message);
+}
+
+void nats_write_stream_question(struct buffer *output, const char *stream, const char *inbox,
+                                uint64_t ticket)
+{
+    char numbers[40];
+
+    snprintf(numbers, sizeof numbers, ".%" PRIu64 " 0\r\n\r\n", ticket);
+    buffer_add_text(output, "PUB $JS.API.STREAM.INFO.");
+    buffer_add_text(output, stream);
+    buffer_add_text(output, " ");
+    buffer_add_text(output, inbox);
+    buffer_add_text(output, numbers);
 }
 
 void nats_write_publish(struct buffer *output, const char *subject, const char *inbox,

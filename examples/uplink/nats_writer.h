@@ -28,6 +28,14 @@ void nats_write_greeting(struct buffer *output, const struct nats_credentials *c
 /* A message's header block, with the empty line that ends it. */
 void nats_write_headers(struct buffer *headers, const struct weir_message *message);
 
+/* The same with the id as ID@SUBJECT, since a stream drops an id that it has under any subject. */
+void nats_write_headers_for_subject(struct buffer *headers, const struct weir_message *message,
+                                    const char *subject);
+
+/* A request for a stream's settings, whose reply goes to `inbox`.`ticket`. */
+void nats_write_stream_question(struct buffer *output, const char *stream, const char *inbox,
+                                uint64_t ticket);
+
 /* An HPUB whose reply goes to `inbox`.`ticket`. */
 void nats_write_publish(struct buffer *output, const char *subject, const char *inbox,
                         uint64_t ticket, const struct buffer *headers,

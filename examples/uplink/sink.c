@@ -1,5 +1,6 @@
 #include "sink.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -49,6 +50,19 @@ int sink_poll_ms(int64_t deadline_ns)
     const int64_t left_ms = left_ns > 0 ? (left_ns - 1) / WEIR_MILLISECOND + 1 : 0;
 
     return left_ms < INT_MAX ? (int)left_ms : INT_MAX;
+}
+
+int sink_check_size(const struct weir_message *message, uint64_t max_bytes,
+                    struct weir_error *error)
+{
+    const uint64_t size = (uint64_t)message->key_size + message->headers_size + message->value_size;
+
+    if (max_bytes > 0 && size > max_bytes) {
+        return sink_fail(error, WEIR_E_LIMIT,
+                         "the message is too large: %" PRIu64 " bytes, and the limit is %" PRIu64,
+                         size, max_bytes);
+    }
+    return WEIR_OK;
 }
 
 const struct weir_message *sink_message(const struct weir_message *messages, size_t stride,

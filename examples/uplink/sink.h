@@ -24,6 +24,10 @@ int64_t sink_now_ns(void);
 /* A deadline as a timeout for poll. */
 int sink_poll_ms(int64_t deadline_ns);
 
+/* Fails if the key, the headers and the value together are over `max_bytes`, unless that is 0. */
+int sink_check_size(const struct weir_message *message, uint64_t max_bytes,
+                    struct weir_error *error);
+
 const struct weir_message *sink_message(const struct weir_message *messages, size_t stride,
                                         size_t index);
 
