@@ -15,6 +15,8 @@ const char arguments_help[] =
     "\n"
     "  --group NAME            whose commits say how far it has come (relay)\n"
     "  --dead-letter TOPIC     where refused messages go; without it they are retried\n"
+    "  --max-message-bytes SIZE\n"
+    "                          refuse a message whose key, headers and value are larger\n"
     "  --batch N               messages in a batch (256)\n"
     "  --in-flight N           messages read and not yet committed (4096)\n"
     "  --in-flight-bytes SIZE  the same in bytes (4M)\n"
@@ -28,13 +30,18 @@ const char arguments_help[] =
     "NATS JetStream:\n"
     "  --nats SERVERS          HOST:PORT, separated by commas\n"
     "  --subject PREFIX        a topic's messages go to the subject PREFIX.TOPIC\n"
+    "  --id-per-subject        make a message's id differ by subject, for a stream that\n"
+    "                          is to store it under several\n"
     "  Credentials come from NATS_TOKEN, or from NATS_USER and NATS_PASSWORD.\n"
     "\n"
     "PROGRAM reads a batch on its standard input, and acknowledges it by exiting with 0.\n"
     "{topic} in an ARGUMENT stands for the batch's topic.\n"
-    "  -D, --delimiter TEXT      ends each message; takes \\n, \\r, \\t, \\\\ and \\xNN (\\n)\n"
+    "  --confirm TEXT            it must also print a line with TEXT for each message, on\n"
+    "                            either stream. For kcat -v -v: 'Message delivered'\n"
+    "  -D, --delimiter TEXT      ends each message; takes \\n, \\t and \\xNN (\\n)\n"
     "  -K, --key-delimiter TEXT  write each key, and this after it\n"
     "  --with-id                 write the message's id and a space before its value\n"
+    "A message that keeps failing while others pass is refused.\n"
     "\n"
     "Exit status: 0 all was forwarded, 1 failed or stopped before that, 2 wrong usage.\n";
 
@@ -123,6 +130,7 @@ static struct setting find_setting(struct arguments *arguments, const char *word
     const struct setting settings[] = {
         {"--group", .text = &arguments->relay.group},
         {"--dead-letter", .text = &arguments->relay.dead_letter_topic},
+        {"--max-message-bytes", .size = &arguments->command.max_message_bytes},
         {"--batch", .count = &arguments->relay.batch_messages},
         {"--in-flight", .count = &arguments->relay.in_flight_messages},
         {"--in-flight-bytes", .size = &arguments->relay.in_flight_bytes},
@@ -134,6 +142,7 @@ static struct setting find_setting(struct arguments *arguments, const char *word
         {"--grace", .span = &arguments->grace_ns},
         {"--nats", .text = &arguments->nats.servers},
         {"--subject", .text = &arguments->nats.prefix},
+        {"--confirm", .text = &arguments->command.confirm},
         {"-D", .delimiter = arguments->delimiter},
         {"--delimiter", .delimiter = arguments->delimiter},
         {"-K", .delimiter = arguments->key_delimiter},
@@ -180,6 +189,8 @@ static int parse_word(struct arguments *arguments, char *const *words, struct we
         arguments->wants_help = true;
     } else if (strcmp(words[0], "--with-id") == 0) {
         arguments->command.with_id = true;
+    } else if (strcmp(words[0], "--id-per-subject") == 0) {
+        arguments->nats.has_id_per_subject = true;
     } else if (words[0][0] == '-') {
         return parse_option(arguments, words, error);
     } else if (arguments->store == NULL) {
@@ -202,6 +213,9 @@ static int check_nats(const struct arguments *arguments, struct weir_error *erro
     if (command->delimiter != NULL || command->key_delimiter != NULL || command->with_id) {
         return sink_fail(error, WEIR_E_INVALID, "-D, -K and --with-id do not go with --nats");
     }
+    if (command->confirm != NULL) {
+        return sink_fail(error, WEIR_E_INVALID, "--confirm does not go with --nats");
+    }
     for (size_t index = 0; index < arguments->topic_count; index++) {
         if (!nats_subject_is_valid(arguments->topics[index])) {
             return sink_fail(error, WEIR_E_INVALID, "the topic %s cannot be part of a NATS subject",
@@ -222,9 +236,47 @@ static int check_arguments(const struct arguments *arguments, struct weir_error 
     if (arguments->nats.servers != NULL) {
         return check_nats(arguments, error);
     }
+    if (arguments->nats.has_id_per_subject) {
+        return sink_fail(error, WEIR_E_INVALID, "--id-per-subject goes only with --nats");
+    }
     return arguments->nats.prefix != NULL
                ? sink_fail(error, WEIR_E_INVALID, "--subject goes only with --nats")
                : WEIR_OK;
+}
+
+/* kcat knows neither \r nor a doubled backslash, and takes all the digits that follow \x. */
+static bool has_escape_that_kcat_misreads(const char *text)
+{
+    for (text = strchr(text, '\\'); text != NULL; text = strchr(text + 1, '\\')) {
+        if (text[1] == 'r' || text[1] == '\\' ||
+            (text[1] == 'x' && strspn(text + 2, "0123456789abcdefABCDEF") > 2)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_delimiter_option(const char *word)
+{
+    return strncmp(word, "-D", 2) == 0 || strncmp(word, "-K", 2) == 0;
+}
+
+static const char *warn_of_kcat(const char *const *words)
+{
+    const char *slash = strrchr(words[0], '/');
+    const char *name = slash != NULL ? slash + 1 : words[0];
+
+    if (strcmp(name, "kcat") != 0 && strcmp(name, "kafkacat") != 0) {
+        return NULL;
+    }
+    for (words++; *words != NULL; words++) {
+        if ((is_delimiter_option(words[-1]) || is_delimiter_option(words[0])) &&
+            has_escape_that_kcat_misreads(words[0])) {
+            return "kcat reads an escape in its delimiter differently: use only \\n, \\t, and "
+                   "\\xNN with no hexadecimal digit after it";
+        }
+    }
+    return NULL;
 }
 
 static const char *unless_empty(const char *text)
@@ -247,6 +299,12 @@ int arguments_parse(struct arguments *arguments, char *const *words, struct weir
     arguments->command.arguments = *words != NULL ? (const char *const *)words + 1 : NULL;
     arguments->command.delimiter = unless_empty(arguments->delimiter);
     arguments->command.key_delimiter = unless_empty(arguments->key_delimiter);
+    arguments->command.has_dead_letters = arguments->relay.dead_letter_topic != NULL;
+    if (arguments->command.arguments != NULL && arguments->command.arguments[0] != NULL) {
+        arguments->warning = warn_of_kcat(arguments->command.arguments);
+    }
+    arguments->nats.has_dead_letters = arguments->command.has_dead_letters;
+    arguments->nats.max_message_bytes = arguments->command.max_message_bytes;
     arguments->nats.timeout_ns = arguments->command.timeout_ns;
     arguments->nats.credentials = (struct nats_credentials){
         .token = unless_empty(getenv("NATS_TOKEN")),

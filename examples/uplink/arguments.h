@@ -21,6 +21,7 @@ struct arguments {
     int64_t grace_ns;
     char delimiter[DELIMITER_SIZE];
     char key_delimiter[DELIMITER_SIZE];
+    const char *warning; /* about something that is allowed and probably a mistake, or NULL */
     bool wants_help;
 };
 

@@ -18,4 +18,11 @@
 int child_run(char *const *arguments, const struct buffer *input, int64_t timeout_ns, int stop_fd,
               struct weir_error *error);
 
+/*
+ * As child_run, and the program must also have printed `lines` lines that contain `text`, on its
+ * two streams together.
+ */
+int child_run_confirmed(char *const *arguments, const struct buffer *input, const char *text,
+                        size_t lines, int64_t timeout_ns, int stop_fd, struct weir_error *error);
+
 #endif

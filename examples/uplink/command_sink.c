@@ -1,12 +1,15 @@
 #include "command_sink.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "child.h"
+#include "isolation.h"
+#include "tap.h"
 
 #define TOPIC_MARK "{topic}"
 
@@ -14,12 +17,14 @@ struct command_sink {
     struct command_sink_options options;
     size_t argument_count;
     struct buffer input;
+    struct isolation isolation;
     int stop_fd;
 };
 
 static int check_options(const struct command_sink_options *options, struct weir_error *error)
 {
     const char *key_delimiter = options->key_delimiter;
+    const char *confirm = options->confirm;
 
     if (options->arguments == NULL || options->arguments[0] == NULL) {
         return sink_fail(error, WEIR_E_INVALID, "the command sink needs a program to run");
@@ -30,36 +35,15 @@ static int check_options(const struct command_sink_options *options, struct weir
     if (key_delimiter != NULL && strstr(key_delimiter, options->delimiter) != NULL) {
         return sink_fail(error, WEIR_E_INVALID, "the key delimiter cannot contain the delimiter");
     }
+    if (confirm != NULL && (confirm[0] == '\0' || strlen(confirm) > TAP_MAX_TEXT_BYTES ||
+                            strchr(confirm, '\n') != NULL)) {
+        return sink_fail(error, WEIR_E_INVALID,
+                         "the text that confirms must be 1 to %d bytes of one line",
+                         TAP_MAX_TEXT_BYTES);
+    }
     if (options->timeout_ns < 0) {
         return sink_fail(error, WEIR_E_INVALID, "the timeout cannot be negative");
     }
-    return WEIR_OK;
-}
-
-int command_sink_open(const struct command_sink_options *options, struct command_sink **sink,
-                      struct weir_error *error)
-{
-    struct command_sink made = {.options = *options};
-
-    made.options.delimiter = options->delimiter != NULL ? options->delimiter : "\n";
-    made.options.timeout_ns = options->timeout_ns != 0 ? options->timeout_ns : 60 * WEIR_SECOND;
-    *sink = NULL;
-    if (check_options(&made.options, error) < 0) {
-        return WEIR_E_INVALID;
-    }
-    while (options->arguments[made.argument_count] != NULL) {
-        made.argument_count++;
-    }
-    made.stop_fd = eventfd(0, EFD_CLOEXEC);
-    if (made.stop_fd < 0) {
-        return sink_fail_system(error, errno, "cannot make the command sink's descriptor");
-    }
-    *sink = malloc(sizeof made);
-    if (*sink == NULL) {
-        close(made.stop_fd);
-        return sink_fail_memory(error);
-    }
-    **sink = made;
     return WEIR_OK;
 }
 
@@ -101,11 +85,9 @@ static const char *check_record(const struct command_sink *sink, size_t start,
                : NULL;
 }
 
-/* Returns NULL, or why the message was left out. */
-static const char *add_record(struct command_sink *sink, const struct weir_message *message)
+static void add_record(struct command_sink *sink, const struct weir_message *message)
 {
     struct buffer *input = &sink->input;
-    const size_t start = input->size;
 
     if (sink->options.key_delimiter != NULL && message->key != NULL) {
         buffer_add(input, message->key, message->key_size);
@@ -120,12 +102,37 @@ static const char *add_record(struct command_sink *sink, const struct weir_messa
     }
     buffer_add(input, message->value, message->value_size);
     buffer_add_text(input, sink->options.delimiter);
-    const char *refusal = input->has_failed ? NULL : check_record(sink, start, message);
+}
 
-    if (refusal != NULL) {
-        input->size = start;
+/* Without the memory to look, the message is let through, and its run looks again. */
+static int check_message(void *context, const struct weir_message *message,
+                         struct weir_error *error)
+{
+    struct command_sink *sink = context;
+
+    if (sink_check_size(message, sink->options.max_message_bytes, error) < 0) {
+        return WEIR_E_LIMIT;
     }
-    return refusal;
+    buffer_clear(&sink->input);
+    add_record(sink, message);
+    const char *refusal = sink->input.has_failed ? NULL : check_record(sink, 0, message);
+
+    return refusal != NULL ? sink_fail(error, WEIR_E_INVALID, "%s", refusal) : WEIR_OK;
+}
+
+static bool write_input(struct command_sink *sink, const struct weir_message *const *messages,
+                        size_t count)
+{
+    buffer_clear(&sink->input);
+    for (size_t index = 0; index < count; index++) {
+        const size_t start = sink->input.size;
+
+        add_record(sink, messages[index]);
+        if (sink->input.has_failed || check_record(sink, start, messages[index]) != NULL) {
+            return false;
+        }
+    }
+    return true;
 }
 
 static void add_argument(struct buffer *text, const char *argument, const char *topic)
@@ -139,55 +146,107 @@ static void add_argument(struct buffer *text, const char *argument, const char *
     buffer_add(text, argument, strlen(argument) + 1);
 }
 
-static int run_program(const struct command_sink *sink, const char *topic, struct weir_error *error)
+static int run_program(const struct command_sink *sink, const char *topic, size_t count,
+                       struct weir_error *error)
 {
+    const struct command_sink_options *options = &sink->options;
     char **arguments = calloc(sink->argument_count + 1, sizeof *arguments);
     struct buffer text = {0};
     int result = WEIR_OK;
 
     for (size_t index = 0; index < sink->argument_count; index++) {
-        add_argument(&text, sink->options.arguments[index], topic);
+        add_argument(&text, options->arguments[index], topic);
     }
-    if (arguments == NULL || text.has_failed || sink->input.has_failed) {
+    if (arguments == NULL || text.has_failed) {
         result = sink_fail_memory(error);
-    } else if (sink->input.size > 0) {
+    } else {
         for (size_t index = 0, position = 0; index < sink->argument_count; index++) {
             arguments[index] = text.bytes + position;
             position += strlen(arguments[index]) + 1;
         }
-        result = child_run(arguments, &sink->input, sink->options.timeout_ns, sink->stop_fd, error);
+        result =
+            options->confirm != NULL
+                ? child_run_confirmed(arguments, &sink->input, options->confirm, count,
+                                      options->timeout_ns, sink->stop_fd, error)
+                : child_run(arguments, &sink->input, options->timeout_ns, sink->stop_fd, error);
     }
     free(arguments);
     buffer_free(&text);
     return result;
 }
 
+static bool is_stopping(const struct command_sink *sink)
+{
+    return (sink->options.is_host_stopping != NULL && sink->options.is_host_stopping()) ||
+           poll(&(struct pollfd){.fd = sink->stop_fd, .events = POLLIN}, 1, 0) > 0;
+}
+
+static enum isolation_result halt(struct weir_error *error, const char *reason)
+{
+    sink_error_set(error, WEIR_E_AGAIN, 0, "%s", reason);
+    return ISOLATION_HALTED;
+}
+
+static enum isolation_result run_messages(void *context, const struct weir_message *const *messages,
+                                          size_t count, struct weir_error *error)
+{
+    struct command_sink *sink = context;
+
+    if (is_stopping(sink)) {
+        return halt(error, "the sink is stopping");
+    }
+    if (!write_input(sink, messages, count)) {
+        return halt(error, "out of memory");
+    }
+    const int result = run_program(sink, messages[0]->topic, count, error);
+
+    if (result == WEIR_OK) {
+        return sink->options.confirm == NULL && is_stopping(sink)
+                   ? halt(error, "a stop interrupted the batch")
+                   : ISOLATION_PASSED;
+    }
+    return result == WEIR_E_NO_MEMORY || error->system_code != 0 || is_stopping(sink)
+               ? ISOLATION_HALTED
+               : ISOLATION_FAILED;
+}
+
+int command_sink_open(const struct command_sink_options *options, struct command_sink **sink,
+                      struct weir_error *error)
+{
+    struct command_sink made = {.options = *options};
+
+    made.options.delimiter = options->delimiter != NULL ? options->delimiter : "\n";
+    made.options.timeout_ns = options->timeout_ns != 0 ? options->timeout_ns : 60 * WEIR_SECOND;
+    *sink = NULL;
+    if (check_options(&made.options, error) < 0) {
+        return WEIR_E_INVALID;
+    }
+    while (options->arguments[made.argument_count] != NULL) {
+        made.argument_count++;
+    }
+    made.stop_fd = eventfd(0, EFD_CLOEXEC);
+    if (made.stop_fd < 0) {
+        return sink_fail_system(error, errno, "cannot make the command sink's descriptor");
+    }
+    *sink = malloc(sizeof made);
+    if (*sink == NULL) {
+        close(made.stop_fd);
+        return sink_fail_memory(error);
+    }
+    made.isolation = (struct isolation){.check = check_message,
+                                        .run = run_messages,
+                                        .context = *sink,
+                                        .has_dead_letters = options->has_dead_letters};
+    **sink = made;
+    return WEIR_OK;
+}
+
 void command_sink_take(void *context, struct weir_relay *relay, uint64_t first_ticket,
                        const struct weir_message *messages, size_t count, size_t stride)
 {
     struct command_sink *sink = context;
-    const char **refusals = calloc(count, sizeof *refusals);
-    struct weir_error error = {0};
 
-    if (refusals == NULL) {
-        weir_relay_acknowledge(relay, first_ticket, count, WEIR_SINK_RETRY, "out of memory", NULL);
-        return;
-    }
-    buffer_clear(&sink->input);
-    for (size_t index = 0; index < count; index++) {
-        refusals[index] = add_record(sink, sink_message(messages, stride, index));
-    }
-    const uint32_t outcome =
-        run_program(sink, messages->topic, &error) == WEIR_OK ? WEIR_SINK_DONE : WEIR_SINK_RETRY;
-
-    for (size_t index = 0; index < count; index++) {
-        const char *refusal = refusals[index];
-
-        weir_relay_acknowledge(relay, first_ticket + index, 1,
-                               refusal != NULL ? WEIR_SINK_REFUSED : outcome,
-                               refusal != NULL ? refusal : error.text, NULL);
-    }
-    free(refusals);
+    isolation_deliver(&sink->isolation, relay, first_ticket, messages, count, stride);
 }
 
 void command_sink_stop(struct command_sink *sink)
@@ -199,6 +258,7 @@ void command_sink_close(struct command_sink *sink)
 {
     if (sink != NULL) {
         close(sink->stop_fd);
+        isolation_free(&sink->isolation);
         buffer_free(&sink->input);
         free(sink);
     }

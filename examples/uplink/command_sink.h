@@ -1,5 +1,6 @@
 /*
- * A sink that runs a program for each batch, and takes exit 0 as the acknowledgement.
+ * A sink that runs a program for each batch. The acknowledgement is exit 0 and, with `confirm`, a
+ * line of output for each message. A batch that keeps failing is taken apart, as isolation.h says.
  *
  * The program reads one record for each message on its standard input:
  *
@@ -29,6 +30,15 @@ struct command_sink_options {
     const char *key_delimiter; /* without one, keys are not written */
     int64_t timeout_ns;        /* for one run. 60 s */
     bool with_id;
+    const char *confirm;        /* the text of the line that the program prints for each message */
+    uint64_t max_message_bytes; /* of key, headers and value. Larger ones are refused. No limit */
+    bool has_dead_letters;      /* the relay has, so a message that keeps failing may be refused */
+    /*
+     * Whether the host was told to stop, asked on the relay's thread. A service manager tells the
+     * program too, which may then exit with 0 and its work undone. So from then on no run starts,
+     * and one that ends counts only if it is confirmed. May be NULL.
+     */
+    bool (*is_host_stopping)(void);
 };
 
 int command_sink_open(const struct command_sink_options *options, struct command_sink **sink,

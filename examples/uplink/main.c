@@ -4,11 +4,14 @@
  * It owns the store while it runs. A service that keeps publishing opens the relay and the sink
  * on its own bus instead, just as `open_sink` and `forward` do here.
  */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "arguments.h"
 #include "sink.h"
@@ -26,7 +29,6 @@ struct uplink {
     struct weir_relay *relay;
     struct weir_group_info *cursors;
     size_t cursor_capacity;
-    sigset_t stop_signals;
     int64_t next_complaint_ns;
 };
 
@@ -128,6 +130,15 @@ static int count_left(struct uplink *uplink, uint64_t *left, struct weir_error *
     return count < 0 ? count : WEIR_OK;
 }
 
+/* The signals stay pending, so the sink's thread knows of one from the moment that it is sent. */
+static bool is_told_to_stop(void)
+{
+    sigset_t pending;
+
+    return sigpending(&pending) == 0 &&
+           (sigismember(&pending, SIGINT) == 1 || sigismember(&pending, SIGTERM) == 1);
+}
+
 /* Returns when nothing is left, at a signal, or when it is time to give up. */
 static int watch(struct uplink *uplink, struct weir_error *error)
 {
@@ -137,7 +148,8 @@ static int watch(struct uplink *uplink, struct weir_error *error)
     uint64_t settled = 0;
     uint64_t left = 1;
 
-    while (left > 0 && sigtimedwait(&uplink->stop_signals, NULL, &pause) < 0) {
+    while (left > 0 && !is_told_to_stop()) {
+        nanosleep(&pause, NULL);
         const struct weir_relay_stats stats = stats_of(uplink->relay);
 
         report_status(uplink);
@@ -172,6 +184,19 @@ static int shut_down(struct uplink *uplink, struct weir_relay_stats *stats,
     return weir_relay_close(uplink->relay, error);
 }
 
+static void report_duplicates(const struct uplink *uplink)
+{
+    const uint64_t count = uplink->nats != NULL ? nats_sink_duplicates(uplink->nats) : 0;
+
+    if (count > 0) {
+        fprintf(stderr, "uplink: %" PRIu64 " duplicates, which the stream did not store again%s\n",
+                count,
+                uplink->arguments.nats.has_id_per_subject
+                    ? ""
+                    : ". If it has them under another subject, use --id-per-subject");
+    }
+}
+
 /* Returns 1 if messages are left. */
 static int forward(struct uplink *uplink, struct weir_error *error)
 {
@@ -189,6 +214,7 @@ static int forward(struct uplink *uplink, struct weir_error *error)
     if (shut_down(uplink, &stats, error) < 0 || count_left(uplink, &left, error) < 0) {
         return error->code;
     }
+    report_duplicates(uplink);
     fprintf(stderr,
             "uplink: %" PRIu64 " forwarded, %" PRIu64 " retries, %" PRIu64
             " dead-lettered, %" PRIu64 " lost, %" PRIu64 " left\n",
@@ -207,6 +233,7 @@ static int open_sink(struct uplink *uplink, struct weir_error *error)
         relay->sink = nats_sink_take;
         relay->context = uplink->nats;
     } else {
+        uplink->arguments.command.is_host_stopping = is_told_to_stop;
         result = command_sink_open(&uplink->arguments.command, &uplink->command, error);
         relay->sink = command_sink_take;
         relay->context = uplink->command;
@@ -241,14 +268,29 @@ static int run(struct uplink *uplink)
     return result == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static void take_signals(struct uplink *uplink)
+static void take_signals(void)
 {
+    sigset_t stop_signals;
+
     signal(SIGCHLD, SIG_DFL);
     signal(SIGPIPE, SIG_IGN);
-    sigemptyset(&uplink->stop_signals);
-    sigaddset(&uplink->stop_signals, SIGINT);
-    sigaddset(&uplink->stop_signals, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &uplink->stop_signals, NULL);
+    sigemptyset(&stop_signals);
+    sigaddset(&stop_signals, SIGINT);
+    sigaddset(&stop_signals, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &stop_signals, NULL);
+}
+
+/* Or a program's output would be passed on to whatever took the number. Writes still fail. */
+static void hold_closed_streams(void)
+{
+    int fd = 0;
+
+    do {
+        fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    } while (fd >= 0 && fd <= STDERR_FILENO);
+    if (fd >= 0) {
+        close(fd);
+    }
 }
 
 int main(int count, char **words)
@@ -256,6 +298,7 @@ int main(int count, char **words)
     static struct uplink uplink;
     struct weir_error error;
 
+    hold_closed_streams();
     if (arguments_parse(&uplink.arguments, words + (count > 0), &error) < 0 ||
         (!uplink.arguments.wants_help && open_sink(&uplink, &error) < 0)) {
         say(error.text);
@@ -265,7 +308,10 @@ int main(int count, char **words)
     if (uplink.arguments.wants_help) {
         return fputs(arguments_help, stdout) < 0 || fflush(stdout) != 0;
     }
-    take_signals(&uplink);
+    if (uplink.arguments.warning != NULL) {
+        say(uplink.arguments.warning);
+    }
+    take_signals();
     const int status = run(&uplink);
 
     nats_sink_close(uplink.nats);

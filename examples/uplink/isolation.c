@@ -1,0 +1,349 @@
+#include "isolation.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "buffer.h"
+#include "sink.h"
+
+#define WHOLE_ATTEMPTS 2
+#define WITNESSES 3
+
+/* A witness that costs a duplicate or the order is called at attempts 4, 12, 20 of an outage. */
+#define COSTLY_PERIOD 8
+#define COSTLY_PHASE 4
+
+struct isolation_echo {
+    struct isolation_echo *next;
+    char topic[WEIR_NAME_SIZE];
+    struct weir_message message;
+    struct buffer bytes;
+};
+
+struct entry {
+    const struct weir_message *message; /* NULL once it is acknowledged */
+    bool has_failed_as_witness;
+};
+
+struct search {
+    struct isolation *isolation;
+    struct weir_relay *relay;
+    uint64_t first_ticket;
+    struct entry *entries;
+    const struct weir_message **chosen; /* for a run */
+    size_t count;
+    struct weir_error error; /* of the last run that failed */
+    bool has_passed;         /* any run of this batch */
+    bool is_halted;
+};
+
+/* ---- The message that passed last ------------------------------------------------------------ */
+
+static struct isolation_echo *find_echo(const struct isolation *isolation, const char *topic)
+{
+    struct isolation_echo *echo = isolation->echoes;
+
+    while (echo != NULL && strcmp(echo->topic, topic) != 0) {
+        echo = echo->next;
+    }
+    return echo;
+}
+
+static struct isolation_echo *add_echo(struct isolation *isolation, const char *topic)
+{
+    struct isolation_echo *echo = calloc(1, sizeof *echo);
+
+    if (echo != NULL) {
+        snprintf(echo->topic, sizeof echo->topic, "%s", topic);
+        echo->next = isolation->echoes;
+        isolation->echoes = echo;
+    }
+    return echo;
+}
+
+static void keep_echo(struct isolation *isolation, const struct weir_message *message)
+{
+    struct isolation_echo *echo = find_echo(isolation, message->topic);
+
+    echo = echo != NULL ? echo : add_echo(isolation, message->topic);
+    if (echo == NULL) {
+        return;
+    }
+    buffer_clear(&echo->bytes);
+    buffer_add(&echo->bytes, message->value, message->value_size);
+    buffer_add(&echo->bytes, message->key, message->key_size);
+    buffer_add(&echo->bytes, message->headers, message->headers_size);
+    if (!echo->bytes.has_failed) {
+        const char *key = echo->bytes.bytes + message->value_size;
+
+        echo->message = *message;
+        echo->message.topic = echo->topic;
+        echo->message.value = echo->bytes.bytes;
+        echo->message.key = message->key != NULL ? key : NULL;
+        echo->message.headers = key + message->key_size;
+    }
+}
+
+void isolation_free(struct isolation *isolation)
+{
+    while (isolation->echoes != NULL) {
+        struct isolation_echo *echo = isolation->echoes;
+
+        isolation->echoes = echo->next;
+        buffer_free(&echo->bytes);
+        free(echo);
+    }
+}
+
+/* ---- Runs ------------------------------------------------------------------------------------ */
+
+static void settle(struct search *search, size_t index, uint32_t outcome, const char *reason)
+{
+    search->entries[index].message = NULL;
+    weir_relay_acknowledge(search->relay, search->first_ticket + index, 1, outcome, reason, NULL);
+}
+
+/* The first entry from `index` on that is not acknowledged, or the count. */
+static size_t next_open(const struct search *search, size_t index)
+{
+    while (index < search->count && search->entries[index].message == NULL) {
+        index++;
+    }
+    return index;
+}
+
+static bool run_chosen(struct search *search, size_t count)
+{
+    if (search->is_halted) {
+        return false;
+    }
+    const enum isolation_result result =
+        search->isolation->run(search->isolation->context, search->chosen, count, &search->error);
+
+    search->is_halted = result == ISOLATION_HALTED;
+    search->has_passed = search->has_passed || result == ISOLATION_PASSED;
+    return result == ISOLATION_PASSED;
+}
+
+/* Runs up to `limit` open entries from `first` on, and acknowledges them if they pass. */
+static bool send_run(struct search *search, size_t first, size_t limit)
+{
+    size_t count = 0;
+
+    for (size_t index = first; index < search->count && count < limit;
+         index = next_open(search, index + 1)) {
+        search->chosen[count++] = search->entries[index].message;
+    }
+    if (count == 0 || !run_chosen(search, count)) {
+        return false;
+    }
+    if (search->isolation->has_dead_letters) {
+        keep_echo(search->isolation, search->chosen[count - 1]);
+    }
+    for (size_t index = first; count > 0; count--, index = next_open(search, index)) {
+        settle(search, index, WEIR_SINK_DONE, NULL);
+    }
+    return true;
+}
+
+/* ---- Witnesses ------------------------------------------------------------------------------- */
+
+/* Those without a key keep the order of their partition. */
+static bool share_order(const struct weir_message *one, const struct weir_message *other)
+{
+    if (one == NULL || other == NULL) {
+        return false;
+    }
+    if (one->key == NULL || other->key == NULL) {
+        return one->key == other->key && one->partition == other->partition;
+    }
+    return one->key_size == other->key_size && memcmp(one->key, other->key, one->key_size) == 0;
+}
+
+static bool is_first_of_its_key(const struct search *search, size_t suspect, size_t index)
+{
+    for (size_t earlier = suspect; earlier < index; earlier++) {
+        if (share_order(search->entries[earlier].message, search->entries[index].message)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool send_witness(struct search *search, size_t index)
+{
+    search->entries[index].has_failed_as_witness = !send_run(search, index, 1);
+    return !search->entries[index].has_failed_as_witness;
+}
+
+/* Tries one message: the first that may go, looking from `skipped` entries past the suspect. */
+static bool pass_other_key(struct search *search, size_t suspect, uint64_t skipped)
+{
+    const size_t behind = search->count - suspect - 1;
+
+    for (size_t step = 0; step < behind; step++) {
+        const size_t index = suspect + 1 + (size_t)((skipped + step) % behind);
+        const struct entry *entry = &search->entries[index];
+
+        if (entry->message != NULL && !entry->has_failed_as_witness &&
+            is_first_of_its_key(search, suspect, index)) {
+            return send_witness(search, index);
+        }
+    }
+    return false;
+}
+
+static bool pass_keyless(struct search *search, size_t suspect)
+{
+    for (size_t index = next_open(search, suspect + 1); index < search->count;
+         index = next_open(search, index + 1)) {
+        const struct entry *entry = &search->entries[index];
+
+        if (entry->message->key == NULL && !entry->has_failed_as_witness) {
+            return send_witness(search, index);
+        }
+    }
+    return false;
+}
+
+static bool pass_costly_witness(struct search *search, size_t suspect,
+                                const struct weir_message *message)
+{
+    const struct isolation_echo *echo = find_echo(search->isolation, message->topic);
+    const bool has_echo = echo != NULL && !echo->bytes.has_failed;
+
+    if (message->key == NULL && (search->has_passed || !has_echo) &&
+        pass_keyless(search, suspect)) {
+        return true;
+    }
+    if (!has_echo) {
+        return false;
+    }
+    search->chosen[0] = &echo->message;
+    return run_chosen(search, 1);
+}
+
+/* The second try moves about with the attempts, or a few bad messages in a row would hide all. */
+static bool pass_witness(struct search *search, size_t suspect, const struct weir_message *message)
+{
+    if (pass_other_key(search, suspect, 0) ||
+        pass_other_key(search, suspect, message->attempts * UINT64_C(2654435761))) {
+        return true;
+    }
+    return search->isolation->has_dead_letters &&
+           (search->has_passed || message->attempts % COSTLY_PERIOD == COSTLY_PHASE) &&
+           pass_costly_witness(search, suspect, message);
+}
+
+/* ---- Suspects -------------------------------------------------------------------------------- */
+
+static void retry_key(struct search *search, size_t suspect)
+{
+    for (size_t index = search->count - 1; index > suspect; index--) {
+        if (share_order(search->entries[suspect].message, search->entries[index].message)) {
+            settle(search, index, WEIR_SINK_RETRY, search->error.text);
+        }
+    }
+    settle(search, suspect, WEIR_SINK_RETRY, search->error.text);
+}
+
+static void refuse(struct search *search, size_t suspect)
+{
+    char reason[sizeof search->error.text + 64];
+
+    snprintf(reason, sizeof reason, "the message keeps failing while others pass: %s",
+             search->error.text);
+    settle(search, suspect, WEIR_SINK_REFUSED, reason);
+}
+
+/* Returns whether the suspect is settled, so that the batch may go on. */
+static bool try_suspect(struct search *search, size_t suspect)
+{
+    const struct weir_message *message = search->entries[suspect].message;
+
+    for (int witnesses = 0; witnesses < WITNESSES; witnesses++) {
+        if (message == NULL || !pass_witness(search, suspect, message)) {
+            return false;
+        }
+        if (send_run(search, suspect, 1)) {
+            return true;
+        }
+        if (!search->isolation->has_dead_letters) {
+            retry_key(search, suspect);
+            return true;
+        }
+    }
+    /* Twice in a row, or a far side that fails every other run would condemn good messages. */
+    if (!send_run(search, suspect, 1) && !search->is_halted) {
+        refuse(search, suspect);
+    }
+    return !search->is_halted;
+}
+
+static void send_in_parts(struct search *search)
+{
+    size_t limit = 1;
+
+    for (size_t first = next_open(search, 0); first < search->count && !search->is_halted;
+         first = next_open(search, first)) {
+        if (send_run(search, first, limit)) {
+            limit *= 2;
+        } else if (limit > 1) {
+            limit = 1;
+        } else if (!try_suspect(search, first)) {
+            return;
+        }
+    }
+}
+
+/* Returns the most attempts that any message which is fit to send has had. */
+static uint32_t admit(struct search *search, const struct weir_message *messages, size_t stride)
+{
+    uint32_t attempts = 0;
+
+    for (size_t index = 0; index < search->count; index++) {
+        const struct weir_message *message = sink_message(messages, stride, index);
+        struct weir_error error;
+
+        if (search->isolation->check(search->isolation->context, message, &error) < 0) {
+            settle(search, index, WEIR_SINK_REFUSED, error.text);
+        } else {
+            search->entries[index].message = message;
+            attempts = message->attempts > attempts ? message->attempts : attempts;
+        }
+    }
+    return attempts;
+}
+
+static void deliver(struct search *search, const struct weir_message *messages, size_t stride)
+{
+    if (admit(search, messages, stride) < WHOLE_ATTEMPTS) {
+        send_run(search, next_open(search, 0), search->count);
+    } else {
+        send_in_parts(search);
+    }
+    for (size_t index = next_open(search, 0); index < search->count;
+         index = next_open(search, index)) {
+        settle(search, index, WEIR_SINK_RETRY, search->error.text);
+    }
+}
+
+void isolation_deliver(struct isolation *isolation, struct weir_relay *relay, uint64_t first_ticket,
+                       const struct weir_message *messages, size_t count, size_t stride)
+{
+    struct search search = {.isolation = isolation,
+                            .relay = relay,
+                            .first_ticket = first_ticket,
+                            .entries = calloc(count, sizeof *search.entries),
+                            .chosen = calloc(count, sizeof(const struct weir_message *)),
+                            .count = count};
+
+    if (search.entries != NULL && search.chosen != NULL) {
+        deliver(&search, messages, stride);
+    } else {
+        weir_relay_acknowledge(relay, first_ticket, count, WEIR_SINK_RETRY, "out of memory", NULL);
+    }
+    free(search.entries);
+    free(search.chosen);
+}
