@@ -9,6 +9,7 @@
 
 #define WHOLE_ATTEMPTS 2
 #define WITNESSES 3
+#define FOLLOWERS 3
 
 /* A witness that costs a duplicate or the order is called at attempts 4, 12, 20 of an outage. */
 #define COSTLY_PERIOD 8
@@ -161,6 +162,9 @@ static bool share_order(const struct weir_message *one, const struct weir_messag
     return one->key_size == other->key_size && memcmp(one->key, other->key, one->key_size) == 0;
 }
 
+/* Whether the entry at `index` may go ahead of the suspect. */
+typedef bool may_go_fn(const struct search *search, size_t suspect, size_t index);
+
 static bool is_first_of_its_key(const struct search *search, size_t suspect, size_t index)
 {
     for (size_t earlier = suspect; earlier < index; earlier++) {
@@ -171,37 +175,45 @@ static bool is_first_of_its_key(const struct search *search, size_t suspect, siz
     return true;
 }
 
-static bool send_witness(struct search *search, size_t index)
+static bool follows_suspect(const struct search *search, size_t suspect, size_t index)
 {
-    search->entries[index].has_failed_as_witness = !send_run(search, index, 1);
-    return !search->entries[index].has_failed_as_witness;
+    return share_order(search->entries[suspect].message, search->entries[index].message);
 }
 
 /* Tries one message: the first that may go, looking from `skipped` entries past the suspect. */
-static bool pass_other_key(struct search *search, size_t suspect, uint64_t skipped)
+static bool pass_one(struct search *search, size_t suspect, may_go_fn *may_go, uint64_t skipped)
 {
     const size_t behind = search->count - suspect - 1;
 
     for (size_t step = 0; step < behind; step++) {
         const size_t index = suspect + 1 + (size_t)((skipped + step) % behind);
-        const struct entry *entry = &search->entries[index];
+        struct entry *entry = &search->entries[index];
 
         if (entry->message != NULL && !entry->has_failed_as_witness &&
-            is_first_of_its_key(search, suspect, index)) {
-            return send_witness(search, index);
+            may_go(search, suspect, index)) {
+            entry->has_failed_as_witness = !send_run(search, index, 1);
+            return !entry->has_failed_as_witness;
         }
     }
     return false;
 }
 
-static bool pass_keyless(struct search *search, size_t suspect)
+/* The second try moves about with the attempts, or a few bad messages in a row would hide all. */
+static bool pass_other_key(struct search *search, size_t suspect, uint32_t attempts)
 {
-    for (size_t index = next_open(search, suspect + 1); index < search->count;
-         index = next_open(search, index + 1)) {
-        const struct entry *entry = &search->entries[index];
+    return pass_one(search, suspect, is_first_of_its_key, 0) ||
+           pass_one(search, suspect, is_first_of_its_key, attempts * UINT64_C(2654435761) >> 16);
+}
 
-        if (entry->message->key == NULL && !entry->has_failed_as_witness) {
-            return send_witness(search, index);
+/*
+ * In their order, and not after a timeout: a program that waits for the far side is likely to be
+ * running when an outage ends, and its message would then overtake a good one.
+ */
+static bool pass_follower(struct search *search, size_t suspect)
+{
+    for (int tries = 0; tries < FOLLOWERS && search->error.code != WEIR_E_AGAIN; tries++) {
+        if (pass_one(search, suspect, follows_suspect, 0)) {
+            return true;
         }
     }
     return false;
@@ -214,7 +226,7 @@ static bool pass_costly_witness(struct search *search, size_t suspect,
     const bool has_echo = echo != NULL && !echo->bytes.has_failed;
 
     if (message->key == NULL && (search->has_passed || !has_echo) &&
-        pass_keyless(search, suspect)) {
+        pass_follower(search, suspect)) {
         return true;
     }
     if (!has_echo) {
@@ -224,11 +236,9 @@ static bool pass_costly_witness(struct search *search, size_t suspect,
     return run_chosen(search, 1);
 }
 
-/* The second try moves about with the attempts, or a few bad messages in a row would hide all. */
 static bool pass_witness(struct search *search, size_t suspect, const struct weir_message *message)
 {
-    if (pass_other_key(search, suspect, 0) ||
-        pass_other_key(search, suspect, message->attempts * UINT64_C(2654435761))) {
+    if (pass_other_key(search, suspect, message->attempts)) {
         return true;
     }
     return search->isolation->has_dead_letters &&

@@ -23,7 +23,7 @@
 
 enum isolation_result {
     ISOLATION_PASSED,
-    ISOLATION_FAILED,
+    ISOLATION_FAILED, /* with WEIR_E_AGAIN if it timed out */
     ISOLATION_HALTED, /* by something that no message can have caused, such as a stop */
 };
 
