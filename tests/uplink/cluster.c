@@ -191,6 +191,11 @@ void cluster_make_stream(struct cluster *cluster, const char *settings)
     request(cluster, "STREAM.CREATE.SITE", json, "config");
 }
 
+void cluster_purge_stream(struct cluster *cluster)
+{
+    request(cluster, "STREAM.PURGE.SITE", "", "success");
+}
+
 uint64_t cluster_stream_messages(struct cluster *cluster)
 {
     const struct nats_text state = request(cluster, "STREAM.INFO.SITE", "", "state");

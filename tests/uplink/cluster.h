@@ -41,6 +41,8 @@ void cluster_end_node(struct cluster *cluster, size_t node, int signal_number);
 /* With a copy on every node. `settings` is more members of its JSON, each after a comma. */
 void cluster_make_stream(struct cluster *cluster, const char *settings);
 
+void cluster_purge_stream(struct cluster *cluster);
+
 /* Both wait until the stream has a leader. */
 uint64_t cluster_stream_messages(struct cluster *cluster);
 size_t cluster_stream_leader(struct cluster *cluster);

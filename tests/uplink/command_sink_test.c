@@ -1,9 +1,11 @@
 /*
  * The command sink, with small shell scripts as its programs.
  */
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "cargo.h"
 #include "child.h"
@@ -142,6 +144,63 @@ static void each_kind_of_failure_is_named_and_commits_nothing(void **state)
                    "/no/such/program");
 }
 
+static void exit_0_without_a_line_for_each_message_commits_nothing(void **state)
+{
+    struct fixture *fixture = start_store(state);
+
+    store_text(fixture, NULL, "one");
+    expect_failure(fixture, "cat >/dev/null", COMMAND(.confirm = "ok"), "confirmed 0 of 1");
+    expect_failure(fixture, "cat >/dev/null; echo ok >&2; exit 3", COMMAND(.confirm = "ok"),
+                   "exited with 3");
+}
+
+/* Runs the script with no input and nowhere for its output to show, and wants `lines` of "ok". */
+static int confirm(const char *script, size_t lines)
+{
+    char words[][256] = {"sh", "-c", ""};
+    const int streams[] = {dup(STDOUT_FILENO), dup(STDERR_FILENO)};
+    const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+
+    snprintf(words[2], sizeof words[2], "%s", script);
+    dup2(nowhere, STDOUT_FILENO);
+    dup2(nowhere, STDERR_FILENO);
+    const int result = child_run_confirmed((char *[]){words[0], words[1], words[2], NULL},
+                                           &(struct buffer){0}, "ok", lines, PATIENCE_NS, -1, &why);
+
+    dup2(streams[0], STDOUT_FILENO);
+    dup2(streams[1], STDERR_FILENO);
+    close(streams[0]);
+    close(streams[1]);
+    close(nowhere);
+    return result;
+}
+
+static void lines_that_confirm_are_counted_once_however_they_come(void **state)
+{
+    const struct {
+        const char *script;
+        size_t lines;
+    } cases[] = {
+        {"echo ok; echo is ok too >&2; echo no", 2},
+        {"echo ok ok ok", 1},
+        {"printf 'ok\\nok'", 2},
+        {"printf o; printf k >&2", 0},
+        {"printf 'o\\nk\\n\\0ok\\n'", 1},
+        {"printf '%4095sok\\n%3839sok%9000s\\nok%9000sok\\n%9000s\\n' '' '' '' '' ''", 3},
+        {"yes ok | head -n 50000; yes ok | head -n 50000 >&2", 100000},
+        {"echo ok; yes &", 1},
+    };
+
+    (void)state;
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+        char words[32];
+
+        snprintf(words, sizeof words, "confirmed %zu of", cases[index].lines);
+        assert_ok(confirm(cases[index].script, cases[index].lines));
+        assert_refused(confirm(cases[index].script, cases[index].lines + 1), WEIR_E_IO, words);
+    }
+}
+
 static void batch_larger_than_any_pipe_arrives_and_raises_no_sigpipe(void **state)
 {
     struct fixture *fixture = start_store(state);
@@ -206,6 +265,8 @@ int main(int argc, char **argv)
         FIXTURE_TEST(message_that_would_be_misread_is_dead_lettered),
         FIXTURE_TEST(failures_keep_even_keyless_messages_in_order),
         FIXTURE_TEST(each_kind_of_failure_is_named_and_commits_nothing),
+        FIXTURE_TEST(exit_0_without_a_line_for_each_message_commits_nothing),
+        cmocka_unit_test(lines_that_confirm_are_counted_once_however_they_come),
         FIXTURE_TEST(batch_larger_than_any_pipe_arrives_and_raises_no_sigpipe),
         FIXTURE_TEST(stop_ends_a_hung_program_and_its_children),
         cmocka_unit_test(bad_options_are_refused),

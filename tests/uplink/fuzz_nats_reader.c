@@ -35,6 +35,9 @@ static void check_meaning(const struct nats_frame *frame)
     for (const char *byte = verdict.reason; *byte != '\0'; byte++) {
         require(*byte >= ' ' && *byte <= '~');
     }
+    require_within(verdict.stream, payload);
+    require(nats_read_capacity(payload).max_bytes == 0 ||
+            memmem(payload.bytes, payload.size, "max_bytes", 9) != NULL);
     require_within(nats_json_member(payload, "error"), payload);
     require(!nats_read_info(payload).has_headers ||
             memmem(payload.bytes, payload.size, "true", 4) != NULL);

@@ -200,12 +200,87 @@ static void missing_stream_is_waited_for_and_duplicates_and_giants_stay_out(void
     cluster_finish(&run.cluster);
 }
 
+/* The group's subjects are site.GROUP.TOPIC. `option` may be NULL. */
+static pid_t start_group(const struct run *run, const char *group, const char *option)
+{
+    char prefix[32];
+
+    snprintf(prefix, sizeof prefix, "site.%s", group);
+    scratch_remove(run->log.text);
+    return process_start(WORDS(UPLINK, run->fixture->store.text, "alarms", "--group", group,
+                               "--nats", run->cluster.servers, "--subject", prefix, "--dead-letter",
+                               "dead", "--retry-max", "20ms", option),
+                         run->log.text);
+}
+
+static void duplicates_across_subjects_are_reported_and_an_option_keeps_them(void **state)
+{
+    struct run run;
+
+    start_one_server(&run, state, "");
+    for (int index = 0; index < 5; index++) {
+        store_text(run.fixture, "pump", "hot");
+    }
+    fixture_close(run.fixture);
+    cluster_make_stream(&run.cluster, "");
+    assert_int_equal(process_wait(start_group(&run, "a", NULL)), 0);
+    assert_int_equal(process_wait(start_group(&run, "b", NULL)), 0);
+    assert_int_equal(cluster_stream_messages(&run.cluster), 5);
+    assert_contains(text_of(run.log.text), "uplink: 5 duplicates");
+    assert_int_equal(process_wait(start_group(&run, "c", "--id-per-subject")), 0);
+    assert_int_equal(process_wait(start_group(&run, "d", "--id-per-subject")), 0);
+    assert_int_equal(cluster_stream_messages(&run.cluster), 15);
+    cluster_finish(&run.cluster);
+}
+
+static void check_stream_that_discards_new(void **state, size_t nodes)
+{
+    struct run run = {.fixture = fixture_start(state, 0, NULL)};
+    char text[3000] = "";
+
+    run.log = scratch_join(run.fixture->root.text, "uplink.log");
+    fixture_topic(run.fixture, "dead", NULL);
+    store_text(run.fixture, "pump", memset(text, 'x', sizeof text - 1));
+    text[1200] = '\0';
+    store_text(run.fixture, "pump", text);
+    store_text(run.fixture, "pump", text);
+    fixture_close(run.fixture);
+    cluster_start(&run.cluster, run.fixture, nodes, "");
+    cluster_make_stream(&run.cluster, ",\"max_bytes\":2000,\"discard\":\"new\"");
+    const pid_t uplink = start_group(&run, "a", NULL);
+
+    assert_eventually(cluster_stream_messages(&run.cluster) == 1);
+    /* Time for the last message to meet the full stream, and to be refused by mistake. */
+    check_sleep(300 * WEIR_MILLISECOND);
+    assert_int_equal(process_status(uplink), PROCESS_RUNNING);
+    cluster_purge_stream(&run.cluster);
+    assert_int_equal(process_wait(uplink), 0);
+    assert_contains(text_of(run.log.text), "uplink: 2 forwarded");
+    assert_int_equal(cluster_stream_messages(&run.cluster), 1);
+    fixture_open(run.fixture);
+    assert_contains(dead_letter_reasons(run.fixture), "the stream's max_bytes is 2000");
+    cluster_finish(&run.cluster);
+}
+
+static void message_larger_than_the_stream_is_refused_and_a_full_stream_waited_for(void **state)
+{
+    check_stream_that_discards_new(state, 1);
+}
+
+static void replicated_stream_refuses_and_waits_alike(void **state)
+{
+    check_stream_that_discards_new(state, CLUSTER_MAX_NODES);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         PROCESS_TEST(token_is_sent),
         PROCESS_TEST(password_is_sent_whatever_it_contains),
         PROCESS_TEST(missing_stream_is_waited_for_and_duplicates_and_giants_stay_out),
+        PROCESS_TEST(duplicates_across_subjects_are_reported_and_an_option_keeps_them),
+        PROCESS_TEST(message_larger_than_the_stream_is_refused_and_a_full_stream_waited_for),
+        PROCESS_TEST(replicated_stream_refuses_and_waits_alike),
         PROCESS_TEST(all_arrive_in_order_through_an_outage_a_kill_and_a_lost_node),
     };
 

@@ -2,12 +2,16 @@ uplink_test_dep = declare_dependency(
   link_with: static_library('uplink_support', 'cargo.c', 'cluster.c', 'process.c',
     dependencies: [support_dep, uplink_sinks_dep],
   ),
-  compile_args: '-DUPLINK="@0@"'.format(uplink.full_path()),
+  compile_args: [
+    '-DUPLINK="@0@"'.format(uplink.full_path()),
+    '-DUPLINK_PAGE="@0@"'.format(meson.project_source_root() / 'docs/uplink.md'),
+  ],
   dependencies: [support_dep, uplink_sinks_dep],
 )
 
 foreach name, suites : {
   'command_sink': ['uplink'],
+  'isolation': ['uplink'],
   'nats_protocol': ['uplink'],
   'nats_sink': ['uplink'],
   'program': ['uplink'],

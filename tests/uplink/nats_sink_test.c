@@ -14,6 +14,10 @@
 #define NATS(...) (&(struct nats_sink_options){__VA_ARGS__})
 #define INFO "INFO {\"headers\":true,\"max_payload\":400}\r\n"
 #define RECEIPT "{\"stream\":\"S\",\"seq\":1}"
+#define REJECTION "{\"error\":{\"code\":400,\"description\":\"odd\"},\"stream\":\"S\"}"
+#define NO_LEADER "{\"error\":{\"code\":503,\"description\":\"no leader\"}}"
+#define NO_ROOM                                                                                    \
+    "{\"error\":{\"code\":503,\"description\":\"maximum bytes exceeded\"},\"stream\":\"S\"}"
 
 /* Two servers, of which one at a time has the sink's connection. */
 struct rig {
@@ -162,7 +166,7 @@ static void keys_are_pipelined_and_each_waits_for_its_own_reply(void **state)
     accept_publish(&rig, "b1");
     accept_publish(&rig, "b2");
     expect_silence(&rig);
-    reply(&rig, &first, "{\"error\":{\"code\":503,\"description\":\"no leader\"}}");
+    reply(&rig, &first, NO_LEADER);
     reply(&rig, &first, RECEIPT);
     accept_publish(&rig, "a1");
     accept_publish(&rig, "a2");
@@ -279,6 +283,80 @@ static void message_over_max_payload_is_dead_lettered_unsent(void **state)
     rig_close(&rig);
 }
 
+static void message_over_the_limit_is_dead_lettered_unsent(void **state)
+{
+    struct fixture *fixture = fixture_start(state, 0, NULL);
+    struct rig rig;
+
+    store_text(fixture, "a", "a10");
+    store_text(fixture, "a", "a2");
+    rig_open(&rig, fixture, NATS(.max_message_bytes = 3));
+    greet(&rig, 0);
+    accept_publish(&rig, "a2");
+    assert_eventually(fixture_relay_stats(rig.relay).dead_lettered == 1);
+    assert_contains(dead_letter_reasons(fixture), "4 bytes, and the limit is 3");
+    rig_close(&rig);
+}
+
+static void fail_publish(const struct rig *rig, const char *value, const char *json, int times)
+{
+    for (int time = 0; time < times; time++) {
+        const struct publish publish = expect_publish(rig, value);
+
+        reply(rig, &publish, json);
+    }
+}
+
+/* Fails "a1" once more, after a new message has been stored. */
+static void fail_beside_a_witness(const struct rig *rig, struct fixture *fixture, const char *json)
+{
+    const struct publish suspect = expect_publish(rig, "a1");
+
+    store_text(fixture, "b", "b1");
+    accept_publish(rig, "b1");
+    reply(rig, &suspect, json);
+}
+
+static void rejected_message_is_dead_lettered_only_if_another_is_stored(void **state)
+{
+    struct fixture *fixture = fixture_start(state, 0, NULL);
+    struct rig rig;
+
+    store_text(fixture, "a", "a1");
+    store_text(fixture, "a", "a2");
+    rig_open(&rig, fixture, NATS(.has_dead_letters = true));
+    greet(&rig, 0);
+    for (int round = 0; round < 5; round++) {
+        fail_beside_a_witness(&rig, fixture, NO_LEADER);
+    }
+    fail_publish(&rig, "a1", REJECTION, 10);
+    fail_beside_a_witness(&rig, fixture, REJECTION);
+    accept_publish(&rig, "a2");
+    assert_eventually(fixture_relay_stats(rig.relay).dead_lettered == 1);
+    assert_string_equal(dead_letter_reasons(fixture),
+                        "the message keeps failing while others pass: JetStream: odd\n");
+    rig_close(&rig);
+}
+
+static void full_stream_that_does_not_give_its_size_is_retried(void **state)
+{
+    struct fixture *fixture = fixture_start(state, 0, NULL);
+    struct rig rig;
+
+    store_text(fixture, "a", "a1");
+    rig_open(&rig, fixture, NATS(.has_dead_letters = true));
+    greet(&rig, 0);
+    fail_publish(&rig, "a1", NO_ROOM, 1);
+    assert_contains(hear_line(&rig), "PUB $JS.API.STREAM.INFO.S _INBOX.");
+    assert_string_equal(hear_line(&rig), "\r\n");
+    for (int round = 0; round < 5; round++) {
+        fail_beside_a_witness(&rig, fixture, NO_ROOM);
+    }
+    accept_publish(&rig, "a1");
+    assert_eventually(fixture_relay_stats(rig.relay).forwarded == 6);
+    rig_close(&rig);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -289,6 +367,9 @@ int main(int argc, char **argv)
         FIXTURE_TEST(quiet_connection_is_pinged),
         FIXTURE_TEST(server_that_wants_tls_is_sent_no_credentials),
         FIXTURE_TEST(message_over_max_payload_is_dead_lettered_unsent),
+        FIXTURE_TEST(message_over_the_limit_is_dead_lettered_unsent),
+        FIXTURE_TEST(rejected_message_is_dead_lettered_only_if_another_is_stored),
+        FIXTURE_TEST(full_stream_that_does_not_give_its_size_is_retried),
     };
 
     check_select(argc, argv);

@@ -69,6 +69,74 @@ static void signal_ends_it_although_the_program_hangs(void **state)
     assert_contains(text_of(log.text), "2 left");
 }
 
+/* As when a service manager signals both, and the program takes that for the end of its work. */
+static void batch_that_a_stop_interrupts_is_sent_again_unless_it_is_confirmed(void **state)
+{
+    const struct fixture *fixture = make_store(state);
+    const char *store = fixture->store.text;
+    const char *script = "kill -TERM $PPID; sed 's/^/sent /'";
+
+    expect_run(fixture, WORDS(UPLINK, store, "alarms", "--grace", "1h", "--", "sh", "-c", script),
+               1, "2 left");
+    expect_run(fixture,
+               WORDS(UPLINK, store, "alarms", "--grace", "1h", "--confirm", "sent", "--", "sh",
+                     "-c", script),
+               0, "sent hot\nsent stuck\nuplink: 2 forwarded");
+}
+
+static void output_is_passed_on_but_for_confirmations_among_the_errors(void **state)
+{
+    const struct fixture *fixture = make_store(state);
+
+    expect_run(fixture,
+               WORDS(UPLINK, fixture->store.text, "alarms", "--confirm", "sent", "--", "sh", "-c",
+                     "{ echo before; sed 's/^/sent /'; echo after; } >&2"),
+               0, "before\nafter\nuplink: 2 forwarded");
+}
+
+static void output_that_cannot_be_passed_on_commits_nothing(void **state)
+{
+    const struct fixture *fixture = make_store(state);
+    const struct path log = log_of(fixture);
+    const pid_t uplink =
+        process_start(WORDS("/bin/sh", "-c", "exec \"$@\" >&-", "sh", UPLINK, fixture->store.text,
+                            "alarms", "--confirm", "t", "--", "cat"),
+                      log.text);
+
+    assert_eventually(strstr(text_of(log.text), "cannot pass on the output of cat") != NULL);
+    process_end(uplink, SIGTERM);
+    assert_contains(text_of(log.text), "2 left");
+}
+
+static void message_over_the_limit_is_dead_lettered_unsent(void **state)
+{
+    struct fixture *fixture = fixture_start(state, 0, NULL);
+
+    fixture_topic(fixture, "dead", NULL);
+    store_text(fixture, "fan", "stuck");
+    store_text(fixture, "pump", "hot");
+    fixture_close(fixture);
+    expect_run(fixture,
+               WORDS(UPLINK, fixture->store.text, "alarms", "--dead-letter", "dead",
+                     "--max-message-bytes", "7", "--", "cat"),
+               0, "hot\nuplink: 1 forwarded, 0 retries, 1 dead-lettered");
+}
+
+/* Nothing is run, since the store is absent. */
+static void escape_that_kcat_reads_differently_gets_a_warning(void **state)
+{
+    const struct fixture *fixture = *state;
+    const char *const delimiters[] = {"\\r\\n", "\\\\", "\\x1eab", "\\x0d\\x0a", "\\t\\n"};
+
+    for (size_t index = 0; index < COUNT_OF(delimiters); index++) {
+        expect_run(fixture,
+                   WORDS(UPLINK, fixture->store.text, "alarms", "-D", delimiters[index], "--",
+                         "/no/such/kcat", "-D", delimiters[index]),
+                   1, "uplink: ");
+        assert_int_equal(strstr(text_of(log_of(fixture).text), "kcat reads") != NULL, index < 3);
+    }
+}
+
 static void mistakes_are_named(void **state)
 {
     const struct fixture *fixture = make_store(state);
@@ -86,6 +154,13 @@ static void mistakes_are_named(void **state)
     expect_run(fixture, WORDS(UPLINK, store, "alarms", "--nats", ""), 2, "needs --subject");
     expect_run(fixture, WORDS(UPLINK, store, "alarms", "--nats", "", "--subject", "s"), 2,
                "HOST:PORT");
+    expect_run(fixture, WORDS(UPLINK, store, "alarms", "--confirm=", "--", "cat"), 2, "one line");
+    expect_run(fixture,
+               WORDS(UPLINK, store, "alarms", "--nats", "", "--subject", "s", "--confirm", "x"), 2,
+               "--confirm does not go");
+    expect_run(fixture, WORDS(UPLINK, store, "alarms", "--id-per-subject", "--", "cat"), 2,
+               "only with --nats");
+    expect_run(fixture, WORDS(UPLINK, store, "alarms", "--max-message-bytes", "0"), 2, "a size");
     expect_run(fixture, WORDS(UPLINK, store, "alarm", "--", "cat"), 1, "alarm");
     expect_run(fixture, WORDS(UPLINK, absent.text, "alarms", "--", "cat"), 1, "absent");
     expect_run(fixture, WORDS(UPLINK, "--\033a\302\233b\233\303\251"), 2, "--?a??b?\303\251\n");
@@ -98,6 +173,11 @@ int main(int argc, char **argv)
         PROCESS_TEST(backlog_is_forwarded_once_for_each_group),
         PROCESS_TEST(giving_up_says_what_is_left),
         PROCESS_TEST(signal_ends_it_although_the_program_hangs),
+        PROCESS_TEST(batch_that_a_stop_interrupts_is_sent_again_unless_it_is_confirmed),
+        PROCESS_TEST(output_is_passed_on_but_for_confirmations_among_the_errors),
+        PROCESS_TEST(output_that_cannot_be_passed_on_commits_nothing),
+        PROCESS_TEST(message_over_the_limit_is_dead_lettered_unsent),
+        PROCESS_TEST(escape_that_kcat_reads_differently_gets_a_warning),
         PROCESS_TEST(mistakes_are_named),
     };
 
