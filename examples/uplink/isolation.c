@@ -34,6 +34,7 @@ struct search {
     struct entry *entries;
     const struct weir_message **chosen; /* for a run */
     size_t count;
+    size_t open;             /* not acknowledged */
     struct weir_error error; /* of the last run that failed */
     bool has_passed;         /* any run of this batch */
     bool is_halted;
@@ -102,6 +103,7 @@ void isolation_free(struct isolation *isolation)
 static void settle(struct search *search, size_t index, uint32_t outcome, const char *reason)
 {
     search->entries[index].message = NULL;
+    search->open--;
     weir_relay_acknowledge(search->relay, search->first_ticket + index, 1, outcome, reason, NULL);
 }
 
@@ -297,10 +299,11 @@ static void send_in_parts(struct search *search)
 
     for (size_t first = next_open(search, 0); first < search->count && !search->is_halted;
          first = next_open(search, first)) {
+        limit = limit < search->open ? limit : search->open;
         if (send_run(search, first, limit)) {
             limit *= 2;
         } else if (limit > 1) {
-            limit = 1;
+            limit /= 2;
         } else if (!try_suspect(search, first)) {
             return;
         }
@@ -347,7 +350,8 @@ void isolation_deliver(struct isolation *isolation, struct weir_relay *relay, ui
                             .first_ticket = first_ticket,
                             .entries = calloc(count, sizeof *search.entries),
                             .chosen = calloc(count, sizeof(const struct weir_message *)),
-                            .count = count};
+                            .count = count,
+                            .open = count};
 
     if (search.entries != NULL && search.chosen != NULL) {
         deliver(&search, messages, stride);

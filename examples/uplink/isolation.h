@@ -2,10 +2,11 @@
  * Delivers a batch through runs that pass or fail as a whole, and finds the message that makes
  * them fail.
  *
- * A batch is one run until it has failed twice. Then it goes in runs of 1, 2, 4 and so on, back to
- * 1 after each failure, until a message fails alone: the suspect. An outage looks just the same,
- * so a failure counts against the suspect only if another message, a witness, has passed since its
- * last try. If none passes, all that is left is retried and nothing is held against anyone.
+ * A batch is one run until it has failed twice. Then its runs start at one message, double after
+ * a pass and halve after a failure, until a message fails alone: the suspect. An outage looks just
+ * the same, so a failure counts against the suspect only if another message, a witness, has passed
+ * since its last try. If none passes, all that is left is retried and nothing is held against
+ * anyone.
  *
  * Each key keeps its order. A witness is, by preference:
  *

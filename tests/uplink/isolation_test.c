@@ -23,8 +23,8 @@ struct far_side {
     /* Runs are numbered from 0. */
     unsigned outage_start;
     unsigned outage_end;
-    bool is_fitful_after; /* every other run fails */
-    unsigned halt_from;   /* 0 for never */
+    unsigned failure_period; /* after the outage, one run in so many fails */
+    unsigned halt_from;      /* 0 for never */
     const char *missing_topic;
     bool times_out;
     uint32_t batch_messages;
@@ -51,7 +51,8 @@ static bool is_down(const struct far_side *side, unsigned run, const char *topic
         return true;
     }
     return run < side->outage_end ? run >= side->outage_start
-                                  : side->is_fitful_after && (run - side->outage_end) % 2 == 1;
+                                  : side->failure_period > 0 &&
+                                        (run - side->outage_end + 1) % side->failure_period == 0;
 }
 
 static enum isolation_result play_run(void *context, const struct weir_message *const *messages,
@@ -59,7 +60,7 @@ static enum isolation_result play_run(void *context, const struct weir_message *
 {
     struct far_side *side = context;
     const unsigned run = side->runs++;
-    char values[64] = "";
+    char values[257] = "";
 
     sink_error_set(error, side->times_out ? WEIR_E_AGAIN : WEIR_E_IO, 0, "no");
     if (side->halt_from > 0 && run >= side->halt_from) {
@@ -213,7 +214,7 @@ static void outage_refuses_nothing_and_keeps_order_wherever_it_ends(void **state
             store_all(state, round % 2 == 0 ? "aAbBcCdDeEfFgGhH" : "abcdefgh", BY_CASE);
         struct far_side side = {.batch_messages = 6,
                                 .outage_start = round / 2 % 2,
-                                .is_fitful_after = round / 4 % 2 == 1,
+                                .failure_period = round / 4 % 2 * 2,
                                 .outage_end = 2 + round / 8};
 
         assert_true(forward(fixture, &side));
@@ -234,6 +235,17 @@ static void outage_that_times_out_keeps_the_order_without_keys(void **state)
         assert_true(forward(fixture, &side));
         assert_string_equal(side.arrived, "abcdef");
     }
+}
+
+static void runs_grow_again_although_some_fail(void **state)
+{
+    char values[201] = "";
+    struct fixture *fixture = store_all(state, memset(values, 'a', sizeof values - 1), ONE_KEY);
+    struct far_side side = {.outage_end = 2, .failure_period = 3};
+
+    assert_true(forward(fixture, &side));
+    assert_string_equal(side.arrived, values);
+    assert_in_range(side.runs, 1, 30);
 }
 
 static void endless_outage_refuses_nothing(void **state)
@@ -295,6 +307,7 @@ int main(int argc, char **argv)
         FIXTURE_TEST(message_stays_while_nothing_can_pass_in_order),
         FIXTURE_TEST(outage_refuses_nothing_and_keeps_order_wherever_it_ends),
         FIXTURE_TEST(outage_that_times_out_keeps_the_order_without_keys),
+        FIXTURE_TEST(runs_grow_again_although_some_fail),
         FIXTURE_TEST(endless_outage_refuses_nothing),
         FIXTURE_TEST(another_topic_is_no_witness),
         FIXTURE_TEST(halt_at_any_run_refuses_nothing),
