@@ -269,43 +269,47 @@ static void refuse(struct search *search, size_t suspect)
     settle(search, suspect, WEIR_SINK_REFUSED, reason);
 }
 
-/* Returns whether the suspect is settled, so that the batch may go on. */
-static bool try_suspect(struct search *search, size_t suspect)
+/*
+ * Returns how many messages the next run may have, or 0 if the batch cannot go on. A suspect that
+ * passes shows that the far side was at fault, so all the rest may go at once.
+ */
+static size_t try_suspect(struct search *search, size_t suspect)
 {
     const struct weir_message *message = search->entries[suspect].message;
 
     for (int witnesses = 0; witnesses < WITNESSES; witnesses++) {
         if (message == NULL || !pass_witness(search, suspect, message)) {
-            return false;
+            return 0;
         }
         if (send_run(search, suspect, 1)) {
-            return true;
+            return search->open;
         }
         if (!search->isolation->has_dead_letters) {
             retry_key(search, suspect);
-            return true;
+            return 1;
         }
     }
     /* Twice in a row, or a far side that fails every other run would condemn good messages. */
-    if (!send_run(search, suspect, 1) && !search->is_halted) {
+    if (send_run(search, suspect, 1)) {
+        return search->open;
+    }
+    if (!search->is_halted) {
         refuse(search, suspect);
     }
-    return !search->is_halted;
+    return 1;
 }
 
 static void send_in_parts(struct search *search)
 {
-    size_t limit = 1;
+    size_t first = 0;
 
-    for (size_t first = next_open(search, 0); first < search->count && !search->is_halted;
-         first = next_open(search, first)) {
+    for (size_t limit = 1; limit > 0 && search->open > 0 && !search->is_halted;) {
+        first = next_open(search, first);
         limit = limit < search->open ? limit : search->open;
         if (send_run(search, first, limit)) {
             limit *= 2;
-        } else if (limit > 1) {
-            limit /= 2;
-        } else if (!try_suspect(search, first)) {
-            return;
+        } else {
+            limit = limit > 1 ? limit / 2 : try_suspect(search, first);
         }
     }
 }

@@ -23,8 +23,8 @@ struct far_side {
     /* Runs are numbered from 0. */
     unsigned outage_start;
     unsigned outage_end;
-    unsigned failure_period; /* after the outage, one run in so many fails */
-    unsigned halt_from;      /* 0 for never */
+    const char *pattern; /* of the runs after the outage, over and over. An 'x' fails */
+    unsigned halt_from;  /* 0 for never */
     const char *missing_topic;
     bool times_out;
     uint32_t batch_messages;
@@ -50,9 +50,11 @@ static bool is_down(const struct far_side *side, unsigned run, const char *topic
     if (side->missing_topic != NULL && strcmp(topic, side->missing_topic) == 0) {
         return true;
     }
-    return run < side->outage_end ? run >= side->outage_start
-                                  : side->failure_period > 0 &&
-                                        (run - side->outage_end + 1) % side->failure_period == 0;
+    if (run < side->outage_end) {
+        return run >= side->outage_start;
+    }
+    return side->pattern != NULL &&
+           side->pattern[(run - side->outage_end) % strlen(side->pattern)] == 'x';
 }
 
 static enum isolation_result play_run(void *context, const struct weir_message *const *messages,
@@ -214,7 +216,7 @@ static void outage_refuses_nothing_and_keeps_order_wherever_it_ends(void **state
             store_all(state, round % 2 == 0 ? "aAbBcCdDeEfFgGhH" : "abcdefgh", BY_CASE);
         struct far_side side = {.batch_messages = 6,
                                 .outage_start = round / 2 % 2,
-                                .failure_period = round / 4 % 2 * 2,
+                                .pattern = round / 4 % 2 == 0 ? "." : ".x",
                                 .outage_end = 2 + round / 8};
 
         assert_true(forward(fixture, &side));
@@ -237,15 +239,24 @@ static void outage_that_times_out_keeps_the_order_without_keys(void **state)
     }
 }
 
-static void runs_grow_again_although_some_fail(void **state)
+static void far_side_that_fails_now_and_then_does_not_get_a_run_for_each_message(void **state)
 {
+    const char *const patterns[] = {"x.", "x..", "x.x..x..", "x..x.x..", "x..x..x.", ".x.x..x."};
     char values[201] = "";
-    struct fixture *fixture = store_all(state, memset(values, 'a', sizeof values - 1), ONE_KEY);
-    struct far_side side = {.outage_end = 2, .failure_period = 3};
 
-    assert_true(forward(fixture, &side));
-    assert_string_equal(side.arrived, values);
-    assert_in_range(side.runs, 1, 30);
+    for (size_t index = 0; index < sizeof values - 1; index++) {
+        values[index] = "aA1234"[index % 6];
+    }
+    for (size_t index = 0; index < COUNT_OF(patterns); index++) {
+        struct fixture *fixture = store_all(state, values, BY_CASE);
+        struct far_side side = {.outage_end = 2, .pattern = patterns[index]};
+
+        assert_true(forward(fixture, &side));
+        assert_string_equal(dead_letter_reasons(fixture), "");
+        /* If the last message is a suspect, the one before it is its witness. */
+        assert_in_range(strlen(side.arrived), strlen(values), strlen(values) + 3);
+        assert_in_range(side.runs, 1, 40);
+    }
 }
 
 static void endless_outage_refuses_nothing(void **state)
@@ -307,7 +318,7 @@ int main(int argc, char **argv)
         FIXTURE_TEST(message_stays_while_nothing_can_pass_in_order),
         FIXTURE_TEST(outage_refuses_nothing_and_keeps_order_wherever_it_ends),
         FIXTURE_TEST(outage_that_times_out_keeps_the_order_without_keys),
-        FIXTURE_TEST(runs_grow_again_although_some_fail),
+        FIXTURE_TEST(far_side_that_fails_now_and_then_does_not_get_a_run_for_each_message),
         FIXTURE_TEST(endless_outage_refuses_nothing),
         FIXTURE_TEST(another_topic_is_no_witness),
         FIXTURE_TEST(halt_at_any_run_refuses_nothing),
