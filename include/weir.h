@@ -99,6 +99,7 @@ struct weir_relay;
 #define WEIR_E_OFFLINE (-15)   /* no working broker has a current copy */
 #define WEIR_E_FORKED (-16)    /* the handle belongs to the parent process */
 #define WEIR_E_CALLBACK (-17)  /* a callback of the caller's failed */
+#define WEIR_E_IN_DOUBT (-18)  /* a change may or may not outlast the process; repeat the call */
 
 struct weir_error {
     int32_t code;

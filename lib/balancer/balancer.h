@@ -52,7 +52,8 @@ struct weir_balancer {
     int directory;
     uint64_t inode;
     uint64_t ring_token;
-    uint64_t first_ring_serial; /* since the store was opened */
+    uint64_t first_ring_serial;        /* since the store was opened */
+    _Atomic bool has_tentative_images; /* they may hold a change that is refused: mirror neither */
     bool has_rings_outside;
     int ring_directory;
     struct weir_claim claim;

@@ -105,18 +105,81 @@ static void forget_broker(struct weir_balancer *balancer, uint32_t id)
     weir_balancer_note(balancer, WEIR_TROUBLE_CHORES + id, WEIR_OK, NULL);
 }
 
-static int bring_in(struct weir_balancer *balancer, uint32_t id, struct weir_error *error)
+struct broker_change {
+    struct weir_balancer *balancer;
+    uint32_t id;
+};
+
+static void undo_addition(void *context)
 {
-    struct weir_site *site = &balancer->site;
-    int code = balancer->employ(balancer, id, error);
-    if (code == WEIR_OK && (site->online & weir_bit(id)) == 0) {
-        code = weir_broker_attach(&balancer->brokers[id], site, balancer->directory, false, NULL,
-                                  error);
-        code = code < 0 ? code : weir_recover_broker(balancer, id, error);
+    const struct broker_change *change = context;
+    forget_broker(change->balancer, change->id);
+}
+
+static void undo_removal(void *context)
+{
+    const struct broker_change *change = context;
+    change->balancer->known |= weir_bit(change->id);
+}
+
+static void describe_as(struct weir_balancer *balancer, uint32_t id, const char *location,
+                        uint32_t flags)
+{
+    weir_store_name_broker(balancer, id, location);
+    weir_lock(&balancer->lock);
+    balancer->brokers[id].flags = flags;
+    weir_unlock(&balancer->lock);
+}
+
+static int attach(struct weir_balancer *balancer, uint32_t id, struct weir_error *error)
+{
+    const int code = balancer->employ(balancer, id, error);
+    return code < 0 || (balancer->site.online & weir_bit(id)) != 0
+               ? code
+               : weir_broker_attach(&balancer->brokers[id], &balancer->site, balancer->directory,
+                                    false, NULL, error);
+}
+
+static int add_new(struct weir_balancer *balancer, const char *location, uint32_t flags,
+                   struct weir_error *error)
+{
+    int code = weir_folders_require_none(balancer, location, error);
+    if (code < 0 || (code = weir_store_found_broker(balancer, location, flags, error)) < 0) {
+        return code;
     }
-    weir_broker_choose_access(&balancer->brokers[id], site);
+    struct broker_change change = {balancer, (uint32_t)code};
+    if ((code = attach(balancer, change.id, error)) < 0 ||
+        (code = weir_recover_broker(balancer, change.id, error)) < 0) {
+        forget_broker(balancer, change.id);
+        return code;
+    }
+    code = weir_checkpoint_change(balancer, &balancer->catalog, undo_addition, &change, error);
+    if (code == WEIR_OK && weir_replica_plan(balancer)) {
+        weir_site_ask_checkpoint(&balancer->site);
+    }
+    return code < 0 ? code : (int)change.id;
+}
+
+/* Once it is attached, its copies serve and may be written, so there is no way back. */
+static int take_back(struct weir_balancer *balancer, uint32_t id, const char *location,
+                     uint32_t flags, struct weir_error *error)
+{
+    const struct weir_broker before = balancer->brokers[id];
+    const bool was_online = (balancer->site.online & weir_bit(id)) != 0;
+    struct weir_error cause;
+    describe_as(balancer, id, location, flags);
+    int code = attach(balancer, id, error);
+    if (code < 0) {
+        describe_as(balancer, id, before.location, before.flags);
+        return code;
+    }
+    balancer->leaving &= ~weir_bit(id);
+    code = was_online ? WEIR_OK : weir_recover_broker(balancer, id, &cause);
+    weir_broker_choose_access(&balancer->brokers[id], &balancer->site);
     (void)weir_replica_plan(balancer);
-    return code < 0 ? code : weir_checkpoint(balancer, error);
+    return code < 0 || weir_checkpoint(balancer, &cause) < 0
+               ? weir_checkpoint_fail_in_doubt(error, &cause)
+               : (int)id;
 }
 
 /* A working broker goes on writing where it is, so a copy of it would fall behind unnoticed. */
@@ -143,42 +206,49 @@ static int check_same_place(struct weir_balancer *balancer, uint32_t id, const c
                            location, id, balancer->site.volumes[id].path);
 }
 
+/* Returns WEIR_MAX_BROKERS if there is none. */
+static uint32_t offline_broker_at(const struct weir_balancer *balancer, const char *location)
+{
+    uint32_t rest = balancer->known & ~balancer->site.online;
+    while (rest != 0 && strcmp(balancer->brokers[weir_bit_first(rest)].location, location) != 0) {
+        rest &= rest - 1;
+    }
+    return rest == 0 ? WEIR_MAX_BROKERS : weir_bit_first(rest);
+}
+
+/* Without identity files, only its place and its topics' ids can tell which broker this is. */
+static int add_anonymous(struct weir_balancer *balancer, const char *location, uint32_t flags,
+                         struct weir_error *error)
+{
+    const uint32_t id = offline_broker_at(balancer, location);
+    const int is_ours =
+        id == WEIR_MAX_BROKERS ? 0 : weir_folders_are_ours(balancer, location, error);
+    if (is_ours <= 0) {
+        return is_ours < 0 ? is_ours : add_new(balancer, location, flags, error);
+    }
+    const int result =
+        weir_store_write_identity(balancer, location, &balancer->brokers[id].identity);
+    return result < 0 ? weir_fail_system(error, result, "cannot write to the broker %s", location)
+                      : take_back(balancer, id, location, flags, error);
+}
+
 static int add(struct weir_balancer *balancer, const char *location, uint32_t flags,
                struct weir_error *error)
 {
     struct weir_identity identity = {0};
     const int sound = weir_store_identify(balancer, location, &identity, error);
-    if (sound < 0) {
-        return sound;
+    if (sound <= 0) {
+        return sound < 0 ? sound : add_anonymous(balancer, location, flags, error);
     }
-    if (sound > 0 && identity.store_id != balancer->store_id) {
+    if (identity.store_id != balancer->store_id) {
         return weir_fail(error, WEIR_E_EXISTS, "%s is a broker of another store", location);
     }
-    const bool is_known = sound > 0 && (balancer->known & weir_bit(identity.id)) != 0 &&
-                          balancer->brokers[identity.id].identity.uid == identity.uid;
-    int code = is_known ? check_same_place(balancer, identity.id, location, error)
-                        : weir_folders_require_none(balancer, location, error);
-    if (code < 0) {
-        return code;
+    if ((balancer->known & weir_bit(identity.id)) == 0 ||
+        balancer->brokers[identity.id].identity.uid != identity.uid) {
+        return add_new(balancer, location, flags, error);
     }
-    const int id =
-        is_known ? (int)identity.id : weir_store_found_broker(balancer, location, flags, error);
-    if (id < 0) {
-        return id;
-    }
-    weir_store_name_broker(balancer, (uint32_t)id, location);
-    weir_lock(&balancer->lock);
-    balancer->brokers[id].flags = flags;
-    weir_unlock(&balancer->lock);
-    balancer->leaving &= ~weir_bit((uint32_t)id);
-    code = bring_in(balancer, (uint32_t)id, error);
-    weir_lock(&balancer->lock);
-    const bool is_unused = count_copies(balancer, (uint32_t)id, true) == 0;
-    weir_unlock(&balancer->lock);
-    if (code < 0 && !is_known && is_unused) {
-        forget_broker(balancer, (uint32_t)id);
-    }
-    return code < 0 ? code : id;
+    const int code = check_same_place(balancer, identity.id, location, error);
+    return code < 0 ? code : take_back(balancer, identity.id, location, flags, error);
 }
 
 int weir_broker_add(struct weir_balancer *balancer, const char *directory, uint32_t flags,
@@ -258,8 +328,8 @@ static int try_remove(struct weir_balancer *balancer, uint32_t id, struct weir_e
         return WEIR_E_AGAIN;
     }
     balancer->known &= ~weir_bit(id);
-    code = weir_checkpoint(balancer, error);
-    balancer->known |= weir_bit(id);
+    code = weir_checkpoint_change(balancer, &balancer->catalog, undo_removal,
+                                  &(struct broker_change){balancer, id}, error);
     if (code == WEIR_OK) {
         forget_broker(balancer, id);
     }
@@ -343,9 +413,25 @@ static int promote_topic(struct weir_topic *topic, uint32_t id, struct weir_erro
     return code < 0 ? code : count;
 }
 
+/* A copy that has been promoted may be written at once, so there is no way back. */
+static int promote(struct weir_balancer *balancer, uint32_t id, struct weir_error *error)
+{
+    struct weir_error cause;
+    int count = 0;
+    for (uint32_t index = 0; index < balancer->topic_count; index++) {
+        const int promoted = promote_topic(balancer->topics[index], id, &cause);
+        if (promoted < 0) {
+            return weir_checkpoint_fail_in_doubt(error, &cause);
+        }
+        count += promoted;
+    }
+    (void)weir_replica_plan(balancer);
+    return weir_checkpoint(balancer, &cause) < 0 ? weir_checkpoint_fail_in_doubt(error, &cause)
+                                                 : count;
+}
+
 int weir_broker_promote(struct weir_balancer *balancer, uint32_t broker, struct weir_error *error)
 {
-    int count = 0;
     int code = weir_balancer_check(balancer, true, error);
     if (code < 0) {
         return code;
@@ -355,15 +441,8 @@ int weir_broker_promote(struct weir_balancer *balancer, uint32_t broker, struct 
     if (code == WEIR_OK && (balancer->site.online & weir_bit(broker)) == 0) {
         code = weir_fail(error, WEIR_E_OFFLINE, "broker %u is offline", broker);
     }
-    for (uint32_t index = 0; index < balancer->topic_count && code >= 0; index++) {
-        code = promote_topic(balancer->topics[index], broker, error);
-        count += code;
-    }
-    if (code >= 0) {
-        (void)weir_replica_plan(balancer);
-        code = weir_checkpoint(balancer, error);
-    }
+    code = code < 0 ? code : promote(balancer, broker, error);
     weir_unlock(&balancer->admin);
     weir_site_wake(&balancer->site, WEIR_SLOT_TENDER);
-    return code < 0 ? code : count;
+    return code;
 }

@@ -7,7 +7,9 @@
 static void encode_topic(struct weir_topic *topic, struct weir_encoder *encoder)
 {
     struct weir_balancer *balancer = topic->balancer;
-    const struct weir_topic_options options = weir_budget_options(&balancer->budget, &topic->share);
+    const struct weir_topic_options options =
+        topic->proposed != NULL ? *topic->proposed
+                                : weir_budget_options(&balancer->budget, &topic->share);
     weir_put_text(encoder, topic->name);
     weir_put(encoder, topic->share.shelf.topic_id);
     weir_put(encoder, options.partitions);
@@ -31,6 +33,20 @@ static void encode_topic(struct weir_topic *topic, struct weir_encoder *encoder)
     weir_unlock(&balancer->lock);
 }
 
+static void encode_topics(const struct weir_balancer *balancer, struct weir_encoder *encoder)
+{
+    uint32_t count = 0;
+    for (uint32_t index = 0; index < balancer->topic_count; index++) {
+        count += !balancer->topics[index]->is_dying;
+    }
+    weir_put(encoder, count);
+    for (uint32_t index = 0; index < balancer->topic_count; index++) {
+        if (!balancer->topics[index]->is_dying) {
+            encode_topic(balancer->topics[index], encoder);
+        }
+    }
+}
+
 void weir_catalog_encode(struct weir_balancer *balancer, struct weir_encoder *encoder)
 {
     weir_put(encoder, balancer->budget.total_bytes);
@@ -43,10 +59,7 @@ void weir_catalog_encode(struct weir_balancer *balancer, struct weir_encoder *en
         weir_put(encoder, broker->flags);
         weir_put_text(encoder, broker->location);
     }
-    weir_put(encoder, balancer->topic_count);
-    for (uint32_t index = 0; index < balancer->topic_count; index++) {
-        encode_topic(balancer->topics[index], encoder);
-    }
+    encode_topics(balancer, encoder);
     for (const struct weir_tombstone *tombstone = balancer->tombstones; tombstone != NULL;
          tombstone = tombstone->next) {
         weir_put_text(encoder, tombstone->folder);

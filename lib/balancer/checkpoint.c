@@ -67,7 +67,9 @@ static void charge_metadata(struct weir_balancer *balancer)
     balancer->metadata_bytes = bytes;
 }
 
-int weir_checkpoint(struct weir_balancer *balancer, struct weir_error *error)
+/* Sets `has_landed` once one file of the `decisive` document durably says what memory says. */
+static int checkpoint(struct weir_balancer *balancer, const struct weir_document *decisive,
+                      bool *has_landed, struct weir_error *error)
 {
     struct weir_site *site = &balancer->site;
     struct weir_error cause;
@@ -76,11 +78,14 @@ int weir_checkpoint(struct weir_balancer *balancer, struct weir_error *error)
     const uint32_t edits = balancer->edits;
     /* The marks are taken first and written last: what they count on is then in the catalog. */
     int code = record(balancer, &balancer->offsets, weir_offsets_encode, &cause);
-    if (code == WEIR_OK) {
-        code = record(balancer, &balancer->catalog, weir_catalog_encode, &cause);
+    if (code == WEIR_OK &&
+        (code = record(balancer, &balancer->catalog, weir_catalog_encode, &cause)) == WEIR_OK) {
+        code = write_document(balancer, &balancer->catalog, &cause);
+        code = code < 0 ? code : write_document(balancer, &balancer->offsets, &cause);
+        *has_landed = decisive->pair.synced == decisive->generation;
     }
-    if (code == WEIR_OK && (code = write_document(balancer, &balancer->catalog, &cause)) == 0) {
-        code = write_document(balancer, &balancer->offsets, &cause);
+    if (*has_landed) {
+        balancer->has_tentative_images = false;
     }
     weir_balancer_note(balancer, WEIR_TROUBLE_CHECKPOINT, code, &cause);
     charge_metadata(balancer);
@@ -96,6 +101,41 @@ int weir_checkpoint(struct weir_balancer *balancer, struct weir_error *error)
     }
     weir_event_raise(&balancer->progress);
     return code < 0 ? weir_fail_with(error, &cause) : WEIR_OK;
+}
+
+int weir_checkpoint(struct weir_balancer *balancer, struct weir_error *error)
+{
+    bool has_landed = false;
+    return checkpoint(balancer, &balancer->offsets, &has_landed, error);
+}
+
+int weir_checkpoint_fail_in_doubt(struct weir_error *error, const struct weir_error *cause)
+{
+    weir_error_set(error, WEIR_E_IN_DOUBT, "the change may or may not last: %s", cause->text);
+    if (error != NULL) {
+        error->system_code = cause->system_code;
+    }
+    return WEIR_E_IN_DOUBT;
+}
+
+int weir_checkpoint_change(struct weir_balancer *balancer, const struct weir_document *document,
+                           weir_undo_fn *undo, void *context, struct weir_error *error)
+{
+    const uint64_t written = document->pair.written;
+    struct weir_error cause;
+    bool has_landed = false;
+    balancer->has_tentative_images = true;
+    if (checkpoint(balancer, document, &has_landed, &cause) == WEIR_OK || has_landed) {
+        return WEIR_OK;
+    }
+    undo(context);
+    if (document->pair.written == written) {
+        return weir_fail_with(error, &cause);
+    }
+    /* A file holds the change and only its sync failed, so a newer image must outrank it. */
+    (void)checkpoint(balancer, document, &has_landed, NULL);
+    return has_landed ? weir_fail_with(error, &cause)
+                      : weir_checkpoint_fail_in_doubt(error, &cause);
 }
 
 int weir_checkpoint_claim(struct weir_balancer *balancer, struct weir_share *share, uint64_t bytes,
@@ -122,7 +162,7 @@ static int mirror_document(struct weir_balancer *balancer, const struct weir_doc
     char place[WEIR_PATH_SIZE];
     weir_lock(&balancer->lock);
     if (balancer->brokers[broker].location[0] == '/' && document->image.size > 0 &&
-        pair->generation != document->generation) {
+        pair->generation != document->generation && !balancer->has_tentative_images) {
         weir_put_bytes(&image, document->image.bytes, document->image.size);
     }
     weir_unlock(&balancer->lock);

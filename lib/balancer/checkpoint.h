@@ -14,6 +14,20 @@
 /* Under `admin`. A failure is also latched, and the scribe tries again. */
 int weir_checkpoint(struct weir_balancer *balancer, struct weir_error *error);
 
+/* Takes a change back out of memory. */
+typedef void weir_undo_fn(void *context);
+
+/*
+ * Under `admin`. The checkpoint for a change that `document` records, and that nothing may act on
+ * before this returns. WEIR_OK means that it is durable. Otherwise it has been undone, and is in no
+ * file either, unless the code is WEIR_E_IN_DOUBT.
+ */
+int weir_checkpoint_change(struct weir_balancer *balancer, const struct weir_document *document,
+                           weir_undo_fn *undo, void *context, struct weir_error *error);
+
+/* For a change that cannot be undone, and that `cause` kept from being recorded or completed. */
+int weir_checkpoint_fail_in_doubt(struct weir_error *error, const struct weir_error *cause);
+
 /* Under `admin`. Frees budget as weir_budget_claim does, making the checkpoints that it needs. */
 int weir_checkpoint_claim(struct weir_balancer *balancer, struct weir_share *share, uint64_t bytes,
                           bool keeps, struct weir_error *error);

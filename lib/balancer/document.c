@@ -116,6 +116,8 @@ static int judge(struct weir_document *document, struct side sides[2], const cha
                                      generation_of(&sides[1].image)};
     const uint32_t newest = generations[1] > generations[0] ? 1 : 0;
     *pair = (struct weir_pair){.generation = weir_min(generations[0], generations[1]),
+                               .written = generations[newest],
+                               .synced = generations[newest],
                                .file_bytes = weir_min(sides[0].file_bytes, sides[1].file_bytes),
                                .first = 1 - newest};
     if (generations[newest] > document->generation) {
@@ -182,26 +184,21 @@ void weir_document_finish(struct weir_document *document)
     document->image = draft;
 }
 
-static int write_side(const struct weir_encoder *image, const struct weir_access *access,
-                      int directory, const char *name, uint64_t grown_bytes, bool *has_grown)
+static int write_side(const struct weir_encoder *image, int fd, struct weir_pair *pair,
+                      uint64_t grown_bytes, bool *has_grown)
 {
-    const int fd = weir_access_create(access, directory, name, O_WRONLY);
-    if (fd < 0) {
-        return fd;
-    }
     if (grown_bytes > 0) {
         weir_file_prefer_in_place(fd);
         *has_grown = weir_file_grow(fd, grown_bytes) >= 0 && *has_grown;
     }
-    int result = weir_file_write(fd, image->bytes, image->size, 0);
-    if (result == 0) {
-        result = weir_sys_sync_file(fd);
+    const int result = weir_file_write(fd, image->bytes, image->size, 0);
+    if (result < 0) {
+        return result;
     }
-    weir_sys_close(fd);
-    return result;
+    pair->written = generation_of(image);
+    return weir_sys_sync_file(fd);
 }
 
-/* An owner that was killed may have left the file that is trusted to be whole unsynced. */
 static int sync_side(int directory, const char *name)
 {
     const int fd = weir_sys_open(directory, name, O_RDONLY);
@@ -211,6 +208,22 @@ static int sync_side(int directory, const char *name)
     const int result = weir_sys_sync_file(fd);
     weir_sys_close(fd);
     return result;
+}
+
+int weir_document_sync(const char *name, int directory, const char *place, struct weir_error *error)
+{
+    const int results[2] = {sync_side(directory, name_of(name, 0).text),
+                            sync_side(directory, name_of(name, 1).text)};
+    /* One file that fails is what its twin is for. */
+    const bool has_twin =
+        (results[0] == 0 && results[1] == -EIO) || (results[1] == 0 && results[0] == -EIO);
+    int result = has_twin ? 0 : results[results[0] < 0 ? 0 : 1];
+    if (result == 0) {
+        result = weir_directory_sync(directory, "");
+    }
+    return result < 0 && result != -EROFS
+               ? weir_fail_system(error, result, "cannot sync %s/%s.0 and %s.1", place, name, name)
+               : WEIR_OK;
 }
 
 int weir_document_write(const char *name, const struct weir_encoder *image,
@@ -227,10 +240,10 @@ int weir_document_write(const char *name, const struct weir_encoder *image,
     bool has_grown = grown_bytes > 0;
     for (uint32_t turn = 0; turn < 2; turn++) {
         const struct file_name file = name_of(name, pair->first);
-        const bool is_first = turn == 0 && !pair->is_named;
-        int result = is_first ? sync_side(directory, name_of(name, pair->first ^ 1U).text) : 0;
-        if (result == 0) {
-            result = write_side(image, access, directory, file.text, grown_bytes, &has_grown);
+        const int fd = weir_access_create(access, directory, file.text, O_WRONLY);
+        int result = fd < 0 ? fd : write_side(image, fd, pair, grown_bytes, &has_grown);
+        if (fd >= 0) {
+            weir_sys_close(fd);
         }
         if (result == 0 && !pair->is_named) {
             result = weir_directory_sync(directory, "");
@@ -238,6 +251,7 @@ int weir_document_write(const char *name, const struct weir_encoder *image,
         if (result < 0) {
             return weir_fail_system(error, result, "cannot write %s/%s", place, file.text);
         }
+        pair->synced = generation_of(image);
         pair->first ^= 1U;
     }
     pair->file_bytes = has_grown ? grown_bytes : pair->file_bytes;

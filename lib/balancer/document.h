@@ -19,6 +19,8 @@
 /* Where one directory's pair of files stands. */
 struct weir_pair {
     uint64_t generation; /* that both hold, or 0 */
+    uint64_t written;    /* the newest that a file may hold whole, even if its sync failed */
+    uint64_t synced;     /* the newest that one file holds for certain */
     uint64_t file_bytes; /* of each */
     uint32_t first;      /* the one to write first, since the other is known to be whole */
     bool is_named;       /* their names are durable */
@@ -41,6 +43,10 @@ void weir_document_destroy(struct weir_document *document);
  */
 int weir_document_read(struct weir_document *document, int directory, const char *place,
                        struct weir_pair *pair, struct weir_reporter *reporter,
+                       struct weir_error *error);
+
+/* An owner that was killed may have left a pair unsynced, and what it says must not be undone. */
+int weir_document_sync(const char *name, int directory, const char *place,
                        struct weir_error *error);
 
 struct weir_decoder weir_document_content(const struct weir_document *document);

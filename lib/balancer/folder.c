@@ -133,6 +133,24 @@ int weir_folders_require_none(const struct weir_balancer *balancer, const char *
                    : WEIR_OK;
 }
 
+int weir_folders_are_ours(const struct weir_balancer *balancer, const char *location,
+                          struct weir_error *error)
+{
+    const int directory = weir_directory_open(balancer->directory, location);
+    int result = directory < 0 ? directory : -ENOENT;
+    for (uint32_t index = 0; directory >= 0 && index < balancer->topic_count && result == -ENOENT;
+         index++) {
+        struct stat status;
+        result = weir_sys_stat(directory, balancer->topics[index]->share.shelf.folder, &status);
+    }
+    if (directory >= 0) {
+        weir_sys_close(directory);
+    }
+    return result == 0 || result == -ENOENT
+               ? result == 0
+               : weir_fail_system(error, result, "cannot look into %s", location);
+}
+
 static bool is_buried(const struct weir_balancer *balancer, const char *folder)
 {
     const struct weir_tombstone *tombstone = balancer->tombstones;

@@ -17,6 +17,10 @@ int weir_folders_adopt(struct weir_balancer *balancer, struct weir_reporter *rep
 int weir_folders_require_none(const struct weir_balancer *balancer, const char *location,
                               struct weir_error *error);
 
+/* Returns 1 if a directory holds the folder of one of this store's topics, and otherwise 0. */
+int weir_folders_are_ours(const struct weir_balancer *balancer, const char *location,
+                          struct weir_error *error);
+
 /* Removes the spares that an earlier owner left on a broker. */
 void weir_folders_sweep(const struct weir_balancer *balancer, uint32_t broker);
 

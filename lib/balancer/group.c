@@ -13,7 +13,7 @@ struct weir_group *weir_group_named(const struct weir_balancer *balancer, const 
     return group;
 }
 
-void weir_group_enlist(struct weir_balancer *balancer, struct weir_group *group)
+static void enlist_group(struct weir_balancer *balancer, struct weir_group *group)
 {
     weir_lock(&balancer->lock);
     struct weir_group **link = &balancer->groups;
@@ -55,8 +55,16 @@ int weir_group_obtain(struct weir_balancer *balancer, const char *name, struct w
         return weir_fail_memory(error);
     }
     weir_name_copy((*group)->name, name);
-    weir_group_enlist(balancer, *group);
+    enlist_group(balancer, *group);
     return WEIR_OK;
+}
+
+static void free_subscription(struct weir_balancer *balancer,
+                              struct weir_subscription *subscription, bool is_kept)
+{
+    weir_cursors_close(balancer, subscription, is_kept);
+    weir_sys_free(subscription->seats);
+    weir_sys_free(subscription);
 }
 
 void weir_group_destroy(struct weir_balancer *balancer, struct weir_group *group, bool is_kept)
@@ -64,11 +72,36 @@ void weir_group_destroy(struct weir_balancer *balancer, struct weir_group *group
     while (group->subscriptions != NULL) {
         struct weir_subscription *subscription = group->subscriptions;
         group->subscriptions = subscription->next;
-        weir_cursors_close(balancer, subscription, is_kept);
-        weir_sys_free(subscription->seats);
-        weir_sys_free(subscription);
+        free_subscription(balancer, subscription, is_kept);
     }
     weir_sys_free(group);
+}
+
+void weir_group_withdraw(struct weir_balancer *balancer, struct weir_group *group)
+{
+    for (struct weir_subscription **link = &group->subscriptions; *link != NULL;) {
+        struct weir_subscription *subscription = *link;
+        if (!subscription->is_tentative) {
+            link = &subscription->next;
+            continue;
+        }
+        weir_lock(&balancer->lock);
+        *link = subscription->next;
+        weir_unlock(&balancer->lock);
+        free_subscription(balancer, subscription, false);
+    }
+    if (group->subscriptions == NULL) {
+        weir_group_unlist(balancer, group);
+        weir_sys_free(group);
+    }
+    weir_groups_set_floors(balancer);
+}
+
+void weir_group_confirm(struct weir_group *group)
+{
+    for (struct weir_subscription *one = group->subscriptions; one != NULL; one = one->next) {
+        one->is_tentative = false;
+    }
 }
 
 struct weir_subscription *weir_group_subscribe(struct weir_balancer *balancer,
@@ -84,6 +117,7 @@ struct weir_subscription *weir_group_subscribe(struct weir_balancer *balancer,
     struct weir_subscription *subscription = weir_sys_allocate(sizeof *subscription);
     if (subscription != NULL) {
         subscription->group = group;
+        subscription->is_tentative = true;
         weir_name_copy(subscription->topic_name, topic_name);
         weir_lock(&balancer->lock);
         subscription->next = *link;
@@ -117,20 +151,25 @@ bool weir_subscription_bind(struct weir_balancer *balancer, struct weir_subscrip
     return true;
 }
 
-void weir_groups_rebind(struct weir_topic *topic, bool is_gone)
+bool weir_groups_rebind(struct weir_topic *topic, bool is_gone)
 {
     struct weir_balancer *balancer = topic->balancer;
+    bool has_any = false;
     for (struct weir_group *group = balancer->groups; group != NULL; group = group->next) {
         for (struct weir_subscription *one = group->subscriptions; one != NULL; one = one->next) {
-            if (strcmp(one->topic_name, topic->name) == 0 &&
+            const bool is_concerned =
+                is_gone ? one->topic == topic : strcmp(one->topic_name, topic->name) == 0;
+            if (is_concerned &&
                 weir_subscription_bind(balancer, one, is_gone ? NULL : topic,
                                        WEIR_COMMIT_REPLACED) &&
                 group->members != NULL) {
                 (void)weir_cursors_make(balancer, one, NULL);
             }
+            has_any = has_any || is_concerned;
         }
     }
     weir_groups_set_floors(balancer);
+    return has_any;
 }
 
 uint64_t weir_groups_set_floor(struct weir_topic *topic, uint32_t partition)

@@ -29,6 +29,8 @@ struct weir_subscription {
     struct weir_mapped file;
     uint64_t id; /* names the file */
     uint32_t partitions;
+    bool is_tentative;                  /* the call that made it may yet fail */
+    const struct weir_commit *proposed; /* what the checkpoint being made records instead */
     char topic_name[WEIR_NAME_SIZE];
 };
 
@@ -37,6 +39,7 @@ struct weir_group {
     struct weir_subscription *subscriptions; /* by topic name */
     struct weir_member *members;
     uint32_t member_count;
+    bool is_dying;     /* the checkpoint that is being made leaves it out */
     bool is_unsettled; /* an assignment is owed, for want of memory */
     char name[WEIR_NAME_SIZE];
 };
@@ -48,7 +51,6 @@ struct weir_group *weir_group_named(const struct weir_balancer *balancer, const 
 /* Finds or makes a group. An empty name always makes one. */
 int weir_group_obtain(struct weir_balancer *balancer, const char *name, struct weir_group **group,
                       struct weir_error *error);
-void weir_group_enlist(struct weir_balancer *balancer, struct weir_group *group);
 void weir_group_unlist(struct weir_balancer *balancer, const struct weir_group *group);
 
 /* Frees a group that is not listed, and removes its files unless they are `kept`. */
@@ -62,8 +64,12 @@ struct weir_subscription *weir_group_subscribe(struct weir_balancer *balancer,
 bool weir_subscription_bind(struct weir_balancer *balancer, struct weir_subscription *subscription,
                             struct weir_topic *topic, uint32_t flags);
 
-/* Rebinds every subscription to a topic that was just made, or with `is_gone` just deleted. */
-void weir_groups_rebind(struct weir_topic *topic, bool is_gone);
+/* Frees the subscriptions that are tentative, and the group if that leaves it none. */
+void weir_group_withdraw(struct weir_balancer *balancer, struct weir_group *group);
+void weir_group_confirm(struct weir_group *group);
+
+/* Rebinds the subscriptions to a topic that was just made or deleted. Returns whether any was. */
+bool weir_groups_rebind(struct weir_topic *topic, bool is_gone);
 
 /* Under `lock`. Sets a log's floor from its groups' commits, and returns the highest commit. */
 uint64_t weir_groups_set_floor(struct weir_topic *topic, uint32_t partition);

@@ -41,14 +41,10 @@ static void measure_lag(struct weir_balancer *balancer, struct weir_group_info *
     weir_topic_release(topic);
 }
 
-int weir_group_list(struct weir_balancer *balancer, struct weir_group_info *cursors,
-                    size_t capacity, size_t stride, struct weir_error *error)
+static size_t list_groups(struct weir_balancer *balancer, struct weir_group_info *infos,
+                          size_t capacity)
 {
-    struct weir_listing listing;
-    int code = weir_balancer_check(balancer, false, error);
-    if (code < 0 || (code = weir_listing_start(&listing, cursors, capacity, stride, error)) < 0) {
-        return code;
-    }
+    struct weir_listing listing = {infos, capacity, sizeof *infos, 0};
     weir_lock(&balancer->lock);
     for (const struct weir_group *group = balancer->groups; group != NULL; group = group->next) {
         for (const struct weir_subscription *one = group->subscriptions;
@@ -57,13 +53,36 @@ int weir_group_list(struct weir_balancer *balancer, struct weir_group_info *curs
         }
     }
     weir_unlock(&balancer->lock);
-    for (size_t at = 0; at < weir_min(listing.count, capacity) && stride >= sizeof *cursors; at++) {
-        struct weir_group_info info;
-        memcpy(&info, (char *)cursors + at * stride, sizeof info);
-        measure_lag(balancer, &info);
-        memcpy((char *)cursors + at * stride, &info, sizeof info);
+    return listing.count;
+}
+
+int weir_group_list(struct weir_balancer *balancer, struct weir_group_info *cursors,
+                    size_t capacity, size_t stride, struct weir_error *error)
+{
+    struct weir_listing listing;
+    int code = weir_balancer_check(balancer, false, error);
+    if (code < 0 || (code = weir_listing_start(&listing, cursors, capacity, stride, error)) < 0) {
+        return code;
     }
-    return (int)listing.count;
+    /* Lag is measured without the lock, from fields that the caller's elements may lack. */
+    struct weir_group_info *infos = NULL;
+    size_t room = 0;
+    size_t count = list_groups(balancer, NULL, 0);
+    while (room < weir_min(count, capacity)) {
+        room = (size_t)weir_min(count, capacity);
+        weir_sys_free(infos);
+        infos = weir_sys_allocate(room * sizeof *infos);
+        if (infos == NULL) {
+            return weir_fail_memory(error);
+        }
+        count = list_groups(balancer, infos, room);
+    }
+    for (size_t at = 0; at < weir_min(count, room); at++) {
+        measure_lag(balancer, &infos[at]);
+        weir_listing_add(&listing, &infos[at], sizeof *infos);
+    }
+    weir_sys_free(infos);
+    return (int)count;
 }
 
 static int check_empty(struct weir_balancer *balancer, const struct weir_group *group,
@@ -77,22 +96,40 @@ static int check_empty(struct weir_balancer *balancer, const struct weir_group *
                                     group->name, members);
 }
 
-/* Exchanges the group's commits for the given ones, so that a second call undoes it. */
-static void exchange_commits(struct weir_subscription *one, struct weir_commit *commits,
-                             uint32_t partition)
+static void withdraw_commits(void *context)
+{
+    struct weir_subscription *one = context;
+    one->proposed = NULL;
+    weir_group_withdraw(one->topic->balancer, one->group);
+}
+
+/* The group has no member, so nothing else changes its seats. */
+static int replace_commits(struct weir_subscription *one, uint32_t partition,
+                           struct weir_commit *commits, struct weir_error *error)
 {
     struct weir_balancer *balancer = one->topic->balancer;
+    for (uint32_t at = 0; at < one->partitions; at++) {
+        if (partition != WEIR_ALL_PARTITIONS && partition != at) {
+            commits[at] = one->seats[at].commit;
+        }
+        commits[at].version = one->seats[at].commit.version + 1;
+    }
+    one->proposed = commits;
+    const int code =
+        weir_checkpoint_change(balancer, &balancer->offsets, withdraw_commits, one, error);
+    if (code < 0) {
+        return code;
+    }
+    one->proposed = NULL;
     weir_lock(&balancer->lock);
     for (uint32_t at = 0; at < one->partitions; at++) {
-        if (partition == WEIR_ALL_PARTITIONS || partition == at) {
-            const struct weir_commit before = one->seats[at].commit;
-            one->seats[at].commit = commits[at];
-            one->seats[at].commit.version = before.version + 1;
-            commits[at] = before;
-            weir_commit_save(&one->seats[at].commit, &one->file, at);
-        }
+        one->seats[at].commit = commits[at];
+        weir_commit_save(&commits[at], &one->file, at);
     }
     weir_unlock(&balancer->lock);
+    weir_group_confirm(one->group);
+    weir_groups_set_floors(balancer);
+    return WEIR_OK;
 }
 
 static int reset(struct weir_topic *topic, const char *name, uint32_t partition,
@@ -100,27 +137,16 @@ static int reset(struct weir_topic *topic, const char *name, uint32_t partition,
 {
     struct weir_balancer *balancer = topic->balancer;
     struct weir_group *group = weir_group_named(balancer, name);
-    const bool is_new = group == NULL;
     int code = check_empty(balancer, group, error);
     if (code < 0 || (code = weir_group_obtain(balancer, name, &group, error)) < 0) {
         return code;
     }
     struct weir_subscription *one = weir_group_subscribe(balancer, group, topic->name);
     if (one == NULL || (one->topic == NULL && !weir_subscription_bind(balancer, one, topic, 0))) {
-        code = weir_fail_memory(error);
-    } else {
-        exchange_commits(one, commits, partition);
-        code = weir_checkpoint(balancer, error);
-        if (code < 0) {
-            exchange_commits(one, commits, partition);
-        }
+        weir_group_withdraw(balancer, group);
+        return weir_fail_memory(error);
     }
-    if (code < 0 && is_new) {
-        weir_group_unlist(balancer, group);
-        weir_group_destroy(balancer, group, false);
-    }
-    weir_groups_set_floors(balancer);
-    return code;
+    return replace_commits(one, partition, commits, error);
 }
 
 static int resolve_and_reset(struct weir_topic *topic, const char *group, uint32_t partition,
@@ -162,6 +188,11 @@ int weir_group_reset(struct weir_balancer *balancer, const char *group, const ch
     return code;
 }
 
+static void reprieve_group(void *group)
+{
+    ((struct weir_group *)group)->is_dying = false;
+}
+
 int weir_group_delete(struct weir_balancer *balancer, const char *group, struct weir_error *error)
 {
     int code = weir_balancer_check(balancer, true, error);
@@ -174,13 +205,12 @@ int weir_group_delete(struct weir_balancer *balancer, const char *group, struct 
                ? weir_fail(error, WEIR_E_NOT_FOUND, "%s has no group \"%s\"", balancer->path, group)
                : check_empty(balancer, found, error);
     if (code == WEIR_OK) {
+        found->is_dying = true;
+        code = weir_checkpoint_change(balancer, &balancer->offsets, reprieve_group, found, error);
+    }
+    if (code == WEIR_OK) {
         weir_group_unlist(balancer, found);
-        code = weir_checkpoint(balancer, error);
-        if (code < 0) {
-            weir_group_enlist(balancer, found);
-        } else {
-            weir_group_destroy(balancer, found, false);
-        }
+        weir_group_destroy(balancer, found, false);
         weir_groups_set_floors(balancer);
     }
     weir_unlock(&balancer->admin);

@@ -159,15 +159,6 @@ static int subscribe(struct weir_member *member, size_t at, const char *name, bo
     return weir_cursors_make(balancer, one, error);
 }
 
-static void drop_if_private(struct weir_member *member)
-{
-    if (member->group->name[0] == '\0' || member->group->subscriptions == NULL) {
-        weir_group_unlist(member->balancer, member->group);
-        weir_group_destroy(member->balancer, member->group, false);
-    }
-    member->group = NULL;
-}
-
 int weir_member_join(struct weir_member *member, const char *group, const char *const *topics,
                      bool from_end, struct weir_error *error)
 {
@@ -179,7 +170,10 @@ int weir_member_join(struct weir_member *member, const char *group, const char *
     for (size_t at = 0; at < member->subscription_count && code == WEIR_OK; at++) {
         code = subscribe(member, at, topics[at], from_end, &is_new, error);
     }
-    if (is_new && group[0] != '\0') {
+    if (code == WEIR_OK) {
+        weir_group_confirm(member->group);
+    }
+    if (code == WEIR_OK && is_new && group[0] != '\0') {
         weir_groups_set_floors(balancer);
         /* On a failing disk reading must go on; the failure is latched and the checkpoint owed. */
         (void)weir_checkpoint(balancer, NULL);
@@ -192,7 +186,8 @@ int weir_member_join(struct weir_member *member, const char *group, const char *
         weir_group_reassign(balancer, member->group);
         weir_unlock(&balancer->lock);
     } else if (member->group != NULL) {
-        drop_if_private(member);
+        weir_group_withdraw(balancer, member->group);
+        member->group = NULL;
     }
     weir_unlock(&balancer->admin);
     return code;
@@ -214,7 +209,9 @@ void weir_member_leave(struct weir_member *member)
     weir_cursors_copy_close(&member->copy);
     if (is_private) {
         weir_lock(&balancer->admin);
-        drop_if_private(member);
+        weir_group_unlist(balancer, member->group);
+        weir_group_destroy(balancer, member->group, false);
+        member->group = NULL;
         weir_unlock(&balancer->admin);
     }
 }

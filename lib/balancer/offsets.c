@@ -82,14 +82,16 @@ static void encode_groups(struct weir_balancer *balancer, struct weir_encoder *e
     weir_lock(&balancer->lock);
     for (const struct weir_group *group = balancer->groups; group != NULL; group = group->next) {
         for (const struct weir_subscription *one = group->subscriptions;
-             one != NULL && group->name[0] != '\0'; one = one->next) {
+             one != NULL && group->name[0] != '\0' && !group->is_dying; one = one->next) {
             weir_put_text(encoder, group->name);
             weir_put_text(encoder, one->topic_name);
             weir_put(encoder, one->id);
             weir_put(encoder, one->topic == NULL ? 0 : one->topic->share.shelf.topic_id);
             weir_put(encoder, one->partitions);
             for (uint32_t partition = 0; partition < one->partitions; partition++) {
-                weir_commit_encode(&one->seats[partition].commit, encoder);
+                weir_commit_encode(one->proposed != NULL ? &one->proposed[partition]
+                                                         : &one->seats[partition].commit,
+                                   encoder);
             }
         }
     }
@@ -211,6 +213,7 @@ static int decode_subscription(struct weir_balancer *balancer, struct weir_decod
     if (one == NULL || !weir_subscription_bind(balancer, one, topic, WEIR_COMMIT_REPLACED)) {
         return weir_fail_memory(error);
     }
+    one->is_tentative = false;
     one->id = is_same || topic == NULL ? id : one->id;
     for (uint32_t partition = 0; partition < partitions && !decoder->has_failed; partition++) {
         struct weir_commit unused;

@@ -320,8 +320,12 @@ int weir_recover(struct weir_balancer *balancer, const struct weir_bus_options *
                  bool is_new, struct weir_reporter *reporter, struct weir_error *error)
 {
     struct weir_census census = {0};
-    int code = recover_store(balancer, is_new, &census, reporter, error);
-    if (code == WEIR_OK && !balancer->site.is_read_only) {
+    const bool owns = !balancer->site.is_read_only;
+    int code = owns && weir_ring_folder_differs(balancer, options->ring_directory)
+                   ? weir_ring_folder_check(balancer, options->ring_directory, error)
+                   : WEIR_OK;
+    code = code < 0 ? code : recover_store(balancer, is_new, &census, reporter, error);
+    if (code == WEIR_OK && owns) {
         code = is_new ? record_new_store(balancer, options->ring_directory, error)
                       : record_old_store(balancer, &census, options->ring_directory, error);
     }

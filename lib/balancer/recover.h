@@ -39,6 +39,10 @@ void weir_store_name_broker(struct weir_balancer *balancer, uint32_t broker, con
 int weir_store_found_broker(struct weir_balancer *balancer, const char *location, uint32_t flags,
                             struct weir_error *error);
 
+/* Makes the directory if need be. Returns a negated errno, and leaves no identity file then. */
+int weir_store_write_identity(const struct weir_balancer *balancer, const char *location,
+                              const struct weir_identity *identity);
+
 /* Returns how many of a directory's identity files are sound: 0 also if it does not exist. */
 int weir_store_identify(const struct weir_balancer *balancer, const char *location,
                         struct weir_identity *identity, struct weir_error *error);

@@ -103,20 +103,30 @@ bool weir_ring_folder_differs(const struct weir_balancer *balancer, const char *
            strcmp(choice, balancer->ring_choice) != 0;
 }
 
+int weir_ring_folder_check(const struct weir_balancer *balancer, const char *directory,
+                           struct weir_error *error)
+{
+    bool is_safe = false;
+    (void)weir_access_make_directory(&balancer->site.access, AT_FDCWD, directory);
+    const int fd = weir_sys_open(AT_FDCWD, directory, O_PATH | O_DIRECTORY);
+    const int result = fd < 0 ? fd : weir_file_is_safe_to_map(fd, &is_safe);
+    if (fd >= 0) {
+        weir_sys_close(fd);
+    }
+    if (result < 0) {
+        return weir_fail_system(error, result, "cannot keep rings in %s", directory);
+    }
+    return is_safe ? WEIR_OK
+                   : weir_fail(error, WEIR_E_INVALID,
+                               "rings need ext4, xfs or tmpfs, and %s is on none", directory);
+}
+
 int weir_ring_folder_move(struct weir_balancer *balancer, const char *directory,
                           struct weir_error *error)
 {
-    bool is_safe = false;
     weir_ring_folder_close(balancer);
     const int result =
         weir_path_absolute(directory, balancer->ring_choice, sizeof balancer->ring_choice);
-    const int code = result < 0
-                         ? weir_fail_system(error, result, "cannot keep rings in %s", directory)
-                         : weir_ring_folder_open(balancer, error);
-    if (code == WEIR_OK && weir_file_is_safe_to_map(balancer->ring_directory, &is_safe) == 0 &&
-        !is_safe) {
-        return weir_fail(error, WEIR_E_INVALID, "rings need ext4, xfs or tmpfs, and %s is on none",
-                         balancer->ring_choice);
-    }
-    return code;
+    return result < 0 ? weir_fail_system(error, result, "cannot keep rings in %s", directory)
+                      : weir_ring_folder_open(balancer, error);
 }

@@ -31,6 +31,10 @@ void weir_ring_folder_close(struct weir_balancer *balancer);
 /* Whether `directory`, which may be NULL, is another than the rings are in. */
 bool weir_ring_folder_differs(const struct weir_balancer *balancer, const char *directory);
 
+/* Makes `directory` if need be, and refuses one that rings are not safe in. */
+int weir_ring_folder_check(const struct weir_balancer *balancer, const char *directory,
+                           struct weir_error *error);
+
 /* Goes over to a folder in `directory`. No ring or cursors file may be open. */
 int weir_ring_folder_move(struct weir_balancer *balancer, const char *directory,
                           struct weir_error *error);

@@ -67,8 +67,8 @@ int weir_store_identify(const struct weir_balancer *balancer, const char *locati
     return result < 0 ? 0 : result;
 }
 
-static int write_identity(const struct weir_balancer *balancer, const char *location,
-                          const struct weir_identity *identity)
+int weir_store_write_identity(const struct weir_balancer *balancer, const char *location,
+                              const struct weir_identity *identity)
 {
     int result = weir_access_make_directory(&balancer->site.access, balancer->directory, location);
     const int directory = result < 0 ? result : weir_directory_open(balancer->directory, location);
@@ -98,7 +98,7 @@ int weir_store_found_broker(struct weir_balancer *balancer, const char *location
     broker->identity = (struct weir_identity){balancer->store_id, weir_sys_random(), id};
     broker->flags = flags;
     weir_store_name_broker(balancer, id, location);
-    const int result = write_identity(balancer, location, &broker->identity);
+    const int result = weir_store_write_identity(balancer, location, &broker->identity);
     if (result < 0) {
         return weir_fail_system(error, result, "cannot make the broker %s",
                                 balancer->site.volumes[id].path);
@@ -118,6 +118,11 @@ static int read_documents(struct weir_balancer *balancer, int directory, const c
         code = weir_document_read(&balancer->offsets, directory, place, offsets, reporter, error);
     }
     balancer->store_id = balancer->offsets.store_id;
+    const bool has_any = code >= 0 && (catalog->written != 0 || offsets->written != 0);
+    if (has_any && !balancer->site.is_read_only &&
+        (code = weir_document_sync(balancer->catalog.name, directory, place, error)) == WEIR_OK) {
+        code = weir_document_sync(balancer->offsets.name, directory, place, error);
+    }
     return code < 0 ? code : WEIR_OK;
 }
 

@@ -54,6 +54,21 @@ static struct weir_topic *allocate_topic(uint32_t partitions)
     return topic;
 }
 
+static bool is_listed_before(const struct weir_topic *left, const struct weir_topic *right)
+{
+    return left->priority != right->priority ? left->priority > right->priority
+                                             : strcmp(left->name, right->name) < 0;
+}
+
+static void insert(struct weir_balancer *balancer, struct weir_topic *topic)
+{
+    uint32_t at = balancer->topic_count++;
+    for (; at > 0 && is_listed_before(topic, balancer->topics[at - 1]); at--) {
+        balancer->topics[at] = balancer->topics[at - 1];
+    }
+    balancer->topics[at] = topic;
+}
+
 struct weir_topic *weir_topic_add(struct weir_balancer *balancer, const char *name, uint64_t id,
                                   const struct weir_topic_options *options)
 {
@@ -79,23 +94,10 @@ struct weir_topic *weir_topic_add(struct weir_balancer *balancer, const char *na
         weir_log_init(weir_topic_log(topic, partition), shelf, partition);
     }
     weir_budget_set(&balancer->budget, &topic->share, options);
-    weir_topic_enlist(topic);
+    weir_lock(&balancer->lock);
+    insert(balancer, topic);
+    weir_unlock(&balancer->lock);
     return topic;
-}
-
-static bool is_listed_before(const struct weir_topic *left, const struct weir_topic *right)
-{
-    return left->priority != right->priority ? left->priority > right->priority
-                                             : strcmp(left->name, right->name) < 0;
-}
-
-static void insert(struct weir_balancer *balancer, struct weir_topic *topic)
-{
-    uint32_t at = balancer->topic_count++;
-    for (; at > 0 && is_listed_before(topic, balancer->topics[at - 1]); at--) {
-        balancer->topics[at] = balancer->topics[at - 1];
-    }
-    balancer->topics[at] = topic;
 }
 
 static void extract(struct weir_balancer *balancer, const struct weir_topic *topic)
@@ -107,13 +109,6 @@ static void extract(struct weir_balancer *balancer, const struct weir_topic *top
         }
     }
     balancer->topic_count = kept;
-}
-
-void weir_topic_enlist(struct weir_topic *topic)
-{
-    weir_lock(&topic->balancer->lock);
-    insert(topic->balancer, topic);
-    weir_unlock(&topic->balancer->lock);
 }
 
 void weir_topic_unlist(struct weir_topic *topic)

@@ -60,7 +60,9 @@ struct weir_topic {
     uint32_t references;
     _Atomic int32_t priority;
     _Atomic uint32_t replicas;
-    bool is_live;      /* under `admin`: it has had producers since the store was last closed */
+    bool is_live;  /* under `admin`: it has had producers since the store was last closed */
+    bool is_dying; /* under `admin`: the catalog that is being written leaves it out */
+    const struct weir_topic_options *proposed; /* and has these in place of its options */
     int64_t expiry_ns; /* the scribe's: the age at which to look for old segments */
     _Atomic uint64_t tallies[WEIR_TALLIES];
 
@@ -100,7 +102,6 @@ struct weir_topic *weir_topic_add(struct weir_balancer *balancer, const char *na
 
 /* Under `admin`. */
 void weir_topic_apply(struct weir_topic *topic, const struct weir_topic_options *options);
-void weir_topic_enlist(struct weir_topic *topic);
 void weir_topic_unlist(struct weir_topic *topic);
 
 /* Under either lock. No reference is taken. */

@@ -45,12 +45,13 @@ static int check_fit(struct weir_balancer *balancer, const struct weir_topic_opt
     return code < 0 || more == 0 ? code : weir_checkpoint_claim(balancer, NULL, more, false, error);
 }
 
-/* Empties a topic that is no longer listed. */
-static void dismantle(struct weir_topic *topic)
+static void dismantle(void *context)
 {
+    struct weir_topic *topic = context;
     struct weir_balancer *balancer = topic->balancer;
+    weir_topic_unlist(topic);
     topic->gate |= WEIR_GATE_DELETED;
-    weir_groups_rebind(topic, true);
+    (void)weir_groups_rebind(topic, true);
     weir_lock(&topic->drain_lock);
     weir_budget_remove(&balancer->budget, &topic->share);
     for (struct weir_feed *feed = topic->feeds, *next = NULL; feed != NULL; feed = next) {
@@ -89,11 +90,15 @@ static int create(struct weir_balancer *balancer, const char *name,
         return weir_fail_memory(error);
     }
     weir_replica_place(topic);
-    weir_groups_rebind(topic, false);
     code = weir_recover_logs(topic, NULL, error);
-    if (code < 0 || (code = weir_checkpoint(balancer, error)) < 0) {
-        weir_topic_unlist(topic);
+    if (code < 0) {
         dismantle(topic);
+        return code;
+    }
+    code = weir_checkpoint_change(balancer, &balancer->catalog, dismantle, topic, error);
+    if (code == WEIR_OK && weir_groups_rebind(topic, false)) {
+        /* Their cursors files have new names. A failure is latched, and the checkpoint owed. */
+        (void)weir_checkpoint(balancer, NULL);
     }
     return code;
 }
@@ -124,11 +129,27 @@ int weir_topic_get(struct weir_balancer *balancer, const char *topic,
     return weir_sized_write(options, &ours, sizeof ours, "weir_topic_options", error);
 }
 
+static void withdraw_options(void *topic)
+{
+    ((struct weir_topic *)topic)->proposed = NULL;
+}
+
+/* A caller that does not know of an option leaves it as it is. */
+static void keep_unknown_options(struct weir_topic *topic, struct weir_topic_options *options)
+{
+    const struct weir_topic_options before =
+        weir_budget_options(&topic->balancer->budget, &topic->share);
+    if (options->size != 0 && options->size < sizeof before) {
+        memcpy((char *)options + options->size, (const char *)&before + options->size,
+               sizeof before - options->size);
+    }
+}
+
 static int set(struct weir_topic *topic, struct weir_topic_options *options,
                struct weir_error *error)
 {
     struct weir_balancer *balancer = topic->balancer;
-    const struct weir_topic_options before = weir_budget_options(&balancer->budget, &topic->share);
+    keep_unknown_options(topic, options);
     if (options->partitions != 0 && options->partitions != topic->partitions) {
         return weir_fail(error, WEIR_E_INVALID,
                          "\"%s\" has %u partitions for good, so that keys keep theirs", topic->name,
@@ -139,11 +160,13 @@ static int set(struct weir_topic *topic, struct weir_topic_options *options,
     if (code < 0 || (code = check_fit(balancer, options, topic, error)) < 0) {
         return code;
     }
-    weir_topic_apply(topic, options);
-    code = weir_checkpoint(balancer, error);
+    topic->proposed = options;
+    code = weir_checkpoint_change(balancer, &balancer->catalog, withdraw_options, topic, error);
     if (code < 0) {
-        weir_topic_apply(topic, &before);
+        return code;
     }
+    topic->proposed = NULL;
+    weir_topic_apply(topic, options);
     (void)weir_budget_refill(&balancer->budget, &topic->share, 0);
     balancer->wants_expiry = true;
     weir_site_ask_checkpoint(&balancer->site);
@@ -169,6 +192,15 @@ int weir_topic_set(struct weir_balancer *balancer, const char *topic,
     return code;
 }
 
+static void reprieve(void *context)
+{
+    struct weir_topic *topic = context;
+    struct weir_tombstone *tombstone = topic->balancer->tombstones;
+    topic->is_dying = false;
+    topic->balancer->tombstones = tombstone->next;
+    weir_sys_free(tombstone);
+}
+
 static int delete_topic(struct weir_topic *topic, struct weir_error *error)
 {
     struct weir_balancer *balancer = topic->balancer;
@@ -179,15 +211,9 @@ static int delete_topic(struct weir_topic *topic, struct weir_error *error)
     memcpy(tombstone->folder, topic->share.shelf.folder, sizeof tombstone->folder);
     tombstone->next = balancer->tombstones;
     balancer->tombstones = tombstone;
-    weir_topic_unlist(topic);
-    const int code = weir_checkpoint(balancer, error);
+    topic->is_dying = true;
+    const int code = weir_checkpoint_change(balancer, &balancer->catalog, reprieve, topic, error);
     if (code < 0) {
-        weir_topic_enlist(topic);
-        /* A round of the background work may have passed the topic by meanwhile. */
-        weir_log_make_dirty(weir_topic_log(topic, 0), balancer->site.online);
-        weir_site_wake(&balancer->site, WEIR_SLOT_TENDER);
-        balancer->tombstones = tombstone->next;
-        weir_sys_free(tombstone);
         return code;
     }
     dismantle(topic);

@@ -87,8 +87,9 @@ const char *weir_code_text(int code)
         [-WEIR_E_OFFLINE] = "partition offline",
         [-WEIR_E_FORKED] = "used after fork",
         [-WEIR_E_CALLBACK] = "callback failed",
+        [-WEIR_E_IN_DOUBT] = "outcome in doubt",
     };
-    return code <= 0 && code >= WEIR_E_CALLBACK ? texts[-code] : "unknown code";
+    return code <= 0 && code >= WEIR_E_IN_DOUBT ? texts[-code] : "unknown code";
 }
 
 const char *weir_gap_text(uint32_t reason)

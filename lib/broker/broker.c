@@ -98,8 +98,9 @@ static int recognise(const struct weir_broker *broker, int directory, const char
         return weir_fail_system(error, sound, "cannot read %s/identity", path);
     }
     if (sound == 0) {
-        return weir_fail(error, WEIR_E_OFFLINE, "%s has no identity file; is its disk mounted?",
-                         path);
+        return weir_fail(
+            error, WEIR_E_OFFLINE,
+            "%s has no identity file; is its disk mounted? If it is, add the broker again", path);
     }
     if (found.store_id != broker->identity.store_id) {
         return weir_fail(error, WEIR_E_OFFLINE, "%s belongs to another store", path);

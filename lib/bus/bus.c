@@ -253,22 +253,26 @@ static int flush_commits(struct weir_balancer *balancer, uint32_t edits, int64_t
     return code;
 }
 
-/* All logs are asked first and waited for after, so that they share a round of syncs. */
-static int flush_logs(const struct weir_tour *tour, bool waits, int64_t deadline_ns,
-                      struct weir_error *error)
+static void demand_syncs(const struct weir_tour *tour)
+{
+    for (uint32_t index = 0; index < tour->count; index++) {
+        const struct weir_topic *topic = tour->topics[index];
+        for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+            struct weir_log *log = weir_topic_log(topic, partition);
+            if (log->is_loaded) {
+                (void)weir_log_demand(log, log->end, NULL);
+            }
+        }
+    }
+}
+
+static int await_syncs(const struct weir_tour *tour, int64_t deadline_ns, struct weir_error *error)
 {
     for (uint32_t index = 0; index < tour->count; index++) {
         struct weir_topic *topic = tour->topics[index];
         for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-            struct weir_log *log = weir_topic_log(topic, partition);
-            if (!waits) {
-                (void)weir_log_demand(log, log->end, NULL);
-                continue;
-            }
-            const bool can_sync = log->sync_failure == 0 && weir_log_serving(log) != 0;
-            const int code = weir_flush_log(topic, partition,
-                                            can_sync || !log->is_loaded ? log->wanted : log->end,
-                                            deadline_ns, error);
+            const uint64_t wanted = weir_topic_log(topic, partition)->wanted;
+            const int code = weir_flush_log(topic, partition, wanted, deadline_ns, error);
             if (code < 0 && (topic->gate & WEIR_GATE_DELETED) == 0) {
                 return code;
             }
@@ -293,6 +297,19 @@ static int check_unseen_tails(const struct weir_tour *tour, struct weir_error *e
     return WEIR_OK;
 }
 
+/* All logs are asked first and waited for after, so that they share a round of syncs. */
+static int flush_durable(struct weir_balancer *balancer, const struct weir_tour *tour,
+                         uint32_t edits, int64_t deadline_ns, struct weir_error *error)
+{
+    struct weir_error unseen;
+    /* Before the demands, which pass by a log that is loaded only later. */
+    const bool has_unseen = check_unseen_tails(tour, &unseen) < 0;
+    demand_syncs(tour);
+    int code = await_syncs(tour, deadline_ns, error);
+    code = code < 0 ? code : flush_commits(balancer, edits, deadline_ns, error);
+    return code == WEIR_OK && has_unseen ? weir_fail_with(error, &unseen) : code;
+}
+
 int weir_bus_flush(struct weir_bus *bus, uint32_t level, int64_t timeout_ns,
                    struct weir_error *error)
 {
@@ -309,11 +326,7 @@ int weir_bus_flush(struct weir_bus *bus, uint32_t level, int64_t timeout_ns,
         code = code == WEIR_E_NOT_FOUND ? WEIR_OK : code;
     }
     if (code == WEIR_OK && level == WEIR_LEVEL_DURABLE) {
-        (void)flush_logs(&tour, false, deadline_ns, error);
-        if ((code = flush_logs(&tour, true, deadline_ns, error)) == WEIR_OK &&
-            (code = flush_commits(&bus->balancer, edits, deadline_ns, error)) == WEIR_OK) {
-            code = check_unseen_tails(&tour, error);
-        }
+        code = flush_durable(&bus->balancer, &tour, edits, deadline_ns, error);
     }
     weir_tour_end(&tour);
     return code;

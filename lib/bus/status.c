@@ -14,8 +14,7 @@ static int topic_status(struct weir_topic *topic, struct weir_error *error)
         weir_unlock(&topic->balancer->lock);
     }
     for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
-        struct weir_log *log = weir_topic_log(topic, partition);
-        code = log->sync_failure != 0 ? weir_log_demand(log, UINT64_MAX, error) : WEIR_OK;
+        code = weir_log_check_syncs(weir_topic_log(topic, partition), error);
     }
     return code;
 }

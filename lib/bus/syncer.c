@@ -120,7 +120,9 @@ static void sync_now(struct weir_worker *worker, struct round *round)
     worker->crowd = served + volume->demands;
     worker->gather_ns = end_ns + weir_clock_earlier(end_ns - start_ns, MOST_GATHER_NS);
     weir_balancer_note(balancer, WEIR_TROUBLE_SYNC + round->broker, code, &cause);
-    volume->is_dirty = volume->is_dirty || code < 0;
+    if (code < 0) {
+        volume->is_dirty = true;
+    }
     weir_event_raise(&balancer->progress);
 }
 

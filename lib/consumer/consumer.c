@@ -159,12 +159,11 @@ static int start_consumer(struct weir_consumer *consumer, struct weir_bus *bus,
     consumer->member.counts_attempts = consumer->has_letters;
     code = weir_member_join(&consumer->member, consumer->client.info.subject, topics,
                             (options->flags & WEIR_CONSUMER_FROM_END) != 0, error);
-    if (code == WEIR_OK && (code = weir_consumer_reconcile(consumer, false, error)) < 0) {
-        weir_consumer_give_up_all(consumer);
-        weir_member_leave(&consumer->member);
-    }
     if (code < 0) {
         weir_client_unregister(consumer->balancer, &consumer->client);
+    } else {
+        /* The group exists now, so the open stands. The first poll tries again, and reports. */
+        (void)weir_consumer_reconcile(consumer, false, NULL);
     }
     return code;
 }

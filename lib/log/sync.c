@@ -24,7 +24,10 @@ static int sync_timed(struct weir_log *log, uint32_t volume, int fd, bool is_dir
     const int64_t span_ns = weir_clock_now_ns() - start_ns;
     stats->syncs++;
     stats->sync_total_ns += span_ns;
-    stats->sync_max_ns = span_ns > stats->sync_max_ns ? span_ns : stats->sync_max_ns;
+    int64_t most_ns = stats->sync_max_ns;
+    while (most_ns < span_ns &&
+           !atomic_compare_exchange_weak(&stats->sync_max_ns, &most_ns, span_ns)) {
+    }
     weir_lock(&log->lock);
     return result;
 }
@@ -169,23 +172,31 @@ int weir_log_sync(struct weir_log *log, uint32_t volume, const struct weir_pace 
     return code;
 }
 
+int weir_log_check_syncs(const struct weir_log *log, struct weir_error *error)
+{
+    const int result = log->sync_failure;
+    return result == 0
+               ? WEIR_OK
+               : weir_fail_system(error, result,
+                                  "nothing more in %s can become durable, since a sync failed",
+                                  weir_log_path(log).text);
+}
+
 int weir_log_demand(struct weir_log *log, uint64_t offset, struct weir_error *error)
 {
     struct weir_site *site = log->shelf->site;
     if (log->durable >= offset) {
         return WEIR_OK;
     }
+    /* Also when it cannot be served now: a flush waits for this once the broker is back. */
+    uint64_t wanted = log->wanted;
+    while (wanted < offset && !atomic_compare_exchange_weak(&log->wanted, &wanted, offset)) {
+    }
     if (log->sync_failure != 0) {
-        weir_error_set_system(error, log->sync_failure,
-                              "nothing more in %s can become durable, since a sync failed",
-                              weir_log_path(log).text);
-        return weir_code_of_system(log->sync_failure);
+        return weir_log_check_syncs(log, error);
     }
     if (weir_log_serving(log) == 0) {
         return weir_log_fail_offline(log, error);
-    }
-    uint64_t wanted = log->wanted;
-    while (wanted < offset && !atomic_compare_exchange_weak(&log->wanted, &wanted, offset)) {
     }
     for (uint32_t rest = weir_log_writing(log); rest != 0; rest &= rest - 1) {
         const uint32_t volume = weir_bit_first(rest);

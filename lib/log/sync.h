@@ -40,4 +40,7 @@ void weir_log_mark(struct weir_log *log, struct weir_mark *mark, struct weir_ple
 /* The checkpoint is durable. */
 void weir_log_recorded(struct weir_log *log, const struct weir_pledge *pledge);
 
+/* Fails for good once a sync has. */
+int weir_log_check_syncs(const struct weir_log *log, struct weir_error *error);
+
 #endif

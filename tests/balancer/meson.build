@@ -1,4 +1,4 @@
-foreach name : ['assign', 'churn', 'failover', 'group', 'placement', 'return', 'salvage', 'topic']
+foreach name : ['assign', 'changes', 'churn', 'failover', 'group', 'placement', 'return', 'salvage', 'topic']
   test('balancer_' + name,
     executable('test_' + name, 'test_' + name + '.c', dependencies: seam_dep),
     suite: 'balancer',

@@ -1,6 +1,7 @@
 /* What a broker that comes back finds of the segments that were retired around its absence. */
 #include <errno.h>
 #include <glob.h>
+#include <stdio.h>
 
 #include "seam.h"
 #include "traffic.h"
@@ -115,12 +116,64 @@ static void flush_does_not_vouch_for_a_tail_that_it_cannot_reach(void **state)
     assert_int_equal(fixture_partition(fixture, "alarms", 0).durable_offset, 10);
 }
 
+static void zero_identities(const char *broker)
+{
+    static const char zeros[36];
+    scratch_write(scratch_join(broker, "identity").text, zeros, sizeof zeros);
+    scratch_write(scratch_join(broker, "identity.copy").text, zeros, sizeof zeros);
+}
+
+static void broker_without_identity_is_taken_back_only_with_this_stores_topics(void **state)
+{
+    fixture_use_brokers(*state, 1);
+    struct fixture *fixture = fixture_start(state, 0, NULL);
+    const char *broker = fixture->brokers[0].text;
+    traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 100);
+    fixture_close(fixture);
+    zero_identities(broker);
+    const struct path folder = scratch_find(broker, "alarms.*");
+    const struct path foreign = scratch_join(broker, "alarms.0001.0123456789abcdef");
+    assert_int_equal(rename(folder.text, foreign.text), 0);
+    fixture_open(fixture);
+    assert_refused(weir_broker_add(fixture->balancer, broker, 0, &why), WEIR_E_EXISTS, "topics");
+    assert_int_equal(rename(foreign.text, folder.text), 0);
+    assert_int_equal(assert_ok(weir_broker_add(fixture->balancer, broker, 0, &why)), 0);
+    fixture_reopen(fixture);
+    assert_string_equal(fixture->findings, "");
+    traffic_expect(fixture_consumer(fixture, "alarms", NULL), 0, 100);
+}
+
+/* While the flush waits for one topic, the broker of another returns. */
+static void flush_covers_a_broker_that_returns_meanwhile(void **state)
+{
+    struct fixture *fixture = *state;
+    fixture->options.sync_interval_ns = -1;
+    fixture_use_brokers(fixture, 2);
+    fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
+    fixture_topic(fixture, "first", TOPIC(.priority = 1, .replicas = 2));
+    const int home = __builtin_ctz(fixture_partition(fixture, "alarms", 0).current_mask);
+    struct weir_producer *first = fixture_producer(fixture, "first");
+    traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 100);
+    fixture_store(fixture);
+    seam_break(fixture->brokers[home].text, EIO);
+    traffic_publish(first, NULL, 0, 1);
+    fixture_store(fixture);
+    fixture_step(fixture);
+    assert_int_equal(fixture_broker(fixture, (uint32_t)home).state, WEIR_BROKER_STATE_OFFLINE);
+    seam_mend();
+    seam_pass(SEAM_MINUTE);
+    assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
+    assert_int_equal(fixture_partition(fixture, "alarms", 0).durable_offset, 100);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         SEAM_TEST(segments_released_in_its_absence_leave_a_broker_that_returns),
         SEAM_TEST(segment_that_a_view_held_meanwhile_does_not_fail_the_broker_again),
         SEAM_TEST(flush_does_not_vouch_for_a_tail_that_it_cannot_reach),
+        SEAM_TEST(broker_without_identity_is_taken_back_only_with_this_stores_topics),
+        SEAM_TEST(flush_covers_a_broker_that_returns_meanwhile),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

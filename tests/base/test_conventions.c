@@ -19,8 +19,8 @@ struct newer {
 static void every_code_and_reason_has_its_own_text(void **state)
 {
     (void)state;
-    for (int code = WEIR_OK; code >= WEIR_E_CALLBACK; code--) {
-        for (int other = code - 1; other >= WEIR_E_CALLBACK - 1; other--) {
+    for (int code = WEIR_OK; code >= WEIR_E_IN_DOUBT; code--) {
+        for (int other = code - 1; other >= WEIR_E_IN_DOUBT - 1; other--) {
             assert_string_not_equal(weir_code_text(code), weir_code_text(other));
         }
     }

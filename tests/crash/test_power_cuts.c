@@ -73,6 +73,45 @@ static void power_cuts_keep_every_promise_with_replicas(void **state)
     try_images(quick_or_long(100, 5000), 3, &(struct call_filter){0});
 }
 
+/* Recovers from a kill, and cuts the power at each step of that. */
+static void cut_recovery_from(const struct image *kill, struct host *host)
+{
+    struct camera camera;
+    image_crash(kill, host, CRASH_KILL);
+    camera_start(&camera, host, 1);
+    seam.watched = (struct call_filter){CALL_SYNC_FILE, "/offsets."};
+    host_recover(host);
+    camera_stop();
+    host_close(host);
+    for (uint32_t cut = 0; cut < 4 && camera.count > 0; cut++) {
+        image_check(&camera.images[cut % camera.count], host, CRASH_POWER_CUT);
+    }
+    camera_free(&camera);
+}
+
+static void recovery_does_not_act_on_a_checkpoint_that_a_cut_can_undo(void **state)
+{
+    (void)state;
+    for (uint32_t store = 0; store < quick_or_long(2, 20); store++) {
+        struct host host;
+        struct camera kills;
+        trial_describe("store %u", store);
+        image_begin(&host, dice_seed() << 32 | store);
+        host_recover(&host);
+        host_work(&host, 150);
+        camera_start(&kills, &host, 1);
+        seam.watched = (struct call_filter){CALL_SYNC_FILE, "/offsets."};
+        host_work(&host, 100);
+        camera_stop();
+        host_close(&host);
+        for (size_t at = 0; at < kills.count; at++) {
+            cut_recovery_from(&kills.images[at], &host);
+        }
+        camera_free(&kills);
+        image_end(&host);
+    }
+}
+
 static void try_sabotaged(void *ignored)
 {
     try_images(3000, 0, ignored);
@@ -109,6 +148,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(power_cuts_keep_every_promise),
         cmocka_unit_test(power_cuts_keep_every_promise_with_replicas),
+        cmocka_unit_test(recovery_does_not_act_on_a_checkpoint_that_a_cut_can_undo),
         cmocka_unit_test(trials_fail_without_segment_syncs),
         cmocka_unit_test(trials_fail_without_syncs_of_commits),
         cmocka_unit_test(trials_fail_without_syncs_of_partition_folders),

@@ -56,6 +56,8 @@ static _Atomic uint32_t remounts;
 static _Atomic uint32_t filesystem;
 static _Atomic uint32_t lacking;
 static atomic_bool is_jittery;
+static _Atomic int64_t calls_until_fault;
+static atomic_bool is_fault_lasting;
 static _Atomic int broken_code;
 static const char *_Atomic broken_directory;
 static const char *_Atomic held_directory;
@@ -133,6 +135,27 @@ void seam_break(const char *directory, int code)
     broken_directory = directory;
 }
 
+void seam_fail_at(uint32_t call, bool is_lasting)
+{
+    is_fault_lasting = is_lasting;
+    calls_until_fault = call;
+}
+
+bool seam_has_failed(void)
+{
+    return calls_until_fault < 0;
+}
+
+/* The count is 0 while no fault is set, and -1 once it has struck. */
+static bool is_struck(void)
+{
+    const int64_t left = LOAD(calls_until_fault);
+    if (left > 0) {
+        calls_until_fault = left == 1 ? -1 : left - 1;
+    }
+    return left == 1 || (left < 0 && is_fault_lasting);
+}
+
 void seam_hold_syncs(const char *directory)
 {
     held_directory = directory;
@@ -140,6 +163,7 @@ void seam_hold_syncs(const char *directory)
 
 void seam_mend(void)
 {
+    calls_until_fault = 0;
     broken_directory = NULL;
     held_directory = NULL;
 }
@@ -184,6 +208,9 @@ static int fault(enum access access, int fd, const char *name)
     own_calls++;
     if (access != READS) {
         ADD(counters[SEAM_WRITES], 1);
+    }
+    if (is_struck()) {
+        return -EIO;
     }
     if (!is_below(broken_directory, fd, name)) {
         return 0;

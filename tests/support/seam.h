@@ -70,6 +70,10 @@ void seam_jitter(void);
  */
 void seam_break(const char *directory, int code);
 
+/* For one thread: this call on a file from now, from 1, fails with EIO, and maybe all after it. */
+void seam_fail_at(uint32_t call, bool is_lasting);
+bool seam_has_failed(void);
+
 /* Syncs below `directory` block until seam_mend. */
 void seam_hold_syncs(const char *directory);
 void seam_mend(void);
