@@ -202,7 +202,12 @@ int weir_bus_close(struct weir_bus *bus, struct weir_error *error);
 int weir_bus_flush(struct weir_bus *bus, uint32_t level, int64_t timeout_ns,
                    struct weir_error *error);
 
-/* Returns the background failure that stands now, or WEIR_OK. Does not block. */
+/*
+ * Returns the failure that stands now, or WEIR_OK: a disk or a file that fails, accepted messages
+ * that find no room, or a group that waits for its dead-letter topic. Back-pressure and a relay's
+ * outage are no failures of the bus, and show in the topic's and the client's status. Does not
+ * block.
+ */
 int weir_bus_status(struct weir_bus *bus, struct weir_error *error);
 
 /*
@@ -313,6 +318,8 @@ struct weir_topic_info {
     uint64_t disk_bytes;
     uint32_t partitions;
     uint32_t replicas;
+    int32_t status; /* what holds its producers up, such as WEIR_E_FULL, or WEIR_OK */
+    uint32_t reserved;
 };
 
 /* Lists topics by falling priority. May wait for a write, but never for a sync. */
@@ -437,6 +444,8 @@ struct weir_client_info {
     uint32_t state;
     uint32_t partitions; /* that a consumer owns */
     uint32_t pending;    /* messages waiting in a producer's ring */
+    int32_t status;      /* what holds a consumer or a relay up, or WEIR_OK */
+    uint32_t instance;   /* from 0, among the clients of this kind, name and subject */
 };
 
 /* Lists the open producers and consumers. Does not block. */
@@ -715,7 +724,8 @@ int weir_consumer_commit_through(struct weir_consumer *consumer, const struct we
  * Fails a message of the last batch. Skip the rest of its partition in that batch: the next poll
  * starts again from this message, or after it if its attempts are used up. It has then gone to the
  * dead-letter topic, durably, with the headers weir.topic, weir.partition, weir.offset, weir.id,
- * weir.group and weir.reason. If that topic is full, this returns WEIR_E_FULL and the partition
+ * weir.group and weir.reason. If it is too large for that topic, it goes cut short, with the size
+ * of its whole value in weir.cut. If that topic is full, this returns WEIR_E_FULL and the partition
  * waits there until it has room. Needs the option dead_letter_topic. May block.
  */
 int weir_consumer_reject(struct weir_consumer *consumer, const struct weir_message *message,
@@ -820,7 +830,8 @@ int weir_relay_fd(struct weir_relay *relay, struct weir_error *error);
 
 /*
  * Returns the failure that holds the relay up now, or WEIR_OK. While messages wait for a retry,
- * that is WEIR_E_CALLBACK with the sink's reason. Does not block.
+ * that is WEIR_E_CALLBACK with the sink's reason, and after a minute without an outcome that is
+ * owed, WEIR_E_AGAIN. Does not block.
  */
 int weir_relay_status(struct weir_relay *relay, struct weir_error *error);
 

@@ -2,6 +2,8 @@
 
 #include "base/sized.h"
 
+#define SINK_PATIENCE_NS (60 * WEIR_SECOND)
+
 int weir_balancer_check(const struct weir_balancer *balancer, bool writes, struct weir_error *error)
 {
     if (balancer == NULL) {
@@ -16,10 +18,9 @@ int weir_balancer_check(const struct weir_balancer *balancer, bool writes, struc
     return WEIR_OK;
 }
 
-void weir_balancer_note(struct weir_balancer *balancer, uint32_t trouble, int code,
-                        const struct weir_error *error)
+void weir_trouble_note(struct weir_balancer *balancer, struct weir_trouble *latch, int code,
+                       const struct weir_error *error)
 {
-    struct weir_trouble *latch = &balancer->troubles[trouble];
     if (code >= 0) {
         latch->stands = false;
         return;
@@ -31,16 +32,28 @@ void weir_balancer_note(struct weir_balancer *balancer, uint32_t trouble, int co
     weir_unlock(&balancer->lock);
 }
 
-int weir_balancer_trouble(struct weir_balancer *balancer, uint32_t trouble,
-                          struct weir_error *error)
+int weir_trouble_check(struct weir_balancer *balancer, const struct weir_trouble *latch,
+                       struct weir_error *error)
 {
-    if (!balancer->troubles[trouble].stands) {
+    if (!latch->stands) {
         return WEIR_OK;
     }
     weir_lock(&balancer->lock);
-    const int code = weir_fail_with(error, &balancer->troubles[trouble].error);
+    const int code = weir_fail_with(error, &latch->error);
     weir_unlock(&balancer->lock);
     return code;
+}
+
+void weir_balancer_note(struct weir_balancer *balancer, uint32_t trouble, int code,
+                        const struct weir_error *error)
+{
+    weir_trouble_note(balancer, &balancer->troubles[trouble], code, error);
+}
+
+int weir_balancer_trouble(struct weir_balancer *balancer, uint32_t trouble,
+                          struct weir_error *error)
+{
+    return weir_trouble_check(balancer, &balancer->troubles[trouble], error);
 }
 
 void weir_balancer_edited(struct weir_balancer *balancer)
@@ -78,6 +91,26 @@ void weir_balancer_await(struct weir_balancer *balancer, uint32_t seen, int64_t 
     weir_event_wait(&balancer->progress, seen, lend_a_hand(balancer, deadline_ns));
 }
 
+/* Under `lock`. The lowest number that no other client of the same description has. */
+static uint32_t free_instance(const struct weir_balancer *balancer,
+                              const struct weir_client_info *info)
+{
+    bool is_taken[WEIR_MAX_CLIENTS + 1] = {false};
+    for (uint32_t slot = WEIR_SLOT_CLIENTS; slot < WEIR_WAITERS; slot++) {
+        const struct weir_client *other = balancer->clients[slot];
+        if (other != NULL && other->info.kind == info->kind &&
+            strcmp(other->info.name, info->name) == 0 &&
+            strcmp(other->info.subject, info->subject) == 0) {
+            is_taken[other->info.instance] = true;
+        }
+    }
+    uint32_t instance = 0;
+    while (is_taken[instance]) {
+        instance++;
+    }
+    return instance;
+}
+
 int weir_client_register(struct weir_balancer *balancer, struct weir_client *client,
                          struct weir_error *error)
 {
@@ -89,6 +122,7 @@ int weir_client_register(struct weir_balancer *balancer, struct weir_client *cli
     }
     if (slot < end) {
         client->slot = slot;
+        client->info.instance = free_instance(balancer, &client->info);
         balancer->clients[slot] = client;
     }
     weir_unlock(&balancer->lock);
@@ -111,6 +145,19 @@ void weir_client_wake(struct weir_balancer *balancer, struct weir_client *client
         client->is_woken = true;
         weir_waiter_signal(&balancer->site.waiters[client->slot]);
     }
+}
+
+int weir_client_status(const struct weir_client *client, struct weir_error *error)
+{
+    if (client->trouble.stands) {
+        return weir_fail_with(error, &client->trouble.error);
+    }
+    const int64_t since_ns = client->unanswered_ns;
+    const int64_t span_ns = since_ns == 0 ? 0 : weir_clock_now_ns() - since_ns;
+    return span_ns < SINK_PATIENCE_NS
+               ? WEIR_OK
+               : weir_fail(error, WEIR_E_AGAIN, "the sink has given no outcome for %d seconds",
+                           (int)(span_ns / WEIR_SECOND));
 }
 
 void weir_client_set_alarm(struct weir_balancer *balancer, struct weir_client *client,
@@ -161,6 +208,7 @@ int weir_client_list(struct weir_balancer *balancer, struct weir_client_info *cl
         if (client != NULL) {
             struct weir_client_info info = client->info;
             info.state = client->is_waiting ? WEIR_CLIENT_STATE_WAITING : WEIR_CLIENT_STATE_ACTIVE;
+            info.status = weir_client_status(client, NULL);
             client->describe(client, &info);
             weir_listing_add(&listing, &info, sizeof info);
         }

@@ -55,6 +55,8 @@ struct weir_balancer {
     uint64_t first_ring_serial;        /* since the store was opened */
     _Atomic bool has_tentative_images; /* they may hold a change that is refused: mirror neither */
     bool has_rings_outside;
+    _Atomic bool has_durable_news; /* for the bulletin */
+    int64_t bulletin_ns;           /* when it may be written next */
     int ring_directory;
     struct weir_claim claim;
     char path[WEIR_PATH_SIZE];
@@ -121,6 +123,8 @@ struct weir_client {
     uint32_t slot;                /* of its waiter */
     void *handle;
     void (*describe)(const struct weir_client *client, struct weir_client_info *info);
+    struct weir_trouble trouble;   /* what holds it up */
+    _Atomic int64_t unanswered_ns; /* since when its sink owes outcomes and gives none, or 0 */
     _Atomic bool is_waiting;
     _Atomic bool is_woken;
     _Atomic int64_t alarm_ns; /* when the tender is to signal its descriptor, or 0 */
@@ -138,5 +142,14 @@ void weir_client_set_alarm(struct weir_balancer *balancer, struct weir_client *c
 
 /* Signals the clients whose time has come, and returns the next such time. */
 int64_t weir_clients_ring_alarms(struct weir_balancer *balancer);
+
+/* Under `lock`. */
+int weir_client_status(const struct weir_client *client, struct weir_error *error);
+
+/* As weir_balancer_note and weir_balancer_trouble, for a trouble of a topic's or a client's. */
+void weir_trouble_note(struct weir_balancer *balancer, struct weir_trouble *latch, int code,
+                       const struct weir_error *error);
+int weir_trouble_check(struct weir_balancer *balancer, const struct weir_trouble *latch,
+                       struct weir_error *error);
 
 #endif

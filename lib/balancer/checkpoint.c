@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "balancer/bulletin.h"
 #include "log/sync.h"
 
 static uint32_t mirrors_of(const struct weir_balancer *balancer)
@@ -42,7 +43,11 @@ static void confirm_topic(struct weir_topic *topic)
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         struct weir_log *log = weir_topic_log(topic, partition);
         struct weir_placement *placement = &topic->placements[partition];
+        const uint64_t durable = log->durable;
         weir_log_recorded(log, &topic->pledges[partition]);
+        if (log->durable != durable) {
+            weir_bulletin_note(balancer);
+        }
         weir_lock(&balancer->lock);
         placement->recorded_current = placement->drafted_current;
         placement->maybe_current = placement->drafted_current;
@@ -62,7 +67,8 @@ static void charge_metadata(struct weir_balancer *balancer)
     const uint64_t places = 1 + weir_bit_count(mirrors_of(balancer));
     const uint64_t bytes =
         2 * places * (balancer->catalog.pair.file_bytes + balancer->offsets.pair.file_bytes) +
-        3 * (uint64_t)WEIR_BLOCK * weir_bit_count(balancer->known);
+        3 * (uint64_t)WEIR_BLOCK * weir_bit_count(balancer->known) +
+        weir_whole_blocks(balancer->offsets.image.size); /* the bulletin is never larger */
     weir_budget_charge(&balancer->budget, NULL, (int64_t)(bytes - balancer->metadata_bytes));
     balancer->metadata_bytes = bytes;
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "balancer/ring_folder.h"
 #include "balancer/roster.h"
 #include "base/name.h"
 
@@ -64,6 +65,7 @@ int weir_cursors_make(struct weir_balancer *balancer, struct weir_subscription *
         balancer->ring_directory < 0) {
         return WEIR_OK;
     }
+    weir_ring_folder_revive(balancer);
     int result = weir_mapped_create(&file, &balancer->site.access, balancer->ring_directory,
                                     name.text, size);
     if (result == 0 &&

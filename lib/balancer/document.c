@@ -226,10 +226,24 @@ int weir_document_sync(const char *name, int directory, const char *place, struc
                : WEIR_OK;
 }
 
+static bool is_missing(const char *name, int directory, uint32_t side)
+{
+    struct stat status;
+    return weir_sys_stat(directory, name_of(name, side).text, &status) == -ENOENT;
+}
+
 int weir_document_write(const char *name, const struct weir_encoder *image,
                         const struct weir_access *access, int directory, const char *place,
                         struct weir_pair *pair, struct weir_error *error)
 {
+    if (pair->generation != 0 &&
+        (is_missing(name, directory, 0) || is_missing(name, directory, 1))) {
+        /* The one that is left, if any, is whole, and the one that is missing goes first. */
+        pair->first = is_missing(name, directory, 0) ? 0 : 1;
+        pair->generation = 0;
+        pair->file_bytes = 0;
+        pair->is_named = false;
+    }
     if (pair->generation == generation_of(image)) {
         return WEIR_OK;
     }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "balancer/ring_folder.h"
 #include "balancer/roster.h"
 
 struct weir_ring_name weir_feed_name(uint64_t producer_id)
@@ -43,6 +44,7 @@ int weir_feed_create(struct weir_topic *topic, uint32_t size, struct weir_feed *
     if (made == NULL) {
         return weir_fail_memory(error);
     }
+    weir_ring_folder_revive(balancer);
     made->ends = weir_sys_allocate(topic->partitions * sizeof *made->ends);
     int result = made->ends == NULL ? -ENOMEM
                                     : weir_mapped_create(&made->file, &balancer->site.access,
@@ -84,6 +86,8 @@ void weir_feed_destroy(struct weir_topic *topic, struct weir_feed *feed, bool is
         link = &(*link)->next;
     }
     *link = feed->next;
+    /* If it was another ring that was lost, the next round of syncs says so again. */
+    weir_trouble_note(balancer, &topic->lost_ring, WEIR_OK, NULL);
     if (!is_kept) {
         remove_files(balancer, feed->ring.identity.producer_id, feed->ring.identity.topic_id);
     }
@@ -95,4 +99,24 @@ int weir_feed_sync(const struct weir_balancer *balancer, const struct weir_feed 
 {
     return weir_mapped_sync(balancer->ring_directory,
                             weir_feed_name(feed->ring.identity.producer_id).text);
+}
+
+int weir_feeds_check_files(struct weir_topic *topic, struct weir_error *error)
+{
+    const struct weir_balancer *balancer = topic->balancer;
+    int code = WEIR_OK;
+    weir_lock(&topic->drain_lock);
+    for (const struct weir_feed *feed = topic->feeds; feed != NULL && code == WEIR_OK;
+         feed = feed->next) {
+        const struct weir_ring_name name = weir_feed_name(feed->ring.identity.producer_id);
+        struct stat status;
+        if (weir_sys_stat(balancer->ring_directory, name.text, &status) == -ENOENT) {
+            code = weir_fail(error, WEIR_E_DAMAGED,
+                             "the ring %s/%s was removed, so a kill would lose what waits in it; "
+                             "open its producer of \"%s\" anew",
+                             balancer->ring_path, name.text, topic->name);
+        }
+    }
+    weir_unlock(&topic->drain_lock);
+    return code;
 }

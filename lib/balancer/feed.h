@@ -49,4 +49,7 @@ struct weir_ring_name weir_feed_name(uint64_t producer_id);
 /* Returns a negated errno. */
 int weir_feed_sync(const struct weir_balancer *balancer, const struct weir_feed *feed);
 
+/* Fails if a ring's file was removed. It cannot be made again while its producer writes to it. */
+int weir_feeds_check_files(struct weir_topic *topic, struct weir_error *error);
+
 #endif

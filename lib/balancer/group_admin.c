@@ -29,13 +29,9 @@ static void measure_lag(struct weir_balancer *balancer, struct weir_group_info *
     if (info->partition < topic->partitions) {
         struct weir_log *log = weir_topic_log(topic, info->partition);
         const uint64_t from = weir_max(info->committed_offset, log->start);
-        int64_t stored_ns = 0;
         info->lag_messages = weir_less(log->end, from);
         if (info->lag_messages > 0) {
-            weir_log_measure_from(log, from, &info->lag_bytes, &stored_ns);
-        }
-        if (stored_ns > 0) {
-            info->lag_ns = (int64_t)weir_less((uint64_t)weir_clock_wall_ns(), (uint64_t)stored_ns);
+            weir_log_measure_from(log, from, &info->lag_bytes, &info->lag_ns);
         }
     }
     weir_topic_release(topic);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "balancer/bulletin.h"
 #include "balancer/checkpoint.h"
 #include "balancer/cursors.h"
 #include "balancer/folder.h"
@@ -328,6 +329,9 @@ int weir_recover(struct weir_balancer *balancer, const struct weir_bus_options *
     if (code == WEIR_OK && owns) {
         code = is_new ? record_new_store(balancer, options->ring_directory, error)
                       : record_old_store(balancer, &census, options->ring_directory, error);
+    }
+    if (code == WEIR_OK && !owns) {
+        weir_bulletin_read(balancer);
     }
     weir_sys_free(census.rings);
     return code;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/hash.h"
 
@@ -36,9 +37,21 @@ void weir_ring_folder_recognise(struct weir_balancer *balancer,
     balancer->ring_token = is_same_place(recorded, &place) ? token : weir_sys_random();
 }
 
-static int open_inside(struct weir_balancer *balancer)
+static void name_folder(struct weir_balancer *balancer)
 {
-    (void)snprintf(balancer->ring_path, sizeof balancer->ring_path, "%s/" RINGS, balancer->path);
+    if (!balancer->has_rings_outside) {
+        (void)snprintf(balancer->ring_path, sizeof balancer->ring_path, "%s/" RINGS,
+                       balancer->path);
+        return;
+    }
+    (void)snprintf(balancer->ring_path, sizeof balancer->ring_path,
+                   "%s/weir-%016" PRIx64 "-%" PRIx64,
+                   balancer->ring_choice[0] != '\0' ? balancer->ring_choice : MEMORY_FILESYSTEM,
+                   balancer->store_id, balancer->ring_token);
+}
+
+static int enter_inside(const struct weir_balancer *balancer)
+{
     const int result =
         balancer->site.is_read_only
             ? 0
@@ -46,18 +59,13 @@ static int open_inside(struct weir_balancer *balancer)
     return result < 0 ? result : weir_directory_open(balancer->directory, RINGS);
 }
 
-static int open_outside(struct weir_balancer *balancer)
+static int enter_outside(const struct weir_balancer *balancer)
 {
     const struct weir_access *access = &balancer->site.access;
-    const bool is_chosen = balancer->ring_choice[0] != '\0';
-    (void)snprintf(balancer->ring_path, sizeof balancer->ring_path,
-                   "%s/weir-%016" PRIx64 "-%" PRIx64,
-                   is_chosen ? balancer->ring_choice : MEMORY_FILESYSTEM, balancer->store_id,
-                   balancer->ring_token);
     if (balancer->site.is_read_only) {
         return weir_directory_open(AT_FDCWD, balancer->ring_path);
     }
-    if (is_chosen) {
+    if (balancer->ring_choice[0] != '\0') {
         (void)weir_access_make_directory(access, AT_FDCWD, balancer->ring_choice);
     }
     const int result = weir_access_make_directory(access, AT_FDCWD, balancer->ring_path);
@@ -69,8 +77,9 @@ int weir_ring_folder_open(struct weir_balancer *balancer, struct weir_error *err
     bool is_safe = false;
     int result = weir_file_is_safe_to_map(balancer->directory, &is_safe);
     balancer->has_rings_outside = !is_safe || balancer->ring_choice[0] != '\0';
+    name_folder(balancer);
     if (result == 0) {
-        result = balancer->has_rings_outside ? open_outside(balancer) : open_inside(balancer);
+        result = balancer->has_rings_outside ? enter_outside(balancer) : enter_inside(balancer);
     }
     balancer->ring_directory = result < 0 ? -1 : result;
     /* Without the folder, reading and committing still work. */
@@ -82,6 +91,21 @@ int weir_ring_folder_open(struct weir_balancer *balancer, struct weir_error *err
                          balancer->ring_path);
     }
     return weir_fail_system(error, result, "cannot keep rings in %s", balancer->ring_path);
+}
+
+void weir_ring_folder_revive(struct weir_balancer *balancer)
+{
+    struct stat status;
+    if (balancer->ring_directory < 0 || weir_sys_stat(balancer->ring_directory, "", &status) < 0 ||
+        status.st_nlink != 0) {
+        return;
+    }
+    const int fd = balancer->has_rings_outside ? enter_outside(balancer) : enter_inside(balancer);
+    if (fd >= 0) {
+        /* Others may be using the old descriptor, so its number is kept. */
+        (void)dup3(fd, balancer->ring_directory, O_CLOEXEC);
+        weir_sys_close(fd);
+    }
 }
 
 void weir_ring_folder_close(struct weir_balancer *balancer)

@@ -28,6 +28,9 @@ void weir_ring_folder_recognise(struct weir_balancer *balancer,
 int weir_ring_folder_open(struct weir_balancer *balancer, struct weir_error *error);
 void weir_ring_folder_close(struct weir_balancer *balancer);
 
+/* Under `admin`. Makes the folder again if it was removed, as a cleaner of /dev/shm may do. */
+void weir_ring_folder_revive(struct weir_balancer *balancer);
+
 /* Whether `directory`, which may be NULL, is another than the rings are in. */
 bool weir_ring_folder_differs(const struct weir_balancer *balancer, const char *directory);
 

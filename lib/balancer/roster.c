@@ -35,7 +35,7 @@ int weir_roster_make(const struct weir_balancer *balancer)
     return weir_access_make_directory(&balancer->site.access, balancer->directory, WEIR_ROSTER);
 }
 
-static int open_entry(const struct weir_balancer *balancer, struct weir_roster_path entry)
+int weir_roster_open(const struct weir_balancer *balancer, struct weir_roster_path entry)
 {
     const struct weir_access *access = &balancer->site.access;
     const int fd = weir_access_create(access, balancer->directory, entry.text, O_WRONLY);
@@ -49,7 +49,7 @@ static int open_entry(const struct weir_balancer *balancer, struct weir_roster_p
 
 int weir_roster_add(const struct weir_balancer *balancer, struct weir_roster_path entry)
 {
-    const int fd = open_entry(balancer, entry);
+    const int fd = weir_roster_open(balancer, entry);
     if (fd < 0) {
         return fd;
     }

@@ -30,6 +30,8 @@ bool weir_roster_parse_ring(const char *name, uint64_t *producer_id, uint64_t *t
 
 /* Adding an entry makes the folder too, if there was no room for it before. */
 int weir_roster_make(const struct weir_balancer *balancer);
+/* For writing. Makes the entry if need be. */
+int weir_roster_open(const struct weir_balancer *balancer, struct weir_roster_path entry);
 int weir_roster_add(const struct weir_balancer *balancer, struct weir_roster_path entry);
 int weir_roster_remove(const struct weir_balancer *balancer, struct weir_roster_path entry);
 

@@ -5,6 +5,7 @@
 
 #include "base/name.h"
 #include "log/follow.h"
+#include "log/rescue.h"
 #include "log/seek.h"
 #include "log/spare.h"
 #include "log/sync.h"
@@ -289,4 +290,39 @@ int weir_topic_resolve(struct weir_topic *topic, uint32_t partition, uint32_t wh
         return weir_fail(error, WEIR_E_INVALID, "whence is %u, which is no WEIR_SEEK_ value",
                          whence);
     }
+}
+
+static int log_status(const struct weir_log *log, struct weir_error *error)
+{
+    const int code = weir_log_check_syncs(log, error);
+    return code < 0 ? code : weir_log_check_files(log, error);
+}
+
+int weir_topic_status(struct weir_topic *topic, struct weir_error *error)
+{
+    struct weir_balancer *balancer = topic->balancer;
+    int code = WEIR_OK;
+    if ((topic->gate & WEIR_GATE_FAULT) != 0) {
+        weir_lock(&balancer->lock);
+        code = weir_fail_with(error, &topic->fault);
+        weir_unlock(&balancer->lock);
+    }
+    for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
+        code = log_status(weir_topic_log(topic, partition), error);
+    }
+    code = code < 0 ? code : weir_trouble_check(balancer, &topic->no_room, error);
+    return code < 0 ? code : weir_trouble_check(balancer, &topic->lost_ring, error);
+}
+
+int weir_topic_check_online(const struct weir_topic *topic, struct weir_error *error)
+{
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        const struct weir_log *log = weir_topic_log(topic, partition);
+        /* A topic that is being made has no copy yet. */
+        const uint32_t current = log->current;
+        if (current != 0 && (current & topic->balancer->site.online) == 0) {
+            return weir_log_fail_offline(log, error);
+        }
+    }
+    return WEIR_OK;
 }

@@ -63,7 +63,9 @@ struct weir_topic {
     bool is_live;  /* under `admin`: it has had producers since the store was last closed */
     bool is_dying; /* under `admin`: the catalog that is being written leaves it out */
     const struct weir_topic_options *proposed; /* and has these in place of its options */
-    int64_t expiry_ns; /* the scribe's: the age at which to look for old segments */
+    int64_t expiry_ns;           /* the scribe's: the age at which to look for old segments */
+    struct weir_trouble no_room; /* accepted messages cannot be stored */
+    struct weir_trouble lost_ring;
     _Atomic uint64_t tallies[WEIR_TALLIES];
 
     struct {
@@ -135,5 +137,9 @@ uint64_t weir_topic_backlog(const struct weir_topic *topic);
 /* Where a seek in one partition leads. */
 int weir_topic_resolve(struct weir_topic *topic, uint32_t partition, uint32_t whence,
                        int64_t target, uint64_t *offset, struct weir_error *error);
+
+/* What keeps a topic from storing or syncing its messages, or WEIR_OK. */
+int weir_topic_status(struct weir_topic *topic, struct weir_error *error);
+int weir_topic_check_online(const struct weir_topic *topic, struct weir_error *error);
 
 #endif

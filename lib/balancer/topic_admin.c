@@ -254,6 +254,13 @@ static uint64_t count_accepted(struct weir_topic *topic)
     return accepted;
 }
 
+static int find_obstacle(struct weir_topic *topic)
+{
+    int code = weir_topic_status(topic, NULL);
+    code = code < 0 ? code : weir_topic_check_online(topic, NULL);
+    return code == WEIR_OK && topic->share.is_starved ? WEIR_E_FULL : code;
+}
+
 static void describe_topic(struct weir_topic *topic, struct weir_listing *listing)
 {
     struct weir_topic_info info = {.accepted = count_accepted(topic),
@@ -266,7 +273,8 @@ static void describe_topic(struct weir_topic *topic, struct weir_listing *listin
                                    .backlog = weir_topic_backlog(topic),
                                    .disk_bytes = weir_shelf_disk(&topic->share.shelf),
                                    .partitions = topic->partitions,
-                                   .replicas = topic->replicas};
+                                   .replicas = topic->replicas,
+                                   .status = find_obstacle(topic)};
     weir_name_copy(info.name, topic->name);
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         const struct weir_log *log = weir_topic_log(topic, partition);

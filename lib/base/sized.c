@@ -19,7 +19,7 @@ static int read_size(const void *theirs, size_t *size, const char *what, struct 
     return WEIR_OK;
 }
 
-static void copy_padded(void *to, size_t to_size, const void *from, size_t from_size)
+void weir_sized_copy(void *to, size_t to_size, const void *from, size_t from_size)
 {
     const size_t shared = to_size < from_size ? to_size : from_size;
     memcpy(to, from, shared);
@@ -44,7 +44,7 @@ int weir_sized_read(void *ours, size_t our_size, const void *theirs, const char 
                              what, WEIR_VERSION);
         }
     }
-    copy_padded(ours, our_size, theirs, size);
+    weir_sized_copy(ours, our_size, theirs, size);
     return WEIR_OK;
 }
 
@@ -58,7 +58,8 @@ int weir_sized_write(void *theirs, const void *ours, size_t our_size, const char
     }
     const int code = read_size(theirs, &size, what, error);
     if (code == WEIR_OK) {
-        copy_padded((char *)theirs + skip, size - skip, (const char *)ours + skip, our_size - skip);
+        weir_sized_copy((char *)theirs + skip, size - skip, (const char *)ours + skip,
+                        our_size - skip);
     }
     return code;
 }
@@ -80,8 +81,8 @@ int weir_listing_start(struct weir_listing *listing, void *elements, size_t capa
 void weir_listing_add(struct weir_listing *listing, const void *element, size_t size)
 {
     if (listing->count < listing->capacity) {
-        copy_padded((char *)listing->elements + listing->count * listing->stride, listing->stride,
-                    element, size);
+        weir_sized_copy((char *)listing->elements + listing->count * listing->stride,
+                        listing->stride, element, size);
     }
     listing->count++;
 }

@@ -9,6 +9,13 @@
 
 #include <weir.h>
 
+/* The structs that the library needs whole ended here in release 1.0. They may grow after it. */
+#define WEIR_MESSAGE_LEAST (offsetof(struct weir_message, attempts) + sizeof(uint32_t))
+#define WEIR_HEADER_LEAST (offsetof(struct weir_header, value_size) + sizeof(size_t))
+
+/* Copies as much as fits, and zeroes the rest. */
+void weir_sized_copy(void *to, size_t to_size, const void *from, size_t from_size);
+
 /* Copies in a struct that starts with its size. NULL gives all zeros. `what` names it in errors. */
 int weir_sized_read(void *ours, size_t our_size, const void *theirs, const char *what,
                     struct weir_error *error);

@@ -79,7 +79,7 @@ static void plan_share(const struct weir_budget *budget, struct weir_share *shar
         weir_min(reach, weir_max(budget->total_bytes / topics, options->reserve_bytes));
     shelf->segment_bytes = segment_limit(options, fair);
     shelf->segment_messages = (uint32_t)weir_min(options->segment_messages - 1, UINT32_MAX - 1) + 1;
-    shelf->is_aging = options->max_age_ns > 0;
+    shelf->max_age_ns = options->max_age_ns;
     shelf->is_resident = reach <= budget->site->cache.pools[WEIR_HANDLE_MAP].most_bytes;
     share->floor_bytes = weir_max(options->reserve_bytes,
                                   weir_min(own_limit(options), budget->total_bytes / 64 / topics));

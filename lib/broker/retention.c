@@ -4,9 +4,6 @@
 #include "log/spare.h"
 #include "os/clock.h"
 
-/* A message lives at most this part of its age limit too long, twice over. */
-#define AGE_GRAIN 8
-
 struct candidate {
     struct weir_share *share;
     struct weir_log *log;
@@ -152,7 +149,7 @@ static int clear(struct weir_budget *budget, struct weir_share *asker, bool is_o
     const struct weir_shortage gentle = {asker, is_own, is_disk_full, true};
     const struct weir_shortage dire = {asker, is_own, true, is_disk_full};
     const bool has_freed = weir_retention_free(budget, &gentle) ||
-                           (slackest != NULL && weir_log_seal_early(slackest, INT64_MAX)) ||
+                           (slackest != NULL && weir_log_seal_early(slackest)) ||
                            weir_retention_free(budget, &dire);
     return has_freed ? WEIR_OK : WEIR_E_FULL;
 }
@@ -196,25 +193,41 @@ void weir_retention_shrink(struct weir_budget *budget, struct weir_share *share)
     weir_unlock(&budget->lock);
 }
 
+/* Returns whether a segment is left, and describes it. */
+static bool retire_expired(struct weir_share *share, struct weir_log *log, int64_t max_age_ns,
+                           int64_t now_ns, struct weir_oldest *oldest)
+{
+    while (weir_log_oldest(log, oldest)) {
+        if (weir_clock_after(oldest->touched_ns, max_age_ns) > now_ns) {
+            return true;
+        }
+        if (weir_log_retire(log, oldest, WEIR_GAP_EXPIRED)) {
+            share->expired += uncommitted(log, oldest);
+        }
+    }
+    return false;
+}
+
+void weir_retention_expire_log(struct weir_share *share, uint32_t partition)
+{
+    const int64_t max_age_ns = share->shelf.max_age_ns;
+    struct weir_oldest oldest;
+    if (max_age_ns != 0) {
+        (void)retire_expired(share, &share->logs[partition], max_age_ns,
+                             weir_site_age_ns(share->shelf.site), &oldest);
+    }
+}
+
+/* Returns the age at which to look again. */
 static int64_t expire_log(struct weir_share *share, struct weir_log *log, int64_t max_age_ns)
 {
     struct weir_oldest oldest;
     const int64_t now_ns = weir_site_age_ns(share->shelf.site);
-    const int64_t grain_ns = max_age_ns / AGE_GRAIN + 1;
-    while (weir_log_oldest(log, &oldest)) {
-        const int64_t due_ns = weir_clock_after(oldest.touched_ns, max_age_ns);
-        if (due_ns > now_ns) {
-            /* A trickle must not keep a segment's first messages alive. */
-            if (!oldest.is_active || oldest.touched_ns - oldest.born_ns >= grain_ns) {
-                (void)weir_log_seal_early(log, now_ns - grain_ns);
-            }
-            return weir_clock_earlier(due_ns, weir_clock_after(now_ns, grain_ns));
-        }
-        if (weir_log_retire(log, &oldest, WEIR_GAP_EXPIRED)) {
-            share->expired += uncommitted(log, &oldest);
-        }
+    const int64_t soon_ns = weir_clock_after(now_ns, weir_age_grain_ns(max_age_ns));
+    if (retire_expired(share, log, max_age_ns, now_ns, &oldest)) {
+        return weir_clock_earlier(weir_clock_after(oldest.touched_ns, max_age_ns), soon_ns);
     }
-    return log->count > 0 ? weir_clock_after(now_ns, grain_ns) : WEIR_NEVER;
+    return log->count > 0 ? soon_ns : WEIR_NEVER;
 }
 
 int64_t weir_retention_expire(struct weir_share *share, int64_t max_age_ns)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/resource.h>
 
+#include "balancer/bulletin.h"
 #include "balancer/checkpoint.h"
 #include "balancer/recover.h"
 #include "base/sized.h"
@@ -205,6 +206,7 @@ static bool settle_store(struct weir_bus *bus, struct weir_error *first)
     }
     const int code = weir_checkpoint(balancer, &cause);
     keep_first(first, code, &cause);
+    (void)weir_bulletin_write(balancer, true);
     for (uint32_t rest = balancer->site.online; rest != 0; rest &= rest - 1) {
         /* A mirror is a spare: the store's own files hold everything. */
         (void)weir_checkpoint_mirror(balancer, weir_bit_first(rest), NULL);

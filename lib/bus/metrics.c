@@ -16,7 +16,8 @@ enum reading {
     READ_NS,
     READ_BITS,
     READ_IS_FAILURE,
-    READ_IS_ONLINE
+    READ_IS_ONLINE,
+    READ_CAUSE /* 1 with the code as a label, or no sample */
 };
 
 /* A table of these ends with an empty one. A name that ends in _total is a counter. */
@@ -77,6 +78,7 @@ static const struct metric topic_metrics[] = {
     {"weir_topic_disk_bytes", TOPIC(disk_bytes), READ_64, "Disk in use, by all copies.", NULL},
     {"weir_topic_partitions", TOPIC(partitions), READ_32, "Partitions.", NULL},
     {"weir_topic_replicas", TOPIC(replicas), READ_32, "Copies asked for.", NULL},
+    {"weir_topic_stalled", TOPIC(status), READ_CAUSE, "1 while producers are held up.", NULL},
     {0},
 };
 
@@ -116,7 +118,26 @@ static const struct metric producer_metrics[] = {
 static const struct metric consumer_metrics[] = {
     {"weir_consumer_delivered_total", CLIENT(messages), READ_64, "Messages delivered.", NULL},
     {"weir_consumer_partitions", CLIENT(partitions), READ_32, "Partitions owned.", NULL},
+    {"weir_consumer_stalled", CLIENT(status), READ_CAUSE, "1 while it or its relay is held up.",
+     NULL},
     {0},
+};
+
+/* A reader from outside sees the files, and nothing of what goes on in the owner. */
+static const char *const owners_metrics[] = {
+    "weir_failing",
+    "weir_ring_bytes",
+    "weir_mapped_bytes",
+    "weir_open_files",
+    "weir_broker_readers",
+    "weir_broker_load_level",
+    "weir_broker_read_bytes_total",
+    "weir_broker_syncs_total",
+    "weir_broker_sync_seconds_total",
+    "weir_broker_sync_max_seconds",
+    "weir_topic_refused_total",
+    "weir_topic_stalled",
+    "weir_group_members",
 };
 
 /* Writes a sample's name and the labels of its row, or returns false to leave the row out. */
@@ -165,7 +186,7 @@ static bool start_group(struct weir_exposition *out, const char *name, const voi
     return true;
 }
 
-/* Names need not be unique, so the id keeps the series apart. */
+/* Names need not be unique, so a number keeps the series apart, and is the same after a restart. */
 static bool start_client(struct weir_exposition *out, const char *name,
                          const struct weir_client_info *client, uint32_t kind)
 {
@@ -175,7 +196,7 @@ static bool start_client(struct weir_exposition *out, const char *name,
     weir_exposition_name(out, name);
     weir_exposition_label(out, kind == WEIR_CLIENT_PRODUCER ? "topic" : "group", client->subject);
     weir_exposition_label(out, "name", client->name);
-    weir_exposition_label_number(out, "id", client->id);
+    weir_exposition_label_number(out, "id", client->instance);
     return true;
 }
 
@@ -197,6 +218,7 @@ static uint64_t read_field(const void *field, enum reading reading)
     case READ_BITS:
         return (uint64_t)__builtin_popcount(*(const uint32_t *)field);
     case READ_IS_FAILURE:
+    case READ_CAUSE:
         return *(const int32_t *)field != WEIR_OK;
     case READ_IS_ONLINE:
         return *(const uint32_t *)field != WEIR_BROKER_STATE_OFFLINE;
@@ -211,6 +233,10 @@ static void end_sample(struct weir_exposition *out, const struct metric *metric,
     if (metric->reason != NULL) {
         weir_exposition_label(out, "reason", metric->reason);
     }
+    if (metric->reading == READ_CAUSE) {
+        weir_exposition_label(
+            out, "cause", weir_code_text(*(const int32_t *)(const void *)(row + metric->offset)));
+    }
     if (metric->reading == READ_NS) {
         weir_exposition_seconds(out, (int64_t)value);
     } else {
@@ -218,18 +244,33 @@ static void end_sample(struct weir_exposition *out, const struct metric *metric,
     }
 }
 
+static bool is_owners(const struct metric *metric)
+{
+    for (size_t at = 0; at < sizeof owners_metrics / sizeof *owners_metrics; at++) {
+        if (strcmp(metric->name, owners_metrics[at]) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* The format wants a family's samples together, so the rows are walked once for each metric. */
 static void write_section(struct weir_exposition *out, const struct metric *metrics,
-                          const struct weir_rows *rows, start_fn *start)
+                          const struct weir_rows *rows, start_fn *start, bool is_owner)
 {
     for (const struct metric *metric = metrics; metric->name != NULL; metric++) {
+        if (!is_owner && is_owners(metric)) {
+            continue;
+        }
         if (metric->help != NULL) {
             const char *type = strstr(metric->name, "_total") != NULL ? "counter" : "gauge";
             weir_exposition_family(out, metric->name, type, metric->help);
         }
         for (size_t i = 0; i < rows->count; i++) {
             const char *row = (const char *)rows->elements + i * rows->stride;
-            if (start(out, metric->name, row)) {
+            const bool is_absent =
+                metric->reading == READ_CAUSE && read_field(row + metric->offset, READ_CAUSE) == 0;
+            if (!is_absent && start(out, metric->name, row)) {
                 end_sample(out, metric, row);
             }
         }
@@ -239,13 +280,14 @@ static void write_section(struct weir_exposition *out, const struct metric *metr
 static void write_snapshot(struct weir_exposition *out, struct weir_snapshot *snapshot)
 {
     const struct weir_rows bus = {&snapshot->bus, 1, sizeof snapshot->bus};
-    write_section(out, bus_metrics, &bus, start_bus);
-    write_section(out, broker_metrics, &snapshot->brokers, start_broker);
-    write_section(out, topic_metrics, &snapshot->topics, start_topic);
-    write_section(out, partition_metrics, &snapshot->partitions, start_partition);
-    write_section(out, group_metrics, &snapshot->groups, start_group);
-    write_section(out, producer_metrics, &snapshot->clients, start_producer);
-    write_section(out, consumer_metrics, &snapshot->clients, start_consumer);
+    write_section(out, bus_metrics, &bus, start_bus, snapshot->is_owner);
+    write_section(out, broker_metrics, &snapshot->brokers, start_broker, snapshot->is_owner);
+    write_section(out, topic_metrics, &snapshot->topics, start_topic, snapshot->is_owner);
+    write_section(out, partition_metrics, &snapshot->partitions, start_partition,
+                  snapshot->is_owner);
+    write_section(out, group_metrics, &snapshot->groups, start_group, snapshot->is_owner);
+    write_section(out, producer_metrics, &snapshot->clients, start_producer, snapshot->is_owner);
+    write_section(out, consumer_metrics, &snapshot->clients, start_consumer, snapshot->is_owner);
 }
 
 int weir_bus_metrics(struct weir_bus *bus, char *text, size_t capacity, struct weir_error *error)

@@ -1,4 +1,5 @@
 /* The scribe's step: ages, the plan for copies, checkpoints, and spares that are of no more use. */
+#include "balancer/bulletin.h"
 #include "balancer/checkpoint.h"
 #include "balancer/replica.h"
 #include "broker/retention.h"
@@ -65,6 +66,7 @@ int64_t weir_scribe_step(struct weir_worker *worker)
         while (weir_spare_drop(&balancer->topics[index]->share.shelf, true)) {
         }
     }
+    due_ns = weir_clock_earlier(due_ns, weir_bulletin_write(balancer, false));
     weir_unlock(&balancer->admin);
     (void)is_checkpoint_due(worker, now_ns);
     if (balancer->site.wants_checkpoint) {

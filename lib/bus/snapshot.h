@@ -7,6 +7,8 @@
 #ifndef WEIR_BUS_SNAPSHOT_H
 #define WEIR_BUS_SNAPSHOT_H
 
+#include <stdbool.h>
+
 #include <weir.h>
 
 struct weir_rows {
@@ -21,6 +23,7 @@ struct weir_partition_row {
 };
 
 struct weir_snapshot {
+    bool is_owner;
     struct weir_bus_stats bus;
     struct weir_rows brokers;    /* of struct weir_broker_info */
     struct weir_rows topics;     /* of struct weir_topic_info */

@@ -2,20 +2,37 @@
 #include "balancer/feed.h"
 #include "base/sized.h"
 #include "bus/bus.h"
-#include "log/sync.h"
 #include "log/verify.h"
 
-static int topic_status(struct weir_topic *topic, struct weir_error *error)
+/* A sink that fails is an outage, which is a relay's ordinary work and in its own status. */
+static int clients_status(struct weir_balancer *balancer, struct weir_error *error)
 {
+    struct weir_error cause;
     int code = WEIR_OK;
-    if ((topic->gate & WEIR_GATE_FAULT) != 0) {
-        weir_lock(&topic->balancer->lock);
-        code = weir_fail_with(error, &topic->fault);
-        weir_unlock(&topic->balancer->lock);
+    weir_lock(&balancer->lock);
+    for (uint32_t slot = WEIR_SLOT_CLIENTS; slot < WEIR_WAITERS && code == WEIR_OK; slot++) {
+        const struct weir_client *client = balancer->clients[slot];
+        const int status = client == NULL ? WEIR_OK : weir_client_status(client, &cause);
+        if (status < 0 && status != WEIR_E_CALLBACK && status != WEIR_E_AGAIN) {
+            code = weir_fail(error, status, "the group \"%s\" stands still: %s",
+                             client->info.subject, cause.text);
+        }
     }
-    for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
-        code = weir_log_check_syncs(weir_topic_log(topic, partition), error);
+    weir_unlock(&balancer->lock);
+    return code;
+}
+
+static int brokers_status(struct weir_balancer *balancer, struct weir_error *error)
+{
+    const uint32_t offline = balancer->known & ~balancer->site.online;
+    if (offline == 0) {
+        return WEIR_OK;
     }
+    weir_lock(&balancer->site.ledger_lock);
+    const int code =
+        weir_fail(error, WEIR_E_OFFLINE, "broker %u is offline: %s", weir_bit_first(offline),
+                  balancer->site.volumes[weir_bit_first(offline)].problem.text);
+    weir_unlock(&balancer->site.ledger_lock);
     return code;
 }
 
@@ -29,20 +46,14 @@ int weir_bus_status(struct weir_bus *bus, struct weir_error *error)
     }
     weir_tour_start(&tour, balancer);
     for (uint32_t index = 0; index < tour.count && code == WEIR_OK; index++) {
-        code = topic_status(tour.topics[index], error);
+        code = weir_topic_status(tour.topics[index], error);
     }
-    weir_tour_end(&tour);
     for (uint32_t trouble = 0; trouble < WEIR_TROUBLES && code == WEIR_OK; trouble++) {
         code = weir_balancer_trouble(balancer, trouble, error);
     }
-    const uint32_t offline = balancer->known & ~balancer->site.online;
-    if (code == WEIR_OK && offline != 0) {
-        weir_lock(&balancer->site.ledger_lock);
-        code = weir_fail(error, WEIR_E_OFFLINE, "broker %u is offline: %s", weir_bit_first(offline),
-                         balancer->site.volumes[weir_bit_first(offline)].problem.text);
-        weir_unlock(&balancer->site.ledger_lock);
-    }
-    return code;
+    code = code < 0 ? code : brokers_status(balancer, error);
+    weir_tour_end(&tour);
+    return code < 0 ? code : clients_status(balancer, error);
 }
 
 static bool is_degraded(const struct weir_topic *topic, uint32_t partition)

@@ -9,6 +9,9 @@
 
 #include <sched.h>
 
+#include "balancer/bulletin.h"
+#include "balancer/feed.h"
+
 #define HEAVY_BYTES (8 * WEIR_MIB)
 #define BURST_BYTES WEIR_MIB
 #define RESTS_PER_WORK 4
@@ -71,14 +74,41 @@ static int sync_topic(struct weir_topic *topic, struct round *round, struct weir
     }
     if (has_moved) {
         weir_topic_announce(topic);
+        weir_bulletin_note(topic->balancer);
+    }
+    if (!round->is_for_waiters) {
+        struct weir_error cause;
+        weir_trouble_note(topic->balancer, &topic->lost_ring, weir_feeds_check_files(topic, &cause),
+                          &cause);
     }
     return (topic->gate & WEIR_GATE_DELETED) != 0 ? WEIR_OK : failure;
+}
+
+/* Without its identity, the next open would not look at what a broker holds. */
+static int keep_identity(struct weir_balancer *balancer, uint32_t broker, struct weir_error *error)
+{
+    struct weir_site *site = &balancer->site;
+    struct stat status;
+    if (weir_sys_stat(site->volumes[broker].directory, "identity", &status) != -ENOENT) {
+        return WEIR_OK;
+    }
+    /* It may be gone because the broker has been removed just now. */
+    weir_lock(&balancer->admin);
+    const int result = (site->online & weir_bit(broker)) == 0
+                           ? 0
+                           : weir_identity_write(&site->access, site->volumes[broker].directory,
+                                                 &balancer->brokers[broker].identity);
+    weir_unlock(&balancer->admin);
+    return result < 0 ? weir_site_fail(site, broker, result, "make", "identity", error) : WEIR_OK;
 }
 
 static int run_round(struct weir_bus *bus, struct round *round, struct weir_error *error)
 {
     struct weir_tour tour;
-    int failure = WEIR_OK;
+    int failure = keep_identity(&bus->balancer, round->broker, error);
+    if (failure < 0) {
+        return failure;
+    }
     weir_tour_start(&tour, &bus->balancer);
     for (uint32_t index = 0; index < tour.count; index++) {
         const int code = sync_topic(tour.topics[index], round, failure < 0 ? NULL : error);

@@ -140,4 +140,10 @@ bool weir_lane_store(struct weir_consumer *consumer, const struct weir_source *s
 int weir_consumer_find_lane(struct weir_consumer *consumer, const struct weir_message *message,
                             struct weir_source **source, struct weir_error *error);
 
+/* For a relay, which keeps messages: the age by which one was stored, and whether it is too old. */
+int64_t weir_consumer_stored_by_ns(struct weir_consumer *consumer,
+                                   const struct weir_message *message);
+bool weir_consumer_has_expired(struct weir_consumer *consumer, const struct weir_message *message,
+                               int64_t stored_by_ns);
+
 #endif

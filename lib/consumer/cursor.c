@@ -2,6 +2,7 @@
 #include "consumer/consumer.h"
 
 #include "base/name.h"
+#include "log/seek.h"
 
 bool weir_lane_store(struct weir_consumer *consumer, const struct weir_source *source,
                      uint32_t partition)
@@ -230,4 +231,33 @@ void weir_consumer_close_windows(struct weir_consumer *consumer)
     if (weir_consumer_check(consumer, true, NULL) == WEIR_OK && consumer->fold != NULL) {
         (void)move_lanes(consumer, &move, NULL);
     }
+}
+
+/* Returns the message's topic if it has an age limit. */
+static struct weir_topic *aging_topic(struct weir_consumer *consumer,
+                                      const struct weir_message *message)
+{
+    struct weir_source *source = NULL;
+    return weir_consumer_find_lane(consumer, message, &source, NULL) == WEIR_OK &&
+                   source->topic->share.shelf.max_age_ns != 0
+               ? source->topic
+               : NULL;
+}
+
+int64_t weir_consumer_stored_by_ns(struct weir_consumer *consumer,
+                                   const struct weir_message *message)
+{
+    const struct weir_topic *topic = aging_topic(consumer, message);
+    return topic == NULL
+               ? weir_site_age_ns(&consumer->balancer->site)
+               : weir_log_stored_by_ns(weir_topic_log(topic, message->partition), message->offset);
+}
+
+bool weir_consumer_has_expired(struct weir_consumer *consumer, const struct weir_message *message,
+                               int64_t stored_by_ns)
+{
+    const struct weir_topic *topic = aging_topic(consumer, message);
+    const int64_t max_age_ns = topic == NULL ? 0 : topic->share.shelf.max_age_ns;
+    return max_age_ns != 0 &&
+           weir_site_age_ns(&consumer->balancer->site) - stored_by_ns >= max_age_ns;
 }

@@ -7,9 +7,10 @@
 #include "log/record.h"
 #include "producer/producer.h"
 
-#define ORIGIN_HEADERS 6U
+#define ORIGIN_HEADERS 7U
 #define MOST_REASON_BYTES 1024U
 #define ORIGIN_BYTES 2048U
+#define CUT_PART 8U /* of the topic: the letter and its ring must both fit, with room to spare */
 #define LEAST_RING_BYTES (16 * WEIR_KIB)
 
 int weir_dead_letters_init(struct weir_dead_letters *letters, struct weir_bus *bus,
@@ -41,12 +42,16 @@ void weir_dead_letters_destroy(struct weir_dead_letters *letters)
     letters->owes_sync = false;
 }
 
+static uint64_t size_of(const struct weir_message *message)
+{
+    return (uint64_t)message->key_size + message->headers_size + message->value_size;
+}
+
 static int open_producer(struct weir_dead_letters *letters, const struct weir_message *message,
                          struct weir_error *error)
 {
-    const uint64_t size = (uint64_t)message->key_size + message->headers_size + message->value_size;
     const uint64_t needed =
-        weir_min(weir_max(2 * (size + ORIGIN_BYTES), LEAST_RING_BYTES), WEIR_GIB);
+        weir_min(weir_max(2 * (size_of(message) + ORIGIN_BYTES), LEAST_RING_BYTES), WEIR_GIB);
     if (letters->producer != NULL && letters->ring_bytes >= needed) {
         return WEIR_OK;
     }
@@ -62,9 +67,12 @@ static struct weir_header text_header(const char *name, const char *text)
     return (struct weir_header){name, text, (size_t)weir_min(strlen(text), MOST_REASON_BYTES)};
 }
 
+/* `whole` is the message that this one was cut from, or NULL. */
 static int publish_letter(struct weir_dead_letters *letters, const struct weir_message *message,
-                          const char *reason, struct weir_error *error)
+                          const struct weir_message *whole, const char *reason,
+                          struct weir_error *error)
 {
+    char value_size[16];
     char partition[16];
     char offset[24];
     char id[WEIR_ID_SIZE];
@@ -92,6 +100,10 @@ static int publish_letter(struct weir_dead_letters *letters, const struct weir_m
     headers[count++] = text_header("weir.id", id);
     headers[count++] = text_header("weir.group", letters->group);
     headers[count++] = text_header("weir.reason", reason == NULL ? "" : reason);
+    if (whole != NULL) {
+        (void)snprintf(value_size, sizeof value_size, "%u", whole->value_size);
+        headers[count++] = text_header("weir.cut", value_size);
+    }
     const struct weir_envelope envelope = {.size = sizeof envelope,
                                            .key = message->key,
                                            .key_size = message->key_size,
@@ -102,6 +114,50 @@ static int publish_letter(struct weir_dead_letters *letters, const struct weir_m
                               error);
     weir_sys_free(headers);
     letters->owes_sync = code == WEIR_OK;
+    return code;
+}
+
+/* The value gives way first, then the message's own headers, then its key. */
+static struct weir_message cut_to(const struct weir_message *whole, uint64_t size)
+{
+    struct weir_message cut = *whole;
+    cut.key_size = (uint32_t)weir_min(cut.key_size, size);
+    cut.headers_size = cut.headers_size <= size - cut.key_size ? cut.headers_size : 0;
+    cut.value_size = (uint32_t)weir_min(cut.value_size, size - cut.key_size - cut.headers_size);
+    return cut;
+}
+
+/* A size that the topic can certainly take once it has been emptied. */
+static uint64_t safe_size(const struct weir_dead_letters *letters)
+{
+    struct weir_topic *topic = NULL;
+    if (weir_topic_acquire(weir_balancer_of(letters->bus), letters->topic, &topic, NULL) < 0) {
+        return UINT64_MAX;
+    }
+    const uint64_t size = topic->share.largest / CUT_PART;
+    weir_topic_release(topic);
+    return size;
+}
+
+/* A large letter that finds the topic full may be waiting for room that can never come. */
+static int publish_what_fits(struct weir_dead_letters *letters, const struct weir_message *message,
+                             const char *reason, struct weir_error *error)
+{
+    uint64_t size = size_of(message);
+    int code = publish_letter(letters, message, NULL, reason, error);
+    while (size > 0 && (code == WEIR_E_LIMIT || code == WEIR_E_FULL)) {
+        /* Its ring counts against the topic. */
+        if (letters->ring_bytes > LEAST_RING_BYTES) {
+            weir_dead_letters_destroy(letters);
+        }
+        const uint64_t safe = safe_size(letters);
+        if (code == WEIR_E_FULL && size <= safe) {
+            break;
+        }
+        size = size > safe ? safe : size / 2;
+        const struct weir_message cut = cut_to(message, size);
+        code = publish_letter(letters, &cut, message, reason, error);
+    }
     return code;
 }
 
@@ -119,7 +175,7 @@ int weir_dead_letters_send(struct weir_dead_letters *letters, const struct weir_
 {
     /* While syncs fail, each try would otherwise leave one more copy in the topic. */
     int code = sync_letter(letters, error);
-    if (code == WEIR_OK && (code = publish_letter(letters, message, reason, error)) == WEIR_OK) {
+    if (code == WEIR_OK && (code = publish_what_fits(letters, message, reason, error)) == WEIR_OK) {
         code = sync_letter(letters, error);
     }
     if (letters->producer != NULL && (letters->producer->topic->gate & WEIR_GATE_DELETED) != 0) {

@@ -23,7 +23,7 @@ int weir_dead_letters_init(struct weir_dead_letters *letters, struct weir_bus *b
                            size_t source_count, struct weir_error *error);
 void weir_dead_letters_destroy(struct weir_dead_letters *letters);
 
-/* Returns once the copy is durable. A full topic gives WEIR_E_FULL without a wait. */
+/* Returns once the copy is durable. A large one may be cut. A full topic refuses at once. */
 int weir_dead_letters_send(struct weir_dead_letters *letters, const struct weir_message *message,
                            const char *reason, struct weir_error *error);
 

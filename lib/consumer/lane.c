@@ -1,6 +1,8 @@
 /* Reading one partition into a batch: records become messages, and holes become gaps. */
 #include "consumer/consumer.h"
 
+#include "base/sized.h"
+#include "broker/retention.h"
 #include "log/record.h"
 #include "os/cpu.h"
 
@@ -13,8 +15,7 @@ void weir_batch_add(struct weir_consumer *consumer, struct weir_batch *batch,
                     const struct weir_message *message)
 {
     uint8_t *out = batch->messages + batch->count++ * batch->stride;
-    memcpy(out, message, sizeof *message);
-    memset(out + sizeof *message, 0, batch->stride - sizeof *message);
+    weir_sized_copy(out, batch->stride, message, sizeof *message);
     if (message->kind == WEIR_KIND_GAP) {
         consumer->stats.lost += message->count;
     } else {
@@ -297,6 +298,7 @@ int weir_lane_read(struct weir_consumer *consumer, struct weir_source *source, u
                 &(struct weir_gap){first, first, WEIR_GAP_DELETED, false});
         return WEIR_LANE_MAY_HAVE_MORE;
     }
+    weir_retention_expire_log(&source->topic->share, partition);
     const size_t count = batch->count;
     const int code = read_once(consumer, source, &reading, batch, error);
     if (consumer->has_letters) {

@@ -37,11 +37,13 @@ static int bury(struct weir_consumer *consumer, struct weir_source *source,
                 const struct weir_message *message, const char *reason, struct weir_error *error)
 {
     struct weir_lane *lane = &source->lanes[message->partition];
-    const int code = weir_dead_letters_send(&consumer->letters, message, reason, error);
+    struct weir_error cause;
+    const int code = weir_dead_letters_send(&consumer->letters, message, reason, &cause);
+    weir_trouble_note(consumer->balancer, &consumer->client.trouble, code, &cause);
     if (code < 0) {
         lane->retry_ns = weir_clock_now_ns() + WEIR_RETRY_NS;
         consumer->retry_ns = weir_clock_earlier(consumer->retry_ns, lane->retry_ns);
-        return code;
+        return weir_fail_with(error, &cause);
     }
     consumer->stats.dead_lettered++;
     weir_commit_blame(&lane->commit, message->offset, WEIR_ATTEMPTS_DEAD);

@@ -3,6 +3,8 @@
 
 #include <sched.h>
 
+#include "balancer/bulletin.h"
+#include "base/sized.h"
 #include "log/follow.h"
 #include "os/cpu.h"
 #include "producer/drain.h"
@@ -109,6 +111,7 @@ static int follow_lanes(struct weir_source *source, struct weir_error *error)
             code = weir_log_follow(weir_topic_log(source->topic, partition), error);
         }
     }
+    weir_bulletin_read(source->topic->balancer);
     source->is_stirred = true;
     return code;
 }
@@ -224,6 +227,10 @@ static void start_look(struct weir_consumer *consumer, struct weir_batch *batch)
 {
     if (consumer->fold != NULL || consumer->retry_ns != WEIR_NEVER) {
         batch->now_ns = weir_clock_now_ns();
+    }
+    if (consumer->has_letters && consumer->retry_ns == WEIR_NEVER) {
+        /* No partition waits for the dead-letter topic any more. */
+        weir_trouble_note(consumer->balancer, &consumer->client.trouble, WEIR_OK, NULL);
     }
     const bool retries = batch->now_ns >= consumer->retry_ns;
     for (uint32_t at = 0; at < consumer->source_count; at++) {
@@ -448,7 +455,7 @@ int weir_consumer_poll(struct weir_consumer *consumer, struct weir_message *mess
     if (code < 0) {
         return code;
     }
-    if (messages == NULL || capacity == 0 || stride < sizeof *messages ||
+    if (messages == NULL || capacity == 0 || stride < WEIR_MESSAGE_LEAST ||
         stride % sizeof(uint32_t) != 0) {
         return weir_fail(
             error, WEIR_E_INVALID,

@@ -170,6 +170,13 @@ static void publish(struct weir_log *log, struct run run)
     weir_log_make_dirty(log, segment->present);
 }
 
+/* Its first messages expire only with its last. */
+static bool is_too_old(const struct weir_log *log, int64_t max_age_ns)
+{
+    return max_age_ns != 0 && weir_site_age_ns(log->shelf->site) - log->active->born_ns >=
+                                  weir_age_grain_ns(max_age_ns);
+}
+
 int weir_log_append(struct weir_log *log, const struct weir_append *append,
                     struct weir_error *error)
 {
@@ -178,9 +185,10 @@ int weir_log_append(struct weir_log *log, const struct weir_append *append,
     if (weir_log_serving(log) == 0) {
         return weir_log_fail_offline(log, error);
     }
+    const int64_t max_age_ns = log->shelf->max_age_ns;
     uint32_t room = room_in(log);
     int code = WEIR_OK;
-    if (room < first_size) {
+    if (room < first_size || is_too_old(log, max_age_ns)) {
         code = weir_log_roll(log, first_size, error);
         room = room_in(log);
     }
@@ -192,5 +200,8 @@ int weir_log_append(struct weir_log *log, const struct weir_append *append,
         return code;
     }
     publish(log, run);
+    if (max_age_ns != 0) {
+        (void)weir_log_touched(log);
+    }
     return (int)run.count;
 }

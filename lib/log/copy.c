@@ -108,9 +108,7 @@ int weir_log_mend(struct weir_log *log, struct weir_segment *segment, struct wei
     return code;
 }
 
-/* Names the side that failed in `*culprit`. */
-static int copy_bytes(const struct weir_handle *source, int fd, uint32_t capacity,
-                      uint32_t *culprit)
+int weir_copy_bytes(const struct weir_handle *source, int fd, uint32_t capacity, uint32_t *culprit)
 {
     uint8_t *piece = weir_sys_allocate(COPY_PIECE);
     int result = piece == NULL ? -ENOMEM : 0;
@@ -147,7 +145,7 @@ static int copy_file(struct weir_log *log, struct weir_segment *segment, uint32_
     weir_unlock(&log->lock);
     const int fd =
         result < 0 ? result : weir_volume_open(site, volume, path, O_RDWR | O_CREAT | O_EXCL);
-    result = fd < 0 ? fd : copy_bytes(source, fd, capacity, culprit);
+    result = fd < 0 ? fd : weir_copy_bytes(source, fd, capacity, culprit);
     if (fd >= 0) {
         weir_sys_close(fd);
     }

@@ -24,19 +24,6 @@ void weir_log_set_mark(struct weir_log *log, const struct weir_mark *mark)
     log->losses = mark->losses;
 }
 
-/* The age at birth in a sound header, or -1. */
-static int64_t read_birth(struct weir_log *log, struct weir_segment *segment)
-{
-    uint8_t header[WEIR_SEGMENT_HEADER];
-    int64_t born_ns = -1;
-    for (uint32_t rest = segment->present; rest != 0 && born_ns < 0; rest &= rest - 1) {
-        if (weir_segment_read(log, segment, weir_bit_first(rest), header, sizeof header, 0) == 0) {
-            (void)weir_segment_decode_header(log, segment, header, &born_ns);
-        }
-    }
-    return born_ns;
-}
-
 /* Two files with one base: a power cut undid the removal of an empty one. The younger counts. */
 static const struct weir_name *pick_younger(struct weir_log *log, const struct weir_name *left,
                                             const struct weir_name *right)
@@ -46,7 +33,7 @@ static const struct weir_name *pick_younger(struct weir_log *log, const struct w
         const struct weir_name *name = side == 0 ? left : right;
         struct weir_segment probe = {
             .base = name->base, .salt = name->salt, .present = name->volumes};
-        born_ns[side] = read_birth(log, &probe);
+        born_ns[side] = weir_segment_read_birth(log, &probe);
         weir_cache_forget(&log->shelf->site->cache, &probe.handles, UINT32_MAX, false);
     }
     return born_ns[1] > born_ns[0] ? right : left;
@@ -237,7 +224,7 @@ static int read_tail(struct weir_log *log, const struct weir_loading *loading,
                      struct weir_error *error)
 {
     struct weir_segment *last = weir_log_segment(log, log->count - 1);
-    last->born_ns = read_birth(log, last);
+    last->born_ns = weir_segment_read_birth(log, last);
     weir_site_age_at_least(log->shelf->site, last->born_ns);
     last->born_ns = last->born_ns < 0 ? weir_site_age_ns(log->shelf->site) : last->born_ns;
     const bool repairs = loading->is_unclean && !log->shelf->site->is_read_only;

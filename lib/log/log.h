@@ -68,8 +68,9 @@ struct weir_log {
     _Atomic uint64_t start;
     _Atomic uint64_t end;
     _Atomic uint64_t durable;
-    _Atomic uint64_t wanted; /* somebody waits for this to be durable */
-    _Atomic uint64_t floor;  /* the lowest commit of any group; 0 without one */
+    _Atomic uint64_t wanted;   /* somebody waits for this to be durable */
+    _Atomic uint64_t lost_end; /* of the last segment whose only file was removed by a stranger */
+    _Atomic uint64_t floor;    /* the lowest commit of any group; 0 without one */
     _Atomic uint64_t bytes;
     _Atomic uint32_t count; /* of live segments */
     _Atomic uint32_t current;

@@ -21,7 +21,6 @@ bool weir_log_oldest(struct weir_log *log, struct weir_oldest *oldest)
         oldest->base = segment->base;
         oldest->end = segment->end;
         oldest->is_active = segment == log->active;
-        oldest->born_ns = log->active != NULL ? log->active->born_ns : INT64_MAX;
         oldest->touched_ns = oldest->is_active ? weir_log_touched(log) : segment->touched_ns;
         oldest->is_pinned = segment->pins > 0;
         oldest->all_are_pinned = true;
@@ -72,11 +71,10 @@ bool weir_log_retire(struct weir_log *log, const struct weir_oldest *oldest, uin
     return is_same;
 }
 
-bool weir_log_seal_early(struct weir_log *log, int64_t born_by_ns)
+bool weir_log_seal_early(struct weir_log *log)
 {
     weir_lock(&log->lock);
-    const bool seals = log->active != NULL && log->active->born_ns <= born_by_ns &&
-                       weir_log_seal(log, NULL) == WEIR_OK;
+    const bool seals = log->active != NULL && weir_log_seal(log, NULL) == WEIR_OK;
     weir_unlock(&log->lock);
     return seals;
 }

@@ -14,7 +14,6 @@
 struct weir_oldest {
     uint64_t base;
     uint64_t end;
-    int64_t born_ns;
     int64_t touched_ns;
     uint32_t slack_bytes; /* that sealing the active segment would give back */
     bool is_active;
@@ -29,8 +28,8 @@ bool weir_log_oldest(struct weir_log *log, struct weir_oldest *oldest);
 /* Retires the oldest segment, if it still has these offsets. */
 bool weir_log_retire(struct weir_log *log, const struct weir_oldest *oldest, uint32_t reason);
 
-/* Seals the active segment to give back its slack, or because it was born before `born_by_ns`. */
-bool weir_log_seal_early(struct weir_log *log, int64_t born_by_ns);
+/* Seals the active segment to give back its slack. */
+bool weir_log_seal_early(struct weir_log *log);
 
 /* Locked. Moves the start past the oldest segment, which must not be active. */
 void weir_log_retire_first(struct weir_log *log);

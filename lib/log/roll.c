@@ -246,7 +246,7 @@ int weir_log_roll(struct weir_log *log, uint32_t record_size, struct weir_error 
         return code;
     }
     code = activate(log, segment, error);
-    if (log->shelf->is_aging && log->count == 1) {
+    if (log->shelf->max_age_ns != 0 && log->count == 1) {
         weir_site_wake(log->shelf->site, WEIR_SLOT_SCRIBE);
     }
     return code;

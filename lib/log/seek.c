@@ -3,6 +3,7 @@
 #include "log/roll.h"
 #include "log/segment.h"
 #include "log/walk.h"
+#include "os/clock.h"
 
 int weir_log_read_footer(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
                          struct weir_index *index, struct weir_summary *summary)
@@ -156,13 +157,41 @@ int weir_log_find_time(struct weir_log *log, int64_t timestamp_ns, uint64_t *off
     return result < 0 ? result : WEIR_OK;
 }
 
+/* Locked. The age of the store when a segment took its last record. */
+static int64_t last_touch_ns(struct weir_log *log, struct weir_segment *segment)
+{
+    weir_log_learn(log, segment);
+    return segment == log->active ? weir_log_touched(log) : segment->touched_ns;
+}
+
+int64_t weir_log_stored_by_ns(struct weir_log *log, uint64_t offset)
+{
+    weir_lock(&log->lock);
+    const uint32_t index = weir_log_find(log, offset);
+    const int64_t age_ns = index < log->count ? last_touch_ns(log, weir_log_segment(log, index))
+                                              : weir_site_age_ns(log->shelf->site);
+    weir_unlock(&log->lock);
+    return age_ns;
+}
+
+/* The wall clock is finer, and is believed only as far as the store's own clock allows. */
+static int64_t time_since(struct weir_log *log, struct weir_segment *segment, int64_t stored_ns)
+{
+    const int64_t now_ns = weir_site_age_ns(log->shelf->site);
+    const int64_t born_ns = weir_segment_read_birth(log, segment);
+    const uint64_t least_ns = weir_less((uint64_t)now_ns, (uint64_t)last_touch_ns(log, segment));
+    const uint64_t most_ns = weir_less((uint64_t)now_ns, born_ns < 0 ? 0 : (uint64_t)born_ns);
+    const uint64_t wall_ns = weir_less((uint64_t)weir_clock_wall_ns(), (uint64_t)stored_ns);
+    return (int64_t)weir_max(least_ns, weir_min(wall_ns, most_ns));
+}
+
 void weir_log_measure_from(struct weir_log *log, uint64_t offset, uint64_t *bytes,
-                           int64_t *stored_ns)
+                           int64_t *waited_ns)
 {
     struct weir_index index;
     struct weir_walk walk;
     *bytes = 0;
-    *stored_ns = 0;
+    *waited_ns = 0;
     weir_lock(&log->lock);
     const uint32_t first = weir_log_find(log, offset);
     for (uint32_t at = first; at < log->count; at++) {
@@ -175,7 +204,7 @@ void weir_log_measure_from(struct weir_log *log, uint64_t offset, uint64_t *byte
             find_record(&walk, log, segment, weir_index_find(&index, record), record, INT64_MIN) >
                 0) {
             *bytes -= walk.spot.position - WEIR_SEGMENT_HEADER;
-            *stored_ns = weir_record_stored_ns(walk.head);
+            *waited_ns = time_since(log, segment, weir_record_stored_ns(walk.head));
         }
     }
     weir_unlock(&log->lock);

@@ -20,8 +20,11 @@ void weir_log_learn(struct weir_log *log, struct weir_segment *segment);
 int weir_log_find_time(struct weir_log *log, int64_t timestamp_ns, uint64_t *offset,
                        struct weir_error *error);
 
-/* The bytes from an offset to the end, and when the first message there was stored, or 0. */
+/* The bytes from an offset on, and how long ago it was stored. */
 void weir_log_measure_from(struct weir_log *log, uint64_t offset, uint64_t *bytes,
-                           int64_t *stored_ns);
+                           int64_t *waited_ns);
+
+/* An age of the store by which an offset had been stored for certain. */
+int64_t weir_log_stored_by_ns(struct weir_log *log, uint64_t offset);
 
 #endif

@@ -190,6 +190,18 @@ int weir_segment_read(struct weir_log *log, struct weir_segment *segment, uint32
     return result;
 }
 
+int64_t weir_segment_read_birth(struct weir_log *log, struct weir_segment *segment)
+{
+    uint8_t header[WEIR_SEGMENT_HEADER];
+    int64_t born_ns = -1;
+    for (uint32_t rest = segment->present; rest != 0 && born_ns < 0; rest &= rest - 1) {
+        if (weir_segment_read(log, segment, weir_bit_first(rest), header, sizeof header, 0) == 0) {
+            (void)weir_segment_decode_header(log, segment, header, &born_ns);
+        }
+    }
+    return born_ns;
+}
+
 int weir_segment_write(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
                        const void *bytes, size_t size, uint32_t position)
 {

@@ -47,6 +47,9 @@ int weir_segment_open(struct weir_log *log, struct weir_segment *segment, uint32
 int weir_segment_map(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
                      struct weir_handle **handle);
 
+/* The age at birth in a sound header, or -1. */
+int64_t weir_segment_read_birth(struct weir_log *log, struct weir_segment *segment);
+
 /* A copy of the store may share its blocks. If they stay shared, it is not written mapped. */
 void weir_segment_unshare(struct weir_log *log, struct weir_segment *segment, uint32_t volume);
 

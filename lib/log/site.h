@@ -76,14 +76,20 @@ struct weir_shelf {
     char folder[WEIR_FOLDER_SIZE];
     _Atomic uint32_t segment_bytes;
     _Atomic uint32_t segment_messages;
-    _Atomic bool is_aging;
-    _Atomic bool is_resident; /* small enough to stay mapped while it goes round */
-    _Atomic uint64_t content; /* the bytes of one copy that only retention can free */
-    uint64_t limit_bytes;     /* from here on, under the ledger's lock */
+    _Atomic int64_t max_age_ns; /* or 0 */
+    _Atomic bool is_resident;   /* small enough to stay mapped while it goes round */
+    _Atomic uint64_t content;   /* the bytes of one copy that only retention can free */
+    uint64_t limit_bytes;       /* from here on, under the ledger's lock */
     uint64_t reserve_bytes;
     uint64_t disk_bytes;
     struct weir_segment *spares;
 };
+
+/* No segment spans more than this, so no message outlives its limit by more. */
+static inline int64_t weir_age_grain_ns(int64_t max_age_ns)
+{
+    return max_age_ns / 8 + 1;
+}
 
 void weir_site_init(struct weir_site *site, uint32_t open_files, uint64_t mapped_bytes);
 void weir_site_destroy(struct weir_site *site);

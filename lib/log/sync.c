@@ -1,6 +1,7 @@
 #include "log/sync.h"
 
 #include "log/append.h"
+#include "log/rescue.h"
 #include "log/retire.h"
 #include "log/segment.h"
 #include "os/clock.h"
@@ -54,6 +55,16 @@ static int fail_open(struct weir_log *log, uint32_t volume, int result, const ch
     return weir_log_blame(log, volume, &cause, error);
 }
 
+/* The segment that had `base` may have been retired while the lock was let go. */
+static int keep_file(struct weir_log *log, uint64_t base, uint32_t volume)
+{
+    const uint32_t index = weir_log_find(log, base);
+    struct weir_segment *segment = index < log->count ? weir_log_segment(log, index) : NULL;
+    return segment != NULL && segment->base == base && (segment->present & weir_bit(volume)) != 0
+               ? weir_log_keep_file(log, segment, volume)
+               : 0;
+}
+
 static int sync_segments(struct weir_log *log, uint32_t volume, uint64_t target,
                          const struct weir_pace *pace, struct weir_error *error)
 {
@@ -69,6 +80,7 @@ static int sync_segments(struct weir_log *log, uint32_t volume, uint64_t target,
             continue;
         }
         const struct weir_path path = weir_segment_path(log, segment);
+        const uint64_t base = segment->base;
         const uint32_t bytes = segment->used;
         const int64_t start_ns = weir_clock_now_ns();
         int result = weir_segment_open(log, segment, volume, &file);
@@ -79,6 +91,9 @@ static int sync_segments(struct weir_log *log, uint32_t volume, uint64_t target,
         weir_cache_release(&log->shelf->site->cache, file);
         if (result < 0) {
             return weir_log_fail_sync(log, volume, result, path.text, error);
+        }
+        if ((result = keep_file(log, base, volume)) < 0) {
+            return fail_open(log, volume, result, path.text, error);
         }
         if (pace != NULL && next < target) {
             weir_unlock(&log->lock);
@@ -146,6 +161,7 @@ static int sync_locked(struct weir_log *log, uint32_t volume, const struct weir_
         log->unrecorded_bytes += log->unsynced_bytes;
         log->unsynced_bytes = 0;
     }
+    (void)weir_log_touched(log);
     log->unnamed &= ~weir_bit(volume);
     int code = sync_segments(log, volume, target.offset, pace, error);
     if (code == WEIR_OK && needs_names && is_copy(log, volume)) {

@@ -4,6 +4,7 @@
 
 #include "log/copy.h"
 #include "log/follow.h"
+#include "log/rescue.h"
 #include "log/retire.h"
 #include "log/roll.h"
 #include "log/seek.h"
@@ -191,6 +192,19 @@ static void examine_edges(const struct exam *exam)
     }
 }
 
+/* Afterwards no descriptor hides a file that is missing. */
+static void rescue_files(struct weir_log *log, struct weir_segment *segment)
+{
+    const struct weir_site *site = log->shelf->site;
+    for (uint32_t rest = site->is_read_only ? 0 : segment->present & site->online; rest != 0;
+         rest &= rest - 1) {
+        if (weir_log_keep_file(log, segment, weir_bit_first(rest)) < 0) {
+            weir_cache_forget(&log->shelf->site->cache, &segment->handles,
+                              weir_bit(weir_bit_first(rest)), false);
+        }
+    }
+}
+
 int weir_log_verify(struct weir_log *log, const char *topic, bool is_live,
                     struct weir_reporter *reporter, struct weir_error *error)
 {
@@ -210,6 +224,7 @@ int weir_log_verify(struct weir_log *log, const char *topic, bool is_live,
         }
         exam.segment = weir_log_segment(log, index);
         next = exam.segment->end;
+        rescue_files(log, exam.segment);
         exam.segment->pins++;
         code = examine_segment(&exam, error);
         exam.segment->pins--;

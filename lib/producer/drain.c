@@ -185,7 +185,9 @@ static void note_failure(struct weir_topic *topic, struct weir_feed *feed, int c
     struct weir_site *site = &topic->balancer->site;
     if (code == WEIR_E_OFFLINE) {
         weir_topic_update_gate(topic);
-    } else if (code != WEIR_E_AGAIN && code != WEIR_E_FULL) {
+    } else if (code == WEIR_E_FULL) {
+        weir_trouble_note(topic->balancer, &topic->no_room, code, cause);
+    } else if (code != WEIR_E_AGAIN) {
         weir_lock(&topic->balancer->lock);
         topic->fault = *cause;
         weir_unlock(&topic->balancer->lock);
@@ -205,6 +207,7 @@ static void note_success(struct weir_topic *topic, struct weir_feed *feed)
     }
     if (feed == NULL) {
         topic->is_stuck = false;
+        weir_trouble_note(topic->balancer, &topic->no_room, WEIR_OK, NULL);
         topic->gate &= ~WEIR_GATE_FAULT;
         weir_bell_ring(&site->room, site->waiters);
         weir_event_raise(&topic->balancer->progress);

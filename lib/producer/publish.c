@@ -20,8 +20,10 @@ static const struct weir_envelope plain_envelope = {.size = sizeof plain_envelop
 static struct weir_header header_at(const struct weir_envelope *envelope, size_t index)
 {
     struct weir_header header;
-    const size_t stride = envelope->header_stride == 0 ? sizeof header : envelope->header_stride;
-    memcpy(&header, (const char *)envelope->headers + index * stride, sizeof header);
+    const size_t stride =
+        envelope->header_stride == 0 ? WEIR_HEADER_LEAST : envelope->header_stride;
+    weir_sized_copy(&header, sizeof header, (const char *)envelope->headers + index * stride,
+                    stride);
     return header;
 }
 
@@ -30,7 +32,7 @@ static int measure_headers(const struct weir_envelope *envelope, struct weir_err
 {
     size_t size = 0;
     if (envelope->headers == NULL ||
-        (envelope->header_stride != 0 && envelope->header_stride < sizeof(struct weir_header))) {
+        (envelope->header_stride != 0 && envelope->header_stride < WEIR_HEADER_LEAST)) {
         return weir_fail(error, WEIR_E_INVALID,
                          "the headers are NULL, or their stride is too small");
     }

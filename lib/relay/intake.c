@@ -6,6 +6,7 @@
 
 #include "base/cancel.h"
 #include "base/error.h"
+#include "consumer/consumer.h"
 #include "os/sys.h"
 
 /* The lowest priority may fill all but one part in so many. Those above divide that part. */
@@ -99,6 +100,16 @@ static bool has_room(const struct weir_ledger *ledger, const struct weir_relay_l
                                      ledger->bytes + bytes <= lane->ceiling_bytes);
 }
 
+void weir_intake_report_gap(struct weir_relay *relay, const struct weir_message *gap)
+{
+    relay->counts.lost += gap->count;
+    if (relay->options.on_gap != NULL) {
+        const int cancel_state = weir_cancel_suspend();
+        relay->options.on_gap(relay->options.context, gap);
+        weir_cancel_resume(cancel_state);
+    }
+}
+
 static void admit_parcel(struct weir_relay *relay, struct weir_parcel *parcel)
 {
     weir_ledger_admit(&relay->ledger, parcel);
@@ -106,12 +117,7 @@ static void admit_parcel(struct weir_relay *relay, struct weir_parcel *parcel)
         weir_schedule_add(&relay->schedule, parcel);
         return;
     }
-    relay->counts.lost += parcel->message.count;
-    if (relay->options.on_gap != NULL) {
-        const int cancel_state = weir_cancel_suspend();
-        relay->options.on_gap(relay->options.context, &parcel->message);
-        weir_cancel_resume(cancel_state);
-    }
+    weir_intake_report_gap(relay, &parcel->message);
     weir_ledger_settle(&relay->ledger, parcel);
 }
 
@@ -183,6 +189,7 @@ static int take_view(struct weir_relay *relay, struct weir_error *error)
     if (parcel == NULL) {
         return weir_fail_memory(error);
     }
+    parcel->stored_by_ns = weir_consumer_stored_by_ns(relay->consumer, &relay->view);
     relay->has_view = false;
     weir_heap_push(&lane->held, &parcel->node, parcel->node.rank);
     return !lane->is_paused && admit_held(relay, lane) && !relay->has_new_partitions &&

@@ -18,6 +18,9 @@ int weir_intake_init(struct weir_relay *relay, struct weir_bus *bus, const char 
                      size_t topic_count, struct weir_error *error);
 void weir_intake_destroy(struct weir_relay *relay);
 
+/* Counts a gap, and tells the host. */
+void weir_intake_report_gap(struct weir_relay *relay, const struct weir_message *gap);
+
 /* Takes in what there is room for, or nothing if `is_stopping`. Returns 1 if there may be more. */
 int weir_intake_fill(struct weir_relay *relay, bool is_stopping, struct weir_error *error);
 

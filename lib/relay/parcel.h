@@ -39,6 +39,7 @@ struct weir_parcel {
     struct weir_sink_batch *batch;
     char *reason; /* why the sink refused it, or NULL */
     uint64_t ticket;
+    int64_t stored_by_ns; /* on the clock of ages */
     uint32_t outcome;
     bool is_settled;
     bool is_orphan; /* its partition has changed hands, so it is neither sent nor committed */

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/sized.h"
+#include "consumer/consumer.h"
 #include "os/clock.h"
 #include "os/fork.h"
 #include "os/sys.h"
@@ -167,11 +168,9 @@ int weir_relay_status(struct weir_relay *relay, struct weir_error *error)
     if (result < 0) {
         return result;
     }
-    pthread_mutex_lock(&relay->lock);
-    if (relay->status.code < 0) {
-        result = weir_fail_with(error, &relay->status);
-    }
-    pthread_mutex_unlock(&relay->lock);
+    weir_lock(&relay->consumer->balancer->lock);
+    result = weir_client_status(&relay->consumer->client, error);
+    weir_unlock(&relay->consumer->balancer->lock);
     return result;
 }
 
@@ -184,8 +183,9 @@ int weir_relay_get_stats(struct weir_relay *relay, struct weir_relay_stats *stat
         return result;
     }
     pthread_mutex_lock(&relay->lock);
-    const struct weir_relay_stats ours = relay->stats;
+    struct weir_relay_stats ours = relay->stats;
 
+    ours.status = weir_relay_status(relay, NULL);
     pthread_mutex_unlock(&relay->lock);
     return weir_sized_write(stats, &ours, sizeof ours, "weir_relay_stats", error);
 }

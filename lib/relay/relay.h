@@ -54,7 +54,6 @@ struct weir_relay {
     /* Under the lock. */
     struct weir_tickets tickets;
     struct weir_relay_stats stats;
-    struct weir_error status;
     pthread_t worker;
     bool is_working;
     bool is_in_sink;

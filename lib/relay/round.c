@@ -135,22 +135,40 @@ static void commit_settled(struct weir_relay *relay)
 
 /* ---- What other threads see ------------------------------------------------------------------ */
 
-static void publish_state(struct weir_relay *relay)
+static int find_failure(const struct weir_relay *relay, struct weir_error *error)
 {
     if (relay->committing.failures > 0) {
-        relay->status = relay->committing.error;
-    } else if (relay->reading.failures > 0) {
-        relay->status = relay->reading.error;
-    } else if (relay->dead_lettering.failures > 0) {
-        relay->status = relay->dead_lettering.error;
-    } else if (relay->retrying > 0) {
-        weir_error_set(&relay->status, WEIR_E_CALLBACK, "the sink failed: %s",
-                       relay->tickets.last_reason);
-    } else {
-        relay->status.code = WEIR_OK;
+        return weir_fail_with(error, &relay->committing.error);
+    }
+    if (relay->reading.failures > 0) {
+        return weir_fail_with(error, &relay->reading.error);
+    }
+    if (relay->dead_lettering.failures > 0) {
+        return weir_fail_with(error, &relay->dead_lettering.error);
+    }
+    return relay->retrying > 0 ? weir_fail(error, WEIR_E_CALLBACK, "the sink failed: %s",
+                                           relay->tickets.last_reason)
+                               : WEIR_OK;
+}
+
+static uint64_t count_outcomes(const struct weir_relay_stats *stats)
+{
+    return stats->forwarded + stats->retried + stats->dead_lettered;
+}
+
+static void publish_state(struct weir_relay *relay)
+{
+    struct weir_client *client = &relay->consumer->client;
+    struct weir_error cause;
+    weir_trouble_note(relay->consumer->balancer, &client->trouble, find_failure(relay, &cause),
+                      &cause);
+    if (relay->tickets.owed == 0) {
+        client->unanswered_ns = 0;
+    } else if (client->unanswered_ns == 0 ||
+               count_outcomes(&relay->counts) != count_outcomes(&relay->stats)) {
+        client->unanswered_ns = weir_clock_now_ns();
     }
     relay->stats = relay->counts;
-    relay->stats.status = relay->status.code;
     relay->stats.in_flight_messages = relay->ledger.messages;
     relay->stats.in_flight_bytes = relay->ledger.bytes;
 }
@@ -202,8 +220,25 @@ static void charge_rate(struct weir_relay *relay, uint32_t count, int64_t now_ns
     relay->next_batch_ns += (int64_t)((count * (uint64_t)WEIR_SECOND - 1) / rate + 1);
 }
 
-/* Returns how many are left. The partitions' new owners send the others. */
-static uint32_t drop_orphans(struct weir_relay *relay, struct weir_parcel_queue *parcels)
+static void settle_as_expired(struct weir_relay *relay, struct weir_parcel *parcel)
+{
+    const struct weir_message *message = &parcel->message;
+    const struct weir_message gap = {.topic = message->topic,
+                                     .offset = message->offset,
+                                     .first_offset = message->first_offset,
+                                     .next_offset = message->next_offset,
+                                     .count = message->count,
+                                     .partition = message->partition,
+                                     .tenure = message->tenure,
+                                     .kind = WEIR_KIND_GAP,
+                                     .reason = WEIR_GAP_EXPIRED};
+
+    weir_intake_report_gap(relay, &gap);
+    weir_ledger_settle(&relay->ledger, parcel);
+}
+
+/* Takes out those that are no longer this relay's, or too old. Returns how many are left. */
+static uint32_t drop_unsendable(struct weir_relay *relay, struct weir_parcel_queue *parcels)
 {
     struct weir_parcel_queue kept = {0};
     uint32_t count = 0;
@@ -214,6 +249,10 @@ static uint32_t drop_orphans(struct weir_relay *relay, struct weir_parcel_queue 
         if (parcel->is_orphan) {
             unschedule_parcel(relay, parcel);
             weir_ledger_settle(&relay->ledger, parcel);
+        } else if (weir_consumer_has_expired(relay->consumer, &parcel->message,
+                                             parcel->stored_by_ns)) {
+            unschedule_parcel(relay, parcel);
+            settle_as_expired(relay, parcel);
         } else {
             weir_parcel_enqueue(&kept, parcel);
             count++;
@@ -261,7 +300,7 @@ static void send_batch(struct weir_relay *relay, struct weir_relay_lane *lane, i
     struct weir_parcel_queue parcels = {0};
 
     weir_schedule_take(&relay->schedule, lane, batch_limit(relay), now_ns, &parcels);
-    const uint32_t count = drop_orphans(relay, &parcels);
+    const uint32_t count = drop_unsendable(relay, &parcels);
 
     if (count == 0) {
         return;

@@ -1,6 +1,6 @@
 foreach name : [
-  'accounting', 'guest', 'model', 'open', 'resources', 'scale', 'stats', 'stress', 'sync',
-  'verify',
+  'accounting', 'guest', 'model', 'open', 'resources', 'scale', 'silence', 'stats', 'stress',
+  'sync', 'verify',
 ]
   test('bus_' + name,
     executable('test_' + name, 'test_' + name + '.c', dependencies: seam_dep),

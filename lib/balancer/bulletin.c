@@ -1,0 +1,101 @@
+#include "balancer/bulletin.h"
+
+#include "balancer/roster.h"
+#include "base/crc32c.h"
+
+#define BULLETIN_HEADER 8U
+#define BULLETIN_PERIOD_NS (200 * WEIR_MILLISECOND)
+#define LARGEST_BULLETIN (64 * WEIR_MIB)
+
+static const struct weir_roster_path bulletin_path = {WEIR_ROSTER "/durable"};
+
+void weir_bulletin_note(struct weir_balancer *balancer)
+{
+    if (!balancer->has_durable_news && !atomic_exchange(&balancer->has_durable_news, true)) {
+        weir_site_wake(&balancer->site, WEIR_SLOT_SCRIBE);
+    }
+}
+
+static void encode_bulletin(const struct weir_balancer *balancer, struct weir_encoder *encoder)
+{
+    const uint8_t header[BULLETIN_HEADER] = {0};
+    weir_put_bytes(encoder, header, sizeof header);
+    for (uint32_t index = 0; index < balancer->topic_count; index++) {
+        const struct weir_topic *topic = balancer->topics[index];
+        weir_put(encoder, topic->share.shelf.topic_id);
+        weir_put(encoder, topic->partitions);
+        for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+            weir_put(encoder, weir_topic_log(topic, partition)->durable);
+        }
+    }
+    if (!encoder->has_failed) {
+        weir_store32(encoder->bytes + 4, (uint32_t)(encoder->size - BULLETIN_HEADER));
+        weir_store32(encoder->bytes, weir_crc32c(0, encoder->bytes + 4, encoder->size - 4));
+    }
+}
+
+int64_t weir_bulletin_write(struct weir_balancer *balancer, bool is_forced)
+{
+    struct weir_encoder encoder = {0};
+    const int64_t now_ns = weir_clock_now_ns();
+    if (!balancer->has_durable_news || (now_ns < balancer->bulletin_ns && !is_forced)) {
+        return balancer->has_durable_news ? balancer->bulletin_ns : WEIR_NEVER;
+    }
+    balancer->has_durable_news = false;
+    balancer->bulletin_ns = now_ns + BULLETIN_PERIOD_NS;
+    encode_bulletin(balancer, &encoder);
+    /* After a failure, readers are behind until the next news. */
+    const int fd = encoder.has_failed ? -ENOMEM : weir_roster_open(balancer, bulletin_path);
+    if (fd >= 0) {
+        (void)weir_file_write(fd, encoder.bytes, encoder.size, 0);
+        weir_sys_close(fd);
+    }
+    weir_encoder_destroy(&encoder);
+    return WEIR_NEVER;
+}
+
+static void decode_bulletin(struct weir_balancer *balancer, struct weir_decoder *decoder)
+{
+    while (decoder->next < decoder->end && !decoder->has_failed) {
+        const struct weir_topic *topic =
+            weir_topic_with_id(balancer, weir_get(decoder, UINT64_MAX));
+        const uint32_t partitions = weir_get32(decoder, WEIR_MAX_PARTITIONS);
+        for (uint32_t partition = 0; partition < partitions; partition++) {
+            const uint64_t durable = weir_get(decoder, UINT64_MAX);
+            if (topic != NULL && partition < topic->partitions) {
+                struct weir_log *log = weir_topic_log(topic, partition);
+                weir_lock(&log->lock);
+                log->durable = weir_max(log->durable, weir_min(durable, log->end));
+                weir_unlock(&log->lock);
+            }
+        }
+    }
+}
+
+static void read_bulletin(struct weir_balancer *balancer, int fd, size_t size)
+{
+    uint8_t *bytes = weir_sys_allocate(size);
+    if (bytes != NULL && weir_file_read(fd, bytes, size, 0) == 0) {
+        const size_t content = weir_load32(bytes + 4);
+        if (content <= size - BULLETIN_HEADER &&
+            weir_load32(bytes) == weir_crc32c(0, bytes + 4, content + 4)) {
+            decode_bulletin(balancer,
+                            &(struct weir_decoder){.next = bytes + BULLETIN_HEADER,
+                                                   .end = bytes + BULLETIN_HEADER + content});
+        }
+    }
+    weir_sys_free(bytes);
+}
+
+void weir_bulletin_read(struct weir_balancer *balancer)
+{
+    uint64_t size = 0;
+    const int fd = weir_sys_open(balancer->directory, bulletin_path.text, O_RDONLY);
+    if (fd < 0) {
+        return;
+    }
+    if (weir_file_size(fd, "", &size) == 0 && size >= BULLETIN_HEADER && size <= LARGEST_BULLETIN) {
+        read_bulletin(balancer, fd, (size_t)size);
+    }
+    weir_sys_close(fd);
+}
