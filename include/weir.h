@@ -724,9 +724,10 @@ int weir_consumer_commit_through(struct weir_consumer *consumer, const struct we
  * Fails a message of the last batch. Skip the rest of its partition in that batch: the next poll
  * starts again from this message, or after it if its attempts are used up. It has then gone to the
  * dead-letter topic, durably, with the headers weir.topic, weir.partition, weir.offset, weir.id,
- * weir.group and weir.reason. If it is too large for that topic, it goes cut short, with the size
- * of its whole value in weir.cut. If that topic is full, this returns WEIR_E_FULL and the partition
- * waits there until it has room. Needs the option dead_letter_topic. May block.
+ * weir.group and weir.reason. If it finds no room and is over a quarter of that topic, it goes cut
+ * short, with the size of its whole value in weir.cut. For any other, a full topic gives
+ * WEIR_E_FULL and the partition waits there until it has room. Needs the option dead_letter_topic.
+ * May block.
  */
 int weir_consumer_reject(struct weir_consumer *consumer, const struct weir_message *message,
                          const char *reason, struct weir_error *error);

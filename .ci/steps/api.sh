@@ -55,9 +55,28 @@ describe_abi() {
         --no-parameter-names --type-id-style hash --out-file "$1" "$work/release/lib/libweir.so"
 }
 
+# A struct may gain fields past its old end. A suppression would hide its other changes as well.
+only_growth() {
+    awk '
+        /^$|summary: / { next }
+        /^.struct weir_[a-z_]*. changed:$/ { old_size = -1; next }
+        /^  type size changed from / { old_size = $5; next }
+        /^  [0-9]+ data member insertions?:$/ { next }
+        /^    .*, at offset [0-9]+ \(in bits\)$/ && old_size >= 0 && $(NF - 2) >= old_size { next }
+        { has_other = 1 }
+        END { exit has_other }'
+}
+
 step_abi() {
     describe_abi "$scratch/now.abi"
-    abidiff --no-added-syms "$baseline" "$scratch/now.abi"
+    status=0
+    abidiff --no-added-syms --leaf-changes-only "$baseline" "$scratch/now.abi" \
+        >"$scratch/changes" || status=$?
+    # 4 means that something differs, and other values an error or a removal.
+    if [ "$status" != 0 ] && { [ "$status" != 4 ] || ! only_growth <"$scratch/changes"; }; then
+        cat "$scratch/changes"
+        fail 'The ABI has changed by more than additions'
+    fi
 }
 
 step_abi_baseline() {

@@ -377,10 +377,37 @@ static int persist(struct weir_balancer *balancer,
     return code;
 }
 
+/* The copies that have moved stay where they are, and no more follow. */
+static int call_off_removal(struct weir_balancer *balancer, uint32_t id, uint64_t written,
+                            const struct weir_error *cause, struct weir_error *error)
+{
+    weir_lock(&balancer->admin);
+    const bool is_leaving = (balancer->leaving & weir_bit(id)) != 0;
+    balancer->leaving &= ~weir_bit(id);
+    const bool may_be_recorded = is_leaving && balancer->catalog.pair.written != written;
+    const bool is_in_doubt = may_be_recorded && weir_checkpoint(balancer, NULL) < 0;
+    weir_unlock(&balancer->admin);
+    weir_site_ask_checkpoint(&balancer->site);
+    return is_in_doubt ? weir_checkpoint_fail_in_doubt(error, cause) : weir_fail_with(error, cause);
+}
+
 int weir_broker_remove(struct weir_balancer *balancer, uint32_t broker, int64_t timeout_ns,
                        struct weir_error *error)
 {
-    return persist(balancer, try_remove, broker, timeout_ns, error);
+    struct weir_error cause;
+    int code = weir_balancer_check(balancer, true, error);
+    if (code < 0 || (code = check_known(balancer, broker, error)) < 0) {
+        return code;
+    }
+    weir_lock(&balancer->admin);
+    const bool was_leaving = (balancer->leaving & weir_bit(broker)) != 0;
+    const uint64_t written = balancer->catalog.pair.written;
+    weir_unlock(&balancer->admin);
+    code = persist(balancer, try_remove, broker, timeout_ns, &cause);
+    if (code == WEIR_OK || code == WEIR_E_AGAIN || was_leaving) {
+        return code < 0 ? weir_fail_with(error, &cause) : WEIR_OK;
+    }
+    return call_off_removal(balancer, broker, written, &cause, error);
 }
 
 int weir_broker_rebalance(struct weir_balancer *balancer, int64_t timeout_ns,

@@ -14,6 +14,7 @@ struct weir_topic;
 struct weir_known_ring {
     uint64_t producer_id;
     struct weir_progress recorded;
+    const struct weir_topic *left_by_close; /* its topic, if a clean close could not empty it */
     const struct weir_topic *topic; /* whose tails must hold the frames from `first` to `end` */
     uint64_t first;
     uint64_t end;
@@ -29,7 +30,9 @@ struct weir_census {
     size_t capacity;
     uint64_t next_serial;  /* when the checkpoint was made */
     uint64_t first_serial; /* of the rings that the last owner made itself */
+    int64_t recorded_age_ns;
     bool has_rebooted;
+    bool is_of_release_1; /* which keeps no roster, and lets a segment span any time */
 };
 
 struct weir_known_ring *weir_census_find(const struct weir_census *census, uint64_t producer_id);

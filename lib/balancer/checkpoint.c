@@ -117,6 +117,9 @@ int weir_checkpoint(struct weir_balancer *balancer, struct weir_error *error)
 
 int weir_checkpoint_fail_in_doubt(struct weir_error *error, const struct weir_error *cause)
 {
+    if (cause->code == WEIR_E_IN_DOUBT) {
+        return weir_fail_with(error, cause);
+    }
     weir_error_set(error, WEIR_E_IN_DOUBT, "the change may or may not last: %s", cause->text);
     if (error != NULL) {
         error->system_code = cause->system_code;

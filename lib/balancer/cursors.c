@@ -125,6 +125,7 @@ static int take_over_file(struct weir_balancer *balancer, struct weir_subscripti
         restore_commits(subscription, &file);
     }
     if (result == 0 && file.size >= slot_bytes(subscription)) {
+        (void)weir_roster_add(balancer, weir_roster_cursors(subscription->id));
         keep_cursors(balancer, subscription, file);
     } else {
         weir_mapped_close(&file);

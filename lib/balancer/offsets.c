@@ -110,6 +110,22 @@ static void encode_ring_folder(const struct weir_balancer *balancer, struct weir
     weir_put(encoder, balancer->first_ring_serial);
 }
 
+/* After the rings' progress, so that they cover every record that has left a ring. */
+static void encode_ends(const struct weir_balancer *balancer, struct weir_encoder *encoder)
+{
+    for (uint32_t index = 0; index < balancer->topic_count; index++) {
+        const struct weir_topic *topic = balancer->topics[index];
+        if (topic->is_live) {
+            weir_put(encoder, topic->share.shelf.topic_id);
+            weir_put(encoder, topic->partitions);
+        }
+        for (uint32_t partition = 0; topic->is_live && partition < topic->partitions; partition++) {
+            weir_put(encoder, weir_topic_log(topic, partition)->end);
+        }
+    }
+    weir_put(encoder, 0);
+}
+
 void weir_offsets_encode(struct weir_balancer *balancer, struct weir_encoder *encoder)
 {
     const int64_t boot_ns = weir_sys_clock_ns(CLOCK_BOOTTIME);
@@ -125,6 +141,7 @@ void weir_offsets_encode(struct weir_balancer *balancer, struct weir_encoder *en
     }
     encode_groups(balancer, encoder);
     encode_ring_folder(balancer, encoder);
+    encode_ends(balancer, encoder);
 }
 
 /* Returns whether the page cache that the last owner wrote to may be gone. */
@@ -144,11 +161,14 @@ static bool decode_clock(struct weir_balancer *balancer, struct weir_decoder *de
     } else {
         balancer->site.age_base_ns = age_ns;
     }
+    census->recorded_age_ns = age_ns;
     census->has_rebooted = boot_id != balancer->boot_id || boot_id == 0;
     return census->has_rebooted || device != balancer->device;
 }
 
-static void decode_logs(struct weir_balancer *balancer, struct weir_decoder *decoder, bool was_cut)
+/* Returns their topic, if the catalog has it. */
+static const struct weir_topic *decode_logs(struct weir_balancer *balancer,
+                                            struct weir_decoder *decoder, bool was_cut)
 {
     struct weir_topic *topic = weir_topic_with_id(balancer, weir_get(decoder, UINT64_MAX));
     const bool is_live = weir_get(decoder, 1) != 0;
@@ -175,9 +195,11 @@ static void decode_logs(struct weir_balancer *balancer, struct weir_decoder *dec
             weir_log_set_mark(weir_topic_log(topic, partition), &mark);
         }
     }
+    return topic;
 }
 
-static bool decode_rings(struct weir_decoder *decoder, struct weir_census *census)
+static bool decode_rings(struct weir_decoder *decoder, const struct weir_topic *topic,
+                         struct weir_census *census)
 {
     for (uint64_t id = weir_get(decoder, UINT64_MAX); id != 0; id = weir_get(decoder, UINT64_MAX)) {
         struct weir_known_ring *ring = weir_census_obtain(census, id);
@@ -185,6 +207,7 @@ static bool decode_rings(struct weir_decoder *decoder, struct weir_census *censu
             return false;
         }
         ring->is_recorded = true;
+        ring->left_by_close = topic != NULL && !topic->is_live ? topic : NULL;
         ring->recorded.sequence = weir_get(decoder, UINT64_MAX);
         ring->recorded.position = weir_get32(decoder, UINT32_MAX);
         ring->recorded.window = weir_get32(decoder, UINT32_MAX);
@@ -234,6 +257,20 @@ static void decode_ring_folder(struct weir_balancer *balancer, struct weir_decod
     census->first_serial = weir_get(decoder, INT64_MAX);
 }
 
+static void decode_ends(struct weir_balancer *balancer, struct weir_decoder *decoder)
+{
+    for (uint64_t id = weir_get(decoder, UINT64_MAX); id != 0; id = weir_get(decoder, UINT64_MAX)) {
+        struct weir_topic *topic = weir_topic_with_id(balancer, id);
+        const uint32_t partitions = weir_get32(decoder, WEIR_MAX_PARTITIONS);
+        for (uint32_t partition = 0; partition < partitions; partition++) {
+            const uint64_t end = weir_get(decoder, UINT64_MAX);
+            if (topic != NULL && partition < topic->partitions) {
+                topic->placements[partition].recorded_end = end;
+            }
+        }
+    }
+}
+
 int weir_offsets_decode(struct weir_balancer *balancer, struct weir_decoder *decoder,
                         struct weir_census *census, struct weir_error *error)
 {
@@ -243,8 +280,8 @@ int weir_offsets_decode(struct weir_balancer *balancer, struct weir_decoder *dec
     balancer->next_ring_serial = census->next_serial;
     for (uint32_t left = weir_get32(decoder, WEIR_MAX_TOPICS); left > 0 && code == WEIR_OK;
          left--) {
-        decode_logs(balancer, decoder, was_cut);
-        code = decode_rings(decoder, census) ? WEIR_OK : weir_fail_memory(error);
+        const struct weir_topic *topic = decode_logs(balancer, decoder, was_cut);
+        code = decode_rings(decoder, topic, census) ? WEIR_OK : weir_fail_memory(error);
     }
     while (code == WEIR_OK) {
         char name[WEIR_NAME_SIZE];
@@ -255,8 +292,11 @@ int weir_offsets_decode(struct weir_balancer *balancer, struct weir_decoder *dec
         code = decode_subscription(balancer, decoder, name, error);
     }
     /* Release 1.0 ends here, and names the rings' folder after the inode. */
-    if (code == WEIR_OK && !decoder->has_failed && decoder->next < decoder->end) {
+    census->is_of_release_1 = decoder->next == decoder->end;
+    census->first_serial = census->next_serial;
+    if (code == WEIR_OK && !decoder->has_failed && !census->is_of_release_1) {
         decode_ring_folder(balancer, decoder, census);
+        decode_ends(balancer, decoder);
     }
     if (code == WEIR_OK && decoder->has_failed) {
         return weir_fail(error, WEIR_E_DAMAGED,

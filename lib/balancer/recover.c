@@ -47,6 +47,8 @@ static int load_log(struct weir_topic *topic, uint32_t partition, const struct w
                                    .is_unclean = placement->pending != 0,
                                    .was_cut = (placement->pending & WEIR_PENDING_CUT) != 0,
                                    .on_tail = needs_tail ? read_tail_record : NULL,
+                                   .checkpoint_age_ns =
+                                       census->is_of_release_1 ? 0 : census->recorded_age_ns,
                                    .context = &reader,
                                    .reporter = reporter};
     weir_lock(&topic->balancer->lock);
@@ -162,11 +164,17 @@ static void report_unclean(const struct weir_topic *topic, bool may_be_lost,
 static bool report_shortfall(struct weir_topic *topic, const struct weir_census *census,
                              struct weir_reporter *reporter)
 {
-    uint64_t missing = weir_census_shortfall(census, topic);
+    uint64_t since_checkpoint = weir_census_shortfall(census, topic);
+    uint64_t before_checkpoint = 0;
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         struct weir_log *log = weir_topic_log(topic, partition);
-        missing = log->is_loaded ? weir_less(missing, weir_log_retired_since_mark(log)) : 0;
+        if (!log->is_loaded) {
+            return false;
+        }
+        since_checkpoint = weir_less(since_checkpoint, weir_log_retired_since_mark(log));
+        before_checkpoint += weir_less(topic->placements[partition].recorded_end, log->end);
     }
+    const uint64_t missing = weir_max(since_checkpoint, before_checkpoint);
     if (missing == 0) {
         return false;
     }
@@ -241,7 +249,8 @@ static int recover_rings(struct weir_balancer *balancer, struct weir_census *cen
 {
     const bool owns = !balancer->site.is_read_only;
     /* Commits that were not durable are expected to go with a power cut. */
-    struct weir_reporter *of_cursors = owns && !census->has_rebooted ? reporter : NULL;
+    struct weir_reporter *of_cursors =
+        owns && !census->has_rebooted && !census->is_of_release_1 ? reporter : NULL;
     int code = weir_ring_folder_open(balancer, error);
     if (code == WEIR_OK && owns) {
         (void)weir_roster_make(balancer);

@@ -34,7 +34,14 @@ void weir_ring_folder_recognise(struct weir_balancer *balancer,
                                 const struct weir_fingerprint *recorded, uint64_t token)
 {
     const struct weir_fingerprint place = weir_ring_folder_fingerprint(balancer);
-    balancer->ring_token = is_same_place(recorded, &place) ? token : weir_sys_random();
+    if (is_same_place(recorded, &place)) {
+        balancer->ring_token = token;
+    } else if (place.inode == recorded->inode || place.inode == token) {
+        balancer->ring_token = weir_sys_random();
+    } else {
+        /* This is where release 1.0 would look. */
+        balancer->ring_token = place.inode;
+    }
 }
 
 static void name_folder(struct weir_balancer *balancer)

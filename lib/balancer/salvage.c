@@ -86,6 +86,8 @@ static int keep(struct weir_topic *topic, struct weir_feed *feed, const char *na
     topic->is_live = true;
     weir_budget_charge(&balancer->budget, &topic->share, feed->file.size);
     weir_feed_enlist(topic, feed);
+    (void)weir_roster_add(balancer,
+                          weir_roster_ring(ring->identity.producer_id, ring->identity.topic_id));
     const struct weir_finding finding = {.kind = WEIR_FOUND_REPLAY,
                                          .topic = topic->name,
                                          .count = ring->writer.sequence - ring->progress.sequence -
@@ -179,7 +181,7 @@ static int adopt_ring(const struct salvage *salvage, const char *name, uint64_t 
         feed->ring.identity.producer_id == producer_id) {
         topic = examine(salvage, &feed->ring, name, known);
     } else if (was_in_use(salvage, known, &feed->file)) {
-        report_lost(salvage, NULL, name, "damaged", 0);
+        report_lost(salvage, known->left_by_close, name, "damaged", 0);
     }
     known->has_file = true;
     known->is_kept = topic != NULL;
@@ -209,7 +211,8 @@ static int visit_entry(void *context, int directory, const char *name)
     uint64_t producer_id = 0;
     uint64_t topic_id = 0;
     (void)directory;
-    if (salvage->census->has_rebooted || !weir_roster_parse_ring(name, &producer_id, &topic_id)) {
+    if (salvage->census->has_rebooted || salvage->census->is_of_release_1 ||
+        !weir_roster_parse_ring(name, &producer_id, &topic_id)) {
         return 0;
     }
     const struct weir_known_ring *known = weir_census_find(salvage->census, producer_id);
@@ -218,6 +221,18 @@ static int visit_entry(void *context, int directory, const char *name)
         report_lost(salvage, topic, weir_feed_name(producer_id).text, "missing", 0);
     }
     return 0;
+}
+
+/* Their topics count as closed, so neither the roster nor a reboot would give a gap. */
+static void check_rings_left_by_close(const struct salvage *salvage)
+{
+    for (size_t index = 0; index < salvage->census->count; index++) {
+        const struct weir_known_ring *known = &salvage->census->rings[index];
+        if (known->left_by_close != NULL && !known->has_file) {
+            report_lost(salvage, known->left_by_close, weir_feed_name(known->producer_id).text,
+                        "missing", 0);
+        }
+    }
 }
 
 int weir_salvage_rings(struct weir_balancer *balancer, struct weir_census *census,
@@ -231,6 +246,7 @@ int weir_salvage_rings(struct weir_balancer *balancer, struct weir_census *censu
         return result < 0 ? weir_fail_system(error, result, "cannot list %s", balancer->ring_path)
                           : salvage.code;
     }
+    check_rings_left_by_close(&salvage);
     result = weir_directory_list(balancer->directory, WEIR_ROSTER, visit_entry, &salvage);
     return result < 0
                ? weir_fail_system(error, result, "cannot list %s/" WEIR_ROSTER, balancer->path)

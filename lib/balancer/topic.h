@@ -35,6 +35,7 @@ struct weir_placement {
     uint32_t drafted_current;
     uint32_t recorded_placed;
     uint32_t recorded_current;
+    uint64_t recorded_end;    /* of its log, synced or not, in the checkpoint that the open read */
     uint32_t maybe_current;   /* what some catalog on disk may say is current */
     _Atomic uint32_t pending; /* WEIR_PENDING_; changed under `admin` */
 };

@@ -33,7 +33,7 @@ int weir_retention_make_room(struct weir_budget *budget, struct weir_share *aske
 /* Gives back what a topic may lose, while it or the store is above a limit that was lowered. */
 void weir_retention_shrink(struct weir_budget *budget, struct weir_share *share);
 
-/* Retires what is too old in one partition, as a reader does before it takes anything. */
+/* Retires what is too old in one partition, as a consumer does before it takes anything. */
 void weir_retention_expire_log(struct weir_share *share, uint32_t partition);
 
 /* Retires what is older than `max_age_ns`. Returns the age at which to look again. */

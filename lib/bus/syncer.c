@@ -105,17 +105,19 @@ static int keep_identity(struct weir_balancer *balancer, uint32_t broker, struct
 static int run_round(struct weir_bus *bus, struct round *round, struct weir_error *error)
 {
     struct weir_tour tour;
-    int failure = keep_identity(&bus->balancer, round->broker, error);
-    if (failure < 0) {
-        return failure;
-    }
+    struct weir_error cause;
+    const int identity = keep_identity(&bus->balancer, round->broker, &cause);
+    int failure = WEIR_OK;
     weir_tour_start(&tour, &bus->balancer);
     for (uint32_t index = 0; index < tour.count; index++) {
         const int code = sync_topic(tour.topics[index], round, failure < 0 ? NULL : error);
         failure = failure < 0 ? failure : code;
     }
     weir_tour_end(&tour);
-    return failure;
+    /* Its logs may have given the broker up meanwhile, and other copies serve. */
+    const bool is_online = (bus->balancer.site.online & weir_bit(round->broker)) != 0;
+    return failure == WEIR_OK && identity < 0 && is_online ? weir_fail_with(error, &cause)
+                                                           : failure;
 }
 
 int weir_syncer_sync_all(struct weir_bus *bus, uint32_t broker, struct weir_error *error)

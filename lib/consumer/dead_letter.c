@@ -10,7 +10,8 @@
 #define ORIGIN_HEADERS 7U
 #define MOST_REASON_BYTES 1024U
 #define ORIGIN_BYTES 2048U
-#define CUT_PART 8U /* of the topic: the letter and its ring must both fit, with room to spare */
+/* A letter needs three times its size: its ring is twice as large. */
+#define SAFE_PART 4U
 #define LEAST_RING_BYTES (16 * WEIR_KIB)
 
 int weir_dead_letters_init(struct weir_dead_letters *letters, struct weir_bus *bus,
@@ -134,7 +135,7 @@ static uint64_t safe_size(const struct weir_dead_letters *letters)
     if (weir_topic_acquire(weir_balancer_of(letters->bus), letters->topic, &topic, NULL) < 0) {
         return UINT64_MAX;
     }
-    const uint64_t size = topic->share.largest / CUT_PART;
+    const uint64_t size = topic->share.largest / SAFE_PART;
     weir_topic_release(topic);
     return size;
 }
@@ -154,7 +155,7 @@ static int publish_what_fits(struct weir_dead_letters *letters, const struct wei
         if (code == WEIR_E_FULL && size <= safe) {
             break;
         }
-        size = size > safe ? safe : size / 2;
+        size = weir_min(size, safe) / 2;
         const struct weir_message cut = cut_to(message, size);
         code = publish_letter(letters, &cut, message, reason, error);
     }

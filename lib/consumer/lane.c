@@ -4,6 +4,7 @@
 #include "base/sized.h"
 #include "broker/retention.h"
 #include "log/record.h"
+#include "log/seek.h"
 #include "os/cpu.h"
 
 /* Folding delivers little, and a poll must still come back to look at the other partitions. */
@@ -260,6 +261,29 @@ static int read_once(struct weir_consumer *consumer, struct weir_source *source,
     return outcome < 0 ? outcome : outcome == WEIR_READ_GAP;
 }
 
+/* The owner retires them, and reading then finds the gap. Returns whether a reader gave one. */
+static bool pass_expired(struct weir_consumer *consumer, struct weir_source *source,
+                         const struct reading *reading, struct weir_batch *batch)
+{
+    struct weir_site *site = &consumer->balancer->site;
+    const uint32_t partition = reading->origin.partition;
+    if (!site->is_read_only) {
+        weir_retention_expire_log(&source->topic->share, partition);
+        return false;
+    }
+    const uint64_t end =
+        weir_min(weir_log_skip_expired(weir_topic_log(source->topic, partition), reading->offset),
+                 reading->limit);
+    if (end == reading->offset) {
+        return false;
+    }
+    weir_cursor_move(&source->lanes[partition].cursor, site, end);
+    source->lanes[partition].fold.read_end = end;
+    add_gap(consumer, batch, reading->origin,
+            &(struct weir_gap){reading->offset, end, WEIR_GAP_EXPIRED, true});
+    return true;
+}
+
 /* The consumer remembers only the earliest retry, so a lane reminds it of a later one. */
 static bool awaits_retry(struct weir_consumer *consumer, const struct weir_lane *lane)
 {
@@ -298,7 +322,9 @@ int weir_lane_read(struct weir_consumer *consumer, struct weir_source *source, u
                 &(struct weir_gap){first, first, WEIR_GAP_DELETED, false});
         return WEIR_LANE_MAY_HAVE_MORE;
     }
-    weir_retention_expire_log(&source->topic->share, partition);
+    if (log->shelf->max_age_ns != 0 && pass_expired(consumer, source, &reading, batch)) {
+        return WEIR_LANE_MAY_HAVE_MORE;
+    }
     const size_t count = batch->count;
     const int code = read_once(consumer, source, &reading, batch, error);
     if (consumer->has_letters) {

@@ -10,6 +10,7 @@
 #include "log/seek.h"
 #include "log/segment.h"
 #include "log/walk.h"
+#include "os/clock.h"
 #include "os/file.h"
 
 void weir_log_set_mark(struct weir_log *log, const struct weir_mark *mark)
@@ -362,6 +363,20 @@ static void go_live(struct weir_log *log)
     }
 }
 
+/* Records after the mark have no age of their own, and must not start a new life at this open. */
+static void date_tail(struct weir_log *log, const struct weir_loading *loading)
+{
+    const int64_t max_age_ns = log->shelf->max_age_ns;
+    if (log->active == NULL || log->touched_end == log->end || max_age_ns == 0 ||
+        loading->checkpoint_age_ns == 0) {
+        return;
+    }
+    const int64_t full_ns = weir_clock_after(log->active->born_ns, weir_age_grain_ns(max_age_ns));
+    const int64_t latest_ns =
+        full_ns > loading->checkpoint_age_ns ? full_ns : loading->checkpoint_age_ns;
+    log->touched_ns = weir_clock_earlier(weir_log_touched(log), latest_ns);
+}
+
 static int load(struct weir_log *log, const struct weir_loading *loading, struct weir_error *error)
 {
     int code = adopt_files(log, loading, error);
@@ -376,6 +391,7 @@ static int load(struct weir_log *log, const struct weir_loading *loading, struct
     }
     const uint64_t found = log->count > 0 ? weir_log_segment(log, log->count - 1)->end : 0;
     log->end = choose_end(log, loading, found);
+    date_tail(log, loading);
     close_last(log, found);
     settle_start(log, loading);
     go_live(log);

@@ -21,8 +21,9 @@ typedef void weir_tail_fn(void *context, uint32_t partition, const uint8_t *reco
 struct weir_loading {
     const char *topic;
     uint64_t highest_commit;
-    bool is_unclean; /* the topic had producers when its last owner ended */
-    bool was_cut;    /* and what had not been synced may be lost */
+    int64_t checkpoint_age_ns; /* since when appends have kept to the age limit, or 0 if unknown */
+    bool is_unclean;           /* the topic had producers when its last owner ended */
+    bool was_cut;              /* and what had not been synced may be lost */
     weir_tail_fn *on_tail;
     void *context;
     struct weir_reporter *reporter;

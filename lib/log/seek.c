@@ -174,6 +174,24 @@ int64_t weir_log_stored_by_ns(struct weir_log *log, uint64_t offset)
     return age_ns;
 }
 
+uint64_t weir_log_skip_expired(struct weir_log *log, uint64_t offset)
+{
+    const int64_t max_age_ns = log->shelf->max_age_ns;
+    const int64_t now_ns = weir_site_age_ns(log->shelf->site);
+    weir_lock(&log->lock);
+    for (uint32_t index = weir_log_find(log, offset); max_age_ns != 0 && index < log->count;
+         index++) {
+        struct weir_segment *segment = weir_log_segment(log, index);
+        if (segment->base > offset ||
+            weir_clock_after(last_touch_ns(log, segment), max_age_ns) > now_ns) {
+            break;
+        }
+        offset = segment->end;
+    }
+    weir_unlock(&log->lock);
+    return offset;
+}
+
 /* The wall clock is finer, and is believed only as far as the store's own clock allows. */
 static int64_t time_since(struct weir_log *log, struct weir_segment *segment, int64_t stored_ns)
 {

@@ -24,6 +24,9 @@ int weir_log_find_time(struct weir_log *log, int64_t timestamp_ns, uint64_t *off
 void weir_log_measure_from(struct weir_log *log, uint64_t offset, uint64_t *bytes,
                            int64_t *waited_ns);
 
+/* Returns the end of the messages from `offset` on that are retained but too old. */
+uint64_t weir_log_skip_expired(struct weir_log *log, uint64_t offset);
+
 /* An age of the store by which an offset had been stored for certain. */
 int64_t weir_log_stored_by_ns(struct weir_log *log, uint64_t offset);
 

@@ -2,6 +2,7 @@
  * Each change is tried with a fault at each of its calls, and the process is then killed. One that
  * succeeded must be there after the next open, and one that was refused must not.
  */
+#include <errno.h>
 #include <unistd.h>
 
 #include "process.h"
@@ -241,6 +242,18 @@ static void consumer_that_fails_to_open_leaves_no_group(void **state)
     assert_true(call > 2);
 }
 
+static void removal_that_fails_moves_nothing_later(void **state)
+{
+    fixture_use_brokers(*state, 2);
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.partitions = 2));
+    seam_break(fixture->store.text, EIO);
+    assert_refused(weir_broker_remove(fixture->balancer, 1, PATIENCE_NS, &why), WEIR_E_IO,
+                   "catalog");
+    seam_mend();
+    fixture_reopen(fixture);
+    assert_int_equal(fixture_broker(fixture, 1).state, WEIR_BROKER_STATE_ONLINE);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -252,6 +265,7 @@ int main(int argc, char **argv)
         SEAM_TEST(adding_a_broker_is_all_or_nothing),
         SEAM_TEST(removing_a_broker_is_all_or_nothing),
         SEAM_TEST(consumer_that_fails_to_open_leaves_no_group),
+        SEAM_TEST(removal_that_fails_moves_nothing_later),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

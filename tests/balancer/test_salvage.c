@@ -1,4 +1,5 @@
 /* What recovery makes of a killed owner's rings and cursors, when they are lost or do not fit. */
+#include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -244,6 +245,62 @@ static void end_of_a_log_outlives_its_last_file(void **state)
     assert_int_equal(first.count, first.kind == WEIR_KIND_GAP ? STORED : 1);
 }
 
+static void live_copy_whose_checkpoint_is_newer_than_its_logs_has_a_gap(void **state)
+{
+    ((struct fixture *)*state)->options.sync_interval_ns = -1;
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
+    const struct path copy = scratch_join(fixture->root.text, "copy");
+    const struct path early = scratch_join(fixture->root.text, "early");
+    struct weir_producer *producer = fixture_producer(fixture, alarms);
+    traffic_publish(producer, NULL, 0, STORED);
+    fixture_store(fixture);
+    scratch_copy(scratch_join(fixture->store.text, "broker-0").text, early.text);
+    traffic_publish(producer, NULL, STORED, 7);
+    fixture_store(fixture);
+    fixture_topic(fixture, "checkpoint", NULL);
+    scratch_copy(fixture->store.text, copy.text);
+    scratch_remove(scratch_join(copy.text, "broker-0").text);
+    assert_int_equal(rename(early.text, scratch_join(copy.text, "broker-0").text), 0);
+    fixture->store = copy;
+    fixture_reopen(fixture);
+    assert_non_null(strstr(fixture->findings, "lack 7 messages"));
+}
+
+static void lost_ring_that_a_close_left_is_a_gap_even_after_a_reboot(void **state)
+{
+    struct fixture *fixture = keep_rings_outside(state);
+    const struct path broker = scratch_join(fixture->store.text, "broker-0");
+    fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
+    traffic_publish(fixture_producer(fixture, alarms), NULL, 0, 5);
+    seam_break(broker.text, ENOSPC);
+    assert_int_equal(weir_bus_close(fixture->bus, NULL), WEIR_E_NO_SPACE);
+    seam_mend();
+    seam_reboot();
+    scratch_remove(rings.text);
+    fixture_open(fixture);
+    assert_non_null(strstr(fixture->findings, ".ring is missing"));
+    traffic_expect_gap(fixture_consumer(fixture, alarms, NULL), WEIR_GAP_UNCLEAN);
+}
+
+static void store_aging_messages(void *context)
+{
+    struct fixture *fixture =
+        fixture_start(&context, WEIR_OPEN_THREADLESS, TOPIC(.max_age_ns = SEAM_HOUR));
+    traffic_publish(fixture_producer(fixture, alarms), NULL, 0, STORED);
+    fixture_store(fixture);
+}
+
+static void kill_gives_no_message_a_new_life(void **state)
+{
+    struct fixture *fixture = *state;
+    run_and_kill(store_aging_messages, fixture);
+    seam_pass(2 * SEAM_HOUR);
+    fixture_open(fixture);
+    assert_int_equal(
+        traffic_expect_gap(fixture_consumer(fixture, alarms, NULL), WEIR_GAP_EXPIRED).count,
+        STORED);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -257,6 +314,9 @@ int main(int argc, char **argv)
         SEAM_TEST(hole_in_a_live_copy_is_a_finding_and_a_gap),
         SEAM_TEST(live_copy_without_a_hole_has_no_gap),
         SEAM_TEST(end_of_a_log_outlives_its_last_file),
+        SEAM_TEST(live_copy_whose_checkpoint_is_newer_than_its_logs_has_a_gap),
+        SEAM_TEST(lost_ring_that_a_close_left_is_a_gap_even_after_a_reboot),
+        SEAM_TEST(kill_gives_no_message_a_new_life),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -106,7 +106,7 @@ static unsigned long size_before_cut(const struct weir_message *letter)
 
 static void letter_of_any_size_reaches_a_small_dead_letter_topic(void **state)
 {
-    for (size_t size = 8 * KIB; size < 2 * MIB; size += size / 2) {
+    for (size_t size = 8 * KIB; size < 2 * MIB; size += size / 8) {
         struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
         struct weir_producer *producer = NULL;
         fixture_topic(fixture, "dead", TOPIC(.max_bytes = 256 * KIB));
@@ -333,6 +333,38 @@ static void series_of_clients_outlive_a_restart(void **state)
     }
 }
 
+static void replica_serves_when_the_others_directory_is_removed(void **state)
+{
+    fixture_use_brokers(*state, 2);
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.replicas = 2));
+    struct weir_producer *producer = fixture_producer(fixture, alarms);
+    traffic_publish(producer, NULL, 0, 10);
+    flush(fixture);
+    scratch_remove(fixture->brokers[1].text);
+    traffic_publish(producer, NULL, 10, 10);
+    flush(fixture);
+    assert_refused(weir_bus_status(fixture->bus, &why), WEIR_E_OFFLINE, "broker 1");
+}
+
+static void reader_goes_on_following_after_what_it_took_for_expired(void **state)
+{
+    struct fixture *owner =
+        fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.max_age_ns = SEAM_HOUR));
+    struct weir_producer *producer = fixture_producer(owner, alarms);
+    traffic_publish(producer, NULL, 0, 5);
+    fixture_store(owner);
+    struct fixture reader = reader_of(owner);
+    struct weir_consumer *consumer = fixture_consumer(&reader, alarms, NULL);
+    traffic_expect(consumer, 0, 1);
+    assert_ok(weir_topic_set(owner->balancer, alarms, NULL, &why));
+    seam_pass(2 * SEAM_HOUR);
+    traffic_expect_gap(consumer, WEIR_GAP_EXPIRED);
+    traffic_publish(producer, NULL, 5, 5);
+    fixture_store(owner);
+    traffic_expect(consumer, 5, 5);
+    fixture_close(&reader);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -351,6 +383,8 @@ int main(int argc, char **argv)
         SEAM_TEST(reader_follows_what_the_owner_makes_durable),
         SEAM_TEST(reader_exports_only_what_it_knows),
         SEAM_TEST(series_of_clients_outlive_a_restart),
+        SEAM_TEST(replica_serves_when_the_others_directory_is_removed),
+        SEAM_TEST(reader_goes_on_following_after_what_it_took_for_expired),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);
