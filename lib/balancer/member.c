@@ -93,8 +93,10 @@ void weir_group_reassign(struct weir_balancer *balancer, struct weir_group *grou
         member->has_company = group->member_count > 1;
         tell(member);
     }
+    const bool was_unsettled = group->is_unsettled;
     group->is_unsettled = group->members != NULL && !allocate_puzzle(&puzzle, group);
-    if (group->member_count > 1 || group->is_unsettled) {
+    /* The watch tries again after a pause, so its own failure must not wake it. */
+    if (group->is_unsettled ? !was_unsettled : group->member_count > 1) {
         balancer->is_watching_members = false;
         weir_site_wake(&balancer->site, WEIR_SLOT_TENDER);
     }
@@ -267,6 +269,9 @@ int64_t weir_members_watch(struct weir_balancer *balancer)
     for (struct weir_group *group = balancer->groups; group != NULL; group = group->next) {
         if (group->is_unsettled) {
             weir_group_reassign(balancer, group);
+        }
+        if (group->is_unsettled) {
+            due_ns = weir_clock_earlier(due_ns, now_ns + WEIR_RETRY_NS);
         }
         for (struct weir_member *member = group->members; member != NULL && member->has_company;
              member = member->next) {

@@ -191,7 +191,9 @@ static const struct weir_topic *decode_logs(struct weir_balancer *balancer,
         const uint32_t pending = weir_get32(decoder, WEIR_PENDING_UNCLEAN | WEIR_PENDING_CUT);
         decode_mark(&mark, decoder);
         if (topic != NULL && partition < topic->partitions) {
-            topic->placements[partition].pending = pending | (is_live ? unclean : 0);
+            /* A log that was offline at a clean close may still have a tail that is not synced. */
+            topic->placements[partition].pending =
+                pending | (is_live || pending != 0 ? unclean : 0);
             weir_log_set_mark(weir_topic_log(topic, partition), &mark);
         }
     }

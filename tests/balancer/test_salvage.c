@@ -301,6 +301,22 @@ static void kill_gives_no_message_a_new_life(void **state)
         STORED);
 }
 
+static void power_cut_after_a_close_without_the_broker_is_a_gap(void **state)
+{
+    struct fixture *fixture = *state;
+    fixture_use_brokers(fixture, 1);
+    run_and_kill(commit_some, fixture);
+    seam_break(fixture->brokers[0].text, EIO);
+    fixture_open(fixture);
+    fixture_close(fixture);
+    seam_mend();
+    seam_reboot();
+    fixture_open(fixture);
+    struct weir_consumer *consumer = fixture_consumer(fixture, alarms, NULL);
+    traffic_expect(consumer, 0, STORED);
+    traffic_expect_gap(consumer, WEIR_GAP_UNCLEAN);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -317,6 +333,7 @@ int main(int argc, char **argv)
         SEAM_TEST(live_copy_whose_checkpoint_is_newer_than_its_logs_has_a_gap),
         SEAM_TEST(lost_ring_that_a_close_left_is_a_gap_even_after_a_reboot),
         SEAM_TEST(kill_gives_no_message_a_new_life),
+        SEAM_TEST(power_cut_after_a_close_without_the_broker_is_a_gap),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -212,15 +212,29 @@ bool host_flush(struct host *host)
     return host_check(host, result, &error);
 }
 
+static bool has_offline_partition(const struct host *host)
+{
+    struct weir_topic_info topics[8];
+    const int count =
+        weir_topic_list(weir_bus_balancer(host->bus), topics, 8, sizeof *topics, NULL);
+    for (int at = 0; at < count; at++) {
+        if (topics[at].status == WEIR_E_OFFLINE) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool host_close(struct host *host)
 {
     struct weir_error error;
-    const bool was_open = host->bus != NULL;
+    /* A close says nothing of what an earlier owner left unsynced on a broker that is away. */
+    const bool vouches_for_all = host->bus != NULL && !has_offline_partition(host);
     const int result = weir_bus_close(host->bus, &error);
     host->bus = NULL;
     host->consumer = NULL;
     memset(host->producers, 0, sizeof host->producers);
-    if (result == WEIR_OK && was_open) {
+    if (result == WEIR_OK && vouches_for_all) {
         ledger_flushed(host->ledger, host->ledger->count);
     }
     seam_require_no_leak();
