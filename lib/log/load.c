@@ -210,7 +210,7 @@ static bool was_sealed(struct weir_log *log, struct weir_segment *last, bool rep
     return true;
 }
 
-/* A kill may come between naming a segment and writing its header, on any of its copies. */
+/* A kill or a failure may come between naming a segment and writing its header, on any copy. */
 static void write_header(struct weir_log *log, struct weir_segment *segment)
 {
     uint8_t header[WEIR_SEGMENT_HEADER];
@@ -230,14 +230,15 @@ static int read_tail(struct weir_log *log, const struct weir_loading *loading,
     last->born_ns = last->born_ns < 0 ? weir_site_age_ns(log->shelf->site) : last->born_ns;
     const bool repairs = loading->is_unclean && !log->shelf->site->is_read_only;
     log->active = was_sealed(log, last, repairs) ? NULL : last;
-    if (repairs && last->base >= log->synced.offset) {
-        write_header(log, last);
-    }
     const bool needs_all = loading->on_tail != NULL || repairs;
     int code = WEIR_OK;
     for (uint32_t index = 0; index < log->count && code == WEIR_OK; index++) {
         struct weir_segment *segment = weir_log_segment(log, index);
         const bool is_active = log->active != NULL && segment == log->active;
+        if (repairs && segment->base >= log->synced.offset &&
+            (segment == last || (segment->born_ns = weir_segment_read_birth(log, segment)) >= 0)) {
+            write_header(log, segment);
+        }
         if (is_active || (needs_all && segment->end > log->synced.offset)) {
             code = level(log, segment, loading, error);
         }

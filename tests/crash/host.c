@@ -134,7 +134,8 @@ bool host_open_clients(struct host *host)
     if (!ledger->has_topics || !open_consumer(host)) {
         return false;
     }
-    ledger->has_group = true;
+    /* A group that joins on a failing disk reads on, and status says that it is not recorded. */
+    ledger->has_group = ledger->has_group || weir_bus_status(host->bus, NULL) == WEIR_OK;
     bool are_open = true;
     for (uint32_t i = 0; i < HOST_PRODUCERS; i++) {
         are_open = open_producer(host, i) && are_open;
