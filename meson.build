@@ -5,6 +5,9 @@ project('weir', 'c',
 )
 
 add_project_arguments('-D_GNU_SOURCE', '-D_FILE_OFFSET_BITS=64', language: 'c')
+if get_option('checks')
+  add_project_arguments('-DWEIR_CHECKS', language: 'c')
+endif
 
 threads = dependency('threads')
 public_include = include_directories('include')

@@ -3,9 +3,16 @@ private_include = include_directories('.')
 lib_sources = []
 subdir('base')
 subdir('os')
+subdir('format')
+subdir('work')
+subdir('client')
+subdir('broker')
 subdir('ring')
 subdir('log')
-subdir('broker')
+subdir('quota')
+subdir('topic')
+subdir('group')
+subdir('store')
 subdir('balancer')
 subdir('producer')
 subdir('consumer')
@@ -20,11 +27,6 @@ is_instrumented = get_option('b_sanitize') != 'none' or get_option('fuzz')
 
 # A section for each function lets the linker drop those that were inlined everywhere.
 lib_arguments = ['-fno-semantic-interposition', '-ffunction-sections']
-# Unwind tables are a seventh of the library, and nothing may be thrown through it. Debuggers and
-# profilers find the same facts in the debug information. A plain build leaves it to the packager.
-if get_option('buildtype') != 'plain' and not is_instrumented
-  lib_arguments += ['-fno-asynchronous-unwind-tables', '-fno-unwind-tables']
-endif
 
 # Both libraries are made of these objects. Link-time optimization would tie the archive to one
 # compiler, and would hide from the linker's --wrap the calls that the tests replace.

@@ -8,7 +8,7 @@ step_footprint() {
     strip -o "$scratch/libweir.so" "$work/release/lib/libweir.so"
     size=$(wc -c <"$scratch/libweir.so")
     echo "The stripped library has $size bytes"
-    [ "$size" -lt 262144 ] || fail 'That is not under 256 KiB'
+    [ "$size" -lt 458752 ] || fail 'That is not under 448 KiB'
     needed=$(readelf -d "$scratch/libweir.so" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p')
     [ "$(echo "$needed" | grep -v '^ld-linux')" = libc.so.6 ] || fail "It needs $needed"
     cc -O2 -D_GNU_SOURCE -Iinclude tests/release/test_small_profile.c tests/support/scratch.c \

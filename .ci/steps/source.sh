@@ -54,13 +54,15 @@ step_gcc() {
 step_clang() {
     need clang libclang-rt-dev
     need_peers
-    CC=clang build clang -Dc_args="$strict" --buildtype=plain -Dtests=enabled -Dpeers=true
+    CC=clang build clang -Dc_args="$strict" --buildtype=plain -Dtests=enabled -Dchecks=true \
+        -Dpeers=true
 }
 
 step_tidy() {
     need clang clang-tidy libclang-rt-dev
     need_peers
-    CC=clang configure "$work/tidy" --buildtype=plain -Dtests=enabled -Dpeers=true -Dfuzz=true
+    CC=clang configure "$work/tidy" --buildtype=plain -Dtests=enabled -Dchecks=true \
+        -Dpeers=true -Dfuzz=true
     quietly ninja -C "$work/tidy" build.ninja
     # A file that several programs share would be checked once for each of them.
     python3 - "$work/tidy/compile_commands.json" >"$scratch/compile_commands.json" <<'END'

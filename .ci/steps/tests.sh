@@ -14,7 +14,7 @@ counted() {
 
 # instrumented NAME [OPTION...] builds with the options and runs the quick tests.
 instrumented() {
-    build "$@" -Dtests=enabled
+    build "$@" -Dtests=enabled -Dchecks=true
     counted "$work/$1" meson test -C "$work/$1" --print-errorlogs --logbase run \
         --timeout-multiplier 5
 }

@@ -1,18 +1,21 @@
 /* The public calls on brokers. */
-#include "balancer/checkpoint.h"
-#include "balancer/folder.h"
-#include "balancer/recover.h"
-#include "balancer/replica.h"
+#include "balancer/balancer.h"
 #include "base/sized.h"
+#include "broker/broker.h"
 #include "log/copy.h"
 #include "os/file.h"
+#include "store/checkpoint.h"
+#include "store/folder.h"
+#include "store/open.h"
+#include "store/recover.h"
+#include "topic/replica.h"
 
 /* Under `lock`. */
 static uint32_t count_copies(const struct weir_balancer *balancer, uint32_t broker, bool with_stale)
 {
     uint32_t count = 0;
-    for (uint32_t index = 0; index < balancer->topic_count; index++) {
-        const struct weir_topic *topic = balancer->topics[index];
+    for (uint32_t index = 0; index < balancer->registry.topic_count; index++) {
+        const struct weir_topic *topic = balancer->registry.topics[index];
         for (uint32_t partition = 0; partition < topic->partitions; partition++) {
             const uint32_t copies = weir_topic_log(topic, partition)->current |
                                     (with_stale ? topic->placements[partition].placed : 0);
@@ -28,7 +31,7 @@ static uint32_t load_level(const struct weir_balancer *balancer, const struct we
     uint64_t all[3] = {0};
     uint64_t level = 0;
     uint64_t measures = 0;
-    for (uint32_t rest = balancer->known; rest != 0; rest &= rest - 1) {
+    for (uint32_t rest = balancer->site.known; rest != 0; rest &= rest - 1) {
         const struct weir_volume *other = &balancer->site.volumes[weir_bit_first(rest)];
         all[0] += other->bytes;
         all[1] += other->messages;
@@ -46,7 +49,7 @@ static void describe_broker(struct weir_balancer *balancer, uint32_t id,
 {
     const struct weir_volume *volume = &balancer->site.volumes[id];
     struct weir_broker_info info = {.id = id,
-                                    .state = (balancer->leaving & weir_bit(id)) != 0
+                                    .state = (balancer->site.leaving & weir_bit(id)) != 0
                                                  ? WEIR_BROKER_STATE_LEAVING
                                                  : WEIR_BROKER_STATE_ONLINE,
                                     .readers = volume->readers,
@@ -64,10 +67,10 @@ static void describe_broker(struct weir_balancer *balancer, uint32_t id,
         memcpy(info.problem, volume->problem.text, sizeof info.problem);
     }
     weir_unlock(&balancer->site.ledger_lock);
-    weir_lock(&balancer->lock);
-    info.flags = balancer->brokers[id].flags;
+    weir_lock(&balancer->registry.lock);
+    info.flags = balancer->site.brokers[id].flags;
     info.partitions = count_copies(balancer, id, false);
-    weir_unlock(&balancer->lock);
+    weir_unlock(&balancer->registry.lock);
     weir_listing_add(listing, &info, sizeof info);
 }
 
@@ -79,7 +82,7 @@ int weir_broker_list(struct weir_balancer *balancer, struct weir_broker_info *br
     if (code < 0 || (code = weir_listing_start(&listing, brokers, capacity, stride, error)) < 0) {
         return code;
     }
-    for (uint32_t rest = balancer->known; rest != 0; rest &= rest - 1) {
+    for (uint32_t rest = balancer->site.known; rest != 0; rest &= rest - 1) {
         describe_broker(balancer, weir_bit_first(rest), &listing);
     }
     return (int)listing.count;
@@ -90,19 +93,19 @@ static void forget_broker(struct weir_balancer *balancer, uint32_t id)
     const int directory = balancer->site.volumes[id].directory;
     const bool was_online = (balancer->site.online & weir_bit(id)) != 0;
     balancer->site.online &= ~weir_bit(id);
-    balancer->known &= ~weir_bit(id);
-    balancer->leaving &= ~weir_bit(id);
-    for (uint32_t index = 0; was_online && index < balancer->topic_count; index++) {
-        (void)weir_folder_remove(directory, balancer->topics[index]->share.shelf.folder);
+    balancer->site.known &= ~weir_bit(id);
+    balancer->site.leaving &= ~weir_bit(id);
+    for (uint32_t index = 0; was_online && index < balancer->registry.topic_count; index++) {
+        (void)weir_folder_remove(directory, balancer->registry.topics[index]->share.shelf.folder);
     }
     if (was_online) {
-        weir_document_remove(balancer->catalog.name, directory);
-        weir_document_remove(balancer->offsets.name, directory);
+        weir_document_remove(balancer->store.catalog.name, directory);
+        weir_document_remove(balancer->store.offsets.name, directory);
         (void)weir_identity_remove(directory);
     }
-    weir_claim_drop(&balancer->brokers[id].claim);
-    weir_balancer_note(balancer, WEIR_TROUBLE_SYNC + id, WEIR_OK, NULL);
-    weir_balancer_note(balancer, WEIR_TROUBLE_CHORES + id, WEIR_OK, NULL);
+    weir_claim_drop(&balancer->site.brokers[id].claim);
+    weir_work_note(&balancer->work, WEIR_TROUBLE_SYNC + id, WEIR_OK, NULL);
+    weir_work_note(&balancer->work, WEIR_TROUBLE_CHORES + id, WEIR_OK, NULL);
 }
 
 struct broker_change {
@@ -119,43 +122,46 @@ static void undo_addition(void *context)
 static void undo_removal(void *context)
 {
     const struct broker_change *change = context;
-    change->balancer->known |= weir_bit(change->id);
+    change->balancer->site.known |= weir_bit(change->id);
 }
 
 static void describe_as(struct weir_balancer *balancer, uint32_t id, const char *location,
                         uint32_t flags)
 {
-    weir_store_name_broker(balancer, id, location);
-    weir_lock(&balancer->lock);
-    balancer->brokers[id].flags = flags;
-    weir_unlock(&balancer->lock);
+    weir_store_name_broker(&balancer->store, id, location);
+    weir_lock(&balancer->registry.lock);
+    balancer->site.brokers[id].flags = flags;
+    weir_unlock(&balancer->registry.lock);
 }
 
 static int attach(struct weir_balancer *balancer, uint32_t id, struct weir_error *error)
 {
-    const int code = balancer->employ(balancer, id, error);
+    const int code =
+        balancer->work.hooks.start_broker_worker(balancer->work.hooks.context, id, error);
     return code < 0 || (balancer->site.online & weir_bit(id)) != 0
                ? code
-               : weir_broker_attach(&balancer->brokers[id], &balancer->site, balancer->directory,
-                                    false, NULL, error);
+               : weir_broker_attach(&balancer->site.brokers[id], &balancer->site,
+                                    balancer->site.directory, false, NULL, error);
 }
 
 static int add_new(struct weir_balancer *balancer, const char *location, uint32_t flags,
                    struct weir_error *error)
 {
-    int code = weir_folders_require_none(balancer, location, error);
-    if (code < 0 || (code = weir_store_found_broker(balancer, location, flags, error)) < 0) {
+    int code = weir_folders_require_none(&balancer->store, location, error);
+    if (code < 0 ||
+        (code = weir_store_found_broker(&balancer->store, location, flags, error)) < 0) {
         return code;
     }
     struct broker_change change = {balancer, (uint32_t)code};
     if ((code = attach(balancer, change.id, error)) < 0 ||
-        (code = weir_recover_broker(balancer, change.id, error)) < 0) {
+        (code = weir_recover_broker(&balancer->store, change.id, error)) < 0) {
         forget_broker(balancer, change.id);
         return code;
     }
-    code = weir_checkpoint_change(balancer, &balancer->catalog, undo_addition, &change, error);
-    if (code == WEIR_OK && weir_replica_plan(balancer)) {
-        weir_site_ask_checkpoint(&balancer->site);
+    code = weir_checkpoint_change(
+        &balancer->store, &(struct weir_change){.undo = undo_addition, .context = &change}, error);
+    if (code == WEIR_OK && weir_replica_plan(&balancer->registry)) {
+        weir_work_ask_checkpoint(&balancer->work);
     }
     return code < 0 ? code : (int)change.id;
 }
@@ -164,7 +170,7 @@ static int add_new(struct weir_balancer *balancer, const char *location, uint32_
 static int take_back(struct weir_balancer *balancer, uint32_t id, const char *location,
                      uint32_t flags, struct weir_error *error)
 {
-    const struct weir_broker before = balancer->brokers[id];
+    const struct weir_broker before = balancer->site.brokers[id];
     const bool was_online = (balancer->site.online & weir_bit(id)) != 0;
     struct weir_error cause;
     describe_as(balancer, id, location, flags);
@@ -173,11 +179,11 @@ static int take_back(struct weir_balancer *balancer, uint32_t id, const char *lo
         describe_as(balancer, id, before.location, before.flags);
         return code;
     }
-    balancer->leaving &= ~weir_bit(id);
-    code = was_online ? WEIR_OK : weir_recover_broker(balancer, id, &cause);
-    weir_broker_choose_access(&balancer->brokers[id], &balancer->site);
-    (void)weir_replica_plan(balancer);
-    return code < 0 || weir_checkpoint(balancer, &cause) < 0
+    balancer->site.leaving &= ~weir_bit(id);
+    code = was_online ? WEIR_OK : weir_recover_broker(&balancer->store, id, &cause);
+    weir_broker_choose_access(&balancer->site.brokers[id], &balancer->site);
+    (void)weir_replica_plan(&balancer->registry);
+    return code < 0 || weir_checkpoint(&balancer->store, &cause) < 0
                ? weir_checkpoint_fail_in_doubt(error, &cause)
                : (int)id;
 }
@@ -192,7 +198,8 @@ static int check_same_place(struct weir_balancer *balancer, uint32_t id, const c
         return WEIR_OK;
     }
     int result = weir_sys_stat(balancer->site.volumes[id].directory, "", &working);
-    const int directory = result < 0 ? result : weir_directory_open(balancer->directory, location);
+    const int directory =
+        result < 0 ? result : weir_directory_open(balancer->site.directory, location);
     result = directory < 0 ? directory : weir_sys_stat(directory, "", &named);
     if (directory >= 0) {
         weir_sys_close(directory);
@@ -209,8 +216,9 @@ static int check_same_place(struct weir_balancer *balancer, uint32_t id, const c
 /* Returns WEIR_MAX_BROKERS if there is none. */
 static uint32_t offline_broker_at(const struct weir_balancer *balancer, const char *location)
 {
-    uint32_t rest = balancer->known & ~balancer->site.online;
-    while (rest != 0 && strcmp(balancer->brokers[weir_bit_first(rest)].location, location) != 0) {
+    uint32_t rest = balancer->site.known & ~balancer->site.online;
+    while (rest != 0 &&
+           strcmp(balancer->site.brokers[weir_bit_first(rest)].location, location) != 0) {
         rest &= rest - 1;
     }
     return rest == 0 ? WEIR_MAX_BROKERS : weir_bit_first(rest);
@@ -222,12 +230,12 @@ static int add_anonymous(struct weir_balancer *balancer, const char *location, u
 {
     const uint32_t id = offline_broker_at(balancer, location);
     const int is_ours =
-        id == WEIR_MAX_BROKERS ? 0 : weir_folders_are_ours(balancer, location, error);
+        id == WEIR_MAX_BROKERS ? 0 : weir_folders_are_ours(&balancer->store, location, error);
     if (is_ours <= 0) {
         return is_ours < 0 ? is_ours : add_new(balancer, location, flags, error);
     }
     const int result =
-        weir_store_write_identity(balancer, location, &balancer->brokers[id].identity);
+        weir_store_write_identity(&balancer->store, location, &balancer->site.brokers[id].identity);
     return result < 0 ? weir_fail_system(error, result, "cannot write to the broker %s", location)
                       : take_back(balancer, id, location, flags, error);
 }
@@ -236,15 +244,15 @@ static int add(struct weir_balancer *balancer, const char *location, uint32_t fl
                struct weir_error *error)
 {
     struct weir_identity identity = {0};
-    const int sound = weir_store_identify(balancer, location, &identity, error);
+    const int sound = weir_store_identify(&balancer->store, location, &identity, error);
     if (sound <= 0) {
         return sound < 0 ? sound : add_anonymous(balancer, location, flags, error);
     }
-    if (identity.store_id != balancer->store_id) {
+    if (identity.store_id != balancer->store.store_id) {
         return weir_fail(error, WEIR_E_EXISTS, "%s is a broker of another store", location);
     }
-    if ((balancer->known & weir_bit(identity.id)) == 0 ||
-        balancer->brokers[identity.id].identity.uid != identity.uid) {
+    if ((balancer->site.known & weir_bit(identity.id)) == 0 ||
+        balancer->site.brokers[identity.id].identity.uid != identity.uid) {
         return add_new(balancer, location, flags, error);
     }
     const int code = check_same_place(balancer, identity.id, location, error);
@@ -256,7 +264,7 @@ int weir_broker_add(struct weir_balancer *balancer, const char *directory, uint3
 {
     char location[WEIR_PATH_SIZE];
     int code = weir_balancer_check(balancer, true, error);
-    if (code < 0 || (code = weir_store_locate(balancer, directory, location, error)) < 0) {
+    if (code < 0 || (code = weir_store_locate(&balancer->store, directory, location, error)) < 0) {
         return code;
     }
     if ((flags & ~WEIR_BROKER_REMOVABLE) != 0) {
@@ -270,21 +278,21 @@ int weir_broker_add(struct weir_balancer *balancer, const char *directory, uint3
 
 static int check_known(const struct weir_balancer *balancer, uint32_t id, struct weir_error *error)
 {
-    return id < WEIR_MAX_BROKERS && (balancer->known & weir_bit(id)) != 0
+    return id < WEIR_MAX_BROKERS && (balancer->site.known & weir_bit(id)) != 0
                ? WEIR_OK
-               : weir_fail(error, WEIR_E_NOT_FOUND, "%s has no broker %u", balancer->path, id);
+               : weir_fail(error, WEIR_E_NOT_FOUND, "%s has no broker %u", balancer->site.path, id);
 }
 
 static int check_removable(const struct weir_balancer *balancer, uint32_t id,
                            struct weir_error *error)
 {
-    const uint32_t others = weir_bit_count(weir_replica_hosts(balancer) & ~weir_bit(id));
+    const uint32_t others = weir_bit_count(weir_replica_hosts(&balancer->registry) & ~weir_bit(id));
     if (others == 0) {
         return weir_fail(error, WEIR_E_LIMIT, "no other working broker could take the copies of %u",
                          id);
     }
-    for (uint32_t index = 0; index < balancer->topic_count; index++) {
-        const struct weir_topic *topic = balancer->topics[index];
+    for (uint32_t index = 0; index < balancer->registry.topic_count; index++) {
+        const struct weir_topic *topic = balancer->registry.topics[index];
         if (topic->replicas > others) {
             return weir_fail(error, WEIR_E_LIMIT,
                              "\"%s\" has %u replicas, and %u brokers would be left", topic->name,
@@ -309,27 +317,31 @@ static int try_remove(struct weir_balancer *balancer, uint32_t id, struct weir_e
     if (code < 0 || (code = check_removable(balancer, id, error)) < 0) {
         return code;
     }
-    if ((balancer->leaving & weir_bit(id)) == 0) {
-        balancer->leaving |= weir_bit(id);
-        weir_site_ask_checkpoint(&balancer->site);
+    if ((balancer->site.leaving & weir_bit(id)) == 0) {
+        balancer->site.leaving |= weir_bit(id);
+        weir_work_ask_checkpoint(&balancer->work);
     }
-    if (!weir_replica_is_settled(balancer)) {
+    if (!weir_replica_is_settled(&balancer->registry)) {
         return WEIR_E_AGAIN;
     }
-    weir_lock(&balancer->lock);
+    weir_lock(&balancer->registry.lock);
     const bool is_empty = count_copies(balancer, id, false) == 0;
-    for (uint32_t index = 0; is_empty && index < balancer->topic_count; index++) {
-        for (uint32_t partition = 0; partition < balancer->topics[index]->partitions; partition++) {
-            balancer->topics[index]->placements[partition].placed &= ~weir_bit(id);
+    for (uint32_t index = 0; is_empty && index < balancer->registry.topic_count; index++) {
+        for (uint32_t partition = 0; partition < balancer->registry.topics[index]->partitions;
+             partition++) {
+            balancer->registry.topics[index]->placements[partition].placed &= ~weir_bit(id);
         }
     }
-    weir_unlock(&balancer->lock);
+    weir_unlock(&balancer->registry.lock);
     if (!is_empty) {
         return WEIR_E_AGAIN;
     }
-    balancer->known &= ~weir_bit(id);
-    code = weir_checkpoint_change(balancer, &balancer->catalog, undo_removal,
-                                  &(struct broker_change){balancer, id}, error);
+    balancer->site.known &= ~weir_bit(id);
+    code = weir_checkpoint_change(
+        &balancer->store,
+        &(struct weir_change){.undo = undo_removal,
+                              .context = &(struct broker_change){balancer, id}},
+        error);
     if (code == WEIR_OK) {
         forget_broker(balancer, id);
     }
@@ -340,8 +352,10 @@ static int try_rebalance(struct weir_balancer *balancer, uint32_t unused, struct
 {
     (void)unused;
     (void)error;
-    return weir_replica_is_settled(balancer) && !weir_replica_start_move(balancer) ? WEIR_OK
-                                                                                   : WEIR_E_AGAIN;
+    return weir_replica_is_settled(&balancer->registry) &&
+                   !weir_replica_start_move(&balancer->registry)
+               ? WEIR_OK
+               : WEIR_E_AGAIN;
 }
 
 /* Tries again after each piece of background work, until that work fails or the time is up. */
@@ -353,10 +367,10 @@ static int persist(struct weir_balancer *balancer,
     uint32_t failures[WEIR_TROUBLES];
     int code = weir_balancer_check(balancer, true, error);
     for (uint32_t trouble = 0; code == WEIR_OK && trouble < WEIR_TROUBLES; trouble++) {
-        failures[trouble] = balancer->troubles[trouble].failures;
+        failures[trouble] = balancer->work.troubles[trouble].failures;
     }
     while (code == WEIR_OK) {
-        const uint32_t seen = weir_event_read(&balancer->progress);
+        const uint32_t seen = weir_event_read(&balancer->work.progress);
         weir_lock(&balancer->admin);
         code = attempt(balancer, id, error);
         weir_unlock(&balancer->admin);
@@ -366,11 +380,11 @@ static int persist(struct weir_balancer *balancer,
         if (weir_clock_remaining(deadline_ns) == 0) {
             return weir_fail(error, WEIR_E_AGAIN, "copies are still being moved");
         }
-        weir_balancer_await(balancer, seen, deadline_ns);
+        weir_work_await(&balancer->work, seen, deadline_ns);
         code = WEIR_OK;
         for (uint32_t trouble = 0; code == WEIR_OK && trouble < WEIR_TROUBLES; trouble++) {
-            if (balancer->troubles[trouble].failures != failures[trouble]) {
-                code = weir_balancer_trouble(balancer, trouble, error);
+            if (balancer->work.troubles[trouble].failures != failures[trouble]) {
+                code = weir_work_trouble(&balancer->work, trouble, error);
             }
         }
     }
@@ -382,12 +396,12 @@ static int call_off_removal(struct weir_balancer *balancer, uint32_t id, uint64_
                             const struct weir_error *cause, struct weir_error *error)
 {
     weir_lock(&balancer->admin);
-    const bool is_leaving = (balancer->leaving & weir_bit(id)) != 0;
-    balancer->leaving &= ~weir_bit(id);
-    const bool may_be_recorded = is_leaving && balancer->catalog.pair.written != written;
-    const bool is_in_doubt = may_be_recorded && weir_checkpoint(balancer, NULL) < 0;
+    const bool is_leaving = (balancer->site.leaving & weir_bit(id)) != 0;
+    balancer->site.leaving &= ~weir_bit(id);
+    const bool may_be_recorded = is_leaving && balancer->store.catalog.pair.written != written;
+    const bool is_in_doubt = may_be_recorded && weir_checkpoint(&balancer->store, NULL) < 0;
     weir_unlock(&balancer->admin);
-    weir_site_ask_checkpoint(&balancer->site);
+    weir_work_ask_checkpoint(&balancer->work);
     return is_in_doubt ? weir_checkpoint_fail_in_doubt(error, cause) : weir_fail_with(error, cause);
 }
 
@@ -400,8 +414,8 @@ int weir_broker_remove(struct weir_balancer *balancer, uint32_t broker, int64_t 
         return code;
     }
     weir_lock(&balancer->admin);
-    const bool was_leaving = (balancer->leaving & weir_bit(broker)) != 0;
-    const uint64_t written = balancer->catalog.pair.written;
+    const bool was_leaving = (balancer->site.leaving & weir_bit(broker)) != 0;
+    const uint64_t written = balancer->store.catalog.pair.written;
     weir_unlock(&balancer->admin);
     code = persist(balancer, try_remove, broker, timeout_ns, &cause);
     if (code == WEIR_OK || code == WEIR_E_AGAIN || was_leaving) {
@@ -416,14 +430,15 @@ int weir_broker_rebalance(struct weir_balancer *balancer, int64_t timeout_ns,
     return persist(balancer, try_rebalance, 0, timeout_ns, error);
 }
 
-static int promote_topic(struct weir_topic *topic, uint32_t id, struct weir_error *error)
+static int promote_topic(struct weir_store *store, struct weir_topic *topic, uint32_t id,
+                         struct weir_error *error)
 {
     int count = 0;
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         struct weir_log *log = weir_topic_log(topic, partition);
-        weir_lock(&topic->balancer->lock);
+        weir_lock(&topic->registry->lock);
         const bool is_placed = (topic->placements[partition].placed & weir_bit(id)) != 0;
-        weir_unlock(&topic->balancer->lock);
+        weir_unlock(&topic->registry->lock);
         if (weir_log_serving(log) != 0 || !is_placed) {
             continue;
         }
@@ -436,7 +451,7 @@ static int promote_topic(struct weir_topic *topic, uint32_t id, struct weir_erro
         topic->placements[partition].pending = WEIR_PENDING_UNCLEAN | WEIR_PENDING_CUT;
         count++;
     }
-    const int code = count == 0 ? WEIR_OK : weir_recover_logs(topic, NULL, error);
+    const int code = count == 0 ? WEIR_OK : weir_recover_logs(store, topic, NULL, error);
     return code < 0 ? code : count;
 }
 
@@ -445,16 +460,18 @@ static int promote(struct weir_balancer *balancer, uint32_t id, struct weir_erro
 {
     struct weir_error cause;
     int count = 0;
-    for (uint32_t index = 0; index < balancer->topic_count; index++) {
-        const int promoted = promote_topic(balancer->topics[index], id, &cause);
+    for (uint32_t index = 0; index < balancer->registry.topic_count; index++) {
+        const int promoted =
+            promote_topic(&balancer->store, balancer->registry.topics[index], id, &cause);
         if (promoted < 0) {
             return weir_checkpoint_fail_in_doubt(error, &cause);
         }
         count += promoted;
     }
-    (void)weir_replica_plan(balancer);
-    return weir_checkpoint(balancer, &cause) < 0 ? weir_checkpoint_fail_in_doubt(error, &cause)
-                                                 : count;
+    (void)weir_replica_plan(&balancer->registry);
+    return weir_checkpoint(&balancer->store, &cause) < 0
+               ? weir_checkpoint_fail_in_doubt(error, &cause)
+               : count;
 }
 
 int weir_broker_promote(struct weir_balancer *balancer, uint32_t broker, struct weir_error *error)
@@ -470,6 +487,6 @@ int weir_broker_promote(struct weir_balancer *balancer, uint32_t broker, struct 
     }
     code = code < 0 ? code : promote(balancer, broker, error);
     weir_unlock(&balancer->admin);
-    weir_site_wake(&balancer->site, WEIR_SLOT_TENDER);
+    weir_work_wake(&balancer->work, WEIR_SLOT_TENDER);
     return code;
 }

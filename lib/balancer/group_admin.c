@@ -1,9 +1,10 @@
 /* The public calls on groups. */
-#include "balancer/checkpoint.h"
-#include "balancer/member.h"
+#include "balancer/balancer.h"
 #include "base/name.h"
 #include "base/sized.h"
+#include "group/member.h"
 #include "log/seek.h"
+#include "store/checkpoint.h"
 
 static void list_subscription(const struct weir_subscription *one, struct weir_listing *listing)
 {
@@ -23,7 +24,7 @@ static void list_subscription(const struct weir_subscription *one, struct weir_l
 static void measure_lag(struct weir_balancer *balancer, struct weir_group_info *info)
 {
     struct weir_topic *topic = NULL;
-    if (weir_topic_acquire(balancer, info->topic, &topic, NULL) < 0) {
+    if (weir_balancer_find_topic(balancer, info->topic, &topic, NULL) < 0) {
         return;
     }
     if (info->partition < topic->partitions) {
@@ -41,14 +42,15 @@ static size_t list_groups(struct weir_balancer *balancer, struct weir_group_info
                           size_t capacity)
 {
     struct weir_listing listing = {infos, capacity, sizeof *infos, 0};
-    weir_lock(&balancer->lock);
-    for (const struct weir_group *group = balancer->groups; group != NULL; group = group->next) {
+    weir_lock(&balancer->registry.lock);
+    for (const struct weir_group *group = balancer->coordinator.groups; group != NULL;
+         group = group->next) {
         for (const struct weir_subscription *one = group->subscriptions;
              one != NULL && group->name[0] != '\0'; one = one->next) {
             list_subscription(one, &listing);
         }
     }
-    weir_unlock(&balancer->lock);
+    weir_unlock(&balancer->registry.lock);
     return listing.count;
 }
 
@@ -84,69 +86,55 @@ int weir_group_list(struct weir_balancer *balancer, struct weir_group_info *curs
 static int check_empty(struct weir_balancer *balancer, const struct weir_group *group,
                        struct weir_error *error)
 {
-    weir_lock(&balancer->lock);
+    weir_lock(&balancer->registry.lock);
     const uint32_t members = group == NULL ? 0 : group->member_count;
-    weir_unlock(&balancer->lock);
+    weir_unlock(&balancer->registry.lock);
     return members == 0 ? WEIR_OK
                         : weir_fail(error, WEIR_E_BUSY, "the group \"%s\" still has %u members",
                                     group->name, members);
 }
 
-static void withdraw_commits(void *context)
+struct reset {
+    struct weir_coordinator *coordinator;
+    struct weir_group *group;
+};
+
+static void undo_reset(void *context)
 {
-    struct weir_subscription *one = context;
-    one->proposed = NULL;
-    weir_group_withdraw(one->topic->balancer, one->group);
+    const struct reset *reset = context;
+    weir_group_withdraw(reset->coordinator, reset->group);
 }
 
-/* The group has no member, so nothing else changes its seats. */
-static int replace_commits(struct weir_subscription *one, uint32_t partition,
-                           struct weir_commit *commits, struct weir_error *error)
+static int reset(struct weir_balancer *balancer, struct weir_topic *topic, const char *name,
+                 uint32_t partition, struct weir_commit *commits, struct weir_error *error)
 {
-    struct weir_balancer *balancer = one->topic->balancer;
-    for (uint32_t at = 0; at < one->partitions; at++) {
-        if (partition != WEIR_ALL_PARTITIONS && partition != at) {
-            commits[at] = one->seats[at].commit;
-        }
-        commits[at].version = one->seats[at].commit.version + 1;
-    }
-    one->proposed = commits;
-    const int code =
-        weir_checkpoint_change(balancer, &balancer->offsets, withdraw_commits, one, error);
-    if (code < 0) {
-        return code;
-    }
-    one->proposed = NULL;
-    weir_lock(&balancer->lock);
-    for (uint32_t at = 0; at < one->partitions; at++) {
-        one->seats[at].commit = commits[at];
-        weir_commit_save(&commits[at], &one->file, at);
-    }
-    weir_unlock(&balancer->lock);
-    weir_group_confirm(one->group);
-    weir_groups_set_floors(balancer);
-    return WEIR_OK;
-}
-
-static int reset(struct weir_topic *topic, const char *name, uint32_t partition,
-                 struct weir_commit *commits, struct weir_error *error)
-{
-    struct weir_balancer *balancer = topic->balancer;
-    struct weir_group *group = weir_group_named(balancer, name);
+    struct weir_coordinator *coordinator = &balancer->coordinator;
+    struct weir_group *group = weir_group_named(coordinator, name);
     int code = check_empty(balancer, group, error);
-    if (code < 0 || (code = weir_group_obtain(balancer, name, &group, error)) < 0) {
+    if (code < 0 || (code = weir_group_obtain(coordinator, name, &group, error)) < 0) {
         return code;
     }
-    struct weir_subscription *one = weir_group_subscribe(balancer, group, topic->name);
-    if (one == NULL || (one->topic == NULL && !weir_subscription_bind(balancer, one, topic, 0))) {
-        weir_group_withdraw(balancer, group);
+    struct weir_subscription *one = weir_group_subscribe(coordinator, group, topic->name);
+    if (one == NULL ||
+        (one->topic == NULL && !weir_subscription_bind(coordinator, one, topic, 0))) {
+        weir_group_withdraw(coordinator, group);
         return weir_fail_memory(error);
     }
-    return replace_commits(one, partition, commits, error);
+    weir_subscription_propose(one, partition, commits);
+    const struct weir_change change = {.subscription = one,
+                                       .commits = commits,
+                                       .undo = undo_reset,
+                                       .context = &(struct reset){coordinator, group}};
+    code = weir_checkpoint_change(&balancer->store, &change, error);
+    if (code == WEIR_OK) {
+        weir_subscription_reset(coordinator, one, commits);
+    }
+    return code;
 }
 
-static int resolve_and_reset(struct weir_topic *topic, const char *group, uint32_t partition,
-                             uint32_t whence, int64_t target, struct weir_error *error)
+static int resolve_and_reset(struct weir_balancer *balancer, struct weir_topic *topic,
+                             const char *group, uint32_t partition, uint32_t whence, int64_t target,
+                             struct weir_error *error)
 {
     const bool is_all = partition == WEIR_ALL_PARTITIONS;
     struct weir_commit *commits = weir_sys_allocate(topic->partitions * sizeof *commits);
@@ -160,7 +148,7 @@ static int resolve_and_reset(struct weir_topic *topic, const char *group, uint32
         }
     }
     if (code == WEIR_OK) {
-        code = reset(topic, group, partition, commits, error);
+        code = reset(balancer, topic, group, partition, commits, error);
     }
     weir_sys_free(commits);
     return code;
@@ -175,18 +163,13 @@ int weir_group_reset(struct weir_balancer *balancer, const char *group, const ch
         return code;
     }
     weir_lock(&balancer->admin);
-    code = weir_topic_acquire(balancer, topic, &found, error);
+    code = weir_balancer_find_topic(balancer, topic, &found, error);
     if (code == WEIR_OK) {
-        code = resolve_and_reset(found, group, partition, whence, target, error);
+        code = resolve_and_reset(balancer, found, group, partition, whence, target, error);
         weir_topic_release(found);
     }
     weir_unlock(&balancer->admin);
     return code;
-}
-
-static void reprieve_group(void *group)
-{
-    ((struct weir_group *)group)->is_dying = false;
 }
 
 int weir_group_delete(struct weir_balancer *balancer, const char *group, struct weir_error *error)
@@ -196,18 +179,18 @@ int weir_group_delete(struct weir_balancer *balancer, const char *group, struct 
         return code;
     }
     weir_lock(&balancer->admin);
-    struct weir_group *found = weir_group_named(balancer, group);
-    code = found == NULL
-               ? weir_fail(error, WEIR_E_NOT_FOUND, "%s has no group \"%s\"", balancer->path, group)
-               : check_empty(balancer, found, error);
+    struct weir_group *found = weir_group_named(&balancer->coordinator, group);
+    code = found == NULL ? weir_fail(error, WEIR_E_NOT_FOUND, "%s has no group \"%s\"",
+                                     balancer->site.path, group)
+                         : check_empty(balancer, found, error);
     if (code == WEIR_OK) {
-        found->is_dying = true;
-        code = weir_checkpoint_change(balancer, &balancer->offsets, reprieve_group, found, error);
+        code =
+            weir_checkpoint_change(&balancer->store, &(struct weir_change){.group = found}, error);
     }
     if (code == WEIR_OK) {
-        weir_group_unlist(balancer, found);
-        weir_group_destroy(balancer, found, false);
-        weir_groups_set_floors(balancer);
+        weir_group_unlist(&balancer->coordinator, found);
+        weir_group_destroy(&balancer->coordinator, found, false);
+        weir_groups_set_floors(&balancer->coordinator);
     }
     weir_unlock(&balancer->admin);
     return code;

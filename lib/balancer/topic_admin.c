@@ -2,17 +2,18 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "balancer/checkpoint.h"
-#include "balancer/folder.h"
-#include "balancer/group.h"
-#include "balancer/recover.h"
-#include "balancer/replica.h"
+#include "balancer/balancer.h"
 #include "base/name.h"
 #include "base/sized.h"
+#include "group/group.h"
 #include "log/follow.h"
 #include "log/read.h"
 #include "log/segment.h"
 #include "log/spare.h"
+#include "store/checkpoint.h"
+#include "store/folder.h"
+#include "store/recover.h"
+#include "topic/replica.h"
 
 static int read_options(const struct weir_balancer *balancer, const char *name,
                         const struct weir_topic_options *given, struct weir_topic_options *options,
@@ -33,7 +34,7 @@ static int read_options(const struct weir_balancer *balancer, const char *name,
 static int check_fit(struct weir_balancer *balancer, const struct weir_topic_options *options,
                      struct weir_topic *topic, struct weir_error *error)
 {
-    const uint32_t hosts = weir_bit_count(weir_replica_hosts(balancer));
+    const uint32_t hosts = weir_bit_count(weir_replica_hosts(&balancer->registry));
     if (options->replicas > hosts && (topic == NULL || options->replicas > topic->replicas)) {
         return weir_fail(error, WEIR_E_LIMIT, "%u replicas need as many working brokers, not %u",
                          options->replicas, hosts);
@@ -42,63 +43,65 @@ static int check_fit(struct weir_balancer *balancer, const struct weir_topic_opt
         weir_budget_check(&balancer->budget, options, topic == NULL ? NULL : &topic->share, error);
     const uint64_t before = topic == NULL ? 0 : weir_budget_fixed(&topic->share.options);
     const uint64_t more = weir_less(weir_budget_fixed(options), before);
-    return code < 0 || more == 0 ? code : weir_checkpoint_claim(balancer, NULL, more, false, error);
+    return code < 0 || more == 0
+               ? code
+               : weir_checkpoint_claim(&balancer->store, NULL, more, false, error);
 }
 
-static void dismantle(void *context)
+static void dismantle(struct weir_balancer *balancer, struct weir_topic *topic)
 {
-    struct weir_topic *topic = context;
-    struct weir_balancer *balancer = topic->balancer;
     weir_topic_unlist(topic);
-    topic->gate |= WEIR_GATE_DELETED;
-    (void)weir_groups_rebind(topic, true);
-    weir_lock(&topic->drain_lock);
-    weir_budget_remove(&balancer->budget, &topic->share);
-    for (struct weir_feed *feed = topic->feeds, *next = NULL; feed != NULL; feed = next) {
-        next = feed->next;
-        if (feed->is_orphan) {
-            weir_feed_destroy(topic, feed, false);
-        }
-    }
-    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-        weir_log_unload(weir_topic_log(topic, partition));
-    }
-    weir_unlock(&topic->drain_lock);
-    while (weir_spare_drop(&topic->share.shelf, false)) {
-    }
-    weir_topic_announce(topic);
+    weir_topic_shut(topic);
+    (void)weir_groups_rebind(&balancer->coordinator, topic, true);
+    weir_topic_empty(topic);
     weir_topic_release(topic);
+}
+
+struct creation {
+    struct weir_balancer *balancer;
+    struct weir_topic *topic;
+};
+
+static void undo_creation(void *context)
+{
+    const struct creation *creation = context;
+    dismantle(creation->balancer, creation->topic);
 }
 
 static int create(struct weir_balancer *balancer, const char *name,
                   struct weir_topic_options *options, struct weir_error *error)
 {
     const bool may_exist = (options->flags & WEIR_TOPIC_IF_MISSING) != 0;
-    if (weir_topic_named(balancer, name) != NULL) {
+    if (weir_topic_named(&balancer->registry, name) != NULL) {
         return may_exist ? WEIR_OK
                          : weir_fail(error, WEIR_E_EXISTS, "the topic \"%s\" exists already", name);
     }
-    if (balancer->topic_count == WEIR_MAX_TOPICS) {
+    if (balancer->registry.topic_count == WEIR_MAX_TOPICS) {
         return weir_fail(error, WEIR_E_LIMIT, "a store has at most %d topics", WEIR_MAX_TOPICS);
     }
     int code = weir_topic_complete_options(options, error);
     if (code < 0 || (code = check_fit(balancer, options, NULL, error)) < 0) {
         return code;
     }
-    struct weir_topic *topic = weir_topic_add(balancer, name, weir_sys_random() | 1U, options);
+    struct weir_topic *topic =
+        weir_topic_add(&balancer->registry, name, weir_sys_random() | 1U, options);
     if (topic == NULL) {
         return weir_fail_memory(error);
     }
     weir_replica_place(topic);
-    code = weir_recover_logs(topic, NULL, error);
+    code = weir_recover_logs(&balancer->store, topic, NULL, error);
     if (code < 0) {
-        dismantle(topic);
+        dismantle(balancer, topic);
         return code;
     }
-    code = weir_checkpoint_change(balancer, &balancer->catalog, dismantle, topic, error);
-    if (code == WEIR_OK && weir_groups_rebind(topic, false)) {
+    code = weir_checkpoint_change(
+        &balancer->store,
+        &(struct weir_change){.undo = undo_creation,
+                              .context = &(struct creation){balancer, topic}},
+        error);
+    if (code == WEIR_OK && weir_groups_rebind(&balancer->coordinator, topic, false)) {
         /* Their cursors files have new names. A failure is latched, and the checkpoint owed. */
-        (void)weir_checkpoint(balancer, NULL);
+        (void)weir_checkpoint(&balancer->store, NULL);
     }
     return code;
 }
@@ -120,7 +123,7 @@ int weir_topic_get(struct weir_balancer *balancer, const char *topic,
                    struct weir_topic_options *options, struct weir_error *error)
 {
     struct weir_topic *found = NULL;
-    const int code = weir_topic_acquire(balancer, topic, &found, error);
+    const int code = weir_balancer_find_topic(balancer, topic, &found, error);
     if (code < 0) {
         return code;
     }
@@ -129,26 +132,20 @@ int weir_topic_get(struct weir_balancer *balancer, const char *topic,
     return weir_sized_write(options, &ours, sizeof ours, "weir_topic_options", error);
 }
 
-static void withdraw_options(void *topic)
-{
-    ((struct weir_topic *)topic)->proposed = NULL;
-}
-
 /* A caller that does not know of an option leaves it as it is. */
 static void keep_unknown_options(struct weir_topic *topic, struct weir_topic_options *options)
 {
     const struct weir_topic_options before =
-        weir_budget_options(&topic->balancer->budget, &topic->share);
+        weir_budget_options(topic->registry->budget, &topic->share);
     if (options->size != 0 && options->size < sizeof before) {
         memcpy((char *)options + options->size, (const char *)&before + options->size,
                sizeof before - options->size);
     }
 }
 
-static int set(struct weir_topic *topic, struct weir_topic_options *options,
-               struct weir_error *error)
+static int set(struct weir_balancer *balancer, struct weir_topic *topic,
+               struct weir_topic_options *options, struct weir_error *error)
 {
-    struct weir_balancer *balancer = topic->balancer;
     keep_unknown_options(topic, options);
     if (options->partitions != 0 && options->partitions != topic->partitions) {
         return weir_fail(error, WEIR_E_INVALID,
@@ -160,16 +157,14 @@ static int set(struct weir_topic *topic, struct weir_topic_options *options,
     if (code < 0 || (code = check_fit(balancer, options, topic, error)) < 0) {
         return code;
     }
-    topic->proposed = options;
-    code = weir_checkpoint_change(balancer, &balancer->catalog, withdraw_options, topic, error);
+    code = weir_checkpoint_change(&balancer->store,
+                                  &(struct weir_change){.topic = topic, .options = options}, error);
     if (code < 0) {
         return code;
     }
-    topic->proposed = NULL;
     weir_topic_apply(topic, options);
     (void)weir_budget_refill(&balancer->budget, &topic->share, 0);
-    balancer->wants_expiry = true;
-    weir_site_ask_checkpoint(&balancer->site);
+    weir_work_ask_expiry(&balancer->work);
     return code;
 }
 
@@ -183,42 +178,26 @@ int weir_topic_set(struct weir_balancer *balancer, const char *topic,
         return code;
     }
     weir_lock(&balancer->admin);
-    code = weir_topic_acquire(balancer, topic, &found, error);
+    code = weir_balancer_find_topic(balancer, topic, &found, error);
     if (code == WEIR_OK) {
-        code = set(found, &ours, error);
+        code = set(balancer, found, &ours, error);
         weir_topic_release(found);
     }
     weir_unlock(&balancer->admin);
     return code;
 }
 
-static void reprieve(void *context)
+static int delete_topic(struct weir_balancer *balancer, struct weir_topic *topic,
+                        struct weir_error *error)
 {
-    struct weir_topic *topic = context;
-    struct weir_tombstone *tombstone = topic->balancer->tombstones;
-    topic->is_dying = false;
-    topic->balancer->tombstones = tombstone->next;
-    weir_sys_free(tombstone);
-}
-
-static int delete_topic(struct weir_topic *topic, struct weir_error *error)
-{
-    struct weir_balancer *balancer = topic->balancer;
-    struct weir_tombstone *tombstone = weir_sys_allocate(sizeof *tombstone);
-    if (tombstone == NULL) {
-        return weir_fail_memory(error);
-    }
-    memcpy(tombstone->folder, topic->share.shelf.folder, sizeof tombstone->folder);
-    tombstone->next = balancer->tombstones;
-    balancer->tombstones = tombstone;
-    topic->is_dying = true;
-    const int code = weir_checkpoint_change(balancer, &balancer->catalog, reprieve, topic, error);
+    const int code = weir_checkpoint_delete_topic(&balancer->store, topic, error);
     if (code < 0) {
         return code;
     }
-    dismantle(topic);
-    /* A keeper may be making a file there still, so this tombstone stays for a later sweep. */
-    weir_folders_bury(balancer, tombstone);
+    dismantle(balancer, topic);
+    /* A keeper may be making a file there still, so the newest tombstone stays for a later sweep.
+     */
+    weir_folders_bury(&balancer->store, balancer->store.tombstones);
     return WEIR_OK;
 }
 
@@ -230,9 +209,9 @@ int weir_topic_delete(struct weir_balancer *balancer, const char *topic, struct 
         return code;
     }
     weir_lock(&balancer->admin);
-    code = weir_topic_acquire(balancer, topic, &found, error);
+    code = weir_balancer_find_topic(balancer, topic, &found, error);
     if (code == WEIR_OK) {
-        code = delete_topic(found, error);
+        code = delete_topic(balancer, found, error);
         weir_topic_release(found);
     }
     weir_unlock(&balancer->admin);
@@ -292,7 +271,7 @@ int weir_topic_list(struct weir_balancer *balancer, struct weir_topic_info *topi
     if (code < 0 || (code = weir_listing_start(&listing, topics, capacity, stride, error)) < 0) {
         return code;
     }
-    weir_tour_start(&tour, balancer);
+    weir_tour_start(&tour, &balancer->registry);
     for (uint32_t index = 0; index < tour.count; index++) {
         describe_topic(tour.topics[index], &listing);
     }
@@ -308,15 +287,12 @@ int weir_topic_watch(struct weir_balancer *balancer, const char *topic, uint64_t
         return weir_fail(error, WEIR_E_INVALID, "the low mark must lie below the high one");
     }
     int code = weir_balancer_check(balancer, true, error);
-    if (code < 0 || (code = weir_topic_acquire(balancer, topic, &found, error)) < 0) {
+    if (code < 0 || (code = weir_balancer_find_topic(balancer, topic, &found, error)) < 0) {
         return code;
     }
-    weir_lock(&found->drain_lock);
-    found->watch = (struct weir_watch){on_cross, context, high, low};
-    found->is_high = false;
-    weir_unlock(&found->drain_lock);
+    weir_topic_set_watch(found, (struct weir_watch){on_cross, context, high, low});
     weir_topic_release(found);
-    weir_site_wake(&balancer->site, WEIR_SLOT_TENDER);
+    weir_work_wake(&balancer->work, WEIR_SLOT_TENDER);
     return WEIR_OK;
 }
 
@@ -327,10 +303,10 @@ int weir_partition_list(struct weir_balancer *balancer, const char *topic,
     struct weir_listing listing;
     struct weir_topic *found = NULL;
     int code = weir_listing_start(&listing, partitions, capacity, stride, error);
-    if (code < 0 || (code = weir_topic_acquire(balancer, topic, &found, error)) < 0) {
+    if (code < 0 || (code = weir_balancer_find_topic(balancer, topic, &found, error)) < 0) {
         return code;
     }
-    weir_lock(&balancer->lock);
+    weir_lock(&balancer->registry.lock);
     for (uint32_t partition = 0; partition < found->partitions; partition++) {
         const struct weir_log *log = weir_topic_log(found, partition);
         struct weir_partition_info info = {.partition = partition, .start_offset = log->start};
@@ -342,7 +318,7 @@ int weir_partition_list(struct weir_balancer *balancer, const char *topic,
         info.behind_mask = found->placements[partition].placed & ~info.current_mask;
         weir_listing_add(&listing, &info, sizeof info);
     }
-    weir_unlock(&balancer->lock);
+    weir_unlock(&balancer->registry.lock);
     weir_topic_release(found);
     return (int)listing.count;
 }
@@ -372,7 +348,7 @@ int weir_partition_locate(struct weir_balancer *balancer, const char *topic, uin
 {
     struct weir_place ours = {0};
     struct weir_topic *found = NULL;
-    int code = weir_topic_acquire(balancer, topic, &found, error);
+    int code = weir_balancer_find_topic(balancer, topic, &found, error);
     if (code < 0) {
         return code;
     }

@@ -1,1 +1,1 @@
-lib_sources += files('crc32c.c', 'error.c', 'finding.c', 'hash.c', 'name.c', 'sized.c')
+lib_sources += files('assert.c', 'crc32c.c', 'error.c', 'finding.c', 'hash.c', 'name.c', 'sized.c')

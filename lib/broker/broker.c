@@ -1,7 +1,5 @@
 #include "broker/broker.h"
 
-#include <unistd.h>
-
 #include "base/crc32c.h"
 #include "os/file.h"
 
@@ -144,7 +142,7 @@ static int install(struct weir_volume *volume, int directory)
     if (old < 0) {
         volume->directory = directory;
     } else {
-        result = dup3(directory, old, O_CLOEXEC) < 0 ? -errno : 0;
+        result = weir_sys_redirect(directory, old);
         weir_sys_close(directory);
     }
     volume->generation++;

@@ -10,21 +10,7 @@
 #define WEIR_BROKER_BROKER_H
 
 #include "base/finding.h"
-#include "log/site.h"
-#include "os/fork.h"
-
-struct weir_identity {
-    uint64_t store_id;
-    uint64_t uid; /* tells it from an earlier broker that had the same id */
-    uint32_t id;
-};
-
-struct weir_broker {
-    struct weir_identity identity;
-    struct weir_claim claim;
-    uint32_t flags;
-    char location[WEIR_PATH_SIZE]; /* absolute, or relative to the store if it lies inside */
-};
+#include "broker/site.h"
 
 /* Returns how many of the two files are sound, -EPROTO for a newer format, or a negated errno. */
 int weir_identity_read(int directory, struct weir_identity *identity);

@@ -1,1 +1,1 @@
-lib_sources += files('broker.c', 'budget.c', 'retention.c')
+lib_sources += files('broker.c', 'cache.c', 'site.c')

@@ -1,19 +1,15 @@
 #include "bus/bus.h"
 
 #include <inttypes.h>
-#include <sys/resource.h>
 
-#include "balancer/bulletin.h"
-#include "balancer/checkpoint.h"
-#include "balancer/recover.h"
 #include "base/sized.h"
 #include "log/sync.h"
-#include "os/stamp.h"
-#include "producer/drain.h"
+#include "store/checkpoint.h"
+#include "store/open.h"
+#include "store/recover.h"
+#include "topic/bulletin.h"
+#include "topic/drain.h"
 
-#define DEFAULT_MAPPED_BYTES (96 * WEIR_MIB)
-#define DEFAULT_LINGER_NS (5 * WEIR_MILLISECOND)
-#define MOST_OPEN_FILES 256U
 #define OPEN_FLAGS                                                                                 \
     (WEIR_OPEN_EXISTING | WEIR_OPEN_NEW | WEIR_OPEN_READ_ONLY | WEIR_OPEN_THREADLESS |             \
      WEIR_OPEN_PREAD)
@@ -55,37 +51,14 @@ static int check_bus_options(const struct weir_bus_options *options, struct weir
     return WEIR_OK;
 }
 
-static uint32_t default_open_files(void)
-{
-    struct rlimit limit = {0};
-    (void)getrlimit(RLIMIT_NOFILE, &limit);
-    return (uint32_t)weir_min(weir_max(limit.rlim_cur / 4, 4), MOST_OPEN_FILES);
-}
-
 static void init_bus(struct weir_bus *bus, const struct weir_bus_options *options)
 {
-    struct weir_balancer *balancer = &bus->balancer;
-    struct weir_site *site = &balancer->site;
-    weir_site_init(site, options->open_files != 0 ? options->open_files : default_open_files(),
-                   options->mapped_bytes != 0 ? options->mapped_bytes : DEFAULT_MAPPED_BYTES);
-    site->is_read_only = (options->flags & WEIR_OPEN_READ_ONLY) != 0;
-    site->is_threadless = site->is_read_only || (options->flags & WEIR_OPEN_THREADLESS) != 0;
-    site->may_map = !site->is_read_only && (options->flags & WEIR_OPEN_PREAD) == 0;
-    site->append_mode = options->append_mode;
-    weir_budget_init(&balancer->budget, site);
-    weir_mutex_init(&balancer->admin);
-    weir_mutex_init(&balancer->lock);
-    weir_mutex_init(&bus->step_lock);
-    balancer->generation = weir_fork_generation();
-    balancer->directory = -1;
-    balancer->ring_directory = -1;
-    balancer->linger_ns = options->linger_ns != 0 ? options->linger_ns : DEFAULT_LINGER_NS;
-    balancer->sync_interval_ns =
-        options->sync_interval_ns != 0 ? options->sync_interval_ns : WEIR_SECOND;
-    balancer->has_counter = weir_stamper_is_possible();
-    balancer->can_fence_others = !site->is_read_only && weir_fence_prepare();
-    balancer->step = weir_workers_step;
-    balancer->employ = weir_workers_employ;
+    const bool is_read_only = (options->flags & WEIR_OPEN_READ_ONLY) != 0;
+    weir_balancer_init(&bus->balancer, options,
+                       (struct weir_work_hooks){.context = bus,
+                                                .step = is_read_only ? NULL : weir_workers_step,
+                                                .start_broker_worker = weir_workers_employ});
+    weir_mutex_init(&bus->step_lock, WEIR_RANK_STEP);
     for (uint32_t slot = 0; slot < WEIR_SLOT_CLIENTS; slot++) {
         bus->workers[slot] = (struct weir_worker){.bus = bus, .slot = slot};
     }
@@ -93,12 +66,8 @@ static void init_bus(struct weir_bus *bus, const struct weir_bus_options *option
 
 static void free_bus(struct weir_bus *bus, bool is_recorded)
 {
-    struct weir_balancer *balancer = &bus->balancer;
-    weir_store_release(balancer, is_recorded);
-    weir_budget_destroy(&balancer->budget);
-    weir_site_destroy(&balancer->site);
-    weir_mutex_destroy(&balancer->admin);
-    weir_mutex_destroy(&balancer->lock);
+    weir_store_release(&bus->balancer.store, is_recorded);
+    weir_balancer_destroy(&bus->balancer);
     weir_mutex_destroy(&bus->step_lock);
     weir_sys_free(bus);
 }
@@ -107,8 +76,8 @@ static void free_bus(struct weir_bus *bus, bool is_recorded)
 static int store_rings(struct weir_balancer *balancer, struct weir_error *error)
 {
     int failure = WEIR_OK;
-    for (uint32_t index = 0; index < balancer->topic_count; index++) {
-        const int code = weir_flush_stored(balancer->topics[index], NULL, WEIR_NEVER,
+    for (uint32_t index = 0; index < balancer->registry.topic_count; index++) {
+        const int code = weir_flush_stored(balancer->registry.topics[index], NULL, WEIR_NEVER,
                                            failure < 0 ? NULL : error);
         failure = failure < 0 ? failure : code;
     }
@@ -133,13 +102,13 @@ int weir_bus_open(const char *directory, const struct weir_bus_options *options,
     }
     init_bus(made, &ours);
     struct weir_site *site = &made->balancer.site;
-    code = weir_store_open(&made->balancer, directory, &ours, error);
+    code = weir_store_open(&made->balancer.store, directory, &ours, error);
     if (code == WEIR_OK && !site->is_read_only) {
-        const bool is_threadless = site->is_threadless;
-        site->is_threadless = true;
+        const bool is_threadless = site->work->is_threadless;
+        weir_work_set_threadless(site->work, true);
         /* What cannot be stored now stays in its ring, and the status tells why. */
         (void)store_rings(&made->balancer, NULL);
-        site->is_threadless = is_threadless;
+        weir_work_set_threadless(site->work, is_threadless);
         code = weir_workers_start(made, error);
     }
     if (code < 0) {
@@ -155,7 +124,7 @@ int weir_bus_open(const char *directory, const struct weir_bus_options *options,
 static void close_clients(const struct weir_balancer *balancer, uint32_t kind)
 {
     for (uint32_t slot = WEIR_SLOT_CLIENTS; slot < WEIR_WAITERS; slot++) {
-        const struct weir_client *client = balancer->clients[slot];
+        const struct weir_client *client = balancer->clients.table[slot];
         if (client != NULL && client->info.kind == kind) {
             (void)(kind == WEIR_CLIENT_CONSUMER ? weir_consumer_close(client->handle, NULL)
                                                 : weir_producer_close(client->handle, NULL));
@@ -169,7 +138,7 @@ static int settle_topic(struct weir_topic *topic, struct weir_error *error)
     int code = WEIR_OK;
     bool is_clean = true;
     for (const struct weir_feed *feed = topic->feeds; feed != NULL; feed = feed->next) {
-        is_clean = weir_feed_sync(topic->balancer, feed) == 0 && is_clean;
+        is_clean = weir_feed_sync(topic->registry, feed) == 0 && is_clean;
     }
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         struct weir_log *log = weir_topic_log(topic, partition);
@@ -201,15 +170,15 @@ static bool settle_store(struct weir_bus *bus, struct weir_error *first)
     for (uint32_t rest = balancer->site.online; rest != 0; rest &= rest - 1) {
         keep_first(first, weir_syncer_sync_all(bus, weir_bit_first(rest), &cause), &cause);
     }
-    for (uint32_t index = 0; index < balancer->topic_count; index++) {
-        keep_first(first, settle_topic(balancer->topics[index], &cause), &cause);
+    for (uint32_t index = 0; index < balancer->registry.topic_count; index++) {
+        keep_first(first, settle_topic(balancer->registry.topics[index], &cause), &cause);
     }
-    const int code = weir_checkpoint(balancer, &cause);
+    const int code = weir_checkpoint(&balancer->store, &cause);
     keep_first(first, code, &cause);
-    (void)weir_bulletin_write(balancer, true);
+    (void)weir_bulletin_write(&balancer->registry, true);
     for (uint32_t rest = balancer->site.online; rest != 0; rest &= rest - 1) {
         /* A mirror is a spare: the store's own files hold everything. */
-        (void)weir_checkpoint_mirror(balancer, weir_bit_first(rest), NULL);
+        (void)weir_checkpoint_mirror(&balancer->store, weir_bit_first(rest), NULL);
     }
     return code == WEIR_OK;
 }
@@ -236,20 +205,20 @@ struct weir_balancer *weir_bus_balancer(struct weir_bus *bus)
 static int flush_commits(struct weir_balancer *balancer, uint32_t edits, int64_t deadline_ns,
                          struct weir_error *error)
 {
-    const uint32_t failures = balancer->troubles[WEIR_TROUBLE_CHECKPOINT].failures;
+    const uint32_t failures = balancer->work.troubles[WEIR_TROUBLE_CHECKPOINT].failures;
     int code = WEIR_OK;
     while (code == WEIR_OK) {
-        const uint32_t seen = weir_event_read(&balancer->progress);
-        if ((int32_t)(balancer->recorded_edits - edits) >= 0) {
+        const uint32_t seen = weir_event_read(&balancer->work.progress);
+        if ((int32_t)(balancer->work.recorded_edits - edits) >= 0) {
             break;
         }
-        weir_site_ask_checkpoint(&balancer->site);
+        weir_work_ask_checkpoint(&balancer->work);
         if (weir_clock_remaining(deadline_ns) == 0) {
             return weir_fail(error, WEIR_E_AGAIN, "the commits are not durable yet");
         }
-        weir_balancer_await(balancer, seen, deadline_ns);
-        if (balancer->troubles[WEIR_TROUBLE_CHECKPOINT].failures != failures) {
-            code = weir_balancer_trouble(balancer, WEIR_TROUBLE_CHECKPOINT, error);
+        weir_work_await(&balancer->work, seen, deadline_ns);
+        if (balancer->work.troubles[WEIR_TROUBLE_CHECKPOINT].failures != failures) {
+            code = weir_work_trouble(&balancer->work, WEIR_TROUBLE_CHECKPOINT, error);
         }
     }
     return code;
@@ -321,8 +290,8 @@ int weir_bus_flush(struct weir_bus *bus, uint32_t level, int64_t timeout_ns,
         return code;
     }
     const int64_t deadline_ns = weir_clock_deadline(timeout_ns);
-    const uint32_t edits = bus->balancer.edits;
-    weir_tour_start(&tour, &bus->balancer);
+    const uint32_t edits = bus->balancer.work.edits;
+    weir_tour_start(&tour, &bus->balancer.registry);
     for (uint32_t index = 0; index < tour.count && code == WEIR_OK; index++) {
         code = weir_flush_stored(tour.topics[index], NULL, deadline_ns, error);
         code = code == WEIR_E_NOT_FOUND ? WEIR_OK : code;

@@ -9,7 +9,7 @@
 #ifndef WEIR_BUS_BUS_H
 #define WEIR_BUS_BUS_H
 
-#include "balancer/topic.h"
+#include "balancer/balancer.h"
 
 struct weir_worker {
     struct weir_bus *bus;
@@ -25,9 +25,9 @@ struct weir_worker {
 };
 
 struct weir_bus {
-    struct weir_balancer balancer; /* first: the layers below take one for the other */
+    struct weir_balancer balancer;
     struct weir_worker workers[WEIR_SLOT_CLIENTS];
-    pthread_mutex_t step_lock;
+    struct weir_mutex step_lock;
     _Atomic bool is_stopping;
 };
 
@@ -42,9 +42,9 @@ void weir_tender_watch_members(struct weir_bus *bus);
 int64_t weir_syncer_step(struct weir_worker *worker, int64_t now_ns);
 int weir_syncer_sync_all(struct weir_bus *bus, uint32_t broker, struct weir_error *error);
 
-/* The balancer's `step` and `employ`. */
-int64_t weir_workers_step(struct weir_balancer *balancer);
-int weir_workers_employ(struct weir_balancer *balancer, uint32_t broker, struct weir_error *error);
+/* The hooks of struct weir_work. `context` is the bus. */
+int64_t weir_workers_step(void *context);
+int weir_workers_employ(void *context, uint32_t broker, struct weir_error *error);
 
 int weir_workers_start(struct weir_bus *bus, struct weir_error *error);
 

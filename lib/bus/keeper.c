@@ -1,22 +1,46 @@
 /* A keeper's step: the slow work on one broker, where a slow disk holds up nobody else. */
-#include "balancer/checkpoint.h"
-#include "balancer/recover.h"
-#include "balancer/replica.h"
+#include "broker/broker.h"
 #include "bus/bus.h"
+#include "log/copy.h"
+#include "store/checkpoint.h"
+#include "store/recover.h"
+#include "topic/replica.h"
 
 #define PROBE_NS (2 * WEIR_SECOND)
+
+/* Returns 1 if there is more to do at once. */
+static int restore_copies(struct weir_balancer *balancer, struct weir_topic *topic, uint32_t broker,
+                          struct weir_error *error)
+{
+    int code = WEIR_OK;
+    for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
+        struct weir_log *log = weir_topic_log(topic, partition);
+        uint64_t lacking = 0;
+        code = weir_replica_renew(topic, partition, broker, error);
+        if (code == WEIR_OK && weir_bit_count(log->current | log->filling) > 1) {
+            code = weir_log_restore_step(log, broker, &lacking, error);
+        }
+        if (code == WEIR_E_FULL) {
+            weir_lock(&balancer->admin);
+            code = weir_checkpoint_claim(&balancer->store, &topic->share, lacking, false, error);
+            weir_unlock(&balancer->admin);
+            code = code < 0 ? code : 1;
+        }
+    }
+    return (topic->gate & WEIR_GATE_DELETED) != 0 ? WEIR_OK : code;
+}
 
 static int do_chores(struct weir_balancer *balancer, uint32_t broker, struct weir_error *error)
 {
     struct weir_tour tour;
-    int code = weir_checkpoint_mirror(balancer, broker, error);
-    weir_tour_start(&tour, balancer);
+    int code = weir_checkpoint_mirror(&balancer->store, broker, error);
+    weir_tour_start(&tour, &balancer->registry);
     for (uint32_t index = 0; index < tour.count && code == WEIR_OK; index++) {
-        code = weir_replica_work(tour.topics[index], broker, error);
+        code = restore_copies(balancer, tour.topics[index], broker, error);
     }
     weir_tour_end(&tour);
     /* A copy pins its segment and pays for it twice, which may have stood in somebody's way. */
-    weir_bell_ring(&balancer->site.room, balancer->site.waiters);
+    weir_work_announce_room(&balancer->work);
     return code;
 }
 
@@ -30,12 +54,12 @@ static void chores_if_due(struct weir_worker *worker, uint32_t broker, int64_t n
         return;
     }
     const int code = do_chores(balancer, broker, &cause);
-    weir_balancer_note(balancer, WEIR_TROUBLE_CHORES + broker, code, &cause);
+    weir_work_note(&balancer->work, WEIR_TROUBLE_CHORES + broker, code, &cause);
     worker->retry_ns = code < 0 ? now_ns + WEIR_RETRY_NS : 0;
     if (code > 0) {
         weir_site_give_chores(&balancer->site, weir_bit(broker));
     }
-    weir_event_raise(&balancer->progress);
+    weir_event_raise(&balancer->work.progress);
 }
 
 static void probe(struct weir_balancer *balancer, uint32_t broker)
@@ -43,11 +67,11 @@ static void probe(struct weir_balancer *balancer, uint32_t broker)
     struct weir_site *site = &balancer->site;
     struct weir_error problem;
     weir_lock(&balancer->admin);
-    if ((balancer->known & ~site->online & weir_bit(broker)) != 0) {
-        memset(balancer->mirrors[broker], 0, sizeof balancer->mirrors[broker]);
-        if (weir_broker_attach(&balancer->brokers[broker], site, balancer->directory, true, NULL,
-                               &problem) < 0 ||
-            weir_recover_broker(balancer, broker, &problem) < 0) {
+    if ((balancer->site.known & ~site->online & weir_bit(broker)) != 0) {
+        memset(balancer->store.mirrors[broker], 0, sizeof balancer->store.mirrors[broker]);
+        if (weir_broker_attach(&balancer->site.brokers[broker], site, balancer->site.directory,
+                               true, NULL, &problem) < 0 ||
+            weir_recover_broker(&balancer->store, broker, &problem) < 0) {
             weir_site_take_offline(site, broker, &problem);
         }
     }
@@ -60,15 +84,15 @@ int64_t weir_keeper_step(struct weir_worker *worker)
     const uint32_t broker = worker->slot - WEIR_SLOT_KEEPERS;
     const int64_t now_ns = weir_clock_now_ns();
     if ((balancer->site.online & weir_bit(broker)) == 0) {
-        memset(balancer->mirrors[broker], 0, sizeof balancer->mirrors[broker]);
-        weir_balancer_note(balancer, WEIR_TROUBLE_SYNC + broker, WEIR_OK, NULL);
-        weir_balancer_note(balancer, WEIR_TROUBLE_CHORES + broker, WEIR_OK, NULL);
+        memset(balancer->store.mirrors[broker], 0, sizeof balancer->store.mirrors[broker]);
+        weir_work_note(&balancer->work, WEIR_TROUBLE_SYNC + broker, WEIR_OK, NULL);
+        weir_work_note(&balancer->work, WEIR_TROUBLE_CHORES + broker, WEIR_OK, NULL);
         if (worker->probe_ns != 0 && now_ns >= worker->probe_ns) {
             probe(balancer, broker);
             worker->probe_ns = 0;
         }
         worker->probe_ns = worker->probe_ns == 0 ? now_ns + PROBE_NS : worker->probe_ns;
-        return (balancer->known & weir_bit(broker)) != 0 ? worker->probe_ns : WEIR_NEVER;
+        return (balancer->site.known & weir_bit(broker)) != 0 ? worker->probe_ns : WEIR_NEVER;
     }
     worker->probe_ns = 0;
     const int64_t sync_ns = weir_syncer_step(worker, now_ns);

@@ -1,2 +1,4 @@
-lib_sources += files('bus.c', 'exposition.c', 'keeper.c', 'metrics.c', 'scribe.c', 'snapshot.c',
-  'status.c', 'syncer.c', 'tender.c', 'workers.c')
+lib_sources += files(
+  'bus.c', 'clients.c', 'exposition.c', 'keeper.c', 'metrics.c', 'scribe.c', 'snapshot.c',
+  'status.c', 'syncer.c', 'tender.c', 'workers.c',
+)

@@ -1,30 +1,13 @@
 /* How the bus is: its standing failures, its use of the budget, and the check of all its files. */
-#include "balancer/feed.h"
 #include "base/sized.h"
+#include "broker/broker.h"
 #include "bus/bus.h"
 #include "log/verify.h"
-
-/* A sink that fails is an outage, which is a relay's ordinary work and in its own status. */
-static int clients_status(struct weir_balancer *balancer, struct weir_error *error)
-{
-    struct weir_error cause;
-    int code = WEIR_OK;
-    weir_lock(&balancer->lock);
-    for (uint32_t slot = WEIR_SLOT_CLIENTS; slot < WEIR_WAITERS && code == WEIR_OK; slot++) {
-        const struct weir_client *client = balancer->clients[slot];
-        const int status = client == NULL ? WEIR_OK : weir_client_status(client, &cause);
-        if (status < 0 && status != WEIR_E_CALLBACK && status != WEIR_E_AGAIN) {
-            code = weir_fail(error, status, "the group \"%s\" stands still: %s",
-                             client->info.subject, cause.text);
-        }
-    }
-    weir_unlock(&balancer->lock);
-    return code;
-}
+#include "topic/feed.h"
 
 static int brokers_status(struct weir_balancer *balancer, struct weir_error *error)
 {
-    const uint32_t offline = balancer->known & ~balancer->site.online;
+    const uint32_t offline = balancer->site.known & ~balancer->site.online;
     if (offline == 0) {
         return WEIR_OK;
     }
@@ -44,16 +27,16 @@ int weir_bus_status(struct weir_bus *bus, struct weir_error *error)
     if (code < 0) {
         return code;
     }
-    weir_tour_start(&tour, balancer);
+    weir_tour_start(&tour, &balancer->registry);
     for (uint32_t index = 0; index < tour.count && code == WEIR_OK; index++) {
         code = weir_topic_status(tour.topics[index], error);
     }
     for (uint32_t trouble = 0; trouble < WEIR_TROUBLES && code == WEIR_OK; trouble++) {
-        code = weir_balancer_trouble(balancer, trouble, error);
+        code = weir_work_trouble(&balancer->work, trouble, error);
     }
     code = code < 0 ? code : brokers_status(balancer, error);
     weir_tour_end(&tour);
-    return code < 0 ? code : clients_status(balancer, error);
+    return code < 0 ? code : weir_clients_status(&balancer->clients, error);
 }
 
 static bool is_degraded(const struct weir_topic *topic, uint32_t partition)
@@ -70,7 +53,7 @@ int weir_bus_get_stats(struct weir_bus *bus, struct weir_bus_stats *stats, struc
         return code;
     }
     struct weir_bus_stats ours = {.status = weir_bus_status(bus, NULL)};
-    weir_tour_start(&tour, balancer);
+    weir_tour_start(&tour, &balancer->registry);
     weir_lock(&balancer->budget.lock);
     ours.budget_bytes = balancer->budget.total_bytes;
     for (uint32_t index = 0; index < tour.count; index++) {
@@ -92,14 +75,14 @@ int weir_bus_get_stats(struct weir_bus *bus, struct weir_bus_stats *stats, struc
 static int verify_document(const struct weir_balancer *balancer, const char *name,
                            struct weir_reporter *reporter, struct weir_error *error)
 {
-    struct weir_document document = {.name = name, .store_id = balancer->store_id};
+    struct weir_document document = {.name = name, .store_id = balancer->store.store_id};
     struct weir_pair pair;
-    const int sound =
-        weir_document_read(&document, balancer->directory, balancer->path, &pair, reporter, error);
+    const int sound = weir_document_read(&document, balancer->site.directory, balancer->site.path,
+                                         &pair, reporter, error);
     weir_document_destroy(&document);
     if (sound == 0) {
         weir_report(reporter, WEIR_FINDING(WEIR_FOUND_METADATA), "%s/%s.0 and %s.1 are both lost",
-                    balancer->path, name, name);
+                    balancer->site.path, name, name);
     }
     return sound < 0 ? sound : WEIR_OK;
 }
@@ -123,7 +106,7 @@ static void verify_broker(struct weir_balancer *balancer, uint32_t broker,
 static int verify_topic(struct weir_topic *topic, struct weir_reporter *reporter,
                         struct weir_error *error)
 {
-    const bool is_live = topic->balancer->site.is_read_only && topic->is_live;
+    const bool is_live = topic->registry->site->is_read_only && topic->is_live;
     int code = WEIR_OK;
     for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
         struct weir_log *log = weir_topic_log(topic, partition);
@@ -137,7 +120,7 @@ static int verify_topic(struct weir_topic *topic, struct weir_reporter *reporter
         }
         code = copies == 0 ? WEIR_OK : weir_log_verify(log, topic->name, is_live, reporter, error);
         /* The segments that it pinned may have stood in a producer's way. */
-        weir_bell_ring(&topic->balancer->site.room, topic->balancer->site.waiters);
+        weir_work_announce_room(topic->registry->work);
     }
     return (topic->gate & WEIR_GATE_DELETED) != 0 ? WEIR_OK : code;
 }
@@ -153,13 +136,14 @@ int weir_bus_verify(struct weir_bus *bus, weir_finding_fn *on_finding, void *con
         return code;
     }
     weir_lock(&balancer->admin);
-    code = verify_document(balancer, balancer->catalog.name, &reporter, error);
-    code = code < 0 ? code : verify_document(balancer, balancer->offsets.name, &reporter, error);
-    for (uint32_t rest = balancer->known; rest != 0; rest &= rest - 1) {
+    code = verify_document(balancer, balancer->store.catalog.name, &reporter, error);
+    code =
+        code < 0 ? code : verify_document(balancer, balancer->store.offsets.name, &reporter, error);
+    for (uint32_t rest = balancer->site.known; rest != 0; rest &= rest - 1) {
         verify_broker(balancer, weir_bit_first(rest), &reporter);
     }
     /* Under `admin`, no topic is half made. */
-    weir_tour_start(&tour, balancer);
+    weir_tour_start(&tour, &balancer->registry);
     weir_unlock(&balancer->admin);
     for (uint32_t index = 0; index < tour.count && code == WEIR_OK; index++) {
         code = verify_topic(tour.topics[index], &reporter, error);

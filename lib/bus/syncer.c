@@ -7,10 +7,9 @@
 #include "bus/bus.h"
 #include "log/sync.h"
 
-#include <sched.h>
-
-#include "balancer/bulletin.h"
-#include "balancer/feed.h"
+#include "broker/broker.h"
+#include "topic/bulletin.h"
+#include "topic/feed.h"
 
 #define HEAVY_BYTES (8 * WEIR_MIB)
 #define BURST_BYTES WEIR_MIB
@@ -36,7 +35,7 @@ static void rest(void *context, uint64_t bytes, int64_t span_ns)
 {
     struct round *round = context;
     struct weir_worker *worker = round->worker;
-    struct weir_waiter *waiter = &worker->bus->balancer.site.waiters[worker->slot];
+    struct weir_waiter *waiter = &worker->bus->balancer.work.waiters[worker->slot];
     round->burst_bytes += bytes;
     round->burst_ns += span_ns;
     if (round->burst_bytes < BURST_BYTES) {
@@ -74,12 +73,12 @@ static int sync_topic(struct weir_topic *topic, struct round *round, struct weir
     }
     if (has_moved) {
         weir_topic_announce(topic);
-        weir_bulletin_note(topic->balancer);
+        weir_bulletin_note(topic->registry);
     }
     if (!round->is_for_waiters) {
         struct weir_error cause;
-        weir_trouble_note(topic->balancer, &topic->lost_ring, weir_feeds_check_files(topic, &cause),
-                          &cause);
+        weir_trouble_note(topic->registry->work, &topic->lost_ring,
+                          weir_feeds_check_files(topic, &cause), &cause);
     }
     return (topic->gate & WEIR_GATE_DELETED) != 0 ? WEIR_OK : failure;
 }
@@ -97,7 +96,7 @@ static int keep_identity(struct weir_balancer *balancer, uint32_t broker, struct
     const int result = (site->online & weir_bit(broker)) == 0
                            ? 0
                            : weir_identity_write(&site->access, site->volumes[broker].directory,
-                                                 &balancer->brokers[broker].identity);
+                                                 &balancer->site.brokers[broker].identity);
     weir_unlock(&balancer->admin);
     return result < 0 ? weir_site_fail(site, broker, result, "make", "identity", error) : WEIR_OK;
 }
@@ -108,7 +107,7 @@ static int run_round(struct weir_bus *bus, struct round *round, struct weir_erro
     struct weir_error cause;
     const int identity = keep_identity(&bus->balancer, round->broker, &cause);
     int failure = WEIR_OK;
-    weir_tour_start(&tour, &bus->balancer);
+    weir_tour_start(&tour, &bus->balancer.registry);
     for (uint32_t index = 0; index < tour.count; index++) {
         const int code = sync_topic(tour.topics[index], round, failure < 0 ? NULL : error);
         failure = failure < 0 ? failure : code;
@@ -133,7 +132,7 @@ static void gather(const struct weir_worker *worker)
 {
     const struct weir_volume *volume = volume_of(worker);
     while (volume->demands < worker->crowd && weir_clock_remaining(worker->gather_ns) != 0) {
-        (void)sched_yield();
+        weir_sys_yield();
     }
 }
 
@@ -151,19 +150,19 @@ static void sync_now(struct weir_worker *worker, struct round *round)
     const int64_t end_ns = weir_clock_now_ns();
     worker->crowd = served + volume->demands;
     worker->gather_ns = end_ns + weir_clock_earlier(end_ns - start_ns, MOST_GATHER_NS);
-    weir_balancer_note(balancer, WEIR_TROUBLE_SYNC + round->broker, code, &cause);
+    weir_work_note(&balancer->work, WEIR_TROUBLE_SYNC + round->broker, code, &cause);
     if (code < 0) {
         volume->is_dirty = true;
     }
-    weir_event_raise(&balancer->progress);
+    weir_event_raise(&balancer->work.progress);
 }
 
 int64_t weir_syncer_step(struct weir_worker *worker, int64_t now_ns)
 {
     const struct weir_balancer *balancer = &worker->bus->balancer;
     struct weir_volume *volume = volume_of(worker);
-    const bool has_thread = !balancer->site.is_threadless;
-    const int64_t early_ns = has_thread ? balancer->sync_interval_ns / EARLY_PART : 0;
+    const bool has_thread = !balancer->work.is_threadless;
+    const int64_t early_ns = has_thread ? balancer->work.sync_interval_ns / EARLY_PART : 0;
     struct round round = {.worker = worker, .broker = worker->slot - WEIR_SLOT_KEEPERS};
     const bool is_heavy = volume->appended_bytes - worker->appended_bytes >= HEAVY_BYTES;
     if (worker->due_ns != 0 && now_ns >= worker->due_ns - (is_heavy ? early_ns : 0)) {
@@ -180,11 +179,11 @@ int64_t weir_syncer_step(struct weir_worker *worker, int64_t now_ns)
         round.is_for_waiters = true;
         sync_now(worker, &round);
     }
-    if (volume->is_dirty && worker->due_ns == 0 && balancer->sync_interval_ns > 0) {
+    if (volume->is_dirty && worker->due_ns == 0 && balancer->work.sync_interval_ns > 0) {
         /* The interval counts from acceptance, and a message may have lingered. */
         const int64_t linger_ns =
-            weir_clock_earlier(balancer->linger_ns, balancer->sync_interval_ns / 2);
-        worker->due_ns = weir_clock_after(now_ns, balancer->sync_interval_ns - linger_ns);
+            weir_clock_earlier(balancer->work.linger_ns, balancer->work.sync_interval_ns / 2);
+        worker->due_ns = weir_clock_after(now_ns, balancer->work.sync_interval_ns - linger_ns);
     }
     if (worker->due_ns == 0) {
         return WEIR_NEVER;

@@ -2,10 +2,10 @@
  * The tender's step. While messages flow it comes by once a linger, and producers never wake it.
  * When a round finds that nothing was published, it arms their bell and sleeps for good.
  */
-#include "balancer/member.h"
 #include "base/cancel.h"
 #include "bus/bus.h"
-#include "producer/drain.h"
+#include "group/member.h"
+#include "topic/drain.h"
 
 #define FLOOD_FRAMES 2048
 #define RUSH_FRAMES 256
@@ -69,14 +69,14 @@ static int64_t tend(struct weir_topic *topic, int64_t now_ns)
     if (stands_by) {
         weir_unlock(&topic->drain_lock);
         check_watch(topic);
-        return weir_clock_after(now_ns, topic->balancer->linger_ns / 2);
+        return weir_clock_after(now_ns, topic->registry->work->linger_ns / 2);
     }
     if (!flows && topic->feeds != NULL) {
         weir_drain_listen(topic, WEIR_SLOT_TENDER);
         flows = has_flowed(topic);
     }
     if (topic->is_stuck) {
-        weir_bell_arm(&topic->balancer->site.room, WEIR_SLOT_TENDER);
+        weir_bell_arm(&topic->registry->work->room, WEIR_SLOT_TENDER);
     }
     const int code = weir_drain_and_unlock(topic, UINT32_MAX, NULL);
     check_watch(topic);
@@ -86,7 +86,7 @@ static int64_t tend(struct weir_topic *topic, int64_t now_ns)
         return now_ns;
     }
     if (flows) {
-        return weir_clock_after(now_ns, topic->balancer->linger_ns);
+        return weir_clock_after(now_ns, topic->registry->work->linger_ns);
     }
     /* Room in the budget announces itself. Room on the disk does not. */
     return code < 0 && code != WEIR_E_OFFLINE && code != WEIR_E_FULL ? now_ns + WEIR_RETRY_NS
@@ -95,8 +95,8 @@ static int64_t tend(struct weir_topic *topic, int64_t now_ns)
 
 void weir_tender_watch_members(struct weir_bus *bus)
 {
-    if (!bus->balancer.is_watching_members) {
-        weir_site_wake(&bus->balancer.site, WEIR_SLOT_TENDER);
+    if (!bus->balancer.coordinator.is_watching_members) {
+        weir_work_wake(&bus->balancer.work, WEIR_SLOT_TENDER);
     }
 }
 
@@ -106,11 +106,11 @@ int64_t weir_tender_step(struct weir_worker *worker)
     struct weir_tour tour;
     const int64_t now_ns = weir_clock_now_ns();
     int64_t due_ns = WEIR_NEVER;
-    weir_tour_start(&tour, balancer);
+    weir_tour_start(&tour, &balancer->registry);
     for (uint32_t index = 0; index < tour.count; index++) {
         due_ns = weir_clock_earlier(due_ns, tend(tour.topics[index], now_ns));
     }
     weir_tour_end(&tour);
-    due_ns = weir_clock_earlier(due_ns, weir_clients_ring_alarms(balancer));
-    return weir_clock_earlier(due_ns, weir_members_watch(balancer));
+    due_ns = weir_clock_earlier(due_ns, weir_clients_ring_alarms(&balancer->clients));
+    return weir_clock_earlier(due_ns, weir_members_watch(&balancer->coordinator));
 }

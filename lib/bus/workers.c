@@ -12,7 +12,7 @@ static int64_t run_step(struct weir_worker *worker)
 static void *work(void *argument)
 {
     struct weir_worker *worker = argument;
-    struct weir_waiter *waiter = &worker->bus->balancer.site.waiters[worker->slot];
+    struct weir_waiter *waiter = &worker->bus->balancer.work.waiters[worker->slot];
     for (;;) {
         weir_waiter_clear(waiter);
         if (worker->bus->is_stopping) {
@@ -22,13 +22,14 @@ static void *work(void *argument)
     }
 }
 
-int64_t weir_workers_step(struct weir_balancer *balancer)
+int64_t weir_workers_step(void *context)
 {
-    struct weir_bus *bus = (struct weir_bus *)(void *)balancer;
+    struct weir_bus *bus = context;
+    struct weir_balancer *balancer = &bus->balancer;
     weir_lock(&bus->step_lock);
-    weir_waiter_clear(&balancer->site.waiters[WEIR_SLOT_TENDER]);
+    weir_waiter_clear(&balancer->work.waiters[WEIR_SLOT_TENDER]);
     int64_t due_ns = run_step(&bus->workers[WEIR_SLOT_TENDER]);
-    for (uint32_t rest = balancer->known; rest != 0; rest &= rest - 1) {
+    for (uint32_t rest = balancer->site.known; rest != 0; rest &= rest - 1) {
         due_ns = weir_clock_earlier(
             due_ns, run_step(&bus->workers[WEIR_SLOT_KEEPERS + weir_bit_first(rest)]));
     }
@@ -40,7 +41,7 @@ int64_t weir_workers_step(struct weir_balancer *balancer)
 static int start_worker(struct weir_worker *worker, struct weir_error *error)
 {
     const struct weir_site *site = &worker->bus->balancer.site;
-    if (worker->is_running || site->is_threadless) {
+    if (worker->is_running || site->work->is_threadless) {
         return WEIR_OK;
     }
     const int result = weir_sys_start_thread(&worker->thread, work, worker);
@@ -48,10 +49,9 @@ static int start_worker(struct weir_worker *worker, struct weir_error *error)
     return result < 0 ? weir_fail_system(error, result, "cannot start a thread") : WEIR_OK;
 }
 
-int weir_workers_employ(struct weir_balancer *balancer, uint32_t broker, struct weir_error *error)
+int weir_workers_employ(void *context, uint32_t broker, struct weir_error *error)
 {
-    return start_worker(&((struct weir_bus *)(void *)balancer)->workers[WEIR_SLOT_KEEPERS + broker],
-                        error);
+    return start_worker(&((struct weir_bus *)context)->workers[WEIR_SLOT_KEEPERS + broker], error);
 }
 
 int weir_workers_start(struct weir_bus *bus, struct weir_error *error)
@@ -59,7 +59,7 @@ int weir_workers_start(struct weir_bus *bus, struct weir_error *error)
     int code = WEIR_OK;
     for (uint32_t slot = 0; slot < WEIR_SLOT_CLIENTS && code == WEIR_OK; slot++) {
         if (slot < WEIR_SLOT_KEEPERS ||
-            (bus->balancer.known & weir_bit(slot - WEIR_SLOT_KEEPERS)) != 0) {
+            (bus->balancer.site.known & weir_bit(slot - WEIR_SLOT_KEEPERS)) != 0) {
             code = start_worker(&bus->workers[slot], error);
         }
     }
@@ -71,18 +71,18 @@ void weir_workers_stop(struct weir_bus *bus)
     bus->is_stopping = true;
     for (uint32_t slot = 0; slot < WEIR_SLOT_CLIENTS; slot++) {
         if (bus->workers[slot].is_running) {
-            weir_waiter_signal(&bus->balancer.site.waiters[slot]);
+            weir_waiter_signal(&bus->balancer.work.waiters[slot]);
             weir_sys_join_thread(bus->workers[slot].thread);
             bus->workers[slot].is_running = false;
         }
     }
-    bus->balancer.site.is_threadless = true;
+    weir_work_set_threadless(&bus->balancer.work, true);
 }
 
 static int check_threadless(struct weir_bus *bus, struct weir_error *error)
 {
     const int code = weir_balancer_check(weir_bus_balancer(bus), true, error);
-    return code == WEIR_OK && !bus->balancer.site.is_threadless
+    return code == WEIR_OK && !bus->balancer.work.is_threadless
                ? weir_fail(error, WEIR_E_INVALID,
                            "the bus was not opened with WEIR_OPEN_THREADLESS")
                : code;
@@ -94,10 +94,10 @@ int weir_bus_step(struct weir_bus *bus, int64_t *wait_ns, struct weir_error *err
     if (code < 0) {
         return code;
     }
-    const int64_t due_ns = weir_workers_step(&bus->balancer);
+    const int64_t due_ns = weir_workers_step(bus);
     if (wait_ns != NULL) {
         const bool has_more =
-            weir_waiter_is_signalled(&bus->balancer.site.waiters[WEIR_SLOT_TENDER]);
+            weir_waiter_is_signalled(&bus->balancer.work.waiters[WEIR_SLOT_TENDER]);
         *wait_ns = has_more ? 0 : weir_clock_remaining(due_ns);
     }
     return WEIR_OK;
@@ -106,5 +106,5 @@ int weir_bus_step(struct weir_bus *bus, int64_t *wait_ns, struct weir_error *err
 int weir_bus_fd(struct weir_bus *bus, struct weir_error *error)
 {
     const int code = check_threadless(bus, error);
-    return code < 0 ? code : weir_waiter_fd(&bus->balancer.site.waiters[WEIR_SLOT_TENDER], error);
+    return code < 0 ? code : weir_waiter_fd(&bus->balancer.work.waiters[WEIR_SLOT_TENDER], error);
 }

@@ -68,7 +68,7 @@ static int check_topics(struct weir_balancer *balancer, const char *const *topic
     }
     for (size_t at = 0; at < count; at++) {
         struct weir_topic *topic = NULL;
-        const int code = weir_topic_acquire(balancer, topics[at], &topic, error);
+        const int code = weir_balancer_find_topic(balancer, topics[at], &topic, error);
         if (code < 0) {
             return code;
         }
@@ -97,7 +97,7 @@ static void free_consumer(struct weir_consumer *consumer)
     weir_dead_letters_destroy(&consumer->letters);
     weir_fold_destroy(consumer->fold);
     weir_sys_free(consumer->copies.bytes);
-    weir_sys_free(consumer->member.subscriptions);
+    weir_sys_free(consumer->subscriptions);
     weir_sys_free(consumer->order);
     weir_sys_free(consumer->sources);
     weir_sys_free(consumer);
@@ -113,10 +113,10 @@ static struct weir_consumer *make_consumer(struct weir_balancer *balancer,
     }
     consumer->sources = weir_sys_allocate(count * sizeof *consumer->sources);
     consumer->order = weir_sys_allocate(count * sizeof *consumer->order);
-    consumer->member.subscriptions = weir_sys_allocate(count * sizeof(struct weir_subscription *));
+    consumer->subscriptions = weir_sys_allocate(count * sizeof(struct weir_subscription *));
     consumer->fold = folds(options) ? weir_fold_create(options) : NULL;
-    if (consumer->sources == NULL || consumer->order == NULL ||
-        consumer->member.subscriptions == NULL || (folds(options) && consumer->fold == NULL)) {
+    if (consumer->sources == NULL || consumer->order == NULL || consumer->subscriptions == NULL ||
+        (folds(options) && consumer->fold == NULL)) {
         free_consumer(consumer);
         return NULL;
     }
@@ -129,38 +129,38 @@ static struct weir_consumer *make_consumer(struct weir_balancer *balancer,
     consumer->source_count = count;
     consumer->generation = balancer->generation;
     consumer->retry_ns = WEIR_NEVER;
-    consumer->stamper.has_counter = balancer->has_counter;
+    consumer->stamper.has_counter = balancer->site.has_counter;
     consumer->has_letters = options->dead_letter_topic != NULL;
-    consumer->member.balancer = balancer;
-    consumer->member.client = &consumer->client;
-    consumer->member.subscription_count = count;
-    consumer->member.stall_timeout_ns = options->stall_timeout_ns;
-    consumer->client.handle = consumer;
-    consumer->client.describe = describe_consumer;
-    consumer->client.info.kind = WEIR_CLIENT_CONSUMER;
-    consumer->client.info.id = weir_sys_random() | 1U;
-    weir_name_copy(consumer->client.info.name, options->name);
-    weir_name_copy(consumer->client.info.subject, options->group);
+    const struct weir_member_options membership = {.client = &consumer->client,
+                                                   .subscriptions = consumer->subscriptions,
+                                                   .subscription_count = count,
+                                                   .stall_timeout_ns = options->stall_timeout_ns,
+                                                   .counts_attempts = consumer->has_letters};
+    weir_member_init(&consumer->member, &balancer->coordinator, &membership);
+    struct weir_client_info info = {.kind = WEIR_CLIENT_CONSUMER, .id = weir_sys_random() | 1U};
+    weir_name_copy(info.name, options->name);
+    weir_name_copy(info.subject, options->group);
+    weir_client_init(&consumer->client, &info, consumer, describe_consumer);
     return consumer;
 }
 
-static int start_consumer(struct weir_consumer *consumer, struct weir_bus *bus,
+static int start_consumer(struct weir_consumer *consumer, struct weir_balancer *balancer,
                           const char *const *topics, struct weir_error *error)
 {
     const struct weir_consumer_options *options = &consumer->options;
-    int code = consumer->has_letters
-                   ? weir_dead_letters_init(&consumer->letters, bus, options->dead_letter_topic,
-                                            options->group, topics, consumer->source_count, error)
-                   : WEIR_OK;
+    int code =
+        consumer->has_letters
+            ? weir_dead_letters_init(&consumer->letters, balancer, options->dead_letter_topic,
+                                     options->group, topics, consumer->source_count, error)
+            : WEIR_OK;
     if (code < 0 ||
-        (code = weir_client_register(consumer->balancer, &consumer->client, error)) < 0) {
+        (code = weir_client_register(&consumer->balancer->clients, &consumer->client, error)) < 0) {
         return code;
     }
-    consumer->member.counts_attempts = consumer->has_letters;
-    code = weir_member_join(&consumer->member, consumer->client.info.subject, topics,
-                            (options->flags & WEIR_CONSUMER_FROM_END) != 0, error);
+    code = weir_balancer_join(balancer, &consumer->member, consumer->client.info.subject, topics,
+                              (options->flags & WEIR_CONSUMER_FROM_END) != 0, error);
     if (code < 0) {
-        weir_client_unregister(consumer->balancer, &consumer->client);
+        weir_client_unregister(&consumer->balancer->clients, &consumer->client);
     } else {
         /* The group exists now, so the open stands. The first poll tries again, and reports. */
         (void)weir_consumer_reconcile(consumer, false, NULL);
@@ -168,11 +168,10 @@ static int start_consumer(struct weir_consumer *consumer, struct weir_bus *bus,
     return code;
 }
 
-int weir_consumer_open(struct weir_bus *bus, const char *const *topics, size_t topic_count,
-                       const struct weir_consumer_options *options, struct weir_consumer **consumer,
-                       struct weir_error *error)
+int weir_consumer_create(struct weir_balancer *balancer, const char *const *topics,
+                         size_t topic_count, const struct weir_consumer_options *options,
+                         struct weir_consumer **consumer, struct weir_error *error)
 {
-    struct weir_balancer *balancer = weir_balancer_of(bus);
     struct weir_consumer_options ours;
     if (consumer == NULL) {
         return weir_fail(error, WEIR_E_INVALID, "the place for the consumer is NULL");
@@ -188,7 +187,7 @@ int weir_consumer_open(struct weir_bus *bus, const char *const *topics, size_t t
     if (made == NULL) {
         return weir_fail_memory(error);
     }
-    code = start_consumer(made, bus, topics, error);
+    code = start_consumer(made, balancer, topics, error);
     if (code < 0) {
         free_consumer(made);
         return code;
@@ -205,8 +204,8 @@ int weir_consumer_close(struct weir_consumer *consumer, struct weir_error *error
     }
     weir_consumer_release(consumer);
     weir_consumer_give_up_all(consumer);
-    weir_member_leave(&consumer->member);
-    weir_client_unregister(consumer->balancer, &consumer->client);
+    weir_balancer_leave(consumer->balancer, &consumer->member);
+    weir_client_unregister(&consumer->balancer->clients, &consumer->client);
     free_consumer(consumer);
     return WEIR_OK;
 }
@@ -229,7 +228,7 @@ int weir_consumer_fd(struct weir_consumer *consumer, struct weir_error *error)
 void weir_consumer_wake(struct weir_consumer *consumer)
 {
     if (consumer != NULL) {
-        weir_client_wake(consumer->balancer, &consumer->client);
+        weir_balancer_wake_client(consumer->balancer, &consumer->client);
     }
 }
 

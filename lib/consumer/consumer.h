@@ -7,9 +7,10 @@
 #ifndef WEIR_CONSUMER_CONSUMER_H
 #define WEIR_CONSUMER_CONSUMER_H
 
-#include "balancer/member.h"
+#include "balancer/balancer.h"
 #include "consumer/dead_letter.h"
 #include "consumer/fold.h"
+#include "group/member.h"
 #include "log/read.h"
 #include "os/stamp.h"
 
@@ -72,12 +73,13 @@ struct weir_consumer {
     _Atomic uint64_t delivered;
     _Atomic uint32_t partitions;
     struct weir_member member;
+    struct weir_subscription **subscriptions; /* the member fills it in */
     struct weir_client client;
 };
 
 static inline struct weir_waiter *weir_consumer_waiter(const struct weir_consumer *consumer)
 {
-    return &consumer->balancer->site.waiters[consumer->client.slot];
+    return &consumer->balancer->work.waiters[consumer->client.slot];
 }
 
 /* The caller's array, as a poll fills it. */
@@ -145,5 +147,10 @@ int64_t weir_consumer_stored_by_ns(struct weir_consumer *consumer,
                                    const struct weir_message *message);
 bool weir_consumer_has_expired(struct weir_consumer *consumer, const struct weir_message *message,
                                int64_t stored_by_ns);
+
+/* As weir_consumer_open. */
+int weir_consumer_create(struct weir_balancer *balancer, const char *const *topics,
+                         size_t topic_count, const struct weir_consumer_options *options,
+                         struct weir_consumer **consumer, struct weir_error *error);
 
 #endif

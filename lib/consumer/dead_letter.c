@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/name.h"
-#include "log/record.h"
+#include "format/record.h"
 #include "producer/producer.h"
 
 #define ORIGIN_HEADERS 7U
@@ -14,12 +14,12 @@
 #define SAFE_PART 4U
 #define LEAST_RING_BYTES (16 * WEIR_KIB)
 
-int weir_dead_letters_init(struct weir_dead_letters *letters, struct weir_bus *bus,
+int weir_dead_letters_init(struct weir_dead_letters *letters, struct weir_balancer *balancer,
                            const char *topic, const char *group, const char *const *sources,
                            size_t source_count, struct weir_error *error)
 {
     struct weir_topic *found = NULL;
-    const int code = weir_topic_acquire(weir_balancer_of(bus), topic, &found, error);
+    const int code = weir_balancer_find_topic(balancer, topic, &found, error);
     if (code < 0) {
         return code;
     }
@@ -30,7 +30,7 @@ int weir_dead_letters_init(struct weir_dead_letters *letters, struct weir_bus *b
                              topic);
         }
     }
-    *letters = (struct weir_dead_letters){.bus = bus};
+    *letters = (struct weir_dead_letters){.balancer = balancer};
     weir_name_copy(letters->topic, topic);
     weir_name_copy(letters->group, group);
     return WEIR_OK;
@@ -60,7 +60,8 @@ static int open_producer(struct weir_dead_letters *letters, const struct weir_me
     const struct weir_producer_options options = {
         .size = sizeof options, .ring_bytes = needed, .name = "dead letters"};
     letters->ring_bytes = needed;
-    return weir_producer_open(letters->bus, letters->topic, &options, &letters->producer, error);
+    return weir_producer_create(letters->balancer, letters->topic, &options, &letters->producer,
+                                error);
 }
 
 static struct weir_header text_header(const char *name, const char *text)
@@ -132,7 +133,7 @@ static struct weir_message cut_to(const struct weir_message *whole, uint64_t siz
 static uint64_t safe_size(const struct weir_dead_letters *letters)
 {
     struct weir_topic *topic = NULL;
-    if (weir_topic_acquire(weir_balancer_of(letters->bus), letters->topic, &topic, NULL) < 0) {
+    if (weir_balancer_find_topic(letters->balancer, letters->topic, &topic, NULL) < 0) {
         return UINT64_MAX;
     }
     const uint64_t size = topic->share.largest / SAFE_PART;

@@ -9,7 +9,7 @@
 #include <weir.h>
 
 struct weir_dead_letters {
-    struct weir_bus *bus;
+    struct weir_balancer *balancer;
     struct weir_producer *producer; /* opened on first use, with a ring that fits the message */
     uint64_t ring_bytes;
     bool owes_sync; /* the last letter is accepted, and not durable */
@@ -18,7 +18,7 @@ struct weir_dead_letters {
 };
 
 /* Checks that `topic` exists and is none of the `sources`. */
-int weir_dead_letters_init(struct weir_dead_letters *letters, struct weir_bus *bus,
+int weir_dead_letters_init(struct weir_dead_letters *letters, struct weir_balancer *balancer,
                            const char *topic, const char *group, const char *const *sources,
                            size_t source_count, struct weir_error *error);
 void weir_dead_letters_destroy(struct weir_dead_letters *letters);

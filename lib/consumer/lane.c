@@ -2,10 +2,10 @@
 #include "consumer/consumer.h"
 
 #include "base/sized.h"
-#include "broker/retention.h"
-#include "log/record.h"
+#include "format/record.h"
 #include "log/seek.h"
 #include "os/cpu.h"
+#include "quota/retention.h"
 
 /* Folding delivers little, and a poll must still come back to look at the other partitions. */
 #define FOLDED_PER_VIEW 4096U

@@ -39,7 +39,7 @@ static int bury(struct weir_consumer *consumer, struct weir_source *source,
     struct weir_lane *lane = &source->lanes[message->partition];
     struct weir_error cause;
     const int code = weir_dead_letters_send(&consumer->letters, message, reason, &cause);
-    weir_trouble_note(consumer->balancer, &consumer->client.trouble, code, &cause);
+    weir_trouble_note(&consumer->balancer->work, &consumer->client.trouble, code, &cause);
     if (code < 0) {
         lane->retry_ns = weir_clock_now_ns() + WEIR_RETRY_NS;
         consumer->retry_ns = weir_clock_earlier(consumer->retry_ns, lane->retry_ns);

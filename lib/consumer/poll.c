@@ -1,13 +1,11 @@
 /* Polling: which topic and partition is read next, and how a consumer waits. */
 #include "consumer/consumer.h"
 
-#include <sched.h>
-
-#include "balancer/bulletin.h"
 #include "base/sized.h"
 #include "log/follow.h"
 #include "os/cpu.h"
-#include "producer/drain.h"
+#include "topic/bulletin.h"
+#include "topic/drain.h"
 
 /* One poll in this many serves a topic out of turn, so that the lower ones never starve. */
 #define FAIR_POLL 8U
@@ -111,7 +109,7 @@ static int follow_lanes(struct weir_source *source, struct weir_error *error)
             code = weir_log_follow(weir_topic_log(source->topic, partition), error);
         }
     }
-    weir_bulletin_read(source->topic->balancer);
+    weir_bulletin_read(source->topic->registry);
     source->is_stirred = true;
     return code;
 }
@@ -137,7 +135,7 @@ static bool take_turn(const struct weir_source *source, enum patience patience)
         if (topic->news != source->seen_news) {
             return false;
         }
-        (void)sched_yield();
+        weir_sys_yield();
     }
     weir_lock(&topic->drain_lock);
     return true;
@@ -230,7 +228,7 @@ static void start_look(struct weir_consumer *consumer, struct weir_batch *batch)
     }
     if (consumer->has_letters && consumer->retry_ns == WEIR_NEVER) {
         /* No partition waits for the dead-letter topic any more. */
-        weir_trouble_note(consumer->balancer, &consumer->client.trouble, WEIR_OK, NULL);
+        weir_trouble_note(&consumer->balancer->work, &consumer->client.trouble, WEIR_OK, NULL);
     }
     const bool retries = batch->now_ns >= consumer->retry_ns;
     for (uint32_t at = 0; at < consumer->source_count; at++) {
@@ -325,8 +323,8 @@ static int64_t next_due(const struct weir_consumer *consumer)
 static void nap(struct weir_consumer *consumer, int64_t deadline_ns)
 {
     consumer->client.is_waiting = true;
-    weir_balancer_sleep(consumer->balancer, weir_consumer_waiter(consumer),
-                        weir_clock_earlier(deadline_ns, next_due(consumer)));
+    weir_work_sleep(&consumer->balancer->work, weir_consumer_waiter(consumer),
+                    weir_clock_earlier(deadline_ns, next_due(consumer)));
     consumer->client.is_waiting = false;
 }
 
@@ -345,8 +343,8 @@ static int wait_spinning(struct weir_consumer *consumer, struct weir_batch *batc
             if (must_return(consumer, deadline_ns)) {
                 return WEIR_OK;
             }
-            if (consumer->balancer->site.is_threadless) {
-                weir_balancer_sleep(consumer->balancer, weir_consumer_waiter(consumer), 0);
+            if (consumer->balancer->work.is_threadless) {
+                weir_work_sleep(&consumer->balancer->work, weir_consumer_waiter(consumer), 0);
             }
         }
         weir_relax();
@@ -442,7 +440,7 @@ static int fill(struct weir_consumer *consumer, struct weir_batch *batch, int64_
     }
     code = wait_sleeping(consumer, batch, spins ? 0 : deadline_ns, error);
     if (consumer->has_fd && batch->count == 0) {
-        weir_client_set_alarm(consumer->balancer, &consumer->client,
+        weir_client_set_alarm(&consumer->balancer->clients, &consumer->client,
                               code > 0 ? 0 : next_due(consumer));
     }
     return code;

@@ -7,8 +7,8 @@
 #ifndef WEIR_LOG_APPEND_H
 #define WEIR_LOG_APPEND_H
 
+#include "format/record.h"
 #include "log/log.h"
-#include "log/record.h"
 
 #define WEIR_STAGING_BYTES (128 * 1024U)
 

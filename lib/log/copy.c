@@ -285,7 +285,7 @@ static int make_current(struct weir_log *log, uint32_t volume, struct weir_error
     if (code == WEIR_OK && (log->filling & weir_bit(volume)) != 0 && weir_log_serving(log) != 0) {
         log->filling &= ~weir_bit(volume);
         log->current |= weir_bit(volume);
-        weir_site_ask_checkpoint(log->shelf->site);
+        weir_work_ask_checkpoint(log->shelf->site->work);
     }
     return code;
 }
@@ -303,7 +303,7 @@ int weir_log_restore_step(struct weir_log *log, uint32_t volume, uint64_t *lacki
             unpin_locked(log, segment);
             if (code == WEIR_OK && (weir_log_whole_copies(log) & weir_bit(volume)) != 0) {
                 /* A copy that it replaces may go now. */
-                weir_site_ask_checkpoint(log->shelf->site);
+                weir_work_ask_checkpoint(log->shelf->site->work);
             }
             code = code < 0 ? code : 1;
         } else if ((log->filling & weir_bit(volume)) != 0) {

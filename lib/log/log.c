@@ -6,7 +6,7 @@
 
 void weir_log_init(struct weir_log *log, struct weir_shelf *shelf, uint32_t partition)
 {
-    weir_mutex_init(&log->lock);
+    weir_mutex_init(&log->lock, WEIR_RANK_LOG);
     log->shelf = shelf;
     log->partition = partition;
 }
@@ -188,7 +188,7 @@ void weir_log_drop_copies(struct weir_log *log, uint32_t volumes)
     }
     log->changes++;
     weir_log_advance(log);
-    weir_site_ask_checkpoint(log->shelf->site);
+    weir_work_ask_checkpoint(log->shelf->site->work);
 }
 
 void weir_log_advance(struct weir_log *log)
@@ -204,7 +204,7 @@ void weir_log_advance(struct weir_log *log)
     if (log->changes == log->recorded_changes) {
         log->durable = log->synced.offset;
     } else if (log->durable < log->synced.offset) {
-        weir_site_ask_checkpoint(log->shelf->site);
+        weir_work_ask_checkpoint(log->shelf->site->work);
     }
 }
 
@@ -216,7 +216,7 @@ void weir_log_make_dirty(struct weir_log *log, uint32_t volumes)
         _Atomic bool *is_dirty = &site->volumes[volume].is_dirty;
         /* The keeper clears the flag before it takes this log's lock, so it cannot be missed. */
         if (!atomic_load(is_dirty) && !atomic_exchange(is_dirty, true)) {
-            weir_site_wake(site, WEIR_SLOT_KEEPERS + volume);
+            weir_work_wake(site->work, WEIR_SLOT_KEEPERS + volume);
         }
     }
 }

@@ -12,9 +12,9 @@
 #ifndef WEIR_LOG_LOG_H
 #define WEIR_LOG_LOG_H
 
-#include "log/index.h"
+#include "broker/site.h"
+#include "format/index.h"
 #include "log/loss.h"
-#include "log/site.h"
 
 /* What a file costs beyond its blocks: a directory entry, and a share of the extent blocks. */
 #define WEIR_FILE_OVERHEAD 128U
@@ -61,7 +61,7 @@ struct weir_mark {
 };
 
 struct weir_log {
-    pthread_mutex_t lock;
+    struct weir_mutex lock;
     struct weir_shelf *shelf;
     uint32_t partition;
 

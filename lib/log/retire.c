@@ -120,7 +120,7 @@ void weir_log_release(struct weir_log *log)
         if (site->is_read_only) {
             segment->present = 0;
         } else if (!is_recorded && needs_checkpoint(log, segment)) {
-            weir_site_ask_checkpoint(site);
+            weir_work_ask_checkpoint(site->work);
             return;
         } else if (!rename_to_spare(log, segment)) {
             return;
@@ -173,6 +173,6 @@ void weir_log_unpin(struct weir_log *log, struct weir_segment *segment)
     }
     weir_unlock(&log->lock);
     if (is_last) {
-        weir_bell_ring(&site->room, site->waiters);
+        weir_work_announce_room(site->work);
     }
 }

@@ -247,7 +247,7 @@ int weir_log_roll(struct weir_log *log, uint32_t record_size, struct weir_error 
     }
     code = activate(log, segment, error);
     if (log->shelf->max_age_ns != 0 && log->count == 1) {
-        weir_site_wake(log->shelf->site, WEIR_SLOT_SCRIBE);
+        weir_work_wake(log->shelf->site->work, WEIR_SLOT_SCRIBE);
     }
     return code;
 }

@@ -34,7 +34,7 @@ void weir_spare_put(struct weir_shelf *shelf, struct weir_segment *segment)
     shelf->spares = segment;
     weir_unlock(&shelf->site->ledger_lock);
     if (!is_kept) {
-        weir_site_wake(shelf->site, WEIR_SLOT_SCRIBE);
+        weir_work_wake(shelf->site->work, WEIR_SLOT_SCRIBE);
     }
 }
 
@@ -150,7 +150,7 @@ bool weir_spare_drop(struct weir_shelf *shelf, bool only_useless)
     weir_spare_delete(shelf, segment);
     site->dropping--;
     weir_event_raise(&site->dropped);
-    weir_bell_ring(&site->room, site->waiters);
+    weir_work_announce_room(site->work);
     return true;
 }
 

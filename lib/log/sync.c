@@ -141,7 +141,7 @@ static void finish_sync(struct weir_log *log, uint32_t volume, struct weir_point
     }
     weir_log_advance(log);
     if (log->unrecorded_bytes >= RECORD_EVERY_BYTES) {
-        weir_site_ask_checkpoint(log->shelf->site);
+        weir_work_ask_checkpoint(log->shelf->site->work);
     }
 }
 
@@ -218,7 +218,7 @@ int weir_log_demand(struct weir_log *log, uint64_t offset, struct weir_error *er
         const uint32_t volume = weir_bit_first(rest);
         site->volumes[volume].demands += wanted < offset;
         if (!atomic_exchange(&site->volumes[volume].is_urgent, true)) {
-            weir_site_wake(site, WEIR_SLOT_KEEPERS + volume);
+            weir_work_wake(site->work, WEIR_SLOT_KEEPERS + volume);
         }
     }
     return WEIR_E_AGAIN;

@@ -11,8 +11,8 @@
 #ifndef WEIR_LOG_WALK_H
 #define WEIR_LOG_WALK_H
 
+#include "format/record.h"
 #include "log/log.h"
-#include "log/record.h"
 
 #define WEIR_WINDOW 16384U
 

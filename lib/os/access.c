@@ -1,7 +1,5 @@
 #include "os/access.h"
 
-#include <unistd.h>
-
 #define UNCHANGED_USER ((uid_t)-1)
 
 /* What the store's directory allows to anyone, as the bits of a group. */
@@ -75,8 +73,8 @@ int weir_access_make_directory(const struct weir_access *access, int directory, 
 
 static bool may_have_made(const struct weir_access *access, const struct stat *status)
 {
-    return status->st_uid == access->user || status->st_uid == geteuid() || status->st_uid == 0 ||
-           (access->mode & (S_IWGRP | S_IWOTH)) != 0;
+    return status->st_uid == access->user || status->st_uid == weir_sys_user() ||
+           status->st_uid == 0 || (access->mode & (S_IWGRP | S_IWOTH)) != 0;
 }
 
 int weir_access_enter(const struct weir_access *access, int directory, const char *path)

@@ -1,9 +1,7 @@
 #include "os/bell.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "base/bytes.h"
+#include "os/sys.h"
 
 /* From linux/membarrier.h, which musl's compilers do not see. */
 #define BARRIER_RUN 8
@@ -33,11 +31,10 @@ void weir_bell_ring_armed(struct weir_bell *bell, struct weir_waiter *table)
 
 bool weir_fence_prepare(void)
 {
-    return syscall(SYS_membarrier, BARRIER_REGISTER, 0, 0) == 0 &&
-           syscall(SYS_membarrier, BARRIER_RUN, 0, 0) == 0;
+    return weir_sys_membarrier(BARRIER_REGISTER) == 0 && weir_sys_membarrier(BARRIER_RUN) == 0;
 }
 
 void weir_fence_others(void)
 {
-    (void)syscall(SYS_membarrier, BARRIER_RUN, 0, 0);
+    (void)weir_sys_membarrier(BARRIER_RUN);
 }

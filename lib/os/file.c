@@ -2,15 +2,12 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 /* From linux/magic.h and linux/fs.h, which musl's compilers do not see. */
 #define MAGIC_EXT4 0xef53U
 #define MAGIC_XFS 0x58465342U
 #define MAGIC_TMPFS 0x01021994U
 #define MAGIC_BTRFS 0x9123683eU
-#define SET_FILE_FLAGS (0x40006602UL | sizeof(long) << 16U)
 #define FLAG_NO_COPY_ON_WRITE 0x00800000
 
 /* The layout of struct linux_dirent64. */
@@ -86,9 +83,8 @@ int weir_file_is_safe_to_map(int fd, bool *is_safe)
 void weir_file_prefer_in_place(int fd)
 {
     uint32_t magic = 0;
-    const int flags = FLAG_NO_COPY_ON_WRITE;
     if (weir_sys_filesystem(fd, &magic) == 0 && magic == MAGIC_BTRFS) {
-        (void)syscall(SYS_ioctl, fd, SET_FILE_FLAGS, &flags);
+        (void)weir_sys_set_file_flags(fd, FLAG_NO_COPY_ON_WRITE);
     }
 }
 
@@ -164,8 +160,9 @@ int weir_directory_remove(int directory, const char *path)
 int weir_path_absolute(const char *path, char *absolute, size_t capacity)
 {
     absolute[0] = '\0';
-    if (path[0] != '/' && getcwd(absolute, capacity) == NULL) {
-        return errno == ERANGE ? -ENAMETOOLONG : -errno;
+    const int result = path[0] == '/' ? 0 : weir_sys_working_directory(absolute, capacity);
+    if (result < 0) {
+        return result == -ERANGE ? -ENAMETOOLONG : result;
     }
     size_t length = strlen(absolute);
     const int added =

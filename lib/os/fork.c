@@ -1,25 +1,25 @@
 #include "os/fork.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 
-#include "os/mutex.h"
 #include "os/sys.h"
 
 _Atomic uint32_t weir_fork_count;
 
 static pthread_once_t handlers_once = PTHREAD_ONCE_INIT;
+/* It has no rank: fork takes it in whatever thread the host chooses, and nothing is taken under it.
+ */
 static pthread_mutex_t claims_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct weir_claim *claims;
 
 static void before_fork(void)
 {
-    weir_lock(&claims_lock);
+    weir_sys_mutex_lock(&claims_lock);
 }
 
 static void after_fork_in_parent(void)
 {
-    weir_unlock(&claims_lock);
+    weir_sys_mutex_unlock(&claims_lock);
 }
 
 static void after_fork_in_child(void)
@@ -28,7 +28,7 @@ static void after_fork_in_child(void)
         weir_sys_close(claims->fd);
     }
     atomic_fetch_add(&weir_fork_count, 1);
-    weir_unlock(&claims_lock);
+    weir_sys_mutex_unlock(&claims_lock);
 }
 
 static void install_handlers(void)
@@ -45,7 +45,7 @@ uint32_t weir_fork_generation(void)
 int weir_claim_take(struct weir_claim *claim, int directory)
 {
     (void)pthread_once(&handlers_once, install_handlers);
-    weir_lock(&claims_lock);
+    weir_sys_mutex_lock(&claims_lock);
     const int fd = weir_sys_open(directory, ".", O_RDONLY | O_DIRECTORY);
     const int result = fd < 0 ? fd : weir_sys_lock(fd);
     if (result == 0) {
@@ -54,7 +54,7 @@ int weir_claim_take(struct weir_claim *claim, int directory)
     } else if (fd >= 0) {
         weir_sys_close(fd);
     }
-    weir_unlock(&claims_lock);
+    weir_sys_mutex_unlock(&claims_lock);
     return result;
 }
 
@@ -63,15 +63,15 @@ void weir_claim_drop(struct weir_claim *claim)
     if (!claim->is_held) {
         return;
     }
-    weir_lock(&claims_lock);
+    weir_sys_mutex_lock(&claims_lock);
     struct weir_claim **link = &claims;
     while (*link != claim) {
         link = &(*link)->next;
     }
     *link = claim->next;
     /* A child that has not run its handler or its exec yet still shares the descriptor. */
-    (void)flock(claim->fd, LOCK_UN);
+    weir_sys_unlock(claim->fd);
     weir_sys_close(claim->fd);
     claim->is_held = false;
-    weir_unlock(&claims_lock);
+    weir_sys_mutex_unlock(&claims_lock);
 }

@@ -1,35 +1,64 @@
 /*
- * Plain mutexes, which cannot fail on Linux, without a result to ignore at each use.
+ * Mutexes with ranks. A thread may wait for one only while all that it holds rank lower.
+ *
+ * This list is the lock order of the whole library. Builds with `checks` enforce it.
  */
 #ifndef WEIR_OS_MUTEX_H
 #define WEIR_OS_MUTEX_H
 
-#include <pthread.h>
-#include <stdbool.h>
+#include "base/assert.h"
+#include "os/sys.h"
 
-static inline void weir_mutex_init(pthread_mutex_t *mutex)
+enum weir_rank {
+    WEIR_RANK_RELAY,    /* a relay's tickets and state */
+    WEIR_RANK_STEP,     /* the background work of a threadless bus */
+    WEIR_RANK_ADMIN,    /* administrative changes and checkpoints; held across syncs */
+    WEIR_RANK_DRAIN,    /* a topic's rings */
+    WEIR_RANK_BUDGET,   /* the quotas of all topics */
+    WEIR_RANK_LOG,      /* one partition's segments; held across writes, but not syncs */
+    WEIR_RANK_REGISTRY, /* the lists of topics and groups, placement and assignment */
+    WEIR_RANK_METADATA, /* the images of the catalog and the offsets */
+    WEIR_RANK_CLIENTS,  /* the table of producers and consumers */
+    WEIR_RANK_CACHE,    /* open and mapped segments */
+    WEIR_RANK_STORAGE,  /* the count of bytes on disk, the spares, and the brokers' names */
+    WEIR_RANK_ERRORS,   /* the texts of background errors */
+};
+
+struct weir_mutex {
+    pthread_mutex_t raw;
+    enum weir_rank rank;
+};
+
+void weir_mutex_init(struct weir_mutex *mutex, enum weir_rank rank);
+void weir_mutex_destroy(struct weir_mutex *mutex);
+
+#ifdef WEIR_CHECKS
+
+void weir_lock(struct weir_mutex *mutex);
+bool weir_try_lock(struct weir_mutex *mutex);
+void weir_unlock(struct weir_mutex *mutex);
+
+#else
+
+static inline void weir_lock(struct weir_mutex *mutex)
 {
-    (void)pthread_mutex_init(mutex, NULL);
+    weir_sys_mutex_lock(&mutex->raw);
 }
 
-static inline void weir_mutex_destroy(pthread_mutex_t *mutex)
+static inline bool weir_try_lock(struct weir_mutex *mutex)
 {
-    (void)pthread_mutex_destroy(mutex);
+    return weir_sys_mutex_try_lock(&mutex->raw);
 }
 
-static inline void weir_lock(pthread_mutex_t *mutex)
+static inline void weir_unlock(struct weir_mutex *mutex)
 {
-    (void)pthread_mutex_lock(mutex);
+    weir_sys_mutex_unlock(&mutex->raw);
 }
 
-static inline bool weir_try_lock(pthread_mutex_t *mutex)
-{
-    return pthread_mutex_trylock(mutex) == 0;
-}
+#endif
 
-static inline void weir_unlock(pthread_mutex_t *mutex)
-{
-    (void)pthread_mutex_unlock(mutex);
-}
+/* For assertions alone: whether this thread holds it, or any mutex of a rank. */
+bool weir_holds(const struct weir_mutex *mutex);
+bool weir_holds_rank(enum weir_rank rank);
 
 #endif

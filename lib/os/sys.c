@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,7 +25,8 @@
 #define FUTEX_WAIT_IN_PROCESS 128
 #define FUTEX_WAKE_IN_PROCESS 129
 
-/* From linux/falloc.h and linux/stat.h. */
+/* From linux/falloc.h, linux/fs.h and linux/stat.h. */
+#define SET_FILE_FLAGS (0x40006602UL | sizeof(long) << 16U)
 #define STATX_BIRTH_TIME 0x800U
 #define FALLOCATE_UNSHARE 0x40
 
@@ -229,6 +231,38 @@ int weir_sys_lock(int fd)
     return outcome(flock(fd, LOCK_EX | LOCK_NB));
 }
 
+void weir_sys_unlock(int fd)
+{
+    (void)flock(fd, LOCK_UN);
+}
+
+int weir_sys_redirect(int fd, int target)
+{
+    return dup3(fd, target, O_CLOEXEC) < 0 ? -errno : 0;
+}
+
+int weir_sys_set_file_flags(int fd, int flags)
+{
+    return (int)size_outcome(syscall(SYS_ioctl, fd, SET_FILE_FLAGS, &flags));
+}
+
+int weir_sys_working_directory(char *path, size_t capacity)
+{
+    return getcwd(path, capacity) == NULL ? -errno : 0;
+}
+
+uid_t weir_sys_user(void)
+{
+    return geteuid();
+}
+
+uint64_t weir_sys_descriptor_limit(void)
+{
+    struct rlimit limit = {0};
+    (void)getrlimit(RLIMIT_NOFILE, &limit);
+    return limit.rlim_cur;
+}
+
 int weir_sys_filesystem(int fd, uint32_t *magic)
 {
     struct statfs status;
@@ -306,6 +340,26 @@ void weir_sys_join_thread(pthread_t thread)
     weir_cancel_resume(state);
 }
 
+void weir_sys_yield(void)
+{
+    (void)sched_yield();
+}
+
+void weir_sys_mutex_lock(pthread_mutex_t *mutex)
+{
+    (void)pthread_mutex_lock(mutex);
+}
+
+bool weir_sys_mutex_try_lock(pthread_mutex_t *mutex)
+{
+    return pthread_mutex_trylock(mutex) == 0;
+}
+
+void weir_sys_mutex_unlock(pthread_mutex_t *mutex)
+{
+    (void)pthread_mutex_unlock(mutex);
+}
+
 void weir_sys_futex_wait(void *word, uint32_t expected, int64_t timeout_ns)
 {
     /* The kernel's timespec for this call is two longs, whatever the size of time_t. */
@@ -318,6 +372,11 @@ void weir_sys_futex_wait(void *word, uint32_t expected, int64_t timeout_ns)
 void weir_sys_futex_wake(void *word)
 {
     (void)syscall(SYS_futex, word, FUTEX_WAKE_IN_PROCESS, INT32_MAX);
+}
+
+int weir_sys_membarrier(int command)
+{
+    return (int)size_outcome(syscall(SYS_membarrier, command, 0, 0));
 }
 
 int64_t weir_sys_clock_ns(clockid_t clock)

@@ -1,5 +1,5 @@
 /*
- * Every system call and allocation of the library that can fail or that a test may want to bend.
+ * The one seam: everything that the library asks of the system, locks and waits included.
  *
  * Each function is one call, and returns a negated errno on failure. None is a cancellation point,
  * raises SIGXFSZ or returns a descriptor below 3. Tests replace them at link time, with --wrap, so
@@ -45,6 +45,13 @@ int weir_sys_rename(int directory, const char *from, const char *to);
 int weir_sys_unlink(int directory, const char *path, int flags);
 /* Takes an exclusive flock without waiting. */
 int weir_sys_lock(int fd);
+void weir_sys_unlock(int fd);
+/* Makes the number `target` refer to the file of `fd`. */
+int weir_sys_redirect(int fd, int target);
+int weir_sys_set_file_flags(int fd, int flags);
+int weir_sys_working_directory(char *path, size_t capacity);
+uid_t weir_sys_user(void);
+uint64_t weir_sys_descriptor_limit(void);
 /* The f_type of statfs. */
 int weir_sys_filesystem(int fd, uint32_t *magic);
 
@@ -61,9 +68,18 @@ uint64_t weir_sys_eventfd_take(int fd);
 /* The thread starts with all signals blocked. */
 int weir_sys_start_thread(pthread_t *thread, void *(*run)(void *), void *argument);
 void weir_sys_join_thread(pthread_t thread);
+void weir_sys_yield(void);
+
+void weir_sys_mutex_lock(pthread_mutex_t *mutex);
+bool weir_sys_mutex_try_lock(pthread_mutex_t *mutex);
+void weir_sys_mutex_unlock(pthread_mutex_t *mutex);
+
 /* Sleeps while `*word` is `expected`, up to `timeout_ns` if that is not negative. */
 void weir_sys_futex_wait(void *word, uint32_t expected, int64_t timeout_ns);
 void weir_sys_futex_wake(void *word);
+
+/* `command` is one of membarrier's. */
+int weir_sys_membarrier(int command);
 
 int64_t weir_sys_clock_ns(clockid_t clock);
 /* Differs from one boot of the machine to the next. 0 if unknown. */

@@ -1,7 +1,6 @@
 #include "os/wake.h"
 
 #include <errno.h>
-#include <sched.h>
 
 #include "base/error.h"
 #include "os/clock.h"
@@ -27,7 +26,7 @@ void weir_waiter_close_fd(struct weir_waiter *waiter)
         return;
     }
     while (atomic_load(&waiter->writers) != 0) {
-        (void)sched_yield();
+        weir_sys_yield();
     }
     atomic_store(&waiter->writes_owed, 0);
     weir_sys_close(fd);

@@ -1,9 +1,7 @@
 /* The slow side of publishing: getting credit and room, waiting for them, and refusing. */
 #include "producer/producer.h"
 
-#include <sched.h>
-
-#include "log/record.h"
+#include "format/record.h"
 #include "os/cpu.h"
 
 #define SPREAD_BATCH_BYTES (16 * 1024)
@@ -13,7 +11,7 @@
 
 static uint32_t least_loaded(const struct weir_producer *producer, uint32_t among)
 {
-    const struct weir_site *site = &producer->topic->balancer->site;
+    const struct weir_site *site = producer->topic->registry->site;
     uint32_t best = 0;
     uint64_t best_load = UINT64_MAX;
     for (; among != 0; among &= among - 1) {
@@ -32,7 +30,7 @@ static bool choose_on(struct weir_producer *producer, uint32_t broker)
 {
     struct weir_spread *spread = &producer->spread;
     const struct weir_topic *topic = producer->topic;
-    const struct weir_site *site = &topic->balancer->site;
+    const struct weir_site *site = topic->registry->site;
     uint64_t best_load = UINT64_MAX;
     uint32_t candidates = topic->replicas > 1 ? 8 : 1;
     for (uint32_t step = 0; step < topic->partitions && candidates > 0; step++) {
@@ -64,7 +62,7 @@ void weir_door_spread(struct weir_producer *producer)
     }
     spread->since = producer->feed->ring.writer.sequence + 1;
     spread->left_bytes = SPREAD_BATCH_BYTES;
-    for (uint32_t among = topic->balancer->site.online; among != 0;) {
+    for (uint32_t among = topic->registry->site->online; among != 0;) {
         const uint32_t broker = least_loaded(producer, among);
         among = choose_on(producer, broker) ? 0 : among & ~weir_bit(broker);
     }
@@ -82,14 +80,11 @@ static int pass_gate(struct weir_producer *producer, struct weir_request *reques
         weir_lock(&topic->drain_lock);
         (void)weir_drain_and_unlock(topic, UINT32_MAX, NULL);
     }
-    const uint32_t gate = topic->gate;
-    if ((gate & WEIR_GATE_DELETED) != 0) {
+    if ((topic->gate & WEIR_GATE_DELETED) != 0) {
         return weir_topic_fail_deleted(topic, error);
     }
-    if ((gate & WEIR_GATE_FAULT) != 0) {
-        weir_lock(&topic->balancer->lock);
-        const int code = weir_fail_with(error, &topic->fault);
-        weir_unlock(&topic->balancer->lock);
+    const int code = weir_trouble_check(topic->registry->work, &topic->fault, error);
+    if (code < 0) {
         return code;
     }
     if (request->is_keyless && weir_log_serving(weir_topic_log(topic, request->partition)) == 0) {
@@ -106,7 +101,7 @@ static int pass_gate(struct weir_producer *producer, struct weir_request *reques
 
 static uint32_t find_credit(struct weir_topic *topic, uint32_t needed)
 {
-    struct weir_budget *budget = &topic->balancer->budget;
+    struct weir_budget *budget = topic->registry->budget;
     uint32_t taken = weir_share_take(&topic->share, needed);
     if (taken == 0 && weir_try_lock(&topic->drain_lock)) {
         /* Only what is stored can be retired, and credit that is spent comes back cheaper. */
@@ -159,7 +154,7 @@ static bool await_turn(struct weir_producer *producer, uint32_t size)
         if (weir_try_lock(&topic->drain_lock)) {
             return true;
         }
-        (void)sched_yield();
+        weir_sys_yield();
         if (weir_ring_reserve(&producer->feed->ring, size) != NULL) {
             return false;
         }
@@ -225,7 +220,7 @@ static int refuse(struct weir_topic *topic, int code)
                                   : code == WEIR_E_LIMIT ? WEIR_REFUSED_SIZE
                                                          : WEIR_REFUSED_FAULT;
     topic->tallies[tally]++;
-    weir_balancer_edited(topic->balancer);
+    weir_work_edited(topic->registry->work);
     return code;
 }
 
@@ -233,14 +228,14 @@ int weir_door_enter(struct weir_producer *producer, struct weir_request *request
                     int64_t timeout_ns, uint8_t **body, struct weir_error *error)
 {
     struct weir_topic *topic = producer->topic;
-    struct weir_site *site = &topic->balancer->site;
+    struct weir_site *site = topic->registry->site;
     struct weir_client *client = &producer->client;
     struct weir_error cause;
     int code = try_enter(producer, request, timeout_ns != 0, body, &cause);
     const int64_t deadline_ns = code < 0 ? weir_clock_deadline(timeout_ns) : 0;
     while (code < 0 && (deadline_ns != 0 || producer->has_fd)) {
-        weir_waiter_clear(&site->waiters[client->slot]);
-        weir_bell_arm(&site->room, client->slot);
+        weir_waiter_clear(&site->work->waiters[client->slot]);
+        weir_bell_arm(&site->work->room, client->slot);
         if (code == WEIR_E_AGAIN) {
             weir_bell_arm(&topic->share.stored, client->slot);
         }
@@ -252,11 +247,11 @@ int weir_door_enter(struct weir_producer *producer, struct weir_request *request
         if ((code != WEIR_E_AGAIN && code != WEIR_E_FULL) ||
             weir_clock_remaining(deadline_ns) == 0 || atomic_exchange(&client->is_woken, false) ||
             (code == WEIR_E_AGAIN &&
-             weir_balancer_trouble(topic->balancer, WEIR_TROUBLE_CHECKPOINT, &cause) < 0)) {
+             weir_work_trouble(topic->registry->work, WEIR_TROUBLE_CHECKPOINT, &cause) < 0)) {
             break;
         }
         client->is_waiting = true;
-        weir_balancer_sleep(topic->balancer, &site->waiters[client->slot], deadline_ns);
+        weir_work_sleep(topic->registry->work, &site->work->waiters[client->slot], deadline_ns);
         client->is_waiting = false;
     }
     if (code < 0) {

@@ -1,1 +1,1 @@
-lib_sources += files('door.c', 'drain.c', 'flush.c', 'producer.c', 'publish.c')
+lib_sources += files('door.c', 'producer.c', 'publish.c')

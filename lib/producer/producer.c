@@ -2,12 +2,11 @@
 
 #include <inttypes.h>
 
-#include "balancer/checkpoint.h"
 #include "base/name.h"
 #include "base/sized.h"
 #include "log/sync.h"
+#include "store/checkpoint.h"
 
-#define DEFAULT_RING_BYTES (2 * WEIR_MIB)
 #define FIRST_GUESS_BYTES 256U
 
 int weir_producer_check(const struct weir_producer *producer, struct weir_error *error)
@@ -48,70 +47,30 @@ static int read_producer_options(const struct weir_producer_options *given,
     return weir_name_check_label(options->name, error);
 }
 
-/* Under `admin`, which keeps a checkpoint from seeing the ring's serial without the ring. */
-static int make_feed(struct weir_producer *producer, uint64_t ring_bytes, struct weir_error *error)
-{
-    struct weir_topic *topic = producer->topic;
-    struct weir_balancer *balancer = topic->balancer;
-    const uint64_t size = weir_ring_size(ring_bytes);
-    int code = WEIR_OK;
-    if ((topic->gate & WEIR_GATE_DELETED) != 0) {
-        return weir_topic_fail_deleted(topic, error);
-    }
-    if (size >= balancer->budget.total_bytes) {
-        return weir_fail(error, WEIR_E_LIMIT, "a ring of %" PRIu64 " bytes exceeds the budget",
-                         ring_bytes);
-    }
-    if (balancer->ring_directory < 0) {
-        return weir_fail(error, WEIR_E_NO_SPACE, "there was no room to make %s",
-                         balancer->ring_path);
-    }
-    /* Before anything is accepted, the disk must know that a power cut could lose some of it. */
-    if (!topic->is_live || balancer->troubles[WEIR_TROUBLE_CHECKPOINT].stands) {
-        topic->is_live = true;
-        code = weir_checkpoint(balancer, error);
-    }
-    if (code < 0 ||
-        (code = weir_checkpoint_claim(balancer, &topic->share, size, true, error)) < 0) {
-        return code;
-    }
-    code = weir_feed_create(topic, (uint32_t)size, &producer->feed, error);
-    if (code < 0) {
-        weir_budget_charge(&balancer->budget, &topic->share, -(int64_t)size);
-    }
-    return code;
-}
-
 static int start_producer(struct weir_producer *producer,
                           const struct weir_producer_options *options, struct weir_error *error)
 {
     struct weir_topic *topic = producer->topic;
-    struct weir_balancer *balancer = topic->balancer;
-    struct weir_client_info *info = &producer->client.info;
-    weir_lock(&balancer->admin);
-    info->ring_bytes = options->ring_bytes != 0
-                           ? options->ring_bytes
-                           : weir_min(DEFAULT_RING_BYTES, balancer->budget.total_bytes / 8);
-    int code = make_feed(producer, info->ring_bytes, error);
-    weir_unlock(&balancer->admin);
+    struct weir_balancer *balancer = producer->balancer;
+    struct weir_client_info info = {.kind = WEIR_CLIENT_PRODUCER,
+                                    .ring_bytes = options->ring_bytes};
+    int code = weir_balancer_add_ring(balancer, topic, &info.ring_bytes, &producer->feed, error);
     if (code < 0) {
         return code;
     }
-    producer->most_bytes = (uint32_t)(info->ring_bytes / 2);
+    producer->most_bytes = (uint32_t)(info.ring_bytes / 2);
     producer->tariff = producer->feed->tariff;
     producer->guess_bytes = FIRST_GUESS_BYTES;
     producer->generation = balancer->generation;
     producer->is_fenced = true;
     producer->is_durable = (options->flags & WEIR_PRODUCER_DURABLE) != 0;
     producer->has_fast_crc = balancer->site.has_fast_crc;
-    producer->stamper.has_counter = balancer->has_counter;
-    producer->client.handle = producer;
-    producer->client.describe = describe_producer;
-    info->kind = WEIR_CLIENT_PRODUCER;
-    info->id = producer->feed->ring.identity.producer_id;
-    weir_name_copy(info->name, options->name);
-    weir_name_copy(info->subject, topic->name);
-    code = weir_client_register(balancer, &producer->client, error);
+    producer->stamper.has_counter = balancer->site.has_counter;
+    info.id = producer->feed->ring.identity.producer_id;
+    weir_name_copy(info.name, options->name);
+    weir_name_copy(info.subject, topic->name);
+    weir_client_init(&producer->client, &info, producer, describe_producer);
+    code = weir_client_register(&balancer->clients, &producer->client, error);
     if (code < 0) {
         weir_lock(&topic->drain_lock);
         weir_feed_destroy(topic, producer->feed, false);
@@ -119,13 +78,13 @@ static int start_producer(struct weir_producer *producer,
         return code;
     }
     (void)weir_budget_refill(&balancer->budget, &topic->share, 0);
-    weir_site_wake(&balancer->site, WEIR_SLOT_TENDER);
+    weir_work_wake(&balancer->work, WEIR_SLOT_TENDER);
     return WEIR_OK;
 }
 
-int weir_producer_open(struct weir_bus *bus, const char *topic,
-                       const struct weir_producer_options *options, struct weir_producer **producer,
-                       struct weir_error *error)
+int weir_producer_create(struct weir_balancer *balancer, const char *topic,
+                         const struct weir_producer_options *options,
+                         struct weir_producer **producer, struct weir_error *error)
 {
     struct weir_producer_options ours;
     struct weir_topic *found = NULL;
@@ -133,15 +92,16 @@ int weir_producer_open(struct weir_bus *bus, const char *topic,
         return weir_fail(error, WEIR_E_INVALID, "the place for the producer is NULL");
     }
     *producer = NULL;
-    int code = weir_balancer_check(weir_balancer_of(bus), true, error);
+    int code = weir_balancer_check(balancer, true, error);
     if (code < 0 || (code = read_producer_options(options, &ours, error)) < 0 ||
-        (code = weir_topic_acquire(weir_balancer_of(bus), topic, &found, error)) < 0) {
+        (code = weir_balancer_find_topic(balancer, topic, &found, error)) < 0) {
         return code;
     }
     struct weir_producer *made = weir_sys_allocate(sizeof *made);
     if (made == NULL) {
         code = weir_fail_memory(error);
     } else {
+        made->balancer = balancer;
         made->topic = found;
         code = start_producer(made, &ours, error);
     }
@@ -161,11 +121,11 @@ int weir_producer_close(struct weir_producer *producer, struct weir_error *error
         return code;
     }
     struct weir_topic *topic = producer->topic;
-    struct weir_site *site = &topic->balancer->site;
+    struct weir_site *site = topic->registry->site;
     code = weir_flush_stored(topic, producer->feed, WEIR_NEVER, error);
     weir_bell_disarm(&topic->share.stored, producer->client.slot);
-    weir_bell_disarm(&site->room, producer->client.slot);
-    weir_client_unregister(topic->balancer, &producer->client);
+    weir_bell_disarm(&site->work->room, producer->client.slot);
+    weir_client_unregister(&producer->balancer->clients, &producer->client);
     topic->unfenced -= producer->is_fenced ? 0 : 1;
     topic->share.outstanding -= producer->credit;
     weir_lock(&topic->drain_lock);
@@ -211,12 +171,12 @@ int weir_producer_fd(struct weir_producer *producer, struct weir_error *error)
         return code;
     }
     producer->has_fd = true;
-    return weir_waiter_fd(&producer->topic->balancer->site.waiters[producer->client.slot], error);
+    return weir_waiter_fd(&producer->topic->registry->work->waiters[producer->client.slot], error);
 }
 
 void weir_producer_wake(struct weir_producer *producer)
 {
     if (producer != NULL) {
-        weir_client_wake(producer->topic->balancer, &producer->client);
+        weir_balancer_wake_client(producer->balancer, &producer->client);
     }
 }

@@ -7,8 +7,9 @@
 #ifndef WEIR_PRODUCER_PRODUCER_H
 #define WEIR_PRODUCER_PRODUCER_H
 
+#include "balancer/balancer.h"
 #include "os/stamp.h"
-#include "producer/drain.h"
+#include "topic/drain.h"
 
 /* Where keyless messages are going, and what was sent lately that the brokers' loads do not show.
  */
@@ -23,6 +24,7 @@ struct weir_spread {
 struct weir_producer {
     struct weir_feed *feed;
     struct weir_topic *topic;
+    struct weir_balancer *balancer;
     uint8_t *body; /* of the open reservation, or NULL */
     uint32_t value_at;
     uint32_t capacity;
@@ -65,10 +67,9 @@ void weir_door_spread(struct weir_producer *producer);
 
 int weir_producer_check(const struct weir_producer *producer, struct weir_error *error);
 
-/* A bus is its balancer and then some, and this layer needs only the balancer. */
-static inline struct weir_balancer *weir_balancer_of(struct weir_bus *bus)
-{
-    return (struct weir_balancer *)(void *)bus;
-}
+/* As weir_producer_open. */
+int weir_producer_create(struct weir_balancer *balancer, const char *topic,
+                         const struct weir_producer_options *options,
+                         struct weir_producer **producer, struct weir_error *error);
 
 #endif

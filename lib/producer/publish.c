@@ -3,7 +3,7 @@
 
 #include "base/hash.h"
 #include "base/sized.h"
-#include "log/record.h"
+#include "format/record.h"
 #include "os/cpu.h"
 
 #define HOT static inline __attribute__((always_inline))
@@ -85,7 +85,7 @@ COLD int refuse_size(struct weir_producer *producer, size_t key_size, size_t val
                      struct weir_error *error)
 {
     producer->topic->tallies[WEIR_REFUSED_SIZE]++;
-    weir_balancer_edited(producer->topic->balancer);
+    weir_work_edited(producer->topic->registry->work);
     if (key_size > WEIR_MAX_KEY_BYTES) {
         return weir_fail(error, WEIR_E_LIMIT, "the key has %zu bytes, and the limit is %d",
                          key_size, WEIR_MAX_KEY_BYTES);
@@ -258,11 +258,11 @@ static void wake_sleepers(struct weir_producer *producer)
 {
     struct weir_topic *topic = producer->topic;
     if (weir_bell_is_armed(&topic->accepted)) {
-        weir_bell_ring_armed(&topic->accepted, topic->balancer->site.waiters);
+        weir_bell_ring_armed(&topic->accepted, topic->registry->work->waiters);
         topic->unfenced -= producer->is_fenced ? 0 : 1;
         producer->is_fenced = true;
         producer->quiet_commits = 0;
-    } else if (producer->is_fenced && topic->balancer->can_fence_others &&
+    } else if (producer->is_fenced && topic->registry->site->can_fence_others &&
                ++producer->quiet_commits >= QUIET_COMMITS) {
         topic->unfenced++;
         producer->is_fenced = false;

@@ -51,8 +51,8 @@ static void set_ceilings(struct weir_relay *relay)
     }
 }
 
-int weir_intake_init(struct weir_relay *relay, struct weir_bus *bus, const char *const *topics,
-                     size_t topic_count, struct weir_error *error)
+int weir_intake_init(struct weir_relay *relay, struct weir_balancer *balancer,
+                     const char *const *topics, size_t topic_count, struct weir_error *error)
 {
     relay->lanes = weir_sys_allocate(topic_count * sizeof *relay->lanes);
     if (relay->lanes == NULL) {
@@ -61,7 +61,7 @@ int weir_intake_init(struct weir_relay *relay, struct weir_bus *bus, const char 
     relay->lane_count = topic_count;
     for (size_t index = 0; index < topic_count; index++) {
         struct weir_topic_options options = {.size = sizeof options};
-        const int result = weir_topic_get(weir_bus_balancer(bus), topics[index], &options, error);
+        const int result = weir_topic_get(balancer, topics[index], &options, error);
 
         if (result < 0) {
             return result;

@@ -14,8 +14,8 @@
 #include "relay/relay.h"
 
 /* Makes the lanes, from the priorities that the topics have now. */
-int weir_intake_init(struct weir_relay *relay, struct weir_bus *bus, const char *const *topics,
-                     size_t topic_count, struct weir_error *error);
+int weir_intake_init(struct weir_relay *relay, struct weir_balancer *balancer,
+                     const char *const *topics, size_t topic_count, struct weir_error *error);
 void weir_intake_destroy(struct weir_relay *relay);
 
 /* Counts a gap, and tells the host. */

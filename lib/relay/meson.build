@@ -1,9 +1,3 @@
 lib_sources += files(
-  'heap.c',
-  'intake.c',
-  'ledger.c',
-  'relay.c',
-  'round.c',
-  'schedule.c',
-  'tickets.c',
+  'heap.c', 'intake.c', 'ledger.c', 'relay.c', 'round.c', 'schedule.c', 'tickets.c',
 )

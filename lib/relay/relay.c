@@ -42,7 +42,7 @@ static void wake_worker(struct weir_relay *relay)
         relay->is_woken = true;
         weir_consumer_wake(relay->consumer);
     }
-    pthread_cond_broadcast(&relay->changed);
+    weir_event_raise(&relay->changed);
 }
 
 /* Called with the lock, which it lets go of meanwhile. Returns when more is due. */
@@ -52,13 +52,13 @@ static int64_t work_rounds(struct weir_relay *relay, int most)
 
     relay->is_working = true;
     relay->worker = pthread_self();
-    pthread_mutex_unlock(&relay->lock);
+    weir_unlock(&relay->lock);
     for (int round = 0; round < most && deadline_ns == 0; round++) {
         deadline_ns = weir_round_run(relay);
     }
-    pthread_mutex_lock(&relay->lock);
+    weir_lock(&relay->lock);
     relay->is_working = false;
-    pthread_cond_broadcast(&relay->changed);
+    weir_event_raise(&relay->changed);
     return deadline_ns;
 }
 
@@ -71,17 +71,17 @@ static void *run_relay(void *argument)
 {
     struct weir_relay *relay = argument;
 
-    pthread_mutex_lock(&relay->lock);
+    weir_lock(&relay->lock);
     while (!relay->is_closing) {
         const int64_t deadline_ns = work_rounds(relay, 1);
 
         if (deadline_ns != 0) {
-            pthread_mutex_unlock(&relay->lock);
+            weir_unlock(&relay->lock);
             weir_round_wait(relay, deadline_ns);
-            pthread_mutex_lock(&relay->lock);
+            weir_lock(&relay->lock);
         }
     }
-    pthread_mutex_unlock(&relay->lock);
+    weir_unlock(&relay->lock);
     return NULL;
 }
 
@@ -114,11 +114,11 @@ int weir_relay_step(struct weir_relay *relay, int64_t *wait_ns, struct weir_erro
     if (result < 0) {
         return result;
     }
-    pthread_mutex_lock(&relay->lock);
+    weir_lock(&relay->lock);
     result = await_turn(relay, error);
     const int64_t deadline_ns = result == WEIR_OK ? work_rounds(relay, RELAY_ROUNDS_PER_STEP) : 0;
 
-    pthread_mutex_unlock(&relay->lock);
+    weir_unlock(&relay->lock);
     if (wait_ns != NULL) {
         *wait_ns = weir_clock_remaining(deadline_ns);
     }
@@ -132,12 +132,12 @@ int weir_relay_fd(struct weir_relay *relay, struct weir_error *error)
     if (result < 0) {
         return result;
     }
-    pthread_mutex_lock(&relay->lock);
+    weir_lock(&relay->lock);
     result = await_turn(relay, error);
     if (result == WEIR_OK) {
         result = weir_consumer_fd(relay->consumer, error);
     }
-    pthread_mutex_unlock(&relay->lock);
+    weir_unlock(&relay->lock);
     return result;
 }
 
@@ -152,26 +152,23 @@ int weir_relay_acknowledge(struct weir_relay *relay, uint64_t first_ticket, size
     if (outcome < WEIR_SINK_DONE || outcome > WEIR_SINK_REFUSED) {
         return weir_fail(error, WEIR_E_INVALID, "%" PRIu32 " is not a WEIR_SINK_ outcome", outcome);
     }
-    pthread_mutex_lock(&relay->lock);
+    weir_lock(&relay->lock);
     result = weir_tickets_answer(&relay->tickets, first_ticket, count, outcome, reason, error);
     if (result == WEIR_OK) {
         wake_worker(relay);
     }
-    pthread_mutex_unlock(&relay->lock);
+    weir_unlock(&relay->lock);
     return result;
 }
 
 int weir_relay_status(struct weir_relay *relay, struct weir_error *error)
 {
-    int result = check_relay(relay, error);
+    const int result = check_relay(relay, error);
 
     if (result < 0) {
         return result;
     }
-    weir_lock(&relay->consumer->balancer->lock);
-    result = weir_client_status(&relay->consumer->client, error);
-    weir_unlock(&relay->consumer->balancer->lock);
-    return result;
+    return weir_client_status(&relay->consumer->balancer->work, &relay->consumer->client, error);
 }
 
 int weir_relay_get_stats(struct weir_relay *relay, struct weir_relay_stats *stats,
@@ -182,11 +179,11 @@ int weir_relay_get_stats(struct weir_relay *relay, struct weir_relay_stats *stat
     if (result < 0) {
         return result;
     }
-    pthread_mutex_lock(&relay->lock);
+    weir_lock(&relay->lock);
     struct weir_relay_stats ours = relay->stats;
 
     ours.status = weir_relay_status(relay, NULL);
-    pthread_mutex_unlock(&relay->lock);
+    weir_unlock(&relay->lock);
     return weir_sized_write(stats, &ours, sizeof ours, "weir_relay_stats", error);
 }
 
@@ -250,18 +247,13 @@ static int read_relay_options(struct weir_relay_options *options,
 static struct weir_relay *make_relay(const struct weir_relay_options *options)
 {
     struct weir_relay *relay = weir_sys_allocate(sizeof *relay);
-    pthread_condattr_t monotonic;
 
     if (relay == NULL) {
         return NULL;
     }
     relay->options = *options;
     relay->fork_generation = weir_fork_generation();
-    pthread_mutex_init(&relay->lock, NULL);
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&relay->changed, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    weir_mutex_init(&relay->lock, WEIR_RANK_RELAY);
     return relay;
 }
 
@@ -276,17 +268,16 @@ static int free_relay(struct weir_relay *relay, struct weir_error *error)
     weir_intake_destroy(relay);
     weir_schedule_destroy(&relay->schedule);
     weir_tickets_destroy(&relay->tickets);
-    pthread_cond_destroy(&relay->changed);
-    pthread_mutex_destroy(&relay->lock);
+    weir_mutex_destroy(&relay->lock);
     weir_sys_free(relay);
     return result;
 }
 
-static int equip_relay(struct weir_relay *relay, struct weir_bus *bus, const char *const *topics,
-                       size_t topic_count, struct weir_error *error)
+static int equip_relay(struct weir_relay *relay, struct weir_balancer *balancer,
+                       const char *const *topics, size_t topic_count, struct weir_error *error)
 {
     const struct weir_relay_options *options = &relay->options;
-    int result = weir_intake_init(relay, bus, topics, topic_count, error);
+    int result = weir_intake_init(relay, balancer, topics, topic_count, error);
 
     if (result == WEIR_OK) {
         result = weir_schedule_init(&relay->schedule, options->in_flight_messages, error);
@@ -295,15 +286,15 @@ static int equip_relay(struct weir_relay *relay, struct weir_bus *bus, const cha
         result = weir_tickets_init(&relay->tickets, options->in_flight_messages, error);
     }
     if (result == WEIR_OK && options->dead_letter_topic != NULL) {
-        result = weir_dead_letters_init(&relay->dead_letters, bus, options->dead_letter_topic,
+        result = weir_dead_letters_init(&relay->dead_letters, balancer, options->dead_letter_topic,
                                         options->group, topics, topic_count, error);
         relay->has_dead_letters = result == WEIR_OK;
     }
     return result;
 }
 
-static int start_relay(struct weir_relay *relay, struct weir_bus *bus, const char *const *topics,
-                       size_t topic_count, struct weir_error *error)
+static int start_relay(struct weir_relay *relay, struct weir_balancer *balancer,
+                       const char *const *topics, size_t topic_count, struct weir_error *error)
 {
     const struct weir_consumer_options options = {
         .size = sizeof options,
@@ -313,7 +304,8 @@ static int start_relay(struct weir_relay *relay, struct weir_bus *bus, const cha
         .on_assignment = weir_round_reassign,
         .context = relay,
     };
-    int result = weir_consumer_open(bus, topics, topic_count, &options, &relay->consumer, error);
+    int result =
+        weir_consumer_create(balancer, topics, topic_count, &options, &relay->consumer, error);
 
     if (result < 0 || is_threadless(relay)) {
         return result;
@@ -323,16 +315,16 @@ static int start_relay(struct weir_relay *relay, struct weir_bus *bus, const cha
                       : WEIR_OK;
 }
 
-int weir_relay_open(struct weir_bus *bus, const char *const *topics, size_t topic_count,
-                    const struct weir_relay_options *options, struct weir_relay **relay,
-                    struct weir_error *error)
+int weir_relay_create(struct weir_balancer *balancer, const char *const *topics, size_t topic_count,
+                      const struct weir_relay_options *options, struct weir_relay **relay,
+                      struct weir_error *error)
 {
     struct weir_relay_options ours;
 
     if (relay != NULL) {
         *relay = NULL;
     }
-    if (bus == NULL || relay == NULL || topics == NULL || topic_count == 0) {
+    if (balancer == NULL || relay == NULL || topics == NULL || topic_count == 0) {
         return weir_fail(error, WEIR_E_INVALID, "a relay needs a bus, a topic and a handle to set");
     }
     if (topic_count > WEIR_MAX_TOPICS) {
@@ -348,9 +340,9 @@ int weir_relay_open(struct weir_bus *bus, const char *const *topics, size_t topi
     if (*relay == NULL) {
         return weir_fail_memory(error);
     }
-    result = equip_relay(*relay, bus, topics, topic_count, error);
+    result = equip_relay(*relay, balancer, topics, topic_count, error);
     if (result == WEIR_OK) {
-        result = start_relay(*relay, bus, topics, topic_count, error);
+        result = start_relay(*relay, balancer, topics, topic_count, error);
     }
     if (result < 0) {
         free_relay(*relay, NULL);
@@ -385,7 +377,7 @@ int weir_relay_stop(struct weir_relay *relay, int64_t timeout_ns, struct weir_er
     if (result < 0) {
         return result;
     }
-    pthread_mutex_lock(&relay->lock);
+    weir_lock(&relay->lock);
     relay->is_stopping = true;
     wake_worker(relay);
     if (!is_in_callback(relay)) {
@@ -397,13 +389,13 @@ int weir_relay_stop(struct weir_relay *relay, int64_t timeout_ns, struct weir_er
     } else if (relay->is_in_sink && !is_in_callback(relay)) {
         result = weir_fail(error, WEIR_E_AGAIN, "the sink has not returned yet");
     }
-    pthread_mutex_unlock(&relay->lock);
+    weir_unlock(&relay->lock);
     return result;
 }
 
 static int end_work(struct weir_relay *relay, struct weir_error *error)
 {
-    pthread_mutex_lock(&relay->lock);
+    weir_lock(&relay->lock);
     if (!is_in_callback(relay)) {
         relay->is_stopping = true;
         relay->is_closing = true;
@@ -411,7 +403,7 @@ static int end_work(struct weir_relay *relay, struct weir_error *error)
     }
     const int result = await_turn(relay, error);
 
-    pthread_mutex_unlock(&relay->lock);
+    weir_unlock(&relay->lock);
     if (result == WEIR_OK && !is_threadless(relay)) {
         weir_sys_join_thread(relay->thread);
     }

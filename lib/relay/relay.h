@@ -10,6 +10,8 @@
 #include <pthread.h>
 
 #include "consumer/dead_letter.h"
+#include "os/event.h"
+#include "os/mutex.h"
 #include "relay/ledger.h"
 #include "relay/schedule.h"
 #include "relay/tickets.h"
@@ -49,8 +51,8 @@ struct weir_relay {
     bool has_view;
     bool has_new_partitions; /* which are not paused, whatever their lane is */
 
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
+    struct weir_mutex lock;
+    struct weir_event changed;
     /* Under the lock. */
     struct weir_tickets tickets;
     struct weir_relay_stats stats;
@@ -62,5 +64,10 @@ struct weir_relay {
     bool is_stopping;
     bool is_closing;
 };
+
+/* As weir_relay_open. */
+int weir_relay_create(struct weir_balancer *balancer, const char *const *topics, size_t topic_count,
+                      const struct weir_relay_options *options, struct weir_relay **relay,
+                      struct weir_error *error);
 
 #endif

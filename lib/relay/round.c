@@ -92,11 +92,11 @@ static void apply_outcome(struct weir_relay *relay, struct weir_parcel *parcel, 
 
 static void collect_answers(struct weir_relay *relay)
 {
-    pthread_mutex_lock(&relay->lock);
+    weir_lock(&relay->lock);
     struct weir_parcel_queue answered = relay->tickets.answered;
 
     relay->tickets.answered.first = NULL;
-    pthread_mutex_unlock(&relay->lock);
+    weir_unlock(&relay->lock);
 
     const int64_t now_ns = weir_clock_now_ns();
 
@@ -160,14 +160,10 @@ static void publish_state(struct weir_relay *relay)
 {
     struct weir_client *client = &relay->consumer->client;
     struct weir_error cause;
-    weir_trouble_note(relay->consumer->balancer, &client->trouble, find_failure(relay, &cause),
-                      &cause);
-    if (relay->tickets.owed == 0) {
-        client->unanswered_ns = 0;
-    } else if (client->unanswered_ns == 0 ||
-               count_outcomes(&relay->counts) != count_outcomes(&relay->stats)) {
-        client->unanswered_ns = weir_clock_now_ns();
-    }
+    weir_trouble_note(&relay->consumer->balancer->work, &client->trouble,
+                      find_failure(relay, &cause), &cause);
+    weir_client_note_sink(client, relay->tickets.owed > 0,
+                          count_outcomes(&relay->counts) != count_outcomes(&relay->stats));
     relay->stats = relay->counts;
     relay->stats.in_flight_messages = relay->ledger.messages;
     relay->stats.in_flight_bytes = relay->ledger.bytes;
@@ -277,9 +273,9 @@ static void bind_batch(struct weir_relay *relay, struct weir_sink_batch *batch,
 static bool call_sink(struct weir_relay *relay, struct weir_sink_batch *batch,
                       struct weir_parcel_queue *parcels)
 {
-    pthread_mutex_lock(&relay->lock);
+    weir_lock(&relay->lock);
     if (relay->is_stopping) {
-        pthread_mutex_unlock(&relay->lock);
+        weir_unlock(&relay->lock);
         return false;
     }
     bind_batch(relay, batch, parcels);
@@ -287,7 +283,7 @@ static bool call_sink(struct weir_relay *relay, struct weir_sink_batch *batch,
 
     relay->is_in_sink = true;
     publish_state(relay);
-    pthread_mutex_unlock(&relay->lock);
+    weir_unlock(&relay->lock);
     const int cancel_state = weir_cancel_suspend();
     relay->options.sink(relay->options.context, relay, first_ticket, batch->messages, batch->count,
                         sizeof batch->messages[0]);
@@ -372,13 +368,13 @@ int64_t weir_round_run(struct weir_relay *relay)
         /* No poll clears the descriptor during a back-off, and a host's loop would spin on it. */
         weir_waiter_clear(weir_consumer_waiter(relay->consumer));
     }
-    pthread_mutex_lock(&relay->lock);
+    weir_lock(&relay->lock);
     const bool is_stopping = relay->is_stopping;
     /* A wake may end this round's poll before it has looked, so another round must follow. */
     int64_t deadline_ns = relay->is_woken ? 0 : WEIR_NEVER;
 
     relay->is_woken = false;
-    pthread_mutex_unlock(&relay->lock);
+    weir_unlock(&relay->lock);
 
     deadline_ns = weir_clock_earlier(deadline_ns, settle_what_is_due(relay));
     deadline_ns = weir_clock_earlier(deadline_ns, read_what_is_due(relay, is_stopping));
@@ -386,26 +382,22 @@ int64_t weir_round_run(struct weir_relay *relay)
         deadline_ns = weir_clock_earlier(deadline_ns, send_what_is_due(relay));
     }
 
-    pthread_mutex_lock(&relay->lock);
+    weir_lock(&relay->lock);
     relay->is_in_sink = false;
     deadline_ns = relay->is_woken ? 0 : deadline_ns;
     relay->has_work = deadline_ns == 0;
     publish_state(relay);
-    pthread_mutex_unlock(&relay->lock);
+    weir_unlock(&relay->lock);
     return deadline_ns;
 }
 
 void weir_round_await_change(struct weir_relay *relay, int64_t deadline_ns)
 {
-    /* An hour at a time keeps a far deadline within a 32-bit time_t. */
-    const int64_t until_ns =
-        weir_clock_earlier(deadline_ns, weir_clock_now_ns() + 3600 * WEIR_SECOND);
-    const struct timespec until = {.tv_sec = (time_t)(until_ns / WEIR_SECOND),
-                                   .tv_nsec = (long)(until_ns % WEIR_SECOND)};
+    const uint32_t seen = weir_event_read(&relay->changed);
 
-    const int cancel_state = weir_cancel_suspend();
-    pthread_cond_timedwait(&relay->changed, &relay->lock, &until);
-    weir_cancel_resume(cancel_state);
+    weir_unlock(&relay->lock);
+    weir_event_wait(&relay->changed, seen, deadline_ns);
+    weir_lock(&relay->lock);
 }
 
 void weir_round_wait(struct weir_relay *relay, int64_t deadline_ns)
@@ -417,11 +409,11 @@ void weir_round_wait(struct weir_relay *relay, int64_t deadline_ns)
         return;
     }
     /* A poll would fail again at once. */
-    pthread_mutex_lock(&relay->lock);
+    weir_lock(&relay->lock);
     if (!relay->is_woken) {
         weir_round_await_change(relay, weir_clock_earlier(deadline_ns, relay->reading.due_ns));
     }
-    pthread_mutex_unlock(&relay->lock);
+    weir_unlock(&relay->lock);
 }
 
 int weir_round_finish(struct weir_relay *relay, struct weir_error *error)

@@ -1,1 +1,1 @@
-lib_sources += files('mapped.c', 'ring.c')
+lib_sources += files('directory.c', 'mapped.c', 'ring.c', 'roster.c')

@@ -1,9 +1,9 @@
 /* The assignment of partitions to members, on random groups. */
 #include <string.h>
 
-#include "balancer/assign.h"
 #include "check.h"
 #include "dice.h"
+#include "group/assign.h"
 
 #define MAX_MEMBERS 9
 #define MAX_PARTITIONS 60

@@ -2,7 +2,7 @@
  * The index and the summary in a segment's footer.
  */
 #include "base/crc32c.h"
-#include "log/index.h"
+#include "format/index.h"
 #include "specimen.h"
 
 /* The active segments get a footer too, which makes them look sealed. */

@@ -1,8 +1,8 @@
 /*
  * A segment's header and records.
  */
-#include "log/index.h"
-#include "log/record.h"
+#include "format/index.h"
+#include "format/record.h"
 #include "specimen.h"
 
 static void repair(const char *path, uint8_t *bytes, size_t size)

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "balancer/document.h"
 #include "base/crc32c.h"
 #include "image.h"
+#include "store/document.h"
 
 #define SETTING_NO_REPAIR 0x01U
 #define SETTING_PREAD 0x02U

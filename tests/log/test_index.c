@@ -2,7 +2,7 @@
  * The sparse index, and the footer that stores it.
  */
 #include "check.h"
-#include "log/index.h"
+#include "format/index.h"
 
 #define RECORD_BYTES 1000U
 #define SALT 0x81234567U

@@ -3,7 +3,7 @@
  */
 #include "check.h"
 #include "dice.h"
-#include "log/record.h"
+#include "format/record.h"
 #include "log/segment.h"
 
 #define BODY_BYTES 72U

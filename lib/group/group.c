@@ -1,0 +1,243 @@
+#include "group/group.h"
+
+#include "base/name.h"
+#include "group/cursors.h"
+#include "group/member.h"
+
+void weir_coordinator_init(struct weir_coordinator *coordinator, struct weir_registry *registry)
+{
+    coordinator->registry = registry;
+    coordinator->work = registry->work;
+    coordinator->site = registry->site;
+    coordinator->budget = registry->budget;
+    coordinator->rings = registry->rings;
+}
+
+struct weir_group *weir_group_named(const struct weir_coordinator *coordinator, const char *name)
+{
+    struct weir_group *group = coordinator->groups;
+    while (group != NULL && strcmp(group->name, name) != 0) {
+        group = group->next;
+    }
+    return group;
+}
+
+static void enlist_group(struct weir_coordinator *coordinator, struct weir_group *group)
+{
+    weir_lock(&coordinator->registry->lock);
+    struct weir_group **link = &coordinator->groups;
+    while (*link != NULL && strcmp((*link)->name, group->name) < 0) {
+        link = &(*link)->next;
+    }
+    group->next = *link;
+    *link = group;
+    weir_unlock(&coordinator->registry->lock);
+}
+
+void weir_group_unlist(struct weir_coordinator *coordinator, const struct weir_group *group)
+{
+    weir_lock(&coordinator->registry->lock);
+    struct weir_group **link = &coordinator->groups;
+    while (*link != group) {
+        link = &(*link)->next;
+    }
+    *link = group->next;
+    weir_unlock(&coordinator->registry->lock);
+}
+
+int weir_group_obtain(struct weir_coordinator *coordinator, const char *name,
+                      struct weir_group **group, struct weir_error *error)
+{
+    *group = name[0] == '\0' ? NULL : weir_group_named(coordinator, name);
+    if (*group != NULL) {
+        return WEIR_OK;
+    }
+    uint32_t count = 0;
+    for (const struct weir_group *other = coordinator->groups; other != NULL; other = other->next) {
+        count += other->name[0] != '\0';
+    }
+    if (name[0] != '\0' && count >= WEIR_MAX_GROUPS) {
+        return weir_fail(error, WEIR_E_LIMIT, "a store has at most %d groups", WEIR_MAX_GROUPS);
+    }
+    *group = weir_sys_allocate(sizeof **group);
+    if (*group == NULL) {
+        return weir_fail_memory(error);
+    }
+    weir_name_copy((*group)->name, name);
+    enlist_group(coordinator, *group);
+    return WEIR_OK;
+}
+
+static void free_subscription(struct weir_coordinator *coordinator,
+                              struct weir_subscription *subscription, bool is_kept)
+{
+    weir_cursors_close(coordinator, subscription, is_kept);
+    weir_sys_free(subscription->seats);
+    weir_sys_free(subscription);
+}
+
+void weir_group_destroy(struct weir_coordinator *coordinator, struct weir_group *group,
+                        bool is_kept)
+{
+    while (group->subscriptions != NULL) {
+        struct weir_subscription *subscription = group->subscriptions;
+        group->subscriptions = subscription->next;
+        free_subscription(coordinator, subscription, is_kept);
+    }
+    weir_sys_free(group);
+}
+
+void weir_group_withdraw(struct weir_coordinator *coordinator, struct weir_group *group)
+{
+    for (struct weir_subscription **link = &group->subscriptions; *link != NULL;) {
+        struct weir_subscription *subscription = *link;
+        if (!subscription->is_tentative) {
+            link = &subscription->next;
+            continue;
+        }
+        weir_lock(&coordinator->registry->lock);
+        *link = subscription->next;
+        weir_unlock(&coordinator->registry->lock);
+        free_subscription(coordinator, subscription, false);
+    }
+    if (group->subscriptions == NULL) {
+        weir_group_unlist(coordinator, group);
+        weir_sys_free(group);
+    }
+    weir_groups_set_floors(coordinator);
+}
+
+void weir_group_confirm(struct weir_group *group)
+{
+    for (struct weir_subscription *one = group->subscriptions; one != NULL; one = one->next) {
+        one->is_tentative = false;
+    }
+}
+
+struct weir_subscription *weir_group_subscribe(struct weir_coordinator *coordinator,
+                                               struct weir_group *group, const char *topic_name)
+{
+    struct weir_subscription **link = &group->subscriptions;
+    while (*link != NULL && strcmp((*link)->topic_name, topic_name) < 0) {
+        link = &(*link)->next;
+    }
+    if (*link != NULL && strcmp((*link)->topic_name, topic_name) == 0) {
+        return *link;
+    }
+    struct weir_subscription *subscription = weir_sys_allocate(sizeof *subscription);
+    if (subscription != NULL) {
+        subscription->group = group;
+        subscription->is_tentative = true;
+        weir_name_copy(subscription->topic_name, topic_name);
+        weir_lock(&coordinator->registry->lock);
+        subscription->next = *link;
+        *link = subscription;
+        weir_unlock(&coordinator->registry->lock);
+    }
+    return subscription;
+}
+
+bool weir_subscription_bind(struct weir_coordinator *coordinator,
+                            struct weir_subscription *subscription, struct weir_topic *topic,
+                            uint32_t flags)
+{
+    struct weir_seat *seats = NULL;
+    if (topic != NULL) {
+        seats = weir_sys_allocate(topic->partitions * sizeof *seats);
+        if (seats == NULL) {
+            return false;
+        }
+        seats[0].commit.flags = flags;
+    }
+    weir_cursors_close(coordinator, subscription, false);
+    weir_lock(&coordinator->registry->lock);
+    struct weir_seat *old = subscription->seats;
+    subscription->seats = seats;
+    subscription->topic = topic;
+    subscription->partitions = topic == NULL ? 0 : topic->partitions;
+    subscription->id = weir_sys_random() | 1U;
+    weir_group_reassign(coordinator, subscription->group);
+    weir_unlock(&coordinator->registry->lock);
+    weir_sys_free(old);
+    return true;
+}
+
+bool weir_groups_rebind(struct weir_coordinator *coordinator, struct weir_topic *topic,
+                        bool is_gone)
+{
+    bool has_any = false;
+    for (struct weir_group *group = coordinator->groups; group != NULL; group = group->next) {
+        for (struct weir_subscription *one = group->subscriptions; one != NULL; one = one->next) {
+            const bool is_concerned =
+                is_gone ? one->topic == topic : strcmp(one->topic_name, topic->name) == 0;
+            if (is_concerned &&
+                weir_subscription_bind(coordinator, one, is_gone ? NULL : topic,
+                                       WEIR_COMMIT_REPLACED) &&
+                group->members != NULL) {
+                (void)weir_cursors_make(coordinator, one, NULL);
+            }
+            has_any = has_any || is_concerned;
+        }
+    }
+    weir_groups_set_floors(coordinator);
+    return has_any;
+}
+
+uint64_t weir_groups_set_floor(const struct weir_coordinator *coordinator, struct weir_topic *topic,
+                               uint32_t partition)
+{
+    uint64_t lowest = UINT64_MAX;
+    uint64_t highest = 0;
+    for (const struct weir_group *group = coordinator->groups; group != NULL; group = group->next) {
+        for (const struct weir_subscription *one = group->subscriptions;
+             one != NULL && group->name[0] != '\0'; one = one->next) {
+            if (one->topic == topic) {
+                lowest = weir_min(lowest, one->seats[partition].commit.offset);
+                highest = weir_max(highest, one->seats[partition].commit.offset);
+            }
+        }
+    }
+    weir_topic_log(topic, partition)->floor = lowest == UINT64_MAX ? 0 : lowest;
+    return highest;
+}
+
+void weir_groups_set_floors(struct weir_coordinator *coordinator)
+{
+    weir_lock(&coordinator->registry->lock);
+    for (uint32_t index = 0; index < coordinator->registry->topic_count; index++) {
+        struct weir_topic *topic = coordinator->registry->topics[index];
+        for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+            (void)weir_groups_set_floor(coordinator, topic, partition);
+        }
+        topic->share.is_starved = false;
+    }
+    weir_unlock(&coordinator->registry->lock);
+    weir_work_announce_room(coordinator->work);
+    weir_work_wake(coordinator->work, WEIR_SLOT_TENDER);
+}
+
+void weir_subscription_propose(const struct weir_subscription *subscription, uint32_t partition,
+                               struct weir_commit *commits)
+{
+    for (uint32_t at = 0; at < subscription->partitions; at++) {
+        if (partition != WEIR_ALL_PARTITIONS && partition != at) {
+            commits[at] = subscription->seats[at].commit;
+        }
+        commits[at].version = subscription->seats[at].commit.version + 1;
+    }
+}
+
+void weir_subscription_reset(struct weir_coordinator *coordinator,
+                             struct weir_subscription *subscription,
+                             const struct weir_commit *commits)
+{
+    weir_lock(&coordinator->registry->lock);
+    weir_assert(subscription->group->members == NULL);
+    for (uint32_t at = 0; at < subscription->partitions; at++) {
+        subscription->seats[at].commit = commits[at];
+        weir_commit_save(&commits[at], &subscription->file, at);
+    }
+    weir_unlock(&coordinator->registry->lock);
+    weir_group_confirm(subscription->group);
+    weir_groups_set_floors(coordinator);
+}

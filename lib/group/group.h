@@ -1,0 +1,106 @@
+/*
+ * Groups, and their subscriptions to topics.
+ *
+ * A subscription goes by the topic's name and outlives the topic, so that a group notices when one
+ * is made again. A consumer without a group has a nameless one, which is never stored and holds
+ * nothing back. Seats are under the balancer's lock.
+ */
+#ifndef WEIR_GROUP_GROUP_H
+#define WEIR_GROUP_GROUP_H
+
+#include "group/commit.h"
+#include "topic/topic.h"
+
+struct weir_member;
+
+/* One partition of a subscription. */
+struct weir_seat {
+    struct weir_commit commit;
+    struct weir_member *owner;
+    struct weir_member *heir; /* who should own it */
+    uint32_t tenure;
+};
+
+struct weir_subscription {
+    struct weir_subscription *next;
+    struct weir_group *group;
+    struct weir_topic *topic; /* NULL while there is none of that name */
+    struct weir_seat *seats;
+    struct weir_mapped file;
+    uint64_t id; /* names the file */
+    uint32_t partitions;
+    bool is_tentative; /* the call that made it may yet fail */
+    char topic_name[WEIR_NAME_SIZE];
+};
+
+struct weir_group {
+    struct weir_group *next;
+    struct weir_subscription *subscriptions; /* by topic name */
+    struct weir_member *members;
+    uint32_t member_count;
+    bool is_unsettled; /* an assignment is owed, for want of memory */
+    char name[WEIR_NAME_SIZE];
+};
+
+/* All groups of a store. Its lists change under both `admin` and the registry's lock. */
+struct weir_coordinator {
+    struct weir_registry *registry;
+    struct weir_work *work;
+    struct weir_site *site;
+    struct weir_budget *budget;
+    struct weir_ring_directory *rings;
+    struct weir_group *groups; /* by name; the nameless ones of lone consumers come first */
+    uint32_t next_tenure;
+    _Atomic bool is_watching_members;
+};
+
+void weir_coordinator_init(struct weir_coordinator *coordinator, struct weir_registry *registry);
+
+/* All but the last two are called under `admin`. */
+
+struct weir_group *weir_group_named(const struct weir_coordinator *coordinator, const char *name);
+
+/* Finds or makes a group. An empty name always makes one. */
+int weir_group_obtain(struct weir_coordinator *coordinator, const char *name,
+                      struct weir_group **group, struct weir_error *error);
+void weir_group_unlist(struct weir_coordinator *coordinator, const struct weir_group *group);
+
+/* Frees a group that is not listed, and removes its files unless they are `kept`. */
+void weir_group_destroy(struct weir_coordinator *coordinator, struct weir_group *group,
+                        bool is_kept);
+
+/* Finds or makes a subscription, which is not bound yet if it is new. NULL for want of memory. */
+struct weir_subscription *weir_group_subscribe(struct weir_coordinator *coordinator,
+                                               struct weir_group *group, const char *topic_name);
+
+/* Gives a subscription fresh seats on a topic, or with NULL takes them away. */
+bool weir_subscription_bind(struct weir_coordinator *coordinator,
+                            struct weir_subscription *subscription, struct weir_topic *topic,
+                            uint32_t flags);
+
+/* Frees the subscriptions that are tentative, and the group if that leaves it none. */
+void weir_group_withdraw(struct weir_coordinator *coordinator, struct weir_group *group);
+void weir_group_confirm(struct weir_group *group);
+
+/* Rebinds the subscriptions to a topic that was just made or deleted. Returns whether any was. */
+bool weir_groups_rebind(struct weir_coordinator *coordinator, struct weir_topic *topic,
+                        bool is_gone);
+
+/* Under `lock`. Sets a log's floor from its groups' commits, and returns the highest commit. */
+uint64_t weir_groups_set_floor(const struct weir_coordinator *coordinator, struct weir_topic *topic,
+                               uint32_t partition);
+
+/* Sets all floors, and tells whoever waits for room. */
+void weir_groups_set_floors(struct weir_coordinator *coordinator);
+
+/*
+ * Under `admin`, for a group without members. The first completes commits that hold new offsets for
+ * one partition or all, so that they can be recorded. The second then makes them the group's.
+ */
+void weir_subscription_propose(const struct weir_subscription *subscription, uint32_t partition,
+                               struct weir_commit *commits);
+void weir_subscription_reset(struct weir_coordinator *coordinator,
+                             struct weir_subscription *subscription,
+                             const struct weir_commit *commits);
+
+#endif

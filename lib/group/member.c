@@ -1,0 +1,372 @@
+#include "group/member.h"
+
+#include "group/assign.h"
+
+static void tell(struct weir_member *member)
+{
+    if (member != NULL) {
+        member->has_news = true;
+        weir_waiter_signal(&member->coordinator->work->waiters[member->client->slot]);
+    }
+}
+
+static void hand_over(struct weir_coordinator *coordinator, struct weir_seat *seat)
+{
+    seat->owner = seat->heir;
+    coordinator->next_tenure += coordinator->next_tenure == UINT32_MAX ? 2 : 1;
+    seat->tenure = coordinator->next_tenure;
+    tell(seat->owner);
+}
+
+static bool subscribes(const struct weir_member *member, const struct weir_subscription *one)
+{
+    for (size_t at = 0; at < member->subscription_count; at++) {
+        if (member->subscriptions[at] == one) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The arguments of weir_assign, in one allocation. */
+struct puzzle {
+    struct weir_member **members;
+    uint32_t *topics;
+    bool *eligible;
+    struct weir_assignment assignment;
+};
+
+static bool allocate_puzzle(struct puzzle *puzzle, const struct weir_group *group)
+{
+    size_t partitions = 0;
+    size_t topics = 0;
+    uint32_t members = 0;
+    for (const struct weir_subscription *one = group->subscriptions; one != NULL; one = one->next) {
+        partitions += one->partitions;
+        topics++;
+    }
+    for (struct weir_member *member = group->members; member != NULL; member = member->next) {
+        member->index = member->is_stalled ? WEIR_NOBODY : members++;
+    }
+    puzzle->members = weir_sys_allocate(members * (sizeof(struct weir_member *) + topics) +
+                                        (2 * partitions + members) * sizeof(uint32_t));
+    if (puzzle->members == NULL) {
+        return false;
+    }
+    puzzle->topics = (uint32_t *)(void *)(puzzle->members + members);
+    puzzle->eligible = (bool *)(puzzle->topics + 2 * partitions + members);
+    puzzle->assignment = (struct weir_assignment){.members = members,
+                                                  .partitions = partitions,
+                                                  .topics = puzzle->topics,
+                                                  .eligible = puzzle->eligible,
+                                                  .owners = puzzle->topics + partitions,
+                                                  .loads = puzzle->topics + 2 * partitions};
+    return true;
+}
+
+static void pose(const struct puzzle *puzzle, const struct weir_group *group)
+{
+    size_t next = 0;
+    uint32_t topic = 0;
+    for (const struct weir_subscription *one = group->subscriptions; one != NULL;
+         one = one->next, topic++) {
+        for (struct weir_member *member = group->members; member != NULL; member = member->next) {
+            if (member->index != WEIR_NOBODY) {
+                puzzle->members[member->index] = member;
+                puzzle->eligible[(size_t)topic * puzzle->assignment.members + member->index] =
+                    subscribes(member, one);
+            }
+        }
+        for (uint32_t partition = 0; partition < one->partitions; partition++, next++) {
+            const struct weir_member *heir = one->seats[partition].heir;
+            puzzle->topics[next] = topic;
+            puzzle->assignment.owners[next] = heir == NULL ? WEIR_NOBODY : heir->index;
+        }
+    }
+}
+
+void weir_group_reassign(struct weir_coordinator *coordinator, struct weir_group *group)
+{
+    struct puzzle puzzle;
+    for (struct weir_member *member = group->members; member != NULL; member = member->next) {
+        member->has_company = group->member_count > 1;
+        tell(member);
+    }
+    const bool was_unsettled = group->is_unsettled;
+    group->is_unsettled = group->members != NULL && !allocate_puzzle(&puzzle, group);
+    /* The watch tries again after a pause, so its own failure must not wake it. */
+    if (group->is_unsettled ? !was_unsettled : group->member_count > 1) {
+        coordinator->is_watching_members = false;
+        weir_work_wake(coordinator->work, WEIR_SLOT_TENDER);
+    }
+    if (group->members == NULL || group->is_unsettled) {
+        return;
+    }
+    pose(&puzzle, group);
+    weir_assign(&puzzle.assignment);
+    const uint32_t *owner = puzzle.assignment.owners;
+    for (const struct weir_subscription *one = group->subscriptions; one != NULL; one = one->next) {
+        for (uint32_t partition = 0; partition < one->partitions; partition++, owner++) {
+            struct weir_seat *seat = &one->seats[partition];
+            seat->heir = *owner == WEIR_NOBODY ? NULL : puzzle.members[*owner];
+            if (seat->owner == NULL && seat->heir != NULL) {
+                hand_over(coordinator, seat);
+            }
+        }
+    }
+    weir_sys_free(puzzle.members);
+}
+
+static void vacate(const struct weir_member *member)
+{
+    for (size_t at = 0; at < member->subscription_count; at++) {
+        const struct weir_subscription *one = member->subscriptions[at];
+        for (struct weir_seat *seat = one->seats;
+             one->seats != NULL && seat < one->seats + one->partitions; seat++) {
+            seat->heir = seat->heir == member ? NULL : seat->heir;
+            seat->owner = seat->owner == member ? NULL : seat->owner;
+        }
+    }
+    weir_group_reassign(member->coordinator, member->group);
+}
+
+static int subscribe(struct weir_member *member, size_t at, const char *name, bool from_end,
+                     bool *is_new, struct weir_error *error)
+{
+    struct weir_coordinator *coordinator = member->coordinator;
+    struct weir_topic *topic = weir_topic_named(coordinator->registry, name);
+    if (topic == NULL) {
+        return weir_fail(error, WEIR_E_NOT_FOUND, "the topic \"%s\" has been deleted", name);
+    }
+    struct weir_subscription *one = weir_group_subscribe(coordinator, member->group, name);
+    if (one == NULL) {
+        return weir_fail_memory(error);
+    }
+    member->subscriptions[at] = one;
+    if (one->topic == NULL) {
+        const bool was_replaced = one->id != 0;
+        if (!weir_subscription_bind(coordinator, one, topic,
+                                    was_replaced ? WEIR_COMMIT_REPLACED : 0)) {
+            return weir_fail_memory(error);
+        }
+        weir_lock(&coordinator->registry->lock);
+        for (uint32_t partition = 0; from_end && !was_replaced && partition < one->partitions;
+             partition++) {
+            one->seats[partition].commit.offset = weir_topic_log(topic, partition)->end;
+        }
+        weir_unlock(&coordinator->registry->lock);
+        *is_new = true;
+    }
+    return weir_cursors_make(coordinator, one, error);
+}
+
+void weir_member_init(struct weir_member *member, struct weir_coordinator *coordinator,
+                      const struct weir_member_options *options)
+{
+    member->coordinator = coordinator;
+    member->client = options->client;
+    member->subscriptions = options->subscriptions;
+    member->subscription_count = options->subscription_count;
+    member->stall_timeout_ns = options->stall_timeout_ns;
+    member->counts_attempts = options->counts_attempts;
+    member->presence = WEIR_MEMBER_AWAY;
+}
+
+int weir_member_subscribe(struct weir_member *member, const char *group, const char *const *topics,
+                          bool from_end, struct weir_error *error)
+{
+    struct weir_coordinator *coordinator = member->coordinator;
+    bool is_new = false;
+    int code = weir_group_obtain(coordinator, group, &member->group, error);
+    if (code < 0) {
+        return code;
+    }
+    for (size_t at = 0; at < member->subscription_count && code == WEIR_OK; at++) {
+        code = subscribe(member, at, topics[at], from_end, &is_new, error);
+    }
+    if (code < 0) {
+        weir_group_withdraw(coordinator, member->group);
+        member->group = NULL;
+        return code;
+    }
+    weir_group_confirm(member->group);
+    if (!is_new || group[0] == '\0') {
+        return 0;
+    }
+    weir_groups_set_floors(coordinator);
+    return 1;
+}
+
+void weir_member_join(struct weir_member *member)
+{
+    struct weir_coordinator *coordinator = member->coordinator;
+    weir_lock(&coordinator->registry->lock);
+    member->next = member->group->members;
+    member->group->members = member;
+    member->group->member_count++;
+    weir_group_reassign(coordinator, member->group);
+    weir_unlock(&coordinator->registry->lock);
+}
+
+void weir_member_leave(struct weir_member *member)
+{
+    struct weir_coordinator *coordinator = member->coordinator;
+    weir_lock(&coordinator->registry->lock);
+    struct weir_member **link = &member->group->members;
+    while (*link != member) {
+        link = &(*link)->next;
+    }
+    *link = member->next;
+    member->group->member_count--;
+    vacate(member);
+    weir_unlock(&coordinator->registry->lock);
+    weir_cursors_copy_close(&member->copy);
+}
+
+void weir_member_enter_poll(struct weir_member *member)
+{
+    if (atomic_exchange(&member->presence, WEIR_MEMBER_POLLING) == WEIR_MEMBER_STALLED) {
+        weir_lock(&member->coordinator->registry->lock);
+        member->is_stalled = false;
+        weir_group_reassign(member->coordinator, member->group);
+        weir_unlock(&member->coordinator->registry->lock);
+    }
+}
+
+void weir_member_leave_poll(struct weir_member *member, bool is_parked)
+{
+    /* The watch clears its flag before it looks, so it sees this or is woken. */
+    member->presence = is_parked ? WEIR_MEMBER_PARKED : WEIR_MEMBER_AWAY;
+    if (!is_parked && member->has_company && !member->coordinator->is_watching_members) {
+        weir_work_wake(member->coordinator->work, WEIR_SLOT_TENDER);
+    }
+}
+
+/* Returns when the member would be stalled. */
+static int64_t watch_member(struct weir_member *member, int64_t now_ns)
+{
+    const struct weir_waiter *waiter = &member->coordinator->work->waiters[member->client->slot];
+    int64_t presence = member->presence;
+    if (presence == WEIR_MEMBER_POLLING || presence == WEIR_MEMBER_STALLED ||
+        (presence == WEIR_MEMBER_PARKED && !weir_waiter_is_signalled(waiter))) {
+        return WEIR_NEVER;
+    }
+    if (presence < WEIR_MEMBER_STALLED) {
+        (void)atomic_compare_exchange_strong(&member->presence, &presence, now_ns);
+        return weir_clock_after(now_ns, member->stall_timeout_ns);
+    }
+    const int64_t due_ns = weir_clock_after(presence, member->stall_timeout_ns);
+    if (due_ns <= now_ns &&
+        atomic_compare_exchange_strong(&member->presence, &presence, WEIR_MEMBER_STALLED)) {
+        member->is_stalled = true;
+        vacate(member);
+    }
+    return due_ns;
+}
+
+int64_t weir_members_watch(struct weir_coordinator *coordinator)
+{
+    const int64_t now_ns = weir_clock_now_ns() + WEIR_MEMBER_STALLED + 1;
+    int64_t due_ns = WEIR_NEVER;
+    int64_t tick_ns = WEIR_NEVER;
+    weir_lock(&coordinator->registry->lock);
+    coordinator->is_watching_members = false;
+    for (struct weir_group *group = coordinator->groups; group != NULL; group = group->next) {
+        if (group->is_unsettled) {
+            weir_group_reassign(coordinator, group);
+        }
+        if (group->is_unsettled) {
+            due_ns = weir_clock_earlier(due_ns, now_ns + WEIR_RETRY_NS);
+        }
+        for (struct weir_member *member = group->members; member != NULL && member->has_company;
+             member = member->next) {
+            due_ns = weir_clock_earlier(due_ns, watch_member(member, now_ns));
+            tick_ns = weir_clock_earlier(tick_ns, member->stall_timeout_ns / 4);
+        }
+    }
+    coordinator->is_watching_members = due_ns != WEIR_NEVER;
+    weir_unlock(&coordinator->registry->lock);
+    return due_ns == WEIR_NEVER ? due_ns
+                                : weir_clock_earlier(due_ns, weir_clock_after(now_ns, tick_ns));
+}
+
+struct weir_topic *weir_member_topic(const struct weir_member *member, size_t subscription)
+{
+    weir_lock(&member->coordinator->registry->lock);
+    struct weir_topic *topic = member->subscriptions[subscription]->topic;
+    if (topic != NULL) {
+        weir_topic_retain(topic);
+    }
+    weir_unlock(&member->coordinator->registry->lock);
+    return topic;
+}
+
+static struct weir_seat *seat_of(const struct weir_member *member, const struct weir_hold *hold)
+{
+    const struct weir_subscription *one = member->subscriptions[hold->subscription];
+    struct weir_seat *seat = one->topic == hold->topic ? &one->seats[hold->partition] : NULL;
+    return seat != NULL && seat->owner == member ? seat : NULL;
+}
+
+bool weir_member_look(const struct weir_member *member, struct weir_hold *hold,
+                      struct weir_commit *commit)
+{
+    weir_lock(&member->coordinator->registry->lock);
+    const struct weir_seat *seat = seat_of(member, hold);
+    const bool must_yield = seat != NULL && seat->heir != member && seat->heir != NULL;
+    hold->tenure = seat == NULL ? 0 : seat->tenure;
+    if (seat != NULL) {
+        *commit = seat->commit;
+    }
+    weir_unlock(&member->coordinator->registry->lock);
+    return must_yield;
+}
+
+void weir_member_yield(struct weir_member *member, const struct weir_hold *hold)
+{
+    weir_lock(&member->coordinator->registry->lock);
+    struct weir_seat *seat = seat_of(member, hold);
+    if (seat != NULL && seat->tenure == hold->tenure) {
+        hand_over(member->coordinator, seat);
+    }
+    weir_unlock(&member->coordinator->registry->lock);
+}
+
+bool weir_member_store(struct weir_member *member, const struct weir_hold *hold,
+                       const struct weir_commit *commit)
+{
+    struct weir_coordinator *coordinator = member->coordinator;
+    struct weir_topic *topic = hold->topic;
+    const struct weir_subscription *subscription = member->subscriptions[hold->subscription];
+    struct weir_commit saved = *commit;
+    weir_lock(&coordinator->registry->lock);
+    struct weir_seat *seat = seat_of(member, hold);
+    const bool owns = seat != NULL && seat->tenure == hold->tenure;
+    if (owns) {
+        saved.version = seat->commit.version + 1;
+        seat->commit = saved;
+        weir_commit_save(&saved, &subscription->file, hold->partition);
+        (void)weir_groups_set_floor(coordinator, topic, hold->partition);
+    }
+    const uint64_t id = subscription->id;
+    bool is_saved = subscription->file.memory != NULL;
+    weir_unlock(&coordinator->registry->lock);
+    if (owns && member->group->name[0] != '\0') {
+        if (is_saved && member->counts_attempts && coordinator->rings->is_outside) {
+            is_saved =
+                weir_cursors_copy_write(&member->copy, coordinator, id, hold->partition, &saved);
+        }
+        weir_work_edited(coordinator->work);
+        if (!is_saved) {
+            weir_work_ask_checkpoint(coordinator->work);
+        }
+        if (topic->share.is_starved) {
+            topic->share.is_starved = false;
+        }
+        weir_work_announce_room(coordinator->work);
+        if (topic->is_high || topic->is_stuck) {
+            weir_work_wake(coordinator->work, WEIR_SLOT_TENDER);
+        }
+    }
+    return owns;
+}

@@ -1,0 +1,83 @@
+/*
+ * A consumer's membership of its group: joining, handing partitions over, committing and stalling.
+ *
+ * Assignment only names each seat's heir. The seat changes hands when its owner yields it, leaves,
+ * or is declared stalled, and gets a new tenure each time, by which late commits are refused.
+ */
+#ifndef WEIR_GROUP_MEMBER_H
+#define WEIR_GROUP_MEMBER_H
+
+#include "group/cursors.h"
+
+#include "client/client.h"
+
+/* Any higher presence is the time at which the member was first seen to be away. */
+#define WEIR_MEMBER_POLLING 0
+#define WEIR_MEMBER_AWAY 1
+#define WEIR_MEMBER_PARKED 2 /* waiting on its descriptor */
+#define WEIR_MEMBER_STALLED 3
+
+struct weir_member {
+    struct weir_member *next;
+    struct weir_coordinator *coordinator;
+    struct weir_group *group;
+    struct weir_client *client;
+    struct weir_subscription **subscriptions; /* the caller's array, one for each of its topics */
+    size_t subscription_count;
+    int64_t stall_timeout_ns;
+    uint32_t index; /* during an assignment */
+    _Atomic int64_t presence;
+    _Atomic bool has_news;
+    _Atomic bool has_company;
+    struct weir_cursors_copy copy;
+    bool counts_attempts;
+    _Atomic bool is_stalled;
+};
+
+struct weir_member_options {
+    struct weir_client *client;
+    struct weir_subscription **subscriptions;
+    size_t subscription_count;
+    int64_t stall_timeout_ns;
+    bool counts_attempts;
+};
+
+void weir_member_init(struct weir_member *member, struct weir_coordinator *coordinator,
+                      const struct weir_member_options *options);
+
+/* Under `admin`. Finds or makes its group and subscriptions. Returns 1 if some must be recorded. */
+int weir_member_subscribe(struct weir_member *member, const char *group, const char *const *topics,
+                          bool from_end, struct weir_error *error);
+void weir_member_join(struct weir_member *member);
+void weir_member_leave(struct weir_member *member);
+
+/* Under `lock`. */
+void weir_group_reassign(struct weir_coordinator *coordinator, struct weir_group *group);
+
+void weir_member_enter_poll(struct weir_member *member);
+void weir_member_leave_poll(struct weir_member *member, bool is_parked);
+
+/* Declares the stalls that are due, and returns when to look again. */
+int64_t weir_members_watch(struct weir_coordinator *coordinator);
+
+/* The topic that a subscription is bound to now, with a reference; or NULL. */
+struct weir_topic *weir_member_topic(const struct weir_member *member, size_t subscription);
+
+/* A seat, as a member names it. */
+struct weir_hold {
+    struct weir_topic *topic;
+    size_t subscription;
+    uint32_t partition;
+    uint32_t tenure; /* 0 if the member does not own it */
+};
+
+/* Sets the tenure and, if there is one, the commit. Returns whether the member should yield. */
+bool weir_member_look(const struct weir_member *member, struct weir_hold *hold,
+                      struct weir_commit *commit);
+void weir_member_yield(struct weir_member *member, const struct weir_hold *hold);
+
+/* Stores a commit, or returns false if the tenure is over. */
+bool weir_member_store(struct weir_member *member, const struct weir_hold *hold,
+                       const struct weir_commit *commit);
+
+#endif

@@ -1,0 +1,42 @@
+/*
+ * Which segment goes when room is needed, or because it is old.
+ *
+ * Nothing goes before its room is needed. Then first goes what every group has committed, and after
+ * that what drop-oldest topics may lose, from the lowest priority up. No topic loses anything for
+ * another while it is within its floor, or for one of lower priority that is above its own.
+ */
+#ifndef WEIR_QUOTA_RETENTION_H
+#define WEIR_QUOTA_RETENTION_H
+
+#include "quota/budget.h"
+
+struct weir_shortage {
+    struct weir_share *asker; /* or NULL for the store itself */
+    bool is_own;              /* the asker's limit is short, so other topics cannot help */
+    bool is_dire;             /* active segments may go too */
+    bool is_lossless;         /* only what every group has committed may go */
+};
+
+/* With the budget locked. Retires one segment, or returns false if none may go. */
+bool weir_retention_free(struct weir_budget *budget, const struct weir_shortage *shortage);
+
+/*
+ * With the budget locked. Takes one step towards room in the ledger for a file. Returns
+ * WEIR_E_AGAIN if a checkpoint must come first, or WEIR_E_FULL if no step is left.
+ */
+int weir_retention_clear_ledger(struct weir_budget *budget, struct weir_share *asker, bool is_own);
+
+/* The same for a segment of `bytes` that the ledger, or else the disk itself, has refused. */
+int weir_retention_make_room(struct weir_budget *budget, struct weir_share *asker, uint64_t bytes,
+                             bool is_disk_full);
+
+/* Gives back what a topic may lose, while it or the store is above a limit that was lowered. */
+void weir_retention_shrink(struct weir_budget *budget, struct weir_share *share);
+
+/* Retires what is too old in one partition, as a consumer does before it takes anything. */
+void weir_retention_expire_log(struct weir_share *share, uint32_t partition);
+
+/* Retires what is older than `max_age_ns`. Returns the age at which to look again. */
+int64_t weir_retention_expire(struct weir_share *share, int64_t max_age_ns);
+
+#endif

@@ -1,0 +1,155 @@
+#include "store/catalog.h"
+
+#include "base/name.h"
+
+#define ALL_BROKERS ((1U << WEIR_MAX_BROKERS) - 1)
+
+static void encode_topic(struct weir_topic *topic, const struct weir_change *change,
+                         struct weir_encoder *encoder)
+{
+    struct weir_registry *registry = topic->registry;
+    const struct weir_topic_options options =
+        topic == change->topic ? *change->options
+                               : weir_budget_options(registry->budget, &topic->share);
+    weir_put_text(encoder, topic->name);
+    weir_put(encoder, topic->share.shelf.topic_id);
+    weir_put(encoder, options.partitions);
+    weir_put(encoder, options.replicas);
+    weir_put(encoder, options.when_full);
+    weir_put(encoder, (uint32_t)options.priority);
+    weir_put(encoder, options.segment_bytes);
+    weir_put(encoder, options.segment_messages);
+    weir_put(encoder, options.max_bytes);
+    weir_put(encoder, options.reserve_bytes);
+    weir_put(encoder, (uint64_t)options.max_age_ns);
+    weir_lock(&registry->lock);
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        struct weir_placement *placement = &topic->placements[partition];
+        placement->drafted_current = weir_topic_log(topic, partition)->current;
+        placement->drafted_placed = placement->placed;
+        placement->maybe_current |= placement->drafted_current;
+        weir_put(encoder, placement->drafted_current);
+        weir_put(encoder, placement->drafted_placed);
+    }
+    weir_unlock(&registry->lock);
+}
+
+static void encode_topics(const struct weir_registry *registry, const struct weir_change *change,
+                          struct weir_encoder *encoder)
+{
+    const struct weir_topic *deleted = change->options == NULL ? change->topic : NULL;
+    weir_put(encoder, registry->topic_count - (deleted != NULL));
+    for (uint32_t index = 0; index < registry->topic_count; index++) {
+        if (registry->topics[index] != deleted) {
+            encode_topic(registry->topics[index], change, encoder);
+        }
+    }
+}
+
+void weir_catalog_encode(struct weir_store *store, const struct weir_change *change,
+                         struct weir_encoder *encoder)
+{
+    weir_put(encoder, store->budget->total_bytes);
+    weir_put_text(encoder, store->rings->choice);
+    weir_put(encoder, store->site->known);
+    weir_put(encoder, store->site->leaving);
+    for (uint32_t rest = store->site->known; rest != 0; rest &= rest - 1) {
+        const struct weir_broker *broker = &store->site->brokers[weir_bit_first(rest)];
+        weir_put(encoder, broker->identity.uid);
+        weir_put(encoder, broker->flags);
+        weir_put_text(encoder, broker->location);
+    }
+    encode_topics(store->registry, change, encoder);
+    for (const struct weir_tombstone *tombstone = store->tombstones; tombstone != NULL;
+         tombstone = tombstone->next) {
+        weir_put_text(encoder, tombstone->folder);
+    }
+    weir_put_text(encoder, "");
+}
+
+static int fail_catalog(const struct weir_store *store, struct weir_error *error)
+{
+    return weir_fail(error, WEIR_E_DAMAGED, "%s/catalog.0 passes its checksum but makes no sense",
+                     store->site->path);
+}
+
+int weir_catalog_decode_brokers(struct weir_store *store, struct weir_decoder *decoder,
+                                struct weir_error *error)
+{
+    weir_budget_set_total(store->budget, weir_get(decoder, UINT64_MAX / 2048));
+    char ring_choice[WEIR_PATH_SIZE];
+    weir_get_text(decoder, ring_choice, sizeof ring_choice);
+    weir_ring_directory_choose(store->rings, ring_choice);
+    store->site->known = weir_get32(decoder, ALL_BROKERS);
+    store->site->leaving = weir_get32(decoder, ALL_BROKERS) & store->site->known;
+    for (uint32_t rest = store->site->known; rest != 0; rest &= rest - 1) {
+        struct weir_broker *broker = &store->site->brokers[weir_bit_first(rest)];
+        broker->identity.id = weir_bit_first(rest);
+        broker->identity.store_id = store->store_id;
+        broker->identity.uid = weir_get(decoder, UINT64_MAX);
+        broker->flags = weir_get32(decoder, WEIR_BROKER_REMOVABLE);
+        weir_get_text(decoder, broker->location, sizeof broker->location);
+    }
+    return decoder->has_failed ? fail_catalog(store, error) : WEIR_OK;
+}
+
+static int decode_topic(struct weir_store *store, struct weir_decoder *decoder,
+                        struct weir_error *error)
+{
+    char name[WEIR_NAME_SIZE];
+    struct weir_topic_options options = {0};
+    weir_get_text(decoder, name, sizeof name);
+    const uint64_t id = weir_get(decoder, UINT64_MAX);
+    options.partitions = weir_get32(decoder, UINT32_MAX);
+    options.replicas = weir_get32(decoder, UINT32_MAX);
+    options.when_full = weir_get32(decoder, UINT32_MAX);
+    options.priority = (int32_t)weir_get32(decoder, UINT32_MAX);
+    options.segment_bytes = weir_get(decoder, UINT64_MAX);
+    options.segment_messages = weir_get(decoder, UINT64_MAX);
+    options.max_bytes = weir_get(decoder, UINT64_MAX);
+    options.reserve_bytes = weir_get(decoder, UINT64_MAX);
+    options.max_age_ns = (int64_t)weir_get(decoder, INT64_MAX);
+    if (decoder->has_failed || weir_name_check(name, "topic", NULL) < 0 ||
+        weir_topic_complete_options(&options, NULL) < 0 ||
+        weir_topic_named(store->registry, name) != NULL ||
+        weir_topic_with_id(store->registry, id) != NULL) {
+        return fail_catalog(store, error);
+    }
+    struct weir_topic *topic = weir_topic_add(store->registry, name, id, &options);
+    if (topic == NULL) {
+        return weir_fail_memory(error);
+    }
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        const uint32_t current = weir_get32(decoder, ALL_BROKERS) & store->site->known;
+        const uint32_t placed = (weir_get32(decoder, ALL_BROKERS) & store->site->known) | current;
+        weir_topic_log(topic, partition)->current = current;
+        /* The twin, or a mirror, may still say otherwise: nothing is wiped before a checkpoint. */
+        topic->placements[partition] = (struct weir_placement){
+            .placed = placed, .recorded_current = current, .maybe_current = placed};
+    }
+    return WEIR_OK;
+}
+
+int weir_catalog_decode_topics(struct weir_store *store, struct weir_decoder *decoder,
+                               struct weir_error *error)
+{
+    int code = WEIR_OK;
+    for (uint32_t left = weir_get32(decoder, WEIR_MAX_TOPICS); left > 0 && code == WEIR_OK;
+         left--) {
+        code = decode_topic(store, decoder, error);
+    }
+    for (struct weir_tombstone **link = &store->tombstones; code == WEIR_OK;
+         link = &(*link)->next) {
+        struct weir_tombstone read = {0};
+        weir_get_text(decoder, read.folder, sizeof read.folder);
+        if (read.folder[0] == '\0' || read.folder[0] == '.' || strchr(read.folder, '/') != NULL) {
+            break;
+        }
+        *link = weir_sys_allocate(sizeof read);
+        if (*link == NULL) {
+            return weir_fail_memory(error);
+        }
+        **link = read;
+    }
+    return code == WEIR_OK && decoder->has_failed ? fail_catalog(store, error) : code;
+}

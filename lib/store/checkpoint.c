@@ -1,0 +1,235 @@
+#include "store/checkpoint.h"
+
+#include <inttypes.h>
+
+#include "log/sync.h"
+#include "store/catalog.h"
+#include "store/offsets.h"
+#include "topic/bulletin.h"
+
+static const struct weir_change no_change;
+
+static uint32_t mirrors_of(const struct weir_store *store)
+{
+    uint32_t mirrors = 0;
+    for (uint32_t rest = store->site->known; rest != 0; rest &= rest - 1) {
+        const uint32_t broker = weir_bit_first(rest);
+        mirrors |= store->site->brokers[broker].location[0] == '/' ? weir_bit(broker) : 0;
+    }
+    return mirrors;
+}
+
+static int finish_draft(struct weir_store *store, struct weir_document *document,
+                        struct weir_error *error)
+{
+    if (document->draft.has_failed) {
+        return weir_fail_memory(error);
+    }
+    weir_lock(&store->image_lock);
+    weir_document_finish(document);
+    weir_unlock(&store->image_lock);
+    return WEIR_OK;
+}
+
+/* The marks are taken first and written last: what they count on is then in the catalog. */
+static int draft_documents(struct weir_store *store, const struct weir_change *change,
+                           struct weir_error *error)
+{
+    weir_offsets_encode(store, change, weir_document_draft(&store->offsets));
+    const int code = finish_draft(store, &store->offsets, error);
+    if (code < 0) {
+        return code;
+    }
+    weir_catalog_encode(store, change, weir_document_draft(&store->catalog));
+    return finish_draft(store, &store->catalog, error);
+}
+
+static int write_document(struct weir_store *store, struct weir_document *document,
+                          struct weir_error *error)
+{
+    return weir_document_write(document->name, &document->image, &store->site->access,
+                               store->site->directory, store->site->path, &document->pair, error);
+}
+
+static void confirm_topic(struct weir_topic *topic)
+{
+    struct weir_registry *registry = topic->registry;
+    uint32_t chores = 0;
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        struct weir_log *log = weir_topic_log(topic, partition);
+        struct weir_placement *placement = &topic->placements[partition];
+        const uint64_t durable = log->durable;
+        weir_log_recorded(log, &topic->pledges[partition]);
+        if (log->durable != durable) {
+            weir_bulletin_note(registry);
+        }
+        weir_lock(&registry->lock);
+        placement->recorded_current = placement->drafted_current;
+        placement->maybe_current = placement->drafted_current;
+        placement->recorded_placed = placement->drafted_placed;
+        chores |= placement->placed & ~log->current;
+        weir_unlock(&registry->lock);
+    }
+    weir_site_give_chores(registry->site, chores & registry->site->online);
+    if (topic->is_stuck) {
+        weir_work_wake(registry->work, WEIR_SLOT_TENDER);
+    }
+    weir_topic_announce(topic);
+}
+
+static void charge_metadata(struct weir_store *store)
+{
+    const uint64_t places = 1 + weir_bit_count(mirrors_of(store));
+    const uint64_t bytes =
+        2 * places * (store->catalog.pair.file_bytes + store->offsets.pair.file_bytes) +
+        3 * (uint64_t)WEIR_BLOCK * weir_bit_count(store->site->known) +
+        weir_whole_blocks(store->offsets.image.size); /* the bulletin is never larger */
+    weir_budget_charge(store->budget, NULL, (int64_t)(bytes - store->metadata_bytes));
+    store->metadata_bytes = bytes;
+}
+
+/* Sets `has_landed` once one file of the `decisive` document durably says what memory says. */
+static int checkpoint(struct weir_store *store, const struct weir_change *change,
+                      const struct weir_document *decisive, bool *has_landed,
+                      struct weir_error *error)
+{
+    struct weir_site *site = store->site;
+    struct weir_error cause;
+    const uint32_t edits = weir_work_begin_checkpoint(store->work);
+    int code = draft_documents(store, change, &cause);
+    if (code == WEIR_OK) {
+        code = write_document(store, &store->catalog, &cause);
+        code = code < 0 ? code : write_document(store, &store->offsets, &cause);
+        *has_landed = decisive->pair.synced == decisive->generation;
+    }
+    if (*has_landed) {
+        store->has_tentative_images = false;
+    }
+    weir_work_note(store->work, WEIR_TROUBLE_CHECKPOINT, code, &cause);
+    charge_metadata(store);
+    if (code == WEIR_OK) {
+        for (uint32_t index = 0; index < store->registry->topic_count; index++) {
+            confirm_topic(store->registry->topics[index]);
+        }
+        weir_work_confirm_checkpoint(store->work, edits);
+        weir_site_give_chores(site, mirrors_of(store) & site->online);
+        weir_work_announce_room(site->work);
+    } else {
+        weir_work_ask_checkpoint(site->work);
+    }
+    weir_event_raise(&store->work->progress);
+    return code < 0 ? weir_fail_with(error, &cause) : WEIR_OK;
+}
+
+int weir_checkpoint(struct weir_store *store, struct weir_error *error)
+{
+    bool has_landed = false;
+    return checkpoint(store, &no_change, &store->offsets, &has_landed, error);
+}
+
+int weir_checkpoint_fail_in_doubt(struct weir_error *error, const struct weir_error *cause)
+{
+    if (cause->code == WEIR_E_IN_DOUBT) {
+        return weir_fail_with(error, cause);
+    }
+    weir_error_set(error, WEIR_E_IN_DOUBT, "the change may or may not last: %s", cause->text);
+    if (error != NULL) {
+        error->system_code = cause->system_code;
+    }
+    return WEIR_E_IN_DOUBT;
+}
+
+int weir_checkpoint_change(struct weir_store *store, const struct weir_change *change,
+                           struct weir_error *error)
+{
+    const bool is_of_group = change->group != NULL || change->subscription != NULL;
+    const struct weir_document *document = is_of_group ? &store->offsets : &store->catalog;
+    const uint64_t written = document->pair.written;
+    struct weir_error cause;
+    bool has_landed = false;
+    store->has_tentative_images = true;
+    if (checkpoint(store, change, document, &has_landed, &cause) == WEIR_OK || has_landed) {
+        return WEIR_OK;
+    }
+    if (change->undo != NULL) {
+        change->undo(change->context);
+    }
+    if (document->pair.written == written) {
+        return weir_fail_with(error, &cause);
+    }
+    /* A file holds the change and only its sync failed, so a newer image must outrank it. */
+    (void)checkpoint(store, &no_change, document, &has_landed, NULL);
+    return has_landed ? weir_fail_with(error, &cause)
+                      : weir_checkpoint_fail_in_doubt(error, &cause);
+}
+
+static void drop_first_tombstone(void *context)
+{
+    struct weir_store *store = context;
+    struct weir_tombstone *tombstone = store->tombstones;
+    store->tombstones = tombstone->next;
+    weir_sys_free(tombstone);
+}
+
+int weir_checkpoint_delete_topic(struct weir_store *store, const struct weir_topic *topic,
+                                 struct weir_error *error)
+{
+    struct weir_tombstone *tombstone = weir_sys_allocate(sizeof *tombstone);
+    if (tombstone == NULL) {
+        return weir_fail_memory(error);
+    }
+    memcpy(tombstone->folder, topic->share.shelf.folder, sizeof tombstone->folder);
+    tombstone->next = store->tombstones;
+    store->tombstones = tombstone;
+    return weir_checkpoint_change(
+        store,
+        &(struct weir_change){.topic = topic, .undo = drop_first_tombstone, .context = store},
+        error);
+}
+
+int weir_checkpoint_claim(struct weir_store *store, struct weir_share *share, uint64_t bytes,
+                          bool keeps, struct weir_error *error)
+{
+    int code = weir_budget_claim(store->budget, share, bytes, keeps);
+    for (uint32_t tries = 0; code == WEIR_E_AGAIN && tries < 64; tries++) {
+        code = weir_checkpoint(store, error);
+        if (code < 0) {
+            return code;
+        }
+        code = weir_budget_claim(store->budget, share, bytes, keeps);
+    }
+    return code == WEIR_OK ? code
+                           : weir_fail(error, WEIR_E_FULL,
+                                       "the budget of %s has no room for %" PRIu64 " more bytes",
+                                       store->site->path, bytes);
+}
+
+static int mirror_document(struct weir_store *store, const struct weir_document *document,
+                           uint32_t broker, struct weir_pair *pair, struct weir_error *error)
+{
+    struct weir_encoder image = {0};
+    char place[WEIR_PATH_SIZE];
+    const bool is_outside = weir_site_is_outside(store->site, broker);
+    weir_lock(&store->image_lock);
+    if (is_outside && document->image.size > 0 && pair->generation != document->generation &&
+        !store->has_tentative_images) {
+        weir_put_bytes(&image, document->image.bytes, document->image.size);
+    }
+    weir_unlock(&store->image_lock);
+    if (image.size == 0) {
+        return image.has_failed ? weir_fail_memory(error) : WEIR_OK;
+    }
+    weir_site_path(store->site, broker, place);
+    const int code =
+        weir_document_write(document->name, &image, &store->site->access,
+                            store->site->volumes[broker].directory, place, pair, error);
+    weir_encoder_destroy(&image);
+    return code;
+}
+
+int weir_checkpoint_mirror(struct weir_store *store, uint32_t broker, struct weir_error *error)
+{
+    struct weir_pair *pairs = store->mirrors[broker];
+    const int code = mirror_document(store, &store->catalog, broker, &pairs[0], error);
+    return code < 0 ? code : mirror_document(store, &store->offsets, broker, &pairs[1], error);
+}

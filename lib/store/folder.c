@@ -1,0 +1,242 @@
+#include "store/folder.h"
+
+#include "base/name.h"
+#include "log/segment.h"
+#include "os/file.h"
+#include "topic/replica.h"
+
+static bool parse_partition(const char *name, uint32_t *partition)
+{
+    const size_t length = strlen(name);
+    uint64_t number = 0;
+    const bool parses = length <= 4 && (name[0] != '0' || length == 1) &&
+                        weir_name_number(&name, (uint32_t)length, 10, &number);
+    *partition = (uint32_t)number;
+    return parses;
+}
+
+static int remove_spare(void *context, int directory, const char *name)
+{
+    (void)context;
+    const char *rest = name;
+    uint64_t salt = 0;
+    const bool is_spare = weir_name_skip(&rest, WEIR_SPARE_PREFIX) &&
+                          weir_name_number(&rest, 8, 16, &salt) && *rest == '\0';
+    return is_spare ? weir_file_remove(directory, name) : 0;
+}
+
+static int remove_entry(void *context, int directory, const char *name)
+{
+    uint32_t partition = 0;
+    if (!parse_partition(name, &partition)) {
+        return remove_spare(context, directory, name);
+    }
+    const int result = weir_segment_remove_below(directory, name, UINT64_MAX);
+    return result < 0 ? result : weir_directory_remove(directory, name);
+}
+
+int weir_folder_remove(int directory, const char *folder)
+{
+    int result = weir_directory_list(directory, folder, remove_entry, NULL);
+    if (result == 0) {
+        result = weir_directory_remove(directory, folder);
+    }
+    return result < 0 ? result : weir_directory_sync(directory, "");
+}
+
+void weir_folders_sweep(const struct weir_store *store, uint32_t broker)
+{
+    for (uint32_t index = 0; index < store->registry->topic_count; index++) {
+        (void)weir_directory_list(store->site->volumes[broker].directory,
+                                  store->registry->topics[index]->share.shelf.folder, remove_spare,
+                                  NULL);
+    }
+}
+
+void weir_folders_bury(struct weir_store *store, const struct weir_tombstone *kept)
+{
+    const uint32_t online = store->site->online & store->site->known;
+    for (struct weir_tombstone **link = &store->tombstones; *link != NULL;) {
+        struct weir_tombstone *tombstone = *link;
+        bool is_gone = online == store->site->known && tombstone != kept;
+        for (uint32_t rest = online; rest != 0; rest &= rest - 1) {
+            const int directory = store->site->volumes[weir_bit_first(rest)].directory;
+            struct stat status;
+            is_gone = weir_folder_remove(directory, tombstone->folder) == 0 &&
+                      weir_sys_stat(directory, tombstone->folder, &status) == -ENOENT && is_gone;
+        }
+        if (is_gone) {
+            *link = tombstone->next;
+            weir_sys_free(tombstone);
+        } else {
+            link = &tombstone->next;
+        }
+    }
+}
+
+struct survey {
+    struct weir_store *store;
+    struct weir_reporter *reporter;
+    struct weir_topic *topic;
+    uint32_t broker;
+};
+
+/* Until a checkpoint is made, the drafted mask is free to collect where files were seen. */
+static int note_partition(void *context, int directory, const char *name)
+{
+    (void)directory;
+    const struct survey *survey = context;
+    uint32_t partition = 0;
+    if (parse_partition(name, &partition) && partition < survey->topic->partitions) {
+        survey->topic->placements[partition].drafted_placed |= weir_bit(survey->broker);
+    }
+    return 0;
+}
+
+static bool parse_folder(const char *folder, char name[WEIR_NAME_SIZE], uint64_t *partitions,
+                         uint64_t *id)
+{
+    const size_t length = strlen(folder);
+    if (length <= WEIR_FOLDER_SUFFIX || length - WEIR_FOLDER_SUFFIX >= WEIR_NAME_SIZE) {
+        return false;
+    }
+    const char *rest = folder + length - WEIR_FOLDER_SUFFIX;
+    memcpy(name, folder, length - WEIR_FOLDER_SUFFIX);
+    name[length - WEIR_FOLDER_SUFFIX] = '\0';
+    return weir_name_check(name, "topic", NULL) == WEIR_OK && weir_name_skip(&rest, ".") &&
+           weir_name_number(&rest, 4, 10, partitions) && weir_name_skip(&rest, ".") &&
+           weir_name_number(&rest, 16, 16, id) && *partitions > 0 &&
+           *partitions <= WEIR_MAX_PARTITIONS;
+}
+
+static int stop_at_folder(void *context, int directory, const char *folder)
+{
+    (void)directory;
+    char name[WEIR_NAME_SIZE];
+    uint64_t partitions = 0;
+    uint64_t id = 0;
+    bool *has_any = context;
+    *has_any = parse_folder(folder, name, &partitions, &id);
+    return *has_any;
+}
+
+int weir_folders_require_none(const struct weir_store *store, const char *location,
+                              struct weir_error *error)
+{
+    bool has_any = false;
+    const int result =
+        weir_directory_list(store->site->directory, location, stop_at_folder, &has_any);
+    if (result < 0) {
+        return weir_fail_system(error, result, "cannot list %s", location);
+    }
+    return has_any ? weir_fail(error, WEIR_E_EXISTS,
+                               "%s still holds topics from its time as a broker; empty it first",
+                               location)
+                   : WEIR_OK;
+}
+
+int weir_folders_are_ours(const struct weir_store *store, const char *location,
+                          struct weir_error *error)
+{
+    const int directory = weir_directory_open(store->site->directory, location);
+    int result = directory < 0 ? directory : -ENOENT;
+    for (uint32_t index = 0;
+         directory >= 0 && index < store->registry->topic_count && result == -ENOENT; index++) {
+        struct stat status;
+        result =
+            weir_sys_stat(directory, store->registry->topics[index]->share.shelf.folder, &status);
+    }
+    if (directory >= 0) {
+        weir_sys_close(directory);
+    }
+    return result == 0 || result == -ENOENT
+               ? result == 0
+               : weir_fail_system(error, result, "cannot look into %s", location);
+}
+
+static bool is_buried(const struct weir_store *store, const char *folder)
+{
+    const struct weir_tombstone *tombstone = store->tombstones;
+    while (tombstone != NULL && strcmp(tombstone->folder, folder) != 0) {
+        tombstone = tombstone->next;
+    }
+    return tombstone != NULL;
+}
+
+static int note_folder(void *context, int directory, const char *folder)
+{
+    struct survey *survey = context;
+    struct weir_store *store = survey->store;
+    const char *root = store->site->volumes[survey->broker].path;
+    char name[WEIR_NAME_SIZE];
+    uint64_t partitions = 0;
+    uint64_t id = 0;
+    if (!parse_folder(folder, name, &partitions, &id) || is_buried(store, folder)) {
+        return 0;
+    }
+    survey->topic = weir_topic_named(store->registry, name);
+    if (survey->topic == NULL && weir_topic_with_id(store->registry, id) == NULL &&
+        store->registry->topic_count < WEIR_MAX_TOPICS) {
+        struct weir_topic_options options = {.partitions = (uint32_t)partitions};
+        (void)weir_topic_complete_options(&options, NULL);
+        survey->topic = weir_topic_add(store->registry, name, id, &options);
+        if (survey->topic == NULL) {
+            return -ENOMEM;
+        }
+        weir_report(
+            survey->reporter, (struct weir_finding){.kind = WEIR_FOUND_METADATA, .topic = name},
+            "the catalog lacks %s/%s, which is taken back with default options", root, folder);
+    }
+    if (survey->topic == NULL || strcmp(survey->topic->share.shelf.folder, folder) != 0) {
+        weir_report(survey->reporter, WEIR_FINDING(WEIR_FOUND_STRANGER),
+                    "%s/%s belongs to no topic, and is left alone", root, folder);
+        return 0;
+    }
+    const int result = weir_directory_list(directory, folder, note_partition, survey);
+    return result == -ENOTDIR ? 0 : result;
+}
+
+/* Where the catalog's copies have no files and others do, the catalog is older than the log. */
+static void adopt_copies(struct weir_topic *topic)
+{
+    struct weir_registry *registry = topic->registry;
+    const uint32_t hosts = weir_replica_hosts(registry);
+    const bool is_taken_back = topic->placements[0].placed == 0;
+    struct weir_topic_options options = topic->share.options;
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        struct weir_placement *placement = &topic->placements[partition];
+        struct weir_log *log = weir_topic_log(topic, partition);
+        const uint32_t found = placement->drafted_placed & registry->site->online;
+        if ((found & log->current) == 0 && (log->current & ~registry->site->online) == 0 &&
+            (found & ~placement->placed) != 0) {
+            log->current = found & ~placement->placed;
+        } else if (is_taken_back && hosts != 0) {
+            log->current = weir_bit(weir_bit_first(hosts));
+        }
+        placement->placed |= log->current;
+        placement->maybe_current |= log->current;
+        if (is_taken_back) {
+            options.replicas = (uint32_t)weir_min(
+                weir_max(options.replicas, weir_bit_count(log->current)), WEIR_MAX_REPLICAS);
+        }
+    }
+    topic->replicas = options.replicas;
+    weir_budget_set(registry->budget, &topic->share, &options);
+}
+
+int weir_folders_adopt(struct weir_store *store, struct weir_reporter *reporter,
+                       struct weir_error *error)
+{
+    for (uint32_t rest = store->site->online; rest != 0; rest &= rest - 1) {
+        struct survey survey = {store, reporter, NULL, weir_bit_first(rest)};
+        const int result = weir_directory_list(store->site->volumes[survey.broker].directory, ".",
+                                               note_folder, &survey);
+        if (result < 0) {
+            return weir_site_fail(store->site, survey.broker, result, "list", ".", error);
+        }
+    }
+    for (uint32_t index = 0; index < store->registry->topic_count; index++) {
+        adopt_copies(store->registry->topics[index]);
+    }
+    return WEIR_OK;
+}

@@ -1,0 +1,278 @@
+#include "store/salvage.h"
+
+#include <inttypes.h>
+
+#include "base/name.h"
+#include "format/record.h"
+#include "ring/roster.h"
+
+struct salvage {
+    struct weir_store *store;
+    struct weir_census *census;
+    struct weir_reporter *reporter;
+    struct weir_error *error;
+    int code;
+};
+
+static bool is_record(const struct weir_topic *topic, const struct weir_frame *frame)
+{
+    uint8_t record[WEIR_RECORD_LEAST] = {0};
+    if (frame->size < WEIR_BODY_HEAD || frame->lane >= topic->partitions) {
+        return false;
+    }
+    memcpy(record + WEIR_RECORD_HEAD, frame->content, WEIR_BODY_HEAD);
+    return weir_record_size(record) != 0;
+}
+
+/* Returns the credit that the waiting frames stand for. */
+static uint64_t mark_frames(const struct weir_topic *topic, const struct weir_feed *feed)
+{
+    const struct weir_ring *ring = &feed->ring;
+    uint32_t position = ring->progress.position;
+    uint64_t cost = 0;
+    for (uint64_t sequence = ring->progress.sequence; sequence != ring->writer.sequence;
+         sequence++) {
+        struct weir_frame frame;
+        position = weir_ring_read(ring, position, sequence, &frame);
+        cost += weir_tariff_cost(feed->tariff, WEIR_RECORD_HEAD + frame.size);
+        if (!frame.is_skipped && (!is_record(topic, &frame) || sequence < feed->ends[frame.lane])) {
+            weir_frame_skip(&frame);
+        }
+    }
+    return cost;
+}
+
+void weir_salvage_skip_stored(struct weir_topic *topic, struct weir_feed *feed)
+{
+    (void)mark_frames(topic, feed);
+    /* The next checkpoint moves the logs' marks past the records that told us this. */
+    (void)weir_feed_sync(topic->registry, feed);
+}
+
+void weir_salvage_note_stored(struct weir_topic *topic, uint32_t partition, const uint8_t *record)
+{
+    for (struct weir_feed *feed = topic->feeds; feed != NULL; feed = feed->next) {
+        if (feed->ring.identity.producer_id == weir_record_producer(record) && feed->was_found) {
+            feed->ends[partition] =
+                weir_max(feed->ends[partition], weir_record_sequence(record) + 1);
+        }
+    }
+}
+
+void weir_salvage_forget_stored(struct weir_topic *topic, uint32_t partition)
+{
+    for (struct weir_feed *feed = topic->feeds; feed != NULL; feed = feed->next) {
+        if (feed->was_found) {
+            feed->ends[partition] = 0;
+        }
+    }
+}
+
+static int keep(struct weir_topic *topic, struct weir_feed *feed, const char *name,
+                struct weir_reporter *reporter, struct weir_error *error)
+{
+    struct weir_registry *registry = topic->registry;
+    const struct weir_ring *ring = &feed->ring;
+    feed->ends = weir_sys_allocate(topic->partitions * sizeof *feed->ends);
+    if (feed->ends == NULL) {
+        weir_feed_free(feed);
+        return weir_fail_memory(error);
+    }
+    feed->is_orphan = true;
+    feed->was_found = true;
+    feed->drained = ring->progress.sequence;
+    feed->tariff = weir_share_tariff(&topic->share);
+    topic->share.outstanding += mark_frames(topic, feed);
+    topic->is_live = true;
+    weir_budget_charge(registry->budget, &topic->share, feed->file.size);
+    weir_feed_enlist(topic, feed);
+    (void)weir_roster_add(registry->rings,
+                          weir_roster_ring(ring->identity.producer_id, ring->identity.topic_id));
+    const struct weir_finding finding = {.kind = WEIR_FOUND_REPLAY,
+                                         .topic = topic->name,
+                                         .count = ring->writer.sequence - ring->progress.sequence -
+                                                  ring->progress.done};
+    weir_report(reporter, finding, "%s/%s holds up to %" PRIu64 " accepted messages for \"%s\"",
+                registry->rings->path, name, finding.count, topic->name);
+    return WEIR_OK;
+}
+
+/* Nobody can say which partitions the messages were for, so each gets a gap. */
+static void report_lost(const struct salvage *salvage, const struct weir_topic *topic,
+                        const char *name, const char *fate, uint32_t missing)
+{
+    const struct weir_store *store = salvage->store;
+    for (uint32_t index = 0; index < store->registry->topic_count; index++) {
+        struct weir_topic *victim = store->registry->topics[index];
+        for (uint32_t partition = 0;
+             (topic == NULL ? victim->is_live : victim == topic) && partition < victim->partitions;
+             partition++) {
+            victim->placements[partition].pending |= WEIR_PENDING_UNCLEAN | WEIR_PENDING_CUT;
+        }
+    }
+    const struct weir_finding finding = {
+        .kind = WEIR_FOUND_UNCLEAN, .topic = topic == NULL ? NULL : topic->name, .count = missing};
+    weir_report(salvage->reporter, finding,
+                "the ring %s/%s is %s, and accepted messages may be lost", store->rings->path, name,
+                fate);
+}
+
+/* Returns the ring's topic if the ring has anything for it. */
+static struct weir_topic *examine(const struct salvage *salvage, struct weir_ring *ring,
+                                  const char *name, struct weir_known_ring *known)
+{
+    struct weir_store *store = salvage->store;
+    struct weir_topic *topic = weir_topic_with_id(store->registry, ring->identity.topic_id);
+    if (ring->identity.serial < INT64_MAX) {
+        weir_ring_directory_skip_serials(store->rings, ring->identity.serial + 1);
+    }
+    /* A checkpoint that is younger than a ring and does not list it saw it drained and removed. */
+    if (topic == NULL ||
+        (!known->is_recorded && ring->identity.serial < salvage->census->next_serial)) {
+        return NULL;
+    }
+    const uint32_t missing = weir_ring_recover(ring, known->is_recorded ? &known->recorded : NULL);
+    if (missing > 0) {
+        report_lost(salvage, topic, name, "damaged", missing);
+    }
+    weir_census_expect(salvage->census, known, topic, ring);
+    return weir_ring_used(ring) > 0 ? topic : NULL;
+}
+
+static bool is_listed(const struct weir_store *store, uint64_t producer_id)
+{
+    struct stat status;
+    for (uint32_t index = 0; index < store->registry->topic_count; index++) {
+        const uint64_t topic_id = store->registry->topics[index]->share.shelf.topic_id;
+        if (weir_sys_stat(store->site->directory, weir_roster_ring(producer_id, topic_id).text,
+                          &status) != -ENOENT) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A file that is no ring, and that nothing knows of, was caught in the making by a kill. */
+static bool was_in_use(const struct salvage *salvage, const struct weir_known_ring *known,
+                       const struct weir_mapped *file)
+{
+    const struct weir_ring ring = {.memory = file->memory};
+    return known->is_recorded || (file->memory != NULL && weir_ring_written(&ring) != 0) ||
+           is_listed(salvage->store, known->producer_id);
+}
+
+static int adopt_ring(const struct salvage *salvage, const char *name, uint64_t producer_id)
+{
+    struct weir_store *store = salvage->store;
+    struct weir_known_ring *known = weir_census_obtain(salvage->census, producer_id);
+    struct weir_feed *feed = known == NULL ? NULL : weir_sys_allocate(sizeof *feed);
+    if (feed == NULL) {
+        return weir_fail_memory(salvage->error);
+    }
+    const int result = weir_mapped_open(&feed->file, store->rings->fd, name);
+    if (result < 0 && result != -EINVAL && result != -EISDIR) {
+        weir_sys_free(feed);
+        return weir_fail_system(salvage->error, result, "cannot open the ring %s/%s",
+                                store->rings->path, name);
+    }
+    struct weir_topic *topic = NULL;
+    if (result == 0 && weir_ring_attach(&feed->ring, feed->file.memory, feed->file.size) &&
+        feed->ring.identity.producer_id == producer_id) {
+        topic = examine(salvage, &feed->ring, name, known);
+    } else if (was_in_use(salvage, known, &feed->file)) {
+        report_lost(salvage, known->left_by_close, name, "damaged", 0);
+    }
+    known->has_file = true;
+    known->is_kept = topic != NULL;
+    if (topic != NULL) {
+        return keep(topic, feed, name, salvage->reporter, salvage->error);
+    }
+    weir_feed_free(feed);
+    return WEIR_OK;
+}
+
+static int visit_ring(void *context, int directory, const char *name)
+{
+    struct salvage *salvage = context;
+    const char *rest = name;
+    uint64_t producer_id = 0;
+    (void)directory;
+    if (weir_name_number(&rest, 16, 16, &producer_id) && strcmp(rest, ".ring") == 0) {
+        salvage->code = adopt_ring(salvage, name, producer_id);
+    }
+    return salvage->code < 0;
+}
+
+/* A power cut may have brought back an entry that was removed, and gives its own gap. */
+static int visit_entry(void *context, int directory, const char *name)
+{
+    const struct salvage *salvage = context;
+    uint64_t producer_id = 0;
+    uint64_t topic_id = 0;
+    (void)directory;
+    if (salvage->census->has_rebooted || salvage->census->is_of_release_1 ||
+        !weir_roster_parse_ring(name, &producer_id, &topic_id)) {
+        return 0;
+    }
+    const struct weir_known_ring *known = weir_census_find(salvage->census, producer_id);
+    const struct weir_topic *topic = weir_topic_with_id(salvage->store->registry, topic_id);
+    if (topic != NULL && topic->is_live && (known == NULL || !known->has_file)) {
+        report_lost(salvage, topic, weir_feed_name(producer_id).text, "missing", 0);
+    }
+    return 0;
+}
+
+/* Their topics count as closed, so neither the roster nor a reboot would give a gap. */
+static void check_rings_left_by_close(const struct salvage *salvage)
+{
+    for (size_t index = 0; index < salvage->census->count; index++) {
+        const struct weir_known_ring *known = &salvage->census->rings[index];
+        if (known->left_by_close != NULL && !known->has_file) {
+            report_lost(salvage, known->left_by_close, weir_feed_name(known->producer_id).text,
+                        "missing", 0);
+        }
+    }
+}
+
+int weir_salvage_rings(struct weir_store *store, struct weir_census *census,
+                       struct weir_reporter *reporter, struct weir_error *error)
+{
+    struct salvage salvage = {store, census, reporter, error, WEIR_OK};
+    int result =
+        store->rings->fd < 0 ? 0 : weir_directory_list(store->rings->fd, ".", visit_ring, &salvage);
+    if (result != 0) {
+        return result < 0 ? weir_fail_system(error, result, "cannot list %s", store->rings->path)
+                          : salvage.code;
+    }
+    check_rings_left_by_close(&salvage);
+    result = weir_directory_list(store->site->directory, WEIR_ROSTER, visit_entry, &salvage);
+    return result < 0
+               ? weir_fail_system(error, result, "cannot list %s/" WEIR_ROSTER, store->site->path)
+               : WEIR_OK;
+}
+
+static int sweep_entry(void *context, int directory, const char *name)
+{
+    const struct weir_census *census = context;
+    uint64_t producer_id = 0;
+    uint64_t topic_id = 0;
+    if (!weir_roster_parse_ring(name, &producer_id, &topic_id)) {
+        return 0;
+    }
+    const struct weir_known_ring *known = weir_census_find(census, producer_id);
+    return known != NULL && known->is_kept ? 0 : weir_file_remove(directory, name);
+}
+
+void weir_salvage_sweep(const struct weir_store *store, const struct weir_census *census)
+{
+    struct weir_census view = *census;
+    if (weir_directory_list(store->site->directory, WEIR_ROSTER, sweep_entry, &view) < 0) {
+        return;
+    }
+    for (size_t index = 0; index < census->count; index++) {
+        const struct weir_known_ring *known = &census->rings[index];
+        if (known->has_file && !known->is_kept) {
+            (void)weir_file_remove(store->rings->fd, weir_feed_name(known->producer_id).text);
+        }
+    }
+}

@@ -1,0 +1,53 @@
+#include "store/store.h"
+
+#include "topic/feed.h"
+
+void weir_store_init(struct weir_store *store, struct weir_coordinator *coordinator)
+{
+    store->coordinator = coordinator;
+    store->registry = coordinator->registry;
+    store->work = coordinator->work;
+    store->site = coordinator->site;
+    store->budget = coordinator->budget;
+    store->rings = coordinator->rings;
+    store->catalog.name = "catalog";
+    store->offsets.name = "offsets";
+    store->boot_id = weir_sys_boot_id();
+    weir_mutex_init(&store->image_lock, WEIR_RANK_METADATA);
+}
+
+void weir_store_destroy(struct weir_store *store)
+{
+    while (store->tombstones != NULL) {
+        struct weir_tombstone *tombstone = store->tombstones;
+        store->tombstones = tombstone->next;
+        weir_sys_free(tombstone);
+    }
+    weir_document_destroy(&store->catalog);
+    weir_document_destroy(&store->offsets);
+    weir_mutex_destroy(&store->image_lock);
+}
+
+static void release_topic(struct weir_topic *topic)
+{
+    weir_topic_unlist(topic);
+    weir_lock(&topic->drain_lock);
+    while (topic->feeds != NULL) {
+        weir_feed_destroy(topic, topic->feeds, true);
+    }
+    weir_unlock(&topic->drain_lock);
+    weir_budget_remove(topic->registry->budget, &topic->share);
+    weir_topic_release(topic);
+}
+
+void weir_store_release(struct weir_store *store, bool is_recorded)
+{
+    while (store->coordinator->groups != NULL) {
+        struct weir_group *group = store->coordinator->groups;
+        weir_group_unlist(store->coordinator, group);
+        weir_group_destroy(store->coordinator, group, !is_recorded);
+    }
+    while (store->registry->topic_count > 0) {
+        release_topic(store->registry->topics[store->registry->topic_count - 1]);
+    }
+}

@@ -1,0 +1,56 @@
+/*
+ * The store as a whole: its two metadata files, and what it takes to find and rewrite them.
+ */
+#ifndef WEIR_STORE_STORE_H
+#define WEIR_STORE_STORE_H
+
+#include "group/group.h"
+#include "store/document.h"
+
+/* A deleted topic whose folder may still be on some broker. */
+struct weir_tombstone {
+    struct weir_tombstone *next;
+    char folder[WEIR_FOLDER_SIZE];
+};
+
+/* It changes under `admin`. */
+struct weir_store {
+    struct weir_coordinator *coordinator;
+    struct weir_registry *registry;
+    struct weir_work *work;
+    struct weir_site *site;
+    struct weir_budget *budget;
+    struct weir_ring_directory *rings;
+    uint64_t store_id;
+    uint64_t boot_id;
+    struct weir_tombstone *tombstones;
+    struct weir_mutex image_lock; /* for a keeper, which copies the images without `admin` */
+    struct weir_document catalog;
+    struct weir_document offsets;
+    struct weir_pair mirrors[WEIR_MAX_BROKERS][2]; /* each belongs to its broker's keeper */
+    uint64_t metadata_bytes;
+    _Atomic bool has_tentative_images; /* they may hold a change that is refused: mirror neither */
+};
+
+void weir_store_init(struct weir_store *store, struct weir_coordinator *coordinator);
+void weir_store_destroy(struct weir_store *store);
+
+/* Frees all groups and topics, however far the open came. With `is_recorded`, cursors files go too.
+ */
+void weir_store_release(struct weir_store *store, bool is_recorded);
+
+/*
+ * A change that is recorded first and made in memory after. The checkpoint describes the store as
+ * it will be. Brokers and new topics are in memory already, and have a way to undo that instead.
+ */
+struct weir_change {
+    const struct weir_topic *topic; /* gets these options, or with none is deleted */
+    const struct weir_topic_options *options;
+    const struct weir_group *group;               /* is deleted */
+    const struct weir_subscription *subscription; /* gets these commits */
+    const struct weir_commit *commits;
+    void (*undo)(void *context);
+    void *context;
+};
+
+#endif

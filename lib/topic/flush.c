@@ -1,0 +1,87 @@
+/* Waiting for messages to be stored or durable. */
+#include "topic/drain.h"
+
+#include "log/sync.h"
+
+int weir_flush_check_level(uint32_t level, struct weir_error *error)
+{
+    return level == WEIR_LEVEL_STORED || level == WEIR_LEVEL_DURABLE
+               ? WEIR_OK
+               : weir_fail(error, WEIR_E_INVALID,
+                           "the level is WEIR_LEVEL_STORED or WEIR_LEVEL_DURABLE, not %u", level);
+}
+
+/* A failure that is older than the wait may have passed, so only a fresh one ends it. */
+static uint32_t count_failures(const struct weir_registry *registry, uint32_t volumes)
+{
+    uint32_t failures = registry->work->troubles[WEIR_TROUBLE_CHECKPOINT].failures;
+    for (; volumes != 0; volumes &= volumes - 1) {
+        failures += registry->work->troubles[WEIR_TROUBLE_SYNC + weir_bit_first(volumes)].failures;
+    }
+    return failures;
+}
+
+static int find_failure(struct weir_registry *registry, uint32_t volumes, struct weir_error *error)
+{
+    int code = weir_work_trouble(registry->work, WEIR_TROUBLE_CHECKPOINT, error);
+    for (; volumes != 0 && code == WEIR_OK; volumes &= volumes - 1) {
+        code =
+            weir_work_trouble(registry->work, WEIR_TROUBLE_SYNC + weir_bit_first(volumes), error);
+    }
+    return code;
+}
+
+int weir_flush_stored(struct weir_topic *topic, struct weir_feed *feed, int64_t deadline_ns,
+                      struct weir_error *error)
+{
+    struct weir_registry *registry = topic->registry;
+    const uint32_t failures = count_failures(registry, 0);
+    for (;;) {
+        const uint32_t seen = weir_event_read(&registry->work->progress);
+        struct weir_error cause;
+        int code = WEIR_OK;
+        weir_lock(&topic->drain_lock);
+        if (feed == NULL) {
+            code = weir_drain_and_unlock(topic, UINT32_MAX, &cause);
+        } else {
+            code = weir_drain_feed(topic, feed, UINT32_MAX, &cause);
+            weir_unlock(&topic->drain_lock);
+        }
+        if (code >= 0) {
+            return WEIR_OK;
+        }
+        if (code != WEIR_E_AGAIN || weir_clock_remaining(deadline_ns) == 0 ||
+            (count_failures(registry, 0) != failures && find_failure(registry, 0, &cause) < 0)) {
+            return weir_fail_with(error, &cause);
+        }
+        weir_work_await(registry->work, seen, deadline_ns);
+    }
+}
+
+int weir_flush_log(struct weir_topic *topic, uint32_t partition, uint64_t offset,
+                   int64_t deadline_ns, struct weir_error *error)
+{
+    struct weir_registry *registry = topic->registry;
+    struct weir_log *log = weir_topic_log(topic, partition);
+    const uint32_t volumes = weir_log_writing(log);
+    const uint32_t failures = count_failures(registry, volumes);
+    for (;;) {
+        const uint32_t seen = weir_event_read(&registry->work->progress);
+        int code = weir_log_demand(log, offset, error);
+        if (code < 0 && (topic->gate & WEIR_GATE_DELETED) != 0) {
+            return weir_topic_fail_deleted(topic, error);
+        }
+        if (code != WEIR_E_AGAIN) {
+            return code;
+        }
+        if (count_failures(registry, volumes) != failures &&
+            (code = find_failure(registry, volumes & weir_log_writing(log), error)) < 0) {
+            return code;
+        }
+        if (weir_clock_remaining(deadline_ns) == 0) {
+            return weir_fail(error, WEIR_E_AGAIN, "%s/%u is not durable yet", topic->name,
+                             partition);
+        }
+        weir_work_await(registry->work, seen, deadline_ns);
+    }
+}

@@ -1,0 +1,1 @@
+lib_sources += files('bulletin.c', 'drain.c', 'feed.c', 'flush.c', 'replica.c', 'topic.c')

@@ -1,0 +1,36 @@
+/*
+ * Where copies belong, and getting them there.
+ *
+ * The scribe plans and each broker's keeper carries out its part, and a checkpoint lies between any
+ * two steps: a broker is recorded as a place before it gets files, a new copy is recorded as
+ * current before the one that it replaces is dropped, and a copy is recorded as stale before it is
+ * wiped. So whenever the process stops, the catalog names only copies that are whole.
+ */
+#ifndef WEIR_TOPIC_REPLICA_H
+#define WEIR_TOPIC_REPLICA_H
+
+#include "topic/topic.h"
+
+/* The brokers that may be given a copy. */
+static inline uint32_t weir_replica_hosts(const struct weir_registry *registry)
+{
+    return registry->site->known & registry->site->online & ~registry->site->leaving;
+}
+
+/* Under `admin`. Places a new topic's copies, evenly and on the least loaded brokers first. */
+void weir_replica_place(struct weir_topic *topic);
+
+/* Under `admin`. Returns whether anything changed that a checkpoint should record. */
+bool weir_replica_plan(struct weir_registry *registry);
+
+/* Under `admin`. Whether no copy is being made or waits to be removed from a working broker. */
+bool weir_replica_is_settled(struct weir_registry *registry);
+
+/* Under `admin`. Starts the move that best evens out the brokers, if any would. */
+bool weir_replica_start_move(struct weir_registry *registry);
+
+/* A broker worker's: wipes a stale copy on its broker, and starts a new one if one is wanted. */
+int weir_replica_renew(struct weir_topic *topic, uint32_t partition, uint32_t broker,
+                       struct weir_error *error);
+
+#endif

@@ -1,0 +1,356 @@
+#include "topic/topic.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/name.h"
+#include "log/follow.h"
+#include "log/rescue.h"
+#include "log/seek.h"
+#include "log/spare.h"
+#include "log/sync.h"
+
+#define DEFAULT_SEGMENT_BYTES (8 * WEIR_MIB)
+
+void weir_registry_init(struct weir_registry *registry, struct weir_budget *budget,
+                        struct weir_ring_directory *rings)
+{
+    registry->work = budget->site->work;
+    registry->site = budget->site;
+    registry->budget = budget;
+    registry->rings = rings;
+    weir_mutex_init(&registry->lock, WEIR_RANK_REGISTRY);
+}
+
+void weir_registry_destroy(struct weir_registry *registry)
+{
+    weir_assert(registry->topic_count == 0);
+    weir_mutex_destroy(&registry->lock);
+}
+
+void weir_tour_start(struct weir_tour *tour, struct weir_registry *registry)
+{
+    weir_lock(&registry->lock);
+    tour->count = registry->topic_count;
+    for (uint32_t index = 0; index < tour->count; index++) {
+        tour->topics[index] = registry->topics[index];
+        tour->topics[index]->references++;
+    }
+    weir_unlock(&registry->lock);
+}
+
+void weir_tour_end(const struct weir_tour *tour)
+{
+    for (uint32_t index = 0; index < tour->count; index++) {
+        weir_topic_release(tour->topics[index]);
+    }
+}
+
+static void free_topic(struct weir_topic *topic)
+{
+    weir_sys_free(topic->share.logs);
+    weir_sys_free(topic->placements);
+    weir_sys_free(topic->pledges);
+    weir_sys_free(topic->drain);
+    weir_sys_free(topic);
+}
+
+static struct weir_topic *allocate_topic(uint32_t partitions)
+{
+    struct weir_topic *topic = weir_sys_allocate(sizeof *topic);
+    if (topic == NULL) {
+        return NULL;
+    }
+    topic->share.logs = weir_sys_allocate(partitions * sizeof *topic->share.logs);
+    topic->placements = weir_sys_allocate(partitions * sizeof *topic->placements);
+    topic->pledges = weir_sys_allocate(partitions * sizeof *topic->pledges);
+    if (topic->share.logs == NULL || topic->placements == NULL || topic->pledges == NULL) {
+        free_topic(topic);
+        return NULL;
+    }
+    return topic;
+}
+
+static bool is_listed_before(const struct weir_topic *left, const struct weir_topic *right)
+{
+    return left->priority != right->priority ? left->priority > right->priority
+                                             : strcmp(left->name, right->name) < 0;
+}
+
+static void insert(struct weir_registry *registry, struct weir_topic *topic)
+{
+    uint32_t at = registry->topic_count++;
+    for (; at > 0 && is_listed_before(topic, registry->topics[at - 1]); at--) {
+        registry->topics[at] = registry->topics[at - 1];
+    }
+    registry->topics[at] = topic;
+}
+
+struct weir_topic *weir_topic_add(struct weir_registry *registry, const char *name, uint64_t id,
+                                  const struct weir_topic_options *options)
+{
+    struct weir_topic *topic = allocate_topic(options->partitions);
+    if (topic == NULL) {
+        return NULL;
+    }
+    struct weir_shelf *shelf = &topic->share.shelf;
+    topic->registry = registry;
+    topic->partitions = options->partitions;
+    topic->references = 1;
+    topic->priority = options->priority;
+    topic->replicas = options->replicas;
+    topic->gate = WEIR_GATE_OFFLINE;
+    weir_name_copy(topic->name, name);
+    weir_mutex_init(&topic->drain_lock, WEIR_RANK_DRAIN);
+    shelf->site = registry->site;
+    shelf->topic_id = id;
+    shelf->partitions = options->partitions;
+    (void)snprintf(shelf->folder, sizeof shelf->folder, "%s.%04u.%016" PRIx64, topic->name,
+                   options->partitions, id);
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        weir_log_init(weir_topic_log(topic, partition), shelf, partition);
+    }
+    weir_budget_set(registry->budget, &topic->share, options);
+    weir_lock(&registry->lock);
+    insert(registry, topic);
+    weir_unlock(&registry->lock);
+    return topic;
+}
+
+static void extract(struct weir_registry *registry, const struct weir_topic *topic)
+{
+    uint32_t kept = 0;
+    for (uint32_t at = 0; at < registry->topic_count; at++) {
+        if (registry->topics[at] != topic) {
+            registry->topics[kept++] = registry->topics[at];
+        }
+    }
+    registry->topic_count = kept;
+}
+
+void weir_topic_unlist(struct weir_topic *topic)
+{
+    weir_lock(&topic->registry->lock);
+    extract(topic->registry, topic);
+    weir_unlock(&topic->registry->lock);
+}
+
+void weir_topic_apply(struct weir_topic *topic, const struct weir_topic_options *options)
+{
+    struct weir_registry *registry = topic->registry;
+    weir_budget_set(registry->budget, &topic->share, options);
+    weir_lock(&registry->lock);
+    extract(registry, topic);
+    topic->priority = options->priority;
+    topic->replicas = options->replicas;
+    insert(registry, topic);
+    weir_unlock(&registry->lock);
+}
+
+struct weir_topic *weir_topic_named(const struct weir_registry *registry, const char *name)
+{
+    for (uint32_t index = 0; index < registry->topic_count; index++) {
+        if (strcmp(registry->topics[index]->name, name) == 0) {
+            return registry->topics[index];
+        }
+    }
+    return NULL;
+}
+
+struct weir_topic *weir_topic_with_id(const struct weir_registry *registry, uint64_t id)
+{
+    for (uint32_t index = 0; index < registry->topic_count; index++) {
+        if (registry->topics[index]->share.shelf.topic_id == id) {
+            return registry->topics[index];
+        }
+    }
+    return NULL;
+}
+
+struct weir_topic *weir_topic_acquire(struct weir_registry *registry, const char *name)
+{
+    weir_lock(&registry->lock);
+    struct weir_topic *topic = weir_topic_named(registry, name);
+    if (topic != NULL) {
+        weir_topic_retain(topic);
+    }
+    weir_unlock(&registry->lock);
+    return topic;
+}
+
+void weir_topic_retain(struct weir_topic *topic)
+{
+    weir_assert(weir_holds(&topic->registry->lock) && topic->references > 0);
+    topic->references++;
+}
+
+void weir_topic_set_live(struct weir_topic *topic, bool is_live)
+{
+    topic->is_live = is_live;
+}
+
+void weir_topic_release(struct weir_topic *topic)
+{
+    weir_lock(&topic->registry->lock);
+    const bool is_last = --topic->references == 0;
+    weir_unlock(&topic->registry->lock);
+    if (!is_last) {
+        return;
+    }
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        weir_log_destroy(weir_topic_log(topic, partition));
+    }
+    while (weir_spare_drop(&topic->share.shelf, false)) {
+    }
+    weir_mutex_destroy(&topic->drain_lock);
+    free_topic(topic);
+}
+
+int weir_topic_check_partition(const struct weir_topic *topic, uint32_t partition,
+                               struct weir_error *error)
+{
+    if (partition >= topic->partitions) {
+        return weir_fail(error, WEIR_E_INVALID, "\"%s\" has the partitions 0 to %u, and no %u",
+                         topic->name, topic->partitions - 1, partition);
+    }
+    return WEIR_OK;
+}
+
+int weir_topic_fail_deleted(const struct weir_topic *topic, struct weir_error *error)
+{
+    return weir_fail(error, WEIR_E_NOT_FOUND, "the topic \"%s\" has been deleted", topic->name);
+}
+
+int weir_topic_complete_options(struct weir_topic_options *options, struct weir_error *error)
+{
+    options->size = sizeof *options;
+    options->flags = 0;
+    options->partitions = options->partitions == 0 ? 1 : options->partitions;
+    options->replicas = options->replicas == 0 ? 1 : options->replicas;
+    options->when_full = options->when_full == 0 ? WEIR_FULL_REJECT : options->when_full;
+    if (options->segment_bytes == 0) {
+        options->segment_bytes = DEFAULT_SEGMENT_BYTES;
+    }
+    if (options->partitions > WEIR_MAX_PARTITIONS || options->replicas > WEIR_MAX_REPLICAS) {
+        return weir_fail(
+            error, WEIR_E_LIMIT, "a topic has at most %d partitions and %d replicas, not %u and %u",
+            WEIR_MAX_PARTITIONS, WEIR_MAX_REPLICAS, options->partitions, options->replicas);
+    }
+    if (options->segment_bytes < WEIR_BLOCK || options->segment_bytes > WEIR_GIB) {
+        return weir_fail(error, WEIR_E_LIMIT, "segment_bytes is %" PRIu64 ", not 4 KiB to 1 GiB",
+                         options->segment_bytes);
+    }
+    if (options->max_bytes > UINT64_MAX / 2048 || options->reserve_bytes > UINT64_MAX / 2048) {
+        return weir_fail(error, WEIR_E_LIMIT, "max_bytes and reserve_bytes are under 8 PiB");
+    }
+    if (options->when_full > WEIR_FULL_DROP_OLDEST) {
+        return weir_fail(error, WEIR_E_INVALID, "when_full is %u, which is no WEIR_FULL_ value",
+                         options->when_full);
+    }
+    options->max_age_ns = options->max_age_ns < 0 ? 0 : options->max_age_ns;
+    return WEIR_OK;
+}
+
+void weir_topic_announce(struct weir_topic *topic)
+{
+    /* This is the fence that pairs with a listener's arming. */
+    topic->news++;
+    weir_bell_ring(&topic->share.stored, topic->registry->work->waiters);
+}
+
+void weir_topic_update_gate(struct weir_topic *topic)
+{
+    bool is_whole = true;
+    for (uint32_t partition = 0; partition < topic->partitions && is_whole; partition++) {
+        is_whole = weir_log_serving(weir_topic_log(topic, partition)) != 0;
+    }
+    if (is_whole) {
+        topic->gate &= ~WEIR_GATE_OFFLINE;
+    } else {
+        topic->gate |= WEIR_GATE_OFFLINE;
+    }
+}
+
+uint64_t weir_topic_backlog(const struct weir_topic *topic)
+{
+    uint64_t backlog = 0;
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        const struct weir_log *log = weir_topic_log(topic, partition);
+        backlog += weir_less(log->end, weir_max(log->start, log->floor));
+    }
+    return backlog;
+}
+
+int weir_topic_resolve(struct weir_topic *topic, uint32_t partition, uint32_t whence,
+                       int64_t target, uint64_t *offset, struct weir_error *error)
+{
+    struct weir_log *log = weir_topic_log(topic, partition);
+    const int code = topic->registry->site->is_read_only ? weir_log_follow(log, error) : WEIR_OK;
+    if (code < 0) {
+        return code;
+    }
+    switch (whence) {
+    case WEIR_SEEK_START:
+        *offset = log->start;
+        return WEIR_OK;
+    case WEIR_SEEK_END:
+        *offset = log->end;
+        return WEIR_OK;
+    case WEIR_SEEK_TIME:
+        return weir_log_serving(log) == 0 ? weir_log_fail_offline(log, error)
+                                          : weir_log_find_time(log, target, offset, error);
+    case WEIR_SEEK_OFFSET:
+        *offset = (uint64_t)target;
+        return *offset <= log->end
+                   ? WEIR_OK
+                   : weir_fail(error, WEIR_E_INVALID,
+                               "offset %" PRId64 " is outside %s/%u, which ends at %" PRIu64,
+                               target, topic->name, partition, (uint64_t)log->end);
+    default:
+        return weir_fail(error, WEIR_E_INVALID, "whence is %u, which is no WEIR_SEEK_ value",
+                         whence);
+    }
+}
+
+static int log_status(const struct weir_log *log, struct weir_error *error)
+{
+    const int code = weir_log_check_syncs(log, error);
+    return code < 0 ? code : weir_log_check_files(log, error);
+}
+
+int weir_topic_status(struct weir_topic *topic, struct weir_error *error)
+{
+    struct weir_registry *registry = topic->registry;
+    int code = weir_trouble_check(registry->work, &topic->fault, error);
+    for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
+        code = log_status(weir_topic_log(topic, partition), error);
+    }
+    code = code < 0 ? code : weir_trouble_check(registry->work, &topic->no_room, error);
+    return code < 0 ? code : weir_trouble_check(registry->work, &topic->lost_ring, error);
+}
+
+int weir_topic_check_online(const struct weir_topic *topic, struct weir_error *error)
+{
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        const struct weir_log *log = weir_topic_log(topic, partition);
+        /* A topic that is being made has no copy yet. */
+        const uint32_t current = log->current;
+        if (current != 0 && (current & topic->registry->site->online) == 0) {
+            return weir_log_fail_offline(log, error);
+        }
+    }
+    return WEIR_OK;
+}
+
+void weir_topic_shut(struct weir_topic *topic)
+{
+    topic->gate |= WEIR_GATE_DELETED;
+}
+
+void weir_topic_set_watch(struct weir_topic *topic, struct weir_watch watch)
+{
+    weir_lock(&topic->drain_lock);
+    topic->watch = watch;
+    topic->is_high = false;
+    weir_unlock(&topic->drain_lock);
+}

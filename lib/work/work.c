@@ -1,0 +1,137 @@
+#include "work/work.h"
+
+#define DEFAULT_LINGER_NS (5 * WEIR_MILLISECOND)
+
+void weir_work_init(struct weir_work *work, const struct weir_bus_options *options,
+                    struct weir_work_hooks hooks)
+{
+    work->hooks = hooks;
+    work->linger_ns = options->linger_ns != 0 ? options->linger_ns : DEFAULT_LINGER_NS;
+    work->sync_interval_ns =
+        options->sync_interval_ns != 0 ? options->sync_interval_ns : WEIR_SECOND;
+    work->is_threadless = (options->flags & (WEIR_OPEN_READ_ONLY | WEIR_OPEN_THREADLESS)) != 0;
+    weir_mutex_init(&work->trouble_lock, WEIR_RANK_ERRORS);
+    for (uint32_t slot = 0; slot < WEIR_WAITERS; slot++) {
+        weir_waiter_init(&work->waiters[slot]);
+    }
+}
+
+void weir_work_destroy(struct weir_work *work)
+{
+    for (uint32_t slot = 0; slot < WEIR_WAITERS; slot++) {
+        weir_waiter_close_fd(&work->waiters[slot]);
+    }
+    weir_mutex_destroy(&work->trouble_lock);
+}
+
+void weir_work_set_threadless(struct weir_work *work, bool is_threadless)
+{
+    work->is_threadless = is_threadless;
+}
+
+void weir_work_wake(struct weir_work *work, uint32_t slot)
+{
+    weir_assert(slot < WEIR_SLOT_CLIENTS);
+    weir_waiter_signal(&work->waiters[work->is_threadless ? WEIR_SLOT_TENDER : slot]);
+}
+
+void weir_work_ask_checkpoint(struct weir_work *work)
+{
+    if (!atomic_exchange(&work->wants_checkpoint, true)) {
+        weir_work_wake(work, WEIR_SLOT_SCRIBE);
+    }
+}
+
+void weir_work_edited(struct weir_work *work)
+{
+    work->edits++;
+    if (!work->has_edits && !atomic_exchange(&work->has_edits, true)) {
+        weir_work_wake(work, WEIR_SLOT_SCRIBE);
+    }
+}
+
+uint32_t weir_work_begin_checkpoint(struct weir_work *work)
+{
+    work->wants_checkpoint = false;
+    work->has_edits = false;
+    return work->edits;
+}
+
+void weir_work_confirm_checkpoint(struct weir_work *work, uint32_t edits)
+{
+    work->recorded_edits = edits;
+}
+
+void weir_work_ask_expiry(struct weir_work *work)
+{
+    work->wants_expiry = true;
+    weir_work_ask_checkpoint(work);
+}
+
+bool weir_work_take_expiry(struct weir_work *work)
+{
+    return atomic_exchange(&work->wants_expiry, false);
+}
+
+/* Returns until when the caller may sleep. */
+static int64_t step_if_threadless(struct weir_work *work, int64_t deadline_ns)
+{
+    if (!work->is_threadless || work->hooks.step == NULL) {
+        return deadline_ns;
+    }
+    const int64_t due_ns = work->hooks.step(work->hooks.context);
+    const bool has_more = weir_waiter_is_signalled(&work->waiters[WEIR_SLOT_TENDER]);
+    if (due_ns != WEIR_NEVER) {
+        /* The host's own idea of when to step next is out of date now. */
+        weir_work_wake(work, WEIR_SLOT_TENDER);
+    }
+    return has_more ? 0 : weir_clock_earlier(deadline_ns, due_ns);
+}
+
+void weir_work_sleep(struct weir_work *work, struct weir_waiter *waiter, int64_t deadline_ns)
+{
+    weir_waiter_sleep(waiter, step_if_threadless(work, deadline_ns));
+}
+
+void weir_work_await(struct weir_work *work, uint32_t seen, int64_t deadline_ns)
+{
+    /* The work that is awaited may need it. */
+    weir_assert(!weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_event_wait(&work->progress, seen, step_if_threadless(work, deadline_ns));
+}
+
+void weir_trouble_note(struct weir_work *work, struct weir_trouble *trouble, int code,
+                       const struct weir_error *error)
+{
+    if (code >= 0) {
+        trouble->stands = false;
+        return;
+    }
+    weir_lock(&work->trouble_lock);
+    trouble->error = *error;
+    trouble->stands = true;
+    trouble->failures++;
+    weir_unlock(&work->trouble_lock);
+}
+
+int weir_trouble_check(struct weir_work *work, const struct weir_trouble *trouble,
+                       struct weir_error *error)
+{
+    if (!trouble->stands) {
+        return WEIR_OK;
+    }
+    weir_lock(&work->trouble_lock);
+    const int code = weir_fail_with(error, &trouble->error);
+    weir_unlock(&work->trouble_lock);
+    return code;
+}
+
+void weir_work_note(struct weir_work *work, uint32_t kind, int code, const struct weir_error *error)
+{
+    weir_trouble_note(work, &work->troubles[kind], code, error);
+}
+
+int weir_work_trouble(struct weir_work *work, uint32_t kind, struct weir_error *error)
+{
+    return weir_trouble_check(work, &work->troubles[kind], error);
+}

@@ -1,0 +1,105 @@
+/*
+ * The meeting point of the bus's threads: who sleeps where, what background work is wanted, and how
+ * it went.
+ *
+ * Any layer may ask for work here, without knowing who does it. The workers themselves are in bus/.
+ */
+#ifndef WEIR_WORK_WORK_H
+#define WEIR_WORK_WORK_H
+
+#include "base/error.h"
+#include "os/bell.h"
+#include "os/event.h"
+#include "os/mutex.h"
+
+/* The first waiters of the table belong to the workers, and the rest to clients. */
+#define WEIR_SLOT_TENDER 0U
+#define WEIR_SLOT_SCRIBE 1U
+#define WEIR_SLOT_KEEPERS 2U
+#define WEIR_SLOT_CLIENTS (WEIR_SLOT_KEEPERS + WEIR_MAX_BROKERS)
+
+/* Where the last error of each kind of background work is kept. */
+#define WEIR_TROUBLE_CHECKPOINT 0U
+#define WEIR_TROUBLE_SYNC 1U /* plus the broker */
+#define WEIR_TROUBLE_CHORES (WEIR_TROUBLE_SYNC + WEIR_MAX_BROKERS)
+#define WEIR_TROUBLES (WEIR_TROUBLE_CHORES + WEIR_MAX_BROKERS)
+
+/* How soon background work that has failed is tried again. */
+#define WEIR_RETRY_NS (250 * WEIR_MILLISECOND)
+
+/* An error that no call could return, kept until the work succeeds. */
+struct weir_trouble {
+    _Atomic uint32_t failures; /* ever, so that a waiter can tell a fresh one */
+    _Atomic bool stands;
+    struct weir_error error;
+};
+
+/* What the bus lends to the layers below it. */
+struct weir_work_hooks {
+    void *context;
+    /* Does a threadless bus's work, and returns when more is due. NULL if there never is any. */
+    int64_t (*step)(void *context);
+    int (*start_broker_worker)(void *context, uint32_t broker, struct weir_error *error);
+};
+
+struct weir_work {
+    struct weir_work_hooks hooks;
+    int64_t linger_ns;
+    int64_t sync_interval_ns;
+    bool is_threadless;
+    _Atomic bool wants_checkpoint;
+    _Atomic bool wants_expiry;
+    _Atomic bool has_edits;
+    _Atomic uint32_t edits; /* counts the changes that the next periodic checkpoint should keep */
+    _Atomic uint32_t recorded_edits;
+    struct weir_bell room;      /* budget may have come free */
+    struct weir_event progress; /* some background work has ended */
+    struct weir_mutex trouble_lock;
+    struct weir_trouble troubles[WEIR_TROUBLES];
+    struct weir_waiter waiters[WEIR_WAITERS];
+};
+
+void weir_work_init(struct weir_work *work, const struct weir_bus_options *options,
+                    struct weir_work_hooks hooks);
+void weir_work_destroy(struct weir_work *work);
+
+/* Only while no worker's thread runs. */
+void weir_work_set_threadless(struct weir_work *work, bool is_threadless);
+
+/* Wakes a worker. Without threads, all of them hang on the tender's waiter. */
+void weir_work_wake(struct weir_work *work, uint32_t slot);
+
+/* Tells whoever waits for room in the budget to look again. */
+static inline void weir_work_announce_room(struct weir_work *work)
+{
+    weir_bell_ring(&work->room, work->waiters);
+}
+
+/* The first has a checkpoint made at once, and the second within the sync interval. */
+void weir_work_ask_checkpoint(struct weir_work *work);
+void weir_work_edited(struct weir_work *work);
+
+/* A checkpoint takes over what was asked for. The first returns what to give to the second. */
+uint32_t weir_work_begin_checkpoint(struct weir_work *work);
+void weir_work_confirm_checkpoint(struct weir_work *work, uint32_t edits);
+
+/* Has the age of every topic's messages looked at with the next checkpoint. */
+void weir_work_ask_expiry(struct weir_work *work);
+bool weir_work_take_expiry(struct weir_work *work);
+
+/* Both wait, and do a threadless bus's work meanwhile. They may return early. */
+void weir_work_sleep(struct weir_work *work, struct weir_waiter *waiter, int64_t deadline_ns);
+void weir_work_await(struct weir_work *work, uint32_t seen, int64_t deadline_ns);
+
+/* Keeps `error` if `code` is negative, and otherwise clears what was kept. */
+void weir_trouble_note(struct weir_work *work, struct weir_trouble *trouble, int code,
+                       const struct weir_error *error);
+int weir_trouble_check(struct weir_work *work, const struct weir_trouble *trouble,
+                       struct weir_error *error);
+
+/* The same for a WEIR_TROUBLE_ kind. */
+void weir_work_note(struct weir_work *work, uint32_t kind, int code,
+                    const struct weir_error *error);
+int weir_work_trouble(struct weir_work *work, uint32_t kind, struct weir_error *error);
+
+#endif
