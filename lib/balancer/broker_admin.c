@@ -1,12 +1,13 @@
 /* The public calls on brokers. */
 #include "balancer/balancer.h"
 #include "base/sized.h"
-#include "broker/broker.h"
+#include "broker/attach.h"
+#include "broker/identity.h"
 #include "log/copy.h"
+#include "log/load.h"
 #include "os/file.h"
 #include "store/checkpoint.h"
 #include "store/folder.h"
-#include "store/open.h"
 #include "store/recover.h"
 #include "topic/replica.h"
 
@@ -25,14 +26,14 @@ static uint32_t count_copies(const struct weir_balancer *balancer, uint32_t brok
     return count;
 }
 
-static uint32_t load_level(const struct weir_balancer *balancer, const struct weir_volume *volume)
+static uint32_t load_level(const struct weir_balancer *balancer, const struct weir_broker *volume)
 {
     const uint64_t own[3] = {volume->bytes, volume->messages, volume->readers};
     uint64_t all[3] = {0};
     uint64_t level = 0;
     uint64_t measures = 0;
     for (uint32_t rest = balancer->site.known; rest != 0; rest &= rest - 1) {
-        const struct weir_volume *other = &balancer->site.volumes[weir_bit_first(rest)];
+        const struct weir_broker *other = &balancer->site.brokers[weir_bit_first(rest)];
         all[0] += other->bytes;
         all[1] += other->messages;
         all[2] += other->readers;
@@ -47,7 +48,7 @@ static uint32_t load_level(const struct weir_balancer *balancer, const struct we
 static void describe_broker(struct weir_balancer *balancer, uint32_t id,
                             struct weir_listing *listing)
 {
-    const struct weir_volume *volume = &balancer->site.volumes[id];
+    const struct weir_broker *volume = &balancer->site.brokers[id];
     struct weir_broker_info info = {.id = id,
                                     .state = (balancer->site.leaving & weir_bit(id)) != 0
                                                  ? WEIR_BROKER_STATE_LEAVING
@@ -90,11 +91,9 @@ int weir_broker_list(struct weir_balancer *balancer, struct weir_broker_info *br
 
 static void forget_broker(struct weir_balancer *balancer, uint32_t id)
 {
-    const int directory = balancer->site.volumes[id].directory;
+    const int directory = balancer->site.brokers[id].directory;
     const bool was_online = (balancer->site.online & weir_bit(id)) != 0;
-    balancer->site.online &= ~weir_bit(id);
-    balancer->site.known &= ~weir_bit(id);
-    balancer->site.leaving &= ~weir_bit(id);
+    weir_site_forget_broker(&balancer->site, id);
     for (uint32_t index = 0; was_online && index < balancer->registry.topic_count; index++) {
         (void)weir_folder_remove(directory, balancer->registry.topics[index]->share.shelf.folder);
     }
@@ -103,7 +102,6 @@ static void forget_broker(struct weir_balancer *balancer, uint32_t id)
         weir_document_remove(balancer->store.offsets.name, directory);
         (void)weir_identity_remove(directory);
     }
-    weir_claim_drop(&balancer->site.brokers[id].claim);
     weir_work_note(&balancer->work, WEIR_TROUBLE_SYNC + id, WEIR_OK, NULL);
     weir_work_note(&balancer->work, WEIR_TROUBLE_CHORES + id, WEIR_OK, NULL);
 }
@@ -122,16 +120,7 @@ static void undo_addition(void *context)
 static void undo_removal(void *context)
 {
     const struct broker_change *change = context;
-    change->balancer->site.known |= weir_bit(change->id);
-}
-
-static void describe_as(struct weir_balancer *balancer, uint32_t id, const char *location,
-                        uint32_t flags)
-{
-    weir_store_name_broker(&balancer->store, id, location);
-    weir_lock(&balancer->registry.lock);
-    balancer->site.brokers[id].flags = flags;
-    weir_unlock(&balancer->registry.lock);
+    weir_site_set_known(&change->balancer->site, change->id, true);
 }
 
 static int attach(struct weir_balancer *balancer, uint32_t id, struct weir_error *error)
@@ -140,16 +129,16 @@ static int attach(struct weir_balancer *balancer, uint32_t id, struct weir_error
         balancer->work.hooks.start_broker_worker(balancer->work.hooks.context, id, error);
     return code < 0 || (balancer->site.online & weir_bit(id)) != 0
                ? code
-               : weir_broker_attach(&balancer->site.brokers[id], &balancer->site,
-                                    balancer->site.directory, false, NULL, error);
+               : weir_broker_attach(&balancer->site.brokers[id], &balancer->site, false, NULL,
+                                    error);
 }
 
 static int add_new(struct weir_balancer *balancer, const char *location, uint32_t flags,
                    struct weir_error *error)
 {
     int code = weir_folders_require_none(&balancer->store, location, error);
-    if (code < 0 ||
-        (code = weir_store_found_broker(&balancer->store, location, flags, error)) < 0) {
+    if (code < 0 || (code = weir_site_create_broker(&balancer->site, balancer->store.store_id,
+                                                    location, flags, error)) < 0) {
         return code;
     }
     struct broker_change change = {balancer, (uint32_t)code};
@@ -170,16 +159,18 @@ static int add_new(struct weir_balancer *balancer, const char *location, uint32_
 static int take_back(struct weir_balancer *balancer, uint32_t id, const char *location,
                      uint32_t flags, struct weir_error *error)
 {
-    const struct weir_broker before = balancer->site.brokers[id];
+    const uint32_t old_flags = balancer->site.brokers[id].flags;
+    char old_location[WEIR_PATH_SIZE];
+    memcpy(old_location, balancer->site.brokers[id].location, sizeof old_location);
     const bool was_online = (balancer->site.online & weir_bit(id)) != 0;
     struct weir_error cause;
-    describe_as(balancer, id, location, flags);
+    weir_site_place_broker(&balancer->site, id, location, flags);
     int code = attach(balancer, id, error);
     if (code < 0) {
-        describe_as(balancer, id, before.location, before.flags);
+        weir_site_place_broker(&balancer->site, id, old_location, old_flags);
         return code;
     }
-    balancer->site.leaving &= ~weir_bit(id);
+    weir_site_set_leaving(&balancer->site, id, false);
     code = was_online ? WEIR_OK : weir_recover_broker(&balancer->store, id, &cause);
     weir_broker_choose_access(&balancer->site.brokers[id], &balancer->site);
     (void)weir_replica_plan(&balancer->registry);
@@ -197,7 +188,7 @@ static int check_same_place(struct weir_balancer *balancer, uint32_t id, const c
     if ((balancer->site.online & weir_bit(id)) == 0) {
         return WEIR_OK;
     }
-    int result = weir_sys_stat(balancer->site.volumes[id].directory, "", &working);
+    int result = weir_sys_stat(balancer->site.brokers[id].directory, "", &working);
     const int directory =
         result < 0 ? result : weir_directory_open(balancer->site.directory, location);
     result = directory < 0 ? directory : weir_sys_stat(directory, "", &named);
@@ -210,7 +201,7 @@ static int check_same_place(struct weir_balancer *balancer, uint32_t id, const c
     return working.st_dev == named.st_dev && working.st_ino == named.st_ino
                ? WEIR_OK
                : weir_fail(error, WEIR_E_EXISTS, "%s is a copy of broker %u, which is online at %s",
-                           location, id, balancer->site.volumes[id].path);
+                           location, id, balancer->site.brokers[id].path);
 }
 
 /* Returns WEIR_MAX_BROKERS if there is none. */
@@ -235,7 +226,7 @@ static int add_anonymous(struct weir_balancer *balancer, const char *location, u
         return is_ours < 0 ? is_ours : add_new(balancer, location, flags, error);
     }
     const int result =
-        weir_store_write_identity(&balancer->store, location, &balancer->site.brokers[id].identity);
+        weir_site_write_identity(&balancer->site, location, &balancer->site.brokers[id].identity);
     return result < 0 ? weir_fail_system(error, result, "cannot write to the broker %s", location)
                       : take_back(balancer, id, location, flags, error);
 }
@@ -244,7 +235,7 @@ static int add(struct weir_balancer *balancer, const char *location, uint32_t fl
                struct weir_error *error)
 {
     struct weir_identity identity = {0};
-    const int sound = weir_store_identify(&balancer->store, location, &identity, error);
+    const int sound = weir_site_identify(&balancer->site, location, &identity, error);
     if (sound <= 0) {
         return sound < 0 ? sound : add_anonymous(balancer, location, flags, error);
     }
@@ -264,7 +255,7 @@ int weir_broker_add(struct weir_balancer *balancer, const char *directory, uint3
 {
     char location[WEIR_PATH_SIZE];
     int code = weir_balancer_check(balancer, true, error);
-    if (code < 0 || (code = weir_store_locate(&balancer->store, directory, location, error)) < 0) {
+    if (code < 0 || (code = weir_site_locate(&balancer->site, directory, location, error)) < 0) {
         return code;
     }
     if ((flags & ~WEIR_BROKER_REMOVABLE) != 0) {
@@ -318,7 +309,7 @@ static int try_remove(struct weir_balancer *balancer, uint32_t id, struct weir_e
         return code;
     }
     if ((balancer->site.leaving & weir_bit(id)) == 0) {
-        balancer->site.leaving |= weir_bit(id);
+        weir_site_set_leaving(&balancer->site, id, true);
         weir_work_ask_checkpoint(&balancer->work);
     }
     if (!weir_replica_is_settled(&balancer->registry)) {
@@ -327,16 +318,13 @@ static int try_remove(struct weir_balancer *balancer, uint32_t id, struct weir_e
     weir_lock(&balancer->registry.lock);
     const bool is_empty = count_copies(balancer, id, false) == 0;
     for (uint32_t index = 0; is_empty && index < balancer->registry.topic_count; index++) {
-        for (uint32_t partition = 0; partition < balancer->registry.topics[index]->partitions;
-             partition++) {
-            balancer->registry.topics[index]->placements[partition].placed &= ~weir_bit(id);
-        }
+        weir_replica_forget_broker(balancer->registry.topics[index], id);
     }
     weir_unlock(&balancer->registry.lock);
     if (!is_empty) {
         return WEIR_E_AGAIN;
     }
-    balancer->site.known &= ~weir_bit(id);
+    weir_site_set_known(&balancer->site, id, false);
     code = weir_checkpoint_change(
         &balancer->store,
         &(struct weir_change){.undo = undo_removal,
@@ -397,7 +385,7 @@ static int call_off_removal(struct weir_balancer *balancer, uint32_t id, uint64_
 {
     weir_lock(&balancer->admin);
     const bool is_leaving = (balancer->site.leaving & weir_bit(id)) != 0;
-    balancer->site.leaving &= ~weir_bit(id);
+    weir_site_set_leaving(&balancer->site, id, false);
     const bool may_be_recorded = is_leaving && balancer->store.catalog.pair.written != written;
     const bool is_in_doubt = may_be_recorded && weir_checkpoint(&balancer->store, NULL) < 0;
     weir_unlock(&balancer->admin);
@@ -442,13 +430,8 @@ static int promote_topic(struct weir_store *store, struct weir_topic *topic, uin
         if (weir_log_serving(log) != 0 || !is_placed) {
             continue;
         }
-        weir_log_unload(log);
-        weir_lock(&log->lock);
-        log->current = weir_bit(id);
-        log->filling = 0;
-        log->synced = (struct weir_point){.offset = log->end};
-        weir_unlock(&log->lock);
-        topic->placements[partition].pending = WEIR_PENDING_UNCLEAN | WEIR_PENDING_CUT;
+        weir_log_promote(log, id);
+        weir_topic_set_pending(topic, partition, WEIR_PENDING_UNCLEAN | WEIR_PENDING_CUT);
         count++;
     }
     const int code = count == 0 ? WEIR_OK : weir_recover_logs(store, topic, NULL, error);

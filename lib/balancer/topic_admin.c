@@ -250,7 +250,7 @@ static void describe_topic(struct weir_topic *topic, struct weir_listing *listin
                                    .evicted = topic->share.evicted,
                                    .expired = topic->share.expired,
                                    .backlog = weir_topic_backlog(topic),
-                                   .disk_bytes = weir_shelf_disk(&topic->share.shelf),
+                                   .disk_bytes = weir_account_disk(&topic->share.shelf.account),
                                    .partitions = topic->partitions,
                                    .replicas = topic->replicas,
                                    .status = find_obstacle(topic)};

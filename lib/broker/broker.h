@@ -1,34 +1,74 @@
 /*
- * A broker: a directory of logs, known by its identity files and never by its path.
- *
- * So a missing disk, an empty mount point and a directory that is named twice are all recognised
- * before anything is written. There are two identity files, and either rebuilds the other.
- *
- *   identity  0 magic, 8 format, 12 id, 16 store id, 24 uid, 32 checksum
+ * A broker: one storage directory, with its identity, its load, and the work that waits on it.
  */
 #ifndef WEIR_BROKER_BROKER_H
 #define WEIR_BROKER_BROKER_H
 
-#include "base/finding.h"
-#include "broker/site.h"
+#include "format/identity.h"
+#include "os/fork.h"
+#include <stdatomic.h>
 
-/* Returns how many of the two files are sound, -EPROTO for a newer format, or a negated errno. */
-int weir_identity_read(int directory, struct weir_identity *identity);
+struct weir_broker {
+    struct weir_identity identity;
+    struct weir_claim claim;
+    _Atomic int directory;       /* its number stays the same when the broker returns */
+    _Atomic uint32_t generation; /* counts those returns */
+    _Atomic uint32_t flags;
+    _Atomic bool is_readable_mapped;
+    _Atomic bool is_writable_mapped;
 
-/* Both return a negated errno. */
-int weir_identity_write(const struct weir_access *access, int directory,
-                        const struct weir_identity *identity);
-int weir_identity_remove(int directory);
+    _Atomic bool is_dirty;  /* something on it awaits a sync */
+    _Atomic bool is_urgent; /* and somebody awaits that sync */
+    _Atomic bool has_chores;
+    _Atomic uint32_t demands; /* for a sync, since the last one started */
 
-/*
- * Opens a broker's directory as its volume, which the caller then takes online. An owner also
- * claims it, and with `tests_writing` makes sure that the disk takes a write and a sync.
- */
-int weir_broker_attach(struct weir_broker *broker, struct weir_site *site, int store,
-                       bool tests_writing, struct weir_reporter *reporter,
-                       struct weir_error *error);
+    _Atomic uint32_t readers;
+    _Atomic uint64_t appended_bytes;
+    _Atomic uint64_t bytes;
+    _Atomic uint64_t messages;
+    _Atomic uint64_t read_bytes;
+    _Atomic uint64_t syncs;
+    _Atomic int64_t sync_total_ns;
+    _Atomic int64_t sync_max_ns;
 
-/* Decides whether the volume's files may be mapped. */
-void weir_broker_choose_access(const struct weir_broker *broker, struct weir_site *site);
+    /* These three are under the site's lock. */
+    char location[WEIR_PATH_SIZE]; /* absolute, or relative to the store if it lies inside */
+    char path[WEIR_PATH_SIZE];     /* absolute, for messages */
+    struct weir_error problem;     /* why it is offline */
+};
+
+/* Counts records in or, with amounts that wrap, out. */
+static inline void weir_broker_count(struct weir_broker *broker, uint64_t bytes, uint64_t messages)
+{
+    atomic_fetch_add_explicit(&broker->bytes, bytes, memory_order_relaxed);
+    atomic_fetch_add_explicit(&broker->messages, messages, memory_order_relaxed);
+}
+
+static inline void weir_broker_count_append(struct weir_broker *broker, uint64_t bytes)
+{
+    atomic_fetch_add_explicit(&broker->appended_bytes, bytes, memory_order_relaxed);
+}
+
+static inline void weir_broker_count_read(struct weir_broker *broker, uint64_t bytes)
+{
+    atomic_fetch_add(&broker->read_bytes, bytes);
+}
+
+void weir_broker_count_reader(struct weir_broker *broker, bool has_joined);
+void weir_broker_count_sync(struct weir_broker *broker, int64_t span_ns);
+
+/* Both return whether that is news to its worker, which must then be woken. */
+static inline bool weir_broker_mark_dirty(struct weir_broker *broker)
+{
+    return !atomic_load(&broker->is_dirty) && !atomic_exchange(&broker->is_dirty, true);
+}
+
+bool weir_broker_demand_sync(struct weir_broker *broker, bool is_new_demand);
+
+/* Its worker takes each request before it does the work, so that none can be missed. */
+void weir_broker_take_dirty(struct weir_broker *broker);
+bool weir_broker_take_urgency(struct weir_broker *broker);
+uint32_t weir_broker_take_demands(struct weir_broker *broker);
+bool weir_broker_take_chores(struct weir_broker *broker);
 
 #endif

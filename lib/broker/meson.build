@@ -1,1 +1,1 @@
-lib_sources += files('broker.c', 'cache.c', 'site.c')
+lib_sources += files('account.c', 'attach.c', 'broker.c', 'cache.c', 'identity.c', 'site.c')

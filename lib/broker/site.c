@@ -28,15 +28,15 @@ void weir_site_init(struct weir_site *site, struct weir_work *work,
     weir_mutex_init(&site->ledger_lock, WEIR_RANK_STORAGE);
     site->has_fast_crc = weir_crc32c_is_fast();
     for (uint32_t volume = 0; volume < WEIR_MAX_BROKERS; volume++) {
-        atomic_init(&site->volumes[volume].directory, -1);
+        atomic_init(&site->brokers[volume].directory, -1);
     }
 }
 
 void weir_site_destroy(struct weir_site *site)
 {
     for (uint32_t volume = 0; volume < WEIR_MAX_BROKERS; volume++) {
-        if (site->volumes[volume].directory >= 0) {
-            weir_sys_close(site->volumes[volume].directory);
+        if (site->brokers[volume].directory >= 0) {
+            weir_sys_close(site->brokers[volume].directory);
         }
         weir_claim_drop(&site->brokers[volume].claim);
     }
@@ -52,7 +52,7 @@ void weir_site_give_chores(struct weir_site *site, uint32_t volumes)
 {
     for (; volumes != 0; volumes &= volumes - 1) {
         const uint32_t volume = weir_bit_first(volumes);
-        if (!atomic_exchange(&site->volumes[volume].has_chores, true)) {
+        if (!atomic_exchange(&site->brokers[volume].has_chores, true)) {
             weir_work_wake(site->work, WEIR_SLOT_KEEPERS + volume);
         }
     }
@@ -61,6 +61,11 @@ void weir_site_give_chores(struct weir_site *site, uint32_t volumes)
 int64_t weir_site_age_ns(const struct weir_site *site)
 {
     return atomic_load(&site->age_base_ns) + weir_sys_clock_ns(CLOCK_BOOTTIME);
+}
+
+void weir_site_set_age(struct weir_site *site, int64_t age_at_boot_ns)
+{
+    site->age_base_ns = age_at_boot_ns;
 }
 
 void weir_site_age_at_least(struct weir_site *site, int64_t age_ns)
@@ -75,7 +80,7 @@ void weir_site_age_at_least(struct weir_site *site, int64_t age_ns)
 void weir_site_path(struct weir_site *site, uint32_t volume, char path[WEIR_PATH_SIZE])
 {
     weir_lock(&site->ledger_lock);
-    memcpy(path, site->volumes[volume].path, WEIR_PATH_SIZE);
+    memcpy(path, site->brokers[volume].path, WEIR_PATH_SIZE);
     weir_unlock(&site->ledger_lock);
 }
 
@@ -88,97 +93,21 @@ int weir_site_fail(struct weir_site *site, uint32_t volume, int result, const ch
     return weir_fail_system(error, result, "cannot %s %s/%s", action, root, path);
 }
 
+void weir_site_take_online(struct weir_site *site, uint32_t volume)
+{
+    site->online |= weir_bit(volume);
+}
+
 void weir_site_take_offline(struct weir_site *site, uint32_t volume,
                             const struct weir_error *problem)
 {
     weir_lock(&site->ledger_lock);
-    site->volumes[volume].problem = *problem;
+    site->brokers[volume].problem = *problem;
     weir_unlock(&site->ledger_lock);
     if ((atomic_fetch_and(&site->online, ~weir_bit(volume)) & weir_bit(volume)) != 0) {
         weir_work_ask_checkpoint(site->work);
         weir_work_wake(site->work, WEIR_SLOT_KEEPERS + volume);
     }
-}
-
-bool weir_site_pay(struct weir_site *site, uint64_t bytes, bool must)
-{
-    weir_lock(&site->ledger_lock);
-    const bool pays = must || bytes <= weir_less(site->budget_bytes, site->promised_bytes);
-    if (pays) {
-        site->used_bytes += bytes;
-        site->promised_bytes += bytes;
-    }
-    weir_unlock(&site->ledger_lock);
-    return pays;
-}
-
-void weir_site_refund(struct weir_site *site, uint64_t bytes)
-{
-    weir_lock(&site->ledger_lock);
-    site->used_bytes -= bytes;
-    site->promised_bytes -= bytes;
-    weir_unlock(&site->ledger_lock);
-}
-
-static uint64_t room_of(const struct weir_shelf *shelf)
-{
-    const struct weir_site *site = shelf->site;
-    const uint64_t shared = weir_less(site->budget_bytes, site->promised_bytes);
-    const uint64_t own = weir_less(shelf->reserve_bytes, shelf->disk_bytes);
-    return weir_min(weir_min(shared + own, weir_less(site->budget_bytes, site->used_bytes)),
-                    weir_less(shelf->limit_bytes, shelf->disk_bytes));
-}
-
-static void book(struct weir_shelf *shelf, uint64_t disk_bytes, uint64_t reserve_bytes)
-{
-    struct weir_site *site = shelf->site;
-    site->used_bytes += disk_bytes - shelf->disk_bytes;
-    site->promised_bytes +=
-        weir_max(disk_bytes, reserve_bytes) - weir_max(shelf->disk_bytes, shelf->reserve_bytes);
-    shelf->disk_bytes = disk_bytes;
-    shelf->reserve_bytes = reserve_bytes;
-}
-
-bool weir_shelf_pay(struct weir_shelf *shelf, uint64_t bytes, bool must)
-{
-    weir_lock(&shelf->site->ledger_lock);
-    const bool pays = must || bytes <= room_of(shelf);
-    if (pays) {
-        book(shelf, shelf->disk_bytes + bytes, shelf->reserve_bytes);
-    }
-    weir_unlock(&shelf->site->ledger_lock);
-    return pays;
-}
-
-void weir_shelf_refund(struct weir_shelf *shelf, uint64_t bytes)
-{
-    weir_lock(&shelf->site->ledger_lock);
-    book(shelf, shelf->disk_bytes - bytes, shelf->reserve_bytes);
-    weir_unlock(&shelf->site->ledger_lock);
-}
-
-uint64_t weir_shelf_room(struct weir_shelf *shelf)
-{
-    weir_lock(&shelf->site->ledger_lock);
-    const uint64_t room = room_of(shelf);
-    weir_unlock(&shelf->site->ledger_lock);
-    return room;
-}
-
-uint64_t weir_shelf_disk(struct weir_shelf *shelf)
-{
-    weir_lock(&shelf->site->ledger_lock);
-    const uint64_t disk_bytes = shelf->disk_bytes;
-    weir_unlock(&shelf->site->ledger_lock);
-    return disk_bytes;
-}
-
-void weir_shelf_set_limits(struct weir_shelf *shelf, uint64_t limit_bytes, uint64_t reserve_bytes)
-{
-    weir_lock(&shelf->site->ledger_lock);
-    shelf->limit_bytes = limit_bytes;
-    book(shelf, shelf->disk_bytes, reserve_bytes);
-    weir_unlock(&shelf->site->ledger_lock);
 }
 
 bool weir_site_is_outside(struct weir_site *site, uint32_t broker)

@@ -150,7 +150,7 @@ static int settle_topic(struct weir_topic *topic, struct weir_error *error)
                        : code;
         }
     }
-    topic->is_live = topic->is_live && !is_clean;
+    weir_topic_set_live(topic, topic->is_live && !is_clean);
     return code;
 }
 

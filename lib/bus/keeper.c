@@ -1,5 +1,5 @@
 /* A keeper's step: the slow work on one broker, where a slow disk holds up nobody else. */
-#include "broker/broker.h"
+#include "broker/attach.h"
 #include "bus/bus.h"
 #include "log/copy.h"
 #include "store/checkpoint.h"
@@ -49,8 +49,7 @@ static void chores_if_due(struct weir_worker *worker, uint32_t broker, int64_t n
     struct weir_balancer *balancer = &worker->bus->balancer;
     struct weir_error cause;
     if (now_ns < worker->retry_ns ||
-        (!atomic_exchange(&balancer->site.volumes[broker].has_chores, false) &&
-         worker->retry_ns == 0)) {
+        (!weir_broker_take_chores(&balancer->site.brokers[broker]) && worker->retry_ns == 0)) {
         return;
     }
     const int code = do_chores(balancer, broker, &cause);
@@ -69,8 +68,7 @@ static void probe(struct weir_balancer *balancer, uint32_t broker)
     weir_lock(&balancer->admin);
     if ((balancer->site.known & ~site->online & weir_bit(broker)) != 0) {
         memset(balancer->store.mirrors[broker], 0, sizeof balancer->store.mirrors[broker]);
-        if (weir_broker_attach(&balancer->site.brokers[broker], site, balancer->site.directory,
-                               true, NULL, &problem) < 0 ||
+        if (weir_broker_attach(&balancer->site.brokers[broker], site, true, NULL, &problem) < 0 ||
             weir_recover_broker(&balancer->store, broker, &problem) < 0) {
             weir_site_take_offline(site, broker, &problem);
         }

@@ -6,29 +6,6 @@
 #include "topic/bulletin.h"
 #include "topic/replica.h"
 
-/* Returns the span until the topic's next look. */
-static int64_t expire(struct weir_balancer *balancer, struct weir_topic *topic, bool is_forced)
-{
-    const int64_t max_age_ns = topic->share.options.max_age_ns;
-    const int64_t age_ns = weir_site_age_ns(&balancer->site);
-    if (max_age_ns == 0) {
-        return WEIR_NEVER;
-    }
-    if (is_forced || topic->expiry_ns == WEIR_NEVER || topic->expiry_ns <= age_ns) {
-        /* The clock of ages is recorded as it goes, or frequent power cuts would stop it. */
-        if (topic->expiry_ns != 0 && topic->expiry_ns != WEIR_NEVER) {
-            weir_work_ask_checkpoint(&balancer->work);
-        }
-        topic->expiry_ns = weir_retention_expire(&topic->share, max_age_ns);
-        if (topic->is_high) {
-            weir_work_wake(&balancer->work, WEIR_SLOT_TENDER);
-        }
-    }
-    return topic->expiry_ns == WEIR_NEVER
-               ? WEIR_NEVER
-               : (int64_t)weir_less((uint64_t)topic->expiry_ns, (uint64_t)age_ns);
-}
-
 static bool is_checkpoint_due(struct weir_worker *worker, int64_t now_ns)
 {
     const struct weir_balancer *balancer = &worker->bus->balancer;
@@ -49,7 +26,7 @@ int64_t weir_scribe_step(struct weir_worker *worker)
     for (uint32_t index = 0; index < balancer->registry.topic_count; index++) {
         due_ns = weir_clock_earlier(
             due_ns, weir_clock_after(
-                        now_ns, expire(balancer, balancer->registry.topics[index], is_forced)));
+                        now_ns, weir_topic_expire(balancer->registry.topics[index], is_forced)));
     }
     if (is_checkpoint_due(worker, now_ns)) {
         (void)weir_replica_plan(&balancer->registry);

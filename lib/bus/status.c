@@ -1,6 +1,6 @@
 /* How the bus is: its standing failures, its use of the budget, and the check of all its files. */
 #include "base/sized.h"
-#include "broker/broker.h"
+#include "broker/identity.h"
 #include "bus/bus.h"
 #include "log/verify.h"
 #include "topic/feed.h"
@@ -14,7 +14,7 @@ static int brokers_status(struct weir_balancer *balancer, struct weir_error *err
     weir_lock(&balancer->site.ledger_lock);
     const int code =
         weir_fail(error, WEIR_E_OFFLINE, "broker %u is offline: %s", weir_bit_first(offline),
-                  balancer->site.volumes[weir_bit_first(offline)].problem.text);
+                  balancer->site.brokers[weir_bit_first(offline)].problem.text);
     weir_unlock(&balancer->site.ledger_lock);
     return code;
 }
@@ -90,7 +90,7 @@ static int verify_document(const struct weir_balancer *balancer, const char *nam
 static void verify_broker(struct weir_balancer *balancer, uint32_t broker,
                           struct weir_reporter *reporter)
 {
-    struct weir_volume *volume = &balancer->site.volumes[broker];
+    struct weir_broker *volume = &balancer->site.brokers[broker];
     struct weir_identity identity;
     char path[WEIR_PATH_SIZE];
     weir_site_path(&balancer->site, broker, path);

@@ -7,7 +7,7 @@
 #include "bus/bus.h"
 #include "log/sync.h"
 
-#include "broker/broker.h"
+#include "broker/identity.h"
 #include "topic/bulletin.h"
 #include "topic/feed.h"
 
@@ -26,9 +26,9 @@ struct round {
     int64_t burst_ns;
 };
 
-static struct weir_volume *volume_of(const struct weir_worker *worker)
+static struct weir_broker *volume_of(const struct weir_worker *worker)
 {
-    return &worker->bus->balancer.site.volumes[worker->slot - WEIR_SLOT_KEEPERS];
+    return &worker->bus->balancer.site.brokers[worker->slot - WEIR_SLOT_KEEPERS];
 }
 
 static void rest(void *context, uint64_t bytes, int64_t span_ns)
@@ -88,17 +88,18 @@ static int keep_identity(struct weir_balancer *balancer, uint32_t broker, struct
 {
     struct weir_site *site = &balancer->site;
     struct stat status;
-    if (weir_sys_stat(site->volumes[broker].directory, "identity", &status) != -ENOENT) {
+    if (weir_sys_stat(site->brokers[broker].directory, WEIR_IDENTITY_FILE, &status) != -ENOENT) {
         return WEIR_OK;
     }
     /* It may be gone because the broker has been removed just now. */
     weir_lock(&balancer->admin);
     const int result = (site->online & weir_bit(broker)) == 0
                            ? 0
-                           : weir_identity_write(&site->access, site->volumes[broker].directory,
+                           : weir_identity_write(&site->access, site->brokers[broker].directory,
                                                  &balancer->site.brokers[broker].identity);
     weir_unlock(&balancer->admin);
-    return result < 0 ? weir_site_fail(site, broker, result, "make", "identity", error) : WEIR_OK;
+    return result < 0 ? weir_site_fail(site, broker, result, "make", WEIR_IDENTITY_FILE, error)
+                      : WEIR_OK;
 }
 
 static int run_round(struct weir_bus *bus, struct round *round, struct weir_error *error)
@@ -130,7 +131,7 @@ int weir_syncer_sync_all(struct weir_bus *bus, uint32_t broker, struct weir_erro
  */
 static void gather(const struct weir_worker *worker)
 {
-    const struct weir_volume *volume = volume_of(worker);
+    const struct weir_broker *volume = volume_of(worker);
     while (volume->demands < worker->crowd && weir_clock_remaining(worker->gather_ns) != 0) {
         weir_sys_yield();
     }
@@ -139,12 +140,12 @@ static void gather(const struct weir_worker *worker)
 static void sync_now(struct weir_worker *worker, struct round *round)
 {
     struct weir_balancer *balancer = &worker->bus->balancer;
-    struct weir_volume *volume = volume_of(worker);
+    struct weir_broker *volume = volume_of(worker);
     struct weir_error cause;
-    if (atomic_exchange(&volume->is_urgent, false)) {
+    if (weir_broker_take_urgency(volume)) {
         round->rest_until_ns = 0;
     }
-    const uint32_t served = atomic_exchange(&volume->demands, 0);
+    const uint32_t served = weir_broker_take_demands(volume);
     const int64_t start_ns = weir_clock_now_ns();
     const int code = run_round(worker->bus, round, &cause);
     const int64_t end_ns = weir_clock_now_ns();
@@ -152,7 +153,7 @@ static void sync_now(struct weir_worker *worker, struct round *round)
     worker->gather_ns = end_ns + weir_clock_earlier(end_ns - start_ns, MOST_GATHER_NS);
     weir_work_note(&balancer->work, WEIR_TROUBLE_SYNC + round->broker, code, &cause);
     if (code < 0) {
-        volume->is_dirty = true;
+        (void)weir_broker_mark_dirty(volume);
     }
     weir_event_raise(&balancer->work.progress);
 }
@@ -160,7 +161,7 @@ static void sync_now(struct weir_worker *worker, struct round *round)
 int64_t weir_syncer_step(struct weir_worker *worker, int64_t now_ns)
 {
     const struct weir_balancer *balancer = &worker->bus->balancer;
-    struct weir_volume *volume = volume_of(worker);
+    struct weir_broker *volume = volume_of(worker);
     const bool has_thread = !balancer->work.is_threadless;
     const int64_t early_ns = has_thread ? balancer->work.sync_interval_ns / EARLY_PART : 0;
     struct round round = {.worker = worker, .broker = worker->slot - WEIR_SLOT_KEEPERS};
@@ -169,7 +170,7 @@ int64_t weir_syncer_step(struct weir_worker *worker, int64_t now_ns)
         round.rest_until_ns = now_ns < worker->due_ns ? worker->due_ns : 0;
         worker->due_ns = 0;
         worker->appended_bytes = volume->appended_bytes;
-        volume->is_dirty = false;
+        weir_broker_take_dirty(volume);
         sync_now(worker, &round);
         weir_tender_watch_members(worker->bus);
     } else if (volume->is_urgent) {

@@ -136,9 +136,13 @@ int weir_poison_screen(struct weir_consumer *consumer, struct weir_source *sourc
 void weir_poison_record(struct weir_consumer *consumer, struct weir_source *source,
                         uint32_t partition);
 
-/* cursor.c */
+/* state.c */
 bool weir_lane_store(struct weir_consumer *consumer, const struct weir_source *source,
                      uint32_t partition);
+int weir_lane_fail_fenced(const struct weir_source *source, uint32_t partition,
+                          struct weir_error *error);
+int weir_consumer_find_source(struct weir_consumer *consumer, const char *name,
+                              struct weir_source **source, struct weir_error *error);
 int weir_consumer_find_lane(struct weir_consumer *consumer, const struct weir_message *message,
                             struct weir_source **source, struct weir_error *error);
 

@@ -2,21 +2,6 @@
 #include "consumer/consumer.h"
 
 #include "base/name.h"
-#include "log/seek.h"
-
-bool weir_lane_store(struct weir_consumer *consumer, const struct weir_source *source,
-                     uint32_t partition)
-{
-    const struct weir_hold hold = weir_lane_hold(consumer, source, partition);
-    return weir_member_store(&consumer->member, &hold, &source->lanes[partition].commit);
-}
-
-static int fail_fenced(const struct weir_source *source, uint32_t partition,
-                       struct weir_error *error)
-{
-    return weir_fail(error, WEIR_E_FENCED, "%s/%u has changed hands, or was never this consumer's",
-                     source->name, partition);
-}
 
 static int commit_lane(struct weir_consumer *consumer, struct weir_source *source,
                        uint32_t partition, uint64_t offset, struct weir_error *error)
@@ -33,8 +18,9 @@ static int commit_lane(struct weir_consumer *consumer, struct weir_source *sourc
     lane->commit.offset = offset;
     lane->commit.flags = flags;
     lane->commit.on_trial = lane->commit.on_trial <= offset ? 0 : lane->commit.on_trial;
-    return weir_lane_store(consumer, source, partition) ? WEIR_OK
-                                                        : fail_fenced(source, partition, error);
+    return weir_lane_store(consumer, source, partition)
+               ? WEIR_OK
+               : weir_lane_fail_fenced(source, partition, error);
 }
 
 static int check_committer(const struct weir_consumer *consumer, struct weir_error *error)
@@ -62,34 +48,6 @@ int weir_consumer_commit(struct weir_consumer *consumer, struct weir_error *erro
                 code = WEIR_E_FENCED;
             }
         }
-    }
-    return code;
-}
-
-static int find_source(struct weir_consumer *consumer, const char *name,
-                       struct weir_source **source, struct weir_error *error)
-{
-    for (uint32_t at = 0; at < consumer->source_count && name != NULL; at++) {
-        *source = &consumer->sources[at];
-        if (strcmp((*source)->name, name) == 0) {
-            return WEIR_OK;
-        }
-    }
-    return weir_fail(error, WEIR_E_NOT_FOUND, "the consumer does not read \"%.127s\"",
-                     name == NULL ? "" : name);
-}
-
-int weir_consumer_find_lane(struct weir_consumer *consumer, const struct weir_message *message,
-                            struct weir_source **source, struct weir_error *error)
-{
-    if (message == NULL) {
-        return weir_fail(error, WEIR_E_INVALID, "the message is NULL");
-    }
-    const int code = find_source(consumer, message->topic, source, error);
-    if (code == WEIR_OK &&
-        ((*source)->topic == NULL || message->partition >= (*source)->topic->partitions ||
-         message->tenure == 0 || (*source)->lanes[message->partition].tenure != message->tenure)) {
-        return fail_fenced(*source, message->partition, error);
     }
     return code;
 }
@@ -128,7 +86,7 @@ static int move_source(struct weir_consumer *consumer, struct weir_source *sourc
     const bool is_all = move->partition == WEIR_ALL_PARTITIONS;
     int code = is_all ? WEIR_OK : weir_topic_check_partition(source->topic, move->partition, error);
     if (code == WEIR_OK && !is_all && source->lanes[move->partition].tenure == 0) {
-        code = fail_fenced(source, move->partition, error);
+        code = weir_lane_fail_fenced(source, move->partition, error);
     }
     for (uint32_t partition = 0; partition < source->topic->partitions && code == WEIR_OK;
          partition++) {
@@ -144,7 +102,9 @@ static int move_lanes(struct weir_consumer *consumer, const struct move *move,
                       struct weir_error *error)
 {
     struct weir_source *named = NULL;
-    int code = move->topic == NULL ? WEIR_OK : find_source(consumer, move->topic, &named, error);
+    int code = move->topic == NULL
+                   ? WEIR_OK
+                   : weir_consumer_find_source(consumer, move->topic, &named, error);
     for (uint32_t at = 0; at < consumer->source_count && code == WEIR_OK; at++) {
         struct weir_source *source = &consumer->sources[at];
         if ((named == NULL || named == source) && source->topic != NULL) {
@@ -231,33 +191,4 @@ void weir_consumer_close_windows(struct weir_consumer *consumer)
     if (weir_consumer_check(consumer, true, NULL) == WEIR_OK && consumer->fold != NULL) {
         (void)move_lanes(consumer, &move, NULL);
     }
-}
-
-/* Returns the message's topic if it has an age limit. */
-static struct weir_topic *aging_topic(struct weir_consumer *consumer,
-                                      const struct weir_message *message)
-{
-    struct weir_source *source = NULL;
-    return weir_consumer_find_lane(consumer, message, &source, NULL) == WEIR_OK &&
-                   source->topic->share.shelf.max_age_ns != 0
-               ? source->topic
-               : NULL;
-}
-
-int64_t weir_consumer_stored_by_ns(struct weir_consumer *consumer,
-                                   const struct weir_message *message)
-{
-    const struct weir_topic *topic = aging_topic(consumer, message);
-    return topic == NULL
-               ? weir_site_age_ns(&consumer->balancer->site)
-               : weir_log_stored_by_ns(weir_topic_log(topic, message->partition), message->offset);
-}
-
-bool weir_consumer_has_expired(struct weir_consumer *consumer, const struct weir_message *message,
-                               int64_t stored_by_ns)
-{
-    const struct weir_topic *topic = aging_topic(consumer, message);
-    const int64_t max_age_ns = topic == NULL ? 0 : topic->share.shelf.max_age_ns;
-    return max_age_ns != 0 &&
-           weir_site_age_ns(&consumer->balancer->site) - stored_by_ns >= max_age_ns;
 }

@@ -25,40 +25,6 @@ void weir_batch_add(struct weir_consumer *consumer, struct weir_batch *batch,
     }
 }
 
-static inline void decode(struct weir_message *message, const uint8_t *record, uint32_t size,
-                          uint64_t offset, const struct weir_message *origin)
-{
-    const uint8_t *body = record + WEIR_RECORD_HEAD;
-    const uint32_t word = weir_load32(body);
-    const uint32_t key_size = weir_load16(body + 4);
-    const uint32_t headers_size = weir_load16(body + 6);
-    const uint32_t value_at = weir_body_value_at(key_size, headers_size);
-    const int64_t timestamp_ns = weir_body_timestamp(body);
-    /* Field by field: for a literal, the compiler first clears the struct, and slowly. */
-    message->topic = origin->topic;
-    message->key = (word & WEIR_BODY_HAS_KEY) != 0 ? body + WEIR_BODY_HEAD : NULL;
-    message->headers = body + WEIR_BODY_HEAD + key_size;
-    message->value = body + value_at;
-    message->offset = offset;
-    message->first_offset = offset;
-    message->next_offset = offset + 1;
-    message->count = 1;
-    message->producer_id = weir_record_producer(record);
-    message->sequence = weir_record_sequence(record);
-    message->timestamp_ns = timestamp_ns;
-    message->first_ns = timestamp_ns;
-    message->stored_ns = weir_record_stored_ns(record);
-    message->key_size = key_size;
-    message->headers_size = headers_size;
-    message->value_size = (word & WEIR_BODY_SIZE_MASK) - value_at;
-    message->stored_size = size;
-    message->partition = origin->partition;
-    message->tenure = origin->tenure;
-    message->kind = WEIR_KIND_MESSAGE;
-    message->reason = 0;
-    message->attempts = 0;
-}
-
 /* One view, being read. */
 struct reading {
     struct weir_message origin;
@@ -78,12 +44,12 @@ static inline __attribute__((always_inline)) uint32_t next_record(const struct r
     if (reading->offset >= reading->limit || reading->left < WEIR_RECORD_LEAST) {
         return 0;
     }
-    const uint32_t size = weir_record_size(reading->next);
-    const bool is_sound =
-        size != 0 && size <= reading->left &&
-        weir_record_index(reading->next, reading->salt) == reading->offset - reading->base &&
-        (reading->is_trusted ||
-         weir_record_verifies(reading->has_fast_crc, reading->next, size, reading->salt));
+    const uint32_t index = (uint32_t)(reading->offset - reading->base);
+    const uint32_t size =
+        weir_record_probe(reading->next, reading->salt, index, index, reading->left);
+    const bool is_sound = size != 0 && (reading->is_trusted ||
+                                        weir_record_verifies(reading->has_fast_crc, reading->next,
+                                                             size, reading->salt));
     return is_sound ? size : 0;
 }
 
@@ -104,7 +70,7 @@ static void read_plain(struct weir_consumer *consumer, struct reading *shared,
         if (!reading.is_trusted && reading.left > READ_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
             weir_prefetch_span(reading.next + READ_AHEAD_BYTES, size, false);
         }
-        decode(out++, reading.next, size, reading.offset, &reading.origin);
+        weir_record_decode(out++, reading.next, size, reading.offset, &reading.origin);
     }
     batch->count += (size_t)(reading.offset - shared->offset);
     consumer->stats.delivered += reading.offset - shared->offset;
@@ -144,7 +110,7 @@ static bool read_screened(struct weir_consumer *consumer, struct weir_source *so
     for (uint32_t size = 0; weir_batch_is_open(batch) && (size = next_record(reading)) != 0;
          step_over(reading, size)) {
         struct weir_message message;
-        decode(&message, reading->next, size, reading->offset, &reading->origin);
+        weir_record_decode(&message, reading->next, size, reading->offset, &reading->origin);
         if (!pass_on(consumer, source, &message, batch)) {
             return false;
         }
@@ -166,14 +132,8 @@ static bool read_view(struct weir_consumer *consumer, struct weir_source *source
         ran_on = read_screened(consumer, source, reading, batch);
     }
     const uint32_t taken = view->size - reading->left;
-    cursor->offset = reading->offset;
-    cursor->position += taken;
+    weir_cursor_advance(cursor, &consumer->balancer->site, reading->offset, taken);
     view->size = reading->left;
-    if (taken > 0) {
-        cursor->size = 0;
-        cursor->is_wary = false;
-        consumer->balancer->site.volumes[weir_bit_first(cursor->source)].read_bytes += taken;
-    }
     if (batch->count == count) {
         weir_view_end(view);
     } else if (view->segment != NULL) {
@@ -250,11 +210,7 @@ static int read_once(struct weir_consumer *consumer, struct weir_source *source,
         }
     }
     if (outcome == WEIR_READ_GAP) {
-        if (gap.to > reading->limit && gap.is_counted) {
-            gap.to = reading->limit;
-            cursor->position = 0;
-        }
-        cursor->offset = gap.to;
+        weir_cursor_pass_gap(cursor, &gap, reading->limit);
         source->lanes[reading->origin.partition].fold.read_end = gap.to;
         add_gap(consumer, batch, reading->origin, &gap);
     }

@@ -1,4 +1,4 @@
 lib_sources += files(
-  'consumer.c', 'cursor.c', 'dead_letter.c', 'fold.c', 'lane.c', 'message.c', 'poison.c', 'poll.c',
-  'tenure.c',
+  'cursor.c', 'dead_letter.c', 'fold.c', 'lane.c', 'message.c', 'open.c', 'poison.c', 'poll.c',
+  'state.c', 'tenure.c',
 )

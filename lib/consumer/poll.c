@@ -6,6 +6,7 @@
 #include "os/cpu.h"
 #include "topic/bulletin.h"
 #include "topic/drain.h"
+#include "topic/linger.h"
 
 /* One poll in this many serves a topic out of turn, so that the lower ones never starve. */
 #define FAIR_POLL 8U
@@ -15,20 +16,6 @@
 #define LEAST_DRAIN 256U
 #define FOLLOW_NS (10 * WEIR_MILLISECOND)
 #define SPINS_PER_LOOK_AT_CLOCK 64U
-
-void weir_consumer_release(struct weir_consumer *consumer)
-{
-    if (weir_consumer_check(consumer, true, NULL) < 0) {
-        return;
-    }
-    for (; consumer->view_count > 0; consumer->view_count--) {
-        weir_view_end(&consumer->views[consumer->view_count - 1]);
-    }
-    consumer->copies.used = 0;
-    if (consumer->fold != NULL) {
-        weir_fold_recycle(consumer->fold);
-    }
-}
 
 /* How many lanes can be skipped from this one on, as far as one word of bits shows. */
 static uint32_t count_exhausted(const struct weir_source *source, uint32_t partition)
@@ -159,7 +146,7 @@ static int read_source(struct weir_consumer *consumer, struct weir_source *sourc
     if (!take_turn(source, patience)) {
         return patience == AWAITS_NEWS;
     }
-    topic->has_helper = true;
+    weir_linger_note_consumer_drain(topic);
     /* A failure of the drain is the producers' and the status's to tell. Reading goes on. */
     const int stored = weir_drain_and_unlock(
         topic, (uint32_t)weir_max(weir_min(batch->capacity, INT32_MAX), LEAST_DRAIN), NULL);
@@ -322,16 +309,15 @@ static int64_t next_due(const struct weir_consumer *consumer)
 
 static void nap(struct weir_consumer *consumer, int64_t deadline_ns)
 {
-    consumer->client.is_waiting = true;
+    weir_client_set_waiting(&consumer->client, true);
     weir_work_sleep(&consumer->balancer->work, weir_consumer_waiter(consumer),
                     weir_clock_earlier(deadline_ns, next_due(consumer)));
-    consumer->client.is_waiting = false;
+    weir_client_set_waiting(&consumer->client, false);
 }
 
 static bool must_return(struct weir_consumer *consumer, int64_t deadline_ns)
 {
-    return (consumer->client.is_woken && atomic_exchange(&consumer->client.is_woken, false)) ||
-           weir_clock_remaining(deadline_ns) == 0;
+    return weir_client_take_wake(&consumer->client) || weir_clock_remaining(deadline_ns) == 0;
 }
 
 static int wait_spinning(struct weir_consumer *consumer, struct weir_batch *batch,

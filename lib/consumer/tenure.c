@@ -73,7 +73,7 @@ static void reconcile_lane(struct weir_consumer *consumer, struct weir_source *s
         /* Its summaries come first, so that the heir does not deliver those messages again. */
         weir_fold_close(consumer->fold, &lane->fold);
         lane->is_leaving = true;
-        consumer->member.has_news = true;
+        weir_member_set_news(&consumer->member, true);
     } else if (must_yield) {
         if (lane->tenure != 0) {
             yield_lane(consumer, source, partition);
@@ -144,10 +144,10 @@ static bool follow_topic(struct weir_consumer *consumer, struct weir_source *sou
 int weir_consumer_reconcile(struct weir_consumer *consumer, bool announces,
                             struct weir_error *error)
 {
-    consumer->member.has_news = !announces;
+    weir_member_set_news(&consumer->member, !announces);
     for (uint32_t at = 0; at < consumer->source_count; at++) {
         if (!follow_topic(consumer, &consumer->sources[at], announces)) {
-            consumer->member.has_news = true;
+            weir_member_set_news(&consumer->member, true);
             return weir_fail_memory(error);
         }
         reconcile_source(consumer, &consumer->sources[at], announces);

@@ -1,1 +1,1 @@
-lib_sources += files('codec.c', 'index.c')
+lib_sources += files('codec.c', 'identity.c', 'index.c', 'segment_header.c')

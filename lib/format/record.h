@@ -13,6 +13,8 @@
 #ifndef WEIR_FORMAT_RECORD_H
 #define WEIR_FORMAT_RECORD_H
 
+#include <weir.h>
+
 #include "base/crc32c.h"
 
 #define WEIR_RECORD_HEAD 32U
@@ -107,6 +109,54 @@ static inline bool weir_record_verifies(bool fast, const uint8_t *record, uint32
     const uint32_t body_checksum =
         weir_crc32c_words(fast, WEIR_CRC_START, record + WEIR_RECORD_HEAD, size - WEIR_RECORD_HEAD);
     return weir_load32(record) == weir_record_checksum(fast, record, salt, body_checksum);
+}
+
+/*
+ * From the first WEIR_RECORD_LEAST bytes: the record's size if it has an index from `first_index`
+ * to `last_index` and fits into `room`, and otherwise 0. Its checksum is still to be verified.
+ */
+static inline uint32_t weir_record_probe(const uint8_t *record, uint32_t salt, uint32_t first_index,
+                                         uint32_t last_index, uint32_t room)
+{
+    const uint32_t size = weir_record_size(record);
+    const uint32_t index = weir_record_index(record, salt);
+    return index - first_index <= last_index - first_index && size <= room ? size : 0;
+}
+
+/* `origin` gives the topic, the partition and the tenure. */
+static inline void weir_record_decode(struct weir_message *message, const uint8_t *record,
+                                      uint32_t size, uint64_t offset,
+                                      const struct weir_message *origin)
+{
+    const uint8_t *body = record + WEIR_RECORD_HEAD;
+    const uint32_t word = weir_load32(body);
+    const uint32_t key_size = weir_load16(body + 4);
+    const uint32_t headers_size = weir_load16(body + 6);
+    const uint32_t value_at = weir_body_value_at(key_size, headers_size);
+    const int64_t timestamp_ns = weir_body_timestamp(body);
+    /* Field by field: for a literal, the compiler first clears the struct, and slowly. */
+    message->topic = origin->topic;
+    message->key = (word & WEIR_BODY_HAS_KEY) != 0 ? body + WEIR_BODY_HEAD : NULL;
+    message->headers = body + WEIR_BODY_HEAD + key_size;
+    message->value = body + value_at;
+    message->offset = offset;
+    message->first_offset = offset;
+    message->next_offset = offset + 1;
+    message->count = 1;
+    message->producer_id = weir_record_producer(record);
+    message->sequence = weir_record_sequence(record);
+    message->timestamp_ns = timestamp_ns;
+    message->first_ns = timestamp_ns;
+    message->stored_ns = weir_record_stored_ns(record);
+    message->key_size = key_size;
+    message->headers_size = headers_size;
+    message->value_size = (word & WEIR_BODY_SIZE_MASK) - value_at;
+    message->stored_size = size;
+    message->partition = origin->partition;
+    message->tenure = origin->tenure;
+    message->kind = WEIR_KIND_MESSAGE;
+    message->reason = 0;
+    message->attempts = 0;
 }
 
 /* What the records of one append share. */

@@ -2,7 +2,7 @@
 
 #include "base/name.h"
 #include "group/cursors.h"
-#include "group/member.h"
+#include "group/rebalance.h"
 
 void weir_coordinator_init(struct weir_coordinator *coordinator, struct weir_registry *registry)
 {
@@ -197,7 +197,7 @@ uint64_t weir_groups_set_floor(const struct weir_coordinator *coordinator, struc
             }
         }
     }
-    weir_topic_log(topic, partition)->floor = lowest == UINT64_MAX ? 0 : lowest;
+    weir_log_set_floor(weir_topic_log(topic, partition), lowest == UINT64_MAX ? 0 : lowest);
     return highest;
 }
 
@@ -209,7 +209,7 @@ void weir_groups_set_floors(struct weir_coordinator *coordinator)
         for (uint32_t partition = 0; partition < topic->partitions; partition++) {
             (void)weir_groups_set_floor(coordinator, topic, partition);
         }
-        topic->share.is_starved = false;
+        weir_share_note_commit(&topic->share);
     }
     weir_unlock(&coordinator->registry->lock);
     weir_work_announce_room(coordinator->work);
@@ -240,4 +240,16 @@ void weir_subscription_reset(struct weir_coordinator *coordinator,
     weir_unlock(&coordinator->registry->lock);
     weir_group_confirm(subscription->group);
     weir_groups_set_floors(coordinator);
+}
+
+void weir_subscription_restore(struct weir_subscription *subscription, uint64_t id)
+{
+    subscription->is_tentative = false;
+    subscription->id = id;
+}
+
+void weir_subscription_restore_commit(struct weir_subscription *subscription, uint32_t partition,
+                                      const struct weir_commit *commit)
+{
+    subscription->seats[partition].commit = *commit;
 }

@@ -103,4 +103,9 @@ void weir_subscription_reset(struct weir_coordinator *coordinator,
                              struct weir_subscription *subscription,
                              const struct weir_commit *commits);
 
+/* While the store opens: take what the offsets say. */
+void weir_subscription_restore(struct weir_subscription *subscription, uint64_t id);
+void weir_subscription_restore_commit(struct weir_subscription *subscription, uint32_t partition,
+                                      const struct weir_commit *commit);
+
 #endif

@@ -51,9 +51,6 @@ int weir_member_subscribe(struct weir_member *member, const char *group, const c
 void weir_member_join(struct weir_member *member);
 void weir_member_leave(struct weir_member *member);
 
-/* Under `lock`. */
-void weir_group_reassign(struct weir_coordinator *coordinator, struct weir_group *group);
-
 void weir_member_enter_poll(struct weir_member *member);
 void weir_member_leave_poll(struct weir_member *member, bool is_parked);
 
@@ -79,5 +76,8 @@ void weir_member_yield(struct weir_member *member, const struct weir_hold *hold)
 /* Stores a commit, or returns false if the tenure is over. */
 bool weir_member_store(struct weir_member *member, const struct weir_hold *hold,
                        const struct weir_commit *commit);
+
+/* The consumer clears it before it looks at its seats, and sets it to look again. */
+void weir_member_set_news(struct weir_member *member, bool has_news);
 
 #endif

@@ -1,1 +1,1 @@
-lib_sources += files('assign.c', 'commit.c', 'cursors.c', 'group.c', 'member.c')
+lib_sources += files('assign.c', 'commit.c', 'cursors.c', 'group.c', 'member.c', 'rebalance.c')

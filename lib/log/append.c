@@ -39,7 +39,7 @@ static struct weir_handle *take_mapping(struct weir_log *log, const struct weir_
     for (uint32_t rest = log->active->present; rest != 0; rest &= rest - 1) {
         const uint32_t volume = weir_bit_first(rest);
         struct weir_handle *mapping = NULL;
-        if (site->volumes[volume].is_writable_mapped &&
+        if (site->brokers[volume].is_writable_mapped &&
             weir_segment_map(log, log->active, volume, &mapping) == 0) {
             if (mapping->is_writable && mapping->size >= log->active->capacity) {
                 return mapping;
@@ -164,8 +164,7 @@ static void publish(struct weir_log *log, struct run run)
     /* Readers only take this as a hint to come for the lock, which orders the bytes. */
     atomic_store_explicit(&log->end, segment->end, memory_order_release);
     for (uint32_t rest = segment->present; rest != 0; rest &= rest - 1) {
-        atomic_fetch_add_explicit(&log->shelf->site->volumes[weir_bit_first(rest)].appended_bytes,
-                                  run.size, memory_order_relaxed);
+        weir_broker_count_append(&log->shelf->site->brokers[weir_bit_first(rest)], run.size);
     }
     weir_log_make_dirty(log, segment->present);
 }

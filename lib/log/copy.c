@@ -7,12 +7,10 @@
 #include "log/walk.h"
 #include "os/file.h"
 
-#define COPY_PIECE 65536U
-
 int weir_log_wipe(struct weir_log *log, uint32_t volume, struct weir_error *error)
 {
     struct weir_site *site = log->shelf->site;
-    const int directory = site->volumes[volume].directory;
+    const int directory = site->brokers[volume].directory;
     const struct weir_path path = weir_log_path(log);
     int result = weir_segment_remove_below(directory, path.text, UINT64_MAX);
     if (result == 0) {
@@ -108,26 +106,6 @@ int weir_log_mend(struct weir_log *log, struct weir_segment *segment, struct wei
     return code;
 }
 
-int weir_copy_bytes(const struct weir_handle *source, int fd, uint32_t capacity, uint32_t *culprit)
-{
-    uint8_t *piece = weir_sys_allocate(COPY_PIECE);
-    int result = piece == NULL ? -ENOMEM : 0;
-    /* A power cut may have kept the source's name and lost its size. */
-    if (result == 0 && capacity > 0) {
-        result = weir_file_grow(fd, capacity);
-    }
-    for (uint32_t done = 0; done < capacity && result >= 0; done += COPY_PIECE) {
-        const size_t size = (size_t)weir_min(capacity - done, COPY_PIECE);
-        result = weir_file_read(source->fd, piece, size, done);
-        *culprit = result < 0 ? source->volume : *culprit;
-        if (result == 0) {
-            result = weir_file_write(fd, piece, size, done);
-        }
-    }
-    weir_sys_free(piece);
-    return result < 0 ? result : weir_sys_sync_file(fd);
-}
-
 /* Lets go of the lock meanwhile. */
 static int copy_file(struct weir_log *log, struct weir_segment *segment, uint32_t source_volume,
                      const char *path, uint32_t *culprit)
@@ -163,7 +141,7 @@ static int sync_names(struct weir_log *log, uint32_t volume, struct weir_error *
     int result = weir_log_make_root(log, volume);
     weir_unlock(&log->lock);
     for (size_t at = 0; at < sizeof paths / sizeof *paths && result == 0; at++) {
-        result = weir_directory_sync(site->volumes[volume].directory, paths[at]);
+        result = weir_directory_sync(site->brokers[volume].directory, paths[at]);
     }
     weir_lock(&log->lock);
     if (result == 0) {
@@ -196,7 +174,7 @@ static int take_file(struct weir_log *log, struct weir_segment *segment, uint32_
 static int copy_segment(struct weir_log *log, struct weir_segment *segment, uint32_t source,
                         uint32_t volume, struct weir_error *error)
 {
-    const int directory = log->shelf->site->volumes[volume].directory;
+    const int directory = log->shelf->site->brokers[volume].directory;
     const struct weir_path path = weir_spare_path(log->shelf, weir_segment_new_salt());
     uint32_t culprit = volume;
     int result = copy_file(log, segment, source, path.text, &culprit);

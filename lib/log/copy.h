@@ -31,8 +31,4 @@ void weir_log_complete(struct weir_log *log, struct weir_segment *segment);
 /* Locked, but lets go meanwhile. Fills each copy of a pinned segment from the others. */
 int weir_log_mend(struct weir_log *log, struct weir_segment *segment, struct weir_error *error);
 
-/* Fills a new file and syncs it. Returns a negated errno; `*culprit` is set if the source failed.
- */
-int weir_copy_bytes(const struct weir_handle *source, int fd, uint32_t capacity, uint32_t *culprit);
-
 #endif

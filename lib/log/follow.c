@@ -106,7 +106,7 @@ static bool is_deserted(const struct weir_log *log)
 {
     struct stat status;
     uint32_t rest = weir_log_serving(log);
-    while (rest != 0 && weir_sys_stat(log->shelf->site->volumes[weir_bit_first(rest)].directory,
+    while (rest != 0 && weir_sys_stat(log->shelf->site->brokers[weir_bit_first(rest)].directory,
                                       weir_log_path(log).text, &status) == -ENOENT) {
         rest &= rest - 1;
     }
@@ -143,4 +143,11 @@ int weir_log_follow(struct weir_log *log, struct weir_error *error)
     const int code = weir_log_follow_locked(log, error);
     weir_unlock(&log->lock);
     return code;
+}
+
+void weir_log_follow_durable(struct weir_log *log, uint64_t durable)
+{
+    weir_lock(&log->lock);
+    log->durable = weir_max(log->durable, weir_min(durable, log->end));
+    weir_unlock(&log->lock);
 }

@@ -17,4 +17,7 @@ int weir_log_follow_locked(struct weir_log *log, struct weir_error *error);
 struct weir_names;
 int weir_log_list_live(struct weir_log *log, struct weir_names *names, struct weir_error *error);
 
+/* Takes the owner's word for what is durable. */
+void weir_log_follow_durable(struct weir_log *log, uint64_t durable);
+
 #endif

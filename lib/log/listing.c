@@ -71,7 +71,7 @@ int weir_log_list(struct weir_log *log, uint32_t volumes, struct weir_names *nam
     names->count = 0;
     for (; volumes != 0; volumes &= volumes - 1) {
         struct lister lister = {log, names, reporter, weir_bit_first(volumes)};
-        const int result = weir_directory_list(site->volumes[lister.volume].directory, path.text,
+        const int result = weir_directory_list(site->brokers[lister.volume].directory, path.text,
                                                add_name, &lister);
         if (result < 0) {
             return weir_site_fail(site, lister.volume, result, "list", path.text, error);
@@ -94,7 +94,7 @@ static int measure(struct weir_log *log, struct weir_segment *segment, uint32_t 
     for (; volumes != 0; volumes &= volumes - 1) {
         const uint32_t volume = weir_bit_first(volumes);
         uint64_t size = 0;
-        const int result = weir_file_size(site->volumes[volume].directory,
+        const int result = weir_file_size(site->brokers[volume].directory,
                                           weir_segment_path(log, segment).text, &size);
         if (result < 0 && result != -ENOENT && result != -EISDIR) {
             return weir_segment_fail(log, segment, volume, result, "measure", error);

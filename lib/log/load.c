@@ -429,3 +429,13 @@ void weir_log_add_gap(struct weir_log *log)
     go_live(log);
     weir_unlock(&log->lock);
 }
+
+void weir_log_promote(struct weir_log *log, uint32_t volume)
+{
+    weir_log_unload(log);
+    weir_lock(&log->lock);
+    log->current = weir_bit(volume);
+    log->filling = 0;
+    log->synced = (struct weir_point){.offset = log->end};
+    weir_unlock(&log->lock);
+}

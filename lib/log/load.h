@@ -42,4 +42,7 @@ uint64_t weir_log_retired_since_mark(struct weir_log *log);
 /* Right after loading: puts a gap at the end, as after a power cut. */
 void weir_log_add_gap(struct weir_log *log);
 
+/* Unloads it, and makes one volume's stale copy the only current one. */
+void weir_log_promote(struct weir_log *log, uint32_t volume);
+
 #endif

@@ -1,7 +1,5 @@
 #include "log/log.h"
 
-#include "log/retire.h"
-#include "log/segment.h"
 #include "os/vector.h"
 
 void weir_log_init(struct weir_log *log, struct weir_shelf *shelf, uint32_t partition)
@@ -9,43 +7,6 @@ void weir_log_init(struct weir_log *log, struct weir_shelf *shelf, uint32_t part
     weir_mutex_init(&log->lock, WEIR_RANK_LOG);
     log->shelf = shelf;
     log->partition = partition;
-}
-
-static void abandon(struct weir_log *log, struct weir_segment *segment)
-{
-    segment->present = 0;
-    segment->is_retired = true;
-    segment->is_released = true;
-    weir_cache_forget(&log->shelf->site->cache, &segment->handles, UINT32_MAX, false);
-    weir_log_settle(log, segment);
-}
-
-void weir_log_unload(struct weir_log *log)
-{
-    weir_lock(&log->lock);
-    log->is_loaded = false;
-    log->active = NULL;
-    log->is_spoiled = false;
-    log->rooted = 0;
-    for (; log->count > 0; log->count--) {
-        struct weir_segment *segment = weir_log_segment(log, log->count - 1);
-        weir_log_count(log, segment->present, segment->used, segment->end - segment->base, -1);
-        abandon(log, segment);
-    }
-    while (log->retired != NULL) {
-        struct weir_segment *segment = log->retired;
-        log->retired = segment->next;
-        abandon(log, segment);
-    }
-    weir_unlock(&log->lock);
-}
-
-void weir_log_destroy(struct weir_log *log)
-{
-    weir_log_unload(log);
-    weir_sys_free(log->segments);
-    weir_sys_free(log->index);
-    weir_mutex_destroy(&log->lock);
 }
 
 int weir_log_fail_offline(const struct weir_log *log, struct weir_error *error)
@@ -96,9 +57,7 @@ static void count_on_volumes(struct weir_site *site, uint32_t volumes, uint64_t 
                              uint64_t messages)
 {
     for (; volumes != 0; volumes &= volumes - 1) {
-        struct weir_volume *volume = &site->volumes[weir_bit_first(volumes)];
-        atomic_fetch_add_explicit(&volume->bytes, bytes, memory_order_relaxed);
-        atomic_fetch_add_explicit(&volume->messages, messages, memory_order_relaxed);
+        weir_broker_count(&site->brokers[weir_bit_first(volumes)], bytes, messages);
     }
 }
 
@@ -110,6 +69,17 @@ void weir_log_count(struct weir_log *log, uint32_t volumes, uint64_t bytes, uint
     count_on_volumes(log->shelf->site, volumes, bytes * factor, messages * factor);
 }
 
+static void pay_for(struct weir_shelf *shelf, struct weir_segment *segment)
+{
+    const uint64_t price = weir_segment_price(segment->capacity, segment->present);
+    if (price > segment->paid_bytes) {
+        (void)weir_account_pay(&shelf->account, price - segment->paid_bytes, true);
+    } else if (price < segment->paid_bytes) {
+        weir_account_refund(&shelf->account, segment->paid_bytes - price);
+    }
+    segment->paid_bytes = price;
+}
+
 void weir_log_account(struct weir_log *log, struct weir_segment *segment)
 {
     uint32_t content = WEIR_FILE_OVERHEAD;
@@ -119,7 +89,7 @@ void weir_log_account(struct weir_log *log, struct weir_segment *segment)
     }
     atomic_fetch_add(&log->shelf->content, (uint64_t)content - segment->counted_bytes);
     segment->counted_bytes = content;
-    weir_segment_pay(log->shelf, segment);
+    pay_for(log->shelf, segment);
 }
 
 int64_t weir_log_touched(struct weir_log *log)
@@ -213,10 +183,30 @@ void weir_log_make_dirty(struct weir_log *log, uint32_t volumes)
     struct weir_site *site = log->shelf->site;
     for (; volumes != 0; volumes &= volumes - 1) {
         const uint32_t volume = weir_bit_first(volumes);
-        _Atomic bool *is_dirty = &site->volumes[volume].is_dirty;
         /* The keeper clears the flag before it takes this log's lock, so it cannot be missed. */
-        if (!atomic_load(is_dirty) && !atomic_exchange(is_dirty, true)) {
+        if (weir_broker_mark_dirty(&site->brokers[volume])) {
             weir_work_wake(site->work, WEIR_SLOT_KEEPERS + volume);
         }
     }
+}
+
+void weir_log_set_floor(struct weir_log *log, uint64_t floor)
+{
+    log->floor = floor;
+}
+
+void weir_log_set_copies(struct weir_log *log, uint32_t volumes)
+{
+    weir_assert(!log->is_loaded);
+    log->current = volumes;
+}
+
+void weir_log_note_return(struct weir_log *log, uint32_t volume)
+{
+    weir_lock(&log->lock);
+    if (((log->current | log->filling) & weir_bit(volume)) != 0) {
+        log->is_spoiled = log->active != NULL;
+        log->rooted &= ~weir_bit(volume);
+    }
+    weir_unlock(&log->lock);
 }

@@ -12,9 +12,9 @@
 #ifndef WEIR_LOG_LOG_H
 #define WEIR_LOG_LOG_H
 
-#include "broker/site.h"
 #include "format/index.h"
 #include "log/loss.h"
+#include "log/shelf.h"
 
 /* What a file costs beyond its blocks: a directory entry, and a share of the extent blocks. */
 #define WEIR_FILE_OVERHEAD 128U
@@ -108,10 +108,6 @@ struct weir_log {
 
 void weir_log_init(struct weir_log *log, struct weir_shelf *shelf, uint32_t partition);
 
-/* Forgets every segment and touches no file. Those under a view go when it ends. */
-void weir_log_unload(struct weir_log *log);
-void weir_log_destroy(struct weir_log *log);
-
 static inline struct weir_segment *weir_log_segment(const struct weir_log *log, uint32_t index)
 {
     return log->segments[log->first + index];
@@ -174,5 +170,18 @@ void weir_log_advance(struct weir_log *log);
 
 /* Locked. Has a sync scheduled. */
 void weir_log_make_dirty(struct weir_log *log, uint32_t volumes);
+
+static inline uint64_t weir_segment_price(uint32_t capacity, uint32_t volumes)
+{
+    return (weir_whole_blocks(capacity) + WEIR_FILE_OVERHEAD) * weir_bit_count(volumes);
+}
+
+void weir_log_set_floor(struct weir_log *log, uint64_t floor);
+
+/* Before it is loaded: says which volumes have its current copies. */
+void weir_log_set_copies(struct weir_log *log, uint32_t volumes);
+
+/* A volume is back, and nothing that was known of its files can be trusted. */
+void weir_log_note_return(struct weir_log *log, uint32_t volume);
 
 #endif

@@ -14,8 +14,8 @@ uint32_t weir_site_idlest(const struct weir_site *site, uint32_t volumes)
 {
     uint32_t best = weir_bit_first(volumes);
     for (volumes &= volumes - 1; volumes != 0; volumes &= volumes - 1) {
-        const struct weir_volume *rival = &site->volumes[weir_bit_first(volumes)];
-        const struct weir_volume *holder = &site->volumes[best];
+        const struct weir_broker *rival = &site->brokers[weir_bit_first(volumes)];
+        const struct weir_broker *holder = &site->brokers[best];
         if (rival->readers < holder->readers ||
             (rival->readers == holder->readers && rival->read_bytes < holder->read_bytes)) {
             best = weir_bit_first(volumes);
@@ -27,11 +27,11 @@ uint32_t weir_site_idlest(const struct weir_site *site, uint32_t volumes)
 static void set_source(struct weir_cursor *cursor, struct weir_site *site, uint32_t source)
 {
     if (cursor->source != 0) {
-        atomic_fetch_sub(&site->volumes[weir_bit_first(cursor->source)].readers, 1);
+        weir_broker_count_reader(&site->brokers[weir_bit_first(cursor->source)], false);
     }
     cursor->source = source;
     if (source != 0) {
-        atomic_fetch_add(&site->volumes[weir_bit_first(source)].readers, 1);
+        weir_broker_count_reader(&site->brokers[weir_bit_first(source)], true);
     }
 }
 
@@ -73,7 +73,7 @@ static bool was_overtaken(struct weir_log *log, const struct weir_segment *segme
     struct weir_site *site = log->shelf->site;
     uint64_t size = 0;
     for (uint32_t rest = segment->present & site->online; rest != 0; rest &= rest - 1) {
-        if (weir_file_size(site->volumes[weir_bit_first(rest)].directory,
+        if (weir_file_size(site->brokers[weir_bit_first(rest)].directory,
                            weir_segment_path(log, segment).text, &size) == -ENOENT) {
             return site->is_read_only;
         }
@@ -197,7 +197,7 @@ static int open_view(struct weir_log *log, struct weir_segment *segment,
                                .salt = segment->salt,
                                .base = segment->base,
                                .end = segment->end};
-    if (cursor->is_wary || !log->shelf->site->volumes[volume].is_readable_mapped ||
+    if (cursor->is_wary || !log->shelf->site->brokers[volume].is_readable_mapped ||
         weir_segment_map(log, segment, volume, &view->mapping) < 0) {
         return copy_out(log, segment, cursor, most, copies, view);
     }
@@ -275,4 +275,25 @@ void weir_view_end(struct weir_view *view)
     weir_cache_release(cache, view->mapping);
     weir_log_unpin(view->log, view->segment);
     view->segment = NULL;
+}
+
+void weir_cursor_advance(struct weir_cursor *cursor, struct weir_site *site, uint64_t offset,
+                         uint32_t bytes)
+{
+    cursor->offset = offset;
+    cursor->position += bytes;
+    if (bytes > 0) {
+        cursor->size = 0;
+        cursor->is_wary = false;
+        weir_broker_count_read(&site->brokers[weir_bit_first(cursor->source)], bytes);
+    }
+}
+
+void weir_cursor_pass_gap(struct weir_cursor *cursor, struct weir_gap *gap, uint64_t limit)
+{
+    if (gap->to > limit && gap->is_counted) {
+        gap->to = limit;
+        cursor->position = 0;
+    }
+    cursor->offset = gap->to;
 }

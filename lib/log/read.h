@@ -61,4 +61,11 @@ void weir_cursor_move(struct weir_cursor *cursor, struct weir_site *site, uint64
 /* The volume among some that has the fewest readers, and of those the least read. */
 uint32_t weir_site_idlest(const struct weir_site *site, uint32_t volumes);
 
+/* Moves past `bytes` of the view that it gave, which end at `offset`. */
+void weir_cursor_advance(struct weir_cursor *cursor, struct weir_site *site, uint64_t offset,
+                         uint32_t bytes);
+
+/* Moves past a gap, which is cut short at `limit` if its messages can be counted. */
+void weir_cursor_pass_gap(struct weir_cursor *cursor, struct weir_gap *gap, uint64_t limit);
+
 #endif

@@ -2,13 +2,12 @@
 
 #include <inttypes.h>
 
-#include "log/copy.h"
 #include "log/segment.h"
 
 static int look_for(struct weir_log *log, const struct weir_segment *segment, uint32_t volume)
 {
     struct stat status;
-    return weir_sys_stat(log->shelf->site->volumes[volume].directory,
+    return weir_sys_stat(log->shelf->site->brokers[volume].directory,
                          weir_segment_path(log, segment).text, &status);
 }
 
@@ -18,7 +17,7 @@ static int copy_back(struct weir_log *log, const struct weir_segment *segment,
 {
     struct weir_site *site = log->shelf->site;
     const struct weir_path spare = weir_spare_path(log->shelf, weir_segment_new_salt());
-    const int directory = site->volumes[source->volume].directory;
+    const int directory = site->brokers[source->volume].directory;
     uint32_t culprit = source->volume;
     const int fd = weir_volume_open(site, source->volume, spare.text, O_RDWR | O_CREAT | O_EXCL);
     if (fd < 0) {
@@ -59,7 +58,7 @@ static int rescue(struct weir_log *log, struct weir_segment *segment, uint32_t v
 
 static int sync_folders(const struct weir_log *log, uint32_t volume)
 {
-    const int directory = log->shelf->site->volumes[volume].directory;
+    const int directory = log->shelf->site->brokers[volume].directory;
     int result = weir_directory_sync(directory, weir_log_path(log).text);
     if (result == 0) {
         result = weir_directory_sync(directory, log->shelf->folder);

@@ -89,7 +89,7 @@ static bool rename_to_spare(struct weir_log *log, struct weir_segment *segment)
     segment->is_reserved = segment->is_reserved && (segment->present & ~online) == 0;
     for (uint32_t rest = segment->present & online; rest != 0; rest &= rest - 1) {
         const uint32_t volume = weir_bit_first(rest);
-        const int directory = site->volumes[volume].directory;
+        const int directory = site->brokers[volume].directory;
         if (weir_sys_rename(directory, from.text, to.text) == 0) {
             continue;
         }
@@ -144,7 +144,7 @@ void weir_log_sweep(struct weir_log *log, uint32_t volume)
 {
     weir_lock(&log->lock);
     if ((weir_log_serving(log) & weir_bit(volume)) != 0) {
-        (void)weir_segment_remove_below(log->shelf->site->volumes[volume].directory,
+        (void)weir_segment_remove_below(log->shelf->site->brokers[volume].directory,
                                         weir_log_path(log).text, first_kept(log));
     }
     weir_unlock(&log->lock);
@@ -175,4 +175,41 @@ void weir_log_unpin(struct weir_log *log, struct weir_segment *segment)
     if (is_last) {
         weir_work_announce_room(site->work);
     }
+}
+
+static void abandon(struct weir_log *log, struct weir_segment *segment)
+{
+    segment->present = 0;
+    segment->is_retired = true;
+    segment->is_released = true;
+    weir_cache_forget(&log->shelf->site->cache, &segment->handles, UINT32_MAX, false);
+    weir_log_settle(log, segment);
+}
+
+void weir_log_unload(struct weir_log *log)
+{
+    weir_lock(&log->lock);
+    log->is_loaded = false;
+    log->active = NULL;
+    log->is_spoiled = false;
+    log->rooted = 0;
+    for (; log->count > 0; log->count--) {
+        struct weir_segment *segment = weir_log_segment(log, log->count - 1);
+        weir_log_count(log, segment->present, segment->used, segment->end - segment->base, -1);
+        abandon(log, segment);
+    }
+    while (log->retired != NULL) {
+        struct weir_segment *segment = log->retired;
+        log->retired = segment->next;
+        abandon(log, segment);
+    }
+    weir_unlock(&log->lock);
+}
+
+void weir_log_destroy(struct weir_log *log)
+{
+    weir_log_unload(log);
+    weir_sys_free(log->segments);
+    weir_sys_free(log->index);
+    weir_mutex_destroy(&log->lock);
 }

@@ -45,4 +45,8 @@ void weir_log_settle(struct weir_log *log, struct weir_segment *segment);
 
 void weir_log_unpin(struct weir_log *log, struct weir_segment *segment);
 
+/* Forgets every segment and touches no file. Those under a view go when it ends. */
+void weir_log_unload(struct weir_log *log);
+void weir_log_destroy(struct weir_log *log);
+
 #endif

@@ -19,7 +19,7 @@ static int unname(struct weir_log *log, struct weir_segment *segment, struct wei
     for (uint32_t rest = segment->present & site->online; rest != 0; rest &= rest - 1) {
         const uint32_t volume = weir_bit_first(rest);
         const int result =
-            weir_file_remove(site->volumes[volume].directory, weir_segment_path(log, segment).text);
+            weir_file_remove(site->brokers[volume].directory, weir_segment_path(log, segment).text);
         const int code =
             result < 0 ? weir_segment_blame(log, segment, volume, result, "remove", error) : 0;
         if (code < 0) {
@@ -128,10 +128,10 @@ static uint32_t affordable(struct weir_log *log, uint32_t volumes, uint32_t leas
     struct weir_shelf *shelf = log->shelf;
     const uint64_t price = weir_segment_price(wanted, volumes);
     bool has_dropped = true;
-    while (has_dropped && weir_shelf_room(shelf) < price) {
+    while (has_dropped && weir_account_room(&shelf->account) < price) {
         has_dropped = weir_spare_drop(shelf, false);
     }
-    const uint64_t room = weir_shelf_room(shelf);
+    const uint64_t room = weir_account_room(&shelf->account);
     if (room >= price) {
         return wanted;
     }
@@ -184,7 +184,7 @@ static int activate(struct weir_log *log, struct weir_segment *segment, struct w
     int code = WEIR_OK;
     for (uint32_t rest = segment->present; rest != 0; rest &= rest - 1) {
         const uint32_t volume = weir_bit_first(rest);
-        const int directory = site->volumes[volume].directory;
+        const int directory = site->brokers[volume].directory;
         int result =
             weir_sys_rename(directory, old_path.text, weir_segment_path(log, segment).text);
         if (result < 0) {

@@ -5,11 +5,10 @@
 
 #include "base/crc32c.h"
 #include "base/name.h"
+#include "format/segment_header.h"
 #include "os/file.h"
 
-#define SEGMENT_MAGIC "weirsegm"
-#define HEADER_BORN_AT 32U
-#define HEADER_CHECKSUM_AT (WEIR_SEGMENT_HEADER - 4)
+#define COPY_PIECE 65536U
 
 struct weir_path weir_log_path(const struct weir_log *log)
 {
@@ -67,39 +66,32 @@ uint32_t weir_segment_new_salt(void)
     return ((uint32_t)weir_sys_random() | 0x80000000U) & ~0x40000000U;
 }
 
+static struct weir_segment_header header_of(const struct weir_log *log,
+                                            const struct weir_segment *segment)
+{
+    return (struct weir_segment_header){.topic_id = log->shelf->topic_id,
+                                        .base = segment->base,
+                                        .born_ns = segment->born_ns,
+                                        .salt = segment->salt,
+                                        .partition = log->partition};
+}
+
 void weir_segment_encode_header(const struct weir_log *log, const struct weir_segment *segment,
                                 uint8_t header[WEIR_SEGMENT_HEADER])
 {
-    memset(header, 0, WEIR_SEGMENT_HEADER);
-    memcpy(header, SEGMENT_MAGIC, sizeof SEGMENT_MAGIC - 1);
-    weir_store32(header + 8, WEIR_FORMAT);
-    weir_store32(header + 12, segment->salt);
-    weir_store64(header + 16, log->shelf->topic_id);
-    weir_store64(header + 24, segment->base);
-    weir_store64(header + HEADER_BORN_AT, (uint64_t)segment->born_ns);
-    weir_store32(header + 40, log->partition);
-    weir_store32(header + HEADER_CHECKSUM_AT, weir_crc32c(0, header, HEADER_CHECKSUM_AT));
+    weir_segment_header_encode(header_of(log, segment), header);
 }
 
 bool weir_segment_decode_header(const struct weir_log *log, const struct weir_segment *segment,
                                 const uint8_t header[WEIR_SEGMENT_HEADER], int64_t *born_ns)
 {
-    uint8_t expected[WEIR_SEGMENT_HEADER];
-    const struct weir_segment claimed = {.base = segment->base,
-                                         .salt = segment->salt,
-                                         .born_ns = (int64_t)weir_load64(header + HEADER_BORN_AT)};
-    weir_segment_encode_header(log, &claimed, expected);
-    if (claimed.born_ns < 0 || memcmp(header, expected, sizeof expected) != 0) {
-        return false;
-    }
-    *born_ns = claimed.born_ns;
-    return true;
+    return weir_segment_header_matches(header_of(log, segment), header, born_ns);
 }
 
 static int open_or_create(const struct weir_site *site, uint32_t volume, const char *path,
                           int flags)
 {
-    const int directory = site->volumes[volume].directory;
+    const int directory = site->brokers[volume].directory;
     return (flags & O_CREAT) != 0 ? weir_access_create(&site->access, directory, path, flags)
                                   : weir_sys_open(directory, path, flags);
 }
@@ -119,7 +111,7 @@ int weir_segment_open(struct weir_log *log, struct weir_segment *segment, uint32
 {
     struct weir_site *site = log->shelf->site;
     struct weir_handle wanted = {
-        .kind = WEIR_HANDLE_FD, .volume = volume, .generation = site->volumes[volume].generation};
+        .kind = WEIR_HANDLE_FD, .volume = volume, .generation = site->brokers[volume].generation};
     *handle = weir_cache_find(&site->cache, &segment->handles, &wanted);
     if (*handle != NULL) {
         return 0;
@@ -159,8 +151,8 @@ int weir_segment_map(struct weir_log *log, struct weir_segment *segment, uint32_
     struct weir_handle *file = NULL;
     struct weir_handle wanted = {.kind = WEIR_HANDLE_MAP,
                                  .volume = volume,
-                                 .generation = site->volumes[volume].generation,
-                                 .is_writable = site->volumes[volume].is_writable_mapped};
+                                 .generation = site->brokers[volume].generation,
+                                 .is_writable = site->brokers[volume].is_writable_mapped};
     *handle = weir_cache_find(&site->cache, &segment->handles, &wanted);
     if (*handle != NULL) {
         return 0;
@@ -231,7 +223,7 @@ int weir_segment_blame(struct weir_log *log, const struct weir_segment *segment,
 
 static int make_directory(struct weir_site *site, uint32_t volume, const char *path)
 {
-    const int directory = site->volumes[volume].directory;
+    const int directory = site->brokers[volume].directory;
     const int result = weir_access_make_directory(&site->access, directory, path);
     if (result != -EMFILE && result != -ENFILE) {
         return result;
@@ -264,13 +256,22 @@ int weir_log_make_root(struct weir_log *log, uint32_t volume)
     return result;
 }
 
-void weir_segment_pay(struct weir_shelf *shelf, struct weir_segment *segment)
+int weir_copy_bytes(const struct weir_handle *source, int fd, uint32_t capacity, uint32_t *culprit)
 {
-    const uint64_t price = weir_segment_price(segment->capacity, segment->present);
-    if (price > segment->paid_bytes) {
-        (void)weir_shelf_pay(shelf, price - segment->paid_bytes, true);
-    } else if (price < segment->paid_bytes) {
-        weir_shelf_refund(shelf, segment->paid_bytes - price);
+    uint8_t *piece = weir_sys_allocate(COPY_PIECE);
+    int result = piece == NULL ? -ENOMEM : 0;
+    /* A power cut may have kept the source's name and lost its size. */
+    if (result == 0 && capacity > 0) {
+        result = weir_file_grow(fd, capacity);
     }
-    segment->paid_bytes = price;
+    for (uint32_t done = 0; done < capacity && result >= 0; done += COPY_PIECE) {
+        const size_t size = (size_t)weir_min(capacity - done, COPY_PIECE);
+        result = weir_file_read(source->fd, piece, size, done);
+        *culprit = result < 0 ? source->volume : *culprit;
+        if (result == 0) {
+            result = weir_file_write(fd, piece, size, done);
+        }
+    }
+    weir_sys_free(piece);
+    return result < 0 ? result : weir_sys_sync_file(fd);
 }

@@ -69,12 +69,8 @@ int weir_segment_blame(struct weir_log *log, const struct weir_segment *segment,
 /* Makes the log's directory on a volume, if it is not known to be there. */
 int weir_log_make_root(struct weir_log *log, uint32_t volume);
 
-static inline uint64_t weir_segment_price(uint32_t capacity, uint32_t volumes)
-{
-    return (weir_whole_blocks(capacity) + WEIR_FILE_OVERHEAD) * weir_bit_count(volumes);
-}
-
-/* Settles the difference between what the files cost and what was paid for them. */
-void weir_segment_pay(struct weir_shelf *shelf, struct weir_segment *segment);
+/* Fills a new file and syncs it. Returns a negated errno; `*culprit` is set if the source failed.
+ */
+int weir_copy_bytes(const struct weir_handle *source, int fd, uint32_t capacity, uint32_t *culprit);
 
 #endif

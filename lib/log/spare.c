@@ -7,7 +7,7 @@ uint32_t weir_spare_returns(const struct weir_site *site, uint32_t volumes)
 {
     uint32_t returns = 0;
     for (; volumes != 0; volumes &= volumes - 1) {
-        returns += site->volumes[weir_bit_first(volumes)].generation;
+        returns += site->brokers[weir_bit_first(volumes)].generation;
     }
     return returns;
 }
@@ -87,13 +87,13 @@ int weir_spare_make(struct weir_shelf *shelf, uint32_t volumes, uint32_t capacit
                     struct weir_segment **made, uint32_t *culprit, struct weir_error *error)
 {
     const uint64_t price = weir_segment_price(capacity, volumes);
-    if (!weir_shelf_pay(shelf, price, false)) {
+    if (!weir_account_pay(&shelf->account, price, false)) {
         return weir_fail(error, WEIR_E_FULL, "the budget has no room for a segment of %s",
                          shelf->folder);
     }
     struct weir_segment *segment = weir_sys_allocate(sizeof *segment);
     if (segment == NULL) {
-        weir_shelf_refund(shelf, price);
+        weir_account_refund(&shelf->account, price);
         return weir_fail_memory(error);
     }
     *segment = (struct weir_segment){.salt = weir_segment_new_salt(),
@@ -120,10 +120,10 @@ void weir_spare_delete(struct weir_shelf *shelf, struct weir_segment *segment)
     weir_cache_forget(&site->cache, &segment->handles, UINT32_MAX, false);
     for (uint32_t rest = segment->present & site->online; rest != 0; rest &= rest - 1) {
         /* One that cannot be removed now is swept up by the next open. */
-        (void)weir_file_remove(site->volumes[weir_bit_first(rest)].directory,
+        (void)weir_file_remove(site->brokers[weir_bit_first(rest)].directory,
                                weir_spare_path(shelf, segment->salt).text);
     }
-    weir_shelf_refund(shelf, segment->paid_bytes);
+    weir_account_refund(&shelf->account, segment->paid_bytes);
     weir_sys_free(segment);
 }
 
@@ -142,22 +142,14 @@ bool weir_spare_drop(struct weir_shelf *shelf, bool only_useless)
         }
     }
     struct weir_segment *segment = unlist(worst);
-    site->dropping += segment != NULL;
+    if (segment != NULL) {
+        weir_site_begin_deletion(site);
+    }
     weir_unlock(&site->ledger_lock);
     if (segment == NULL) {
         return false;
     }
     weir_spare_delete(shelf, segment);
-    site->dropping--;
-    weir_event_raise(&site->dropped);
-    weir_work_announce_room(site->work);
+    weir_site_end_deletion(site);
     return true;
-}
-
-void weir_spare_await_drops(struct weir_site *site)
-{
-    for (uint32_t seen = weir_event_read(&site->dropped); site->dropping != 0;
-         seen = weir_event_read(&site->dropped)) {
-        weir_event_wait(&site->dropped, seen, WEIR_NEVER);
-    }
 }

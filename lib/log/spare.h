@@ -28,7 +28,4 @@ void weir_spare_delete(struct weir_shelf *shelf, struct weir_segment *segment);
 /* Deletes one spare: any, or one that will not be used again. Returns whether there was one. */
 bool weir_spare_drop(struct weir_shelf *shelf, bool only_useless);
 
-/* Waits for the spares that other threads are deleting, which are off the lists but still paid. */
-void weir_spare_await_drops(struct weir_site *site);
-
 #endif

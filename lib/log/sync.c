@@ -18,17 +18,10 @@ static bool is_copy(const struct weir_log *log, uint32_t volume)
 /* Lets go of the lock meanwhile. */
 static int sync_timed(struct weir_log *log, uint32_t volume, int fd, bool is_directory)
 {
-    struct weir_volume *stats = &log->shelf->site->volumes[volume];
     weir_unlock(&log->lock);
     const int64_t start_ns = weir_clock_now_ns();
     const int result = is_directory ? weir_directory_sync(fd, "") : weir_sys_sync_file(fd);
-    const int64_t span_ns = weir_clock_now_ns() - start_ns;
-    stats->syncs++;
-    stats->sync_total_ns += span_ns;
-    int64_t most_ns = stats->sync_max_ns;
-    while (most_ns < span_ns &&
-           !atomic_compare_exchange_weak(&stats->sync_max_ns, &most_ns, span_ns)) {
-    }
+    weir_broker_count_sync(&log->shelf->site->brokers[volume], weir_clock_now_ns() - start_ns);
     weir_lock(&log->lock);
     return result;
 }
@@ -216,8 +209,7 @@ int weir_log_demand(struct weir_log *log, uint64_t offset, struct weir_error *er
     }
     for (uint32_t rest = weir_log_writing(log); rest != 0; rest &= rest - 1) {
         const uint32_t volume = weir_bit_first(rest);
-        site->volumes[volume].demands += wanted < offset;
-        if (!atomic_exchange(&site->volumes[volume].is_urgent, true)) {
+        if (weir_broker_demand_sync(&site->brokers[volume], wanted < offset)) {
             weir_work_wake(site->work, WEIR_SLOT_KEEPERS + volume);
         }
     }

@@ -95,11 +95,10 @@ static int probe(struct weir_walk *walk, uint32_t copy, uint32_t position)
     }
     const uint32_t index = weir_record_index(head, walk->salt);
     const uint32_t most_skipped = (position - walk->next.position) / WEIR_RECORD_LEAST;
-    if (index - walk->next.index > most_skipped || index >= walk->span) {
-        return 0;
-    }
-    const uint32_t size = weir_record_size(head);
-    if (size == 0 || size > walk->limit - position) {
+    const uint32_t size =
+        weir_record_probe(head, walk->salt, walk->next.index, walk->next.index + most_skipped,
+                          walk->limit - position);
+    if (size == 0 || index >= walk->span) {
         return 0;
     }
     memcpy(walk->head, head, sizeof walk->head);

@@ -3,6 +3,7 @@
 
 #include "format/record.h"
 #include "os/cpu.h"
+#include "topic/linger.h"
 
 #define SPREAD_BATCH_BYTES (16 * 1024)
 #define ROOM_SPIN_NS 50000
@@ -16,7 +17,7 @@ static uint32_t least_loaded(const struct weir_producer *producer, uint32_t amon
     uint64_t best_load = UINT64_MAX;
     for (; among != 0; among &= among - 1) {
         const uint32_t broker = weir_bit_first(among);
-        const uint64_t load = site->volumes[broker].bytes + producer->spread.sent[broker];
+        const uint64_t load = site->brokers[broker].bytes + producer->spread.sent[broker];
         if (load < best_load) {
             best = broker;
             best_load = load;
@@ -42,7 +43,7 @@ static bool choose_on(struct weir_producer *producer, uint32_t broker)
         }
         for (candidates--; copies != 0; copies &= copies - 1) {
             load +=
-                site->volumes[weir_bit_first(copies)].bytes + spread->sent[weir_bit_first(copies)];
+                site->brokers[weir_bit_first(copies)].bytes + spread->sent[weir_bit_first(copies)];
         }
         if (load < best_load) {
             best_load = load;
@@ -178,7 +179,7 @@ static int find_room(struct weir_producer *producer, uint32_t size, bool may_wai
         }
         const int code = weir_drain_feed(topic, producer->feed, OWN_DRAIN_FRAMES, error);
         producer->seen_drained = producer->feed->drained;
-        topic->wants_helper = true;
+        weir_linger_note_producer_drain(topic);
         weir_unlock(&topic->drain_lock);
         if (code < 0) {
             return code;
@@ -219,8 +220,7 @@ static int refuse(struct weir_topic *topic, int code)
                                   : code == WEIR_E_FULL  ? WEIR_REFUSED_FULL
                                   : code == WEIR_E_LIMIT ? WEIR_REFUSED_SIZE
                                                          : WEIR_REFUSED_FAULT;
-    topic->tallies[tally]++;
-    weir_work_edited(topic->registry->work);
+    weir_topic_count_refusal(topic, tally);
     return code;
 }
 
@@ -245,14 +245,14 @@ int weir_door_enter(struct weir_producer *producer, struct weir_request *request
             continue;
         }
         if ((code != WEIR_E_AGAIN && code != WEIR_E_FULL) ||
-            weir_clock_remaining(deadline_ns) == 0 || atomic_exchange(&client->is_woken, false) ||
+            weir_clock_remaining(deadline_ns) == 0 || weir_client_take_wake(client) ||
             (code == WEIR_E_AGAIN &&
              weir_work_trouble(topic->registry->work, WEIR_TROUBLE_CHECKPOINT, &cause) < 0)) {
             break;
         }
-        client->is_waiting = true;
+        weir_client_set_waiting(client, true);
         weir_work_sleep(topic->registry->work, &site->work->waiters[client->slot], deadline_ns);
-        client->is_waiting = false;
+        weir_client_set_waiting(client, false);
     }
     if (code < 0) {
         weir_door_return_credit(producer);

@@ -126,11 +126,13 @@ int weir_producer_close(struct weir_producer *producer, struct weir_error *error
     weir_bell_disarm(&topic->share.stored, producer->client.slot);
     weir_bell_disarm(&site->work->room, producer->client.slot);
     weir_client_unregister(&producer->balancer->clients, &producer->client);
-    topic->unfenced -= producer->is_fenced ? 0 : 1;
-    topic->share.outstanding -= producer->credit;
+    if (!producer->is_fenced) {
+        weir_topic_count_unfenced(topic, false);
+    }
+    weir_share_cancel(&topic->share, producer->credit);
     weir_lock(&topic->drain_lock);
     const bool is_deleted = (topic->gate & WEIR_GATE_DELETED) != 0;
-    producer->feed->is_orphan = true;
+    weir_feed_close(producer->feed);
     if (code == WEIR_OK || is_deleted) {
         weir_feed_destroy(topic, producer->feed, false);
     }

@@ -84,8 +84,7 @@ COLD int refuse_turn(const struct weir_producer *producer, struct weir_error *er
 COLD int refuse_size(struct weir_producer *producer, size_t key_size, size_t value_size,
                      struct weir_error *error)
 {
-    producer->topic->tallies[WEIR_REFUSED_SIZE]++;
-    weir_work_edited(producer->topic->registry->work);
+    weir_topic_count_refusal(producer->topic, WEIR_REFUSED_SIZE);
     if (key_size > WEIR_MAX_KEY_BYTES) {
         return weir_fail(error, WEIR_E_LIMIT, "the key has %zu bytes, and the limit is %d",
                          key_size, WEIR_MAX_KEY_BYTES);
@@ -259,12 +258,14 @@ static void wake_sleepers(struct weir_producer *producer)
     struct weir_topic *topic = producer->topic;
     if (weir_bell_is_armed(&topic->accepted)) {
         weir_bell_ring_armed(&topic->accepted, topic->registry->work->waiters);
-        topic->unfenced -= producer->is_fenced ? 0 : 1;
+        if (!producer->is_fenced) {
+            weir_topic_count_unfenced(topic, false);
+        }
         producer->is_fenced = true;
         producer->quiet_commits = 0;
     } else if (producer->is_fenced && topic->registry->site->can_fence_others &&
                ++producer->quiet_commits >= QUIET_COMMITS) {
-        topic->unfenced++;
+        weir_topic_count_unfenced(topic, true);
         producer->is_fenced = false;
     }
 }

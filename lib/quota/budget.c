@@ -25,29 +25,6 @@ static uint64_t own_limit(const struct weir_topic_options *options)
     return options->max_bytes == 0 ? UINT64_MAX / 2 : options->max_bytes;
 }
 
-uint64_t weir_budget_fixed(const struct weir_topic_options *options)
-{
-    /* A directory for the topic, and for each partition a directory and a last, partial block. */
-    return (2 * (uint64_t)options->partitions + 1) * (WEIR_BLOCK + 2 * WEIR_FILE_OVERHEAD) *
-           options->replicas;
-}
-
-uint64_t weir_share_usage(const struct weir_share *share)
-{
-    return (share->shelf.content + share->outstanding) * share->options.replicas +
-           weir_budget_fixed(&share->options);
-}
-
-struct weir_tariff weir_share_tariff(const struct weir_share *share)
-{
-    const uint32_t waste = WEIR_BLOCK + 2 * WEIR_FILE_OVERHEAD;
-    struct weir_tariff tariff = {.surcharge = waste / share->shelf.segment_messages};
-    while (tariff.shift < 6 && share->shelf.segment_bytes >> (tariff.shift + 1) >= 2 * WEIR_BLOCK) {
-        tariff.shift++;
-    }
-    return tariff;
-}
-
 void weir_budget_init(struct weir_budget *budget, struct weir_site *site)
 {
     weir_mutex_init(&budget->lock, WEIR_RANK_BUDGET);
@@ -77,10 +54,12 @@ static void plan_share(const struct weir_budget *budget, struct weir_share *shar
                  weir_less(ledger_limit(budget), reserved_bytes - options->reserve_bytes));
     const uint64_t fair =
         weir_min(reach, weir_max(budget->total_bytes / topics, options->reserve_bytes));
-    shelf->segment_bytes = segment_limit(options, fair);
-    shelf->segment_messages = (uint32_t)weir_min(options->segment_messages - 1, UINT32_MAX - 1) + 1;
-    shelf->max_age_ns = options->max_age_ns;
-    shelf->is_resident = reach <= budget->site->cache.pools[WEIR_HANDLE_MAP].most_bytes;
+    const struct weir_shelf_plan segments = {
+        .segment_bytes = segment_limit(options, fair),
+        .segment_messages = (uint32_t)weir_min(options->segment_messages - 1, UINT32_MAX - 1) + 1,
+        .max_age_ns = options->max_age_ns,
+        .is_resident = reach <= budget->site->cache.pools[WEIR_HANDLE_MAP].most_bytes};
+    weir_shelf_follow_plan(shelf, &segments);
     share->floor_bytes = weir_max(options->reserve_bytes,
                                   weir_min(own_limit(options), budget->total_bytes / 64 / topics));
     share->headroom_bytes = weir_min(
@@ -91,8 +70,8 @@ static void plan_share(const struct weir_budget *budget, struct weir_share *shar
     const uint64_t content = weir_less(promisable(reach), weir_budget_fixed(options));
     share->largest = (uint32_t)weir_min(content / options->replicas, UINT32_MAX);
     share->is_starved = false;
-    weir_shelf_set_limits(shelf, own_limit(options),
-                          weir_less(options->reserve_bytes, share->ring_bytes));
+    weir_account_set_limits(&shelf->account, own_limit(options),
+                            weir_less(options->reserve_bytes, share->ring_bytes));
 }
 
 static void plan(const struct weir_budget *budget)
@@ -113,9 +92,7 @@ void weir_budget_set_total(struct weir_budget *budget, uint64_t total_bytes)
 {
     weir_lock(&budget->lock);
     budget->total_bytes = total_bytes;
-    weir_lock(&budget->site->ledger_lock);
-    budget->site->budget_bytes = ledger_limit(budget);
-    weir_unlock(&budget->site->ledger_lock);
+    weir_site_set_budget(budget->site, ledger_limit(budget));
     plan(budget);
     weir_unlock(&budget->lock);
 }
@@ -166,9 +143,9 @@ void weir_budget_set(struct weir_budget *budget, struct weir_share *share,
         share->next = budget->shares;
         budget->shares = share;
     }
-    weir_shelf_refund(&share->shelf, directory_bytes(&share->options));
+    weir_account_refund(&share->shelf.account, directory_bytes(&share->options));
     share->options = *options;
-    (void)weir_shelf_pay(&share->shelf, directory_bytes(options), true);
+    (void)weir_account_pay(&share->shelf.account, directory_bytes(options), true);
     share->outstanding -= atomic_exchange(&share->pool, 0);
     plan(budget);
     weir_unlock(&budget->lock);
@@ -182,8 +159,8 @@ void weir_budget_remove(struct weir_budget *budget, struct weir_share *share)
         link = &(*link)->next;
     }
     *link = share->next;
-    weir_shelf_refund(&share->shelf, directory_bytes(&share->options));
-    weir_shelf_set_limits(&share->shelf, 0, 0);
+    weir_account_refund(&share->shelf.account, directory_bytes(&share->options));
+    weir_account_set_limits(&share->shelf.account, 0, 0);
     share->pool_target = 0;
     share->pool = 0;
     share->options.max_bytes = 1;
@@ -335,20 +312,6 @@ uint32_t weir_budget_refill(struct weir_budget *budget, struct weir_share *share
     }
     weir_unlock(&budget->lock);
     return taken;
-}
-
-void weir_share_give(struct weir_share *share, uint32_t credit)
-{
-    uint32_t pool = share->pool;
-    uint32_t pooled = 0;
-    do {
-        /* The other half of the word is for a refill that is under way. */
-        pooled = (uint32_t)weir_min(credit, weir_less(INT32_MAX, pool));
-    } while (!atomic_compare_exchange_weak(&share->pool, &pool, pool + pooled));
-    if (pooled < credit) {
-        share->outstanding -= credit - pooled;
-    }
-    weir_share_relieve(share);
 }
 
 int weir_budget_claim(struct weir_budget *budget, struct weir_share *share, uint64_t bytes,

@@ -1,1 +1,1 @@
-lib_sources += files('budget.c', 'retention.c')
+lib_sources += files('budget.c', 'retention.c', 'share.c')

@@ -166,7 +166,7 @@ int weir_retention_make_room(struct weir_budget *budget, struct weir_share *aske
     const uint64_t max_bytes = asker->options.max_bytes;
     const bool is_own =
         !is_disk_full && max_bytes != 0 &&
-        weir_shelf_disk(&asker->shelf) + bytes * asker->options.replicas > max_bytes;
+        weir_account_disk(&asker->shelf.account) + bytes * asker->options.replicas > max_bytes;
     const uint64_t price = bytes * asker->options.replicas;
     const int code = clear(budget, asker, is_own, is_disk_full);
     weir_unlock(&budget->lock);
@@ -174,8 +174,8 @@ int weir_retention_make_room(struct weir_budget *budget, struct weir_share *aske
         return code;
     }
     /* There may be nothing left to free only because another thread is freeing it. */
-    weir_spare_await_drops(budget->site);
-    return weir_shelf_room(&asker->shelf) >= price ? WEIR_OK : code;
+    weir_site_await_deletions(budget->site);
+    return weir_account_room(&asker->shelf.account) >= price ? WEIR_OK : code;
 }
 
 void weir_retention_shrink(struct weir_budget *budget, struct weir_share *share)
@@ -184,7 +184,7 @@ void weir_retention_shrink(struct weir_budget *budget, struct weir_share *share)
     weir_lock(&budget->lock);
     const uint64_t max_bytes = share->options.max_bytes;
     for (int code = WEIR_OK; code == WEIR_OK;) {
-        const bool is_own = max_bytes != 0 && weir_shelf_disk(&share->shelf) > max_bytes;
+        const bool is_own = max_bytes != 0 && weir_account_disk(&share->shelf.account) > max_bytes;
         weir_lock(&site->ledger_lock);
         const bool is_overdrawn = site->used_bytes > budget->total_bytes;
         weir_unlock(&site->ledger_lock);

@@ -1,6 +1,8 @@
 #include "store/catalog.h"
 
 #include "base/name.h"
+#include "broker/attach.h"
+#include "topic/replica.h"
 
 #define ALL_BROKERS ((1U << WEIR_MAX_BROKERS) - 1)
 
@@ -24,10 +26,7 @@ static void encode_topic(struct weir_topic *topic, const struct weir_change *cha
     weir_put(encoder, (uint64_t)options.max_age_ns);
     weir_lock(&registry->lock);
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-        struct weir_placement *placement = &topic->placements[partition];
-        placement->drafted_current = weir_topic_log(topic, partition)->current;
-        placement->drafted_placed = placement->placed;
-        placement->maybe_current |= placement->drafted_current;
+        const struct weir_placement *placement = weir_replica_draft(topic, partition);
         weir_put(encoder, placement->drafted_current);
         weir_put(encoder, placement->drafted_placed);
     }
@@ -80,15 +79,17 @@ int weir_catalog_decode_brokers(struct weir_store *store, struct weir_decoder *d
     char ring_choice[WEIR_PATH_SIZE];
     weir_get_text(decoder, ring_choice, sizeof ring_choice);
     weir_ring_directory_choose(store->rings, ring_choice);
-    store->site->known = weir_get32(decoder, ALL_BROKERS);
-    store->site->leaving = weir_get32(decoder, ALL_BROKERS) & store->site->known;
-    for (uint32_t rest = store->site->known; rest != 0; rest &= rest - 1) {
-        struct weir_broker *broker = &store->site->brokers[weir_bit_first(rest)];
-        broker->identity.id = weir_bit_first(rest);
-        broker->identity.store_id = store->store_id;
-        broker->identity.uid = weir_get(decoder, UINT64_MAX);
-        broker->flags = weir_get32(decoder, WEIR_BROKER_REMOVABLE);
-        weir_get_text(decoder, broker->location, sizeof broker->location);
+    const uint32_t known = weir_get32(decoder, ALL_BROKERS);
+    const uint32_t leaving = weir_get32(decoder, ALL_BROKERS);
+    weir_site_clear_brokers(store->site);
+    for (uint32_t rest = known; rest != 0; rest &= rest - 1) {
+        const struct weir_identity identity = {store->store_id, weir_get(decoder, UINT64_MAX),
+                                               weir_bit_first(rest)};
+        const uint32_t flags = weir_get32(decoder, WEIR_BROKER_REMOVABLE);
+        char location[WEIR_PATH_SIZE];
+        weir_get_text(decoder, location, sizeof location);
+        weir_site_define_broker(store->site, &identity, location, flags);
+        weir_site_set_leaving(store->site, identity.id, (leaving & weir_bit(identity.id)) != 0);
     }
     return decoder->has_failed ? fail_catalog(store, error) : WEIR_OK;
 }
@@ -122,10 +123,7 @@ static int decode_topic(struct weir_store *store, struct weir_decoder *decoder,
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         const uint32_t current = weir_get32(decoder, ALL_BROKERS) & store->site->known;
         const uint32_t placed = (weir_get32(decoder, ALL_BROKERS) & store->site->known) | current;
-        weir_topic_log(topic, partition)->current = current;
-        /* The twin, or a mirror, may still say otherwise: nothing is wiped before a checkpoint. */
-        topic->placements[partition] = (struct weir_placement){
-            .placed = placed, .recorded_current = current, .maybe_current = placed};
+        weir_replica_restore(topic, partition, current, placed);
     }
     return WEIR_OK;
 }

@@ -6,6 +6,7 @@
 #include "store/catalog.h"
 #include "store/offsets.h"
 #include "topic/bulletin.h"
+#include "topic/replica.h"
 
 static const struct weir_change no_change;
 
@@ -57,18 +58,12 @@ static void confirm_topic(struct weir_topic *topic)
     uint32_t chores = 0;
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         struct weir_log *log = weir_topic_log(topic, partition);
-        struct weir_placement *placement = &topic->placements[partition];
         const uint64_t durable = log->durable;
         weir_log_recorded(log, &topic->pledges[partition]);
         if (log->durable != durable) {
             weir_bulletin_note(registry);
         }
-        weir_lock(&registry->lock);
-        placement->recorded_current = placement->drafted_current;
-        placement->maybe_current = placement->drafted_current;
-        placement->recorded_placed = placement->drafted_placed;
-        chores |= placement->placed & ~log->current;
-        weir_unlock(&registry->lock);
+        chores |= weir_replica_confirm(topic, partition);
     }
     weir_site_give_chores(registry->site, chores & registry->site->online);
     if (topic->is_stuck) {
@@ -222,7 +217,7 @@ static int mirror_document(struct weir_store *store, const struct weir_document 
     weir_site_path(store->site, broker, place);
     const int code =
         weir_document_write(document->name, &image, &store->site->access,
-                            store->site->volumes[broker].directory, place, pair, error);
+                            store->site->brokers[broker].directory, place, pair, error);
     weir_encoder_destroy(&image);
     return code;
 }

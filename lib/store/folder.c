@@ -47,7 +47,7 @@ int weir_folder_remove(int directory, const char *folder)
 void weir_folders_sweep(const struct weir_store *store, uint32_t broker)
 {
     for (uint32_t index = 0; index < store->registry->topic_count; index++) {
-        (void)weir_directory_list(store->site->volumes[broker].directory,
+        (void)weir_directory_list(store->site->brokers[broker].directory,
                                   store->registry->topics[index]->share.shelf.folder, remove_spare,
                                   NULL);
     }
@@ -60,7 +60,7 @@ void weir_folders_bury(struct weir_store *store, const struct weir_tombstone *ke
         struct weir_tombstone *tombstone = *link;
         bool is_gone = online == store->site->known && tombstone != kept;
         for (uint32_t rest = online; rest != 0; rest &= rest - 1) {
-            const int directory = store->site->volumes[weir_bit_first(rest)].directory;
+            const int directory = store->site->brokers[weir_bit_first(rest)].directory;
             struct stat status;
             is_gone = weir_folder_remove(directory, tombstone->folder) == 0 &&
                       weir_sys_stat(directory, tombstone->folder, &status) == -ENOENT && is_gone;
@@ -81,14 +81,13 @@ struct survey {
     uint32_t broker;
 };
 
-/* Until a checkpoint is made, the drafted mask is free to collect where files were seen. */
 static int note_partition(void *context, int directory, const char *name)
 {
     (void)directory;
     const struct survey *survey = context;
     uint32_t partition = 0;
     if (parse_partition(name, &partition) && partition < survey->topic->partitions) {
-        survey->topic->placements[partition].drafted_placed |= weir_bit(survey->broker);
+        weir_replica_note_seen(survey->topic, partition, survey->broker);
     }
     return 0;
 }
@@ -167,7 +166,7 @@ static int note_folder(void *context, int directory, const char *folder)
 {
     struct survey *survey = context;
     struct weir_store *store = survey->store;
-    const char *root = store->site->volumes[survey->broker].path;
+    const char *root = store->site->brokers[survey->broker].path;
     char name[WEIR_NAME_SIZE];
     uint64_t partitions = 0;
     uint64_t id = 0;
@@ -196,47 +195,19 @@ static int note_folder(void *context, int directory, const char *folder)
     return result == -ENOTDIR ? 0 : result;
 }
 
-/* Where the catalog's copies have no files and others do, the catalog is older than the log. */
-static void adopt_copies(struct weir_topic *topic)
-{
-    struct weir_registry *registry = topic->registry;
-    const uint32_t hosts = weir_replica_hosts(registry);
-    const bool is_taken_back = topic->placements[0].placed == 0;
-    struct weir_topic_options options = topic->share.options;
-    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-        struct weir_placement *placement = &topic->placements[partition];
-        struct weir_log *log = weir_topic_log(topic, partition);
-        const uint32_t found = placement->drafted_placed & registry->site->online;
-        if ((found & log->current) == 0 && (log->current & ~registry->site->online) == 0 &&
-            (found & ~placement->placed) != 0) {
-            log->current = found & ~placement->placed;
-        } else if (is_taken_back && hosts != 0) {
-            log->current = weir_bit(weir_bit_first(hosts));
-        }
-        placement->placed |= log->current;
-        placement->maybe_current |= log->current;
-        if (is_taken_back) {
-            options.replicas = (uint32_t)weir_min(
-                weir_max(options.replicas, weir_bit_count(log->current)), WEIR_MAX_REPLICAS);
-        }
-    }
-    topic->replicas = options.replicas;
-    weir_budget_set(registry->budget, &topic->share, &options);
-}
-
 int weir_folders_adopt(struct weir_store *store, struct weir_reporter *reporter,
                        struct weir_error *error)
 {
     for (uint32_t rest = store->site->online; rest != 0; rest &= rest - 1) {
         struct survey survey = {store, reporter, NULL, weir_bit_first(rest)};
-        const int result = weir_directory_list(store->site->volumes[survey.broker].directory, ".",
+        const int result = weir_directory_list(store->site->brokers[survey.broker].directory, ".",
                                                note_folder, &survey);
         if (result < 0) {
             return weir_site_fail(store->site, survey.broker, result, "list", ".", error);
         }
     }
     for (uint32_t index = 0; index < store->registry->topic_count; index++) {
-        adopt_copies(store->registry->topics[index]);
+        weir_replica_adopt_seen(store->registry->topics[index]);
     }
     return WEIR_OK;
 }

@@ -159,11 +159,11 @@ static bool decode_clock(struct weir_store *store, struct weir_decoder *decoder,
     const int64_t now_ns = weir_sys_clock_ns(CLOCK_BOOTTIME);
     /* Of the time since, only what this boot has seen is certain. */
     if (boot_id == 0 || store->boot_id == 0) {
-        store->site->age_base_ns = age_ns - now_ns;
+        weir_site_set_age(store->site, age_ns - now_ns);
     } else if (boot_id == store->boot_id) {
-        store->site->age_base_ns = age_ns - weir_clock_earlier(boot_ns, now_ns);
+        weir_site_set_age(store->site, age_ns - weir_clock_earlier(boot_ns, now_ns));
     } else {
-        store->site->age_base_ns = age_ns;
+        weir_site_set_age(store->site, age_ns);
     }
     census->recorded_age_ns = age_ns;
     census->has_rebooted = boot_id != store->boot_id || boot_id == 0;
@@ -181,12 +181,9 @@ static const struct weir_topic *decode_logs(struct weir_store *store, struct wei
         counts[at] = weir_get(decoder, UINT64_MAX);
     }
     if (topic != NULL) {
-        topic->is_live = is_live;
-        topic->share.evicted = counts[0];
-        topic->share.expired = counts[1];
-        for (uint32_t tally = 0; tally < WEIR_TALLIES; tally++) {
-            topic->tallies[tally] = counts[2 + tally];
-        }
+        weir_topic_set_live(topic, is_live);
+        weir_share_restore_losses(&topic->share, counts[0], counts[1]);
+        weir_topic_restore_refusals(topic, counts + 2);
     }
     const uint32_t partitions = weir_get32(decoder, WEIR_MAX_PARTITIONS);
     const uint32_t unclean = WEIR_PENDING_UNCLEAN | (was_cut ? WEIR_PENDING_CUT : 0);
@@ -196,8 +193,8 @@ static const struct weir_topic *decode_logs(struct weir_store *store, struct wei
         decode_mark(&mark, decoder);
         if (topic != NULL && partition < topic->partitions) {
             /* A log that was offline at a clean close may still have a tail that is not synced. */
-            topic->placements[partition].pending =
-                pending | (is_live || pending != 0 ? unclean : 0);
+            weir_topic_set_pending(topic, partition,
+                                   pending | (is_live || pending != 0 ? unclean : 0));
             weir_log_set_mark(weir_topic_log(topic, partition), &mark);
         }
     }
@@ -243,11 +240,13 @@ static int decode_subscription(struct weir_store *store, struct weir_decoder *de
         !weir_subscription_bind(store->coordinator, one, topic, WEIR_COMMIT_REPLACED)) {
         return weir_fail_memory(error);
     }
-    one->is_tentative = false;
-    one->id = is_same || topic == NULL ? id : one->id;
+    weir_subscription_restore(one, is_same || topic == NULL ? id : one->id);
     for (uint32_t partition = 0; partition < partitions && !decoder->has_failed; partition++) {
-        struct weir_commit unused;
-        weir_commit_decode(is_same ? &one->seats[partition].commit : &unused, decoder);
+        struct weir_commit commit;
+        weir_commit_decode(&commit, decoder);
+        if (is_same) {
+            weir_subscription_restore_commit(one, partition, &commit);
+        }
     }
     return WEIR_OK;
 }
@@ -272,7 +271,7 @@ static void decode_ends(struct weir_store *store, struct weir_decoder *decoder)
         for (uint32_t partition = 0; partition < partitions; partition++) {
             const uint64_t end = weir_get(decoder, UINT64_MAX);
             if (topic != NULL && partition < topic->partitions) {
-                topic->placements[partition].recorded_end = end;
+                weir_topic_set_recorded_end(topic, partition, end);
             }
         }
     }

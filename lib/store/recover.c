@@ -12,6 +12,7 @@
 #include "store/offsets.h"
 #include "store/salvage.h"
 #include "topic/bulletin.h"
+#include "topic/replay.h"
 #include "topic/replica.h"
 
 struct tail_reader {
@@ -23,7 +24,7 @@ static void read_tail_record(void *context, uint32_t partition, const uint8_t *r
                              bool is_first_copy)
 {
     const struct tail_reader *reader = context;
-    weir_salvage_note_stored(reader->topic, partition, record);
+    weir_replay_note_stored(reader->topic, partition, record);
     if (is_first_copy) {
         weir_census_count(reader->census, record);
     }
@@ -42,7 +43,7 @@ static int load_log(struct weir_store *store, struct weir_topic *topic, uint32_t
                     const struct weir_census *census, struct weir_reporter *reporter,
                     struct weir_error *error)
 {
-    struct weir_placement *placement = &topic->placements[partition];
+    const struct weir_placement *placement = &topic->placements[partition];
     struct tail_reader reader = {topic, census};
     const bool needs_tail = has_found_ring(topic) || weir_census_shortfall(census, topic) > 0;
     struct weir_loading loading = {.topic = topic->name,
@@ -57,9 +58,10 @@ static int load_log(struct weir_store *store, struct weir_topic *topic, uint32_t
     loading.highest_commit = weir_groups_set_floor(store->coordinator, topic, partition);
     weir_unlock(&topic->registry->lock);
     const int code = weir_log_load(weir_topic_log(topic, partition), &loading, error);
-    placement->pending = code == WEIR_OK ? 0 : placement->pending;
     if (code < 0) {
-        weir_salvage_forget_stored(topic, partition);
+        weir_replay_forget_stored(topic, partition);
+    } else {
+        weir_topic_set_pending(topic, partition, 0);
     }
     return code;
 }
@@ -78,7 +80,7 @@ static int load_logs(struct weir_store *store, struct weir_topic *topic,
     }
     for (struct weir_feed *feed = topic->feeds; feed != NULL; feed = feed->next) {
         if (feed->was_found) {
-            weir_salvage_skip_stored(topic, feed);
+            weir_replay_skip_stored(topic, feed);
         }
     }
     weir_unlock(&topic->drain_lock);
@@ -103,17 +105,11 @@ int weir_recover_broker(struct weir_store *store, uint32_t broker, struct weir_e
     for (uint32_t index = 0; index < store->registry->topic_count; index++) {
         const struct weir_topic *topic = store->registry->topics[index];
         for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-            struct weir_log *log = weir_topic_log(topic, partition);
-            weir_lock(&log->lock);
-            if (((log->current | log->filling) & weir_bit(broker)) != 0) {
-                log->is_spoiled = log->active != NULL;
-                log->rooted &= ~weir_bit(broker);
-            }
-            weir_unlock(&log->lock);
+            weir_log_note_return(weir_topic_log(topic, partition), broker);
         }
     }
     weir_folders_sweep(store, broker);
-    site->online |= weir_bit(broker);
+    weir_site_take_online(site, broker);
     weir_folders_bury(store, NULL);
     for (uint32_t index = 0; index < store->registry->topic_count && code == WEIR_OK; index++) {
         struct weir_topic *topic = store->registry->topics[index];
@@ -122,7 +118,7 @@ int weir_recover_broker(struct weir_store *store, uint32_t broker, struct weir_e
         }
         code = weir_recover_logs(store, topic, NULL, error);
     }
-    site->volumes[broker].is_dirty = true;
+    (void)weir_broker_mark_dirty(&site->brokers[broker]);
     weir_work_ask_expiry(store->work);
     weir_work_wake(site->work, WEIR_SLOT_KEEPERS + broker);
     weir_work_wake(site->work, WEIR_SLOT_TENDER);
@@ -135,16 +131,16 @@ static int recover_offsets(struct weir_store *store, bool is_new, struct weir_ce
     /* Until the offsets say otherwise, nothing is known about how a topic was left. */
     for (uint32_t index = 0; index < store->registry->topic_count; index++) {
         struct weir_topic *topic = store->registry->topics[index];
-        topic->is_live = true;
+        weir_topic_set_live(topic, true);
         for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-            topic->placements[partition].pending = WEIR_PENDING_UNCLEAN;
+            weir_topic_set_pending(topic, partition, WEIR_PENDING_UNCLEAN);
         }
     }
     if (store->offsets.image.size > 0) {
         struct weir_decoder decoder = weir_document_content(&store->offsets);
         return weir_offsets_decode(store, &decoder, census, error);
     }
-    store->site->age_base_ns = -weir_sys_clock_ns(CLOCK_BOOTTIME);
+    weir_site_set_age(store->site, -weir_sys_clock_ns(CLOCK_BOOTTIME));
     if (!is_new) {
         weir_report(reporter, WEIR_FINDING(WEIR_FOUND_METADATA),
                     "%s/offsets.0 and offsets.1 are both lost: every group starts again",

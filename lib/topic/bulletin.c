@@ -2,6 +2,7 @@
 
 #include "base/crc32c.h"
 #include "format/codec.h"
+#include "log/follow.h"
 #include "ring/roster.h"
 
 #define BULLETIN_HEADER 8U
@@ -64,10 +65,7 @@ static void decode_bulletin(struct weir_registry *registry, struct weir_decoder 
         for (uint32_t partition = 0; partition < partitions; partition++) {
             const uint64_t durable = weir_get(decoder, UINT64_MAX);
             if (topic != NULL && partition < topic->partitions) {
-                struct weir_log *log = weir_topic_log(topic, partition);
-                weir_lock(&log->lock);
-                log->durable = weir_max(log->durable, weir_min(durable, log->end));
-                weir_unlock(&log->lock);
+                weir_log_follow_durable(weir_topic_log(topic, partition), durable);
             }
         }
     }

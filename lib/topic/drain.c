@@ -146,7 +146,7 @@ static int store_window(struct weir_topic *topic, struct weir_feed *feed,
     struct weir_append append = {
         .stamp = {ring->identity.producer_id, weir_stamp(&topic->drain->stamper)},
         .staging = topic->drain->staging};
-    atomic_store_explicit(&topic->share.storing, window->cost, memory_order_relaxed);
+    weir_share_begin_storing(&topic->share, window->cost);
     weir_ring_open_window(ring, window->count);
     for (uint32_t done = 0; (done = ring->progress.done) < window->count;) {
         if (window->entries[done].size == 0) {
@@ -162,9 +162,7 @@ static int store_window(struct weir_topic *topic, struct weir_feed *feed,
     }
     weir_ring_close_window(ring, window->end);
     atomic_store_explicit(&feed->drained, ring->progress.sequence, memory_order_release);
-    topic->share.outstanding -= window->cost;
-    /* Pairs with the loads in the budget's measure_room. */
-    atomic_store_explicit(&topic->share.storing, 0, memory_order_release);
+    weir_share_end_storing(&topic->share, window->cost);
     return WEIR_OK;
 }
 

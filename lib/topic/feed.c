@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "log/retire.h"
 #include "log/spare.h"
 #include "ring/directory.h"
 #include "ring/roster.h"
@@ -141,4 +142,9 @@ void weir_topic_empty(struct weir_topic *topic)
     while (weir_spare_drop(&topic->share.shelf, false)) {
     }
     weir_topic_announce(topic);
+}
+
+void weir_feed_close(struct weir_feed *feed)
+{
+    feed->is_orphan = true;
 }

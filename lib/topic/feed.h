@@ -55,4 +55,7 @@ int weir_feeds_check_files(struct weir_topic *topic, struct weir_error *error);
 /* For a topic that is shut: drops the rings without a producer, the segments and the quota. */
 void weir_topic_empty(struct weir_topic *topic);
 
+/* With the drain locked. Its producer is gone, and it goes too once it is empty. */
+void weir_feed_close(struct weir_feed *feed);
+
 #endif

@@ -48,7 +48,7 @@ void weir_replica_place(struct weir_topic *topic)
             weights[broker] += WEIR_BLOCK;
         }
         topic->placements[partition].placed = chosen;
-        weir_topic_log(topic, partition)->current = chosen;
+        weir_log_set_copies(weir_topic_log(topic, partition), chosen);
     }
     weir_unlock(&registry->lock);
 }
@@ -220,4 +220,77 @@ int weir_replica_renew(struct weir_topic *topic, uint32_t partition, uint32_t br
     }
     weir_unlock(&registry->lock);
     return code;
+}
+
+void weir_replica_restore(struct weir_topic *topic, uint32_t partition, uint32_t current,
+                          uint32_t placed)
+{
+    struct weir_placement *placement = &topic->placements[partition];
+    weir_log_set_copies(weir_topic_log(topic, partition), current);
+    placement->placed = placed;
+    placement->recorded_current = current;
+    /* The twin, or a mirror, may still say otherwise: nothing is wiped before a checkpoint. */
+    placement->maybe_current = placed;
+}
+
+void weir_replica_note_seen(struct weir_topic *topic, uint32_t partition, uint32_t broker)
+{
+    topic->placements[partition].seen |= weir_bit(broker);
+}
+
+void weir_replica_adopt_seen(struct weir_topic *topic)
+{
+    struct weir_registry *registry = topic->registry;
+    const uint32_t hosts = weir_replica_hosts(registry);
+    const bool is_taken_back = topic->placements[0].placed == 0;
+    struct weir_topic_options options = topic->share.options;
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        struct weir_placement *placement = &topic->placements[partition];
+        struct weir_log *log = weir_topic_log(topic, partition);
+        const uint32_t found = placement->seen & registry->site->online;
+        if ((found & log->current) == 0 && (log->current & ~registry->site->online) == 0 &&
+            (found & ~placement->placed) != 0) {
+            weir_log_set_copies(log, found & ~placement->placed);
+        } else if (is_taken_back && hosts != 0) {
+            weir_log_set_copies(log, weir_bit(weir_bit_first(hosts)));
+        }
+        placement->placed |= log->current;
+        placement->maybe_current |= log->current;
+        if (is_taken_back) {
+            options.replicas = (uint32_t)weir_min(
+                weir_max(options.replicas, weir_bit_count(log->current)), WEIR_MAX_REPLICAS);
+        }
+    }
+    topic->replicas = options.replicas;
+    weir_budget_set(registry->budget, &topic->share, &options);
+}
+
+const struct weir_placement *weir_replica_draft(struct weir_topic *topic, uint32_t partition)
+{
+    struct weir_placement *placement = &topic->placements[partition];
+    weir_assert(weir_holds(&topic->registry->lock));
+    placement->drafted_current = weir_topic_log(topic, partition)->current;
+    placement->drafted_placed = placement->placed;
+    placement->maybe_current |= placement->drafted_current;
+    return placement;
+}
+
+uint32_t weir_replica_confirm(struct weir_topic *topic, uint32_t partition)
+{
+    struct weir_placement *placement = &topic->placements[partition];
+    weir_lock(&topic->registry->lock);
+    placement->recorded_current = placement->drafted_current;
+    placement->maybe_current = placement->drafted_current;
+    placement->recorded_placed = placement->drafted_placed;
+    const uint32_t stale = placement->placed & ~weir_topic_log(topic, partition)->current;
+    weir_unlock(&topic->registry->lock);
+    return stale;
+}
+
+void weir_replica_forget_broker(struct weir_topic *topic, uint32_t broker)
+{
+    weir_assert(weir_holds(&topic->registry->lock));
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        topic->placements[partition].placed &= ~weir_bit(broker);
+    }
 }

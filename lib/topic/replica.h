@@ -33,4 +33,21 @@ bool weir_replica_start_move(struct weir_registry *registry);
 int weir_replica_renew(struct weir_topic *topic, uint32_t partition, uint32_t broker,
                        struct weir_error *error);
 
+/* While the store opens: takes what the catalog says, and notes where directories were seen. */
+void weir_replica_restore(struct weir_topic *topic, uint32_t partition, uint32_t current,
+                          uint32_t placed);
+void weir_replica_note_seen(struct weir_topic *topic, uint32_t partition, uint32_t broker);
+
+/* Where the catalog's copies have no files and others do, the catalog is older than the log. */
+void weir_replica_adopt_seen(struct weir_topic *topic);
+
+/* Under the registry's lock. Fixes what the catalog that is being made will say. */
+const struct weir_placement *weir_replica_draft(struct weir_topic *topic, uint32_t partition);
+
+/* That catalog is durable. Returns the brokers that have a copy which does not count. */
+uint32_t weir_replica_confirm(struct weir_topic *topic, uint32_t partition);
+
+/* Under the registry's lock. Its stale copies are no longer this store's concern. */
+void weir_replica_forget_broker(struct weir_topic *topic, uint32_t broker);
+
 #endif

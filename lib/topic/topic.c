@@ -1,14 +1,13 @@
 #include "topic/topic.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "base/name.h"
 #include "log/follow.h"
 #include "log/rescue.h"
 #include "log/seek.h"
-#include "log/spare.h"
 #include "log/sync.h"
+#include "quota/retention.h"
 
 #define DEFAULT_SEGMENT_BYTES (8 * WEIR_MIB)
 
@@ -48,7 +47,6 @@ void weir_tour_end(const struct weir_tour *tour)
 
 static void free_topic(struct weir_topic *topic)
 {
-    weir_sys_free(topic->share.logs);
     weir_sys_free(topic->placements);
     weir_sys_free(topic->pledges);
     weir_sys_free(topic->drain);
@@ -61,10 +59,9 @@ static struct weir_topic *allocate_topic(uint32_t partitions)
     if (topic == NULL) {
         return NULL;
     }
-    topic->share.logs = weir_sys_allocate(partitions * sizeof *topic->share.logs);
     topic->placements = weir_sys_allocate(partitions * sizeof *topic->placements);
     topic->pledges = weir_sys_allocate(partitions * sizeof *topic->pledges);
-    if (topic->share.logs == NULL || topic->placements == NULL || topic->pledges == NULL) {
+    if (topic->placements == NULL || topic->pledges == NULL) {
         free_topic(topic);
         return NULL;
     }
@@ -93,7 +90,10 @@ struct weir_topic *weir_topic_add(struct weir_registry *registry, const char *na
     if (topic == NULL) {
         return NULL;
     }
-    struct weir_shelf *shelf = &topic->share.shelf;
+    if (!weir_share_init(&topic->share, registry->site, name, id, options->partitions)) {
+        free_topic(topic);
+        return NULL;
+    }
     topic->registry = registry;
     topic->partitions = options->partitions;
     topic->references = 1;
@@ -102,14 +102,6 @@ struct weir_topic *weir_topic_add(struct weir_registry *registry, const char *na
     topic->gate = WEIR_GATE_OFFLINE;
     weir_name_copy(topic->name, name);
     weir_mutex_init(&topic->drain_lock, WEIR_RANK_DRAIN);
-    shelf->site = registry->site;
-    shelf->topic_id = id;
-    shelf->partitions = options->partitions;
-    (void)snprintf(shelf->folder, sizeof shelf->folder, "%s.%04u.%016" PRIx64, topic->name,
-                   options->partitions, id);
-    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-        weir_log_init(weir_topic_log(topic, partition), shelf, partition);
-    }
     weir_budget_set(registry->budget, &topic->share, options);
     weir_lock(&registry->lock);
     insert(registry, topic);
@@ -197,11 +189,7 @@ void weir_topic_release(struct weir_topic *topic)
     if (!is_last) {
         return;
     }
-    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-        weir_log_destroy(weir_topic_log(topic, partition));
-    }
-    while (weir_spare_drop(&topic->share.shelf, false)) {
-    }
+    weir_share_destroy(&topic->share);
     weir_mutex_destroy(&topic->drain_lock);
     free_topic(topic);
 }
@@ -353,4 +341,54 @@ void weir_topic_set_watch(struct weir_topic *topic, struct weir_watch watch)
     topic->watch = watch;
     topic->is_high = false;
     weir_unlock(&topic->drain_lock);
+}
+
+void weir_topic_set_pending(struct weir_topic *topic, uint32_t partition, uint32_t pending)
+{
+    topic->placements[partition].pending = pending;
+}
+
+void weir_topic_set_recorded_end(struct weir_topic *topic, uint32_t partition, uint64_t end)
+{
+    topic->placements[partition].recorded_end = end;
+}
+
+void weir_topic_count_refusal(struct weir_topic *topic, enum weir_tally tally)
+{
+    topic->tallies[tally]++;
+    weir_work_edited(topic->registry->work);
+}
+
+void weir_topic_restore_refusals(struct weir_topic *topic, const uint64_t tallies[WEIR_TALLIES])
+{
+    for (uint32_t tally = 0; tally < WEIR_TALLIES; tally++) {
+        topic->tallies[tally] = tallies[tally];
+    }
+}
+
+void weir_topic_count_unfenced(struct weir_topic *topic, bool is_unfenced)
+{
+    topic->unfenced += is_unfenced ? 1 : UINT32_MAX;
+}
+
+int64_t weir_topic_expire(struct weir_topic *topic, bool is_forced)
+{
+    const int64_t max_age_ns = topic->share.options.max_age_ns;
+    const int64_t age_ns = weir_site_age_ns(topic->registry->site);
+    if (max_age_ns == 0) {
+        return WEIR_NEVER;
+    }
+    if (is_forced || topic->expiry_ns == WEIR_NEVER || topic->expiry_ns <= age_ns) {
+        /* The clock of ages is recorded as it goes, or frequent power cuts would stop it. */
+        if (topic->expiry_ns != 0 && topic->expiry_ns != WEIR_NEVER) {
+            weir_work_ask_checkpoint(topic->registry->work);
+        }
+        topic->expiry_ns = weir_retention_expire(&topic->share, max_age_ns);
+        if (topic->is_high) {
+            weir_work_wake(topic->registry->work, WEIR_SLOT_TENDER);
+        }
+    }
+    return topic->expiry_ns == WEIR_NEVER
+               ? WEIR_NEVER
+               : (int64_t)weir_less((uint64_t)topic->expiry_ns, (uint64_t)age_ns);
 }

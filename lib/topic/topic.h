@@ -32,6 +32,7 @@ struct weir_placement {
     uint32_t placed;         /* may have files of it; those that the log does not write are stale */
     uint32_t wanted;         /* are to be wiped and given a new copy */
     uint32_t leaving;        /* have a copy that goes once it is replaced */
+    uint32_t seen;           /* had its directory when the store was opened */
     uint32_t drafted_placed; /* in the checkpoint that is being made */
     uint32_t drafted_current;
     uint32_t recorded_placed;
@@ -167,5 +168,19 @@ void weir_topic_set_live(struct weir_topic *topic, bool is_live);
 void weir_topic_shut(struct weir_topic *topic);
 
 void weir_topic_set_watch(struct weir_topic *topic, struct weir_watch watch);
+
+/* Says what a log must be told when it is loaded: WEIR_PENDING_ flags. */
+void weir_topic_set_pending(struct weir_topic *topic, uint32_t partition, uint32_t pending);
+void weir_topic_set_recorded_end(struct weir_topic *topic, uint32_t partition, uint64_t end);
+
+void weir_topic_count_refusal(struct weir_topic *topic, enum weir_tally tally);
+void weir_topic_restore_refusals(struct weir_topic *topic, const uint64_t tallies[WEIR_TALLIES]);
+
+/* A producer starts or stops leaving the fence after each message to whoever sleeps. */
+void weir_topic_count_unfenced(struct weir_topic *topic, bool is_unfenced);
+
+/* Under `admin`. Retires what is too old, if a look is due or forced. Returns the span to the next.
+ */
+int64_t weir_topic_expire(struct weir_topic *topic, bool is_forced);
 
 #endif

@@ -12,19 +12,6 @@
 #define MOST_FOLD_BYTES (1U << 20U)
 #define CONSUMER_FLAGS (WEIR_CONSUMER_SPIN | WEIR_CONSUMER_DURABLE | WEIR_CONSUMER_FROM_END)
 
-int weir_consumer_check(const struct weir_consumer *consumer, bool moves, struct weir_error *error)
-{
-    if (consumer == NULL) {
-        return weir_fail(error, WEIR_E_INVALID, "the consumer is NULL");
-    }
-    if (weir_fork_is_child(consumer->generation)) {
-        return weir_fail_forked(error);
-    }
-    return moves && consumer->is_inside
-               ? weir_fail(error, WEIR_E_INVALID, "a consumer's callback may only commit")
-               : WEIR_OK;
-}
-
 static bool folds(const struct weir_consumer_options *options)
 {
     return options->fold_window_ns > 0 || options->catch_up_messages > 0;

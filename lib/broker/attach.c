@@ -1,0 +1,288 @@
+#include "broker/attach.h"
+
+#include <stdio.h>
+
+#include "broker/identity.h"
+
+int weir_site_locate(const struct weir_site *site, const char *directory,
+                     char location[WEIR_PATH_SIZE], struct weir_error *error)
+{
+    if (directory == NULL || directory[0] == '\0') {
+        return weir_fail(error, WEIR_E_INVALID, "the directory's name is empty");
+    }
+    const size_t length = strlen(site->path);
+    if (weir_path_absolute(directory, location, WEIR_PATH_SIZE) < 0) {
+        return weir_fail(error, WEIR_E_LIMIT, "a directory's full path has at most %d bytes",
+                         WEIR_PATH_SIZE - 1);
+    }
+    if (length > 0 && strcmp(location, site->path) == 0) {
+        return weir_fail(error, WEIR_E_INVALID, "%s is the store itself", location);
+    }
+    if (length > 0 && strncmp(location, site->path, length) == 0 && location[length] == '/' &&
+        location[length + 1] != '/' && strstr(location + length, "/..") == NULL) {
+        memmove(location, location + length + 1, strlen(location + length));
+    }
+    return WEIR_OK;
+}
+
+int weir_site_identify(const struct weir_site *site, const char *location,
+                       struct weir_identity *identity, struct weir_error *error)
+{
+    const int directory = weir_directory_open(site->directory, location);
+    const int result = directory < 0 ? directory : weir_identity_read(directory, identity);
+    if (directory >= 0) {
+        weir_sys_close(directory);
+    }
+    if (result == -EPROTO) {
+        return weir_fail(error, WEIR_E_VERSION, "the broker %s has a newer format", location);
+    }
+    if (result == -ENOTDIR) {
+        return weir_fail(error, WEIR_E_INVALID, "%s is not a directory", location);
+    }
+    if (result < 0 && result != -ENOENT) {
+        return weir_fail_system(error, result, "cannot read the broker %s", location);
+    }
+    return result < 0 ? 0 : result;
+}
+
+int weir_site_write_identity(const struct weir_site *site, const char *location,
+                             const struct weir_identity *identity)
+{
+    int result = weir_access_make_directory(&site->access, site->directory, location);
+    const int directory = result < 0 ? result : weir_directory_open(site->directory, location);
+    if (directory < 0) {
+        return directory;
+    }
+    result = weir_identity_write(&site->access, directory, identity);
+    if (result == 0) {
+        result = weir_directory_sync(directory, "..");
+        result = result == -EACCES ? 0 : result;
+    }
+    if (result < 0) {
+        (void)weir_identity_remove(directory);
+    }
+    weir_sys_close(directory);
+    return result;
+}
+
+/* A directory of root's may be a mount point, and then the catalog shows whose the store is. */
+static struct weir_access access_of(int directory, const struct stat *status)
+{
+    struct stat catalog;
+    const bool asks_catalog =
+        status->st_uid == 0 && weir_sys_stat(directory, "catalog.0", &catalog) == 0;
+    return (struct weir_access){.user = asks_catalog ? catalog.st_uid : status->st_uid,
+                                .group = status->st_gid,
+                                .mode = status->st_mode};
+}
+
+int weir_site_enter(struct weir_site *site, const char *directory, bool may_make,
+                    struct weir_error *error)
+{
+    char path[WEIR_PATH_SIZE];
+    struct stat status = {0};
+    const int code = weir_site_locate(site, directory, path, error);
+    if (code < 0) {
+        return code;
+    }
+    memcpy(site->path, path, sizeof path);
+    int result = may_make ? weir_directory_make(AT_FDCWD, path) : 0;
+    if (result == 0 && (result = weir_directory_open(AT_FDCWD, path)) >= 0) {
+        site->directory = result;
+        result = weir_sys_stat(site->directory, "", &status);
+    }
+    if (result == 0 && !site->is_read_only) {
+        site->access = access_of(site->directory, &status);
+        result = weir_claim_take(&site->claim, site->directory);
+    }
+    site->device = (uint64_t)status.st_dev;
+    site->inode = (uint64_t)status.st_ino;
+    if (result == -EWOULDBLOCK) {
+        return weir_fail(error, WEIR_E_BUSY, "%s is busy: another bus owns it", path);
+    }
+    if (result == -ENOENT) {
+        return weir_fail(error, WEIR_E_NOT_FOUND, "%s %s", path,
+                         may_make ? "cannot be made: its parent does not exist"
+                                  : "does not exist, so there is no store");
+    }
+    if (result == -ENOTDIR) {
+        return weir_fail(error, WEIR_E_INVALID, "%s is not a directory", path);
+    }
+    return result < 0 ? weir_fail_system(error, result, "cannot open %s", path) : WEIR_OK;
+}
+
+/* Returns how many identity files are sound, if they are this broker's. */
+static int recognise(const struct weir_broker *broker, int directory, const char *path,
+                     struct weir_error *error)
+{
+    struct weir_identity found = {0};
+    const int sound = weir_identity_read(directory, &found);
+    if (sound == -EPROTO) {
+        return weir_fail(error, WEIR_E_VERSION, "the broker %s has a newer format", path);
+    }
+    if (sound < 0) {
+        return weir_fail_system(error, sound, "cannot read %s/identity", path);
+    }
+    if (sound == 0) {
+        return weir_fail(
+            error, WEIR_E_OFFLINE,
+            "%s has no identity file; is its disk mounted? If it is, add the broker again", path);
+    }
+    if (found.store_id != broker->identity.store_id) {
+        return weir_fail(error, WEIR_E_OFFLINE, "%s belongs to another store", path);
+    }
+    if (found.uid != broker->identity.uid) {
+        return weir_fail(error, WEIR_E_OFFLINE, "%s is not broker %u but another, with the id %u",
+                         path, broker->identity.id, found.id);
+    }
+    return sound;
+}
+
+static int take_over(struct weir_broker *broker, const struct weir_access *access, int directory,
+                     const char *path, int sound, bool tests_writing, struct weir_error *error)
+{
+    weir_claim_drop(&broker->claim);
+    int result = weir_claim_take(&broker->claim, directory);
+    if (result == -EWOULDBLOCK) {
+        return weir_fail(error, WEIR_E_BUSY, "another bus is using the broker %s", path);
+    }
+    if (result == 0 && (tests_writing || sound == 1)) {
+        result = weir_identity_write(access, directory, &broker->identity);
+        /* A file with a bad sector may refuse its repair too, and its twin still stands. */
+        result = result == -EIO && !tests_writing ? 0 : result;
+    } else if (result == 0) {
+        /* Opening for writing shows a read-only mount, and needs no free block. */
+        result = weir_sys_open(directory, WEIR_IDENTITY_FILE, O_WRONLY);
+        if (result >= 0) {
+            weir_sys_close(result);
+        }
+    }
+    return result < 0 && result != -ENOSPC && result != -EDQUOT
+               ? weir_fail_system(error, result, "cannot write to the broker %s", path)
+               : WEIR_OK;
+}
+
+/* Others may be using the old descriptor, so its number is kept. */
+static int install(struct weir_broker *broker, int directory)
+{
+    const int old = broker->directory;
+    int result = 0;
+    if (old < 0) {
+        broker->directory = directory;
+    } else {
+        result = weir_sys_redirect(directory, old);
+        weir_sys_close(directory);
+    }
+    broker->generation++;
+    return result;
+}
+
+void weir_broker_choose_access(struct weir_broker *broker, const struct weir_site *site)
+{
+    bool is_safe = false;
+    (void)weir_file_is_safe_to_map(broker->directory, &is_safe);
+    broker->is_readable_mapped = site->may_map && (broker->flags & WEIR_BROKER_REMOVABLE) == 0;
+    broker->is_writable_mapped =
+        broker->is_readable_mapped && is_safe && site->append_mode != WEIR_APPEND_PWRITE;
+}
+
+int weir_broker_attach(struct weir_broker *broker, struct weir_site *site, bool tests_writing,
+                       struct weir_reporter *reporter, struct weir_error *error)
+{
+    char path[WEIR_PATH_SIZE];
+    weir_site_path(site, broker->identity.id, path);
+    const int directory = weir_directory_open(site->directory, broker->location);
+    if (directory < 0) {
+        return weir_fail_system(error, directory, "cannot open the broker %s", path);
+    }
+    int code = recognise(broker, directory, path, error);
+    if (code == 1) {
+        weir_report(reporter, WEIR_FINDING(WEIR_FOUND_METADATA),
+                    "%s/identity or its copy is damaged or missing", path);
+    }
+    if (code > 0 && !site->is_read_only) {
+        code = take_over(broker, &site->access, directory, path, code, tests_writing, error);
+    }
+    if (code < 0) {
+        weir_sys_close(directory);
+        return code;
+    }
+    const int result = install(broker, directory);
+    weir_broker_choose_access(broker, site);
+    return result < 0 ? weir_fail_system(error, result, "cannot open the broker %s", path) : 0;
+}
+
+void weir_site_place_broker(struct weir_site *site, uint32_t id, const char *location,
+                            uint32_t flags)
+{
+    struct weir_broker *broker = &site->brokers[id];
+    char path[2 * WEIR_PATH_SIZE] = "";
+    const bool is_inside = location[0] != '/';
+    (void)snprintf(path, sizeof path, "%s%s%s", is_inside ? site->path : "", is_inside ? "/" : "",
+                   location);
+    path[WEIR_PATH_SIZE - 1] = '\0';
+    broker->flags = flags;
+    weir_lock(&site->ledger_lock);
+    memcpy(broker->location, location, strlen(location) + 1);
+    memcpy(broker->path, path, WEIR_PATH_SIZE);
+    weir_unlock(&site->ledger_lock);
+}
+
+void weir_site_define_broker(struct weir_site *site, const struct weir_identity *identity,
+                             const char *location, uint32_t flags)
+{
+    site->brokers[identity->id].identity = *identity;
+    weir_site_place_broker(site, identity->id, location, flags);
+    weir_site_set_known(site, identity->id, true);
+}
+
+int weir_site_create_broker(struct weir_site *site, uint64_t store_id, const char *location,
+                            uint32_t flags, struct weir_error *error)
+{
+    const uint32_t id = weir_bit_first(~site->known);
+    if (id >= WEIR_MAX_BROKERS) {
+        return weir_fail(error, WEIR_E_LIMIT, "a store has at most %d brokers", WEIR_MAX_BROKERS);
+    }
+    const struct weir_identity identity = {store_id, weir_sys_random(), id};
+    weir_site_place_broker(site, id, location, flags);
+    const int result = weir_site_write_identity(site, location, &identity);
+    if (result < 0) {
+        return weir_fail_system(error, result, "cannot make the broker %s", site->brokers[id].path);
+    }
+    weir_site_define_broker(site, &identity, location, flags);
+    return (int)id;
+}
+
+static void set_bit(_Atomic uint32_t *mask, uint32_t id, bool is_set)
+{
+    if (is_set) {
+        atomic_fetch_or(mask, weir_bit(id));
+    } else {
+        atomic_fetch_and(mask, ~weir_bit(id));
+    }
+}
+
+void weir_site_set_known(struct weir_site *site, uint32_t id, bool is_known)
+{
+    set_bit(&site->known, id, is_known);
+}
+
+void weir_site_set_leaving(struct weir_site *site, uint32_t id, bool is_leaving)
+{
+    set_bit(&site->leaving, id, is_leaving);
+}
+
+void weir_site_forget_broker(struct weir_site *site, uint32_t id)
+{
+    set_bit(&site->online, id, false);
+    set_bit(&site->known, id, false);
+    set_bit(&site->leaving, id, false);
+    weir_claim_drop(&site->brokers[id].claim);
+}
+
+void weir_site_clear_brokers(struct weir_site *site)
+{
+    site->online = 0;
+    site->known = 0;
+    site->leaving = 0;
+}

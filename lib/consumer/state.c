@@ -1,0 +1,104 @@
+/* What every part of a consumer needs: the check of its handle, and finding and storing a
+ * partition. */
+#include "consumer/consumer.h"
+
+#include "base/name.h"
+#include "log/seek.h"
+
+int weir_consumer_check(const struct weir_consumer *consumer, bool moves, struct weir_error *error)
+{
+    if (consumer == NULL) {
+        return weir_fail(error, WEIR_E_INVALID, "the consumer is NULL");
+    }
+    if (weir_fork_is_child(consumer->generation)) {
+        return weir_fail_forked(error);
+    }
+    return moves && consumer->is_inside
+               ? weir_fail(error, WEIR_E_INVALID, "a consumer's callback may only commit")
+               : WEIR_OK;
+}
+
+void weir_consumer_release(struct weir_consumer *consumer)
+{
+    if (weir_consumer_check(consumer, true, NULL) < 0) {
+        return;
+    }
+    for (; consumer->view_count > 0; consumer->view_count--) {
+        weir_view_end(&consumer->views[consumer->view_count - 1]);
+    }
+    consumer->copies.used = 0;
+    if (consumer->fold != NULL) {
+        weir_fold_recycle(consumer->fold);
+    }
+}
+
+bool weir_lane_store(struct weir_consumer *consumer, const struct weir_source *source,
+                     uint32_t partition)
+{
+    const struct weir_hold hold = weir_lane_hold(consumer, source, partition);
+    return weir_member_store(&consumer->member, &hold, &source->lanes[partition].commit);
+}
+
+int weir_lane_fail_fenced(const struct weir_source *source, uint32_t partition,
+                          struct weir_error *error)
+{
+    return weir_fail(error, WEIR_E_FENCED, "%s/%u has changed hands, or was never this consumer's",
+                     source->name, partition);
+}
+
+int weir_consumer_find_source(struct weir_consumer *consumer, const char *name,
+                              struct weir_source **source, struct weir_error *error)
+{
+    for (uint32_t at = 0; at < consumer->source_count && name != NULL; at++) {
+        *source = &consumer->sources[at];
+        if (strcmp((*source)->name, name) == 0) {
+            return WEIR_OK;
+        }
+    }
+    return weir_fail(error, WEIR_E_NOT_FOUND, "the consumer does not read \"%.127s\"",
+                     name == NULL ? "" : name);
+}
+
+int weir_consumer_find_lane(struct weir_consumer *consumer, const struct weir_message *message,
+                            struct weir_source **source, struct weir_error *error)
+{
+    if (message == NULL) {
+        return weir_fail(error, WEIR_E_INVALID, "the message is NULL");
+    }
+    const int code = weir_consumer_find_source(consumer, message->topic, source, error);
+    if (code == WEIR_OK &&
+        ((*source)->topic == NULL || message->partition >= (*source)->topic->partitions ||
+         message->tenure == 0 || (*source)->lanes[message->partition].tenure != message->tenure)) {
+        return weir_lane_fail_fenced(*source, message->partition, error);
+    }
+    return code;
+}
+
+/* Returns the message's topic if it has an age limit. */
+static struct weir_topic *aging_topic(struct weir_consumer *consumer,
+                                      const struct weir_message *message)
+{
+    struct weir_source *source = NULL;
+    return weir_consumer_find_lane(consumer, message, &source, NULL) == WEIR_OK &&
+                   source->topic->share.shelf.max_age_ns != 0
+               ? source->topic
+               : NULL;
+}
+
+int64_t weir_consumer_stored_by_ns(struct weir_consumer *consumer,
+                                   const struct weir_message *message)
+{
+    const struct weir_topic *topic = aging_topic(consumer, message);
+    return topic == NULL
+               ? weir_site_age_ns(&consumer->balancer->site)
+               : weir_log_stored_by_ns(weir_topic_log(topic, message->partition), message->offset);
+}
+
+bool weir_consumer_has_expired(struct weir_consumer *consumer, const struct weir_message *message,
+                               int64_t stored_by_ns)
+{
+    const struct weir_topic *topic = aging_topic(consumer, message);
+    const int64_t max_age_ns = topic == NULL ? 0 : topic->share.shelf.max_age_ns;
+    return max_age_ns != 0 &&
+           weir_site_age_ns(&consumer->balancer->site) - stored_by_ns >= max_age_ns;
+}

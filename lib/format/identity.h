@@ -1,0 +1,24 @@
+/*
+ * The bytes of a broker's identity file.
+ *
+ *   0 magic, 8 format, 12 id, 16 store id, 24 unique id, 32 checksum
+ */
+#ifndef WEIR_FORMAT_IDENTITY_H
+#define WEIR_FORMAT_IDENTITY_H
+
+#include <weir.h>
+
+#define WEIR_IDENTITY_BYTES 36U
+
+struct weir_identity {
+    uint64_t store_id;
+    uint64_t uid; /* tells it from an earlier broker that had the same id */
+    uint32_t id;
+};
+
+void weir_identity_encode(const struct weir_identity *identity, uint8_t bytes[WEIR_IDENTITY_BYTES]);
+
+/* Returns 1 if it is sound, 0 if not, and -EPROTO for a newer format. */
+int weir_identity_decode(const uint8_t bytes[WEIR_IDENTITY_BYTES], struct weir_identity *identity);
+
+#endif
