@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "fixture.h"
 #include "process.h"
 #include "seam.h"
 #include "traffic.h"
@@ -147,9 +148,12 @@ static void make_change_and_die(void *context)
         weir_consumer_close(fixture_consumer(fixture, "alarms", CONSUMER(.group = "noc")), &why));
     assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
     fixture_step(fixture);
-    seam_fail_at(trial->call, trial->is_lasting);
+    seam_fail((struct seam_fault){.filter = {CALL_IO, NULL},
+                                  .nth = trial->call,
+                                  .is_lasting = trial->is_lasting,
+                                  .error_number = EIO});
     const int code = trial->change->make(fixture);
-    if (!seam_has_failed()) {
+    if (seam_failed_kinds() == 0) {
         assert_ok(code);
         _exit(UNDISTURBED);
     }
@@ -235,7 +239,8 @@ static void consumer_that_fails_to_open_leaves_no_group(void **state)
     fixture_topic(fixture, "calm", NULL);
     while (consumer == NULL) {
         assert_int_equal(count_cursors(fixture), 0);
-        seam_fail_at(++call, false);
+        seam_fail(
+            (struct seam_fault){.filter = {CALL_IO, NULL}, .nth = ++call, .error_number = EIO});
         (void)weir_consumer_open(fixture->bus, topics, 2, CONSUMER(.group = "noc"), &consumer,
                                  NULL);
     }
@@ -246,7 +251,7 @@ static void removal_that_fails_moves_nothing_later(void **state)
 {
     fixture_use_brokers(*state, 2);
     struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.partitions = 2));
-    seam_break(fixture->store.text, EIO);
+    seam_break(CALL_IO, fixture->store.text, EIO);
     assert_refused(weir_broker_remove(fixture->balancer, 1, PATIENCE_NS, &why), WEIR_E_IO,
                    "catalog");
     seam_mend();

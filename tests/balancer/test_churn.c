@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 
+#include "fixture.h"
 #include "process.h"
 #include "seam.h"
 #include "traffic.h"

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "fixture.h"
 #include "seam.h"
 #include "traffic.h"
 
@@ -95,7 +96,7 @@ static void any_broker_may_fail_while_running(void **state)
         uint32_t victim = run % BROKERS;
         fixture->options.append_mode = run < BROKERS ? WEIR_APPEND_MAPPED : WEIR_APPEND_PWRITE;
         struct weir_consumer *consumer = start(state, BROKERS, run < BROKERS ? 0 : WEIR_OPEN_PREAD);
-        seam_break(fixture->brokers[victim].text, EIO);
+        seam_break(CALL_IO, fixture->brokers[victim].text, EIO);
         publish_round(fixture, 2);
         consume_round(consumer, 1);
         flush(fixture);
@@ -159,7 +160,7 @@ static void copies_are_restored_on_a_broker_with_room_unasked(void **state)
 {
     struct fixture *fixture = *state;
     start(state, BROKERS, WEIR_OPEN_THREADLESS);
-    seam_break(fixture->brokers[0].text, EIO);
+    seam_break(CALL_IO, fixture->brokers[0].text, EIO);
     flush(fixture);
     assert_eventually((seam_pass(SEAM_MINUTE), fixture_step(fixture),
                        fixture_stats(fixture).degraded_partitions == 0));
@@ -173,7 +174,7 @@ static void broker_that_returns_catches_up_unasked(void **state)
 {
     struct fixture *fixture = *state;
     start(state, 2, WEIR_OPEN_THREADLESS);
-    seam_break(fixture->brokers[0].text, EIO);
+    seam_break(CALL_IO, fixture->brokers[0].text, EIO);
     publish_round(fixture, 2);
     flush(fixture);
     assert_int_equal(fixture_stats(fixture).degraded_partitions, PARTITIONS);
@@ -214,7 +215,7 @@ static void read_only_broker_is_reported_and_the_others_serve(void **state)
     struct fixture *fixture = *state;
     start(state, 2, 0);
     fixture_close(fixture);
-    seam_break(fixture->brokers[0].text, EROFS);
+    seam_break(CALL_MODIFY, fixture->brokers[0].text, EROFS);
     fixture_open(fixture);
     publish_round(fixture, 2);
     flush(fixture);
@@ -383,7 +384,7 @@ static void shorter_file_serves_when_the_broker_of_the_longer_fails(void **state
     for (uint32_t broker = 0; broker < 2; broker++) {
         store_uneven_copies(state, broker);
         fixture_open(fixture);
-        seam_break(fixture->brokers[broker].text, EIO);
+        seam_break(CALL_IO, fixture->brokers[broker].text, EIO);
         traffic_publish(fixture_producer(fixture, "alarms"), NULL, 2 * ROUND, 1);
         flush(fixture);
         expect_offline(fixture, broker);
@@ -446,7 +447,7 @@ static void store_opens_although_a_part_of_one_broker_is_unreadable(void **state
         for (uint32_t up = 0; up < run / 2; up++) {
             *strrchr(bad.text, '/') = '\0';
         }
-        seam_break(bad.text, EIO);
+        seam_break(CALL_IO, bad.text, EIO);
         fixture->options.on_finding = count_broker_findings;
         fixture->options.context = &reported;
         fixture_open(fixture);
@@ -467,7 +468,7 @@ static void seek_by_time_goes_around_a_broker_that_fails(void **state)
         fixture_open(fixture);
         struct weir_consumer *consumer = fixture_consumer(fixture, "alarms", NULL);
         traffic_expect(consumer, 0, 1);
-        seam_break(fixture->brokers[broker].text, EIO);
+        seam_break(CALL_IO, fixture->brokers[broker].text, EIO);
         assert_ok(weir_consumer_seek(consumer, "alarms", 0, WEIR_SEEK_TIME, 1, &why));
         traffic_expect(consumer, 0, 2 * ROUND);
         seam_mend();
@@ -484,7 +485,7 @@ static void only_copy_goes_on_when_its_broker_returns(void **state)
     traffic_publish(producer, NULL, 0, ROUND);
     flush(fixture);
     const int broker = __builtin_ctz(fixture_partition(fixture, "single", 0).current_mask);
-    seam_break(fixture->brokers[broker].text, EIO);
+    seam_break(CALL_IO, fixture->brokers[broker].text, EIO);
     traffic_publish(producer, NULL, ROUND, 1);
     traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 1);
     assert_true(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why) < 0);
@@ -508,7 +509,7 @@ static void twin_stands_in_for_an_unreadable_identity(void **state)
     for (size_t at = 0; at < COUNT_OF(names); at++) {
         const struct path bad = scratch_join(fixture->store.text, names[at]);
         fixture_close(fixture);
-        seam_break(bad.text, EIO);
+        seam_break(CALL_IO, bad.text, EIO);
         fixture_open(fixture);
         assert_int_equal(fixture_broker(fixture, 0).state, WEIR_BROKER_STATE_ONLINE);
         expect_all_messages(fixture);

@@ -1,4 +1,5 @@
 /* Members that join, leave and stall, one step at a time, and the operator's calls on groups. */
+#include "fixture.h"
 #include "process.h"
 #include "seam.h"
 #include "traffic.h"

@@ -3,6 +3,7 @@
 #include <glob.h>
 #include <stdio.h>
 
+#include "fixture.h"
 #include "seam.h"
 #include "traffic.h"
 
@@ -22,7 +23,7 @@ static void pass_a_minute(struct fixture *fixture)
 /* The producer's topic has a copy on each broker, so its write finds the failure. */
 static void lose_and_regain(struct fixture *fixture, struct weir_producer *producer, uint32_t id)
 {
-    seam_break(fixture->brokers[id].text, EIO);
+    seam_break(CALL_IO, fixture->brokers[id].text, EIO);
     traffic_publish(producer, NULL, 0, 1);
     fixture_store(fixture);
     pass_a_minute(fixture);
@@ -57,7 +58,7 @@ static void segments_released_in_its_absence_leave_a_broker_that_returns(void **
         (uint32_t)__builtin_ctz(fixture_partition(fixture, "single", 0).current_mask);
 
     /* The first round expires, and waits for a checkpoint that fails for now. */
-    seam_break(fixture->store.text, EIO);
+    seam_break(CALL_IO, fixture->store.text, EIO);
     seam_pass(SEAM_HOUR + 30 * SEAM_MINUTE);
     pass_a_minute(fixture);
     const uint64_t start = fixture_partition(fixture, "single", 0).start_offset;
@@ -104,7 +105,7 @@ static void flush_does_not_vouch_for_a_tail_that_it_cannot_reach(void **state)
     const int home = __builtin_ctz(fixture_partition(fixture, "alarms", 0).current_mask);
     traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 10);
     fixture_store(fixture);
-    seam_break(fixture->brokers[home].text, EIO);
+    seam_break(CALL_IO, fixture->brokers[home].text, EIO);
     assert_true(weir_bus_close(fixture->bus, &why) < 0);
     fixture->bus = NULL;
     fixture_open(fixture);
@@ -155,7 +156,7 @@ static void flush_covers_a_broker_that_returns_meanwhile(void **state)
     struct weir_producer *first = fixture_producer(fixture, "first");
     traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 100);
     fixture_store(fixture);
-    seam_break(fixture->brokers[home].text, EIO);
+    seam_break(CALL_IO, fixture->brokers[home].text, EIO);
     traffic_publish(first, NULL, 0, 1);
     fixture_store(fixture);
     fixture_step(fixture);

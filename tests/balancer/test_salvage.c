@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "fixture.h"
 #include "process.h"
 #include "seam.h"
 #include "traffic.h"
@@ -272,7 +273,7 @@ static void lost_ring_that_a_close_left_is_a_gap_even_after_a_reboot(void **stat
     const struct path broker = scratch_join(fixture->store.text, "broker-0");
     fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
     traffic_publish(fixture_producer(fixture, alarms), NULL, 0, 5);
-    seam_break(broker.text, ENOSPC);
+    seam_break(CALL_FALLOCATE | CALL_CREATE_DIRECTORY, broker.text, ENOSPC);
     assert_int_equal(weir_bus_close(fixture->bus, NULL), WEIR_E_NO_SPACE);
     seam_mend();
     seam_reboot();
@@ -306,7 +307,7 @@ static void power_cut_after_a_close_without_the_broker_is_a_gap(void **state)
     struct fixture *fixture = *state;
     fixture_use_brokers(fixture, 1);
     run_and_kill(commit_some, fixture);
-    seam_break(fixture->brokers[0].text, EIO);
+    seam_break(CALL_IO, fixture->brokers[0].text, EIO);
     fixture_open(fixture);
     fixture_close(fixture);
     seam_mend();

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "fixture.h"
 #include "seam.h"
 #include "traffic.h"
 
@@ -179,7 +180,7 @@ static void deletion_frees_the_disk_and_fails_the_producers(void **state)
 static void change_that_cannot_be_written_is_not_made(void **state)
 {
     struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
-    seam_break(fixture->root.text, EIO);
+    seam_break(CALL_IO, fixture->root.text, EIO);
     assert_true(weir_topic_create(fixture->balancer, "other", NULL, &why) < 0);
     assert_true(weir_topic_set(fixture->balancer, "alarms", TOPIC(.priority = 4), &why) < 0);
     assert_true(weir_topic_delete(fixture->balancer, "alarms", &why) < 0);

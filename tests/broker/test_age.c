@@ -1,4 +1,5 @@
 /* The age limit, under clocks that step and machines that restart. */
+#include "fixture.h"
 #include "seam.h"
 #include "traffic.h"
 

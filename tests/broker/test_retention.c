@@ -1,6 +1,7 @@
 /* The budget, and who gives way when it is spent. */
 #include <errno.h>
 
+#include "fixture.h"
 #include "seam.h"
 #include "traffic.h"
 
@@ -161,7 +162,7 @@ static void reserve_is_kept_while_another_topic_is_half_drained(void **state)
     while (traffic_send(flood, NULL, 0, TRAFFIC_VALUE_BYTES, 0) == WEIR_OK) {
     }
     const uint32_t second = fixture_partition(fixture, "alarms", 1).current_mask == 1 ? 0 : 1;
-    seam_break(fixture->brokers[second].text, EMFILE);
+    seam_break(CALL_IO, fixture->brokers[second].text, EMFILE);
     assert_true(weir_producer_flush(halted, WEIR_LEVEL_STORED, 0, &why) < 0);
     assert_int_equal(fixture_partition(fixture, "alarms", 0).end_offset, 1);
     seam_mend();

@@ -11,6 +11,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 
+#include "fixture.h"
 #include "process.h"
 #include "seam.h"
 #include "traffic.h"

@@ -1,4 +1,5 @@
 /* The library as a guest: it leaves the host's descriptors, threads, signals and files alone. */
+#include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <sys/epoll.h>
@@ -6,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "fixture.h"
 #include "process.h"
 #include "seam.h"
 #include "traffic.h"
@@ -233,18 +235,20 @@ static void strangers_ring_folder_is_refused(void **state)
 
 static void filesystem_without_fallocate_works(void **state)
 {
-    seam_lack(SEAM_FALLOCATE);
+    seam_break(CALL_FALLOCATE, NULL, EOPNOTSUPP);
     struct fixture *fixture = fixture_start(state, 0, NULL);
     carry_messages(fixture);
     /* Every block of a ring must be there before it is written through a mapping. */
     assert_true(scratch_disk_bytes(scratch_join(fixture->store.text, "rings").text) >=
                 FIXTURE_RING_BYTES);
+    fixture_close(fixture);
 }
 
 static void filesystem_without_directory_syncs_works(void **state)
 {
-    seam_lack(SEAM_DIRECTORY_SYNC);
+    seam_break(CALL_SYNC_DIRECTORY, NULL, EINVAL);
     carry_messages(fixture_start(state, 0, NULL));
+    fixture_close(*state);
 }
 
 static void work_under_a_file_limit(void *context)

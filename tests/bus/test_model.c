@@ -2,6 +2,7 @@
  * Random publishes, polls, seeks, commits and reopens, held against a model: a list of messages for
  * each partition, and a position and a commit for each reader.
  */
+#include "fixture.h"
 #include "seam.h"
 #include "traffic.h"
 

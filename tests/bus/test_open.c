@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
+#include "fixture.h"
 #include "process.h"
 #include "seam.h"
 #include "traffic.h"

@@ -1,6 +1,7 @@
 /* The bus as a guest: what it allocates, holds open, and does while nothing happens. */
 #include <sys/resource.h>
 
+#include "fixture.h"
 #include "process.h"
 #include "seam.h"
 #include "traffic.h"

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <sys/resource.h>
 
+#include "fixture.h"
 #include "process.h"
 #include "seam.h"
 #include "traffic.h"

@@ -1,6 +1,7 @@
 /* What the bus tells of itself: the registry, lag, metrics and watches. */
 #include <stdatomic.h>
 
+#include "fixture.h"
 #include "seam.h"
 #include "traffic.h"
 

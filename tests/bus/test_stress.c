@@ -4,6 +4,7 @@
  */
 #include <stdatomic.h>
 
+#include "fixture.h"
 #include "process.h"
 #include "seam.h"
 #include "traffic.h"

@@ -1,4 +1,5 @@
 /* When the keepers sync. The interval is an hour, so that only the seam's clock ever reaches it. */
+#include "fixture.h"
 #include "seam.h"
 #include "traffic.h"
 

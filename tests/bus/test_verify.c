@@ -1,4 +1,5 @@
 /* What verifying says of a store's metadata and brokers. Damaged messages are in tests/crash. */
+#include "fixture.h"
 #include "seam.h"
 #include "traffic.h"
 

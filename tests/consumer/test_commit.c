@@ -1,6 +1,7 @@
 /* Commits: what they cover, and what they survive. */
 #include <signal.h>
 
+#include "fixture.h"
 #include "process.h"
 #include "seam.h"
 #include "traffic.h"

@@ -1,6 +1,7 @@
 /* Folding repeats, and catching up with a backlog. */
 #include <stdlib.h>
 
+#include "fixture.h"
 #include "process.h"
 #include "seam.h"
 #include "traffic.h"

@@ -1,6 +1,7 @@
 /* Messages that fail or crash their handler, and the dead-letter topic. */
 #include <signal.h>
 
+#include "fixture.h"
 #include "process.h"
 #include "seam.h"
 #include "traffic.h"

@@ -1,4 +1,5 @@
 /* Polling: batches, views, several topics and their priorities. */
+#include "fixture.h"
 #include "seam.h"
 #include "traffic.h"
 

@@ -1,4 +1,5 @@
 /* Seeking, and stopping at an offset. */
+#include "fixture.h"
 #include "seam.h"
 #include "traffic.h"
 

@@ -1,4 +1,5 @@
 /* Waiting for messages: sleeping, spinning, lingering, and through a descriptor. */
+#include "fixture.h"
 #include "process.h"
 #include "seam.h"
 #include "traffic.h"

@@ -173,7 +173,7 @@ static struct node *node_at(const struct disk *disk, const struct place *place)
     return NULL;
 }
 
-void disk_created(struct disk *disk, int directory, const char *path)
+static void disk_created(struct disk *disk, int directory, const char *path)
 {
     const struct place place = place_of(disk, directory, path);
     if (place.parent != NOWHERE && node_at(disk, &place) == NULL) {
@@ -181,7 +181,7 @@ void disk_created(struct disk *disk, int directory, const char *path)
     }
 }
 
-void disk_unlinked(struct disk *disk, int directory, const char *path)
+static void disk_unlinked(struct disk *disk, int directory, const char *path)
 {
     const struct place place = place_of(disk, directory, path);
     struct node *node = node_at(disk, &place);
@@ -190,7 +190,7 @@ void disk_unlinked(struct disk *disk, int directory, const char *path)
     }
 }
 
-void disk_renamed(struct disk *disk, int directory, const char *from, const char *to)
+static void disk_renamed(struct disk *disk, int directory, const char *from, const char *to)
 {
     const struct place source = place_of(disk, directory, from);
     struct node *node = node_at(disk, &source);
@@ -209,7 +209,7 @@ static void read_cache(struct node *node, int fd)
             "the disk model cannot read a file");
 }
 
-void disk_wrote(struct disk *disk, int fd, uint64_t position, size_t size)
+static void disk_wrote(struct disk *disk, int fd, uint64_t position, size_t size)
 {
     struct node *node = find_node(disk, fd, "");
     if (node == NULL) {
@@ -271,13 +271,29 @@ void disk_synced(struct disk *disk, int fd)
     }
 }
 
-void disk_sync_failed(struct disk *disk, int fd)
+static void disk_sync_failed(struct disk *disk, int fd)
 {
     struct node *node = find_node(disk, fd, "");
     if (node != NULL && !node->is_folder) {
         read_cache(node, node->fd);
         free(node->clean.data);
         node->clean = bytes_copy(&node->cached);
+    }
+}
+
+void disk_follow(struct disk *disk, const struct seam_call *call)
+{
+    const bool has_failed = call->result < 0;
+    if (call->kind == CALL_WRITE && call->size > 0) {
+        disk_wrote(disk, call->fd, call->position, call->size);
+    } else if ((call->kind & CALL_SYNC) != 0) {
+        (has_failed ? disk_sync_failed : disk_synced)(disk, call->fd);
+    } else if ((call->kind & CALL_CREATE) != 0 && !has_failed) {
+        disk_created(disk, call->fd, call->path);
+    } else if (call->kind == CALL_RENAME && !has_failed) {
+        disk_renamed(disk, call->fd, call->old_path, call->path);
+    } else if (call->kind == CALL_UNLINK && !has_failed) {
+        disk_unlinked(disk, call->fd, call->path);
     }
 }
 

@@ -15,6 +15,7 @@
 #ifndef TESTS_CRASH_DISK_H
 #define TESTS_CRASH_DISK_H
 
+#include "seam.h"
 #include "trial.h"
 
 struct disk;
@@ -23,13 +24,11 @@ struct disk;
 struct disk *disk_watch(const char *root);
 void disk_free(struct disk *disk);
 
-/* Each of these is told of a call that has happened. Files outside the root are ignored. */
-void disk_created(struct disk *disk, int directory, const char *path);
-void disk_renamed(struct disk *disk, int directory, const char *from, const char *to);
-void disk_unlinked(struct disk *disk, int directory, const char *path);
-void disk_wrote(struct disk *disk, int fd, uint64_t position, size_t size);
+/* Applies a call that is over. Files outside the root are ignored. */
+void disk_follow(struct disk *disk, const struct seam_call *call);
+
+/* For a file that the test itself has changed, and wants on the medium. */
 void disk_synced(struct disk *disk, int fd);
-void disk_sync_failed(struct disk *disk, int fd);
 
 /* Writes back some pages of some file, as the kernel may at any time. */
 void disk_write_back(struct disk *disk, struct dice *dice);

@@ -3,8 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "seam.h"
-
 #define BATCH 24
 #define PATIENCE_NS (30 * WEIR_SECOND)
 
@@ -97,9 +95,9 @@ static bool open_consumer(struct host *host)
     if (host->consumer != NULL) {
         return true;
     }
-    const uint32_t refusals = seam.refusals_of_space;
+    const uint64_t refusals = seam_count(SEAM_NO_SPACE_FAULTS);
     const int result = weir_consumer_open(host->bus, topics, 1, &options, &host->consumer, &error);
-    host->joined_full_disk = seam.refusals_of_space != refusals;
+    host->joined_full_disk = seam_count(SEAM_NO_SPACE_FAULTS) != refusals;
     return host_check(host, result, &error);
 }
 
@@ -204,7 +202,7 @@ bool host_flush(struct host *host)
 {
     struct weir_error error;
     const int result = weir_bus_flush(host->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &error);
-    REQUIRE(result == WEIR_OK || host->expects_errors || !seam.is_simulated, "flush failed: %s",
+    REQUIRE(result == WEIR_OK || host->expects_errors || !seam_is_simulated(), "flush failed: %s",
             error.text);
     if (result == WEIR_OK) {
         ledger_flushed(host->ledger, host->ledger->count);
@@ -238,13 +236,13 @@ bool host_close(struct host *host)
     if (result == WEIR_OK && vouches_for_all) {
         ledger_flushed(host->ledger, host->ledger->count);
     }
-    seam_require_no_leak();
+    REQUIRE(!seam_report_leaks(), "a closed bus has leaked");
     return host_check(host, result, &error);
 }
 
 void host_pass_time(struct host *host, int64_t span_ns)
 {
-    seam.now_ns += span_ns;
+    seam_pass(span_ns);
     int64_t wait_ns = 0;
     for (uint32_t steps = 0; wait_ns == 0; steps++) {
         REQUIRE(steps < 10000, "the background work never ends");
@@ -359,7 +357,7 @@ void host_resume(struct host *host)
         host_pass_time(host, 10 * WEIR_SECOND);
     }
     /* Only a failed sync may need the store to be opened again. */
-    if (host->bus != NULL && (seam.failed_calls & CALL_SYNC) != 0 && !host_flush(host)) {
+    if (host->bus != NULL && (seam_failed_kinds() & CALL_SYNC) != 0 && !host_flush(host)) {
         host_close(host);
     }
     host->expects_errors = false;

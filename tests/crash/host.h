@@ -8,6 +8,7 @@
 #define TESTS_CRASH_HOST_H
 
 #include "audit.h"
+#include "seam.h"
 
 #define HOST_PRODUCERS 3
 #define HOST_MOST_BROKERS 4
@@ -35,6 +36,11 @@ struct host {
     struct weir_consumer *consumer;
     bool joined_full_disk; /* so its commits need a checkpoint to survive a kill */
     uint32_t findings;     /* bit N is set if kind N was found */
+
+    /* Only between image_begin and image_end. */
+    struct disk *disk;
+    struct camera *camera;            /* while one is running */
+    struct seam_filter ignored_syncs; /* sabotage: the disk model is not told of them */
 };
 
 /* A threadless plan with one broker and one copy, and the rest left to the dice. */

@@ -3,19 +3,44 @@
 #include <stdlib.h>
 #include <string.h>
 
+static void run_camera(struct camera *camera)
+{
+    if (dice_one_in(&camera->dice, 3)) {
+        disk_write_back(camera->host->disk, &camera->dice);
+    }
+    if (dice_one_in(&camera->dice, camera->odds)) {
+        camera_shoot(camera);
+    }
+}
+
+/* The camera acts before a call, and the disk model after it. */
+static void watch_call(void *context, struct seam_call *call)
+{
+    struct host *host = context;
+    if (!call->is_over && host->camera != NULL && seam_matches(host->camera->moments, call)) {
+        run_camera(host->camera);
+    }
+    if (call->is_over && !seam_matches(host->ignored_syncs, call)) {
+        disk_follow(host->disk, call);
+    }
+}
+
 void image_begin(struct host *host, uint64_t seed)
 {
     *host = (struct host){.dice = {seed}, .ledger = ledger_map(NULL)};
     host->plan = host_plan(trial_folder(), &host->dice);
-    seam_reset(dice_roll(&host->dice));
-    seam.disk = disk_watch(host->plan.folder);
+    host->disk = disk_watch(host->plan.folder);
+    seam_reset();
+    seam_simulate(dice_roll(&host->dice));
+    seam_set_boot_id(1);
+    seam_watch(watch_call, host);
 }
 
 void image_end(struct host *host)
 {
     host_close(host);
-    disk_free(seam.disk);
-    seam.disk = NULL;
+    seam_watch(NULL, NULL);
+    disk_free(host->disk);
     ledger_unmap(host->ledger);
 }
 
@@ -23,9 +48,9 @@ struct image image_take(const struct host *host)
 {
     const size_t size = ledger_size(host->ledger);
     return (struct image){
-        .disk = disk_snapshot(seam.disk),
+        .disk = disk_snapshot(host->disk),
         .ledger = memcpy(trial_resize(NULL, size), host->ledger, size),
-        .boot_id = seam.boot_id,
+        .boot_id = seam_boot_id(),
     };
 }
 
@@ -38,16 +63,16 @@ void image_free(struct image *image)
 void image_crash(const struct image *image, struct host *host, enum crash crash)
 {
     trial_trace("crash of kind %d", (int)crash);
-    disk_free(seam.disk);
-    seam.disk = disk_snapshot(image->disk);
+    disk_free(host->disk);
+    host->disk = disk_snapshot(image->disk);
     memcpy(host->ledger, image->ledger, ledger_size(image->ledger));
-    seam.boot_id = image->boot_id + (crash == CRASH_POWER_CUT);
+    seam_set_boot_id(image->boot_id + (crash == CRASH_POWER_CUT));
     if (crash != CRASH_KILL) {
-        disk_cut_power(seam.disk, &host->dice);
+        disk_cut_power(host->disk, &host->dice);
         ledger_cut_power(host->ledger);
         host->ledger->hides_power_cut |= crash == CRASH_HIDDEN_POWER_CUT;
     }
-    disk_restore(seam.disk);
+    disk_restore(host->disk);
 }
 
 enum crash image_pick_crash(struct dice *dice)
@@ -104,28 +129,16 @@ void camera_shoot(struct camera *camera)
     camera->images[camera->count++] = image_take(camera->host);
 }
 
-static void before_change(void *context)
-{
-    struct camera *camera = context;
-    if (dice_one_in(&camera->dice, 3)) {
-        disk_write_back(seam.disk, &camera->dice);
-    }
-    if (dice_one_in(&camera->dice, camera->odds)) {
-        camera_shoot(camera);
-    }
-}
-
 void camera_start(struct camera *camera, struct host *host, uint32_t odds)
 {
     *camera = (struct camera){.host = host, .dice = {dice_roll(&host->dice)}, .odds = odds};
-    seam.watched = (struct call_filter){CALL_CHANGE, NULL};
-    seam.on_call = before_change;
-    seam.context = camera;
+    camera->moments.kinds = CALL_CHANGE;
+    host->camera = camera;
 }
 
-void camera_stop(void)
+void camera_stop(struct camera *camera)
 {
-    seam.watched.calls = 0;
+    camera->host->camera = NULL;
 }
 
 void camera_free(struct camera *camera)

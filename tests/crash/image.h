@@ -7,8 +7,8 @@
 #ifndef TESTS_CRASH_IMAGE_H
 #define TESTS_CRASH_IMAGE_H
 
+#include "disk.h"
 #include "host.h"
-#include "seam.h"
 
 enum crash {
     CRASH_KILL,
@@ -25,7 +25,8 @@ struct image {
 struct camera {
     struct host *host;
     struct dice dice;
-    uint32_t odds; /* it takes one image in so many changes to the disk */
+    struct seam_filter moments; /* the calls before which it may take an image */
+    uint32_t odds;              /* it takes one at one in so many of them */
     struct image *images;
     size_t count;
 };
@@ -46,9 +47,10 @@ enum crash image_pick_crash(struct dice *dice);
 /* Verifies as a reader, recovers and audits, then requires that a second opening finds the same. */
 void image_check(const struct image *image, struct host *host, enum crash crash);
 
+/* Its moments are at first all changes to the disk. */
 void camera_start(struct camera *camera, struct host *host, uint32_t odds);
 void camera_shoot(struct camera *camera);
-void camera_stop(void);
+void camera_stop(struct camera *camera);
 void camera_free(struct camera *camera);
 
 #endif

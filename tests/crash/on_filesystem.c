@@ -145,8 +145,8 @@ int main(int argc, char **argv)
     struct host host = {.dice = dice_stream(round), .ledger = ledger_map(argv[3])};
     host.plan = (struct plan){argv[2], 0, (uint32_t)(round % 3), 0, 1, 16384, 256 * 1024, 0};
     trial_describe("%s in %s, round %s", argv[1], argv[2], argv[4]);
-    seam.really_syncs = true;
-    seam.boot_id = 1 + round;
+    seam_use_real_syncs();
+    seam_set_boot_id(1 + round);
     if (strcmp(argv[1], "fill") == 0) {
         survive_full_disk(&host);
         return 0;

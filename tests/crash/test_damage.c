@@ -153,18 +153,18 @@ static void any_one_file_may_be_ruined_without_loss_given_a_replica(void **state
     ruin_each_file(2, 2);
 }
 
-static void empty_for_good(const char *path)
+static void empty_for_good(const struct host *host, const char *path)
 {
     const int fd = open(path, O_RDWR | O_TRUNC | O_CLOEXEC);
-    disk_synced(seam.disk, fd);
+    disk_synced(host->disk, fd);
     assert_int_equal(close(fd), 0);
 }
 
-static void flip_for_good(const char *path, size_t position)
+static void flip_for_good(const struct host *host, const char *path, size_t position)
 {
     files_flip(path, position, 1);
     const int fd = open(path, O_RDWR | O_CLOEXEC);
-    disk_synced(seam.disk, fd);
+    disk_synced(host->disk, fd);
     assert_int_equal(close(fd), 0);
 }
 
@@ -202,7 +202,7 @@ static void restored_segment_is_durable_before_its_source_is_dropped(void **stat
     (void)state;
     for (uint32_t broker = 0; broker < 2; broker++) {
         struct host host;
-        empty_for_good(store_two_copies(&host, broker).text);
+        empty_for_good(&host, store_two_copies(&host, broker).text);
         assert_true(host_open_bus(&host));
         drop_a_copy_and_cut_the_power(&host, broker);
     }
@@ -214,7 +214,7 @@ static void healed_message_is_durable_although_its_first_sync_fails(void **state
     for (uint32_t broker = 0; broker < 2; broker++) {
         struct host host;
         const struct path file = store_two_copies(&host, broker);
-        flip_for_good(file.text, 64);
+        flip_for_good(&host, file.text, 64);
         assert_true(host_open_bus(&host));
         seam_break(CALL_SYNC_FILE, file.text, ENOSPC);
         assert_true(weir_bus_verify(host.bus, NULL, NULL, &why) < 0);
@@ -422,7 +422,7 @@ static void offsets_go_on_after_everything_expires_and_the_power_is_cut(void **s
         host_pass_time(&host, 30 * WEIR_SECOND);
     }
     camera_shoot(&camera);
-    camera_stop();
+    camera_stop(&camera);
     assert_ok(audit_list_lanes(host.bus, lanes, &why));
     assert_int_equal(lanes[SHEDDER].start_offset, 50);
     host_close(&host);
@@ -502,9 +502,9 @@ static void unclean_open_reads_the_unsynced_tail_and_not_the_backlog(void **stat
     host_close(&host);
     for (int is_cut = 0; is_cut < 2; is_cut++) {
         image_crash(&image, &host, is_cut ? CRASH_POWER_CUT : CRASH_KILL);
-        seam.bytes_read = 0;
+        const uint64_t before = seam_count(SEAM_BYTES_READ);
         assert_true(host_open_bus(&host));
-        assert_in_range(seam.bytes_read, 1, 8 * options.segment_bytes);
+        assert_in_range(seam_count(SEAM_BYTES_READ) - before, 1, 8 * options.segment_bytes);
         host_close(&host);
     }
     image_free(&image);

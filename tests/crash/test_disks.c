@@ -147,10 +147,11 @@ static void record_of_a_failed_write_never_comes_back(void **state)
         host_fill(&host, SHEDDER, 3);
         host_flush(&host);
         host.expects_errors = true;
-        seam_break(CALL_WRITE | CALL_CREATE, "/" SHED_TOPIC ".", EIO);
-        /* From the next call on, and with this number each failed write lands whole. */
-        seam.chosen = 2;
-        seam.fail_at = 3;
+        seam_fail((struct seam_fault){.filter = {CALL_WRITE | CALL_CREATE, "/" SHED_TOPIC "."},
+                                      .nth = 1,
+                                      .is_lasting = true,
+                                      .error_number = EIO,
+                                      .halves_written = 2});
         for (uint32_t i = 0; i < 8; i++) {
             host_publish(&host, SHEDDER, &host.dice, 0);
         }
@@ -182,8 +183,8 @@ static void failed_sync_freezes_the_durable_mark_and_is_reported(void **state)
         host_flush(&host);
         host_fill(&host, SHEDDER, 10);
         host.expects_errors = true;
-        seam_break(CALL_SYNC_FILE, ".seg", EIO);
-        seam.is_lasting = false;
+        seam_fail(
+            (struct seam_fault){.filter = {CALL_SYNC_FILE, ".seg"}, .nth = 1, .error_number = EIO});
         assert_refused(weir_bus_flush(host.bus, WEIR_LEVEL_DURABLE, WEIR_SECOND, &why), WEIR_E_IO,
                        SHED_TOPIC);
         assert_int_equal(weir_bus_status(host.bus, &why), WEIR_E_IO);
@@ -253,13 +254,17 @@ static void durable_consumer_sees_nothing_that_a_power_cut_could_take(void **sta
 }
 
 struct gate {
+    struct seam_filter calls;
     _Atomic bool is_reached;
     _Atomic bool is_open;
 };
 
-static void wait_at_gate(void *context)
+static void wait_at_gate(void *context, struct seam_call *call)
 {
     struct gate *gate = context;
+    if (call->is_over || !seam_matches(gate->calls, call)) {
+        return;
+    }
     gate->is_reached = true;
     while (!gate->is_open) {
         check_sleep(WEIR_MILLISECOND);
@@ -283,18 +288,15 @@ static void stalled_sync_holds_up_neither_other_brokers_nor_producers(void **sta
     host.plan.sync_interval_ns = WEIR_MILLISECOND;
     host.plan.segment_bytes = 4096;
     trial_describe("%s", __func__);
-    seam_reset(0);
-    seam.is_simulated = false;
+    seam_reset();
     assert_true(host_open_clients(&host));
     const uint32_t stalled_mask = lane_info(&host, 0).current_mask;
     assert_int_not_equal(stalled_mask, lane_info(&host, 1).current_mask);
     host_close(&host);
 
     const struct path stalled = host_broker_path(&host.plan, (uint32_t)__builtin_ctz(stalled_mask));
-    struct gate gate = {.is_open = true};
-    seam.watched = (struct call_filter){CALL_SYNC, stalled.text};
-    seam.on_call = wait_at_gate;
-    seam.context = &gate;
+    struct gate gate = {.calls = {CALL_SYNC, stalled.text}, .is_open = true};
+    seam_watch(wait_at_gate, &gate);
     assert_true(host_open_clients(&host));
     gate.is_open = false;
     gate.is_reached = false;
@@ -307,6 +309,7 @@ static void stalled_sync_holds_up_neither_other_brokers_nor_producers(void **sta
     assert_true(host_flush(&host));
     audit_bus(host.bus, host.ledger);
     host_close(&host);
+    seam_watch(NULL, NULL);
     ledger_unmap(host.ledger);
 }
 

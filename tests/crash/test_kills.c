@@ -25,10 +25,10 @@ struct worker {
     struct dice dice;
 };
 
-static void count_down(void *context)
+static void count_down(void *context, struct seam_call *call)
 {
     struct victim *victim = context;
-    if (--victim->calls_left == 0) {
+    if (!call->is_over && (call->kind & CALL_DISK) != 0 && --victim->calls_left == 0) {
         kill(getpid(), SIGKILL);
     }
 }
@@ -63,9 +63,7 @@ static void *produce(void *context)
 static void run_victim(void *context)
 {
     struct victim *victim = context;
-    seam.watched = (struct call_filter){CALL_DISK, NULL};
-    seam.on_call = count_down;
-    seam.context = victim;
+    seam_watch(count_down, victim);
     REQUIRE(host_open_clients(&victim->host), "the victim cannot start");
     struct worker workers[HOST_PRODUCERS];
     for (uint32_t i = 0; i < HOST_PRODUCERS; i++) {
@@ -102,8 +100,6 @@ static uint32_t try_store(uint32_t store)
     host.plan.sync_interval_ns = dice_one_in(&host.dice, 2) ? WEIR_MILLISECOND : 0;
     host.plan.brokers = store % 3 == 2 ? 3 : 0;
     host.plan.replicas = store % 3 == 2 ? 2 : 1;
-    seam_reset(0);
-    seam.is_simulated = false;
     uint32_t early_kills = 0;
     for (uint32_t round = 1; round <= KILLS_PER_STORE; round++) {
         trial_describe("store %u, kill %u", store, round);

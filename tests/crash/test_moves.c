@@ -43,13 +43,18 @@ static void require_copies_equal(struct host *host)
     }
 }
 
-static void break_broker(struct host *host, uint32_t broker)
+/* Its calls fail from the `nth` on. */
+static void break_broker(struct host *host, uint32_t broker, uint32_t nth)
 {
     static struct path path;
     path = host_broker_path(&host->plan, broker);
     trial_trace("broker %u fails", broker);
     host->expects_errors = true;
-    seam_break(CALL_DISK, path.text, EIO);
+    seam_fail((struct seam_fault){.filter = {CALL_DISK, path.text},
+                                  .nth = nth,
+                                  .is_lasting = true,
+                                  .error_number = EIO,
+                                  .halves_written = (nth - 1) % 3});
 }
 
 /* Each copy must stand alone, so the last audit is made without one of the brokers. */
@@ -60,7 +65,7 @@ static void require_whole(struct host *host)
     audit_bus(host->bus, host->ledger);
     host_close(host);
     if (host->plan.replicas > 1) {
-        break_broker(host, dice_below(&host->dice, host->plan.brokers));
+        break_broker(host, dice_below(&host->dice, host->plan.brokers), 1);
         host_recover(host);
         host_close(host);
         seam_mend();
@@ -113,7 +118,7 @@ static void add_a_broker(struct host *host)
 
 static void restore_a_broker(struct host *host)
 {
-    break_broker(host, dice_below(&host->dice, host->plan.brokers));
+    break_broker(host, dice_below(&host->dice, host->plan.brokers), 1);
     host_work(host, 20);
     seam_mend();
     host_resume(host);
@@ -131,7 +136,7 @@ static void crash_at_every_step(void (*change)(struct host *), uint32_t brokers,
         camera_start(&camera, &host, quick_or_long(30, 1));
         change(&host);
         camera_shoot(&camera);
-        camera_stop();
+        camera_stop(&camera);
         host_close(&host);
         for (size_t i = 0; i < 2 * camera.count; i++) {
             trial_describe("round %u, image %zu, %s", round, i / 2, i % 2 ? "power cut" : "kill");
@@ -178,8 +183,7 @@ static void restoring_beside_a_spare_broker_survives_a_crash_at_any_step(void **
 /* The failed broker keeps a tail that the other lacks, or the other way round after the crash. */
 static void fail_over(struct host *host, uint32_t broker)
 {
-    break_broker(host, broker);
-    seam.fail_at = 1 + dice_below(&host->dice, 20);
+    break_broker(host, broker, 1 + dice_below(&host->dice, 20));
     host_work(host, 1 + dice_below(&host->dice, 30));
     struct image image = image_take(host);
     host_close(host);

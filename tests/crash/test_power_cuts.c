@@ -21,16 +21,16 @@ static void live(struct host *host, struct camera *camera)
     }
     host_close(host);
     camera_shoot(camera);
-    camera_stop();
+    camera_stop(camera);
 }
 
-static uint32_t try_store(uint32_t store, uint32_t brokers, const struct call_filter *ignored)
+static uint32_t try_store(uint32_t store, uint32_t brokers, const struct seam_filter *ignored)
 {
     struct host host;
     image_begin(&host, dice_seed() << 32 | store << 2 | brokers);
     host.plan.brokers = brokers;
     host.plan.replicas = brokers > 1 ? 2 : 1;
-    seam.ignored_syncs = *ignored;
+    host.ignored_syncs = *ignored;
     uint32_t images = 0;
     for (uint32_t life = 0; life < LIVES; life++) {
         struct camera camera;
@@ -52,7 +52,7 @@ static uint32_t try_store(uint32_t store, uint32_t brokers, const struct call_fi
     return images;
 }
 
-static void try_images(uint32_t wanted, uint32_t brokers, const struct call_filter *ignored)
+static void try_images(uint32_t wanted, uint32_t brokers, const struct seam_filter *ignored)
 {
     uint32_t images = 0;
     for (uint32_t store = 0; images < wanted; store++) {
@@ -64,13 +64,13 @@ static void try_images(uint32_t wanted, uint32_t brokers, const struct call_filt
 static void power_cuts_keep_every_promise(void **state)
 {
     (void)state;
-    try_images(quick_or_long(250, 10000), 0, &(struct call_filter){0});
+    try_images(quick_or_long(250, 10000), 0, &(struct seam_filter){0});
 }
 
 static void power_cuts_keep_every_promise_with_replicas(void **state)
 {
     (void)state;
-    try_images(quick_or_long(100, 5000), 3, &(struct call_filter){0});
+    try_images(quick_or_long(100, 5000), 3, &(struct seam_filter){0});
 }
 
 /* Recovers from a kill, and cuts the power at each step of that. */
@@ -79,9 +79,9 @@ static void cut_recovery_from(const struct image *kill, struct host *host)
     struct camera camera;
     image_crash(kill, host, CRASH_KILL);
     camera_start(&camera, host, 1);
-    seam.watched = (struct call_filter){CALL_SYNC_FILE, "/offsets."};
+    camera.moments = (struct seam_filter){CALL_SYNC_FILE, "/offsets."};
     host_recover(host);
-    camera_stop();
+    camera_stop(&camera);
     host_close(host);
     for (uint32_t cut = 0; cut < 4 && camera.count > 0; cut++) {
         image_check(&camera.images[cut % camera.count], host, CRASH_POWER_CUT);
@@ -100,9 +100,9 @@ static void recovery_does_not_act_on_a_checkpoint_that_a_cut_can_undo(void **sta
         host_recover(&host);
         host_work(&host, 150);
         camera_start(&kills, &host, 1);
-        seam.watched = (struct call_filter){CALL_SYNC_FILE, "/offsets."};
+        kills.moments = (struct seam_filter){CALL_SYNC_FILE, "/offsets."};
         host_work(&host, 100);
-        camera_stop();
+        camera_stop(&kills);
         host_close(&host);
         for (size_t at = 0; at < kills.count; at++) {
             cut_recovery_from(&kills.images[at], &host);
@@ -117,7 +117,7 @@ static void try_sabotaged(void *ignored)
     try_images(3000, 0, ignored);
 }
 
-static void require_noticed(struct call_filter ignored)
+static void require_noticed(struct seam_filter ignored)
 {
     trial_folder();
     print_message("a broken promise is expected here:\n");
@@ -127,19 +127,19 @@ static void require_noticed(struct call_filter ignored)
 static void trials_fail_without_segment_syncs(void **state)
 {
     (void)state;
-    require_noticed((struct call_filter){CALL_SYNC_FILE, ".seg"});
+    require_noticed((struct seam_filter){CALL_SYNC_FILE, ".seg"});
 }
 
 static void trials_fail_without_syncs_of_commits(void **state)
 {
     (void)state;
-    require_noticed((struct call_filter){CALL_SYNC_FILE, "/offsets."});
+    require_noticed((struct seam_filter){CALL_SYNC_FILE, "/offsets."});
 }
 
 static void trials_fail_without_syncs_of_partition_folders(void **state)
 {
     (void)state;
-    require_noticed((struct call_filter){CALL_SYNC_FOLDER, "/" KEPT_TOPIC "."});
+    require_noticed((struct seam_filter){CALL_SYNC_DIRECTORY, "/" KEPT_TOPIC "."});
 }
 
 int main(int argc, char **argv)

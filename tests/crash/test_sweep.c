@@ -21,9 +21,10 @@ struct sweep {
 static bool try_fault(struct host *host, uint64_t number, bool is_lasting)
 {
     host->expects_errors = true;
-    seam_break(CALL_ANY, NULL, 0);
-    seam.fail_at = number;
-    seam.is_lasting = is_lasting;
+    seam_fail((struct seam_fault){.filter = {CALL_FALLIBLE, NULL},
+                                  .nth = number,
+                                  .is_lasting = is_lasting,
+                                  .halves_written = (uint32_t)((number - 1) % 3)});
     host_work(host, 30);
     host_close(host);
     host_work(host, 6);
@@ -38,7 +39,7 @@ static bool try_fault(struct host *host, uint64_t number, bool is_lasting)
     image_check(&after, host, CRASH_POWER_CUT);
     image_free(&during);
     image_free(&after);
-    return seam.chosen >= number;
+    return seam_matched_calls() >= number;
 }
 
 static struct image prepare(struct host *host, const struct sweep *sweep)
@@ -75,13 +76,12 @@ static void run_sweep(const struct sweep *sweep)
             trial_describe("%s: call %" PRIu64 " fails %s", sweep->name, number,
                            is_lasting ? "from then on" : "once");
             host.dice = dice;
-            seam.random_state = dice;
+            seam_reseed(dice.state);
             image_crash(&start, &host, sweep->crash);
             was_reached = try_fault(&host, number, is_lasting);
         }
     }
-    print_message("%u trials passed, in work of %" PRIu64 " calls\n", trials,
-                  (uint64_t)seam.chosen);
+    print_message("%u trials passed, in work of %" PRIu64 " calls\n", trials, seam_matched_calls());
     image_free(&start);
     image_end(&host);
 }
@@ -121,13 +121,12 @@ static void any_thread_may_fail_to_start(void **state)
         host.plan = (struct plan){.folder = trial_folder(), .brokers = 2, .replicas = 2};
         host.expects_errors = true;
         trial_describe("threads: call %" PRIu64 " fails", number);
-        seam_reset(0);
-        seam.is_simulated = false;
-        seam_break(CALL_OTHER, NULL, 0);
-        seam.fail_at = number;
+        seam_reset();
+        seam_fail(
+            (struct seam_fault){.filter = {CALL_START_THREAD | CALL_OTHER, NULL}, .nth = number});
         host_open_bus(&host);
         host_close(&host);
-        was_reached = seam.failed_calls != 0;
+        was_reached = seam_failed_kinds() != 0;
         seam_mend();
         assert_true(host_open_clients(&host) && host_publish(&host, 0, &host.dice, WEIR_FOREVER));
         assert_true(host_close(&host));

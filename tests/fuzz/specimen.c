@@ -1,5 +1,7 @@
 #include "specimen.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,6 +23,20 @@ static struct host host;
 static struct image image;
 static struct files targets;
 
+/* A fuzzed catalog may name any directory of the machine, so none exists but the test's own. */
+static void refuse_outside_paths(void *context, struct seam_call *call)
+{
+    (void)context;
+    const char *path = call->path;
+    const size_t length = strlen(host.plan.folder);
+    const bool is_inside = strncmp(path, host.plan.folder, length) == 0 &&
+                           (path[length] == '/' || path[length] == '\0');
+    const bool is_relative_to_store = path[0] != '/' && call->fd != AT_FDCWD;
+    if (!call->is_over && (strstr(path, "../") != NULL || !(is_inside || is_relative_to_store))) {
+        call->result = -ENOENT;
+    }
+}
+
 static void grow_specimen(const struct organ *organ)
 {
     trial_aborts = true;
@@ -39,7 +55,7 @@ static void grow_specimen(const struct organ *organ)
     REQUIRE(targets.count > 0, "the specimen has no file like %s", organ->pattern);
     host_close(&host);
     host.expects_errors = true;
-    seam.fence = host.plan.folder;
+    seam_watch(refuse_outside_paths, NULL);
 }
 
 static void edit(struct contents *file, const struct organ *organ, const uint8_t *edits,
@@ -154,13 +170,12 @@ int specimen_try(const struct organ *organ, const uint8_t *input, size_t size)
     const uint8_t settings = size > 0 ? input[0] : 0;
     image_crash(&image, &host, CRASH_KILL);
     operate(organ, settings, size > 0 ? input + 1 : input, size > 0 ? size - 1 : 0);
-    host.dice = seam.random_state = (struct dice){2};
-    seam.now_ns = 100 * WEIR_SECOND;
-    seam.boot_id += (settings & SETTING_REBOOT) != 0;
+    host.dice = (struct dice){2};
+    seam_simulate(2);
+    seam_pass(99 * WEIR_SECOND);
+    seam_set_boot_id(seam_boot_id() + ((settings & SETTING_REBOOT) != 0));
     host.plan.flags = WEIR_OPEN_THREADLESS | (settings & SETTING_PREAD ? WEIR_OPEN_PREAD : 0) |
                       (settings & SETTING_READ_ONLY ? WEIR_OPEN_READ_ONLY : 0);
-    struct disk *disk = seam.disk;
-    seam.disk = NULL;
     /* Only a document can rightly be refused: it may be of a newer format, or name lost folders. */
     if (host_open_bus(&host)) {
         exercise((settings & SETTING_READ_ONLY) != 0);
@@ -168,7 +183,6 @@ int specimen_try(const struct organ *organ, const uint8_t *input, size_t size)
         REQUIRE(organ->has_twins, "the store does not open");
     }
     host_close(&host);
-    seam.disk = disk;
     return 0;
 }
 

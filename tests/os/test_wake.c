@@ -1,6 +1,7 @@
 /* Waiters, bells, deadlines and timestamps. */
 #include <fcntl.h>
 
+#include "fixture.h"
 #include "os/bell.h"
 #include "os/clock.h"
 #include "os/stamp.h"

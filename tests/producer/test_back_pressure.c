@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 
+#include "fixture.h"
 #include "process.h"
 #include "seam.h"
 #include "traffic.h"
@@ -258,7 +259,7 @@ static void ring_that_cannot_drain_refuses_and_drops_nothing(void **state)
     fixture_use_brokers(fixture, 1);
     struct weir_producer *producer = fixture_producer(fixture_start(state, 0, NULL), "alarms");
     uint64_t count = 0;
-    seam_break(fixture->brokers[0].text, ENOSPC);
+    seam_break(CALL_FALLOCATE | CALL_CREATE_DIRECTORY, fixture->brokers[0].text, ENOSPC);
     while (traffic_send(producer, NULL, count, TRAFFIC_VALUE_BYTES, 0) == WEIR_OK) {
         assert_true(++count < FIXTURE_RING_BYTES);
     }

@@ -1,6 +1,7 @@
 /* Publishing: what a message carries, where it goes, and what is refused. */
 #include <stdio.h>
 
+#include "fixture.h"
 #include "seam.h"
 #include "traffic.h"
 

@@ -1,6 +1,7 @@
 /* Serializers that behave, and those that sleep, fail, overstate or publish from inside. */
 #include <stdatomic.h>
 
+#include "fixture.h"
 #include "process.h"
 #include "seam.h"
 #include "traffic.h"

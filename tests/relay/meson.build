@@ -12,14 +12,7 @@ foreach name : ['delivery', 'flow', 'lifecycle', 'stress']
 endforeach
 
 test('relay_seam',
-  executable('relay_seam', 'test_seam.c',
-    dependencies: relay_test_dep,
-    link_args: [
-      '-Wl,--wrap=weir_sys_allocate',
-      '-Wl,--wrap=weir_sys_futex_wait',
-      '-Wl,--wrap=weir_sys_sync_file',
-    ],
-  ),
+  executable('relay_seam', 'test_seam.c', dependencies: [relay_test_dep, seam_dep]),
   suite: 'relay',
   timeout: 600,
 )

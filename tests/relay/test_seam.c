@@ -6,41 +6,19 @@
 
 #include "process.h"
 #include "recorder.h"
+#include "seam.h"
 
 #define MESSAGES 6
 #define THREADS 4 /* the tender, the scribe, one keeper and the relay */
 
-void *real_allocate(size_t size) __asm__("__real_weir_sys_allocate");
-void *counted_allocate(size_t size) __asm__("__wrap_weir_sys_allocate");
-void real_wait(void *word, uint32_t expected,
-               int64_t timeout_ns) __asm__("__real_weir_sys_futex_wait");
-void watched_wait(void *word, uint32_t expected,
-                  int64_t timeout_ns) __asm__("__wrap_weir_sys_futex_wait");
-int real_sync(int fd) __asm__("__real_weir_sys_sync_file");
-int failing_sync(int fd) __asm__("__wrap_weir_sys_sync_file");
-
-static _Atomic bool are_syncs_failing;
-static _Atomic int allocations_left = -1;
-static _Atomic bool is_memory_out;
 static _Atomic int endless_sleepers;
 
-void *counted_allocate(size_t size)
+static void count_endless_sleepers(void *context, struct seam_call *call)
 {
-    return is_memory_out || (allocations_left >= 0 && allocations_left-- == 0)
-               ? NULL
-               : real_allocate(size);
-}
-
-void watched_wait(void *word, uint32_t expected, int64_t timeout_ns)
-{
-    endless_sleepers += timeout_ns < 0;
-    real_wait(word, expected, timeout_ns);
-    endless_sleepers -= timeout_ns < 0;
-}
-
-int failing_sync(int fd)
-{
-    return are_syncs_failing ? -EIO : real_sync(fd);
+    (void)context;
+    if (call->kind == CALL_WAIT && call->timeout_ns < 0) {
+        atomic_fetch_add_explicit(&endless_sleepers, call->is_over ? -1 : 1, memory_order_relaxed);
+    }
 }
 
 /* Refuses message 2, and takes the others if they come in order. */
@@ -85,16 +63,17 @@ static void forward_all(struct fixture *fixture)
 static void any_one_allocation_may_fail(void **state)
 {
     bool has_failed = true;
-    int countdown = 0;
+    uint32_t countdown = 0;
 
     for (; has_failed; countdown++) {
         struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
 
         fixture_topic(fixture, "dead", NULL);
         store_keys(fixture, "alarms", "aaaaaa", 0);
-        allocations_left = countdown;
+        seam_fail((struct seam_fault){.filter = {CALL_ALLOCATE, NULL}, .nth = countdown + 1});
         forward_all(fixture);
-        has_failed = atomic_exchange(&allocations_left, -1) < 0;
+        seam_mend();
+        has_failed = seam_failed_kinds() != 0;
         assert_int_equal(committed(fixture), MESSAGES);
         assert_true(fixture_topic_info(fixture, "dead").accepted >= 1);
         fixture_wipe(fixture);
@@ -120,10 +99,10 @@ static void thread_reports_a_lasting_failure_and_goes_on_after_it(void **state)
                               RELAY(.sink = take_all, .retry_max_ns = WEIR_MILLISECOND), &relay,
                               &why));
     assert_eventually(fixture_relay_stats(relay).forwarded == 1);
-    is_memory_out = true;
+    seam_break(CALL_ALLOCATE, NULL, ENOMEM);
     traffic_publish(producer, NULL, 1, MESSAGES - 1);
     assert_eventually(weir_relay_status(relay, NULL) == WEIR_E_NO_MEMORY);
-    is_memory_out = false;
+    seam_mend();
     assert_eventually(fixture_relay_stats(relay).forwarded == MESSAGES &&
                       fixture_relay_stats(relay).status == WEIR_OK);
     assert_ok(weir_relay_close(relay, &why));
@@ -140,11 +119,11 @@ static void descriptor_is_quiet_while_a_failed_read_backs_off(void **state)
     assert_ok(weir_relay_step(recorder->relay, NULL, &why));
     traffic_publish(producer, NULL, 0, 1);
     fixture_store(fixture);
-    is_memory_out = true;
+    seam_break(CALL_ALLOCATE, NULL, ENOMEM);
     for (int step = 0; step < 3; step++) {
         assert_ok(weir_relay_step(recorder->relay, NULL, &why));
     }
-    is_memory_out = false;
+    seam_mend();
     assert_int_equal(weir_relay_status(recorder->relay, NULL), WEIR_E_NO_MEMORY);
     assert_false(process_is_readable(fd, 0));
     recorder_close(recorder);
@@ -160,11 +139,11 @@ static void dead_letter_that_cannot_be_synced_is_not_written_again(void **state)
         recorder_start(fixture, RELAY(.dead_letter_topic = "dead", .retry_max_ns = 1));
 
     recorder_answer(recorder, 0, 1, WEIR_SINK_REFUSED);
-    are_syncs_failing = true;
+    seam_break(CALL_SYNC_FILE, NULL, EIO);
     assert_ok(weir_relay_acknowledge(recorder->relay, recorder->deliveries[1].ticket, 1,
                                      WEIR_SINK_REFUSED, NULL, &why));
     assert_ok(weir_relay_step(recorder->relay, NULL, &why));
-    are_syncs_failing = false;
+    seam_mend();
     for (int step = 0; step < 10; step++) {
         assert_ok(weir_relay_step(recorder->relay, NULL, &why));
     }
@@ -186,6 +165,7 @@ static void answer_nothing(void *context, struct weir_relay *relay, uint64_t fir
 
 static void relay_sleeps_without_a_timer_whether_idle_or_full(void **state)
 {
+    seam_watch(count_endless_sleepers, NULL);
     struct fixture *fixture = fixture_start(state, 0, NULL);
     struct weir_relay *relay = NULL;
 
@@ -203,11 +183,11 @@ static void relay_sleeps_without_a_timer_whether_idle_or_full(void **state)
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        FIXTURE_TEST(any_one_allocation_may_fail),
-        FIXTURE_TEST(thread_reports_a_lasting_failure_and_goes_on_after_it),
-        FIXTURE_TEST(descriptor_is_quiet_while_a_failed_read_backs_off),
-        FIXTURE_TEST(dead_letter_that_cannot_be_synced_is_not_written_again),
-        FIXTURE_TEST(relay_sleeps_without_a_timer_whether_idle_or_full),
+        SEAM_TEST(any_one_allocation_may_fail),
+        SEAM_TEST(thread_reports_a_lasting_failure_and_goes_on_after_it),
+        SEAM_TEST(descriptor_is_quiet_while_a_failed_read_backs_off),
+        SEAM_TEST(dead_letter_that_cannot_be_synced_is_not_written_again),
+        SEAM_TEST(relay_sleeps_without_a_timer_whether_idle_or_full),
     };
 
     check_select(argc, argv);

@@ -1,6 +1,5 @@
 sample_store = executable('sample_store', 'sample_check.c', 'sample_main.c', 'sample_write.c',
-  dependencies: weir_dep,
-  link_args: '-Wl,--wrap=weir_sys_boot_id',
+  dependencies: seam_dep,
 )
 test_stores = find_program('test_stores.sh')
 

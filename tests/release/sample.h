@@ -44,9 +44,6 @@ struct sample_message {
 
 extern struct weir_error sample_why;
 
-/* What the library takes for the machine's boot. */
-extern uint64_t sample_boot;
-
 #define must(call) sample_must((call), __FILE__, __LINE__)
 #define require(condition) sample_require((condition), #condition, __FILE__, __LINE__)
 

@@ -4,16 +4,9 @@
 #include <string.h>
 
 #include "sample.h"
+#include "seam.h"
 
 struct weir_error sample_why;
-uint64_t sample_boot = SAMPLE_BOOT_AFTER_CUT;
-
-uint64_t __wrap_weir_sys_boot_id(void);
-
-uint64_t __wrap_weir_sys_boot_id(void)
-{
-    return sample_boot;
-}
 
 int sample_must(int result, const char *file, int line)
 {
@@ -91,6 +84,7 @@ struct weir_message sample_next(struct weir_consumer *consumer)
 
 int main(int argc, char **argv)
 {
+    seam_set_boot_id(SAMPLE_BOOT_AFTER_CUT);
     if (argc == 3 && strcmp(argv[1], "write") == 0) {
         sample_write(argv[2]);
     } else if (argc == 3 && strcmp(argv[1], "check") == 0) {

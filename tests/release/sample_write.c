@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "sample.h"
+#include "seam.h"
 
 #define LONG_SEGMENT_BYTES 65536U
 
@@ -130,7 +131,7 @@ static void damage(const char *directory)
 
 static void live_until_power_cut(const char *directory)
 {
-    sample_boot = SAMPLE_BOOT_BEFORE_CUT;
+    seam_set_boot_id(SAMPLE_BOOT_BEFORE_CUT);
     struct weir_bus *bus = open_store(directory);
     fill(bus, "cut", (struct weir_topic_options){.partitions = 1}, 0);
     publish(open_producer(bus, "cut"), 0, SAMPLE_FEW / 2, 1);

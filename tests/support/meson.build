@@ -11,22 +11,13 @@ support_dep = declare_dependency(
   dependencies: [cmocka, threads],
 )
 
-wrap_arguments = []
-foreach name : [
-  'advise', 'allocate', 'boot_id', 'clock_ns', 'fallocate', 'filesystem', 'free', 'futex_wait',
-  'futex_wake', 'make_directory', 'map', 'open', 'pread', 'pwrite', 'rename',
-  'start_thread', 'stat', 'sync_directory', 'sync_file', 'truncate', 'unlink',
-]
-  wrap_arguments += '-Wl,--wrap=weir_sys_' + name
-endforeach
-
 # The library, with its private headers, behind seam.h.
 seam_dep = declare_dependency(
-  link_whole: static_library('seam', 'seam.c',
-    include_directories: private_include,
-    dependencies: support_dep,
+  link_with: static_library('seam_fixture', 'seam_fixture.c', dependencies: support_dep),
+  link_whole: static_library('seam', 'seam.c', 'seam_files.c', 'seam_time.c',
+    include_directories: [public_include, private_include],
   ),
-  link_args: wrap_arguments,
+  link_args: '-Wl,@' + meson.current_source_dir() / 'seam.wraps',
   include_directories: private_include,
   dependencies: [support_dep, weir_dep],
 )
