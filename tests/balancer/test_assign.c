@@ -22,14 +22,14 @@ static void assign_at_random(struct group *group, struct dice *dice, bool is_uni
 {
     const uint32_t members = 1 + dice_below(dice, MAX_MEMBERS);
     const uint32_t partitions = dice_below(dice, MAX_PARTITIONS + 1);
-    const uint32_t veterans = 1 + dice_below(dice, members + 1);
+    const uint32_t old_members = 1 + dice_below(dice, members + 1);
     *group = (struct group){.assignment = {members, partitions, group->topics, group->eligible,
                                            group->owners, group->loads}};
     for (size_t i = 0; i < COUNT_OF(group->eligible); i++) {
         group->eligible[i] = is_uniform || dice_one_in(dice, 2);
     }
     for (size_t i = 0; i < partitions; i++) {
-        uint32_t owner = dice_below(dice, veterans);
+        uint32_t owner = dice_below(dice, old_members);
         group->topics[i] = dice_below(dice, TOPICS);
         group->before[i] = owner < members ? owner : WEIR_NOBODY;
     }
@@ -37,7 +37,7 @@ static void assign_at_random(struct group *group, struct dice *dice, bool is_uni
     weir_assign(&group->assignment);
 }
 
-/* Each keeps up to the even share, and as many as the remainder allows keep one more. */
+/* A member keeps up to partitions / members, and partitions % members of them keep one more. */
 static size_t most_that_can_stay(const struct group *group)
 {
     const size_t even = group->assignment.partitions / group->assignment.members;

@@ -1,7 +1,7 @@
 /*
  * Members on many threads join, leave and stall at random, under constant publishing.
  *
- * A ledger for each partition says who owns it, in which tenure, and how far it has been handled.
+ * For each partition the test records its owner, its tenure and how far it has been handled.
  * Workers cannot assert, so they count faults.
  */
 #include <inttypes.h>
@@ -16,7 +16,7 @@
 #define WORKERS 5
 #define STALL_TIMEOUT_NS (4 * WEIR_MILLISECOND)
 
-struct ledger {
+struct partition_state {
     const struct worker *owner; /* kept only where nobody stalls */
     const struct worker *reader;
     uint32_t tenure;
@@ -34,7 +34,7 @@ struct churn {
     _Atomic uint32_t yields;
     uint64_t published;
     pthread_mutex_t lock;
-    struct ledger ledgers[PARTITIONS];
+    struct partition_state partitions[PARTITIONS];
     uint64_t repeats;
 };
 
@@ -64,7 +64,7 @@ static void note_change(void *context, struct weir_consumer *consumer, uint32_t 
 {
     struct worker *worker = context;
     struct churn *churn = worker->churn;
-    struct ledger *ledger = &churn->ledgers[partition];
+    struct partition_state *known = &churn->partitions[partition];
     (void)consumer;
     (void)topic;
     if (change == WEIR_CHANGE_YIELDING) {
@@ -74,9 +74,9 @@ static void note_change(void *context, struct weir_consumer *consumer, uint32_t 
     churn->yields += change == WEIR_CHANGE_YIELDING;
     if (!churn->has_stalls) {
         pthread_mutex_lock(&churn->lock);
-        require(churn, ledger->owner == (change == WEIR_CHANGE_GAINED ? NULL : worker),
+        require(churn, known->owner == (change == WEIR_CHANGE_GAINED ? NULL : worker),
                 "two owners");
-        ledger->owner = change == WEIR_CHANGE_GAINED ? worker : NULL;
+        known->owner = change == WEIR_CHANGE_GAINED ? worker : NULL;
         pthread_mutex_unlock(&churn->lock);
     }
 }
@@ -84,19 +84,19 @@ static void note_change(void *context, struct weir_consumer *consumer, uint32_t 
 static void handle(struct worker *worker, const struct weir_message *message)
 {
     struct churn *churn = worker->churn;
-    struct ledger *ledger = &churn->ledgers[message->partition];
+    struct partition_state *known = &churn->partitions[message->partition];
     require(churn, traffic_number(message) == message->offset * PARTITIONS + message->partition,
             "a view holds the wrong bytes");
-    require(churn, churn->has_stalls || ledger->owner == worker, "a message without ownership");
-    if (ledger->reader == NULL || message->tenure > ledger->tenure) {
-        ledger->tenure = message->tenure;
-        ledger->reader = worker;
+    require(churn, churn->has_stalls || known->owner == worker, "a message without ownership");
+    if (known->reader == NULL || message->tenure > known->tenure) {
+        known->tenure = message->tenure;
+        known->reader = worker;
     }
-    require(churn, message->tenure < ledger->tenure || ledger->reader == worker,
+    require(churn, message->tenure < known->tenure || known->reader == worker,
             "two owners in one tenure");
-    require(churn, message->offset <= ledger->handled, "a message was skipped");
-    if (message->offset == ledger->handled) {
-        ledger->handled++;
+    require(churn, message->offset <= known->handled, "a message was skipped");
+    if (message->offset == known->handled) {
+        known->handled++;
     } else {
         churn->repeats++;
     }
@@ -185,7 +185,7 @@ static void expect_all_handled(struct churn *churn)
     }
     leave(&last);
     for (size_t i = 0; i < PARTITIONS; i++) {
-        handled += churn->ledgers[i].handled;
+        handled += churn->partitions[i].handled;
     }
     print_message("%" PRIu64 " messages, %" PRIu64 " repeated; %u partitions yielded, %u lost\n",
                   churn->published, churn->repeats, churn->yields, churn->losses);

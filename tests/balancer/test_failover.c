@@ -347,7 +347,7 @@ static struct path file_of(struct fixture *fixture, uint32_t broker, uint64_t of
     return scratch_join(fixture->brokers[broker].text, place.path);
 }
 
-/* As a power cut does that keeps the trimming of a sealed segment on only the other broker. */
+/* One copy of a sealed segment is longer, as if a power cut had undone its truncation. */
 static struct path store_uneven_copies(void **state, uint32_t longer)
 {
     store_two_copies(state);
@@ -397,7 +397,7 @@ static void shorter_file_serves_when_the_broker_of_the_longer_fails(void **state
     }
 }
 
-/* A broker that failed before the segment was filled and trimmed has such a file. */
+/* A broker that failed before the segment was sealed has a longer file with fewer messages. */
 static void longer_file_never_overwrites_messages_that_it_lacks(void **state)
 {
     struct fixture *fixture = *state;
@@ -438,7 +438,7 @@ static void copies_that_lose_different_files_heal_each_other(void **state)
 static void store_opens_although_a_part_of_one_broker_is_unreadable(void **state)
 {
     struct fixture *fixture = *state;
-    /* The last segment, the partition's folder, and the topic's. */
+    /* The last segment, the partition's directory, and the topic's. */
     for (uint32_t run = 0; run < 6; run++) {
         const uint32_t broker = run % 2;
         uint32_t reported = 0;
@@ -501,7 +501,7 @@ static void only_copy_goes_on_when_its_broker_returns(void **state)
     expect_restored(fixture);
 }
 
-static void twin_stands_in_for_an_unreadable_identity(void **state)
+static void second_copy_stands_in_for_an_unreadable_identity(void **state)
 {
     static const char *const names[] = {"broker-0/identity", "broker-0/identity.copy"};
     struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
@@ -553,7 +553,7 @@ int main(int argc, char **argv)
         SEAM_TEST(store_opens_although_a_part_of_one_broker_is_unreadable),
         SEAM_TEST(seek_by_time_goes_around_a_broker_that_fails),
         SEAM_TEST(only_copy_goes_on_when_its_broker_returns),
-        SEAM_TEST(twin_stands_in_for_an_unreadable_identity),
+        SEAM_TEST(second_copy_stands_in_for_an_unreadable_identity),
         SEAM_TEST(copy_of_a_working_broker_is_not_taken_for_it),
     };
     check_select(argc, argv);

@@ -323,19 +323,19 @@ static void former_broker_with_old_topics_is_refused_until_it_is_emptied(void **
 {
     fixture_use_brokers(*state, 3);
     struct fixture *fixture = fixture_start(state, 0, TOPIC(.replicas = 2));
-    const struct path shelved = scratch_join(fixture->root.text, "shelved");
+    const struct path moved = scratch_join(fixture->root.text, "moved");
     const int id = __builtin_ctz(fixture_partition(fixture, "alarms", 0).current_mask);
     traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 10);
     fixture_close(fixture);
-    assert_int_equal(rename(fixture->brokers[id].text, shelved.text), 0);
+    assert_int_equal(rename(fixture->brokers[id].text, moved.text), 0);
     fixture_open(fixture);
     assert_ok(weir_broker_remove(fixture->balancer, (uint32_t)id, PATIENCE_NS, &why));
-    const uint64_t digest = scratch_digest(shelved.text);
-    assert_refused(weir_broker_add(fixture->balancer, shelved.text, 0, &why), WEIR_E_EXISTS,
+    const uint64_t digest = scratch_digest(moved.text);
+    assert_refused(weir_broker_add(fixture->balancer, moved.text, 0, &why), WEIR_E_EXISTS,
                    "empty it first");
-    assert_int_equal(scratch_digest(shelved.text), digest);
-    scratch_remove(shelved.text);
-    assert_ok(weir_broker_add(fixture->balancer, shelved.text, 0, &why));
+    assert_int_equal(scratch_digest(moved.text), digest);
+    scratch_remove(moved.text);
+    assert_ok(weir_broker_add(fixture->balancer, moved.text, 0, &why));
 }
 
 int main(int argc, char **argv)

@@ -1,4 +1,4 @@
-/* What a broker that comes back finds of the segments that were retired around its absence. */
+/* A broker that comes back, after retention removed segments or a flush ran without it. */
 #include <errno.h>
 #include <glob.h>
 #include <stdio.h>
@@ -98,7 +98,7 @@ static void segment_that_a_view_held_meanwhile_does_not_fail_the_broker_again(vo
     assert_ok(weir_bus_status(fixture->bus, &why));
 }
 
-static void flush_does_not_vouch_for_a_tail_that_it_cannot_reach(void **state)
+static void flush_does_not_succeed_for_a_tail_that_it_cannot_reach(void **state)
 {
     fixture_use_brokers(*state, 2);
     struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
@@ -132,12 +132,12 @@ static void broker_without_identity_is_taken_back_only_with_this_stores_topics(v
     traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 100);
     fixture_close(fixture);
     zero_identities(broker);
-    const struct path folder = scratch_find(broker, "alarms.*");
+    const struct path directory = scratch_find(broker, "alarms.*");
     const struct path foreign = scratch_join(broker, "alarms.0001.0123456789abcdef");
-    assert_int_equal(rename(folder.text, foreign.text), 0);
+    assert_int_equal(rename(directory.text, foreign.text), 0);
     fixture_open(fixture);
     assert_refused(weir_broker_add(fixture->balancer, broker, 0, &why), WEIR_E_EXISTS, "topics");
-    assert_int_equal(rename(foreign.text, folder.text), 0);
+    assert_int_equal(rename(foreign.text, directory.text), 0);
     assert_int_equal(assert_ok(weir_broker_add(fixture->balancer, broker, 0, &why)), 0);
     fixture_reopen(fixture);
     assert_string_equal(fixture->findings, "");
@@ -172,7 +172,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         SEAM_TEST(segments_released_in_its_absence_leave_a_broker_that_returns),
         SEAM_TEST(segment_that_a_view_held_meanwhile_does_not_fail_the_broker_again),
-        SEAM_TEST(flush_does_not_vouch_for_a_tail_that_it_cannot_reach),
+        SEAM_TEST(flush_does_not_succeed_for_a_tail_that_it_cannot_reach),
         SEAM_TEST(broker_without_identity_is_taken_back_only_with_this_stores_topics),
         SEAM_TEST(flush_covers_a_broker_that_returns_meanwhile),
     };

@@ -61,7 +61,7 @@ static void expect_everything(struct fixture *fixture)
     traffic_expect_none(consumer);
 }
 
-static void lost_ring_folder_is_a_finding_and_a_gap_once(void **state)
+static void lost_ring_directory_is_a_finding_and_a_gap_once(void **state)
 {
     struct fixture *fixture = keep_rings_outside(state);
     run_and_kill(leave_messages_in_a_ring, fixture);
@@ -79,7 +79,7 @@ static void lost_ring_inside_the_store_is_a_finding_and_a_gap(void **state)
     expect_gap_for_the_ring(fixture);
 }
 
-static void ring_folder_is_found_after_a_remount(void **state)
+static void ring_directory_is_found_after_a_remount(void **state)
 {
     struct fixture *fixture = keep_rings_outside(state);
     run_and_kill(leave_messages_in_a_ring, fixture);
@@ -87,7 +87,7 @@ static void ring_folder_is_found_after_a_remount(void **state)
     expect_everything(fixture);
 }
 
-static void ring_folder_is_found_after_a_rename(void **state)
+static void ring_directory_is_found_after_a_rename(void **state)
 {
     struct fixture *fixture = keep_rings_outside(state);
     const struct path renamed = scratch_join(fixture->root.text, "renamed");
@@ -97,7 +97,7 @@ static void ring_folder_is_found_after_a_rename(void **state)
     expect_everything(fixture);
 }
 
-static void copy_does_not_adopt_the_ring_folder_even_at_the_same_path(void **state)
+static void copy_does_not_adopt_the_ring_directory_even_at_the_same_path(void **state)
 {
     struct fixture *fixture = keep_rings_outside(state);
     const struct path aside = scratch_join(fixture->root.text, "aside");
@@ -170,7 +170,7 @@ static void attempts_are_counted_though_each_crash_loses_the_cursors(void **stat
     assert_int_equal(count_crashes(fixture, true), crashes);
 }
 
-/* Copies the logs early, and the rings after `late` more messages were stored and `waiting` not. */
+/* Copies the logs, stores `late` more messages, publishes `waiting` more, and copies the rings. */
 static void copy_while_open(struct fixture *fixture, uint64_t late, uint64_t waiting)
 {
     const struct path copy = scratch_join(fixture->root.text, "copy");
@@ -241,7 +241,7 @@ static void end_of_a_log_outlives_its_last_file(void **state)
     assert_int_equal(fixture_partition(fixture, alarms, 0).end_offset, STORED);
     const struct weir_message first =
         traffic_next(fixture_consumer(fixture, alarms, CONSUMER(.group = "noc")));
-    /* The file may not have gone yet. */
+    /* The kill may have come before the evicted segment was removed. */
     assert_int_equal(first.first_offset, 0);
     assert_int_equal(first.count, first.kind == WEIR_KIND_GAP ? STORED : 1);
 }
@@ -291,7 +291,7 @@ static void store_aging_messages(void *context)
     fixture_store(fixture);
 }
 
-static void kill_gives_no_message_a_new_life(void **state)
+static void kill_does_not_reset_the_age_of_messages(void **state)
 {
     struct fixture *fixture = *state;
     run_and_kill(store_aging_messages, fixture);
@@ -321,11 +321,11 @@ static void power_cut_after_a_close_without_the_broker_is_a_gap(void **state)
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        SEAM_TEST(lost_ring_folder_is_a_finding_and_a_gap_once),
+        SEAM_TEST(lost_ring_directory_is_a_finding_and_a_gap_once),
         SEAM_TEST(lost_ring_inside_the_store_is_a_finding_and_a_gap),
-        SEAM_TEST(ring_folder_is_found_after_a_remount),
-        SEAM_TEST(ring_folder_is_found_after_a_rename),
-        SEAM_TEST(copy_does_not_adopt_the_ring_folder_even_at_the_same_path),
+        SEAM_TEST(ring_directory_is_found_after_a_remount),
+        SEAM_TEST(ring_directory_is_found_after_a_rename),
+        SEAM_TEST(copy_does_not_adopt_the_ring_directory_even_at_the_same_path),
         SEAM_TEST(lost_cursors_are_a_finding_and_no_gap),
         SEAM_TEST(attempts_are_counted_though_each_crash_loses_the_cursors),
         SEAM_TEST(hole_in_a_live_copy_is_a_finding_and_a_gap),
@@ -333,7 +333,7 @@ int main(int argc, char **argv)
         SEAM_TEST(end_of_a_log_outlives_its_last_file),
         SEAM_TEST(live_copy_whose_checkpoint_is_newer_than_its_logs_has_a_gap),
         SEAM_TEST(lost_ring_that_a_close_left_is_a_gap_even_after_a_reboot),
-        SEAM_TEST(kill_gives_no_message_a_new_life),
+        SEAM_TEST(kill_does_not_reset_the_age_of_messages),
         SEAM_TEST(power_cut_after_a_close_without_the_broker_is_a_gap),
     };
     check_select(argc, argv);

@@ -165,7 +165,7 @@ static void take_census(const struct fixture *fixture)
 {
     memset(&census, 0, sizeof census);
     assert_int_equal(nftw(fixture->root.text, count_entry, 8, FTW_PHYS), 0);
-    /* Documents, their mirrors, identities, a segment, a ring and cursors. */
+    /* Metadata files, their mirrors, identities, a segment, a ring and cursors. */
     assert_true(census.files >= 13);
 }
 
@@ -192,16 +192,16 @@ static void nothing_is_more_open_than_the_store(void **state)
     assert_int_equal(census.modes & 0777, 0750);
 }
 
-static void ring_folder_follows_a_store_that_is_closed_off_later(void **state)
+static void ring_directory_follows_a_store_that_is_closed_off_later(void **state)
 {
     struct fixture *fixture = start_spread_out(state, 0755, geteuid());
-    const struct path folder = scratch_find(fixture->options.ring_directory, "*");
+    const struct path directory = scratch_find(fixture->options.ring_directory, "*");
     struct stat status;
-    scratch_write(scratch_join(folder.text, "keeps-the-folder").text, "", 0);
-    assert_int_equal(chmod(folder.text, 0755), 0);
+    scratch_write(scratch_join(directory.text, "keeps-the-directory").text, "", 0);
+    assert_int_equal(chmod(directory.text, 0755), 0);
     assert_int_equal(chmod(fixture->store.text, 0700), 0);
     fixture_reopen(fixture);
-    assert_int_equal(stat(folder.text, &status), 0);
+    assert_int_equal(stat(directory.text, &status), 0);
     assert_int_equal(status.st_mode & 0777, 0700);
 }
 
@@ -212,7 +212,7 @@ static void require_root(void)
     }
 }
 
-static void what_root_makes_is_the_owners(void **state)
+static void files_that_root_makes_belong_to_the_owner_of_the_store(void **state)
 {
     require_root();
     struct fixture *fixture = start_spread_out(state, 0700, SERVICE);
@@ -221,14 +221,14 @@ static void what_root_makes_is_the_owners(void **state)
     assert_int_equal(census.not_the_services, 0);
 }
 
-static void strangers_ring_folder_is_refused(void **state)
+static void ring_directory_of_another_user_is_refused(void **state)
 {
     require_root();
     struct fixture *fixture = start_spread_out(state, 0700, SERVICE);
-    const struct path folder = scratch_find(fixture->options.ring_directory, "*");
-    scratch_write(scratch_join(folder.text, "keeps-the-folder").text, "", 0);
+    const struct path directory = scratch_find(fixture->options.ring_directory, "*");
+    scratch_write(scratch_join(directory.text, "keeps-the-directory").text, "", 0);
     fixture_close(fixture);
-    assert_int_equal(chown(folder.text, STRANGER, STRANGER), 0);
+    assert_int_equal(chown(directory.text, STRANGER, STRANGER), 0);
     assert_refused(weir_bus_open(fixture->store.text, &fixture->options, &fixture->bus, &why),
                    WEIR_E_IO, "another user");
 }
@@ -275,9 +275,9 @@ int main(int argc, char **argv)
         SEAM_TEST(descriptors_end_with_their_handles),
         SEAM_TEST(no_call_is_a_cancellation_point),
         SEAM_TEST(nothing_is_more_open_than_the_store),
-        SEAM_TEST(ring_folder_follows_a_store_that_is_closed_off_later),
-        SEAM_TEST(what_root_makes_is_the_owners),
-        SEAM_TEST(strangers_ring_folder_is_refused),
+        SEAM_TEST(ring_directory_follows_a_store_that_is_closed_off_later),
+        SEAM_TEST(files_that_root_makes_belong_to_the_owner_of_the_store),
+        SEAM_TEST(ring_directory_of_another_user_is_refused),
         SEAM_TEST(filesystem_without_fallocate_works),
         SEAM_TEST(filesystem_without_directory_syncs_works),
         SEAM_TEST(file_size_limit_is_an_error_with_a_remedy_and_no_signal),

@@ -76,7 +76,7 @@ static void store_that_could_not_be_made_leaves_its_brokers_free(void **state)
     fixture_open(fixture);
 }
 
-static void commits_of_no_group_are_swept_and_strangers_are_not(void **state)
+static void commits_of_no_group_are_removed_and_foreign_files_are_not(void **state)
 {
     struct fixture *fixture = fixture_start(state, 0, NULL);
     const struct path stray = scratch_join(fixture->store.text, "rings/0123456789abcdef.cursors");
@@ -397,7 +397,7 @@ int main(int argc, char **argv)
         SEAM_TEST(flags_say_whether_the_store_must_exist),
         SEAM_TEST(bad_options_are_refused_and_make_no_file),
         SEAM_TEST(store_that_could_not_be_made_leaves_its_brokers_free),
-        SEAM_TEST(commits_of_no_group_are_swept_and_strangers_are_not),
+        SEAM_TEST(commits_of_no_group_are_removed_and_foreign_files_are_not),
         SEAM_TEST(bad_directories_are_named_in_the_error),
         SEAM_TEST(null_handles_are_errors_and_never_crashes),
         SEAM_TEST(budget_and_ring_directory_are_kept),

@@ -52,7 +52,7 @@ static void consume_all(struct weir_consumer *consumer, uint64_t each)
     }
 }
 
-static void three_budgets_pass_through_many_partitions_without_a_wedge(void **state)
+static void three_budgets_pass_through_many_partitions_without_a_stall(void **state)
 {
     struct fixture *fixture = *state;
     static struct sender senders[PRODUCERS];
@@ -86,7 +86,7 @@ static void three_budgets_pass_through_many_partitions_without_a_wedge(void **st
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        SEAM_TEST(three_budgets_pass_through_many_partitions_without_a_wedge),
+        SEAM_TEST(three_budgets_pass_through_many_partitions_without_a_stall),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -69,7 +69,7 @@ static void nothing_is_durable_in_a_removed_store(void **state)
     fixture->bus = NULL;
 }
 
-static void removed_ring_is_reported_and_its_folder_made_again(void **state)
+static void removed_ring_is_reported_and_its_directory_made_again(void **state)
 {
     struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
     struct weir_producer *producer = fixture_producer(fixture, alarms);
@@ -92,7 +92,7 @@ static struct weir_consumer *open_rejecting(struct fixture *fixture)
         fixture, alarms, CONSUMER(.group = "noc", .dead_letter_topic = "dead", .max_attempts = 1));
 }
 
-/* 0 if the letter is whole. */
+/* The size of a dead letter before it was truncated, or 0 if it was not. */
 static unsigned long size_before_cut(const struct weir_message *letter)
 {
     struct weir_header header;
@@ -105,7 +105,7 @@ static unsigned long size_before_cut(const struct weir_message *letter)
     return strtoul(text, NULL, 10);
 }
 
-static void letter_of_any_size_reaches_a_small_dead_letter_topic(void **state)
+static void message_of_any_size_reaches_a_small_dead_letter_topic(void **state)
 {
     for (size_t size = 8 * KIB; size < 2 * MIB; size += size / 8) {
         struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
@@ -372,8 +372,8 @@ int main(int argc, char **argv)
         SEAM_TEST(removed_files_are_made_again_before_anything_is_called_durable),
         SEAM_TEST(removed_segments_that_were_not_open_are_reported),
         SEAM_TEST(nothing_is_durable_in_a_removed_store),
-        SEAM_TEST(removed_ring_is_reported_and_its_folder_made_again),
-        SEAM_TEST(letter_of_any_size_reaches_a_small_dead_letter_topic),
+        SEAM_TEST(removed_ring_is_reported_and_its_directory_made_again),
+        SEAM_TEST(message_of_any_size_reaches_a_small_dead_letter_topic),
         SEAM_TEST(full_topics_and_the_groups_that_wait_for_them_show),
         SEAM_TEST(relay_whose_sink_is_silent_shows),
         SEAM_TEST(relay_does_not_retry_what_has_expired),

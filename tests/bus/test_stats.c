@@ -155,7 +155,7 @@ static void watch_tells_of_each_crossing_once(void **state)
     assert_int_equal(crossings.highs, 3);
 }
 
-static void watch_needs_ordered_marks_and_can_be_removed(void **state)
+static void watch_needs_ordered_thresholds_and_can_be_removed(void **state)
 {
     static struct crossings crossings;
     struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
@@ -182,7 +182,7 @@ int main(int argc, char **argv)
         SEAM_TEST(syncs_are_counted_and_timed),
         SEAM_TEST(metrics_escape_names_and_fit_any_buffer),
         SEAM_TEST(watch_tells_of_each_crossing_once),
-        SEAM_TEST(watch_needs_ordered_marks_and_can_be_removed),
+        SEAM_TEST(watch_needs_ordered_thresholds_and_can_be_removed),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

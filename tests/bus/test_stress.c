@@ -1,6 +1,6 @@
 /*
  * Random administration on several threads, beside producers that wait for ever and groups that
- * keep the books. Workers cannot assert, so they count faults.
+ * count what they get. Workers cannot assert, so they count faults.
  */
 #include <stdatomic.h>
 
@@ -24,7 +24,7 @@ enum subject {
 
 static const char *const names[SUBJECTS] = {"kept", "shed", "brief"};
 
-struct books {
+struct tally {
     _Atomic uint64_t accepted;
     _Atomic uint64_t settled; /* delivered, or in a gap */
     uint64_t next[SENDERS][PARTITIONS];
@@ -37,7 +37,7 @@ struct stress {
     _Atomic uint32_t faults;
     atomic_bool stops_sending;
     atomic_bool stops_reading;
-    struct books books[SUBJECTS];
+    struct tally tallies[SUBJECTS];
 };
 
 struct worker {
@@ -83,7 +83,7 @@ static void send_burst(struct worker *worker, struct weir_producer *producer, ui
             return;
         }
         ++*count;
-        worker->stress->books[worker->subject].accepted++;
+        worker->stress->tallies[worker->subject].accepted++;
         if (dice_one_in(dice, 100)) {
             succeeds(worker, weir_producer_flush(producer, WEIR_LEVEL_DURABLE, WEIR_FOREVER, &why),
                      may_vanish(worker->subject) | MAY(WEIR_E_FULL), "a producer's flush failed");
@@ -109,7 +109,7 @@ static void send_messages(struct worker *worker)
 
 static void book(const struct worker *worker, const struct weir_message *message)
 {
-    struct books *books = &worker->stress->books[worker->subject];
+    struct tally *tally = &worker->stress->tallies[worker->subject];
     if (message->kind == WEIR_KIND_GAP) {
         require(worker,
                 worker->subject == BRIEF ||
@@ -118,7 +118,7 @@ static void book(const struct worker *worker, const struct weir_message *message
     } else {
         const uint64_t sender = traffic_number(message) >> SENDER_SHIFT;
         const uint64_t count = traffic_number(message) - (sender << SENDER_SHIFT);
-        uint64_t *next = &books->next[sender % SENDERS][message->partition];
+        uint64_t *next = &tally->next[sender % SENDERS][message->partition];
         require(worker, sender < SENDERS && count % PARTITIONS == message->partition,
                 "a view holds the wrong bytes");
         require(worker, count / PARTITIONS >= *next, "a message came twice or out of order");
@@ -126,7 +126,7 @@ static void book(const struct worker *worker, const struct weir_message *message
                 "a message was skipped");
         *next = count / PARTITIONS + 1;
     }
-    books->settled += message->count;
+    tally->settled += message->count;
 }
 
 static struct weir_consumer *join(struct fixture *fixture, enum subject subject)
@@ -249,7 +249,7 @@ static void *run_worker(void *context)
     return NULL;
 }
 
-static void hire(struct worker *worker, void (*work)(struct worker *))
+static void start_worker(struct worker *worker, void (*work)(struct worker *))
 {
     worker->work = work;
     worker->stress->running++;
@@ -269,13 +269,13 @@ static void run_round(struct fixture *fixture, struct stress *stress, uint32_t r
             fixture_topic(fixture, names[i], &options);
             workers[i].consumer = join(fixture, workers[i].subject);
         }
-        hire(&workers[i], i < SUBJECTS                   ? read_messages
-                          : i < SUBJECTS * (1 + SENDERS) ? send_messages
-                                                         : administer);
+        start_worker(&workers[i], i < SUBJECTS                   ? read_messages
+                                  : i < SUBJECTS * (1 + SENDERS) ? send_messages
+                                                                 : administer);
     }
     assert_eventually(stress->running == SUBJECTS);
-    assert_eventually(stress->books[KEPT].settled == stress->books[KEPT].accepted);
-    assert_eventually(stress->books[SHED].settled == stress->books[SHED].accepted);
+    assert_eventually(stress->tallies[KEPT].settled == stress->tallies[KEPT].accepted);
+    assert_eventually(stress->tallies[SHED].settled == stress->tallies[SHED].accepted);
     stress->stops_reading = true;
     for (uint32_t i = 0; i < COUNT_OF(workers); i++) {
         weir_consumer_wake(workers[i].consumer);
@@ -284,7 +284,7 @@ static void run_round(struct fixture *fixture, struct stress *stress, uint32_t r
     assert_int_equal(stress->faults, 0);
 }
 
-static void administration_beside_traffic_loses_nothing_and_wedges_nobody(void **state)
+static void administration_beside_traffic_loses_nothing_and_blocks_nobody(void **state)
 {
     struct fixture *fixture = *state;
     for (uint32_t round = 0; round < quick_or_long(2, 100); round++) {
@@ -300,7 +300,7 @@ static void administration_beside_traffic_loses_nothing_and_wedges_nobody(void *
         assert_ok(weir_bus_verify(fixture->bus, NULL, NULL, &why));
         for (enum subject subject = KEPT; subject <= SHED; subject++) {
             const struct weir_topic_info info = fixture_topic_info(fixture, names[subject]);
-            assert_int_equal(info.accepted, stress.books[subject].accepted);
+            assert_int_equal(info.accepted, stress.tallies[subject].accepted);
             assert_int_equal(info.backlog, 0);
         }
         assert_in_range(scratch_disk_bytes(fixture->root.text), 0, BUDGET_BYTES);
@@ -311,7 +311,7 @@ static void administration_beside_traffic_loses_nothing_and_wedges_nobody(void *
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        SEAM_TEST(administration_beside_traffic_loses_nothing_and_wedges_nobody),
+        SEAM_TEST(administration_beside_traffic_loses_nothing_and_blocks_nobody),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

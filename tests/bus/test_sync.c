@@ -1,4 +1,4 @@
-/* When the keepers sync. The interval is an hour, so that only the seam's clock ever reaches it. */
+/* When broker workers sync. The interval is an hour, so only seam_pass ever reaches it. */
 #include "fixture.h"
 #include "seam.h"
 #include "traffic.h"
@@ -20,8 +20,8 @@ static struct fixture *approach_the_interval(void **state, uint64_t count)
     return fixture;
 }
 
-/* A change of the catalog sends the keeper to mirror it, and so to look at the clock. */
-static void rouse_keeper(struct fixture *fixture)
+/* The broker worker wakes to mirror a changed catalog, and then reads the clock. */
+static void wake_broker_worker(struct fixture *fixture)
 {
     fixture_topic(fixture, "other", NULL);
 }
@@ -38,12 +38,13 @@ static uint64_t durable_offset(struct fixture *fixture)
     return fixture_partition(fixture, "alarms", 0).durable_offset;
 }
 
-static struct fixture *bring_keeper_to_rest(void **state)
+/* The worker starts a large sync early, finds the disk slow, and pauses before the rest of it. */
+static struct fixture *pause_an_early_sync(void **state)
 {
     struct fixture *fixture = approach_the_interval(state, FLOOD_MESSAGES);
     const uint64_t held = seam_count(SEAM_SYNCS_HELD);
     seam_hold_syncs(fixture->brokers[0].text);
-    rouse_keeper(fixture);
+    wake_broker_worker(fixture);
     let_the_held_sync_take_a_minute(held);
     assert_eventually(seam_is_quiet_for(50 * WEIR_MILLISECOND));
     assert_int_equal(durable_offset(fixture), 0);
@@ -53,31 +54,31 @@ static struct fixture *bring_keeper_to_rest(void **state)
 static void light_sync_waits_for_its_interval(void **state)
 {
     struct fixture *fixture = approach_the_interval(state, 100);
-    rouse_keeper(fixture);
+    wake_broker_worker(fixture);
     assert_eventually(seam_is_quiet_for(50 * WEIR_MILLISECOND));
     assert_int_equal(durable_offset(fixture), 0);
 }
 
-static void heavy_sync_starts_early_and_rests_until_somebody_waits(void **state)
+static void heavy_sync_starts_early_and_pauses_until_somebody_waits(void **state)
 {
-    struct fixture *fixture = bring_keeper_to_rest(state);
+    struct fixture *fixture = pause_an_early_sync(state);
     assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
     assert_int_equal(durable_offset(fixture), FLOOD_MESSAGES);
 }
 
-static void heavy_sync_does_not_rest_past_the_time_that_it_was_due(void **state)
+static void heavy_sync_does_not_pause_past_the_time_that_it_was_due(void **state)
 {
     struct fixture *fixture = approach_the_interval(state, FLOOD_MESSAGES);
     const uint64_t held = seam_count(SEAM_SYNCS_HELD);
     seam_hold_syncs(fixture->brokers[0].text);
-    rouse_keeper(fixture);
+    wake_broker_worker(fixture);
     assert_eventually(seam_count(SEAM_SYNCS_HELD) > held);
     seam_pass(10 * SEAM_MINUTE);
     seam_mend();
     assert_eventually(durable_offset(fixture) == FLOOD_MESSAGES);
 }
 
-static void heavy_sync_that_a_request_starts_does_not_rest(void **state)
+static void heavy_sync_that_a_request_starts_does_not_pause(void **state)
 {
     struct fixture *fixture = approach_the_interval(state, FLOOD_MESSAGES);
     const uint64_t held = seam_count(SEAM_SYNCS_HELD);
@@ -87,9 +88,9 @@ static void heavy_sync_that_a_request_starts_does_not_rest(void **state)
     assert_eventually(durable_offset(fixture) == FLOOD_MESSAGES);
 }
 
-static void close_ends_a_rest_and_makes_all_durable(void **state)
+static void close_ends_a_pause_and_makes_all_durable(void **state)
 {
-    struct fixture *fixture = bring_keeper_to_rest(state);
+    struct fixture *fixture = pause_an_early_sync(state);
     fixture_reopen(fixture);
     assert_int_equal(durable_offset(fixture), FLOOD_MESSAGES);
 }
@@ -98,10 +99,10 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         SEAM_TEST(light_sync_waits_for_its_interval),
-        SEAM_TEST(heavy_sync_starts_early_and_rests_until_somebody_waits),
-        SEAM_TEST(heavy_sync_does_not_rest_past_the_time_that_it_was_due),
-        SEAM_TEST(heavy_sync_that_a_request_starts_does_not_rest),
-        SEAM_TEST(close_ends_a_rest_and_makes_all_durable),
+        SEAM_TEST(heavy_sync_starts_early_and_pauses_until_somebody_waits),
+        SEAM_TEST(heavy_sync_does_not_pause_past_the_time_that_it_was_due),
+        SEAM_TEST(heavy_sync_that_a_request_starts_does_not_pause),
+        SEAM_TEST(close_ends_a_pause_and_makes_all_durable),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

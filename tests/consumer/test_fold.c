@@ -63,7 +63,7 @@ static uint64_t read_keys(struct weir_consumer *consumer, uint64_t *last, uint32
 
 static void first_comes_at_once_and_repeats_as_one_summary(void **state)
 {
-    struct scene scene = start(state, FOLDING(.name = "folder"));
+    struct scene scene = start(state, FOLDING(.name = "folding"));
     const struct weir_header header = {"site", "north", 5};
     for (int64_t i = 0; i < 5; i++) {
         traffic_publish(scene.producer,
@@ -92,7 +92,7 @@ static void first_comes_at_once_and_repeats_as_one_summary(void **state)
 static void timestamps_close_a_window_without_the_clock(void **state)
 {
     static const int64_t times[] = {1, 2, 3, 3 * SEAM_HOUR};
-    struct scene scene = start(state, FOLDING(.name = "folder"));
+    struct scene scene = start(state, FOLDING(.name = "folding"));
     for (size_t i = 0; i < COUNT_OF(times); i++) {
         traffic_publish(scene.producer,
                         ENVELOPE(.key = "door", .key_size = 4, .timestamp_ns = times[i]), i, 1);
@@ -138,7 +138,7 @@ static void closing_window_ends_a_sleep_and_signals_the_descriptor(void **state)
 
 static void commit_never_passes_an_unreported_repeat(void **state)
 {
-    struct scene scene = start(state, FOLDING(.name = "folder"));
+    struct scene scene = start(state, FOLDING(.name = "folding"));
     traffic_publish(scene.producer, KEYED("door"), 0, 3);
     traffic_publish(scene.producer, KEYED("lock"), 3, 1);
     traffic_expect(scene.consumer, 0, 1);
@@ -156,7 +156,7 @@ static void commit_never_passes_an_unreported_repeat(void **state)
 
 static void commit_through_a_summary_keeps_the_rest_of_its_batch(void **state)
 {
-    struct scene scene = start(state, FOLDING(.name = "folder"));
+    struct scene scene = start(state, FOLDING(.name = "folding"));
     struct weir_message batch[4];
     for (uint64_t i = 0; i < 7; i++) {
         traffic_publish(scene.producer, KEYED(i % 2 == 0 ? "door" : "lock"), i, 1);
@@ -222,7 +222,8 @@ static void same_key_in_two_partitions_folds_apart(void **state)
 {
     struct fixture *fixture = fixture_start(state, 0, TOPIC(.partitions = 2));
     struct weir_producer *producer = fixture_producer(fixture, "alarms");
-    struct weir_consumer *consumer = fixture_consumer(fixture, "alarms", FOLDING(.name = "folder"));
+    struct weir_consumer *consumer =
+        fixture_consumer(fixture, "alarms", FOLDING(.name = "folding"));
     uint64_t last[2] = {0};
     for (uint32_t i = 0; i < 10; i++) {
         traffic_publish(producer,
@@ -239,7 +240,7 @@ static void same_key_in_two_partitions_folds_apart(void **state)
 
 static void seek_forgets_the_repeats(void **state)
 {
-    struct scene scene = start(state, FOLDING(.name = "folder"));
+    struct scene scene = start(state, FOLDING(.name = "folding"));
     traffic_publish(scene.producer, KEYED("door"), 0, 5);
     traffic_expect(scene.consumer, 0, 1);
     traffic_expect_none(scene.consumer);
@@ -255,7 +256,8 @@ static void windows_close_early_when_the_log_needs_the_space(void **state)
     struct fixture *fixture =
         fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.max_bytes = 256 * KIB));
     struct weir_producer *producer = fixture_producer(fixture, "alarms");
-    struct weir_consumer *consumer = fixture_consumer(fixture, "alarms", FOLDING(.name = "folder"));
+    struct weir_consumer *consumer =
+        fixture_consumer(fixture, "alarms", FOLDING(.name = "folding"));
     uint64_t last = 0;
     uint64_t total = 0;
     for (uint64_t i = 0, refusals = 0; i < 10000;) {
@@ -386,7 +388,8 @@ static void backlog_that_is_folded_after_the_topic_filled_is_reported(void **sta
     struct fixture *fixture =
         fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.max_bytes = 256 * KIB));
     struct weir_producer *producer = fixture_producer(fixture, "alarms");
-    struct weir_consumer *consumer = fixture_consumer(fixture, "alarms", FOLDING(.name = "folder"));
+    struct weir_consumer *consumer =
+        fixture_consumer(fixture, "alarms", FOLDING(.name = "folding"));
     uint64_t count = 1;
     traffic_publish(producer, KEYED("door"), 0, 1);
     traffic_expect(consumer, 0, 1);
@@ -406,7 +409,7 @@ static void commit_through_a_gap_keeps_the_summaries_after_it(void **state)
     struct scene scene = {fixture, fixture_producer(fixture, "alarms"), NULL};
     struct weir_message batch[4];
     fixture_topic(fixture, "routine", NULL);
-    assert_ok(weir_consumer_open(fixture->bus, topics, 2, FOLDING(.name = "folder"),
+    assert_ok(weir_consumer_open(fixture->bus, topics, 2, FOLDING(.name = "folding"),
                                  &scene.consumer, &why));
     traffic_publish(scene.producer, KEYED("door"), 0, 4);
     traffic_expect(scene.consumer, 0, 1);
@@ -423,7 +426,7 @@ static void commit_through_a_gap_keeps_the_summaries_after_it(void **state)
 
 static void commit_through_a_summary_stops_before_the_message_after_it(void **state)
 {
-    struct scene scene = start(state, FOLDING(.name = "folder"));
+    struct scene scene = start(state, FOLDING(.name = "folding"));
     struct weir_message batch[4];
     for (uint64_t i = 0; i < 5; i++) {
         traffic_publish(scene.producer,

@@ -170,7 +170,7 @@ static void crash_on_poison(void *context)
     fixture_close(fixture);
 }
 
-/* The first crash is in a batch, and cannot be laid at any one message's door. */
+/* The first crash is in a batch, and cannot be blamed on any one message. */
 static void crashes_are_counted_and_the_neighbours_are_spared(void **state)
 {
     struct fixture *fixture = start(state, NULL);

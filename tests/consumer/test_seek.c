@@ -128,11 +128,11 @@ static void from_end_applies_only_without_a_commit(void **state)
     traffic_publish(producer, NULL, 0, 10);
     fixture_store(fixture);
     struct weir_consumer *member = fixture_consumer(fixture, "alarms", options);
-    struct weir_consumer *loner =
+    struct weir_consumer *groupless =
         fixture_consumer(fixture, "alarms", CONSUMER(.flags = WEIR_CONSUMER_FROM_END));
     traffic_publish(producer, NULL, 10, 10);
     fixture_store(fixture);
-    traffic_expect(loner, 10, 10);
+    traffic_expect(groupless, 10, 10);
     traffic_expect(member, 10, 4);
     traffic_commit(member);
     fixture_reopen(fixture);

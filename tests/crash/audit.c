@@ -8,91 +8,94 @@
 
 struct stream {
     uint64_t producer_id;
-    uint64_t sequences[LANES]; /* one past the last that was seen, as are the serials */
-    uint32_t serials[LANES];
+    uint64_t sequences[PARTITIONS]; /* this and `serials`: one past the last that was seen */
+    uint32_t serials[PARTITIONS];
 };
 
 struct audit {
     struct ledger *ledger;
-    struct weir_partition_info partitions[LANES];
-    uint64_t next_offsets[LANES];
-    uint64_t commits[LANES];
-    bool has_crash_gap[LANES];
+    struct weir_partition_info partitions[PARTITIONS];
+    uint64_t next_offsets[PARTITIONS];
+    uint64_t commits[PARTITIONS];
+    bool has_crash_gap[PARTITIONS];
     struct stream streams[LEDGER_STREAMS];
     bool is_present[];
 };
 
-int audit_list_lanes(struct weir_bus *bus, struct weir_partition_info lanes[LANES],
-                     struct weir_error *error)
+int audit_list_partitions(struct weir_bus *bus, struct weir_partition_info partitions[PARTITIONS],
+                          struct weir_error *error)
 {
     struct weir_balancer *balancer = weir_bus_balancer(bus);
-    const int result =
-        weir_partition_list(balancer, KEPT_TOPIC, lanes, KEPT_LANES, sizeof *lanes, error);
+    const int result = weir_partition_list(balancer, KEPT_TOPIC, partitions, KEPT_PARTITIONS,
+                                           sizeof *partitions, error);
     return result < 0 ? result
-                      : weir_partition_list(balancer, SHED_TOPIC, &lanes[KEPT_LANES], 1,
-                                            sizeof *lanes, error);
+                      : weir_partition_list(balancer, SHED_TOPIC, &partitions[KEPT_PARTITIONS], 1,
+                                            sizeof *partitions, error);
 }
 
-static void check_marks(struct audit *audit, struct weir_bus *bus)
+static void check_end_offsets(struct audit *audit, struct weir_bus *bus)
 {
     struct weir_error error;
-    SUCCEED(audit_list_lanes(bus, audit->partitions, &error), &error);
-    for (size_t i = 0; i < LANES; i++) {
+    SUCCEED(audit_list_partitions(bus, audit->partitions, &error), &error);
+    for (size_t i = 0; i < PARTITIONS; i++) {
         const struct weir_partition_info *partition = &audit->partitions[i];
-        REQUIRE(partition->current_mask != 0, "lane %zu has no current copy", i);
-        REQUIRE(partition->end_offset >= audit->ledger->lanes[i].durable_offset,
-                "lane %zu ends at %" PRIu64 ", but was durable to %" PRIu64, i,
-                partition->end_offset, audit->ledger->lanes[i].durable_offset);
+        REQUIRE(partition->current_mask != 0, "partition %zu has no current copy", i);
+        REQUIRE(partition->end_offset >= audit->ledger->partitions[i].durable_offset,
+                "partition %zu ends at %" PRIu64 ", but was durable to %" PRIu64, i,
+                partition->end_offset, audit->ledger->partitions[i].durable_offset);
     }
 }
 
 static void check_commits(struct audit *audit, struct weir_bus *bus)
 {
-    struct weir_group_info cursors[LANES];
+    struct weir_group_info cursors[PARTITIONS];
     struct weir_error error;
     const int count = SUCCEED(
-        weir_group_list(weir_bus_balancer(bus), cursors, LANES, sizeof *cursors, &error), &error);
-    REQUIRE(count == KEPT_LANES || (count == 0 && !audit->ledger->has_group),
+        weir_group_list(weir_bus_balancer(bus), cursors, PARTITIONS, sizeof *cursors, &error),
+        &error);
+    REQUIRE(count == KEPT_PARTITIONS || (count == 0 && !audit->ledger->has_group),
             "the group has %d cursors", count);
     for (int i = 0; i < count; i++) {
-        const uint64_t promised = audit->ledger->lanes[i].committed_offset;
+        const uint64_t promised = audit->ledger->partitions[i].committed_offset;
         audit->commits[i] = cursors[i].committed_offset;
         REQUIRE(audit->commits[i] >= promised,
-                "the commit of lane %d went back from %" PRIu64 " to %" PRIu64, i, promised,
+                "the commit of partition %d went back from %" PRIu64 " to %" PRIu64, i, promised,
                 audit->commits[i]);
         REQUIRE(audit->commits[i] <= audit->partitions[i].end_offset,
-                "the commit of lane %d is past its end", i);
+                "the commit of partition %d is past its end", i);
     }
 }
 
-static void check_gap(struct audit *audit, uint8_t lane, const struct weir_message *gap)
+static void check_gap(struct audit *audit, uint8_t partition, const struct weir_message *gap)
 {
-    const struct lane *promised = &audit->ledger->lanes[lane];
-    trial_trace("  lane %u: gap %s from %" PRIu64 " to %" PRIu64, lane, weir_gap_text(gap->reason),
-                gap->first_offset, gap->next_offset);
-    audit->has_crash_gap[lane] |= gap->reason == WEIR_GAP_UNCLEAN;
-    if (gap->next_offset <= audit->partitions[lane].start_offset) {
+    const struct promised_offsets *promised = &audit->ledger->partitions[partition];
+    trial_trace("  partition %u: gap %s from %" PRIu64 " to %" PRIu64, partition,
+                weir_gap_text(gap->reason), gap->first_offset, gap->next_offset);
+    audit->has_crash_gap[partition] |= gap->reason == WEIR_GAP_UNCLEAN;
+    if (gap->next_offset <= audit->partitions[partition].start_offset) {
         return;
     }
     const bool is_old = gap->next_offset <= promised->audited_offset;
-    REQUIRE(is_old || (audit->ledger->had_power_cut && gap->next_offset > promised->whole_offset),
-            "lane %u has a gap (%s) from %" PRIu64 " to %" PRIu64 ", and was durable to %" PRIu64,
-            lane, weir_gap_text(gap->reason), gap->first_offset, gap->next_offset,
+    REQUIRE(is_old || (audit->ledger->had_power_cut && gap->next_offset > promised->durable_at_cut),
+            "partition %u has a gap (%s) from %" PRIu64 " to %" PRIu64
+            ", and was durable to %" PRIu64,
+            partition, weir_gap_text(gap->reason), gap->first_offset, gap->next_offset,
             promised->durable_offset);
     REQUIRE(gap->reason == WEIR_GAP_UNCLEAN || audit->ledger->hides_power_cut,
-            "a power cut left a gap that says %s in lane %u", weir_gap_text(gap->reason), lane);
+            "a power cut left a gap that says %s in partition %u", weir_gap_text(gap->reason),
+            partition);
 }
 
 static void check_order(struct audit *audit, uint32_t serial, const struct weir_message *message)
 {
     const struct note *note = &audit->ledger->notes[serial];
     struct stream *stream = &audit->streams[note->stream];
-    REQUIRE(serial >= stream->serials[note->lane] &&
-                message->sequence >= stream->sequences[note->lane],
-            "message %u is out of order at offset %" PRIu64 " of lane %u", serial, message->offset,
-            note->lane);
-    stream->serials[note->lane] = serial + 1;
-    stream->sequences[note->lane] = message->sequence + 1;
+    REQUIRE(serial >= stream->serials[note->partition] &&
+                message->sequence >= stream->sequences[note->partition],
+            "message %u is out of order at offset %" PRIu64 " of partition %u", serial,
+            message->offset, note->partition);
+    stream->serials[note->partition] = serial + 1;
+    stream->sequences[note->partition] = message->sequence + 1;
     if (stream->producer_id != message->producer_id) {
         REQUIRE(stream->producer_id == 0, "the producer of message %u changed its id", serial);
         for (uint32_t i = 0; i < audit->ledger->streams; i++) {
@@ -103,16 +106,17 @@ static void check_order(struct audit *audit, uint32_t serial, const struct weir_
     }
 }
 
-static void check_message(struct audit *audit, uint8_t lane, const struct weir_message *message)
+static void check_message(struct audit *audit, uint8_t partition,
+                          const struct weir_message *message)
 {
     const uint32_t serial = ledger_recognise(audit->ledger, message);
     const struct note *note = &audit->ledger->notes[serial];
     REQUIRE(!audit->is_present[serial], "message %u is there twice", serial);
     REQUIRE(note->fate != FATE_REFUSED, "message %u was refused, but is there", serial);
     REQUIRE(note->fate != FATE_DISCARDED,
-            "message %u was discarded, but came back at offset %" PRIu64 " of lane %u", serial,
-            message->offset, lane);
-    REQUIRE(note->is_handled || message->offset >= audit->commits[lane],
+            "message %u was discarded, but came back at offset %" PRIu64 " of partition %u", serial,
+            message->offset, partition);
+    REQUIRE(note->is_handled || message->offset >= audit->commits[partition],
             "the group would skip message %u at offset %" PRIu64, serial, message->offset);
     check_order(audit, serial, message);
     audit->is_present[serial] = true;
@@ -120,15 +124,15 @@ static void check_message(struct audit *audit, uint8_t lane, const struct weir_m
 
 static void check_delivery(struct audit *audit, const struct weir_message *message)
 {
-    const uint8_t lane = ledger_lane_of(message);
-    REQUIRE(message->first_offset == audit->next_offsets[lane],
-            "lane %u went silently from offset %" PRIu64 " to %" PRIu64, lane,
-            audit->next_offsets[lane], message->first_offset);
-    audit->next_offsets[lane] = message->next_offset;
+    const uint8_t partition = ledger_partition_of(message);
+    REQUIRE(message->first_offset == audit->next_offsets[partition],
+            "partition %u went silently from offset %" PRIu64 " to %" PRIu64, partition,
+            audit->next_offsets[partition], message->first_offset);
+    audit->next_offsets[partition] = message->next_offset;
     if (message->kind == WEIR_KIND_GAP) {
-        check_gap(audit, lane, message);
+        check_gap(audit, partition, message);
     } else {
-        check_message(audit, lane, message);
+        check_message(audit, partition, message);
     }
 }
 
@@ -143,63 +147,66 @@ static void read_everything(struct audit *audit, struct weir_bus *bus)
         count =
             SUCCEED(weir_consumer_poll(consumer, batch, BATCH, sizeof *batch, 0, &error), &error);
         /* Retention may have moved on meanwhile. */
-        SUCCEED(audit_list_lanes(bus, audit->partitions, &error), &error);
+        SUCCEED(audit_list_partitions(bus, audit->partitions, &error), &error);
         for (int i = 0; i < count; i++) {
             check_delivery(audit, &batch[i]);
         }
     }
     SUCCEED(weir_consumer_close(consumer, &error), &error);
-    for (size_t i = 0; i < LANES; i++) {
+    for (size_t i = 0; i < PARTITIONS; i++) {
         REQUIRE(audit->next_offsets[i] == audit->partitions[i].end_offset,
-                "lane %zu can be read to %" PRIu64 ", but ends at %" PRIu64, i,
+                "partition %zu can be read to %" PRIu64 ", but ends at %" PRIu64, i,
                 audit->next_offsets[i], audit->partitions[i].end_offset);
     }
 }
 
-/* Whether retention may have taken an absent message. `is_passed`: an older one is retained. */
-static bool may_be_freed(const struct audit *audit, const struct note *note, bool is_passed)
+/*
+ * Whether retention may have taken an absent message. It cannot have if `has_older`: an older
+ * message of the same producer and partition is still there.
+ */
+static bool may_be_freed(const struct audit *audit, const struct note *note, bool has_older)
 {
-    const uint64_t start_offset = audit->partitions[note->lane].start_offset;
-    if (note->lane < KEPT_LANES && !note->is_handled) {
+    const uint64_t start_offset = audit->partitions[note->partition].start_offset;
+    if (note->partition < KEPT_PARTITIONS && !note->is_handled) {
         return false;
     }
     return note->next_offset != 0 ? note->next_offset <= start_offset
-                                  : start_offset > 0 && !is_passed;
+                                  : start_offset > 0 && !has_older;
 }
 
-static void check_absence(const struct audit *audit, uint32_t serial, bool is_passed)
+static void check_absence(const struct audit *audit, uint32_t serial, bool has_older)
 {
     struct note *note = &audit->ledger->notes[serial];
-    if (note->fate == FATE_REFUSED || may_be_freed(audit, note, is_passed)) {
+    if (note->fate == FATE_REFUSED || may_be_freed(audit, note, has_older)) {
         return;
     }
     REQUIRE(note->fate != FATE_ACCEPTED && note->fate != FATE_DURABLE,
-            "the %s message %u is missing from lane %u; it was at offset %" PRId64,
-            note->fate == FATE_DURABLE ? "durable" : "accepted", serial, note->lane,
+            "the %s message %u is missing from partition %u; it was at offset %" PRId64,
+            note->fate == FATE_DURABLE ? "durable" : "accepted", serial, note->partition,
             (int64_t)note->next_offset - 1);
-    const bool is_told = audit->has_crash_gap[note->lane] || audit->ledger->hides_power_cut;
+    const bool is_told = audit->has_crash_gap[note->partition] || audit->ledger->hides_power_cut;
     REQUIRE(note->fate != FATE_AT_RISK || note->is_handled || is_told,
-            "message %u vanished from lane %u without a gap", serial, note->lane);
-    /* One that was handled may have been freed, and freeing need not be durable. */
+            "message %u vanished from partition %u without a gap", serial, note->partition);
+    /* Retention may have taken a committed message, and a power cut may yet undo that. */
     note->fate = note->is_handled ? FATE_UNSURE : FATE_DISCARDED;
 }
 
 static void settle_fates(struct audit *audit)
 {
-    bool is_passed[LEDGER_STREAMS][LANES] = {{false}};
+    bool has_older[LEDGER_STREAMS][PARTITIONS] = {{false}};
     for (uint32_t serial = 0; serial < audit->ledger->count; serial++) {
         struct note *note = &audit->ledger->notes[serial];
         if (!audit->is_present[serial]) {
-            check_absence(audit, serial, is_passed[note->stream][note->lane]);
+            check_absence(audit, serial, has_older[note->stream][note->partition]);
             continue;
         }
-        is_passed[note->stream][note->lane] = true;
+        has_older[note->stream][note->partition] = true;
         if (note->fate != FATE_DURABLE) {
             note->fate = FATE_ACCEPTED;
         }
     }
-    for (size_t i = 0; i < LANES; i++) {
-        audit->ledger->lanes[i].audited_offset = audit->partitions[i].end_offset;
+    for (size_t i = 0; i < PARTITIONS; i++) {
+        audit->ledger->partitions[i].audited_offset = audit->partitions[i].end_offset;
     }
     audit->ledger->had_power_cut = false;
 }
@@ -233,7 +240,7 @@ void audit_bus(struct weir_bus *bus, struct ledger *ledger)
     struct audit *audit = memset(trial_resize(NULL, size), 0, size);
     audit->ledger = ledger;
     store_what_rings_hold(bus, ledger);
-    check_marks(audit, bus);
+    check_end_offsets(audit, bus);
     check_commits(audit, bus);
     read_everything(audit, bus);
     settle_fates(audit);

@@ -25,7 +25,7 @@ struct place {
 
 /* An inode. Its first place is the durable one, and its last is the present one. */
 struct node {
-    bool is_folder;
+    bool is_directory;
     int fd; /* keeps the inode's number from being reused; -1 in a snapshot */
     ino_t inode;
     struct bytes cached; /* the real file's contents, as last read */
@@ -35,7 +35,7 @@ struct node {
     size_t place_count;
 };
 
-/* The first node is the root, and a folder comes before the folders that it holds. */
+/* The first node is the root, and a directory comes before the directories that it holds. */
 struct disk {
     char root[TRIAL_PATH_SIZE];
     dev_t device;
@@ -85,7 +85,7 @@ static void bind_node(struct node *node, int fd)
     REQUIRE(fd >= 0 && fstat(fd, &status) == 0, "the disk model cannot open a file");
     node->fd = fd;
     node->inode = status.st_ino;
-    node->is_folder = S_ISDIR(status.st_mode);
+    node->is_directory = S_ISDIR(status.st_mode);
 }
 
 static struct node *add_node(struct disk *disk, int directory, const char *path)
@@ -149,9 +149,10 @@ static struct node *find_node(const struct disk *disk, int directory, const char
 static struct place place_of(const struct disk *disk, int directory, const char *path)
 {
     const char *slash = strrchr(path, '/');
-    char folder[TRIAL_PATH_SIZE];
-    snprintf(folder, sizeof folder, "%.*s", slash != NULL ? (int)(slash - path) : 0, path);
-    const struct node *parent = find_node(disk, directory, folder);
+    char parent_path[TRIAL_PATH_SIZE];
+    snprintf(parent_path, sizeof parent_path, "%.*s", slash != NULL ? (int)(slash - path) : 0,
+             path);
+    const struct node *parent = find_node(disk, directory, parent_path);
     struct place place = {.parent = parent != NULL ? (size_t)(parent - disk->nodes) : NOWHERE};
     snprintf(place.name, sizeof place.name, "%s", slash != NULL ? slash + 1 : path);
     return place;
@@ -244,13 +245,13 @@ static void settle_place(struct node *node, size_t index)
     memmove(node->places, node->places + index, node->place_count * sizeof *node->places);
 }
 
-static void sync_names(struct disk *disk, size_t folder)
+static void sync_names(struct disk *disk, size_t directory)
 {
     for (size_t i = 1; i < disk->count; i++) {
         struct node *node = &disk->nodes[i];
         size_t last = node->place_count - 1;
-        while (last > 0 && node->places[last].parent != folder &&
-               node->places[last - 1].parent != folder) {
+        while (last > 0 && node->places[last].parent != directory &&
+               node->places[last - 1].parent != directory) {
             last--;
         }
         settle_place(node, last);
@@ -263,7 +264,7 @@ static void sync_names(struct disk *disk, size_t folder)
 void disk_synced(struct disk *disk, int fd)
 {
     struct node *node = find_node(disk, fd, "");
-    if (node != NULL && node->is_folder) {
+    if (node != NULL && node->is_directory) {
         sync_names(disk, (size_t)(node - disk->nodes));
     } else if (node != NULL) {
         read_cache(node, node->fd);
@@ -274,7 +275,7 @@ void disk_synced(struct disk *disk, int fd)
 static void disk_sync_failed(struct disk *disk, int fd)
 {
     struct node *node = find_node(disk, fd, "");
-    if (node != NULL && !node->is_folder) {
+    if (node != NULL && !node->is_directory) {
         read_cache(node, node->fd);
         free(node->clean.data);
         node->clean = bytes_copy(&node->cached);
@@ -302,7 +303,7 @@ void disk_write_back(struct disk *disk, struct dice *dice)
     const size_t first = dice_below(dice, (uint32_t)disk->count);
     for (size_t i = 0; i < disk->count; i++) {
         struct node *node = &disk->nodes[(first + i) % disk->count];
-        if (node->fd >= 0 && !node->is_folder) {
+        if (node->fd >= 0 && !node->is_directory) {
             read_cache(node, node->fd);
             write_pages(node, dice);
             return;
@@ -319,7 +320,7 @@ static struct node copy_node(const struct node *node)
     copy.medium = bytes_copy(&node->medium);
     copy.places = trial_resize(NULL, node->place_count * sizeof *node->places);
     memcpy(copy.places, node->places, node->place_count * sizeof *node->places);
-    if (node->fd >= 0 && !node->is_folder) {
+    if (node->fd >= 0 && !node->is_directory) {
         read_cache(&copy, node->fd);
     }
     return copy;
@@ -365,7 +366,7 @@ static void cut_contents(struct node *node, uint32_t chance, struct dice *dice)
     node->clean = bytes_copy(&node->medium);
 }
 
-/* A name that was given twice belongs to the later file, and a lost folder takes its contents. */
+/* Of two files with one name the later wins, and a lost directory takes its contents. */
 static bool is_reachable(const struct disk *disk, const struct node *node)
 {
     const struct place *place = present_place(node);
@@ -386,13 +387,13 @@ static void drop_if_unreachable(struct disk *disk, struct node *node)
     }
 }
 
-static void visit_folders_first(struct disk *disk, void (*visit)(struct disk *, struct node *))
+static void visit_directories_first(struct disk *disk, void (*visit)(struct disk *, struct node *))
 {
-    for (int wants_folders = 1; wants_folders >= 0; wants_folders--) {
+    for (int wants_directories = 1; wants_directories >= 0; wants_directories--) {
         for (size_t i = 1; i < disk->count; i++) {
             struct node *node = &disk->nodes[i];
             const bool exists = node->place_count > 1 || node->places[0].parent != NOWHERE;
-            if (exists && node->is_folder == wants_folders) {
+            if (exists && node->is_directory == wants_directories) {
                 visit(disk, node);
             }
         }
@@ -414,7 +415,7 @@ void disk_cut_power(struct disk *snapshot, struct dice *dice)
         node->place_count = 1;
         cut_contents(node, is_uniform ? sector_chance : pick_chance(dice), dice);
     }
-    visit_folders_first(snapshot, drop_if_unreachable);
+    visit_directories_first(snapshot, drop_if_unreachable);
 }
 
 /* A node that has no name now but may get one back after a power cut is made, then unlinked. */
@@ -422,24 +423,24 @@ static void restore_node(struct disk *disk, struct node *node)
 {
     const struct place *place = present_place(node);
     const bool is_named = place->parent != NOWHERE;
-    const int folder = disk->nodes[is_named ? place->parent : 0].fd;
+    const int directory = disk->nodes[is_named ? place->parent : 0].fd;
     const char *name = is_named ? place->name : "unlinked";
-    if (node->is_folder) {
-        REQUIRE(mkdirat(folder, name, 0777) == 0, "cannot restore the folder %s", name);
-        bind_node(node, openat(folder, name, O_RDONLY | O_CLOEXEC));
+    if (node->is_directory) {
+        REQUIRE(mkdirat(directory, name, 0777) == 0, "cannot restore the directory %s", name);
+        bind_node(node, openat(directory, name, O_RDONLY | O_CLOEXEC));
     } else {
-        bind_node(node, openat(folder, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+        bind_node(node, openat(directory, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
         REQUIRE(write(node->fd, node->cached.data, node->cached.size) == (ssize_t)node->cached.size,
                 "cannot restore the file %s", name);
     }
     if (!is_named) {
-        unlinkat(folder, name, node->is_folder ? AT_REMOVEDIR : 0);
+        unlinkat(directory, name, node->is_directory ? AT_REMOVEDIR : 0);
     }
 }
 
 void disk_restore(struct disk *snapshot)
 {
-    trial_empty_folder(snapshot->root);
+    trial_empty_directory(snapshot->root);
     bind_node(&snapshot->nodes[0], open(snapshot->root, O_RDONLY | O_CLOEXEC));
-    visit_folders_first(snapshot, restore_node);
+    visit_directories_first(snapshot, restore_node);
 }

@@ -1,5 +1,5 @@
 /*
- * A model of what a power cut may leave of one folder tree.
+ * A model of what a power cut may leave of one directory tree.
  *
  * The real files play the page cache, and the model keeps what has reached the medium. It reads
  * the files' contents, so it also sees stores through a mapping. It allows what POSIX allows:

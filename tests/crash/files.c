@@ -26,18 +26,18 @@ static int compare_paths(const void *left, const void *right)
     return strcmp(((const struct path *)left)->text, ((const struct path *)right)->text);
 }
 
-struct files files_find(const char *folder, const char *pattern)
+struct files files_find(const char *directory, const char *pattern)
 {
     found = (struct files){.paths = trial_resize(NULL, 0)};
     wanted = pattern;
-    REQUIRE(nftw(folder, collect, 8, FTW_PHYS) == 0, "cannot list %s", folder);
+    REQUIRE(nftw(directory, collect, 8, FTW_PHYS) == 0, "cannot list %s", directory);
     qsort(found.paths, found.count, sizeof *found.paths, compare_paths);
     return found;
 }
 
-struct path files_pick(const char *folder, const char *pattern, size_t index)
+struct path files_pick(const char *directory, const char *pattern, size_t index)
 {
-    const struct files files = files_find(folder, pattern);
+    const struct files files = files_find(directory, pattern);
     REQUIRE(index < files.count, "only %zu files match %s", files.count, pattern);
     const struct path path = files.paths[index];
     free(files.paths);

@@ -1,5 +1,5 @@
 /*
- * Finding and spoiling the files of a closed store.
+ * Finding and damaging the files of a closed store.
  */
 #ifndef TESTS_CRASH_FILES_H
 #define TESTS_CRASH_FILES_H
@@ -16,11 +16,11 @@ struct contents {
     size_t size;
 };
 
-/* The regular files below `folder` whose paths match a shell pattern, in order. Free `paths`. */
-struct files files_find(const char *folder, const char *pattern);
+/* The regular files below `directory` whose paths match a shell pattern, in order. Free `paths`. */
+struct files files_find(const char *directory, const char *pattern);
 
 /* The one at `index` of those. */
-struct path files_pick(const char *folder, const char *pattern, size_t index);
+struct path files_pick(const char *directory, const char *pattern, size_t index);
 
 /* Free `bytes`. */
 struct contents files_read(const char *path);

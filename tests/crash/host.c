@@ -6,9 +6,9 @@
 #define BATCH 24
 #define PATIENCE_NS (30 * WEIR_SECOND)
 
-struct plan host_plan(const char *folder, struct dice *dice)
+struct plan host_plan(const char *directory, struct dice *dice)
 {
-    struct plan plan = {.folder = folder, .flags = WEIR_OPEN_THREADLESS, .replicas = 1};
+    struct plan plan = {.directory = directory, .flags = WEIR_OPEN_THREADLESS, .replicas = 1};
     plan.flags |= dice_one_in(dice, 5) ? WEIR_OPEN_PREAD : 0;
     plan.append_mode = dice_below(dice, 3);
     plan.segment_bytes = dice_one_in(dice, 3) ? 16384 : 4096;
@@ -21,7 +21,7 @@ struct path host_broker_path(const struct plan *plan, uint32_t number)
 {
     char name[32];
     snprintf(name, sizeof name, "disk-%u", number);
-    return scratch_join(plan->folder, name);
+    return scratch_join(plan->directory, name);
 }
 
 bool host_check(const struct host *host, int result, const struct weir_error *error)
@@ -51,7 +51,7 @@ bool host_open_bus(struct host *host)
         paths[i] = host_broker_path(&host->plan, i);
         brokers[i] = paths[i].text;
     }
-    const struct path store = scratch_join(host->plan.folder, "store");
+    const struct path store = scratch_join(host->plan.directory, "store");
     const struct weir_bus_options options = {
         .size = sizeof options,
         .flags = host->plan.flags,
@@ -101,7 +101,7 @@ static bool open_consumer(struct host *host)
     return host_check(host, result, &error);
 }
 
-/* The last producer writes the topic that sheds. */
+/* The last producer writes to the topic that drops its oldest messages. */
 static bool open_producer(struct host *host, uint32_t index)
 {
     if (host->producers[index] != NULL) {
@@ -127,7 +127,7 @@ bool host_open_clients(struct host *host)
         return false;
     }
     ledger->has_topics =
-        ledger->has_topics || (create_topic(host, KEPT_TOPIC, KEPT_LANES, WEIR_FULL_REJECT) &&
+        ledger->has_topics || (create_topic(host, KEPT_TOPIC, KEPT_PARTITIONS, WEIR_FULL_REJECT) &&
                                create_topic(host, SHED_TOPIC, 1, WEIR_FULL_DROP_OLDEST));
     if (!ledger->has_topics || !open_consumer(host)) {
         return false;
@@ -143,12 +143,14 @@ bool host_open_clients(struct host *host)
 
 bool host_publish(struct host *host, uint32_t producer, struct dice *dice, int64_t timeout_ns)
 {
-    const uint32_t lane = producer == HOST_PRODUCERS - 1 ? KEPT_LANES : dice_below(dice, 2);
+    const uint32_t partition =
+        producer == HOST_PRODUCERS - 1 ? KEPT_PARTITIONS : dice_below(dice, 2);
     struct weir_error error;
     return host->producers[producer] != NULL &&
            host_check(host,
                       ledger_publish(host->ledger, host->producers[producer],
-                                     host->streams[producer], (uint8_t)lane, timeout_ns, &error),
+                                     host->streams[producer], (uint8_t)partition, timeout_ns,
+                                     &error),
                       &error);
 }
 
@@ -163,7 +165,7 @@ static void commit_batch(struct host *host, const struct weir_message *batch, in
     if (host_check(host, weir_consumer_commit(host->consumer, &error), &error) &&
         !host->joined_full_disk) {
         for (int i = 0; i < count; i++) {
-            host->ledger->lanes[batch[i].partition].committed_offset = batch[i].next_offset;
+            host->ledger->partitions[batch[i].partition].committed_offset = batch[i].next_offset;
         }
     }
 }
@@ -178,22 +180,23 @@ int host_consume(struct host *host, int64_t timeout_ns)
         return 0;
     }
     for (int i = 0; i < count; i++) {
-        REQUIRE(batch[i].next_offset > host->ledger->lanes[batch[i].partition].committed_offset,
+        REQUIRE(batch[i].next_offset >
+                    host->ledger->partitions[batch[i].partition].committed_offset,
                 "the group was given something that it had committed");
     }
     commit_batch(host, batch, count);
     return count;
 }
 
-static void note_durable_marks(struct host *host)
+static void note_durable_offsets(struct host *host)
 {
-    struct weir_partition_info lanes[LANES];
+    struct weir_partition_info partitions[PARTITIONS];
     struct weir_error error;
     if (host->ledger->has_topics &&
-        host_check(host, audit_list_lanes(host->bus, lanes, &error), &error)) {
-        for (size_t i = 0; i < LANES; i++) {
-            uint64_t *mark = &host->ledger->lanes[i].durable_offset;
-            *mark = lanes[i].durable_offset > *mark ? lanes[i].durable_offset : *mark;
+        host_check(host, audit_list_partitions(host->bus, partitions, &error), &error)) {
+        for (size_t i = 0; i < PARTITIONS; i++) {
+            uint64_t *noted = &host->ledger->partitions[i].durable_offset;
+            *noted = partitions[i].durable_offset > *noted ? partitions[i].durable_offset : *noted;
         }
     }
 }
@@ -207,7 +210,7 @@ bool host_flush(struct host *host)
     if (result == WEIR_OK) {
         ledger_flushed(host->ledger, host->ledger->count);
     }
-    note_durable_marks(host);
+    note_durable_offsets(host);
     return host_check(host, result, &error);
 }
 
@@ -227,13 +230,13 @@ static bool has_offline_partition(const struct host *host)
 bool host_close(struct host *host)
 {
     struct weir_error error;
-    /* A close says nothing of what an earlier owner left unsynced on a broker that is away. */
-    const bool vouches_for_all = host->bus != NULL && !has_offline_partition(host);
+    /* A close cannot sync what an earlier process left on a broker that is offline. */
+    const bool makes_all_durable = host->bus != NULL && !has_offline_partition(host);
     const int result = weir_bus_close(host->bus, &error);
     host->bus = NULL;
     host->consumer = NULL;
     memset(host->producers, 0, sizeof host->producers);
-    if (result == WEIR_OK && vouches_for_all) {
+    if (result == WEIR_OK && makes_all_durable) {
         ledger_flushed(host->ledger, host->ledger->count);
     }
     REQUIRE(!seam_report_leaks(), "a closed bus has leaked");
@@ -251,7 +254,7 @@ void host_pass_time(struct host *host, int64_t span_ns)
             break;
         }
     }
-    note_durable_marks(host);
+    note_durable_offsets(host);
 }
 
 static void publish_burst(struct host *host)

@@ -15,7 +15,7 @@
 
 /* How a store is set up, for all its life. */
 struct plan {
-    const char *folder;
+    const char *directory;
     uint32_t flags;
     uint32_t append_mode;
     uint32_t brokers; /* outside the store; 0 for one inside it */
@@ -29,7 +29,7 @@ struct host {
     struct plan plan;
     struct ledger *ledger;
     struct dice dice;
-    bool expects_errors; /* otherwise only a lack of room is forgiven */
+    bool expects_errors; /* otherwise only a lack of room is allowed */
     struct weir_bus *bus;
     struct weir_producer *producers[HOST_PRODUCERS];
     uint16_t streams[HOST_PRODUCERS];
@@ -43,8 +43,8 @@ struct host {
     struct seam_filter ignored_syncs; /* sabotage: the disk model is not told of them */
 };
 
-/* A threadless plan with one broker and one copy, and the rest left to the dice. */
-struct plan host_plan(const char *folder, struct dice *dice);
+/* A threadless plan with one broker and one copy, and the rest chosen at random. */
+struct plan host_plan(const char *directory, struct dice *dice);
 struct path host_broker_path(const struct plan *plan, uint32_t number);
 
 /* Returns whether a call succeeded, having required that its failure is allowed and explained. */
@@ -63,7 +63,7 @@ int host_consume(struct host *host, int64_t timeout_ns);
 /* Lets simulated time pass, and does the background work that is due. */
 void host_pass_time(struct host *host, int64_t span_ns);
 
-/* Does `count` random things. */
+/* Takes `count` random steps, such as publishing, consuming, flushing or closing. */
 void host_work(struct host *host, uint32_t count);
 
 /* Publishes `count` messages through one producer, and requires that they are accepted. */

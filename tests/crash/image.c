@@ -28,8 +28,8 @@ static void watch_call(void *context, struct seam_call *call)
 void image_begin(struct host *host, uint64_t seed)
 {
     *host = (struct host){.dice = {seed}, .ledger = ledger_map(NULL)};
-    host->plan = host_plan(trial_folder(), &host->dice);
-    host->disk = disk_watch(host->plan.folder);
+    host->plan = host_plan(trial_directory(), &host->dice);
+    host->disk = disk_watch(host->plan.directory);
     seam_reset();
     seam_simulate(dice_roll(&host->dice));
     seam_set_boot_id(1);
@@ -97,9 +97,9 @@ static void verify_read_only(struct host *host)
     struct weir_bus *bus = NULL;
     struct weir_error error;
     if (host->ledger->has_topics) {
-        const struct path store = scratch_join(host->plan.folder, "store");
+        const struct path store = scratch_join(host->plan.directory, "store");
         SUCCEED(weir_bus_open(store.text, &options, &bus, &error), &error);
-        /* A torn twin of the metadata is a fair finding. */
+        /* It may fail, since a crash can tear one of the two copies of a metadata file. */
         (void)weir_bus_verify(bus, refuse_damage, NULL, NULL);
         SUCCEED(weir_bus_close(bus, &error), &error);
     }

@@ -26,7 +26,7 @@ struct camera {
     struct host *host;
     struct dice dice;
     struct seam_filter moments; /* the calls before which it may take an image */
-    uint32_t odds;              /* it takes one at one in so many of them */
+    uint32_t odds;              /* it does so with a chance of one in this many */
     struct image *images;
     size_t count;
 };

@@ -50,18 +50,18 @@ static size_t key_size_of(uint32_t serial)
 }
 
 int ledger_publish(struct ledger *ledger, struct weir_producer *producer, uint16_t stream,
-                   uint8_t lane, int64_t timeout_ns, struct weir_error *error)
+                   uint8_t partition, int64_t timeout_ns, struct weir_error *error)
 {
     const uint32_t serial = ledger->count++;
     REQUIRE(serial < LEDGER_NOTES, "the ledger is full");
     struct note *note = &ledger->notes[serial];
-    *note = (struct note){.stream = stream, .lane = lane};
+    *note = (struct note){.stream = stream, .partition = partition};
     const struct weir_envelope envelope = {
         .size = sizeof envelope,
         .flags = WEIR_ENVELOPE_PARTITION,
         .key = key_size_of(serial) > 0 ? &serial : NULL,
         .key_size = key_size_of(serial),
-        .partition = lane % KEPT_LANES,
+        .partition = partition % KEPT_PARTITIONS,
     };
     uint8_t value[MOST_VALUE_BYTES + 8];
     const size_t size = make_value(serial, value);
@@ -70,9 +70,9 @@ int ledger_publish(struct ledger *ledger, struct weir_producer *producer, uint16
     return result;
 }
 
-uint8_t ledger_lane_of(const struct weir_message *message)
+uint8_t ledger_partition_of(const struct weir_message *message)
 {
-    return strcmp(message->topic, KEPT_TOPIC) == 0 ? (uint8_t)message->partition : KEPT_LANES;
+    return strcmp(message->topic, KEPT_TOPIC) == 0 ? (uint8_t)message->partition : KEPT_PARTITIONS;
 }
 
 static uint32_t check_bytes(const struct ledger *ledger, const struct weir_message *message)
@@ -86,8 +86,8 @@ static uint32_t check_bytes(const struct ledger *ledger, const struct weir_messa
                 memcmp(value, message->value, message->value_size) == 0 &&
                 message->key_size == key_size_of(serial) && message->headers_size == 0 &&
                 (message->key_size == 0 || memcmp(message->key, &serial, sizeof serial) == 0),
-            "bad bytes were delivered at offset %" PRIu64 " of lane %u", message->offset,
-            ledger_lane_of(message));
+            "bad bytes were delivered at offset %" PRIu64 " of partition %u", message->offset,
+            ledger_partition_of(message));
     return serial;
 }
 
@@ -95,10 +95,11 @@ uint32_t ledger_recognise(struct ledger *ledger, const struct weir_message *mess
 {
     const uint32_t serial = check_bytes(ledger, message);
     struct note *note = &ledger->notes[serial];
-    REQUIRE(note->lane == ledger_lane_of(message), "message %u changed its partition", serial);
+    REQUIRE(note->partition == ledger_partition_of(message), "message %u changed its partition",
+            serial);
     REQUIRE(note->next_offset == 0 || note->next_offset == message->next_offset,
-            "message %u of lane %u moved from offset %" PRIu64 " to %" PRIu64, serial, note->lane,
-            note->next_offset - 1, message->offset);
+            "message %u of partition %u moved from offset %" PRIu64 " to %" PRIu64, serial,
+            note->partition, note->next_offset - 1, message->offset);
     note->next_offset = message->next_offset;
     return serial;
 }
@@ -110,8 +111,9 @@ void ledger_flushed(struct ledger *ledger, uint32_t count)
             ledger->notes[serial].fate = FATE_DURABLE;
         }
     }
-    for (size_t lane = 0; lane < LANES; lane++) {
-        ledger->lanes[lane].durable_commit = ledger->lanes[lane].committed_offset;
+    for (size_t partition = 0; partition < PARTITIONS; partition++) {
+        ledger->partitions[partition].durable_commit =
+            ledger->partitions[partition].committed_offset;
     }
 }
 
@@ -119,19 +121,21 @@ void ledger_cut_power(struct ledger *ledger)
 {
     for (uint32_t serial = 0; serial < ledger->count; serial++) {
         struct note *note = &ledger->notes[serial];
-        const bool is_below_mark =
-            note->next_offset != 0 && note->next_offset <= ledger->lanes[note->lane].durable_offset;
+        const bool is_durable =
+            note->next_offset != 0 &&
+            note->next_offset <= ledger->partitions[note->partition].durable_offset;
         if (note->fate == FATE_ACCEPTED) {
-            note->fate = is_below_mark ? FATE_DURABLE : FATE_AT_RISK;
+            note->fate = is_durable ? FATE_DURABLE : FATE_AT_RISK;
         }
         if (note->fate != FATE_DURABLE) {
             note->next_offset = 0;
         }
     }
-    for (size_t i = 0; i < LANES; i++) {
-        struct lane *lane = &ledger->lanes[i];
-        lane->committed_offset = lane->durable_commit;
-        lane->whole_offset = ledger->had_power_cut ? lane->whole_offset : lane->durable_offset;
+    for (size_t i = 0; i < PARTITIONS; i++) {
+        struct promised_offsets *partition = &ledger->partitions[i];
+        partition->committed_offset = partition->durable_commit;
+        partition->durable_at_cut =
+            ledger->had_power_cut ? partition->durable_at_cut : partition->durable_offset;
     }
     ledger->had_power_cut = true;
 }

@@ -3,7 +3,7 @@
  *
  * Each message has a serial number, from which its size and bytes follow. A ledger is plain data,
  * so it can be copied with a disk image or shared with a child that is about to be killed. Each
- * field has one writer, which writes "tried" before a call and "promised" after it.
+ * field has one writer, which notes an attempt before a call and its outcome after it.
  */
 #ifndef TESTS_CRASH_LEDGER_H
 #define TESTS_CRASH_LEDGER_H
@@ -12,9 +12,12 @@
 
 #include "trial.h"
 
-/* A lane is a partition. The first two are of a topic that rejects, and are read by a group. */
-#define LANES 3
-#define KEPT_LANES 2
+/*
+ * Partitions are numbered across both topics. The first two are of KEPT_TOPIC, which rejects when
+ * it is full and is read by GROUP. The last is of SHED_TOPIC, which drops its oldest messages.
+ */
+#define PARTITIONS 3
+#define KEPT_PARTITIONS 2
 #define KEPT_TOPIC "kept"
 #define SHED_TOPIC "shed"
 #define GROUP "readers"
@@ -35,15 +38,15 @@ enum fate {
 struct note {
     uint64_t next_offset; /* 0 until it is seen */
     uint16_t stream;      /* which opening of a producer sent it */
-    uint8_t lane;
+    uint8_t partition;
     uint8_t fate;
     bool is_handled; /* the group has tried to commit it */
 };
 
-struct lane {
+struct promised_offsets {
     uint64_t audited_offset; /* the end, at the last audit */
     uint64_t durable_offset;
-    uint64_t whole_offset; /* that mark, at the first power cut since the last audit */
+    uint64_t durable_at_cut; /* the durable offset at the first power cut since then */
     uint64_t committed_offset;
     uint64_t durable_commit;
 };
@@ -55,7 +58,7 @@ struct ledger {
     bool has_group;
     bool had_power_cut;   /* since the last audit */
     bool hides_power_cut; /* the bus cannot tell it from a kill */
-    struct lane lanes[LANES];
+    struct promised_offsets partitions[PARTITIONS];
     struct note notes[LEDGER_NOTES];
 };
 
@@ -68,11 +71,11 @@ size_t ledger_size(const struct ledger *ledger);
 
 /* Publishes the next message, and notes what became of it. */
 int ledger_publish(struct ledger *ledger, struct weir_producer *producer, uint16_t stream,
-                   uint8_t lane, int64_t timeout_ns, struct weir_error *error);
+                   uint8_t partition, int64_t timeout_ns, struct weir_error *error);
 
-/* Checks a delivered message's bytes, place and right to exist, and returns its serial number. */
+/* Requires that a delivered message is intact and has not moved. Returns its serial number. */
 uint32_t ledger_recognise(struct ledger *ledger, const struct weir_message *message);
-uint8_t ledger_lane_of(const struct weir_message *message);
+uint8_t ledger_partition_of(const struct weir_message *message);
 
 /* After a durable flush: the first `count` messages, and all commits, are durable. */
 void ledger_flushed(struct ledger *ledger, uint32_t count);

@@ -2,10 +2,10 @@
  * The steps that the script `filesystems` takes on a mounted filesystem, with real syncs and
  * threads.
  *
- *   on_filesystem fill  FOLDER LEDGER ROUND   work while something else fills the disk
- *   on_filesystem work  FOLDER LEDGER ROUND   audit, work, and die without closing
- *   on_filesystem share FOLDER LEDGER ROUND   after `work` and a copy, go on with a full disk
- *   on_filesystem check FOLDER LEDGER ROUND   audit and close
+ *   on_filesystem fill  DIRECTORY LEDGER ROUND   work while something else fills the disk
+ *   on_filesystem work  DIRECTORY LEDGER ROUND   audit, work, and die without closing
+ *   on_filesystem share DIRECTORY LEDGER ROUND   after `work` and a copy, go on with a full disk
+ *   on_filesystem check DIRECTORY LEDGER ROUND   audit and close
  *
  * Each round is a boot of its own, with a power cut before it.
  */
@@ -25,14 +25,14 @@ static struct path filler_path(const struct host *host, uint32_t number)
 {
     char name[32];
     snprintf(name, sizeof name, "filler/%u", number);
-    return scratch_join(host->plan.folder, name);
+    return scratch_join(host->plan.directory, name);
 }
 
 /* Large writes, then smaller ones down to a byte, then empty files for the inodes. */
 static void fill_disk(const struct host *host)
 {
     static const char zeros[1 << 20];
-    mkdir(scratch_join(host->plan.folder, "filler").text, 0777);
+    mkdir(scratch_join(host->plan.directory, "filler").text, 0777);
     for (uint32_t number = 0; number < MOST_FILLERS; number++) {
         const int fd = open(filler_path(host, number).text, O_WRONLY | O_CREAT | O_APPEND, 0666);
         if (fd < 0) {
@@ -50,8 +50,8 @@ static void fill_disk(const struct host *host)
 
 static void free_disk(const struct host *host)
 {
-    scratch_remove(scratch_join(host->plan.folder, "filler").text);
-    const int fd = open(host->plan.folder, O_RDONLY);
+    scratch_remove(scratch_join(host->plan.directory, "filler").text);
+    const int fd = open(host->plan.directory, O_RDONLY);
     REQUIRE(fd >= 0 && syncfs(fd) == 0, "cannot sync the filesystem");
     close(fd);
 }
@@ -87,7 +87,9 @@ static void survive_full_disk(struct host *host)
     host->expects_errors = true;
     publish_until_refused(host);
     host_consume(host, WEIR_SECOND);
-    REQUIRE(host->ledger->lanes[0].committed_offset + host->ledger->lanes[1].committed_offset > 0,
+    REQUIRE(host->ledger->partitions[0].committed_offset +
+                    host->ledger->partitions[1].committed_offset >
+                0,
             "reading stopped with the disk full");
     free_disk(host);
     require_publishing_resumes(host);
@@ -140,7 +142,7 @@ static void work_and_die(struct host *host)
 
 int main(int argc, char **argv)
 {
-    REQUIRE(argc == 5, "usage: on_filesystem fill|work|share|check FOLDER LEDGER ROUND");
+    REQUIRE(argc == 5, "usage: on_filesystem fill|work|share|check DIRECTORY LEDGER ROUND");
     const uint64_t round = strtoull(argv[4], NULL, 10);
     struct host host = {.dice = dice_stream(round), .ledger = ledger_map(argv[3])};
     host.plan = (struct plan){argv[2], 0, (uint32_t)(round % 3), 0, 1, 16384, 256 * 1024, 0};

@@ -14,7 +14,7 @@
 #include "image.h"
 
 #define SHEDDER (HOST_PRODUCERS - 1)
-#define FIRST_LANE_SEGMENTS "*/" KEPT_TOPIC ".*/0/*.seg"
+#define FIRST_PARTITION_SEGMENTS "*/" KEPT_TOPIC ".*/0/*.seg"
 
 enum ruin {
     RUIN_EMPTY,
@@ -106,8 +106,8 @@ static void try_ruined_file(struct host *host, const char *path, enum ruin ruin)
         return;
     }
     host_recover(host);
-    const bool is_document = strstr(path, "/catalog.") != NULL || strstr(path, "/offsets.") != NULL;
-    REQUIRE(!is_document || strstr(path, "/store/") == NULL ||
+    const bool is_metadata = strstr(path, "/catalog.") != NULL || strstr(path, "/offsets.") != NULL;
+    REQUIRE(!is_metadata || strstr(path, "/store/") == NULL ||
                 (host->findings & 1U << WEIR_FOUND_METADATA) != 0,
             "the damage was not reported");
     host_resume(host);
@@ -128,7 +128,7 @@ static void ruin_each_file(uint32_t brokers, uint32_t replicas)
     host_flush(&host);
     audit_bus(host.bus, host.ledger);
     struct image image = close_and_keep(&host);
-    const struct files files = files_find(host.plan.folder, "*");
+    const struct files files = files_find(host.plan.directory, "*");
     for (size_t i = 0; i < files.count * RUIN_KINDS; i++) {
         const char *path = files.paths[i / RUIN_KINDS].text;
         trial_describe("ruin %zu of %s", i % RUIN_KINDS, path);
@@ -173,7 +173,7 @@ static struct path store_two_copies(struct host *host, uint32_t broker)
     begin(host, 2, 2);
     host_fill(host, 0, 100);
     assert_true(host_close(host));
-    return files_pick(host_broker_path(&host->plan, broker).text, FIRST_LANE_SEGMENTS, 0);
+    return files_pick(host_broker_path(&host->plan, broker).text, FIRST_PARTITION_SEGMENTS, 0);
 }
 
 static void drop_a_copy_and_cut_the_power(struct host *host, uint32_t broker)
@@ -233,7 +233,7 @@ static void flipped_bit_in_an_old_segment_costs_at_most_its_own_message(void **s
     begin(&host, 0, 1);
     host_fill(&host, 0, 100);
     struct image image = close_and_keep(&host);
-    const struct path path = files_pick(host.plan.folder, FIRST_LANE_SEGMENTS, 1);
+    const struct path path = files_pick(host.plan.directory, FIRST_PARTITION_SEGMENTS, 1);
     uint32_t losses = 0;
     for (size_t at = 0; at < 4096; at += at < 160 ? quick_or_long(3, 1) : quick_or_long(53, 1)) {
         trial_describe("a flipped bit in byte %zu", at);
@@ -254,29 +254,29 @@ static void flipped_bit_in_an_old_segment_costs_at_most_its_own_message(void **s
     image_end(&host);
 }
 
-struct papers {
+struct saved_files {
     struct files files;
     struct contents contents[4];
 };
 
-static struct papers copy_papers(const struct host *host, const char *pattern)
+static struct saved_files save_files(const struct host *host, const char *pattern)
 {
-    struct papers papers = {.files = files_find(host->plan.folder, pattern)};
-    assert_in_range(papers.files.count, 2, 4);
-    for (size_t i = 0; i < papers.files.count; i++) {
-        papers.contents[i] = files_read(papers.files.paths[i].text);
+    struct saved_files saved = {.files = files_find(host->plan.directory, pattern)};
+    assert_in_range(saved.files.count, 2, 4);
+    for (size_t i = 0; i < saved.files.count; i++) {
+        saved.contents[i] = files_read(saved.files.paths[i].text);
     }
-    return papers;
+    return saved;
 }
 
-static void put_papers_back(struct papers *papers)
+static void restore_files(struct saved_files *saved)
 {
-    for (size_t i = 0; i < papers->files.count; i++) {
-        scratch_write(papers->files.paths[i].text, papers->contents[i].bytes,
-                      papers->contents[i].size);
-        free(papers->contents[i].bytes);
+    for (size_t i = 0; i < saved->files.count; i++) {
+        scratch_write(saved->files.paths[i].text, saved->contents[i].bytes,
+                      saved->contents[i].size);
+        free(saved->contents[i].bytes);
     }
-    free(papers->files.paths);
+    free(saved->files.paths);
 }
 
 static void require_all_and_more(struct host *host)
@@ -300,13 +300,13 @@ static void log_wins_over_older_metadata(void **state)
         trial_describe("%s, %d", __func__, knew_topics);
         assert_true(knew_topics ? host_open_clients(&host) : host_open_bus(&host));
         host_close(&host);
-        struct papers papers = copy_papers(&host, "*/store/[co]*s.[01]");
-        struct papers catalogs = copy_papers(&host, "*/store/catalog.[01]");
+        struct saved_files saved = save_files(&host, "*/store/[co]*s.[01]");
+        struct saved_files catalogs = save_files(&host, "*/store/catalog.[01]");
         host_fill(&host, 0, 80);
         host_fill(&host, SHEDDER, 5);
         host_close(&host);
-        put_papers_back(&papers);
-        put_papers_back(&catalogs);
+        restore_files(&saved);
+        restore_files(&catalogs);
         require_all_and_more(&host);
     }
 }
@@ -322,7 +322,7 @@ static void log_wins_when_metadata_is_gone(void **state)
         host_fill(&host, 0, 80);
         host_fill(&host, SHEDDER, 5);
         host_close(&host);
-        const struct files files = files_find(host.plan.folder, patterns[i]);
+        const struct files files = files_find(host.plan.directory, patterns[i]);
         for (size_t file = 0; file < files.count; file++) {
             scratch_remove(files.paths[file].text);
         }
@@ -345,9 +345,9 @@ static void newer_metadata_gives_a_gap_and_offsets_never_repeat(void **state)
     host_fill(&host, 0, 30);
     host_catch_up(&host);
     host_close(&host);
-    struct papers papers = copy_papers(&host, "*/store/*.[01]");
+    struct saved_files saved = save_files(&host, "*/store/*.[01]");
     image_crash(&image, &host, CRASH_KILL);
-    put_papers_back(&papers);
+    restore_files(&saved);
     const struct survey survey = survey_bus(&host);
     assert_int_equal(survey.messages, 35);
     assert_int_equal(survey.lost, 30);
@@ -360,7 +360,7 @@ static void newer_metadata_gives_a_gap_and_offsets_never_repeat(void **state)
     image_end(&host);
 }
 
-static void publish_to_first_lane(struct host *host, uint32_t count)
+static void publish_to_first_partition(struct host *host, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++) {
         assert_ok(ledger_publish(host->ledger, host->producers[0], host->streams[0], 0, PATIENCE_NS,
@@ -375,21 +375,21 @@ static void group_that_committed_past_the_surviving_log_gets_all_new_messages(vo
     begin(&host, 0, 1);
     trial_describe("%s", __func__);
     assert_true(host_open_clients(&host));
-    publish_to_first_lane(&host, 900);
+    publish_to_first_partition(&host, 900);
     host_flush(&host);
     struct image image = image_take(&host);
-    publish_to_first_lane(&host, 100);
+    publish_to_first_partition(&host, 100);
     host_catch_up(&host);
     host_flush(&host);
-    struct papers papers = copy_papers(&host, "*/store/offsets.[01]");
+    struct saved_files saved = save_files(&host, "*/store/offsets.[01]");
     host_close(&host);
     image_crash(&image, &host, CRASH_POWER_CUT);
     image_free(&image);
-    put_papers_back(&papers);
+    restore_files(&saved);
 
     assert_true(host_open_bus(&host));
     assert_ok(weir_producer_open(host.bus, KEPT_TOPIC, NULL, &host.producers[0], &why));
-    publish_to_first_lane(&host, 200);
+    publish_to_first_partition(&host, 200);
     host_flush(&host);
     image = image_take(&host);
     host_close(&host);
@@ -408,7 +408,7 @@ static void offsets_go_on_after_everything_expires_and_the_power_is_cut(void **s
     (void)state;
     struct host host;
     struct camera camera;
-    struct weir_partition_info lanes[LANES];
+    struct weir_partition_info partitions[PARTITIONS];
     struct weir_topic_options options = {.size = sizeof options};
     begin(&host, 0, 1);
     trial_describe("%s", __func__);
@@ -423,8 +423,8 @@ static void offsets_go_on_after_everything_expires_and_the_power_is_cut(void **s
     }
     camera_shoot(&camera);
     camera_stop(&camera);
-    assert_ok(audit_list_lanes(host.bus, lanes, &why));
-    assert_int_equal(lanes[SHEDDER].start_offset, 50);
+    assert_ok(audit_list_partitions(host.bus, partitions, &why));
+    assert_int_equal(partitions[SHEDDER].start_offset, 50);
     host_close(&host);
     for (size_t i = 0; i < 4 * camera.count; i++) {
         image_crash(&camera.images[i / 4], &host, CRASH_POWER_CUT);
@@ -448,13 +448,14 @@ static void store_of_a_newer_format_is_refused_and_left_unchanged(void **state)
     host_close(&host);
     image_crash(&image, &host, CRASH_KILL);
     for (size_t side = 0; side < 2; side++) {
-        files_fill(files_pick(host.plan.folder, "*/catalog.?", side).text, 8, 1, WEIR_FORMAT + 1);
+        files_fill(files_pick(host.plan.directory, "*/catalog.?", side).text, 8, 1,
+                   WEIR_FORMAT + 1);
     }
-    const uint64_t digest = scratch_digest(host.plan.folder);
+    const uint64_t digest = scratch_digest(host.plan.directory);
     assert_refused(
-        weir_bus_open(scratch_join(host.plan.folder, "store").text, NULL, &host.bus, &why),
+        weir_bus_open(scratch_join(host.plan.directory, "store").text, NULL, &host.bus, &why),
         WEIR_E_VERSION, "format");
-    assert_int_equal(scratch_digest(host.plan.folder), digest);
+    assert_int_equal(scratch_digest(host.plan.directory), digest);
     image_free(&image);
     image_end(&host);
 }
@@ -470,7 +471,7 @@ static void empty_segment_that_comes_back_does_not_hide_its_successor(void **sta
     struct image image = close_and_keep(&host);
     for (size_t i = 0; i < COUNT_OF(salts); i++) {
         image_crash(&image, &host, CRASH_KILL);
-        struct path path = files_pick(host.plan.folder, FIRST_LANE_SEGMENTS, 1);
+        struct path path = files_pick(host.plan.directory, FIRST_PARTITION_SEGMENTS, 1);
         memcpy(strrchr(path.text, '-') + 1, salts[i], strlen(salts[i]) + 1);
         scratch_write(path.text, "", 0);
         assert_int_equal(survey_bus(&host).messages, 100);

@@ -19,11 +19,11 @@ static void begin(struct host *host, const char *name, uint32_t append_mode)
     host->plan.segment_bytes = 4096;
 }
 
-static struct weir_partition_info lane_info(struct host *host, uint32_t lane)
+static struct weir_partition_info partition_info(struct host *host, uint32_t partition)
 {
-    struct weir_partition_info lanes[LANES];
-    assert_ok(audit_list_lanes(host->bus, lanes, &why));
-    return lanes[lane];
+    struct weir_partition_info partitions[PARTITIONS];
+    assert_ok(audit_list_partitions(host->bus, partitions, &why));
+    return partitions[partition];
 }
 
 static void end_with_power_cuts(struct host *host)
@@ -85,7 +85,7 @@ static void store_opens_reads_and_commits_with_no_space_or_inodes(void **state)
         assert_true(host_flush(&host));
         struct weir_group_info cursor;
         assert_ok(weir_group_list(weir_bus_balancer(host.bus), &cursor, 1, sizeof cursor, &why));
-        assert_int_equal(cursor.committed_offset, lane_info(&host, 0).end_offset);
+        assert_int_equal(cursor.committed_offset, partition_info(&host, 0).end_offset);
         seam_mend();
         host_resume(&host);
         end_with_power_cuts(&host);
@@ -101,14 +101,14 @@ static void what_is_committed_makes_room_on_a_disk_that_stays_full(void **state)
         host_fill(&host, 0, 150);
         host_catch_up(&host);
         host_flush(&host);
-        const uint64_t full_at = lane_info(&host, 0).end_offset;
+        const uint64_t full_at = partition_info(&host, 0).end_offset;
         seam_break(CALL_CREATE | CALL_GROW, "/" KEPT_TOPIC ".", ENOSPC);
         for (uint32_t round = 0; round < 60; round++) {
             host_fill(&host, 0, 5);
             assert_true(host_flush(&host));
             host_catch_up(&host);
         }
-        assert_true(lane_info(&host, 0).start_offset >= full_at);
+        assert_true(partition_info(&host, 0).start_offset >= full_at);
         seam_mend();
         end_with_power_cuts(&host);
     }
@@ -173,7 +173,7 @@ static void record_of_a_failed_write_never_comes_back(void **state)
     }
 }
 
-static void failed_sync_freezes_the_durable_mark_and_is_reported(void **state)
+static void failed_sync_freezes_the_durable_offset_and_is_reported(void **state)
 {
     (void)state;
     for (uint32_t mode = 0; mode < 3; mode++) {
@@ -188,10 +188,10 @@ static void failed_sync_freezes_the_durable_mark_and_is_reported(void **state)
         assert_refused(weir_bus_flush(host.bus, WEIR_LEVEL_DURABLE, WEIR_SECOND, &why), WEIR_E_IO,
                        SHED_TOPIC);
         assert_int_equal(weir_bus_status(host.bus, &why), WEIR_E_IO);
-        assert_int_equal(lane_info(&host, SHEDDER).durable_offset, 10);
+        assert_int_equal(partition_info(&host, SHEDDER).durable_offset, 10);
         /* The next sync would succeed and write nothing, in this bus and in the next. */
         assert_false(host_flush(&host));
-        assert_int_equal(lane_info(&host, SHEDDER).durable_offset, 10);
+        assert_int_equal(partition_info(&host, SHEDDER).durable_offset, 10);
         host_resume(&host);
         end_with_power_cuts(&host);
     }
@@ -206,10 +206,10 @@ static void stored_messages_and_commits_become_durable_by_the_interval(void **st
     host_catch_up(&host);
     host_fill(&host, SHEDDER, 5);
     host_pass_time(&host, 5 * WEIR_MILLISECOND);
-    assert_int_equal(lane_info(&host, SHEDDER).end_offset, 5);
-    assert_int_equal(lane_info(&host, SHEDDER).durable_offset, 0);
+    assert_int_equal(partition_info(&host, SHEDDER).end_offset, 5);
+    assert_int_equal(partition_info(&host, SHEDDER).durable_offset, 0);
     host_pass_time(&host, WEIR_SECOND);
-    assert_int_equal(lane_info(&host, SHEDDER).durable_offset, 5);
+    assert_int_equal(partition_info(&host, SHEDDER).durable_offset, 5);
     ledger_flushed(host.ledger, host.ledger->count);
     end_with_power_cuts(&host);
 }
@@ -253,28 +253,28 @@ static void durable_consumer_sees_nothing_that_a_power_cut_could_take(void **sta
     image_end(&host);
 }
 
-struct gate {
+struct stall {
     struct seam_filter calls;
     _Atomic bool is_reached;
-    _Atomic bool is_open;
+    _Atomic bool is_released;
 };
 
-static void wait_at_gate(void *context, struct seam_call *call)
+static void wait_until_released(void *context, struct seam_call *call)
 {
-    struct gate *gate = context;
-    if (call->is_over || !seam_matches(gate->calls, call)) {
+    struct stall *stall = context;
+    if (call->is_over || !seam_matches(stall->calls, call)) {
         return;
     }
-    gate->is_reached = true;
-    while (!gate->is_open) {
+    stall->is_reached = true;
+    while (!stall->is_released) {
         check_sleep(WEIR_MILLISECOND);
     }
 }
 
-static void publish_to_lane(struct host *host, uint8_t lane, uint32_t count)
+static void publish_to_partition(struct host *host, uint8_t partition, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++) {
-        SUCCEED(ledger_publish(host->ledger, host->producers[1], host->streams[1], lane,
+        SUCCEED(ledger_publish(host->ledger, host->producers[1], host->streams[1], partition,
                                PATIENCE_NS, &why),
                 &why);
     }
@@ -284,28 +284,28 @@ static void stalled_sync_holds_up_neither_other_brokers_nor_producers(void **sta
 {
     (void)state;
     struct host host = {.ledger = ledger_map(NULL)};
-    host.plan = (struct plan){.folder = trial_folder(), .brokers = 2, .replicas = 1};
+    host.plan = (struct plan){.directory = trial_directory(), .brokers = 2, .replicas = 1};
     host.plan.sync_interval_ns = WEIR_MILLISECOND;
     host.plan.segment_bytes = 4096;
     trial_describe("%s", __func__);
     seam_reset();
     assert_true(host_open_clients(&host));
-    const uint32_t stalled_mask = lane_info(&host, 0).current_mask;
-    assert_int_not_equal(stalled_mask, lane_info(&host, 1).current_mask);
+    const uint32_t stalled_mask = partition_info(&host, 0).current_mask;
+    assert_int_not_equal(stalled_mask, partition_info(&host, 1).current_mask);
     host_close(&host);
 
     const struct path stalled = host_broker_path(&host.plan, (uint32_t)__builtin_ctz(stalled_mask));
-    struct gate gate = {.calls = {CALL_SYNC, stalled.text}, .is_open = true};
-    seam_watch(wait_at_gate, &gate);
+    struct stall stall = {.calls = {CALL_SYNC, stalled.text}, .is_released = true};
+    seam_watch(wait_until_released, &stall);
     assert_true(host_open_clients(&host));
-    gate.is_open = false;
-    gate.is_reached = false;
-    publish_to_lane(&host, 0, 1);
-    assert_eventually(gate.is_reached);
-    publish_to_lane(&host, 1, 300);
-    assert_eventually(lane_info(&host, 1).durable_offset == 300);
-    publish_to_lane(&host, 0, 5);
-    gate.is_open = true;
+    stall.is_released = false;
+    stall.is_reached = false;
+    publish_to_partition(&host, 0, 1);
+    assert_eventually(stall.is_reached);
+    publish_to_partition(&host, 1, 300);
+    assert_eventually(partition_info(&host, 1).durable_offset == 300);
+    publish_to_partition(&host, 0, 5);
+    stall.is_released = true;
     assert_true(host_flush(&host));
     audit_bus(host.bus, host.ledger);
     host_close(&host);
@@ -321,7 +321,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(store_opens_reads_and_commits_with_no_space_or_inodes),
         cmocka_unit_test(what_is_committed_makes_room_on_a_disk_that_stays_full),
         cmocka_unit_test(record_of_a_failed_write_never_comes_back),
-        cmocka_unit_test(failed_sync_freezes_the_durable_mark_and_is_reported),
+        cmocka_unit_test(failed_sync_freezes_the_durable_offset_and_is_reported),
         cmocka_unit_test(stored_messages_and_commits_become_durable_by_the_interval),
         cmocka_unit_test(durable_producer_is_durable_at_each_publish),
         cmocka_unit_test(durable_consumer_sees_nothing_that_a_power_cut_could_take),

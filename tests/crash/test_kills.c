@@ -95,7 +95,7 @@ static bool kill_once(struct host *host)
 static uint32_t try_store(uint32_t store)
 {
     struct host host = {.dice = {dice_seed() << 32 | store}, .ledger = ledger_map(NULL)};
-    host.plan = host_plan(trial_folder(), &host.dice);
+    host.plan = host_plan(trial_directory(), &host.dice);
     host.plan.flags &= ~WEIR_OPEN_THREADLESS;
     host.plan.sync_interval_ns = dice_one_in(&host.dice, 2) ? WEIR_MILLISECOND : 0;
     host.plan.brokers = store % 3 == 2 ? 3 : 0;

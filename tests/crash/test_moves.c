@@ -33,13 +33,13 @@ static void require_copies_equal(struct host *host)
     SUCCEED(weir_broker_rebalance(weir_bus_balancer(host->bus), PATIENCE_NS, &why), &why);
     require_brokers_online(host);
     SUCCEED(weir_bus_verify(host->bus, fail_on_finding, NULL, &why), &why);
-    struct weir_partition_info lanes[LANES];
-    SUCCEED(audit_list_lanes(host->bus, lanes, &why), &why);
-    for (size_t i = 0; i < LANES; i++) {
-        REQUIRE(__builtin_popcount(lanes[i].current_mask) == (int)host->plan.replicas &&
-                    lanes[i].behind_mask == 0,
-                "lane %zu has the current copies %#x, and %#x behind", i, lanes[i].current_mask,
-                lanes[i].behind_mask);
+    struct weir_partition_info partitions[PARTITIONS];
+    SUCCEED(audit_list_partitions(host->bus, partitions, &why), &why);
+    for (size_t i = 0; i < PARTITIONS; i++) {
+        REQUIRE(__builtin_popcount(partitions[i].current_mask) == (int)host->plan.replicas &&
+                    partitions[i].behind_mask == 0,
+                "partition %zu has the current copies %#x, and %#x behind", i,
+                partitions[i].current_mask, partitions[i].behind_mask);
     }
 }
 
@@ -83,7 +83,7 @@ static void begin(struct host *host, uint32_t round, uint32_t brokers, uint32_t 
     host_fill(host, HOST_PRODUCERS - 1, 5);
 }
 
-/* Removes a broker, or without one evens out the load, a step at a time with publishing between. */
+/* Removes a broker, or rebalances if none is given, in steps with publishing between them. */
 static void move_while_publishing(struct host *host, uint32_t leaving)
 {
     struct weir_balancer *balancer = weir_bus_balancer(host->bus);
@@ -103,9 +103,9 @@ static void move_while_publishing(struct host *host, uint32_t leaving)
 
 static void remove_a_broker(struct host *host)
 {
-    struct weir_partition_info lanes[LANES];
-    SUCCEED(audit_list_lanes(host->bus, lanes, &why), &why);
-    const uint32_t mask = lanes[dice_below(&host->dice, LANES)].current_mask;
+    struct weir_partition_info partitions[PARTITIONS];
+    SUCCEED(audit_list_partitions(host->bus, partitions, &why), &why);
+    const uint32_t mask = partitions[dice_below(&host->dice, PARTITIONS)].current_mask;
     move_while_publishing(host, (uint32_t)__builtin_ctz(mask));
 }
 

@@ -7,10 +7,10 @@
 #include "check.h"
 #include "image.h"
 
-#define LIVES 6
+#define RUNS 6
 
 /* Recovery is short, so it is watched more closely than the work after it. */
-static void live(struct host *host, struct camera *camera)
+static void run_once(struct host *host, struct camera *camera)
 {
     camera_start(camera, host, 8);
     host_recover(host);
@@ -32,12 +32,12 @@ static uint32_t try_store(uint32_t store, uint32_t brokers, const struct seam_fi
     host.plan.replicas = brokers > 1 ? 2 : 1;
     host.ignored_syncs = *ignored;
     uint32_t images = 0;
-    for (uint32_t life = 0; life < LIVES; life++) {
+    for (uint32_t run = 0; run < RUNS; run++) {
         struct camera camera;
-        trial_describe("store %u with %u brokers, life %u", store, brokers, life);
-        live(&host, &camera);
+        trial_describe("store %u with %u brokers, run %u", store, brokers, run);
+        run_once(&host, &camera);
         for (size_t i = 0; i < camera.count; i++) {
-            trial_describe("store %u with %u brokers, life %u, image %zu", store, brokers, life, i);
+            trial_describe("store %u with %u brokers, run %u, image %zu", store, brokers, run, i);
             const enum crash crash = image_pick_crash(&host.dice);
             image_check(&camera.images[i], &host, crash);
             images += crash != CRASH_KILL;
@@ -119,7 +119,7 @@ static void try_sabotaged(void *ignored)
 
 static void require_noticed(struct seam_filter ignored)
 {
-    trial_folder();
+    trial_directory();
     print_message("a broken promise is expected here:\n");
     assert_int_equal(trial_in_child(try_sabotaged, &ignored), TRIAL_BROKEN);
 }
@@ -136,7 +136,7 @@ static void trials_fail_without_syncs_of_commits(void **state)
     require_noticed((struct seam_filter){CALL_SYNC_FILE, "/offsets."});
 }
 
-static void trials_fail_without_syncs_of_partition_folders(void **state)
+static void trials_fail_without_syncs_of_partition_directories(void **state)
 {
     (void)state;
     require_noticed((struct seam_filter){CALL_SYNC_DIRECTORY, "/" KEPT_TOPIC "."});
@@ -151,7 +151,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(recovery_does_not_act_on_a_checkpoint_that_a_cut_can_undo),
         cmocka_unit_test(trials_fail_without_segment_syncs),
         cmocka_unit_test(trials_fail_without_syncs_of_commits),
-        cmocka_unit_test(trials_fail_without_syncs_of_partition_folders),
+        cmocka_unit_test(trials_fail_without_syncs_of_partition_directories),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

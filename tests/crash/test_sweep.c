@@ -118,7 +118,7 @@ static void any_thread_may_fail_to_start(void **state)
     bool was_reached = true;
     for (uint64_t number = 1; was_reached; number++) {
         struct host host = {.dice = {dice_seed()}, .ledger = ledger_map(NULL)};
-        host.plan = (struct plan){.folder = trial_folder(), .brokers = 2, .replicas = 2};
+        host.plan = (struct plan){.directory = trial_directory(), .brokers = 2, .replicas = 2};
         host.expects_errors = true;
         trial_describe("threads: call %" PRIu64 " fails", number);
         seam_reset();

@@ -24,14 +24,15 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return walk->level > 0 ? remove(path) : 0;
 }
 
-void trial_empty_folder(const char *folder)
+void trial_empty_directory(const char *directory)
 {
-    REQUIRE(nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0, "cannot empty %s", folder);
+    REQUIRE(nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0, "cannot empty %s",
+            directory);
 }
 
 static void remove_scratch(void)
 {
-    trial_empty_folder(scratch);
+    trial_empty_directory(scratch);
     rmdir(scratch);
 }
 
@@ -41,13 +42,14 @@ static bool make_scratch(const char *parent)
     return mkdtemp(scratch) != NULL;
 }
 
-const char *trial_folder(void)
+const char *trial_directory(void)
 {
     if (scratch[0] == '\0') {
-        REQUIRE(make_scratch("/dev/shm") || make_scratch("/tmp"), "cannot make a scratch folder");
+        REQUIRE(make_scratch("/dev/shm") || make_scratch("/tmp"),
+                "cannot make a scratch directory");
         REQUIRE(atexit(remove_scratch) == 0, "cannot register the clean-up");
     }
-    trial_empty_folder(scratch);
+    trial_empty_directory(scratch);
     return scratch;
 }
 

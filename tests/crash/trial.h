@@ -1,5 +1,5 @@
 /*
- * What every crash test stands on: a scratch folder, and a way to give a verdict.
+ * What all crash tests share: a scratch directory, and a way to report a failure.
  *
  * A broken promise ends the process with TRIAL_BROKEN, since it may be found in a child or a
  * thread.
@@ -22,11 +22,11 @@
 /* Set by a fuzzer, which keeps an input only if the process aborts. */
 extern bool trial_aborts;
 
-/* Returns this process's scratch folder, emptied. It is in memory if possible, and goes at exit. */
-const char *trial_folder(void);
-void trial_empty_folder(const char *folder);
+/* This process's scratch directory, emptied. It is in memory if possible, and goes at exit. */
+const char *trial_directory(void);
+void trial_empty_directory(const char *directory);
 
-/* Says what is being tried, for the verdict. A trial that then hangs is ended by an alarm. */
+/* Says what is being tried, in case it fails. A trial that then hangs is ended by an alarm. */
 __attribute__((format(printf, 1, 2))) void trial_describe(const char *format, ...);
 
 /* Prints under WEIR_TRACE, to follow a failure that is being replayed. */

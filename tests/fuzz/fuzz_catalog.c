@@ -5,5 +5,5 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 {
-    return specimen_try_document("*/store/catalog.[01]", input, size);
+    return specimen_try_metadata("*/store/catalog.[01]", input, size);
 }

@@ -22,7 +22,7 @@ static void repair(const char *path, uint8_t *bytes, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 {
-    const struct organ organ = {
+    const struct file_kind kind = {
         .pattern = "*.seg", .last_bytes = WEIR_TRAILER + 3 * WEIR_INDEX_ENTRY, .repair = repair};
-    return specimen_try(&organ, input, size);
+    return specimen_try(&kind, input, size);
 }

@@ -29,5 +29,5 @@ static void repair(const char *path, uint8_t *bytes, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 {
-    return specimen_try(&(struct organ){.pattern = "*.seg", .repair = repair}, input, size);
+    return specimen_try(&(struct file_kind){.pattern = "*.seg", .repair = repair}, input, size);
 }

@@ -28,8 +28,8 @@ static void refuse_outside_paths(void *context, struct seam_call *call)
 {
     (void)context;
     const char *path = call->path;
-    const size_t length = strlen(host.plan.folder);
-    const bool is_inside = strncmp(path, host.plan.folder, length) == 0 &&
+    const size_t length = strlen(host.plan.directory);
+    const bool is_inside = strncmp(path, host.plan.directory, length) == 0 &&
                            (path[length] == '/' || path[length] == '\0');
     const bool is_relative_to_store = path[0] != '/' && call->fd != AT_FDCWD;
     if (!call->is_over && (strstr(path, "../") != NULL || !(is_inside || is_relative_to_store))) {
@@ -37,11 +37,11 @@ static void refuse_outside_paths(void *context, struct seam_call *call)
     }
 }
 
-static void grow_specimen(const struct organ *organ)
+static void make_specimen(const struct file_kind *kind)
 {
     trial_aborts = true;
     image_begin(&host, 1);
-    host.plan = (struct plan){host.plan.folder, WEIR_OPEN_THREADLESS, 0, 0, 1, 4096, 0, -1};
+    host.plan = (struct plan){host.plan.directory, WEIR_OPEN_THREADLESS, 0, 0, 1, 4096, 0, -1};
     host_fill(&host, 0, 24);
     host_consume(&host, 0);
     host_fill(&host, HOST_PRODUCERS - 1, 20);
@@ -51,19 +51,19 @@ static void grow_specimen(const struct organ *organ)
     host_fill(&host, 0, 6);
     host_fill(&host, HOST_PRODUCERS - 1, 3);
     image = image_take(&host);
-    targets = files_find(host.plan.folder, organ->pattern);
-    REQUIRE(targets.count > 0, "the specimen has no file like %s", organ->pattern);
+    targets = files_find(host.plan.directory, kind->pattern);
+    REQUIRE(targets.count > 0, "the specimen has no file like %s", kind->pattern);
     host_close(&host);
     host.expects_errors = true;
     seam_watch(refuse_outside_paths, NULL);
 }
 
-static void edit(struct contents *file, const struct organ *organ, const uint8_t *edits,
+static void edit(struct contents *file, const struct file_kind *kind, const uint8_t *edits,
                  size_t size)
 {
-    const size_t part = organ->first_bytes + organ->last_bytes;
+    const size_t part = kind->first_bytes + kind->last_bytes;
     while (size >= EDIT_HEAD && file->size > part) {
-        const size_t start = organ->last_bytes > 0 ? file->size - part : 0;
+        const size_t start = kind->last_bytes > 0 ? file->size - part : 0;
         const size_t position = start + weir_load16(edits) % (part > 0 ? part : file->size);
         const size_t asked = (edits[2] & 15U) + 1U;
         const size_t count = asked == EDIT_CUTS ? 0 : (size_t)weir_min(asked, size - EDIT_HEAD);
@@ -75,16 +75,17 @@ static void edit(struct contents *file, const struct organ *organ, const uint8_t
     }
 }
 
-static void operate(const struct organ *organ, uint8_t settings, const uint8_t *edits, size_t size)
+static void edit_file(const struct file_kind *kind, uint8_t settings, const uint8_t *edits,
+                      size_t size)
 {
     const size_t chosen = (size_t)(settings >> SETTING_FILE_SHIFT) % targets.count;
     struct contents file = files_read(targets.paths[chosen].text);
-    edit(&file, organ, edits, size);
+    edit(&file, kind, edits, size);
     if ((settings & SETTING_NO_REPAIR) == 0) {
-        organ->repair(targets.paths[chosen].text, file.bytes, file.size);
+        kind->repair(targets.paths[chosen].text, file.bytes, file.size);
     }
     for (size_t i = 0; i < targets.count; i++) {
-        if (i == chosen || organ->has_twins) {
+        if (i == chosen || kind->has_two_copies) {
             scratch_write(targets.paths[i].text, file.bytes, file.size);
         }
     }
@@ -111,12 +112,12 @@ static void touch(const struct weir_message *message)
 
 static void read_to_end(struct weir_consumer *consumer)
 {
-    uint64_t next_offsets[KEPT_LANES] = {0};
+    uint64_t next_offsets[KEPT_PARTITIONS] = {0};
     struct weir_message batch[32];
     for (int polls = 0, count = 1; count > 0; polls++) {
         REQUIRE(polls < MOST_POLLS, "reading never ends");
         count = weir_consumer_poll(consumer, batch, 32, sizeof *batch, 0, NULL);
-        for (int i = 0; i < count && batch[i].partition < KEPT_LANES; i++) {
+        for (int i = 0; i < count && batch[i].partition < KEPT_PARTITIONS; i++) {
             uint64_t *next = &next_offsets[batch[i].partition];
             REQUIRE((*next == 0 || batch[i].first_offset == *next) &&
                         batch[i].next_offset > batch[i].first_offset,
@@ -162,31 +163,31 @@ static void exercise(bool is_read_only)
     host_pass_time(&host, 10 * WEIR_SECOND);
 }
 
-int specimen_try(const struct organ *organ, const uint8_t *input, size_t size)
+int specimen_try(const struct file_kind *kind, const uint8_t *input, size_t size)
 {
     if (image.disk == NULL) {
-        grow_specimen(organ);
+        make_specimen(kind);
     }
     const uint8_t settings = size > 0 ? input[0] : 0;
     image_crash(&image, &host, CRASH_KILL);
-    operate(organ, settings, size > 0 ? input + 1 : input, size > 0 ? size - 1 : 0);
+    edit_file(kind, settings, size > 0 ? input + 1 : input, size > 0 ? size - 1 : 0);
     host.dice = (struct dice){2};
     seam_simulate(2);
     seam_pass(99 * WEIR_SECOND);
     seam_set_boot_id(seam_boot_id() + ((settings & SETTING_REBOOT) != 0));
     host.plan.flags = WEIR_OPEN_THREADLESS | (settings & SETTING_PREAD ? WEIR_OPEN_PREAD : 0) |
                       (settings & SETTING_READ_ONLY ? WEIR_OPEN_READ_ONLY : 0);
-    /* Only a document can rightly be refused: it may be of a newer format, or name lost folders. */
+    /* Only metadata may be refused: it can be of a newer format, or name lost directories. */
     if (host_open_bus(&host)) {
         exercise((settings & SETTING_READ_ONLY) != 0);
     } else {
-        REQUIRE(organ->has_twins, "the store does not open");
+        REQUIRE(kind->has_two_copies, "the store does not open");
     }
     host_close(&host);
     return 0;
 }
 
-static void repair_document(const char *path, uint8_t *bytes, size_t size)
+static void repair_metadata(const char *path, uint8_t *bytes, size_t size)
 {
     (void)path;
     const size_t checksum_at = WEIR_DOCUMENT_HEADER - 4;
@@ -197,11 +198,11 @@ static void repair_document(const char *path, uint8_t *bytes, size_t size)
     }
 }
 
-int specimen_try_document(const char *pattern, const uint8_t *input, size_t size)
+int specimen_try_metadata(const char *pattern, const uint8_t *input, size_t size)
 {
-    const struct organ organ = {
-        .pattern = pattern, .has_twins = true, .first_bytes = 256, .repair = repair_document};
-    return specimen_try(&organ, input, size);
+    const struct file_kind kind = {
+        .pattern = pattern, .has_two_copies = true, .first_bytes = 256, .repair = repair_metadata};
+    return specimen_try(&kind, input, size);
 }
 
 uint32_t specimen_salt(const char *path)

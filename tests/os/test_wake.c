@@ -1,4 +1,4 @@
-/* Waiters, bells, deadlines and timestamps. */
+/* Waiters, wait sets, deadlines and timestamps. */
 #include <fcntl.h>
 
 #include "fixture.h"
@@ -99,20 +99,20 @@ static void deadlines_neither_overflow_nor_follow_the_wall_clock(void **state)
     assert_int_equal(weir_clock_remaining(deadline_ns), 0);
 }
 
-static void bell_signals_those_that_armed_it_once(void **state)
+static void wait_set_signals_each_armed_waiter_once(void **state)
 {
     static struct weir_waiter table[WEIR_WAITERS];
-    static struct weir_bell bell;
+    static struct weir_bell wait_set;
     (void)state;
     for (uint32_t slot = 0; slot < WEIR_WAITERS; slot++) {
         weir_waiter_init(&table[slot]);
-        weir_bell_arm(&bell, slot);
+        weir_bell_arm(&wait_set, slot);
         if (slot % 3 != 0) {
-            weir_bell_disarm(&bell, slot);
+            weir_bell_disarm(&wait_set, slot);
         }
     }
-    weir_bell_ring(&bell, table);
-    assert_false(weir_bell_is_armed(&bell));
+    weir_bell_ring(&wait_set, table);
+    assert_false(weir_bell_is_armed(&wait_set));
     for (uint32_t slot = 0; slot < WEIR_WAITERS; slot++) {
         assert_int_equal(weir_waiter_is_signalled(&table[slot]), slot % 3 == 0);
     }
@@ -140,7 +140,7 @@ int main(int argc, char **argv)
         SEAM_TEST(descriptor_is_readable_while_signalled),
         SEAM_TEST(no_signal_is_lost_between_two_sleepers),
         SEAM_TEST(deadlines_neither_overflow_nor_follow_the_wall_clock),
-        SEAM_TEST(bell_signals_those_that_armed_it_once),
+        SEAM_TEST(wait_set_signals_each_armed_waiter_once),
         SEAM_TEST(stamps_follow_the_wall_clock_and_its_steps),
     };
     check_select(argc, argv);

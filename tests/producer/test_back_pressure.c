@@ -8,7 +8,7 @@
 #include "traffic.h"
 
 #define SMALL_TOPIC TOPIC(.max_bytes = 256 * KIB, .segment_bytes = 16 * KIB)
-#define LARGE_BYTES (150 * KIB) /* such a topic has room for only one */
+#define LARGE_BYTES (150 * KIB) /* SMALL_TOPIC has room for one such message */
 
 struct sender {
     struct weir_producer *producer;

@@ -11,19 +11,19 @@
 static const char *const alarms[] = {"alarms"};
 
 /* A sink for a relay with a thread. It answers nothing, and returns when it is let go. */
-struct gate {
+struct sink_state {
     _Atomic uint64_t first_ticket;
-    atomic_bool is_shut;
+    atomic_bool is_blocked;
 };
 
-static void wait_at_gate(void *context, struct weir_relay *relay, uint64_t first_ticket,
-                         const struct weir_message *messages, size_t count, size_t stride)
+static void blocking_sink(void *context, struct weir_relay *relay, uint64_t first_ticket,
+                          const struct weir_message *messages, size_t count, size_t stride)
 {
-    struct gate *gate = context;
+    struct sink_state *blocker = context;
 
     (void)relay, (void)messages, (void)count, (void)stride;
-    gate->first_ticket = first_ticket;
-    while (gate->is_shut) {
+    blocker->first_ticket = first_ticket;
+    while (blocker->is_blocked) {
         check_sleep(WEIR_MILLISECOND);
     }
 }
@@ -45,14 +45,14 @@ static void bad_options_are_refused_with_their_cause(void **state)
         const char *words;
     } cases[] = {
         {NULL, WEIR_E_INVALID, "sink"},
-        {RELAY(.sink = wait_at_gate, .flags = 0x80), WEIR_E_INVALID, "flag"},
-        {RELAY(.sink = wait_at_gate, .retry_min_ns = 2, .retry_max_ns = 1), WEIR_E_INVALID,
+        {RELAY(.sink = blocking_sink, .flags = 0x80), WEIR_E_INVALID, "flag"},
+        {RELAY(.sink = blocking_sink, .retry_min_ns = 2, .retry_max_ns = 1), WEIR_E_INVALID,
          "retry"},
-        {RELAY(.sink = wait_at_gate, .retry_max_ns = -1), WEIR_E_INVALID, "retry"},
-        {RELAY(.sink = wait_at_gate, .in_flight_messages = UINT32_MAX), WEIR_E_LIMIT, "1048576"},
-        {RELAY(.sink = wait_at_gate, .group = "a/b"), WEIR_E_INVALID, "group"},
-        {RELAY(.sink = wait_at_gate, .dead_letter_topic = "absent"), WEIR_E_NOT_FOUND, "absent"},
-        {RELAY(.sink = wait_at_gate, .dead_letter_topic = "alarms"), WEIR_E_INVALID, "alarms"},
+        {RELAY(.sink = blocking_sink, .retry_max_ns = -1), WEIR_E_INVALID, "retry"},
+        {RELAY(.sink = blocking_sink, .in_flight_messages = UINT32_MAX), WEIR_E_LIMIT, "1048576"},
+        {RELAY(.sink = blocking_sink, .group = "a/b"), WEIR_E_INVALID, "group"},
+        {RELAY(.sink = blocking_sink, .dead_letter_topic = "absent"), WEIR_E_NOT_FOUND, "absent"},
+        {RELAY(.sink = blocking_sink, .dead_letter_topic = "alarms"), WEIR_E_INVALID, "alarms"},
     };
 
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
@@ -61,7 +61,7 @@ static void bad_options_are_refused_with_their_cause(void **state)
         assert_null(relay);
     }
     assert_refused(weir_relay_open(fixture->bus, (const char *[]){"absent"}, 1,
-                                   RELAY(.sink = wait_at_gate), &relay, &why),
+                                   RELAY(.sink = blocking_sink), &relay, &why),
                    WEIR_E_NOT_FOUND, "absent");
     assert_ok(weir_relay_close(NULL, &why));
 }
@@ -89,7 +89,7 @@ static void wrong_acknowledgement_changes_nothing(void **state)
     recorder_close(recorder);
 }
 
-static void descriptor_is_readable_only_when_there_is_news(void **state)
+static void descriptor_is_readable_only_when_there_is_work(void **state)
 {
     struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
     struct recorder *recorder = recorder_start(fixture, RELAY(.in_flight_messages = 1));
@@ -131,18 +131,18 @@ static void stop_commits_what_comes_and_sends_no_more(void **state)
 static void stop_keeps_its_deadline_while_the_sink_is_stuck(void **state)
 {
     struct fixture *fixture = fixture_start(state, 0, NULL);
-    struct gate gate = {.is_shut = true};
+    struct sink_state blocker = {.is_blocked = true};
     struct weir_relay *relay = NULL;
 
     store_keys(fixture, "alarms", "a", 0);
     assert_ok(weir_relay_open(fixture->bus, alarms, 1,
-                              RELAY(.sink = wait_at_gate, .context = &gate), &relay, &why));
+                              RELAY(.sink = blocking_sink, .context = &blocker), &relay, &why));
     assert_refused(weir_relay_step(relay, NULL, &why), WEIR_E_INVALID, "thread");
-    assert_eventually(gate.first_ticket != 0);
+    assert_eventually(blocker.first_ticket != 0);
     assert_refused(weir_relay_stop(relay, WEIR_MILLISECOND, &why), WEIR_E_AGAIN, "owes 1");
-    assert_ok(weir_relay_acknowledge(relay, gate.first_ticket, 1, WEIR_SINK_DONE, NULL, &why));
+    assert_ok(weir_relay_acknowledge(relay, blocker.first_ticket, 1, WEIR_SINK_DONE, NULL, &why));
     assert_refused(weir_relay_stop(relay, 0, &why), WEIR_E_AGAIN, "not returned");
-    gate.is_shut = false;
+    blocker.is_blocked = false;
     assert_ok(weir_relay_stop(relay, WEIR_FOREVER, &why));
     assert_int_equal(committed(fixture), 1);
     assert_ok(weir_relay_close(relay, &why));
@@ -226,7 +226,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(bad_options_are_refused_with_their_cause),
         FIXTURE_TEST(wrong_acknowledgement_changes_nothing),
-        FIXTURE_TEST(descriptor_is_readable_only_when_there_is_news),
+        FIXTURE_TEST(descriptor_is_readable_only_when_there_is_work),
         FIXTURE_TEST(stop_commits_what_comes_and_sends_no_more),
         FIXTURE_TEST(stop_keeps_its_deadline_while_the_sink_is_stuck),
         FIXTURE_TEST(sink_may_stop_the_relay_but_not_step_or_close_it),

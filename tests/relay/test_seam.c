@@ -9,7 +9,7 @@
 #include "seam.h"
 
 #define MESSAGES 6
-#define THREADS 4 /* the tender, the scribe, one keeper and the relay */
+#define THREADS 4 /* the drainer, the checkpointer, one broker worker and the relay */
 
 static _Atomic int endless_sleepers;
 

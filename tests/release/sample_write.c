@@ -1,4 +1,4 @@
-/* Writes the sample store, in three lives of which the first and the last end without a close. */
+/* Writes the sample store, in three runs of which the first and the last end without a close. */
 #include <endian.h>
 #include <fcntl.h>
 #include <glob.h>
@@ -92,8 +92,8 @@ static void leave_spare(const char *directory)
     snprintf(path, sizeof path, "%s/*/expired.*/0/*.seg", directory);
     require(glob(path, 0, NULL, &found) == 0);
     const char *segment = found.gl_pathv[0];
-    const int folder_size = (int)(strrchr(segment, '/') - segment - 2);
-    snprintf(path, sizeof path, "%.*s/spare-00000001", folder_size, segment);
+    const int directory_size = (int)(strrchr(segment, '/') - segment - 2);
+    snprintf(path, sizeof path, "%.*s/spare-00000001", directory_size, segment);
     require(link(segment, path) == 0);
     globfree(&found);
 }

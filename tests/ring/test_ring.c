@@ -18,7 +18,7 @@ static void format(void)
     weir_ring_format(&ring, memory, RING_BYTES, &(struct weir_ring_identity){11, 22, 33});
 }
 
-/* A frame's size, lane and bytes all follow from its number. */
+/* A frame's size, partition and bytes all follow from its number. */
 static uint32_t make_content(uint64_t sequence, uint8_t *content)
 {
     struct dice dice = {dice_seed() + sequence};
