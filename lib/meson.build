@@ -1,6 +1,8 @@
 private_include = include_directories('.')
 
+# A folder may include only those above it here, and of their headers only the shared ones.
 lib_sources = []
+shared_headers = []
 subdir('base')
 subdir('os')
 subdir('format')
@@ -27,6 +29,9 @@ is_instrumented = get_option('b_sanitize') != 'none' or get_option('fuzz')
 
 # A section for each function lets the linker drop those that were inlined everywhere.
 lib_arguments = ['-fno-semantic-interposition', '-ffunction-sections']
+# Each access to an atomic is an explicit call, so that a load and a store cannot pose as one step.
+lib_arguments += meson.get_compiler('c').get_supported_arguments('-Watomic-implicit-seq-cst')
+
 
 # Both libraries are made of these objects. Link-time optimization would tie the archive to one
 # compiler, and would hide from the linker's --wrap the calls that the tests replace.

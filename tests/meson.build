@@ -9,17 +9,39 @@ add_test_setup('quick', exclude_suites: 'external', is_default: not meson.is_sub
 add_test_setup('all')
 
 subdir('support')
-subdir('base')
-subdir('os')
-subdir('ring')
-subdir('log')
-subdir('broker')
-subdir('balancer')
-subdir('producer')
-subdir('consumer')
-subdir('relay')
-subdir('bus')
-subdir('metrics')
+
+# These mirror lib/. FOLDER/test_NAME.c is the test FOLDER/NAME.
+library_tests = {
+  'base': ['checksums', 'conventions'],
+  'os': ['mutex', 'wake'],
+  'format': ['index', 'record'],
+  'broker': ['failover', 'return'],
+  'ring': ['ring'],
+  'log': ['loss', 'sync', 'verify'],
+  'quota': ['accounting', 'age', 'retention'],
+  'topic': ['placement'],
+  'group': ['assign', 'churn', 'group'],
+  'store': ['open', 'ring_recovery'],
+  'balancer': ['changes', 'topic'],
+  'producer': ['back_pressure', 'publish', 'serialize'],
+  'consumer': ['commit', 'fold', 'poison', 'poll', 'seek', 'wait'],
+  'relay': ['delivery', 'faults', 'flow', 'lifecycle', 'stress'],
+  'bus': ['exposition', 'guest', 'metrics', 'model', 'resources', 'scale', 'silence', 'stats',
+    'stress'],
+}
+foreach folder, names : library_tests
+  foreach name : names
+    sources = [folder / 'test_' + name + '.c']
+    if folder == 'relay'
+      sources += 'relay/recorder.c'
+    endif
+    test(folder / name, executable(folder + '_' + name, sources, dependencies: seam_dep),
+      suite: folder,
+      timeout: 600,
+    )
+  endforeach
+endforeach
+
 subdir('crash')
 subdir('release')
 if examples_option.allowed()

@@ -20,25 +20,74 @@ step_scripts() {
     grep -rlE '^#!/bin/sh|^# shellcheck shell=' .ci tests bench examples | xargs shellcheck -x -P SCRIPTDIR
 }
 
-# A folder of lib/ includes only itself and those before it, and programs include none of them.
+# lib/meson.build gives the order of the folders, and each folder's lists the headers that it shares.
 step_layers() {
     layers=$(sed -n "s/^subdir('\(.*\)')$/\1/p" lib/meson.build | tr '\n' ' ')
-    find lib bench examples -name '*.[ch]' -exec awk -v layers="$layers" '
-        BEGIN { for (count = split(layers, names, " "); count; count--) rank[names[count]] = count }
+    shared=$(grep -o "'[a-z0-9_]*\.h'" lib/*/meson.build | sed "s|lib/||; s|meson.build:||; s|'||g" |
+        tr '\n' ' ')
+    find lib bench examples -name '*.[ch]' -exec awk -v layers="$layers" -v shared="$shared" '
+        BEGIN {
+            for (count = split(layers, names, " "); count; count--) rank[names[count]] = count
+            for (count = split(shared, names, " "); count; count--) is_shared[names[count]]
+        }
         /^# *include/ {
             split(FILENAME, from, "/")
             path = $0
             sub(/^[^"<]*["<]/, "", path)
             sub(/[">].*/, "", path)
             split(path, to, "/")
-            if (from[1] == "lib") {
-                wrong = path ~ /\.\./ || (to[1] in rank && rank[to[1]] > rank[from[2]])
-            } else {
+            if (from[1] != "lib") {
                 wrong = path ~ /(^|\/)lib\// || system("test -f lib/" path) == 0
+            } else if (to[1] in rank && to[1] != from[2]) {
+                wrong = rank[to[1]] > rank[from[2]] || !(path in is_shared)
+            } else {
+                wrong = path ~ /\.\./
             }
             if (wrong) { print FILENAME ":" FNR ": may not include " path; failed = 1 }
         }
         END { exit failed }' {} +
+}
+
+# Calls go one way between files too, and only the seam calls the system.
+step_calls() {
+    build_release
+    nm -A "$work/release/lib/libweir.a" >"$scratch/symbols"
+    awk '
+        { split($1, place, ":") }
+        $(NF - 1) == "T" { home[$NF] = place[2] }
+        $(NF - 1) == "U" { calls[place[2] " " $NF] }
+        END { for (call in calls) { split(call, of, " "); if (of[2] in home) print of[1], home[of[2]] } }
+    ' "$scratch/symbols" | tsort >/dev/null || fail 'These files call each other in a circle'
+    pure='weir_|_GLOBAL_|__stack_chk|__errno_location|(__)?(mem|str|v?snprintf)|qsort|getauxval'
+    pure="$pure|pthread_(mutex_init|mutex_destroy|self|equal|once|atfork|setcancelstate)|__popcount|__cpu_"
+    if grep -v ':os_sys\.c\.o:' "$scratch/symbols" | grep ' U ' | grep -Ev " U ($pure)"; then
+        fail 'These calls go past lib/os/sys.h, or would abort a release'
+    fi
+}
+
+# A struct is written only by its own folder. Those named here are values that their holder owns.
+step_owners() {
+    need clang-tools
+    values='append|commit|cursor|encoder|failed_message|fingerprint|handle|index|loading'
+    values="$values|log_checkpoint|loss|losses|mapped|point|progress|read_buffer|record_place|stamper|view"
+    for folder in lib/*/; do
+        field="fieldDecl(isExpansionInFileMatching(\"^lib/\"), unless(isExpansionInFileMatching(\"^$folder\")),
+            unless(hasDeclContext(recordDecl(matchesName(\"::weir_($values)\$\")))))"
+        target="ignoringParenImpCasts(anyOf(memberExpr(member($field)),
+            arraySubscriptExpr(hasBase(ignoringImpCasts(memberExpr(member($field)))))))"
+        changes="hasAnyOperatorName(\"++\", \"--\")"
+        query="match expr(isExpansionInFileMatching(\"^$folder\"), anyOf(
+            binaryOperator(isAssignmentOperator(), hasLHS($target)),
+            unaryOperator($changes, hasUnaryOperand($target)),
+            callExpr(callee(functionDecl(matchesName(\"::writes\$\"))),
+                hasArgument(0, ignoringParenImpCasts(unaryOperator(hasUnaryOperand($target)))))))"
+        clang-query -c "$(echo "$query" | tr -d '\n')" "$folder"*.c -- -std=c11 -D_GNU_SOURCE -w \
+            -Ilib -Iinclude -include .ci/atomic_writes.h >"$scratch/writes"
+        if ! grep -qx '0 matches.' "$scratch/writes"; then
+            cat "$scratch/writes"
+            fail "$folder writes a struct of another folder"
+        fi
+    done
 }
 
 need_peers() {

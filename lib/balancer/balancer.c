@@ -7,9 +7,9 @@ void weir_balancer_init(struct weir_balancer *balancer, const struct weir_bus_op
 {
     weir_work_init(&balancer->work, options, hooks);
     weir_clients_init(&balancer->clients, &balancer->work);
-    weir_site_init(&balancer->site, &balancer->work, options);
-    weir_ring_directory_init(&balancer->rings, &balancer->site);
-    weir_budget_init(&balancer->budget, &balancer->site);
+    weir_storage_init(&balancer->storage, &balancer->work, options);
+    weir_ring_directory_init(&balancer->rings, &balancer->storage);
+    weir_budget_init(&balancer->budget, &balancer->storage);
     weir_registry_init(&balancer->registry, &balancer->budget, &balancer->rings);
     weir_coordinator_init(&balancer->coordinator, &balancer->registry);
     weir_store_init(&balancer->store, &balancer->coordinator);
@@ -24,7 +24,7 @@ void weir_balancer_destroy(struct weir_balancer *balancer)
     weir_registry_destroy(&balancer->registry);
     weir_budget_destroy(&balancer->budget);
     weir_ring_directory_close(&balancer->rings);
-    weir_site_destroy(&balancer->site);
+    weir_storage_destroy(&balancer->storage);
     weir_clients_destroy(&balancer->clients);
     weir_work_destroy(&balancer->work);
 }
@@ -37,8 +37,9 @@ int weir_balancer_check(const struct weir_balancer *balancer, bool writes, struc
     if (weir_fork_is_child(balancer->generation)) {
         return weir_fail_forked(error);
     }
-    if (writes && balancer->site.is_read_only) {
-        return weir_fail(error, WEIR_E_READ_ONLY, "%s was opened read-only", balancer->site.path);
+    if (writes && balancer->storage.is_read_only) {
+        return weir_fail(error, WEIR_E_READ_ONLY, "%s was opened read-only",
+                         balancer->storage.path);
     }
     return WEIR_OK;
 }
@@ -53,5 +54,5 @@ int weir_balancer_find_topic(struct weir_balancer *balancer, const char *name,
     *topic = weir_topic_acquire(&balancer->registry, name);
     return *topic != NULL ? WEIR_OK
                           : weir_fail(error, WEIR_E_NOT_FOUND, "%s has no topic \"%s\"",
-                                      balancer->site.path, name);
+                                      balancer->storage.path, name);
 }

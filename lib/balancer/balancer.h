@@ -11,12 +11,12 @@
 #include "client/client.h"
 #include "group/member.h"
 #include "store/store.h"
-#include "topic/feed.h"
+#include "topic/producer_ring.h"
 
 struct weir_balancer {
     struct weir_work work;
     struct weir_clients clients;
-    struct weir_site site;
+    struct weir_storage storage;
     struct weir_ring_directory rings;
     struct weir_budget budget;
     struct weir_registry registry;
@@ -44,7 +44,8 @@ void weir_balancer_wake_client(struct weir_balancer *balancer, struct weir_clien
 
 /* Makes a producer's ring, after the checkpoint that says that its topic has producers. */
 int weir_balancer_add_ring(struct weir_balancer *balancer, struct weir_topic *topic,
-                           uint64_t *ring_bytes, struct weir_feed **feed, struct weir_error *error);
+                           uint64_t *ring_bytes, struct weir_producer_ring **producer_ring,
+                           struct weir_error *error);
 
 /* Joins or makes a group, and records any subscription that is new. */
 int weir_balancer_join(struct weir_balancer *balancer, struct weir_member *member,

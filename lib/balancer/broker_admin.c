@@ -7,9 +7,9 @@
 #include "log/load.h"
 #include "os/file.h"
 #include "store/checkpoint.h"
-#include "store/folder.h"
 #include "store/recover.h"
-#include "topic/replica.h"
+#include "store/topic_directory.h"
+#include "topic/placement.h"
 
 /* Under `lock`. */
 static uint32_t count_copies(const struct weir_balancer *balancer, uint32_t broker, bool with_stale)
@@ -18,7 +18,7 @@ static uint32_t count_copies(const struct weir_balancer *balancer, uint32_t brok
     for (uint32_t index = 0; index < balancer->registry.topic_count; index++) {
         const struct weir_topic *topic = balancer->registry.topics[index];
         for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-            const uint32_t copies = weir_topic_log(topic, partition)->current |
+            const uint32_t copies = atomic_load(&weir_topic_log(topic, partition)->current) |
                                     (with_stale ? topic->placements[partition].placed : 0);
             count += (copies & weir_bit(broker)) != 0;
         }
@@ -26,17 +26,18 @@ static uint32_t count_copies(const struct weir_balancer *balancer, uint32_t brok
     return count;
 }
 
-static uint32_t load_level(const struct weir_balancer *balancer, const struct weir_broker *volume)
+static uint32_t load_level(const struct weir_balancer *balancer, const struct weir_broker *broker)
 {
-    const uint64_t own[3] = {volume->bytes, volume->messages, volume->readers};
+    const uint64_t own[3] = {atomic_load(&broker->bytes), atomic_load(&broker->messages),
+                             atomic_load(&broker->readers)};
     uint64_t all[3] = {0};
     uint64_t level = 0;
     uint64_t measures = 0;
-    for (uint32_t rest = balancer->site.known; rest != 0; rest &= rest - 1) {
-        const struct weir_broker *other = &balancer->site.brokers[weir_bit_first(rest)];
-        all[0] += other->bytes;
-        all[1] += other->messages;
-        all[2] += other->readers;
+    for (uint32_t rest = atomic_load(&balancer->storage.known); rest != 0; rest &= rest - 1) {
+        const struct weir_broker *other = &balancer->storage.brokers[weir_bit_first(rest)];
+        all[0] += atomic_load(&other->bytes);
+        all[1] += atomic_load(&other->messages);
+        all[2] += atomic_load(&other->readers);
     }
     for (size_t at = 0; at < 3; at++) {
         level += all[at] == 0 ? 0 : weir_min(own[at] * 100 / all[at], 100);
@@ -48,28 +49,29 @@ static uint32_t load_level(const struct weir_balancer *balancer, const struct we
 static void describe_broker(struct weir_balancer *balancer, uint32_t id,
                             struct weir_listing *listing)
 {
-    const struct weir_broker *volume = &balancer->site.brokers[id];
-    struct weir_broker_info info = {.id = id,
-                                    .state = (balancer->site.leaving & weir_bit(id)) != 0
-                                                 ? WEIR_BROKER_STATE_LEAVING
-                                                 : WEIR_BROKER_STATE_ONLINE,
-                                    .readers = volume->readers,
-                                    .load_level = load_level(balancer, volume),
-                                    .messages = volume->messages,
-                                    .bytes = volume->bytes,
-                                    .read_bytes = volume->read_bytes,
-                                    .syncs = volume->syncs,
-                                    .sync_total_ns = volume->sync_total_ns,
-                                    .sync_max_ns = volume->sync_max_ns};
-    weir_lock(&balancer->site.ledger_lock);
-    memcpy(info.path, volume->path, sizeof info.path);
-    if ((balancer->site.online & weir_bit(id)) == 0) {
+    const struct weir_broker *broker = &balancer->storage.brokers[id];
+    struct weir_broker_info info = {
+        .id = id,
+        .state = (atomic_load(&balancer->storage.leaving) & weir_bit(id)) != 0
+                     ? WEIR_BROKER_STATE_LEAVING
+                     : WEIR_BROKER_STATE_ONLINE,
+        .readers = atomic_load(&broker->readers),
+        .load_level = load_level(balancer, broker),
+        .messages = atomic_load(&broker->messages),
+        .bytes = atomic_load(&broker->bytes),
+        .read_bytes = atomic_load(&broker->read_bytes),
+        .syncs = atomic_load(&broker->syncs),
+        .sync_total_ns = atomic_load(&broker->sync_total_ns),
+        .sync_max_ns = atomic_load(&broker->sync_max_ns)};
+    weir_lock(&balancer->storage.lock);
+    memcpy(info.path, broker->path, sizeof info.path);
+    if ((atomic_load(&balancer->storage.online) & weir_bit(id)) == 0) {
         info.state = WEIR_BROKER_STATE_OFFLINE;
-        memcpy(info.problem, volume->problem.text, sizeof info.problem);
+        memcpy(info.problem, broker->problem.text, sizeof info.problem);
     }
-    weir_unlock(&balancer->site.ledger_lock);
+    weir_unlock(&balancer->storage.lock);
     weir_lock(&balancer->registry.lock);
-    info.flags = balancer->site.brokers[id].flags;
+    info.flags = atomic_load(&balancer->storage.brokers[id].flags);
     info.partitions = count_copies(balancer, id, false);
     weir_unlock(&balancer->registry.lock);
     weir_listing_add(listing, &info, sizeof info);
@@ -83,7 +85,7 @@ int weir_broker_list(struct weir_balancer *balancer, struct weir_broker_info *br
     if (code < 0 || (code = weir_listing_start(&listing, brokers, capacity, stride, error)) < 0) {
         return code;
     }
-    for (uint32_t rest = balancer->site.known; rest != 0; rest &= rest - 1) {
+    for (uint32_t rest = atomic_load(&balancer->storage.known); rest != 0; rest &= rest - 1) {
         describe_broker(balancer, weir_bit_first(rest), &listing);
     }
     return (int)listing.count;
@@ -91,19 +93,20 @@ int weir_broker_list(struct weir_balancer *balancer, struct weir_broker_info *br
 
 static void forget_broker(struct weir_balancer *balancer, uint32_t id)
 {
-    const int directory = balancer->site.brokers[id].directory;
-    const bool was_online = (balancer->site.online & weir_bit(id)) != 0;
-    weir_site_forget_broker(&balancer->site, id);
+    const int directory = atomic_load(&balancer->storage.brokers[id].directory);
+    const bool was_online = (atomic_load(&balancer->storage.online) & weir_bit(id)) != 0;
+    weir_storage_forget_broker(&balancer->storage, id);
     for (uint32_t index = 0; was_online && index < balancer->registry.topic_count; index++) {
-        (void)weir_folder_remove(directory, balancer->registry.topics[index]->share.shelf.folder);
+        (void)weir_topic_directory_remove(
+            directory, balancer->registry.topics[index]->quota.topic_files.directory_name);
     }
     if (was_online) {
-        weir_document_remove(balancer->store.catalog.name, directory);
-        weir_document_remove(balancer->store.offsets.name, directory);
+        weir_metadata_file_remove(balancer->store.catalog.name, directory);
+        weir_metadata_file_remove(balancer->store.offsets.name, directory);
         (void)weir_identity_remove(directory);
     }
-    weir_work_note(&balancer->work, WEIR_TROUBLE_SYNC + id, WEIR_OK, NULL);
-    weir_work_note(&balancer->work, WEIR_TROUBLE_CHORES + id, WEIR_OK, NULL);
+    weir_work_set_error(&balancer->work, WEIR_BACKGROUND_SYNC + id, WEIR_OK, NULL);
+    weir_work_set_error(&balancer->work, WEIR_BACKGROUND_MAINTENANCE + id, WEIR_OK, NULL);
 }
 
 struct broker_change {
@@ -120,25 +123,25 @@ static void undo_addition(void *context)
 static void undo_removal(void *context)
 {
     const struct broker_change *change = context;
-    weir_site_set_known(&change->balancer->site, change->id, true);
+    weir_storage_set_known(&change->balancer->storage, change->id, true);
 }
 
 static int attach(struct weir_balancer *balancer, uint32_t id, struct weir_error *error)
 {
     const int code =
         balancer->work.hooks.start_broker_worker(balancer->work.hooks.context, id, error);
-    return code < 0 || (balancer->site.online & weir_bit(id)) != 0
+    return code < 0 || (atomic_load(&balancer->storage.online) & weir_bit(id)) != 0
                ? code
-               : weir_broker_attach(&balancer->site.brokers[id], &balancer->site, false, NULL,
+               : weir_broker_attach(&balancer->storage.brokers[id], &balancer->storage, false, NULL,
                                     error);
 }
 
 static int add_new(struct weir_balancer *balancer, const char *location, uint32_t flags,
                    struct weir_error *error)
 {
-    int code = weir_folders_require_none(&balancer->store, location, error);
-    if (code < 0 || (code = weir_site_create_broker(&balancer->site, balancer->store.store_id,
-                                                    location, flags, error)) < 0) {
+    int code = weir_topic_directories_require_none(&balancer->store, location, error);
+    if (code < 0 || (code = weir_storage_create_broker(&balancer->storage, balancer->store.store_id,
+                                                       location, flags, error)) < 0) {
         return code;
     }
     struct broker_change change = {balancer, (uint32_t)code};
@@ -149,7 +152,7 @@ static int add_new(struct weir_balancer *balancer, const char *location, uint32_
     }
     code = weir_checkpoint_change(
         &balancer->store, &(struct weir_change){.undo = undo_addition, .context = &change}, error);
-    if (code == WEIR_OK && weir_replica_plan(&balancer->registry)) {
+    if (code == WEIR_OK && weir_placement_plan(&balancer->registry)) {
         weir_work_ask_checkpoint(&balancer->work);
     }
     return code < 0 ? code : (int)change.id;
@@ -159,21 +162,21 @@ static int add_new(struct weir_balancer *balancer, const char *location, uint32_
 static int take_back(struct weir_balancer *balancer, uint32_t id, const char *location,
                      uint32_t flags, struct weir_error *error)
 {
-    const uint32_t old_flags = balancer->site.brokers[id].flags;
+    const uint32_t old_flags = atomic_load(&balancer->storage.brokers[id].flags);
     char old_location[WEIR_PATH_SIZE];
-    memcpy(old_location, balancer->site.brokers[id].location, sizeof old_location);
-    const bool was_online = (balancer->site.online & weir_bit(id)) != 0;
+    memcpy(old_location, balancer->storage.brokers[id].location, sizeof old_location);
+    const bool was_online = (atomic_load(&balancer->storage.online) & weir_bit(id)) != 0;
     struct weir_error cause;
-    weir_site_place_broker(&balancer->site, id, location, flags);
+    weir_storage_place_broker(&balancer->storage, id, location, flags);
     int code = attach(balancer, id, error);
     if (code < 0) {
-        weir_site_place_broker(&balancer->site, id, old_location, old_flags);
+        weir_storage_place_broker(&balancer->storage, id, old_location, old_flags);
         return code;
     }
-    weir_site_set_leaving(&balancer->site, id, false);
+    weir_storage_set_leaving(&balancer->storage, id, false);
     code = was_online ? WEIR_OK : weir_recover_broker(&balancer->store, id, &cause);
-    weir_broker_choose_access(&balancer->site.brokers[id], &balancer->site);
-    (void)weir_replica_plan(&balancer->registry);
+    weir_broker_choose_access(&balancer->storage.brokers[id], &balancer->storage);
+    (void)weir_placement_plan(&balancer->registry);
     return code < 0 || weir_checkpoint(&balancer->store, &cause) < 0
                ? weir_checkpoint_fail_in_doubt(error, &cause)
                : (int)id;
@@ -185,12 +188,12 @@ static int check_same_place(struct weir_balancer *balancer, uint32_t id, const c
 {
     struct stat working;
     struct stat named;
-    if ((balancer->site.online & weir_bit(id)) == 0) {
+    if ((atomic_load(&balancer->storage.online) & weir_bit(id)) == 0) {
         return WEIR_OK;
     }
-    int result = weir_sys_stat(balancer->site.brokers[id].directory, "", &working);
+    int result = weir_sys_stat(atomic_load(&balancer->storage.brokers[id].directory), "", &working);
     const int directory =
-        result < 0 ? result : weir_directory_open(balancer->site.directory, location);
+        result < 0 ? result : weir_directory_open(balancer->storage.directory, location);
     result = directory < 0 ? directory : weir_sys_stat(directory, "", &named);
     if (directory >= 0) {
         weir_sys_close(directory);
@@ -201,15 +204,15 @@ static int check_same_place(struct weir_balancer *balancer, uint32_t id, const c
     return working.st_dev == named.st_dev && working.st_ino == named.st_ino
                ? WEIR_OK
                : weir_fail(error, WEIR_E_EXISTS, "%s is a copy of broker %u, which is online at %s",
-                           location, id, balancer->site.brokers[id].path);
+                           location, id, balancer->storage.brokers[id].path);
 }
 
 /* Returns WEIR_MAX_BROKERS if there is none. */
 static uint32_t offline_broker_at(const struct weir_balancer *balancer, const char *location)
 {
-    uint32_t rest = balancer->site.known & ~balancer->site.online;
+    uint32_t rest = atomic_load(&balancer->storage.known) & ~atomic_load(&balancer->storage.online);
     while (rest != 0 &&
-           strcmp(balancer->site.brokers[weir_bit_first(rest)].location, location) != 0) {
+           strcmp(balancer->storage.brokers[weir_bit_first(rest)].location, location) != 0) {
         rest &= rest - 1;
     }
     return rest == 0 ? WEIR_MAX_BROKERS : weir_bit_first(rest);
@@ -220,13 +223,14 @@ static int add_anonymous(struct weir_balancer *balancer, const char *location, u
                          struct weir_error *error)
 {
     const uint32_t id = offline_broker_at(balancer, location);
-    const int is_ours =
-        id == WEIR_MAX_BROKERS ? 0 : weir_folders_are_ours(&balancer->store, location, error);
+    const int is_ours = id == WEIR_MAX_BROKERS
+                            ? 0
+                            : weir_topic_directories_are_ours(&balancer->store, location, error);
     if (is_ours <= 0) {
         return is_ours < 0 ? is_ours : add_new(balancer, location, flags, error);
     }
-    const int result =
-        weir_site_write_identity(&balancer->site, location, &balancer->site.brokers[id].identity);
+    const int result = weir_storage_write_identity(&balancer->storage, location,
+                                                   &balancer->storage.brokers[id].identity);
     return result < 0 ? weir_fail_system(error, result, "cannot write to the broker %s", location)
                       : take_back(balancer, id, location, flags, error);
 }
@@ -235,15 +239,15 @@ static int add(struct weir_balancer *balancer, const char *location, uint32_t fl
                struct weir_error *error)
 {
     struct weir_identity identity = {0};
-    const int sound = weir_site_identify(&balancer->site, location, &identity, error);
+    const int sound = weir_storage_identify(&balancer->storage, location, &identity, error);
     if (sound <= 0) {
         return sound < 0 ? sound : add_anonymous(balancer, location, flags, error);
     }
     if (identity.store_id != balancer->store.store_id) {
         return weir_fail(error, WEIR_E_EXISTS, "%s is a broker of another store", location);
     }
-    if ((balancer->site.known & weir_bit(identity.id)) == 0 ||
-        balancer->site.brokers[identity.id].identity.uid != identity.uid) {
+    if ((atomic_load(&balancer->storage.known) & weir_bit(identity.id)) == 0 ||
+        balancer->storage.brokers[identity.id].identity.uid != identity.uid) {
         return add_new(balancer, location, flags, error);
     }
     const int code = check_same_place(balancer, identity.id, location, error);
@@ -255,7 +259,8 @@ int weir_broker_add(struct weir_balancer *balancer, const char *directory, uint3
 {
     char location[WEIR_PATH_SIZE];
     int code = weir_balancer_check(balancer, true, error);
-    if (code < 0 || (code = weir_site_locate(&balancer->site, directory, location, error)) < 0) {
+    if (code < 0 ||
+        (code = weir_storage_locate(&balancer->storage, directory, location, error)) < 0) {
         return code;
     }
     if ((flags & ~WEIR_BROKER_REMOVABLE) != 0) {
@@ -269,29 +274,31 @@ int weir_broker_add(struct weir_balancer *balancer, const char *directory, uint3
 
 static int check_known(const struct weir_balancer *balancer, uint32_t id, struct weir_error *error)
 {
-    return id < WEIR_MAX_BROKERS && (balancer->site.known & weir_bit(id)) != 0
+    return id < WEIR_MAX_BROKERS && (atomic_load(&balancer->storage.known) & weir_bit(id)) != 0
                ? WEIR_OK
-               : weir_fail(error, WEIR_E_NOT_FOUND, "%s has no broker %u", balancer->site.path, id);
+               : weir_fail(error, WEIR_E_NOT_FOUND, "%s has no broker %u", balancer->storage.path,
+                           id);
 }
 
 static int check_removable(const struct weir_balancer *balancer, uint32_t id,
                            struct weir_error *error)
 {
-    const uint32_t others = weir_bit_count(weir_replica_hosts(&balancer->registry) & ~weir_bit(id));
+    const uint32_t others =
+        weir_bit_count(weir_placement_hosts(&balancer->registry) & ~weir_bit(id));
     if (others == 0) {
         return weir_fail(error, WEIR_E_LIMIT, "no other working broker could take the copies of %u",
                          id);
     }
     for (uint32_t index = 0; index < balancer->registry.topic_count; index++) {
         const struct weir_topic *topic = balancer->registry.topics[index];
-        if (topic->replicas > others) {
+        if (atomic_load(&topic->replicas) > others) {
             return weir_fail(error, WEIR_E_LIMIT,
                              "\"%s\" has %u replicas, and %u brokers would be left", topic->name,
-                             (uint32_t)topic->replicas, others);
+                             (uint32_t)atomic_load(&topic->replicas), others);
         }
         for (uint32_t partition = 0; partition < topic->partitions; partition++) {
             const struct weir_log *log = weir_topic_log(topic, partition);
-            if ((log->current & weir_bit(id)) != 0 && weir_log_serving(log) == 0) {
+            if ((atomic_load(&log->current) & weir_bit(id)) != 0 && weir_log_serving(log) == 0) {
                 return weir_fail(error, WEIR_E_OFFLINE,
                                  "broker %u is offline and has the only current copy of %s/%u", id,
                                  topic->name, partition);
@@ -308,23 +315,23 @@ static int try_remove(struct weir_balancer *balancer, uint32_t id, struct weir_e
     if (code < 0 || (code = check_removable(balancer, id, error)) < 0) {
         return code;
     }
-    if ((balancer->site.leaving & weir_bit(id)) == 0) {
-        weir_site_set_leaving(&balancer->site, id, true);
+    if ((atomic_load(&balancer->storage.leaving) & weir_bit(id)) == 0) {
+        weir_storage_set_leaving(&balancer->storage, id, true);
         weir_work_ask_checkpoint(&balancer->work);
     }
-    if (!weir_replica_is_settled(&balancer->registry)) {
+    if (!weir_placement_is_settled(&balancer->registry)) {
         return WEIR_E_AGAIN;
     }
     weir_lock(&balancer->registry.lock);
     const bool is_empty = count_copies(balancer, id, false) == 0;
     for (uint32_t index = 0; is_empty && index < balancer->registry.topic_count; index++) {
-        weir_replica_forget_broker(balancer->registry.topics[index], id);
+        weir_placement_forget_broker(balancer->registry.topics[index], id);
     }
     weir_unlock(&balancer->registry.lock);
     if (!is_empty) {
         return WEIR_E_AGAIN;
     }
-    weir_site_set_known(&balancer->site, id, false);
+    weir_storage_set_known(&balancer->storage, id, false);
     code = weir_checkpoint_change(
         &balancer->store,
         &(struct weir_change){.undo = undo_removal,
@@ -340,8 +347,8 @@ static int try_rebalance(struct weir_balancer *balancer, uint32_t unused, struct
 {
     (void)unused;
     (void)error;
-    return weir_replica_is_settled(&balancer->registry) &&
-                   !weir_replica_start_move(&balancer->registry)
+    return weir_placement_is_settled(&balancer->registry) &&
+                   !weir_placement_start_move(&balancer->registry)
                ? WEIR_OK
                : WEIR_E_AGAIN;
 }
@@ -352,10 +359,10 @@ static int persist(struct weir_balancer *balancer,
                    uint32_t id, int64_t timeout_ns, struct weir_error *error)
 {
     const int64_t deadline_ns = weir_clock_deadline(timeout_ns);
-    uint32_t failures[WEIR_TROUBLES];
+    uint32_t failures[WEIR_BACKGROUND_KINDS];
     int code = weir_balancer_check(balancer, true, error);
-    for (uint32_t trouble = 0; code == WEIR_OK && trouble < WEIR_TROUBLES; trouble++) {
-        failures[trouble] = balancer->work.troubles[trouble].failures;
+    for (uint32_t failure = 0; code == WEIR_OK && failure < WEIR_BACKGROUND_KINDS; failure++) {
+        failures[failure] = atomic_load(&balancer->work.errors[failure].failures);
     }
     while (code == WEIR_OK) {
         const uint32_t seen = weir_event_read(&balancer->work.progress);
@@ -370,9 +377,9 @@ static int persist(struct weir_balancer *balancer,
         }
         weir_work_await(&balancer->work, seen, deadline_ns);
         code = WEIR_OK;
-        for (uint32_t trouble = 0; code == WEIR_OK && trouble < WEIR_TROUBLES; trouble++) {
-            if (balancer->work.troubles[trouble].failures != failures[trouble]) {
-                code = weir_work_trouble(&balancer->work, trouble, error);
+        for (uint32_t failure = 0; code == WEIR_OK && failure < WEIR_BACKGROUND_KINDS; failure++) {
+            if (atomic_load(&balancer->work.errors[failure].failures) != failures[failure]) {
+                code = weir_work_get_error(&balancer->work, failure, error);
             }
         }
     }
@@ -384,8 +391,8 @@ static int call_off_removal(struct weir_balancer *balancer, uint32_t id, uint64_
                             const struct weir_error *cause, struct weir_error *error)
 {
     weir_lock(&balancer->admin);
-    const bool is_leaving = (balancer->site.leaving & weir_bit(id)) != 0;
-    weir_site_set_leaving(&balancer->site, id, false);
+    const bool is_leaving = (atomic_load(&balancer->storage.leaving) & weir_bit(id)) != 0;
+    weir_storage_set_leaving(&balancer->storage, id, false);
     const bool may_be_recorded = is_leaving && balancer->store.catalog.pair.written != written;
     const bool is_in_doubt = may_be_recorded && weir_checkpoint(&balancer->store, NULL) < 0;
     weir_unlock(&balancer->admin);
@@ -402,7 +409,7 @@ int weir_broker_remove(struct weir_balancer *balancer, uint32_t broker, int64_t 
         return code;
     }
     weir_lock(&balancer->admin);
-    const bool was_leaving = (balancer->site.leaving & weir_bit(broker)) != 0;
+    const bool was_leaving = (atomic_load(&balancer->storage.leaving) & weir_bit(broker)) != 0;
     const uint64_t written = balancer->store.catalog.pair.written;
     weir_unlock(&balancer->admin);
     code = persist(balancer, try_remove, broker, timeout_ns, &cause);
@@ -451,7 +458,7 @@ static int promote(struct weir_balancer *balancer, uint32_t id, struct weir_erro
         }
         count += promoted;
     }
-    (void)weir_replica_plan(&balancer->registry);
+    (void)weir_placement_plan(&balancer->registry);
     return weir_checkpoint(&balancer->store, &cause) < 0
                ? weir_checkpoint_fail_in_doubt(error, &cause)
                : count;
@@ -465,11 +472,11 @@ int weir_broker_promote(struct weir_balancer *balancer, uint32_t broker, struct 
     }
     weir_lock(&balancer->admin);
     code = check_known(balancer, broker, error);
-    if (code == WEIR_OK && (balancer->site.online & weir_bit(broker)) == 0) {
+    if (code == WEIR_OK && (atomic_load(&balancer->storage.online) & weir_bit(broker)) == 0) {
         code = weir_fail(error, WEIR_E_OFFLINE, "broker %u is offline", broker);
     }
     code = code < 0 ? code : promote(balancer, broker, error);
     weir_unlock(&balancer->admin);
-    weir_work_wake(&balancer->work, WEIR_SLOT_TENDER);
+    weir_work_wake(&balancer->work, WEIR_SLOT_DRAINER);
     return code;
 }

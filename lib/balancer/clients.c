@@ -26,11 +26,11 @@ int weir_client_list(struct weir_balancer *balancer, struct weir_client_info *cl
 }
 
 static int add_ring(struct weir_balancer *balancer, struct weir_topic *topic, uint64_t ring_bytes,
-                    struct weir_feed **feed, struct weir_error *error)
+                    struct weir_producer_ring **producer_ring, struct weir_error *error)
 {
     const uint64_t size = weir_ring_size(ring_bytes);
     int code = WEIR_OK;
-    if ((topic->gate & WEIR_GATE_DELETED) != 0) {
+    if ((atomic_load(&topic->blocked) & WEIR_BLOCKED_DELETED) != 0) {
         return weir_topic_fail_deleted(topic, error);
     }
     if (size >= balancer->budget.total_bytes) {
@@ -42,30 +42,31 @@ static int add_ring(struct weir_balancer *balancer, struct weir_topic *topic, ui
                          balancer->rings.path);
     }
     /* Before anything is accepted, the disk must know that a power cut could lose some of it. */
-    if (!topic->is_live || balancer->work.troubles[WEIR_TROUBLE_CHECKPOINT].stands) {
+    if (!topic->is_live || atomic_load(&balancer->work.errors[WEIR_BACKGROUND_CHECKPOINT].is_set)) {
         weir_topic_set_live(topic, true);
         code = weir_checkpoint(&balancer->store, error);
     }
     if (code < 0 ||
-        (code = weir_checkpoint_claim(&balancer->store, &topic->share, size, true, error)) < 0) {
+        (code = weir_checkpoint_claim(&balancer->store, &topic->quota, size, true, error)) < 0) {
         return code;
     }
-    code = weir_feed_create(topic, (uint32_t)size, feed, error);
+    code = weir_producer_ring_create(topic, (uint32_t)size, producer_ring, error);
     if (code < 0) {
-        weir_budget_charge(&balancer->budget, &topic->share, -(int64_t)size);
+        weir_budget_charge(&balancer->budget, &topic->quota, -(int64_t)size);
     }
     return code;
 }
 
 int weir_balancer_add_ring(struct weir_balancer *balancer, struct weir_topic *topic,
-                           uint64_t *ring_bytes, struct weir_feed **feed, struct weir_error *error)
+                           uint64_t *ring_bytes, struct weir_producer_ring **producer_ring,
+                           struct weir_error *error)
 {
     /* The lock keeps a checkpoint from seeing the ring's serial without the ring. */
     weir_lock(&balancer->admin);
     if (*ring_bytes == 0) {
         *ring_bytes = weir_min(DEFAULT_RING_BYTES, balancer->budget.total_bytes / 8);
     }
-    const int code = add_ring(balancer, topic, *ring_bytes, feed, error);
+    const int code = add_ring(balancer, topic, *ring_bytes, producer_ring, error);
     weir_unlock(&balancer->admin);
     return code;
 }

@@ -9,12 +9,12 @@
 static void list_subscription(const struct weir_subscription *one, struct weir_listing *listing)
 {
     for (uint32_t partition = 0; partition < one->partitions; partition++) {
-        const struct weir_seat *seat = &one->seats[partition];
-        struct weir_group_info info = {.committed_offset = seat->commit.offset,
-                                       .owner =
-                                           seat->owner == NULL ? 0 : seat->owner->client->info.id,
-                                       .partition = partition,
-                                       .members = one->group->member_count};
+        const struct weir_assignment *assignment = &one->assignments[partition];
+        struct weir_group_info info = {
+            .committed_offset = assignment->commit.offset,
+            .owner = assignment->owner == NULL ? 0 : assignment->owner->client->info.id,
+            .partition = partition,
+            .members = one->group->member_count};
         weir_name_copy(info.group, one->group->name);
         weir_name_copy(info.topic, one->topic_name);
         weir_listing_add(listing, &info, sizeof info);
@@ -29,8 +29,8 @@ static void measure_lag(struct weir_balancer *balancer, struct weir_group_info *
     }
     if (info->partition < topic->partitions) {
         struct weir_log *log = weir_topic_log(topic, info->partition);
-        const uint64_t from = weir_max(info->committed_offset, log->start);
-        info->lag_messages = weir_less(log->end, from);
+        const uint64_t from = weir_max(info->committed_offset, atomic_load(&log->start));
+        info->lag_messages = weir_less(atomic_load(&log->end), from);
         if (info->lag_messages > 0) {
             weir_log_measure_from(log, from, &info->lag_bytes, &info->lag_ns);
         }
@@ -181,7 +181,7 @@ int weir_group_delete(struct weir_balancer *balancer, const char *group, struct 
     weir_lock(&balancer->admin);
     struct weir_group *found = weir_group_named(&balancer->coordinator, group);
     code = found == NULL ? weir_fail(error, WEIR_E_NOT_FOUND, "%s has no group \"%s\"",
-                                     balancer->site.path, group)
+                                     balancer->storage.path, group)
                          : check_empty(balancer, found, error);
     if (code == WEIR_OK) {
         code =
@@ -190,7 +190,7 @@ int weir_group_delete(struct weir_balancer *balancer, const char *group, struct 
     if (code == WEIR_OK) {
         weir_group_unlist(&balancer->coordinator, found);
         weir_group_destroy(&balancer->coordinator, found, false);
-        weir_groups_set_floors(&balancer->coordinator);
+        weir_groups_update_lowest_commits(&balancer->coordinator);
     }
     weir_unlock(&balancer->admin);
     return code;

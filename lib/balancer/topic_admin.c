@@ -11,9 +11,9 @@
 #include "log/segment.h"
 #include "log/spare.h"
 #include "store/checkpoint.h"
-#include "store/folder.h"
 #include "store/recover.h"
-#include "topic/replica.h"
+#include "store/topic_directory.h"
+#include "topic/placement.h"
 
 static int read_options(const struct weir_balancer *balancer, const char *name,
                         const struct weir_topic_options *given, struct weir_topic_options *options,
@@ -34,14 +34,15 @@ static int read_options(const struct weir_balancer *balancer, const char *name,
 static int check_fit(struct weir_balancer *balancer, const struct weir_topic_options *options,
                      struct weir_topic *topic, struct weir_error *error)
 {
-    const uint32_t hosts = weir_bit_count(weir_replica_hosts(&balancer->registry));
-    if (options->replicas > hosts && (topic == NULL || options->replicas > topic->replicas)) {
+    const uint32_t hosts = weir_bit_count(weir_placement_hosts(&balancer->registry));
+    if (options->replicas > hosts &&
+        (topic == NULL || options->replicas > atomic_load(&topic->replicas))) {
         return weir_fail(error, WEIR_E_LIMIT, "%u replicas need as many working brokers, not %u",
                          options->replicas, hosts);
     }
     const int code =
-        weir_budget_check(&balancer->budget, options, topic == NULL ? NULL : &topic->share, error);
-    const uint64_t before = topic == NULL ? 0 : weir_budget_fixed(&topic->share.options);
+        weir_budget_check(&balancer->budget, options, topic == NULL ? NULL : &topic->quota, error);
+    const uint64_t before = topic == NULL ? 0 : weir_budget_fixed(&topic->quota.options);
     const uint64_t more = weir_less(weir_budget_fixed(options), before);
     return code < 0 || more == 0
                ? code
@@ -88,7 +89,7 @@ static int create(struct weir_balancer *balancer, const char *name,
     if (topic == NULL) {
         return weir_fail_memory(error);
     }
-    weir_replica_place(topic);
+    weir_placement_place(topic);
     code = weir_recover_logs(&balancer->store, topic, NULL, error);
     if (code < 0) {
         dismantle(balancer, topic);
@@ -127,7 +128,7 @@ int weir_topic_get(struct weir_balancer *balancer, const char *topic,
     if (code < 0) {
         return code;
     }
-    const struct weir_topic_options ours = weir_budget_options(&balancer->budget, &found->share);
+    const struct weir_topic_options ours = weir_budget_options(&balancer->budget, &found->quota);
     weir_topic_release(found);
     return weir_sized_write(options, &ours, sizeof ours, "weir_topic_options", error);
 }
@@ -136,7 +137,7 @@ int weir_topic_get(struct weir_balancer *balancer, const char *topic,
 static void keep_unknown_options(struct weir_topic *topic, struct weir_topic_options *options)
 {
     const struct weir_topic_options before =
-        weir_budget_options(topic->registry->budget, &topic->share);
+        weir_budget_options(topic->registry->budget, &topic->quota);
     if (options->size != 0 && options->size < sizeof before) {
         memcpy((char *)options + options->size, (const char *)&before + options->size,
                sizeof before - options->size);
@@ -163,7 +164,7 @@ static int set(struct weir_balancer *balancer, struct weir_topic *topic,
         return code;
     }
     weir_topic_apply(topic, options);
-    (void)weir_budget_refill(&balancer->budget, &topic->share, 0);
+    (void)weir_budget_refill(&balancer->budget, &topic->quota, 0);
     weir_work_ask_expiry(&balancer->work);
     return code;
 }
@@ -195,9 +196,10 @@ static int delete_topic(struct weir_balancer *balancer, struct weir_topic *topic
         return code;
     }
     dismantle(balancer, topic);
-    /* A keeper may be making a file there still, so the newest tombstone stays for a later sweep.
+    /* A broker worker may be making a file there still, so the newest tombstone stays for a later
+     * sweep.
      */
-    weir_folders_bury(&balancer->store, balancer->store.tombstones);
+    weir_topic_directories_remove_deleted(&balancer->store, balancer->store.tombstones);
     return WEIR_OK;
 }
 
@@ -222,12 +224,14 @@ static uint64_t count_accepted(struct weir_topic *topic)
 {
     uint64_t accepted = 0;
     weir_lock(&topic->drain_lock);
-    for (const struct weir_feed *feed = topic->feeds; feed != NULL; feed = feed->next) {
-        const struct weir_progress *progress = &feed->ring.progress;
-        accepted += weir_ring_written(&feed->ring) - (uint32_t)progress->sequence - progress->done;
+    for (const struct weir_producer_ring *producer_ring = topic->producer_rings;
+         producer_ring != NULL; producer_ring = producer_ring->next) {
+        const struct weir_progress *progress = &producer_ring->ring.progress;
+        accepted +=
+            weir_ring_written(&producer_ring->ring) - (uint32_t)progress->sequence - progress->done;
     }
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-        accepted += weir_topic_log(topic, partition)->end;
+        accepted += atomic_load(&weir_topic_log(topic, partition)->end);
     }
     weir_unlock(&topic->drain_lock);
     return accepted;
@@ -237,27 +241,28 @@ static int find_obstacle(struct weir_topic *topic)
 {
     int code = weir_topic_status(topic, NULL);
     code = code < 0 ? code : weir_topic_check_online(topic, NULL);
-    return code == WEIR_OK && topic->share.is_starved ? WEIR_E_FULL : code;
+    return code == WEIR_OK && atomic_load(&topic->quota.is_starved) ? WEIR_E_FULL : code;
 }
 
 static void describe_topic(struct weir_topic *topic, struct weir_listing *listing)
 {
-    struct weir_topic_info info = {.accepted = count_accepted(topic),
-                                   .refused_ring = topic->tallies[WEIR_REFUSED_RING],
-                                   .refused_full = topic->tallies[WEIR_REFUSED_FULL],
-                                   .refused_size = topic->tallies[WEIR_REFUSED_SIZE],
-                                   .refused_fault = topic->tallies[WEIR_REFUSED_FAULT],
-                                   .evicted = topic->share.evicted,
-                                   .expired = topic->share.expired,
-                                   .backlog = weir_topic_backlog(topic),
-                                   .disk_bytes = weir_account_disk(&topic->share.shelf.account),
-                                   .partitions = topic->partitions,
-                                   .replicas = topic->replicas,
-                                   .status = find_obstacle(topic)};
+    struct weir_topic_info info = {
+        .accepted = count_accepted(topic),
+        .refused_ring = atomic_load(&topic->refusals[WEIR_REFUSED_RING]),
+        .refused_full = atomic_load(&topic->refusals[WEIR_REFUSED_FULL]),
+        .refused_size = atomic_load(&topic->refusals[WEIR_REFUSED_SIZE]),
+        .refused_fault = atomic_load(&topic->refusals[WEIR_REFUSED_FAULT]),
+        .evicted = atomic_load(&topic->quota.evicted),
+        .expired = atomic_load(&topic->quota.expired),
+        .backlog = weir_topic_backlog(topic),
+        .disk_bytes = weir_account_disk(&topic->quota.topic_files.account),
+        .partitions = topic->partitions,
+        .replicas = atomic_load(&topic->replicas),
+        .status = find_obstacle(topic)};
     weir_name_copy(info.name, topic->name);
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         const struct weir_log *log = weir_topic_log(topic, partition);
-        info.messages += weir_less(log->end, log->start);
+        info.messages += weir_less(atomic_load(&log->end), atomic_load(&log->start));
     }
     weir_listing_add(listing, &info, sizeof info);
 }
@@ -266,16 +271,16 @@ int weir_topic_list(struct weir_balancer *balancer, struct weir_topic_info *topi
                     size_t stride, struct weir_error *error)
 {
     struct weir_listing listing;
-    struct weir_tour tour;
+    struct weir_topic_snapshot snapshot;
     int code = weir_balancer_check(balancer, false, error);
     if (code < 0 || (code = weir_listing_start(&listing, topics, capacity, stride, error)) < 0) {
         return code;
     }
-    weir_tour_start(&tour, &balancer->registry);
-    for (uint32_t index = 0; index < tour.count; index++) {
-        describe_topic(tour.topics[index], &listing);
+    weir_topic_snapshot_take(&snapshot, &balancer->registry);
+    for (uint32_t index = 0; index < snapshot.count; index++) {
+        describe_topic(snapshot.topics[index], &listing);
     }
-    weir_tour_end(&tour);
+    weir_topic_snapshot_release(&snapshot);
     return (int)listing.count;
 }
 
@@ -292,7 +297,7 @@ int weir_topic_watch(struct weir_balancer *balancer, const char *topic, uint64_t
     }
     weir_topic_set_watch(found, (struct weir_watch){on_cross, context, high, low});
     weir_topic_release(found);
-    weir_work_wake(&balancer->work, WEIR_SLOT_TENDER);
+    weir_work_wake(&balancer->work, WEIR_SLOT_DRAINER);
     return WEIR_OK;
 }
 
@@ -309,11 +314,12 @@ int weir_partition_list(struct weir_balancer *balancer, const char *topic,
     weir_lock(&balancer->registry.lock);
     for (uint32_t partition = 0; partition < found->partitions; partition++) {
         const struct weir_log *log = weir_topic_log(found, partition);
-        struct weir_partition_info info = {.partition = partition, .start_offset = log->start};
-        info.durable_offset = log->durable;
-        info.end_offset = log->end;
-        info.bytes = log->bytes;
-        info.segments = log->count;
+        struct weir_partition_info info = {.partition = partition,
+                                           .start_offset = atomic_load(&log->start)};
+        info.durable_offset = atomic_load(&log->durable);
+        info.end_offset = atomic_load(&log->end);
+        info.bytes = atomic_load(&log->bytes);
+        info.segments = atomic_load(&log->count);
         info.current_mask = weir_log_serving(log);
         info.behind_mask = found->placements[partition].placed & ~info.current_mask;
         weir_listing_add(&listing, &info, sizeof info);
@@ -327,7 +333,8 @@ static int locate(struct weir_log *log, uint64_t offset, struct weir_place *plac
                   struct weir_error *error)
 {
     const uint32_t index = weir_log_find(log, offset);
-    const struct weir_segment *segment = index < log->count ? weir_log_segment(log, index) : NULL;
+    const struct weir_segment *segment =
+        index < atomic_load(&log->count) ? weir_log_segment(log, index) : NULL;
     if (weir_log_serving(log) == 0) {
         return weir_log_fail_offline(log, error);
     }
@@ -336,7 +343,8 @@ static int locate(struct weir_log *log, uint64_t offset, struct weir_place *plac
         return weir_fail(error, WEIR_E_NOT_FOUND, "%s does not hold the offset %" PRIu64,
                          weir_log_path(log).text, offset);
     }
-    place->broker = weir_site_idlest(log->shelf->site, segment->present & weir_log_serving(log));
+    place->broker = weir_storage_idlest_broker(log->topic_files->storage,
+                                               segment->present & weir_log_serving(log));
     place->segment_offset = segment->base;
     place->segment_messages = segment->end - segment->base;
     (void)snprintf(place->path, sizeof place->path, "%s", weir_segment_path(log, segment).text);

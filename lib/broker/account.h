@@ -1,26 +1,26 @@
 /*
  * The count of bytes on disk. No file is made or grown before it is paid for here, which is what
- * keeps the store within its budget. All of it is under the site's lock.
+ * keeps the store within its budget. All of it is under the storage's lock.
  */
 #ifndef WEIR_BROKER_ACCOUNT_H
 #define WEIR_BROKER_ACCOUNT_H
 
-#include "broker/site.h"
+#include "broker/storage.h"
 
 /* One topic's part. */
 struct weir_account {
-    struct weir_site *site;
+    struct weir_storage *storage;
     uint64_t limit_bytes;
     uint64_t reserve_bytes;
     uint64_t disk_bytes;
 };
 
-void weir_site_set_budget(struct weir_site *site, uint64_t bytes);
-void weir_account_init(struct weir_account *account, struct weir_site *site);
+void weir_storage_set_budget(struct weir_storage *storage, uint64_t bytes);
+void weir_account_init(struct weir_account *account, struct weir_storage *storage);
 
 /* Pays for a file that belongs to no topic, if the budget has room or `must` be overdrawn. */
-bool weir_site_pay(struct weir_site *site, uint64_t bytes, bool must);
-void weir_site_refund(struct weir_site *site, uint64_t bytes);
+bool weir_storage_pay(struct weir_storage *storage, uint64_t bytes, bool must);
+void weir_storage_refund(struct weir_storage *storage, uint64_t bytes);
 
 /* The same for a topic's files. */
 bool weir_account_pay(struct weir_account *account, uint64_t bytes, bool must);
@@ -31,8 +31,8 @@ void weir_account_set_limits(struct weir_account *account, uint64_t limit_bytes,
                              uint64_t reserve_bytes);
 
 /* A file that is being deleted is room on its way, which is worth waiting for. */
-void weir_site_begin_deletion(struct weir_site *site);
-void weir_site_end_deletion(struct weir_site *site);
-void weir_site_await_deletions(struct weir_site *site);
+void weir_storage_begin_deletion(struct weir_storage *storage);
+void weir_storage_end_deletion(struct weir_storage *storage);
+void weir_storage_await_deletions(struct weir_storage *storage);
 
 #endif

@@ -4,31 +4,31 @@
 
 #include "broker/identity.h"
 
-int weir_site_locate(const struct weir_site *site, const char *directory,
-                     char location[WEIR_PATH_SIZE], struct weir_error *error)
+int weir_storage_locate(const struct weir_storage *storage, const char *directory,
+                        char location[WEIR_PATH_SIZE], struct weir_error *error)
 {
     if (directory == NULL || directory[0] == '\0') {
         return weir_fail(error, WEIR_E_INVALID, "the directory's name is empty");
     }
-    const size_t length = strlen(site->path);
+    const size_t length = strlen(storage->path);
     if (weir_path_absolute(directory, location, WEIR_PATH_SIZE) < 0) {
         return weir_fail(error, WEIR_E_LIMIT, "a directory's full path has at most %d bytes",
                          WEIR_PATH_SIZE - 1);
     }
-    if (length > 0 && strcmp(location, site->path) == 0) {
+    if (length > 0 && strcmp(location, storage->path) == 0) {
         return weir_fail(error, WEIR_E_INVALID, "%s is the store itself", location);
     }
-    if (length > 0 && strncmp(location, site->path, length) == 0 && location[length] == '/' &&
+    if (length > 0 && strncmp(location, storage->path, length) == 0 && location[length] == '/' &&
         location[length + 1] != '/' && strstr(location + length, "/..") == NULL) {
         memmove(location, location + length + 1, strlen(location + length));
     }
     return WEIR_OK;
 }
 
-int weir_site_identify(const struct weir_site *site, const char *location,
-                       struct weir_identity *identity, struct weir_error *error)
+int weir_storage_identify(const struct weir_storage *storage, const char *location,
+                          struct weir_identity *identity, struct weir_error *error)
 {
-    const int directory = weir_directory_open(site->directory, location);
+    const int directory = weir_directory_open(storage->directory, location);
     const int result = directory < 0 ? directory : weir_identity_read(directory, identity);
     if (directory >= 0) {
         weir_sys_close(directory);
@@ -45,15 +45,15 @@ int weir_site_identify(const struct weir_site *site, const char *location,
     return result < 0 ? 0 : result;
 }
 
-int weir_site_write_identity(const struct weir_site *site, const char *location,
-                             const struct weir_identity *identity)
+int weir_storage_write_identity(const struct weir_storage *storage, const char *location,
+                                const struct weir_identity *identity)
 {
-    int result = weir_access_make_directory(&site->access, site->directory, location);
-    const int directory = result < 0 ? result : weir_directory_open(site->directory, location);
+    int result = weir_access_make_directory(&storage->access, storage->directory, location);
+    const int directory = result < 0 ? result : weir_directory_open(storage->directory, location);
     if (directory < 0) {
         return directory;
     }
-    result = weir_identity_write(&site->access, directory, identity);
+    result = weir_identity_write(&storage->access, directory, identity);
     if (result == 0) {
         result = weir_directory_sync(directory, "..");
         result = result == -EACCES ? 0 : result;
@@ -76,27 +76,27 @@ static struct weir_access access_of(int directory, const struct stat *status)
                                 .mode = status->st_mode};
 }
 
-int weir_site_enter(struct weir_site *site, const char *directory, bool may_make,
-                    struct weir_error *error)
+int weir_storage_enter(struct weir_storage *storage, const char *directory, bool may_make,
+                       struct weir_error *error)
 {
     char path[WEIR_PATH_SIZE];
     struct stat status = {0};
-    const int code = weir_site_locate(site, directory, path, error);
+    const int code = weir_storage_locate(storage, directory, path, error);
     if (code < 0) {
         return code;
     }
-    memcpy(site->path, path, sizeof path);
+    memcpy(storage->path, path, sizeof path);
     int result = may_make ? weir_directory_make(AT_FDCWD, path) : 0;
     if (result == 0 && (result = weir_directory_open(AT_FDCWD, path)) >= 0) {
-        site->directory = result;
-        result = weir_sys_stat(site->directory, "", &status);
+        storage->directory = result;
+        result = weir_sys_stat(storage->directory, "", &status);
     }
-    if (result == 0 && !site->is_read_only) {
-        site->access = access_of(site->directory, &status);
-        result = weir_claim_take(&site->claim, site->directory);
+    if (result == 0 && !storage->is_read_only) {
+        storage->access = access_of(storage->directory, &status);
+        result = weir_claim_take(&storage->claim, storage->directory);
     }
-    site->device = (uint64_t)status.st_dev;
-    site->inode = (uint64_t)status.st_ino;
+    storage->device = (uint64_t)status.st_dev;
+    storage->inode = (uint64_t)status.st_ino;
     if (result == -EWOULDBLOCK) {
         return weir_fail(error, WEIR_E_BUSY, "%s is busy: another bus owns it", path);
     }
@@ -165,33 +165,34 @@ static int take_over(struct weir_broker *broker, const struct weir_access *acces
 /* Others may be using the old descriptor, so its number is kept. */
 static int install(struct weir_broker *broker, int directory)
 {
-    const int old = broker->directory;
+    const int old = atomic_load(&broker->directory);
     int result = 0;
     if (old < 0) {
-        broker->directory = directory;
+        atomic_store(&broker->directory, directory);
     } else {
         result = weir_sys_redirect(directory, old);
         weir_sys_close(directory);
     }
-    broker->generation++;
+    atomic_fetch_add(&broker->generation, 1);
     return result;
 }
 
-void weir_broker_choose_access(struct weir_broker *broker, const struct weir_site *site)
+void weir_broker_choose_access(struct weir_broker *broker, const struct weir_storage *storage)
 {
     bool is_safe = false;
-    (void)weir_file_is_safe_to_map(broker->directory, &is_safe);
-    broker->is_readable_mapped = site->may_map && (broker->flags & WEIR_BROKER_REMOVABLE) == 0;
-    broker->is_writable_mapped =
-        broker->is_readable_mapped && is_safe && site->append_mode != WEIR_APPEND_PWRITE;
+    (void)weir_file_is_safe_to_map(atomic_load(&broker->directory), &is_safe);
+    atomic_store(&broker->is_readable_mapped,
+                 storage->may_map && (atomic_load(&broker->flags) & WEIR_BROKER_REMOVABLE) == 0);
+    atomic_store(&broker->is_writable_mapped, atomic_load(&broker->is_readable_mapped) && is_safe &&
+                                                  storage->append_mode != WEIR_APPEND_PWRITE);
 }
 
-int weir_broker_attach(struct weir_broker *broker, struct weir_site *site, bool tests_writing,
+int weir_broker_attach(struct weir_broker *broker, struct weir_storage *storage, bool tests_writing,
                        struct weir_reporter *reporter, struct weir_error *error)
 {
     char path[WEIR_PATH_SIZE];
-    weir_site_path(site, broker->identity.id, path);
-    const int directory = weir_directory_open(site->directory, broker->location);
+    weir_storage_path(storage, broker->identity.id, path);
+    const int directory = weir_directory_open(storage->directory, broker->location);
     if (directory < 0) {
         return weir_fail_system(error, directory, "cannot open the broker %s", path);
     }
@@ -200,56 +201,57 @@ int weir_broker_attach(struct weir_broker *broker, struct weir_site *site, bool 
         weir_report(reporter, WEIR_FINDING(WEIR_FOUND_METADATA),
                     "%s/identity or its copy is damaged or missing", path);
     }
-    if (code > 0 && !site->is_read_only) {
-        code = take_over(broker, &site->access, directory, path, code, tests_writing, error);
+    if (code > 0 && !storage->is_read_only) {
+        code = take_over(broker, &storage->access, directory, path, code, tests_writing, error);
     }
     if (code < 0) {
         weir_sys_close(directory);
         return code;
     }
     const int result = install(broker, directory);
-    weir_broker_choose_access(broker, site);
+    weir_broker_choose_access(broker, storage);
     return result < 0 ? weir_fail_system(error, result, "cannot open the broker %s", path) : 0;
 }
 
-void weir_site_place_broker(struct weir_site *site, uint32_t id, const char *location,
-                            uint32_t flags)
+void weir_storage_place_broker(struct weir_storage *storage, uint32_t id, const char *location,
+                               uint32_t flags)
 {
-    struct weir_broker *broker = &site->brokers[id];
+    struct weir_broker *broker = &storage->brokers[id];
     char path[2 * WEIR_PATH_SIZE] = "";
     const bool is_inside = location[0] != '/';
-    (void)snprintf(path, sizeof path, "%s%s%s", is_inside ? site->path : "", is_inside ? "/" : "",
-                   location);
+    (void)snprintf(path, sizeof path, "%s%s%s", is_inside ? storage->path : "",
+                   is_inside ? "/" : "", location);
     path[WEIR_PATH_SIZE - 1] = '\0';
-    broker->flags = flags;
-    weir_lock(&site->ledger_lock);
+    atomic_store(&broker->flags, flags);
+    weir_lock(&storage->lock);
     memcpy(broker->location, location, strlen(location) + 1);
     memcpy(broker->path, path, WEIR_PATH_SIZE);
-    weir_unlock(&site->ledger_lock);
+    weir_unlock(&storage->lock);
 }
 
-void weir_site_define_broker(struct weir_site *site, const struct weir_identity *identity,
-                             const char *location, uint32_t flags)
+void weir_storage_define_broker(struct weir_storage *storage, const struct weir_identity *identity,
+                                const char *location, uint32_t flags)
 {
-    site->brokers[identity->id].identity = *identity;
-    weir_site_place_broker(site, identity->id, location, flags);
-    weir_site_set_known(site, identity->id, true);
+    storage->brokers[identity->id].identity = *identity;
+    weir_storage_place_broker(storage, identity->id, location, flags);
+    weir_storage_set_known(storage, identity->id, true);
 }
 
-int weir_site_create_broker(struct weir_site *site, uint64_t store_id, const char *location,
-                            uint32_t flags, struct weir_error *error)
+int weir_storage_create_broker(struct weir_storage *storage, uint64_t store_id,
+                               const char *location, uint32_t flags, struct weir_error *error)
 {
-    const uint32_t id = weir_bit_first(~site->known);
+    const uint32_t id = weir_bit_first(~atomic_load(&storage->known));
     if (id >= WEIR_MAX_BROKERS) {
         return weir_fail(error, WEIR_E_LIMIT, "a store has at most %d brokers", WEIR_MAX_BROKERS);
     }
     const struct weir_identity identity = {store_id, weir_sys_random(), id};
-    weir_site_place_broker(site, id, location, flags);
-    const int result = weir_site_write_identity(site, location, &identity);
+    weir_storage_place_broker(storage, id, location, flags);
+    const int result = weir_storage_write_identity(storage, location, &identity);
     if (result < 0) {
-        return weir_fail_system(error, result, "cannot make the broker %s", site->brokers[id].path);
+        return weir_fail_system(error, result, "cannot make the broker %s",
+                                storage->brokers[id].path);
     }
-    weir_site_define_broker(site, &identity, location, flags);
+    weir_storage_define_broker(storage, &identity, location, flags);
     return (int)id;
 }
 
@@ -262,27 +264,27 @@ static void set_bit(_Atomic uint32_t *mask, uint32_t id, bool is_set)
     }
 }
 
-void weir_site_set_known(struct weir_site *site, uint32_t id, bool is_known)
+void weir_storage_set_known(struct weir_storage *storage, uint32_t id, bool is_known)
 {
-    set_bit(&site->known, id, is_known);
+    set_bit(&storage->known, id, is_known);
 }
 
-void weir_site_set_leaving(struct weir_site *site, uint32_t id, bool is_leaving)
+void weir_storage_set_leaving(struct weir_storage *storage, uint32_t id, bool is_leaving)
 {
-    set_bit(&site->leaving, id, is_leaving);
+    set_bit(&storage->leaving, id, is_leaving);
 }
 
-void weir_site_forget_broker(struct weir_site *site, uint32_t id)
+void weir_storage_forget_broker(struct weir_storage *storage, uint32_t id)
 {
-    set_bit(&site->online, id, false);
-    set_bit(&site->known, id, false);
-    set_bit(&site->leaving, id, false);
-    weir_claim_drop(&site->brokers[id].claim);
+    set_bit(&storage->online, id, false);
+    set_bit(&storage->known, id, false);
+    set_bit(&storage->leaving, id, false);
+    weir_claim_drop(&storage->brokers[id].claim);
 }
 
-void weir_site_clear_brokers(struct weir_site *site)
+void weir_storage_clear_brokers(struct weir_storage *storage)
 {
-    site->online = 0;
-    site->known = 0;
-    site->leaving = 0;
+    atomic_store(&storage->online, 0);
+    atomic_store(&storage->known, 0);
+    atomic_store(&storage->leaving, 0);
 }

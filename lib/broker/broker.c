@@ -7,9 +7,9 @@ void weir_broker_count_reader(struct weir_broker *broker, bool has_joined)
 
 void weir_broker_count_sync(struct weir_broker *broker, int64_t span_ns)
 {
-    broker->syncs++;
-    broker->sync_total_ns += span_ns;
-    int64_t most_ns = broker->sync_max_ns;
+    atomic_fetch_add(&broker->syncs, 1);
+    atomic_fetch_add(&broker->sync_total_ns, span_ns);
+    int64_t most_ns = atomic_load(&broker->sync_max_ns);
     while (most_ns < span_ns &&
            !atomic_compare_exchange_weak(&broker->sync_max_ns, &most_ns, span_ns)) {
     }
@@ -17,13 +17,13 @@ void weir_broker_count_sync(struct weir_broker *broker, int64_t span_ns)
 
 bool weir_broker_demand_sync(struct weir_broker *broker, bool is_new_demand)
 {
-    broker->demands += is_new_demand;
+    atomic_fetch_add(&broker->demands, is_new_demand);
     return !atomic_exchange(&broker->is_urgent, true);
 }
 
 void weir_broker_take_dirty(struct weir_broker *broker)
 {
-    broker->is_dirty = false;
+    atomic_store(&broker->is_dirty, false);
 }
 
 bool weir_broker_take_urgency(struct weir_broker *broker)
@@ -36,7 +36,7 @@ uint32_t weir_broker_take_demands(struct weir_broker *broker)
     return atomic_exchange(&broker->demands, 0);
 }
 
-bool weir_broker_take_chores(struct weir_broker *broker)
+bool weir_broker_take_maintenance(struct weir_broker *broker)
 {
-    return atomic_exchange(&broker->has_chores, false);
+    return atomic_exchange(&broker->has_maintenance, false);
 }

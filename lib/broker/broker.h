@@ -19,7 +19,7 @@ struct weir_broker {
 
     _Atomic bool is_dirty;  /* something on it awaits a sync */
     _Atomic bool is_urgent; /* and somebody awaits that sync */
-    _Atomic bool has_chores;
+    _Atomic bool has_maintenance;
     _Atomic uint32_t demands; /* for a sync, since the last one started */
 
     _Atomic uint32_t readers;
@@ -31,7 +31,7 @@ struct weir_broker {
     _Atomic int64_t sync_total_ns;
     _Atomic int64_t sync_max_ns;
 
-    /* These three are under the site's lock. */
+    /* These three are under the storage's lock. */
     char location[WEIR_PATH_SIZE]; /* absolute, or relative to the store if it lies inside */
     char path[WEIR_PATH_SIZE];     /* absolute, for messages */
     struct weir_error problem;     /* why it is offline */
@@ -69,6 +69,6 @@ bool weir_broker_demand_sync(struct weir_broker *broker, bool is_new_demand);
 void weir_broker_take_dirty(struct weir_broker *broker);
 bool weir_broker_take_urgency(struct weir_broker *broker);
 uint32_t weir_broker_take_demands(struct weir_broker *broker);
-bool weir_broker_take_chores(struct weir_broker *broker);
+bool weir_broker_take_maintenance(struct weir_broker *broker);
 
 #endif

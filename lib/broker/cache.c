@@ -89,7 +89,7 @@ struct weir_handle *weir_cache_find(struct weir_cache *cache, struct weir_handle
 {
     weir_lock(&cache->lock);
     struct weir_handle *handle = *owner;
-    while (handle != NULL && (handle->kind != wanted->kind || handle->volume != wanted->volume ||
+    while (handle != NULL && (handle->kind != wanted->kind || handle->broker != wanted->broker ||
                               handle->generation != wanted->generation)) {
         handle = handle->sibling;
     }
@@ -149,12 +149,12 @@ void weir_cache_release(struct weir_cache *cache, struct weir_handle *handle)
     weir_unlock(&cache->lock);
 }
 
-void weir_cache_forget(struct weir_cache *cache, struct weir_handle **owner, uint32_t volumes,
+void weir_cache_forget(struct weir_cache *cache, struct weir_handle **owner, uint32_t brokers,
                        bool only_maps)
 {
     weir_lock(&cache->lock);
     for (struct weir_handle *handle = *owner; handle != NULL;) {
-        if ((volumes & weir_bit(handle->volume)) == 0 ||
+        if ((brokers & weir_bit(handle->broker)) == 0 ||
             (only_maps && handle->kind != WEIR_HANDLE_MAP)) {
             handle = handle->sibling;
             continue;

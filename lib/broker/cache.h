@@ -27,8 +27,8 @@ struct weir_handle {
     size_t size; /* of the mapping */
     int fd;
     uint32_t users;
-    uint32_t volume;
-    uint32_t generation; /* of the volume when the file was opened */
+    uint32_t broker;
+    uint32_t generation; /* of the broker when the file was opened */
     enum weir_handle_kind kind;
     bool is_writable;
 };
@@ -51,7 +51,7 @@ struct weir_cache {
 void weir_cache_init(struct weir_cache *cache, uint32_t open_files, uint64_t mapped_bytes);
 void weir_cache_destroy(struct weir_cache *cache);
 
-/* Takes the handle in `*owner` that matches the kind, volume and generation of `wanted`. */
+/* Takes the handle in `*owner` that matches the kind, broker and generation of `wanted`. */
 struct weir_handle *weir_cache_find(struct weir_cache *cache, struct weir_handle **owner,
                                     const struct weir_handle *wanted);
 
@@ -62,8 +62,8 @@ struct weir_handle *weir_cache_add(struct weir_cache *cache, struct weir_handle 
 /* NULL is ignored. */
 void weir_cache_release(struct weir_cache *cache, struct weir_handle *handle);
 
-/* Cuts loose the handles of a list that are on the given volumes: all, or only the mappings. */
-void weir_cache_forget(struct weir_cache *cache, struct weir_handle **owner, uint32_t volumes,
+/* Cuts loose the handles of a list that are on the given brokers: all, or only the mappings. */
+void weir_cache_forget(struct weir_cache *cache, struct weir_handle **owner, uint32_t brokers,
                        bool only_maps);
 
 /* Closes every idle handle of a kind, for when the process has run out of them. */

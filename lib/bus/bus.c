@@ -7,8 +7,8 @@
 #include "store/checkpoint.h"
 #include "store/open.h"
 #include "store/recover.h"
-#include "topic/bulletin.h"
 #include "topic/drain.h"
+#include "topic/durable_offsets.h"
 
 #define OPEN_FLAGS                                                                                 \
     (WEIR_OPEN_EXISTING | WEIR_OPEN_NEW | WEIR_OPEN_READ_ONLY | WEIR_OPEN_THREADLESS |             \
@@ -57,7 +57,7 @@ static void init_bus(struct weir_bus *bus, const struct weir_bus_options *option
     weir_balancer_init(&bus->balancer, options,
                        (struct weir_work_hooks){.context = bus,
                                                 .step = is_read_only ? NULL : weir_workers_step,
-                                                .start_broker_worker = weir_workers_employ});
+                                                .start_broker_worker = weir_workers_start_broker});
     weir_mutex_init(&bus->step_lock, WEIR_RANK_STEP);
     for (uint32_t slot = 0; slot < WEIR_SLOT_CLIENTS; slot++) {
         bus->workers[slot] = (struct weir_worker){.bus = bus, .slot = slot};
@@ -101,14 +101,14 @@ int weir_bus_open(const char *directory, const struct weir_bus_options *options,
         return weir_fail_memory(error);
     }
     init_bus(made, &ours);
-    struct weir_site *site = &made->balancer.site;
+    struct weir_storage *storage = &made->balancer.storage;
     code = weir_store_open(&made->balancer.store, directory, &ours, error);
-    if (code == WEIR_OK && !site->is_read_only) {
-        const bool is_threadless = site->work->is_threadless;
-        weir_work_set_threadless(site->work, true);
+    if (code == WEIR_OK && !storage->is_read_only) {
+        const bool is_threadless = storage->work->is_threadless;
+        weir_work_set_threadless(storage->work, true);
         /* What cannot be stored now stays in its ring, and the status tells why. */
         (void)store_rings(&made->balancer, NULL);
-        weir_work_set_threadless(site->work, is_threadless);
+        weir_work_set_threadless(storage->work, is_threadless);
         code = weir_workers_start(made, error);
     }
     if (code < 0) {
@@ -137,14 +137,15 @@ static int settle_topic(struct weir_topic *topic, struct weir_error *error)
 {
     int code = WEIR_OK;
     bool is_clean = true;
-    for (const struct weir_feed *feed = topic->feeds; feed != NULL; feed = feed->next) {
-        is_clean = weir_feed_sync(topic->registry, feed) == 0 && is_clean;
+    for (const struct weir_producer_ring *producer_ring = topic->producer_rings;
+         producer_ring != NULL; producer_ring = producer_ring->next) {
+        is_clean = weir_producer_ring_sync(topic->registry, producer_ring) == 0 && is_clean;
     }
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         struct weir_log *log = weir_topic_log(topic, partition);
-        if (log->is_loaded && log->synced.offset < log->end) {
+        if (atomic_load(&log->is_loaded) && log->synced.offset < atomic_load(&log->end)) {
             is_clean = false;
-            code = weir_log_demand(log, log->end, error);
+            code = weir_log_demand(log, atomic_load(&log->end), error);
             code = code == WEIR_E_AGAIN
                        ? weir_fail(error, WEIR_E_IO, "%s/%u was not synced", topic->name, partition)
                        : code;
@@ -167,7 +168,7 @@ static bool settle_store(struct weir_bus *bus, struct weir_error *first)
     struct weir_balancer *balancer = &bus->balancer;
     struct weir_error cause = {0};
     keep_first(first, store_rings(balancer, &cause), &cause);
-    for (uint32_t rest = balancer->site.online; rest != 0; rest &= rest - 1) {
+    for (uint32_t rest = atomic_load(&balancer->storage.online); rest != 0; rest &= rest - 1) {
         keep_first(first, weir_syncer_sync_all(bus, weir_bit_first(rest), &cause), &cause);
     }
     for (uint32_t index = 0; index < balancer->registry.topic_count; index++) {
@@ -175,8 +176,8 @@ static bool settle_store(struct weir_bus *bus, struct weir_error *first)
     }
     const int code = weir_checkpoint(&balancer->store, &cause);
     keep_first(first, code, &cause);
-    (void)weir_bulletin_write(&balancer->registry, true);
-    for (uint32_t rest = balancer->site.online; rest != 0; rest &= rest - 1) {
+    (void)weir_durable_offsets_write(&balancer->registry, true);
+    for (uint32_t rest = atomic_load(&balancer->storage.online); rest != 0; rest &= rest - 1) {
         /* A mirror is a spare: the store's own files hold everything. */
         (void)weir_checkpoint_mirror(&balancer->store, weir_bit_first(rest), NULL);
     }
@@ -193,7 +194,7 @@ int weir_bus_close(struct weir_bus *bus, struct weir_error *error)
     weir_workers_stop(bus);
     close_clients(&bus->balancer, WEIR_CLIENT_CONSUMER);
     close_clients(&bus->balancer, WEIR_CLIENT_PRODUCER);
-    free_bus(bus, !bus->balancer.site.is_read_only && settle_store(bus, &first));
+    free_bus(bus, !bus->balancer.storage.is_read_only && settle_store(bus, &first));
     return first.code < 0 ? weir_fail_with(error, &first) : WEIR_OK;
 }
 
@@ -205,11 +206,12 @@ struct weir_balancer *weir_bus_balancer(struct weir_bus *bus)
 static int flush_commits(struct weir_balancer *balancer, uint32_t edits, int64_t deadline_ns,
                          struct weir_error *error)
 {
-    const uint32_t failures = balancer->work.troubles[WEIR_TROUBLE_CHECKPOINT].failures;
+    const uint32_t failures =
+        atomic_load(&balancer->work.errors[WEIR_BACKGROUND_CHECKPOINT].failures);
     int code = WEIR_OK;
     while (code == WEIR_OK) {
         const uint32_t seen = weir_event_read(&balancer->work.progress);
-        if ((int32_t)(balancer->work.recorded_edits - edits) >= 0) {
+        if ((int32_t)(atomic_load(&balancer->work.recorded_edits) - edits) >= 0) {
             break;
         }
         weir_work_ask_checkpoint(&balancer->work);
@@ -217,34 +219,35 @@ static int flush_commits(struct weir_balancer *balancer, uint32_t edits, int64_t
             return weir_fail(error, WEIR_E_AGAIN, "the commits are not durable yet");
         }
         weir_work_await(&balancer->work, seen, deadline_ns);
-        if (balancer->work.troubles[WEIR_TROUBLE_CHECKPOINT].failures != failures) {
-            code = weir_work_trouble(&balancer->work, WEIR_TROUBLE_CHECKPOINT, error);
+        if (atomic_load(&balancer->work.errors[WEIR_BACKGROUND_CHECKPOINT].failures) != failures) {
+            code = weir_work_get_error(&balancer->work, WEIR_BACKGROUND_CHECKPOINT, error);
         }
     }
     return code;
 }
 
-static void demand_syncs(const struct weir_tour *tour)
+static void demand_syncs(const struct weir_topic_snapshot *snapshot)
 {
-    for (uint32_t index = 0; index < tour->count; index++) {
-        const struct weir_topic *topic = tour->topics[index];
+    for (uint32_t index = 0; index < snapshot->count; index++) {
+        const struct weir_topic *topic = snapshot->topics[index];
         for (uint32_t partition = 0; partition < topic->partitions; partition++) {
             struct weir_log *log = weir_topic_log(topic, partition);
-            if (log->is_loaded) {
-                (void)weir_log_demand(log, log->end, NULL);
+            if (atomic_load(&log->is_loaded)) {
+                (void)weir_log_demand(log, atomic_load(&log->end), NULL);
             }
         }
     }
 }
 
-static int await_syncs(const struct weir_tour *tour, int64_t deadline_ns, struct weir_error *error)
+static int await_syncs(const struct weir_topic_snapshot *snapshot, int64_t deadline_ns,
+                       struct weir_error *error)
 {
-    for (uint32_t index = 0; index < tour->count; index++) {
-        struct weir_topic *topic = tour->topics[index];
+    for (uint32_t index = 0; index < snapshot->count; index++) {
+        struct weir_topic *topic = snapshot->topics[index];
         for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-            const uint64_t wanted = weir_topic_log(topic, partition)->wanted;
+            const uint64_t wanted = atomic_load(&weir_topic_log(topic, partition)->wanted);
             const int code = weir_flush_log(topic, partition, wanted, deadline_ns, error);
-            if (code < 0 && (topic->gate & WEIR_GATE_DELETED) == 0) {
+            if (code < 0 && (atomic_load(&topic->blocked) & WEIR_BLOCKED_DELETED) == 0) {
                 return code;
             }
         }
@@ -253,14 +256,15 @@ static int await_syncs(const struct weir_tour *tour, int64_t deadline_ns, struct
 }
 
 /* A partition that went offline before it was closed may hold messages that were never synced. */
-static int check_unseen_tails(const struct weir_tour *tour, struct weir_error *error)
+static int check_unseen_tails(const struct weir_topic_snapshot *snapshot, struct weir_error *error)
 {
-    for (uint32_t index = 0; index < tour->count; index++) {
-        const struct weir_topic *topic = tour->topics[index];
+    for (uint32_t index = 0; index < snapshot->count; index++) {
+        const struct weir_topic *topic = snapshot->topics[index];
         for (uint32_t partition = 0; partition < topic->partitions; partition++) {
             const struct weir_log *log = weir_topic_log(topic, partition);
-            if (!log->is_loaded && topic->placements[partition].pending != 0 &&
-                (topic->gate & WEIR_GATE_DELETED) == 0) {
+            if (!atomic_load(&log->is_loaded) &&
+                atomic_load(&topic->placements[partition].pending) != 0 &&
+                (atomic_load(&topic->blocked) & WEIR_BLOCKED_DELETED) == 0) {
                 return weir_log_fail_offline(log, error);
             }
         }
@@ -269,14 +273,14 @@ static int check_unseen_tails(const struct weir_tour *tour, struct weir_error *e
 }
 
 /* All logs are asked first and waited for after, so that they share a round of syncs. */
-static int flush_durable(struct weir_balancer *balancer, const struct weir_tour *tour,
+static int flush_durable(struct weir_balancer *balancer, const struct weir_topic_snapshot *snapshot,
                          uint32_t edits, int64_t deadline_ns, struct weir_error *error)
 {
     struct weir_error unseen;
     /* Before the demands, which pass by a log that is loaded only later. */
-    const bool has_unseen = check_unseen_tails(tour, &unseen) < 0;
-    demand_syncs(tour);
-    int code = await_syncs(tour, deadline_ns, error);
+    const bool has_unseen = check_unseen_tails(snapshot, &unseen) < 0;
+    demand_syncs(snapshot);
+    int code = await_syncs(snapshot, deadline_ns, error);
     code = code < 0 ? code : flush_commits(balancer, edits, deadline_ns, error);
     return code == WEIR_OK && has_unseen ? weir_fail_with(error, &unseen) : code;
 }
@@ -284,21 +288,21 @@ static int flush_durable(struct weir_balancer *balancer, const struct weir_tour 
 int weir_bus_flush(struct weir_bus *bus, uint32_t level, int64_t timeout_ns,
                    struct weir_error *error)
 {
-    struct weir_tour tour;
+    struct weir_topic_snapshot snapshot;
     int code = weir_balancer_check(weir_bus_balancer(bus), true, error);
     if (code < 0 || (code = weir_flush_check_level(level, error)) < 0) {
         return code;
     }
     const int64_t deadline_ns = weir_clock_deadline(timeout_ns);
-    const uint32_t edits = bus->balancer.work.edits;
-    weir_tour_start(&tour, &bus->balancer.registry);
-    for (uint32_t index = 0; index < tour.count && code == WEIR_OK; index++) {
-        code = weir_flush_stored(tour.topics[index], NULL, deadline_ns, error);
+    const uint32_t edits = atomic_load(&bus->balancer.work.edits);
+    weir_topic_snapshot_take(&snapshot, &bus->balancer.registry);
+    for (uint32_t index = 0; index < snapshot.count && code == WEIR_OK; index++) {
+        code = weir_flush_stored(snapshot.topics[index], NULL, deadline_ns, error);
         code = code == WEIR_E_NOT_FOUND ? WEIR_OK : code;
     }
     if (code == WEIR_OK && level == WEIR_LEVEL_DURABLE) {
-        code = flush_durable(&bus->balancer, &tour, edits, deadline_ns, error);
+        code = flush_durable(&bus->balancer, &snapshot, edits, deadline_ns, error);
     }
-    weir_tour_end(&tour);
+    weir_topic_snapshot_release(&snapshot);
     return code;
 }

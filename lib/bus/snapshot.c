@@ -124,7 +124,7 @@ int weir_snapshot_take(struct weir_snapshot *snapshot, struct weir_bus *bus,
         .clients.stride = sizeof(struct weir_client_info),
     };
     const int result = weir_bus_get_stats(bus, &snapshot->bus, error);
-    snapshot->is_owner = result == WEIR_OK && !weir_bus_balancer(bus)->site.is_read_only;
+    snapshot->is_owner = result == WEIR_OK && !weir_bus_balancer(bus)->storage.is_read_only;
     return result < 0 ? result : gather_lists(snapshot, weir_bus_balancer(bus), error);
 }
 

@@ -1,5 +1,5 @@
 /*
- * When a keeper syncs: at the interval, or at once for whoever waits.
+ * When a broker worker syncs: at the interval, or at once for whoever waits.
  *
  * Writing back a flood in one burst stalls everything else that needs the disk or the processors.
  * So a heavy round starts early, and rests between files until the time when it was due.
@@ -8,8 +8,8 @@
 #include "log/sync.h"
 
 #include "broker/identity.h"
-#include "topic/bulletin.h"
-#include "topic/feed.h"
+#include "topic/durable_offsets.h"
+#include "topic/producer_ring.h"
 
 #define HEAVY_BYTES (8 * WEIR_MIB)
 #define BURST_BYTES WEIR_MIB
@@ -26,9 +26,9 @@ struct round {
     int64_t burst_ns;
 };
 
-static struct weir_broker *volume_of(const struct weir_worker *worker)
+static struct weir_broker *broker_of(const struct weir_worker *worker)
 {
-    return &worker->bus->balancer.site.brokers[worker->slot - WEIR_SLOT_KEEPERS];
+    return &worker->bus->balancer.storage.brokers[worker->slot - WEIR_SLOT_BROKERS];
 }
 
 static void rest(void *context, uint64_t bytes, int64_t span_ns)
@@ -45,12 +45,13 @@ static void rest(void *context, uint64_t bytes, int64_t span_ns)
         round->rest_until_ns, weir_clock_now_ns() + RESTS_PER_WORK * round->burst_ns);
     round->burst_bytes = 0;
     round->burst_ns = 0;
-    for (weir_waiter_clear(waiter); weir_clock_remaining(until_ns) != 0 &&
-                                    !volume_of(worker)->is_urgent && !worker->bus->is_stopping;
+    for (weir_waiter_clear(waiter);
+         weir_clock_remaining(until_ns) != 0 && !atomic_load(&broker_of(worker)->is_urgent) &&
+         !atomic_load(&worker->bus->is_stopping);
          weir_waiter_clear(waiter)) {
         weir_waiter_sleep(waiter, until_ns);
     }
-    /* Whatever signals were cleared here are for the keeper's next step. */
+    /* Whatever signals were cleared here are for the broker worker's next step. */
     weir_waiter_signal(waiter);
 }
 
@@ -61,61 +62,65 @@ static int sync_topic(struct weir_topic *topic, struct round *round, struct weir
     bool has_moved = false;
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         struct weir_log *log = weir_topic_log(topic, partition);
-        const uint64_t durable = log->durable;
+        const uint64_t durable = atomic_load(&log->durable);
         if ((weir_log_writing(log) & weir_bit(round->broker)) != 0 &&
-            (!round->is_for_waiters || log->wanted > durable)) {
+            (!round->is_for_waiters || atomic_load(&log->wanted) > durable)) {
             const int code =
                 weir_log_sync(log, round->broker, round->rest_until_ns != 0 ? &pace : NULL,
                               failure < 0 ? NULL : error);
             failure = failure < 0 ? failure : code;
-            has_moved = has_moved || log->durable != durable;
+            has_moved = has_moved || atomic_load(&log->durable) != durable;
         }
     }
     if (has_moved) {
         weir_topic_announce(topic);
-        weir_bulletin_note(topic->registry);
+        weir_durable_offsets_note(topic->registry);
     }
     if (!round->is_for_waiters) {
         struct weir_error cause;
-        weir_trouble_note(topic->registry->work, &topic->lost_ring,
-                          weir_feeds_check_files(topic, &cause), &cause);
+        weir_background_error_set(topic->registry->work, &topic->lost_ring,
+                                  weir_producer_rings_check_files(topic, &cause), &cause);
     }
-    return (topic->gate & WEIR_GATE_DELETED) != 0 ? WEIR_OK : failure;
+    return (atomic_load(&topic->blocked) & WEIR_BLOCKED_DELETED) != 0 ? WEIR_OK : failure;
 }
 
 /* Without its identity, the next open would not look at what a broker holds. */
 static int keep_identity(struct weir_balancer *balancer, uint32_t broker, struct weir_error *error)
 {
-    struct weir_site *site = &balancer->site;
+    struct weir_storage *storage = &balancer->storage;
     struct stat status;
-    if (weir_sys_stat(site->brokers[broker].directory, WEIR_IDENTITY_FILE, &status) != -ENOENT) {
+    if (weir_sys_stat(atomic_load(&storage->brokers[broker].directory), WEIR_IDENTITY_FILE,
+                      &status) != -ENOENT) {
         return WEIR_OK;
     }
     /* It may be gone because the broker has been removed just now. */
     weir_lock(&balancer->admin);
-    const int result = (site->online & weir_bit(broker)) == 0
+    const int result = (atomic_load(&storage->online) & weir_bit(broker)) == 0
                            ? 0
-                           : weir_identity_write(&site->access, site->brokers[broker].directory,
-                                                 &balancer->site.brokers[broker].identity);
+                           : weir_identity_write(&storage->access,
+                                                 atomic_load(&storage->brokers[broker].directory),
+                                                 &balancer->storage.brokers[broker].identity);
     weir_unlock(&balancer->admin);
-    return result < 0 ? weir_site_fail(site, broker, result, "make", WEIR_IDENTITY_FILE, error)
-                      : WEIR_OK;
+    return result < 0
+               ? weir_storage_fail(storage, broker, result, "make", WEIR_IDENTITY_FILE, error)
+               : WEIR_OK;
 }
 
 static int run_round(struct weir_bus *bus, struct round *round, struct weir_error *error)
 {
-    struct weir_tour tour;
+    struct weir_topic_snapshot snapshot;
     struct weir_error cause;
     const int identity = keep_identity(&bus->balancer, round->broker, &cause);
     int failure = WEIR_OK;
-    weir_tour_start(&tour, &bus->balancer.registry);
-    for (uint32_t index = 0; index < tour.count; index++) {
-        const int code = sync_topic(tour.topics[index], round, failure < 0 ? NULL : error);
+    weir_topic_snapshot_take(&snapshot, &bus->balancer.registry);
+    for (uint32_t index = 0; index < snapshot.count; index++) {
+        const int code = sync_topic(snapshot.topics[index], round, failure < 0 ? NULL : error);
         failure = failure < 0 ? failure : code;
     }
-    weir_tour_end(&tour);
+    weir_topic_snapshot_release(&snapshot);
     /* Its logs may have given the broker up meanwhile, and other copies serve. */
-    const bool is_online = (bus->balancer.site.online & weir_bit(round->broker)) != 0;
+    const bool is_online =
+        (atomic_load(&bus->balancer.storage.online) & weir_bit(round->broker)) != 0;
     return failure == WEIR_OK && identity < 0 && is_online ? weir_fail_with(error, &cause)
                                                            : failure;
 }
@@ -131,8 +136,9 @@ int weir_syncer_sync_all(struct weir_bus *bus, uint32_t broker, struct weir_erro
  */
 static void gather(const struct weir_worker *worker)
 {
-    const struct weir_broker *volume = volume_of(worker);
-    while (volume->demands < worker->crowd && weir_clock_remaining(worker->gather_ns) != 0) {
+    const struct weir_broker *broker = broker_of(worker);
+    while (atomic_load(&broker->demands) < worker->expected_demands &&
+           weir_clock_remaining(worker->gather_ns) != 0) {
         weir_sys_yield();
     }
 }
@@ -140,20 +146,20 @@ static void gather(const struct weir_worker *worker)
 static void sync_now(struct weir_worker *worker, struct round *round)
 {
     struct weir_balancer *balancer = &worker->bus->balancer;
-    struct weir_broker *volume = volume_of(worker);
+    struct weir_broker *broker = broker_of(worker);
     struct weir_error cause;
-    if (weir_broker_take_urgency(volume)) {
+    if (weir_broker_take_urgency(broker)) {
         round->rest_until_ns = 0;
     }
-    const uint32_t served = weir_broker_take_demands(volume);
+    const uint32_t served = weir_broker_take_demands(broker);
     const int64_t start_ns = weir_clock_now_ns();
     const int code = run_round(worker->bus, round, &cause);
     const int64_t end_ns = weir_clock_now_ns();
-    worker->crowd = served + volume->demands;
+    worker->expected_demands = served + atomic_load(&broker->demands);
     worker->gather_ns = end_ns + weir_clock_earlier(end_ns - start_ns, MOST_GATHER_NS);
-    weir_work_note(&balancer->work, WEIR_TROUBLE_SYNC + round->broker, code, &cause);
+    weir_work_set_error(&balancer->work, WEIR_BACKGROUND_SYNC + round->broker, code, &cause);
     if (code < 0) {
-        (void)weir_broker_mark_dirty(volume);
+        (void)weir_broker_mark_dirty(broker);
     }
     weir_event_raise(&balancer->work.progress);
 }
@@ -161,26 +167,28 @@ static void sync_now(struct weir_worker *worker, struct round *round)
 int64_t weir_syncer_step(struct weir_worker *worker, int64_t now_ns)
 {
     const struct weir_balancer *balancer = &worker->bus->balancer;
-    struct weir_broker *volume = volume_of(worker);
+    struct weir_broker *broker = broker_of(worker);
     const bool has_thread = !balancer->work.is_threadless;
     const int64_t early_ns = has_thread ? balancer->work.sync_interval_ns / EARLY_PART : 0;
-    struct round round = {.worker = worker, .broker = worker->slot - WEIR_SLOT_KEEPERS};
-    const bool is_heavy = volume->appended_bytes - worker->appended_bytes >= HEAVY_BYTES;
+    struct round round = {.worker = worker, .broker = worker->slot - WEIR_SLOT_BROKERS};
+    const bool is_heavy =
+        atomic_load(&broker->appended_bytes) - worker->appended_bytes >= HEAVY_BYTES;
     if (worker->due_ns != 0 && now_ns >= worker->due_ns - (is_heavy ? early_ns : 0)) {
         round.rest_until_ns = now_ns < worker->due_ns ? worker->due_ns : 0;
         worker->due_ns = 0;
-        worker->appended_bytes = volume->appended_bytes;
-        weir_broker_take_dirty(volume);
+        worker->appended_bytes = atomic_load(&broker->appended_bytes);
+        weir_broker_take_dirty(broker);
         sync_now(worker, &round);
-        weir_tender_watch_members(worker->bus);
-    } else if (volume->is_urgent) {
+        weir_drainer_watch_members(worker->bus);
+    } else if (atomic_load(&broker->is_urgent)) {
         if (has_thread) {
             gather(worker);
         }
         round.is_for_waiters = true;
         sync_now(worker, &round);
     }
-    if (volume->is_dirty && worker->due_ns == 0 && balancer->work.sync_interval_ns > 0) {
+    if (atomic_load(&broker->is_dirty) && worker->due_ns == 0 &&
+        balancer->work.sync_interval_ns > 0) {
         /* The interval counts from acceptance, and a message may have lingered. */
         const int64_t linger_ns =
             weir_clock_earlier(balancer->work.linger_ns, balancer->work.sync_interval_ns / 2);

@@ -74,11 +74,11 @@ void weir_client_unregister(struct weir_clients *clients, const struct weir_clie
 int weir_client_status(struct weir_work *work, const struct weir_client *client,
                        struct weir_error *error)
 {
-    const int code = weir_trouble_check(work, &client->trouble, error);
+    const int code = weir_background_error_get(work, &client->failure, error);
     if (code < 0) {
         return code;
     }
-    const int64_t since_ns = client->unanswered_ns;
+    const int64_t since_ns = atomic_load(&client->unanswered_ns);
     const int64_t span_ns = since_ns == 0 ? 0 : weir_clock_now_ns() - since_ns;
     return span_ns < SINK_PATIENCE_NS
                ? WEIR_OK
@@ -92,12 +92,12 @@ void weir_client_set_alarm(struct weir_clients *clients, struct weir_client *cli
     if (alarm_ns == 0) {
         weir_waiter_signal(&clients->work->waiters[client->slot]);
     } else if (alarm_ns != WEIR_NEVER && atomic_exchange(&client->alarm_ns, alarm_ns) != alarm_ns) {
-        clients->has_alarms = true;
-        weir_work_wake(clients->work, WEIR_SLOT_TENDER);
+        atomic_store(&clients->has_alarms, true);
+        weir_work_wake(clients->work, WEIR_SLOT_DRAINER);
     }
 }
 
-int64_t weir_clients_ring_alarms(struct weir_clients *clients)
+int64_t weir_clients_fire_alarms(struct weir_clients *clients)
 {
     int64_t next_ns = WEIR_NEVER;
     if (!atomic_exchange(&clients->has_alarms, false)) {
@@ -107,10 +107,10 @@ int64_t weir_clients_ring_alarms(struct weir_clients *clients)
     weir_lock(&clients->lock);
     for (uint32_t slot = WEIR_SLOT_CLIENTS; slot < WEIR_WAITERS; slot++) {
         struct weir_client *client = clients->table[slot];
-        int64_t alarm_ns = client == NULL ? 0 : client->alarm_ns;
+        int64_t alarm_ns = client == NULL ? 0 : atomic_load(&client->alarm_ns);
         if (alarm_ns > now_ns) {
             next_ns = weir_clock_earlier(next_ns, alarm_ns);
-            clients->has_alarms = true;
+            atomic_store(&clients->has_alarms, true);
         } else if (alarm_ns != 0) {
             (void)atomic_compare_exchange_strong(&client->alarm_ns, &alarm_ns, 0);
             weir_waiter_signal(&clients->work->waiters[slot]);
@@ -122,26 +122,26 @@ int64_t weir_clients_ring_alarms(struct weir_clients *clients)
 
 void weir_client_wake(struct weir_clients *clients, struct weir_client *client)
 {
-    client->is_woken = true;
+    atomic_store(&client->is_woken, true);
     weir_waiter_signal(&clients->work->waiters[client->slot]);
 }
 
 bool weir_client_take_wake(struct weir_client *client)
 {
-    return client->is_woken && atomic_exchange(&client->is_woken, false);
+    return atomic_load(&client->is_woken) && atomic_exchange(&client->is_woken, false);
 }
 
 void weir_client_set_waiting(struct weir_client *client, bool is_waiting)
 {
-    client->is_waiting = is_waiting;
+    atomic_store(&client->is_waiting, is_waiting);
 }
 
 void weir_client_note_sink(struct weir_client *client, bool owes, bool has_answered)
 {
     if (!owes) {
-        client->unanswered_ns = 0;
-    } else if (has_answered || client->unanswered_ns == 0) {
-        client->unanswered_ns = weir_clock_now_ns();
+        atomic_store(&client->unanswered_ns, 0);
+    } else if (has_answered || atomic_load(&client->unanswered_ns) == 0) {
+        atomic_store(&client->unanswered_ns, weir_clock_now_ns());
     }
 }
 
@@ -152,7 +152,8 @@ void weir_clients_list(struct weir_clients *clients, struct weir_listing *listin
         const struct weir_client *client = clients->table[slot];
         if (client != NULL) {
             struct weir_client_info info = client->info;
-            info.state = client->is_waiting ? WEIR_CLIENT_STATE_WAITING : WEIR_CLIENT_STATE_ACTIVE;
+            info.state = atomic_load(&client->is_waiting) ? WEIR_CLIENT_STATE_WAITING
+                                                          : WEIR_CLIENT_STATE_ACTIVE;
             info.status = weir_client_status(clients->work, client, NULL);
             client->describe(client, &info);
             weir_listing_add(listing, &info, sizeof info);

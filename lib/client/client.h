@@ -13,11 +13,11 @@ struct weir_client {
     uint32_t slot;
     void *handle;
     void (*describe)(const struct weir_client *client, struct weir_client_info *info);
-    struct weir_trouble trouble;   /* what holds it up */
+    struct weir_background_error failure; /* what holds it up */
     _Atomic int64_t unanswered_ns; /* since when its sink owes outcomes and gives none, or 0 */
     _Atomic bool is_waiting;
     _Atomic bool is_woken;
-    _Atomic int64_t alarm_ns; /* when the tender is to signal its descriptor, or 0 */
+    _Atomic int64_t alarm_ns; /* when the drainer is to signal its descriptor, or 0 */
 };
 
 struct weir_clients {
@@ -48,7 +48,7 @@ void weir_client_set_alarm(struct weir_clients *clients, struct weir_client *cli
                            int64_t alarm_ns);
 
 /* Signals the clients whose time has come, and returns the next such time. */
-int64_t weir_clients_ring_alarms(struct weir_clients *clients);
+int64_t weir_clients_fire_alarms(struct weir_clients *clients);
 
 /* For a relay: whether its sink owes outcomes, and whether it has given one since the last call. */
 void weir_client_note_sink(struct weir_client *client, bool owes, bool has_answered);

@@ -1,5 +1,5 @@
 /*
- * A consumer: a source for each of its topics, and in each a lane for each partition.
+ * A consumer: a source for each of its topics, and in each a reader for each partition.
  *
  * All of it belongs to the one thread that is using the consumer. It meets the balancer only to
  * learn of changes and to commit, and a log only once for each view.
@@ -17,10 +17,10 @@
 /* A batch lies in at most this many segments, which bounds what one consumer keeps mapped. */
 #define WEIR_VIEWS 16U
 
-struct weir_lane {
+struct weir_partition_reader {
     struct weir_cursor cursor;
     struct weir_commit commit; /* as the balancer has it */
-    struct weir_fold_lane fold;
+    struct weir_fold_partition fold;
     uint64_t stop;
     uint64_t seek_to;
     uint64_t seen_end;     /* in this poll; what lies beyond has only just left the ring */
@@ -38,15 +38,15 @@ struct weir_lane {
 
 struct weir_source {
     struct weir_topic *topic; /* NULL while there is none of that name */
-    struct weir_lane *lanes;
+    struct weir_partition_reader *readers;
     uint32_t turn;
-    uint32_t seen_news;
+    uint32_t seen_change_count;
     uint32_t seen_pressure;
     bool is_exhausted;   /* no bit of `unread` is set */
-    bool is_stirred;     /* a lane may have more, though the topic has no news */
-    bool is_crowded_out; /* the lane whose turn it is needs an empty batch */
+    bool is_dirty;       /* a reader may have more, though the topic has no news */
+    bool is_crowded_out; /* the reader whose turn it is needs an empty batch */
     bool is_pressed;     /* its windows close once more, when all that is stored has been read */
-    uint32_t unread[WEIR_MAX_PARTITIONS / 32]; /* a bit for each lane that may have more */
+    uint32_t unread[WEIR_MAX_PARTITIONS / 32]; /* a bit for each reader that may have more */
     char name[WEIR_NAME_SIZE];
 };
 
@@ -60,12 +60,12 @@ struct weir_consumer {
     uint32_t polls;
     uint32_t view_count;
     struct weir_view views[WEIR_VIEWS];
-    struct weir_copies copies;
+    struct weir_read_buffer buffer;
     struct weir_fold *fold;
     struct weir_dead_letters letters;
     struct weir_stamper stamper;
     struct weir_consumer_stats stats;
-    int64_t retry_ns; /* the earliest of its lanes' */
+    int64_t retry_ns; /* the earliest of its readers' */
     bool has_letters;
     bool has_fd;
     bool is_flowing; /* the last look found messages, so a lingering one need not listen */
@@ -103,11 +103,12 @@ void weir_batch_add(struct weir_consumer *consumer, struct weir_batch *batch,
 /* With `moves`, the call is one that a callback may not make. */
 int weir_consumer_check(const struct weir_consumer *consumer, bool moves, struct weir_error *error);
 
-static inline struct weir_hold weir_lane_hold(const struct weir_consumer *consumer,
-                                              const struct weir_source *source, uint32_t partition)
+static inline struct weir_lease weir_reader_lease(const struct weir_consumer *consumer,
+                                                  const struct weir_source *source,
+                                                  uint32_t partition)
 {
-    return (struct weir_hold){source->topic, (size_t)(source - consumer->sources), partition,
-                              source->lanes[partition].tenure};
+    return (struct weir_lease){source->topic, (size_t)(source - consumer->sources), partition,
+                               source->readers[partition].tenure};
 }
 
 /* tenure.c: takes up, announces and gives up partitions as the balancer says. */
@@ -115,20 +116,20 @@ int weir_consumer_reconcile(struct weir_consumer *consumer, bool announces,
                             struct weir_error *error);
 void weir_consumer_give_up_all(struct weir_consumer *consumer);
 
-enum weir_lane_outcome {
-    WEIR_LANE_EXHAUSTED,
-    WEIR_LANE_MAY_HAVE_MORE,
-    WEIR_LANE_CROWDED_OUT, /* its next message can only be the first of a batch */
+enum weir_reader_outcome {
+    WEIR_READER_EXHAUSTED,
+    WEIR_READER_MAY_HAVE_MORE,
+    WEIR_READER_CROWDED_OUT, /* its next message can only be the first of a batch */
 };
 
-/* lane.c: reads one partition into a batch. Returns a weir_lane_outcome. */
-int weir_lane_read(struct weir_consumer *consumer, struct weir_source *source, uint32_t partition,
-                   struct weir_batch *batch, bool has_drained, struct weir_error *error);
+/* reader.c: reads one partition into a batch. Returns a weir_reader_outcome. */
+int weir_reader_read(struct weir_consumer *consumer, struct weir_source *source, uint32_t partition,
+                     struct weir_batch *batch, bool has_drained, struct weir_error *error);
 
 /* poison.c: what a dead-letter topic adds. */
-void weir_poison_inherit(struct weir_lane *lane);
+void weir_poison_inherit(struct weir_partition_reader *reader);
 /* For a seek: what has been committed is read again as if for the first time. */
-void weir_poison_forgive(struct weir_lane *lane);
+void weir_poison_forgive(struct weir_partition_reader *reader);
 /* Returns 1 to deliver the message, 0 to pass over it, or WEIR_E_AGAIN to stop before it. */
 int weir_poison_screen(struct weir_consumer *consumer, struct weir_source *source,
                        struct weir_message *message, struct weir_batch *batch);
@@ -137,14 +138,14 @@ void weir_poison_record(struct weir_consumer *consumer, struct weir_source *sour
                         uint32_t partition);
 
 /* state.c */
-bool weir_lane_store(struct weir_consumer *consumer, const struct weir_source *source,
-                     uint32_t partition);
-int weir_lane_fail_fenced(const struct weir_source *source, uint32_t partition,
-                          struct weir_error *error);
+bool weir_reader_store(struct weir_consumer *consumer, const struct weir_source *source,
+                       uint32_t partition);
+int weir_reader_fail_fenced(const struct weir_source *source, uint32_t partition,
+                            struct weir_error *error);
 int weir_consumer_find_source(struct weir_consumer *consumer, const char *name,
                               struct weir_source **source, struct weir_error *error);
-int weir_consumer_find_lane(struct weir_consumer *consumer, const struct weir_message *message,
-                            struct weir_source **source, struct weir_error *error);
+int weir_consumer_find_reader(struct weir_consumer *consumer, const struct weir_message *message,
+                              struct weir_source **source, struct weir_error *error);
 
 /* For a relay, which keeps messages: the age by which one was stored, and whether it is too old. */
 int64_t weir_consumer_stored_by_ns(struct weir_consumer *consumer,

@@ -3,24 +3,24 @@
 
 #include "base/name.h"
 
-static int commit_lane(struct weir_consumer *consumer, struct weir_source *source,
-                       uint32_t partition, uint64_t offset, struct weir_error *error)
+static int commit_reader(struct weir_consumer *consumer, struct weir_source *source,
+                         uint32_t partition, uint64_t offset, struct weir_error *error)
 {
-    struct weir_lane *lane = &source->lanes[partition];
-    const uint32_t flags = lane->owes_gap ? WEIR_COMMIT_REPLACED : 0;
+    struct weir_partition_reader *reader = &source->readers[partition];
+    const uint32_t flags = reader->owes_gap ? WEIR_COMMIT_REPLACED : 0;
     if (consumer->fold != NULL) {
-        offset = weir_min(offset, weir_fold_floor(consumer->fold, &lane->fold));
+        offset = weir_min(offset, weir_fold_lowest_held(consumer->fold, &reader->fold));
     }
-    if (offset == lane->commit.offset && flags == lane->commit.flags &&
-        consumer->member.presence != WEIR_MEMBER_STALLED) {
+    if (offset == reader->commit.offset && flags == reader->commit.flags &&
+        atomic_load(&consumer->member.presence) != WEIR_MEMBER_STALLED) {
         return WEIR_OK;
     }
-    lane->commit.offset = offset;
-    lane->commit.flags = flags;
-    lane->commit.on_trial = lane->commit.on_trial <= offset ? 0 : lane->commit.on_trial;
-    return weir_lane_store(consumer, source, partition)
+    reader->commit.offset = offset;
+    reader->commit.flags = flags;
+    reader->commit.on_trial = reader->commit.on_trial <= offset ? 0 : reader->commit.on_trial;
+    return weir_reader_store(consumer, source, partition)
                ? WEIR_OK
-               : weir_lane_fail_fenced(source, partition, error);
+               : weir_reader_fail_fenced(source, partition, error);
 }
 
 static int check_committer(const struct weir_consumer *consumer, struct weir_error *error)
@@ -42,9 +42,9 @@ int weir_consumer_commit(struct weir_consumer *consumer, struct weir_error *erro
         struct weir_source *source = &consumer->sources[at];
         for (uint32_t partition = 0; source->topic != NULL && partition < source->topic->partitions;
              partition++) {
-            const struct weir_lane *lane = &source->lanes[partition];
-            if (lane->tenure != 0 &&
-                commit_lane(consumer, source, partition, lane->cursor.offset, error) < 0) {
+            const struct weir_partition_reader *reader = &source->readers[partition];
+            if (reader->tenure != 0 &&
+                commit_reader(consumer, source, partition, reader->cursor.offset, error) < 0) {
                 code = WEIR_E_FENCED;
             }
         }
@@ -57,19 +57,19 @@ int weir_consumer_commit_through(struct weir_consumer *consumer, const struct we
 {
     struct weir_source *source = NULL;
     int code = check_committer(consumer, error);
-    if (code < 0 || (code = weir_consumer_find_lane(consumer, message, &source, error)) < 0) {
+    if (code < 0 || (code = weir_consumer_find_reader(consumer, message, &source, error)) < 0) {
         return code;
     }
-    const struct weir_lane *lane = &source->lanes[message->partition];
+    const struct weir_partition_reader *reader = &source->readers[message->partition];
     const uint64_t reach = consumer->fold == NULL
                                ? message->next_offset
-                               : weir_fold_reach(consumer->fold, &lane->fold, message);
-    const uint64_t offset = weir_min(reach, lane->cursor.offset);
-    return commit_lane(consumer, source, message->partition, weir_max(lane->commit.offset, offset),
-                       error);
+                               : weir_fold_reach(consumer->fold, &reader->fold, message);
+    const uint64_t offset = weir_min(reach, reader->cursor.offset);
+    return commit_reader(consumer, source, message->partition,
+                         weir_max(reader->commit.offset, offset), error);
 }
 
-/* A change to some of a consumer's lanes. */
+/* A change to some of a consumer's readers. */
 struct move {
     const char *topic;
     uint32_t partition;
@@ -85,21 +85,21 @@ static int move_source(struct weir_consumer *consumer, struct weir_source *sourc
 {
     const bool is_all = move->partition == WEIR_ALL_PARTITIONS;
     int code = is_all ? WEIR_OK : weir_topic_check_partition(source->topic, move->partition, error);
-    if (code == WEIR_OK && !is_all && source->lanes[move->partition].tenure == 0) {
-        code = weir_lane_fail_fenced(source, move->partition, error);
+    if (code == WEIR_OK && !is_all && source->readers[move->partition].tenure == 0) {
+        code = weir_reader_fail_fenced(source, move->partition, error);
     }
     for (uint32_t partition = 0; partition < source->topic->partitions && code == WEIR_OK;
          partition++) {
-        if ((is_all || partition == move->partition) && source->lanes[partition].tenure != 0) {
+        if ((is_all || partition == move->partition) && source->readers[partition].tenure != 0) {
             code = move->apply(consumer, source, partition, move, error);
         }
     }
-    source->is_stirred = true;
+    source->is_dirty = true;
     return code;
 }
 
-static int move_lanes(struct weir_consumer *consumer, const struct move *move,
-                      struct weir_error *error)
+static int move_readers(struct weir_consumer *consumer, const struct move *move,
+                        struct weir_error *error)
 {
     struct weir_source *named = NULL;
     int code = move->topic == NULL
@@ -122,7 +122,7 @@ static int plan_seek(struct weir_consumer *consumer, struct weir_source *source,
 {
     (void)consumer;
     return weir_topic_resolve(source->topic, partition, move->whence, move->target,
-                              &source->lanes[partition].seek_to, error);
+                              &source->readers[partition].seek_to, error);
 }
 
 static int finish_seek(struct weir_consumer *consumer, struct weir_source *source,
@@ -130,16 +130,16 @@ static int finish_seek(struct weir_consumer *consumer, struct weir_source *sourc
 {
     (void)move;
     (void)error;
-    struct weir_lane *lane = &source->lanes[partition];
+    struct weir_partition_reader *reader = &source->readers[partition];
     if (consumer->fold != NULL) {
-        weir_fold_forget(consumer->fold, &lane->fold);
+        weir_fold_forget(consumer->fold, &reader->fold);
     }
-    weir_cursor_move(&lane->cursor, &consumer->balancer->site, lane->seek_to);
-    weir_poison_forgive(lane);
-    lane->caught_up_at = 0;
-    lane->retry_ns = 0;
-    lane->batch_start = UINT64_MAX;
-    lane->owes_gap = false;
+    weir_cursor_move(&reader->cursor, &consumer->balancer->storage, reader->seek_to);
+    weir_poison_forgive(reader);
+    reader->caught_up_at = 0;
+    reader->retry_ns = 0;
+    reader->batch_start = UINT64_MAX;
+    reader->owes_gap = false;
     return WEIR_OK;
 }
 
@@ -149,12 +149,12 @@ int weir_consumer_seek(struct weir_consumer *consumer, const char *topic, uint32
     /* In two passes, so that a seek that fails for one partition moves none. */
     struct move move = {topic, partition, whence, target, UINT64_MAX, plan_seek};
     int code = weir_consumer_check(consumer, true, error);
-    if (code < 0 || (code = move_lanes(consumer, &move, error)) < 0) {
+    if (code < 0 || (code = move_readers(consumer, &move, error)) < 0) {
         return code;
     }
     weir_consumer_release(consumer);
     move.apply = finish_seek;
-    return move_lanes(consumer, &move, error);
+    return move_readers(consumer, &move, error);
 }
 
 static int set_stop(struct weir_consumer *consumer, struct weir_source *source, uint32_t partition,
@@ -162,7 +162,7 @@ static int set_stop(struct weir_consumer *consumer, struct weir_source *source, 
 {
     (void)consumer;
     (void)error;
-    source->lanes[partition].stop = move->stop;
+    source->readers[partition].stop = move->stop;
     return WEIR_OK;
 }
 
@@ -172,23 +172,23 @@ int weir_consumer_stop_at(struct weir_consumer *consumer, const char *topic, uin
     const struct move move = {
         .topic = topic, .partition = partition, .stop = offset, .apply = set_stop};
     const int code = weir_consumer_check(consumer, true, error);
-    return code < 0 ? code : move_lanes(consumer, &move, error);
+    return code < 0 ? code : move_readers(consumer, &move, error);
 }
 
-static int close_lane(struct weir_consumer *consumer, struct weir_source *source,
-                      uint32_t partition, const struct move *move, struct weir_error *error)
+static int close_reader(struct weir_consumer *consumer, struct weir_source *source,
+                        uint32_t partition, const struct move *move, struct weir_error *error)
 {
     (void)move;
     (void)error;
-    weir_fold_close(consumer->fold, &source->lanes[partition].fold);
+    weir_fold_close(consumer->fold, &source->readers[partition].fold);
     return WEIR_OK;
 }
 
 void weir_consumer_close_windows(struct weir_consumer *consumer)
 {
     const struct move move = {
-        .partition = WEIR_ALL_PARTITIONS, .stop = UINT64_MAX, .apply = close_lane};
+        .partition = WEIR_ALL_PARTITIONS, .stop = UINT64_MAX, .apply = close_reader};
     if (weir_consumer_check(consumer, true, NULL) == WEIR_OK && consumer->fold != NULL) {
-        (void)move_lanes(consumer, &move, NULL);
+        (void)move_readers(consumer, &move, NULL);
     }
 }

@@ -136,7 +136,7 @@ static uint64_t safe_size(const struct weir_dead_letters *letters)
     if (weir_balancer_find_topic(letters->balancer, letters->topic, &topic, NULL) < 0) {
         return UINT64_MAX;
     }
-    const uint64_t size = topic->share.largest / SAFE_PART;
+    const uint64_t size = atomic_load(&topic->quota.largest) / SAFE_PART;
     weir_topic_release(topic);
     return size;
 }
@@ -180,7 +180,8 @@ int weir_dead_letters_send(struct weir_dead_letters *letters, const struct weir_
     if (code == WEIR_OK && (code = publish_what_fits(letters, message, reason, error)) == WEIR_OK) {
         code = sync_letter(letters, error);
     }
-    if (letters->producer != NULL && (letters->producer->topic->gate & WEIR_GATE_DELETED) != 0) {
+    if (letters->producer != NULL &&
+        (atomic_load(&letters->producer->topic->blocked) & WEIR_BLOCKED_DELETED) != 0) {
         weir_dead_letters_destroy(letters);
     }
     return code;

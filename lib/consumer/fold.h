@@ -23,7 +23,7 @@ struct weir_fold_list {
 };
 
 /* What the table keeps of one partition. */
-struct weir_fold_lane {
+struct weir_fold_partition {
     struct weir_fold_list holding;
     uint64_t read_end; /* after the last message or gap that was taken in; set by the reader */
     uint32_t entries;
@@ -41,7 +41,7 @@ void weir_fold_recycle(struct weir_fold *fold);
  * too. If `room` is for only one of two, that is the summary, and the message must be offered
  * again.
  */
-uint32_t weir_fold_offer(struct weir_fold *fold, struct weir_fold_lane *lane,
+uint32_t weir_fold_offer(struct weir_fold *fold, struct weir_fold_partition *reader,
                          const struct weir_message *message, int64_t now_ns, bool catches_up,
                          size_t room, struct weir_message out[2]);
 
@@ -52,19 +52,20 @@ bool weir_fold_next(struct weir_fold *fold, int64_t now_ns, struct weir_message 
 int64_t weir_fold_deadline(const struct weir_fold *fold);
 
 /* Makes a partition's summaries due now. */
-void weir_fold_close(struct weir_fold *fold, struct weir_fold_lane *lane);
+void weir_fold_close(struct weir_fold *fold, struct weir_fold_partition *reader);
 
 /* Forgets a partition's keys, and what they held. */
-void weir_fold_forget(struct weir_fold *fold, struct weir_fold_lane *lane);
+void weir_fold_forget(struct weir_fold *fold, struct weir_fold_partition *reader);
 
 /* The first offset that is held, or UINT64_MAX. */
-uint64_t weir_fold_floor(const struct weir_fold *fold, const struct weir_fold_lane *lane);
+uint64_t weir_fold_lowest_held(const struct weir_fold *fold,
+                               const struct weir_fold_partition *reader);
 
 /*
  * How far a commit through `message` goes, apart from what is held: over all that was delivered
  * before it, and into none of the summaries that come after it in the last batch.
  */
-uint64_t weir_fold_reach(const struct weir_fold *fold, const struct weir_fold_lane *lane,
+uint64_t weir_fold_reach(const struct weir_fold *fold, const struct weir_fold_partition *reader,
                          const struct weir_message *message);
 
 uint64_t weir_fold_held(const struct weir_fold *fold);

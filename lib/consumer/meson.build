@@ -1,4 +1,5 @@
 lib_sources += files(
-  'cursor.c', 'dead_letter.c', 'fold.c', 'lane.c', 'message.c', 'open.c', 'poison.c', 'poll.c',
+  'cursor.c', 'dead_letter.c', 'fold.c', 'message.c', 'open.c', 'poison.c', 'poll.c', 'reader.c',
   'state.c', 'tenure.c',
 )
+shared_headers += files('consumer.h', 'dead_letter.h')

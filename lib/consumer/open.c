@@ -73,9 +73,9 @@ static int check_topics(struct weir_balancer *balancer, const char *const *topic
 static void describe_consumer(const struct weir_client *client, struct weir_client_info *info)
 {
     const struct weir_consumer *consumer = client->handle;
-    const bool is_stalled = consumer->member.is_stalled;
-    info->messages = consumer->delivered;
-    info->partitions = is_stalled ? 0 : consumer->partitions;
+    const bool is_stalled = atomic_load(&consumer->member.is_stalled);
+    info->messages = atomic_load(&consumer->delivered);
+    info->partitions = is_stalled ? 0 : atomic_load(&consumer->partitions);
     info->state = is_stalled ? WEIR_CLIENT_STATE_STALLED : info->state;
 }
 
@@ -83,7 +83,7 @@ static void free_consumer(struct weir_consumer *consumer)
 {
     weir_dead_letters_destroy(&consumer->letters);
     weir_fold_destroy(consumer->fold);
-    weir_sys_free(consumer->copies.bytes);
+    weir_sys_free(consumer->buffer.bytes);
     weir_sys_free(consumer->subscriptions);
     weir_sys_free(consumer->order);
     weir_sys_free(consumer->sources);
@@ -116,7 +116,7 @@ static struct weir_consumer *make_consumer(struct weir_balancer *balancer,
     consumer->source_count = count;
     consumer->generation = balancer->generation;
     consumer->retry_ns = WEIR_NEVER;
-    consumer->stamper.has_counter = balancer->site.has_counter;
+    consumer->stamper.has_counter = balancer->storage.has_counter;
     consumer->has_letters = options->dead_letter_topic != NULL;
     const struct weir_member_options membership = {.client = &consumer->client,
                                                    .subscriptions = consumer->subscriptions,
@@ -226,7 +226,7 @@ int weir_consumer_get_stats(struct weir_consumer *consumer, struct weir_consumer
     if (code < 0) {
         return code;
     }
-    consumer->stats.partitions = consumer->partitions;
+    consumer->stats.partitions = atomic_load(&consumer->partitions);
     consumer->stats.held = consumer->fold == NULL ? 0 : weir_fold_held(consumer->fold);
     return weir_sized_write(stats, &consumer->stats, sizeof consumer->stats, "weir_consumer_stats",
                             error);

@@ -12,67 +12,68 @@
 
 #define REASON_SIZE 256U
 
-void weir_poison_inherit(struct weir_lane *lane)
+void weir_poison_inherit(struct weir_partition_reader *reader)
 {
-    struct weir_commit *commit = &lane->commit;
-    lane->suspect_end = commit->delivered;
+    struct weir_commit *commit = &reader->commit;
+    reader->suspect_end = commit->delivered;
     if (commit->on_trial > commit->offset) {
         const uint32_t attempts = weir_commit_attempts(commit, commit->on_trial - 1);
-        weir_commit_blame(commit, commit->on_trial - 1,
-                          attempts + (attempts != WEIR_ATTEMPTS_DEAD));
+        weir_commit_set_attempts(commit, commit->on_trial - 1,
+                                 attempts + (attempts != WEIR_ATTEMPTS_DEAD));
     }
     commit->on_trial = 0;
 }
 
-void weir_poison_forgive(struct weir_lane *lane)
+void weir_poison_forgive(struct weir_partition_reader *reader)
 {
-    struct weir_commit *commit = &lane->commit;
-    lane->suspect_end = lane->suspect_end > commit->offset ? lane->suspect_end : 0;
-    for (struct weir_blame *blame = commit->blames; blame < commit->blames + WEIR_BLAMES; blame++) {
-        blame->attempts = blame->offset < commit->offset ? 0 : blame->attempts;
+    struct weir_commit *commit = &reader->commit;
+    reader->suspect_end = reader->suspect_end > commit->offset ? reader->suspect_end : 0;
+    for (struct weir_failed_message *failed = commit->failed;
+         failed < commit->failed + WEIR_FAILED_MESSAGES; failed++) {
+        failed->attempts = failed->offset < commit->offset ? 0 : failed->attempts;
     }
 }
 
 static int bury(struct weir_consumer *consumer, struct weir_source *source,
                 const struct weir_message *message, const char *reason, struct weir_error *error)
 {
-    struct weir_lane *lane = &source->lanes[message->partition];
+    struct weir_partition_reader *reader = &source->readers[message->partition];
     struct weir_error cause;
     const int code = weir_dead_letters_send(&consumer->letters, message, reason, &cause);
-    weir_trouble_note(&consumer->balancer->work, &consumer->client.trouble, code, &cause);
+    weir_background_error_set(&consumer->balancer->work, &consumer->client.failure, code, &cause);
     if (code < 0) {
-        lane->retry_ns = weir_clock_now_ns() + WEIR_RETRY_NS;
-        consumer->retry_ns = weir_clock_earlier(consumer->retry_ns, lane->retry_ns);
+        reader->retry_ns = weir_clock_now_ns() + WEIR_RETRY_NS;
+        consumer->retry_ns = weir_clock_earlier(consumer->retry_ns, reader->retry_ns);
         return weir_fail_with(error, &cause);
     }
     consumer->stats.dead_lettered++;
-    weir_commit_blame(&lane->commit, message->offset, WEIR_ATTEMPTS_DEAD);
-    (void)weir_lane_store(consumer, source, message->partition);
-    weir_sys_free(lane->reason);
-    lane->reason = NULL;
+    weir_commit_set_attempts(&reader->commit, message->offset, WEIR_ATTEMPTS_DEAD);
+    (void)weir_reader_store(consumer, source, message->partition);
+    weir_sys_free(reader->reason);
+    reader->reason = NULL;
     return WEIR_OK;
 }
 
 int weir_poison_screen(struct weir_consumer *consumer, struct weir_source *source,
                        struct weir_message *message, struct weir_batch *batch)
 {
-    struct weir_lane *lane = &source->lanes[message->partition];
-    const uint32_t attempts = weir_commit_attempts(&lane->commit, message->offset);
-    lane->retry_ns = 0;
+    struct weir_partition_reader *reader = &source->readers[message->partition];
+    const uint32_t attempts = weir_commit_attempts(&reader->commit, message->offset);
+    reader->retry_ns = 0;
     if (attempts == WEIR_ATTEMPTS_DEAD) {
         return 0;
     }
     if (attempts >= consumer->options.max_attempts) {
-        const char *reason = lane->reason != NULL ? lane->reason : "its handler crashed";
+        const char *reason = reader->reason != NULL ? reader->reason : "its handler crashed";
         return bury(consumer, source, message, reason, NULL) < 0 ? WEIR_E_AGAIN : 0;
     }
     message->attempts = attempts;
-    if (message->offset < lane->suspect_end) {
+    if (message->offset < reader->suspect_end) {
         batch->is_closed = true;
         if (batch->count > 0) {
             return WEIR_E_AGAIN;
         }
-        lane->commit.on_trial = message->offset + 1;
+        reader->commit.on_trial = message->offset + 1;
     }
     return 1;
 }
@@ -80,12 +81,13 @@ int weir_poison_screen(struct weir_consumer *consumer, struct weir_source *sourc
 void weir_poison_record(struct weir_consumer *consumer, struct weir_source *source,
                         uint32_t partition)
 {
-    struct weir_lane *lane = &source->lanes[partition];
-    if (lane->commit.on_trial != lane->cursor.offset || lane->batch_start == lane->cursor.offset) {
-        lane->commit.on_trial = 0;
+    struct weir_partition_reader *reader = &source->readers[partition];
+    if (reader->commit.on_trial != reader->cursor.offset ||
+        reader->batch_start == reader->cursor.offset) {
+        reader->commit.on_trial = 0;
     }
-    lane->commit.delivered = weir_max(lane->cursor.offset, lane->suspect_end);
-    (void)weir_lane_store(consumer, source, partition);
+    reader->commit.delivered = weir_max(reader->cursor.offset, reader->suspect_end);
+    (void)weir_reader_store(consumer, source, partition);
 }
 
 static int check_rejection(struct weir_consumer *consumer, const struct weir_message *message,
@@ -95,13 +97,13 @@ static int check_rejection(struct weir_consumer *consumer, const struct weir_mes
     if (code == WEIR_OK && !consumer->has_letters) {
         return weir_fail(error, WEIR_E_INVALID, "rejecting needs the option dead_letter_topic");
     }
-    if (code < 0 || (code = weir_consumer_find_lane(consumer, message, source, error)) < 0) {
+    if (code < 0 || (code = weir_consumer_find_reader(consumer, message, source, error)) < 0) {
         return code;
     }
-    const struct weir_lane *lane = &(*source)->lanes[message->partition];
-    if (message->kind != WEIR_KIND_MESSAGE || lane->is_rejected ||
-        message->offset < weir_max(lane->batch_start, lane->commit.offset) ||
-        message->offset >= lane->cursor.offset) {
+    const struct weir_partition_reader *reader = &(*source)->readers[message->partition];
+    if (message->kind != WEIR_KIND_MESSAGE || reader->is_rejected ||
+        message->offset < weir_max(reader->batch_start, reader->commit.offset) ||
+        message->offset >= reader->cursor.offset) {
         return weir_fail(
             error, WEIR_E_INVALID,
             "only one uncommitted message of each partition in the last batch can be rejected");
@@ -117,11 +119,11 @@ int weir_consumer_reject(struct weir_consumer *consumer, const struct weir_messa
     if (code < 0) {
         return code;
     }
-    struct weir_lane *lane = &source->lanes[message->partition];
-    const uint32_t attempts = weir_commit_attempts(&lane->commit, message->offset) + 1;
-    weir_commit_blame(&lane->commit, message->offset, attempts);
-    lane->commit.on_trial = 0;
-    if (!weir_lane_store(consumer, source, message->partition)) {
+    struct weir_partition_reader *reader = &source->readers[message->partition];
+    const uint32_t attempts = weir_commit_attempts(&reader->commit, message->offset) + 1;
+    weir_commit_set_attempts(&reader->commit, message->offset, attempts);
+    reader->commit.on_trial = 0;
+    if (!weir_reader_store(consumer, source, message->partition)) {
         return weir_fail(error, WEIR_E_FENCED, "%s/%u has changed hands", source->name,
                          message->partition);
     }
@@ -129,12 +131,12 @@ int weir_consumer_reject(struct weir_consumer *consumer, const struct weir_messa
     const bool is_spent = attempts >= consumer->options.max_attempts;
     code = is_spent ? bury(consumer, source, message, reason, error) : WEIR_OK;
     if (code < 0 &&
-        (lane->reason != NULL || (lane->reason = weir_sys_allocate(REASON_SIZE)) != NULL)) {
-        (void)snprintf(lane->reason, REASON_SIZE, "%s", reason);
+        (reader->reason != NULL || (reader->reason = weir_sys_allocate(REASON_SIZE)) != NULL)) {
+        (void)snprintf(reader->reason, REASON_SIZE, "%s", reason);
     }
-    weir_cursor_move(&lane->cursor, &consumer->balancer->site,
+    weir_cursor_move(&reader->cursor, &consumer->balancer->storage,
                      message->offset + (is_spent && code == WEIR_OK));
-    lane->is_rejected = true;
-    source->is_stirred = true;
+    reader->is_rejected = true;
+    source->is_dirty = true;
     return code;
 }

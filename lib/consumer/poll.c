@@ -4,8 +4,8 @@
 #include "base/sized.h"
 #include "log/follow.h"
 #include "os/cpu.h"
-#include "topic/bulletin.h"
 #include "topic/drain.h"
+#include "topic/durable_offsets.h"
 #include "topic/linger.h"
 
 /* One poll in this many serves a topic out of turn, so that the lower ones never starve. */
@@ -17,7 +17,7 @@
 #define FOLLOW_NS (10 * WEIR_MILLISECOND)
 #define SPINS_PER_LOOK_AT_CLOCK 64U
 
-/* How many lanes can be skipped from this one on, as far as one word of bits shows. */
+/* How many readers can be skipped from this one on, as far as one word of bits shows. */
 static uint32_t count_exhausted(const struct weir_source *source, uint32_t partition)
 {
     const uint32_t rest = source->unread[partition / 32] >> partition % 32;
@@ -25,40 +25,40 @@ static uint32_t count_exhausted(const struct weir_source *source, uint32_t parti
     return (uint32_t)weir_min(count, source->topic->partitions - partition);
 }
 
-static void heed_news(struct weir_source *source)
+static void heed_changes(struct weir_source *source)
 {
-    const uint32_t news = source->topic->news;
-    if (source->is_stirred || news != source->seen_news) {
+    const uint32_t change_count = atomic_load(&source->topic->change_count);
+    if (source->is_dirty || change_count != source->seen_change_count) {
         for (uint32_t word = 0; word * 32 < source->topic->partitions; word++) {
             source->unread[word] = UINT32_MAX;
         }
-        source->is_stirred = false;
+        source->is_dirty = false;
         source->is_exhausted = false;
-        source->seen_news = news;
+        source->seen_change_count = change_count;
     }
 }
 
-/* The first lane that is crowded out keeps the turn, or steady traffic would starve it. */
+/* The first reader that is crowded out keeps the turn, or steady traffic would starve it. */
 static void end_turn(struct weir_source *source, uint32_t partition, int outcome)
 {
-    if (outcome == WEIR_LANE_EXHAUSTED) {
+    if (outcome == WEIR_READER_EXHAUSTED) {
         source->unread[partition / 32] &= ~weir_bit(partition % 32);
     }
     if (!source->is_crowded_out) {
         const uint32_t next = partition + 1 == source->topic->partitions ? 0 : partition + 1;
-        source->is_crowded_out = outcome == WEIR_LANE_CROWDED_OUT;
+        source->is_crowded_out = outcome == WEIR_READER_CROWDED_OUT;
         source->turn = source->is_crowded_out ? partition : next;
     }
 }
 
 /* Partitions take turns to go first. Returns 1 if any may have more. */
-static int read_lanes(struct weir_consumer *consumer, struct weir_source *source,
-                      struct weir_batch *batch, bool has_drained, struct weir_error *error)
+static int read_readers(struct weir_consumer *consumer, struct weir_source *source,
+                        struct weir_batch *batch, bool has_drained, struct weir_error *error)
 {
     const uint32_t partitions = source->topic->partitions;
     const uint32_t first = source->turn;
     bool has_more = false;
-    heed_news(source);
+    heed_changes(source);
     if (source->is_exhausted || !weir_batch_is_open(batch)) {
         return !source->is_exhausted;
     }
@@ -74,37 +74,37 @@ static int read_lanes(struct weir_consumer *consumer, struct weir_source *source
             return 1;
         }
         const int code =
-            source->lanes[partition].tenure == 0
-                ? WEIR_LANE_EXHAUSTED
-                : weir_lane_read(consumer, source, partition, batch, has_drained, error);
+            source->readers[partition].tenure == 0
+                ? WEIR_READER_EXHAUSTED
+                : weir_reader_read(consumer, source, partition, batch, has_drained, error);
         end_turn(source, partition, code);
         if (code < 0) {
             return code;
         }
-        has_more = has_more || code != WEIR_LANE_EXHAUSTED;
+        has_more = has_more || code != WEIR_READER_EXHAUSTED;
     }
     source->is_exhausted = !has_more;
     return has_more;
 }
 
-static int follow_lanes(struct weir_source *source, struct weir_error *error)
+static int follow_readers(struct weir_source *source, struct weir_error *error)
 {
     int code = WEIR_OK;
     for (uint32_t partition = 0; partition < source->topic->partitions && code == WEIR_OK;
          partition++) {
-        if (source->lanes[partition].cursor.offset < source->lanes[partition].stop) {
+        if (source->readers[partition].cursor.offset < source->readers[partition].stop) {
             code = weir_log_follow(weir_topic_log(source->topic, partition), error);
         }
     }
-    weir_bulletin_read(source->topic->registry);
-    source->is_stirred = true;
+    weir_durable_offsets_read(source->topic->registry);
+    source->is_dirty = true;
     return code;
 }
 
 /* What a look does about a topic that somebody else is draining. */
 enum patience {
     PASSES_BY,
-    AWAITS_NEWS, /* or its turn, whichever comes first */
+    AWAITS_CHANGE, /* or its turn, whichever comes first */
     AWAITS_TURN,
 };
 
@@ -112,14 +112,14 @@ static bool take_turn(const struct weir_source *source, enum patience patience)
 {
     struct weir_topic *topic = source->topic;
     if (patience == PASSES_BY) {
-        return !topic->is_stuck && weir_try_lock(&topic->drain_lock);
+        return !atomic_load(&topic->is_stuck) && weir_try_lock(&topic->drain_lock);
     }
     /* A long drain stores a window every few microseconds, and each can be read meanwhile. */
-    for (uint32_t tries = 0; patience == AWAITS_NEWS && tries < TURN_TRIES; tries++) {
+    for (uint32_t tries = 0; patience == AWAITS_CHANGE && tries < TURN_TRIES; tries++) {
         if (weir_try_lock(&topic->drain_lock)) {
             return true;
         }
-        if (topic->news != source->seen_news) {
+        if (atomic_load(&topic->change_count) != source->seen_change_count) {
             return false;
         }
         weir_sys_yield();
@@ -134,30 +134,30 @@ static int read_source(struct weir_consumer *consumer, struct weir_source *sourc
 {
     struct weir_topic *topic = source->topic;
     const size_t count = batch->count;
-    int code = read_lanes(consumer, source, batch, false, error);
+    int code = read_readers(consumer, source, batch, false, error);
     if (code != 0 || batch->count > count) {
         return code;
     }
-    if (consumer->balancer->site.is_read_only) {
-        code = batch->count > 0 ? WEIR_OK : follow_lanes(source, error);
+    if (consumer->balancer->storage.is_read_only) {
+        code = batch->count > 0 ? WEIR_OK : follow_readers(source, error);
         return code < 0 || batch->count > 0 ? code
-                                            : read_lanes(consumer, source, batch, false, error);
+                                            : read_readers(consumer, source, batch, false, error);
     }
     if (!take_turn(source, patience)) {
-        return patience == AWAITS_NEWS;
+        return patience == AWAITS_CHANGE;
     }
     weir_linger_note_consumer_drain(topic);
     /* A failure of the drain is the producers' and the status's to tell. Reading goes on. */
     const int stored = weir_drain_and_unlock(
         topic, (uint32_t)weir_max(weir_min(batch->capacity, INT32_MAX), LEAST_DRAIN), NULL);
-    code = read_lanes(consumer, source, batch, true, error);
+    code = read_readers(consumer, source, batch, true, error);
     return code != 0 ? code : stored > 0;
 }
 
 static int32_t priority_of(const struct weir_consumer *consumer, uint32_t source)
 {
     const struct weir_topic *topic = consumer->sources[source].topic;
-    return topic == NULL ? INT32_MIN : topic->priority;
+    return topic == NULL ? INT32_MIN : atomic_load(&topic->priority);
 }
 
 /* Priorities may change at any time. Topics of one priority take turns to go first. */
@@ -182,8 +182,8 @@ static void sort_sources(const struct weir_consumer *consumer)
 static void close_windows(struct weir_consumer *consumer, struct weir_source *source)
 {
     for (uint32_t partition = 0; partition < source->topic->partitions; partition++) {
-        if (source->lanes[partition].caught_up_at == 0) {
-            weir_fold_close(consumer->fold, &source->lanes[partition].fold);
+        if (source->readers[partition].caught_up_at == 0) {
+            weir_fold_close(consumer->fold, &source->readers[partition].fold);
         }
     }
 }
@@ -191,7 +191,7 @@ static void close_windows(struct weir_consumer *consumer, struct weir_source *so
 /* Whoever lacks room asks only once, and what is in the way may not have been folded yet. */
 static void heed_pressure(struct weir_consumer *consumer, struct weir_source *source)
 {
-    const uint32_t pressure = source->topic->share.pressure;
+    const uint32_t pressure = atomic_load(&source->topic->quota.pressure);
     if (pressure != source->seen_pressure) {
         source->seen_pressure = pressure;
         source->is_pressed = true;
@@ -215,12 +215,13 @@ static void start_look(struct weir_consumer *consumer, struct weir_batch *batch)
     }
     if (consumer->has_letters && consumer->retry_ns == WEIR_NEVER) {
         /* No partition waits for the dead-letter topic any more. */
-        weir_trouble_note(&consumer->balancer->work, &consumer->client.trouble, WEIR_OK, NULL);
+        weir_background_error_set(&consumer->balancer->work, &consumer->client.failure, WEIR_OK,
+                                  NULL);
     }
     const bool retries = batch->now_ns >= consumer->retry_ns;
     for (uint32_t at = 0; at < consumer->source_count; at++) {
         struct weir_source *source = &consumer->sources[at];
-        source->is_stirred = source->is_stirred || retries;
+        source->is_dirty = source->is_dirty || retries;
         if (consumer->fold != NULL && source->topic != NULL) {
             heed_pressure(consumer, source);
         }
@@ -237,7 +238,7 @@ static int look(struct weir_consumer *consumer, struct weir_batch *batch, enum p
     const size_t capacity = batch->capacity;
     const bool is_fair = count > 1 && consumer->polls % FAIR_POLL == 0;
     int has_more = 0;
-    if (consumer->member.has_news) {
+    if (atomic_load(&consumer->member.has_changes)) {
         const int code = weir_consumer_reconcile(consumer, true, error);
         if (code < 0) {
             return code;
@@ -282,7 +283,7 @@ static void start_listening(struct weir_consumer *consumer)
     for (uint32_t at = 0; at < consumer->source_count; at++) {
         struct weir_topic *topic = consumer->sources[at].topic;
         if (topic != NULL) {
-            weir_bell_arm(&topic->share.stored, slot);
+            weir_wait_set_arm(&topic->quota.stored, slot);
         }
         if (topic != NULL && (consumer->options.flags & WEIR_CONSUMER_DURABLE) == 0) {
             weir_drain_listen(topic, slot);
@@ -295,7 +296,7 @@ static void stop_listening(struct weir_consumer *consumer)
 {
     for (uint32_t at = 0; at < consumer->source_count; at++) {
         if (consumer->sources[at].topic != NULL) {
-            weir_bell_disarm(&consumer->sources[at].topic->share.stored, consumer->client.slot);
+            weir_wait_set_disarm(&consumer->sources[at].topic->quota.stored, consumer->client.slot);
         }
     }
 }
@@ -336,7 +337,7 @@ static int wait_spinning(struct weir_consumer *consumer, struct weir_batch *batc
         weir_relax();
         /* Now and then it gives way, since the drainer may be waiting for this very processor. */
         code = look(consumer, batch,
-                    (spins + 1) % SPINS_PER_LOOK_AT_CLOCK == 0 ? AWAITS_NEWS : PASSES_BY, error);
+                    (spins + 1) % SPINS_PER_LOOK_AT_CLOCK == 0 ? AWAITS_CHANGE : PASSES_BY, error);
     }
     return code;
 }
@@ -344,22 +345,22 @@ static int wait_spinning(struct weir_consumer *consumer, struct weir_batch *batc
 static int wait_sleeping(struct weir_consumer *consumer, struct weir_batch *batch,
                          int64_t deadline_ns, struct weir_error *error)
 {
-    struct weir_site *site = &consumer->balancer->site;
-    const int64_t linger_ns = site->is_read_only ? FOLLOW_NS : consumer->options.linger_ns;
+    struct weir_storage *storage = &consumer->balancer->storage;
+    const int64_t linger_ns = storage->is_read_only ? FOLLOW_NS : consumer->options.linger_ns;
     int code = 0;
     while (code >= 0 && batch->count == 0) {
         const bool lingers =
-            site->is_read_only || (linger_ns > 0 && consumer->is_flowing && deadline_ns != 0);
+            storage->is_read_only || (linger_ns > 0 && consumer->is_flowing && deadline_ns != 0);
         weir_waiter_clear(weir_consumer_waiter(consumer));
         consumer->is_flowing = false;
         if (!lingers) {
             start_listening(consumer);
-            code = look(consumer, batch, deadline_ns == 0 ? AWAITS_TURN : AWAITS_NEWS, error);
+            code = look(consumer, batch, deadline_ns == 0 ? AWAITS_TURN : AWAITS_CHANGE, error);
         }
         if (code < 0 || batch->count > 0 || must_return(consumer, deadline_ns)) {
             break;
         }
-        if (code == 0 && !consumer->member.has_news) {
+        if (code == 0 && !atomic_load(&consumer->member.has_changes)) {
             nap(consumer, lingers
                               ? weir_clock_earlier(deadline_ns,
                                                    weir_clock_after(weir_clock_now_ns(), linger_ns))
@@ -375,7 +376,8 @@ static int wait_sleeping(struct weir_consumer *consumer, struct weir_batch *batc
 static bool is_flooded(const struct weir_consumer *consumer)
 {
     for (uint32_t at = 0; at < consumer->source_count; at++) {
-        if (consumer->sources[at].topic != NULL && consumer->sources[at].topic->unfenced != 0) {
+        if (consumer->sources[at].topic != NULL &&
+            atomic_load(&consumer->sources[at].topic->unfenced) != 0) {
             return consumer->is_flowing && consumer->options.linger_ns == 0;
         }
     }

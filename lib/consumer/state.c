@@ -26,21 +26,21 @@ void weir_consumer_release(struct weir_consumer *consumer)
     for (; consumer->view_count > 0; consumer->view_count--) {
         weir_view_end(&consumer->views[consumer->view_count - 1]);
     }
-    consumer->copies.used = 0;
+    consumer->buffer.used = 0;
     if (consumer->fold != NULL) {
         weir_fold_recycle(consumer->fold);
     }
 }
 
-bool weir_lane_store(struct weir_consumer *consumer, const struct weir_source *source,
-                     uint32_t partition)
+bool weir_reader_store(struct weir_consumer *consumer, const struct weir_source *source,
+                       uint32_t partition)
 {
-    const struct weir_hold hold = weir_lane_hold(consumer, source, partition);
-    return weir_member_store(&consumer->member, &hold, &source->lanes[partition].commit);
+    const struct weir_lease lease = weir_reader_lease(consumer, source, partition);
+    return weir_member_store(&consumer->member, &lease, &source->readers[partition].commit);
 }
 
-int weir_lane_fail_fenced(const struct weir_source *source, uint32_t partition,
-                          struct weir_error *error)
+int weir_reader_fail_fenced(const struct weir_source *source, uint32_t partition,
+                            struct weir_error *error)
 {
     return weir_fail(error, WEIR_E_FENCED, "%s/%u has changed hands, or was never this consumer's",
                      source->name, partition);
@@ -59,8 +59,8 @@ int weir_consumer_find_source(struct weir_consumer *consumer, const char *name,
                      name == NULL ? "" : name);
 }
 
-int weir_consumer_find_lane(struct weir_consumer *consumer, const struct weir_message *message,
-                            struct weir_source **source, struct weir_error *error)
+int weir_consumer_find_reader(struct weir_consumer *consumer, const struct weir_message *message,
+                              struct weir_source **source, struct weir_error *error)
 {
     if (message == NULL) {
         return weir_fail(error, WEIR_E_INVALID, "the message is NULL");
@@ -68,8 +68,9 @@ int weir_consumer_find_lane(struct weir_consumer *consumer, const struct weir_me
     const int code = weir_consumer_find_source(consumer, message->topic, source, error);
     if (code == WEIR_OK &&
         ((*source)->topic == NULL || message->partition >= (*source)->topic->partitions ||
-         message->tenure == 0 || (*source)->lanes[message->partition].tenure != message->tenure)) {
-        return weir_lane_fail_fenced(*source, message->partition, error);
+         message->tenure == 0 ||
+         (*source)->readers[message->partition].tenure != message->tenure)) {
+        return weir_reader_fail_fenced(*source, message->partition, error);
     }
     return code;
 }
@@ -79,8 +80,8 @@ static struct weir_topic *aging_topic(struct weir_consumer *consumer,
                                       const struct weir_message *message)
 {
     struct weir_source *source = NULL;
-    return weir_consumer_find_lane(consumer, message, &source, NULL) == WEIR_OK &&
-                   source->topic->share.shelf.max_age_ns != 0
+    return weir_consumer_find_reader(consumer, message, &source, NULL) == WEIR_OK &&
+                   atomic_load(&source->topic->quota.topic_files.max_age_ns) != 0
                ? source->topic
                : NULL;
 }
@@ -90,7 +91,7 @@ int64_t weir_consumer_stored_by_ns(struct weir_consumer *consumer,
 {
     const struct weir_topic *topic = aging_topic(consumer, message);
     return topic == NULL
-               ? weir_site_age_ns(&consumer->balancer->site)
+               ? weir_storage_age_ns(&consumer->balancer->storage)
                : weir_log_stored_by_ns(weir_topic_log(topic, message->partition), message->offset);
 }
 
@@ -98,7 +99,8 @@ bool weir_consumer_has_expired(struct weir_consumer *consumer, const struct weir
                                int64_t stored_by_ns)
 {
     const struct weir_topic *topic = aging_topic(consumer, message);
-    const int64_t max_age_ns = topic == NULL ? 0 : topic->share.shelf.max_age_ns;
+    const int64_t max_age_ns =
+        topic == NULL ? 0 : atomic_load(&topic->quota.topic_files.max_age_ns);
     return max_age_ns != 0 &&
-           weir_site_age_ns(&consumer->balancer->site) - stored_by_ns >= max_age_ns;
+           weir_storage_age_ns(&consumer->balancer->storage) - stored_by_ns >= max_age_ns;
 }

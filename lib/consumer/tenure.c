@@ -6,9 +6,9 @@
 static void announce(struct weir_consumer *consumer, uint32_t change, struct weir_source *source,
                      uint32_t partition)
 {
-    struct weir_lane *lane = &source->lanes[partition];
+    struct weir_partition_reader *reader = &source->readers[partition];
     if (consumer->options.on_assignment != NULL &&
-        (lane->is_announced || change == WEIR_CHANGE_GAINED)) {
+        (reader->is_announced || change == WEIR_CHANGE_GAINED)) {
         consumer->is_inside = true;
         const int cancel_state = weir_cancel_suspend();
         consumer->options.on_assignment(consumer->options.context, consumer, change, source->name,
@@ -16,76 +16,78 @@ static void announce(struct weir_consumer *consumer, uint32_t change, struct wei
         weir_cancel_resume(cancel_state);
         consumer->is_inside = false;
     }
-    lane->is_announced = change == WEIR_CHANGE_GAINED;
+    reader->is_announced = change == WEIR_CHANGE_GAINED;
 }
 
-static void drop_lane(struct weir_consumer *consumer, struct weir_lane *lane)
+static void drop_reader(struct weir_consumer *consumer, struct weir_partition_reader *reader)
 {
     if (consumer->fold != NULL) {
-        weir_fold_forget(consumer->fold, &lane->fold);
+        weir_fold_forget(consumer->fold, &reader->fold);
     }
-    weir_cursor_move(&lane->cursor, &consumer->balancer->site, 0);
-    weir_sys_free(lane->reason);
-    *lane = (struct weir_lane){0};
-    consumer->partitions--;
+    weir_cursor_move(&reader->cursor, &consumer->balancer->storage, 0);
+    weir_sys_free(reader->reason);
+    *reader = (struct weir_partition_reader){0};
+    atomic_fetch_sub(&consumer->partitions, 1);
 }
 
-static void yield_lane(struct weir_consumer *consumer, struct weir_source *source,
-                       uint32_t partition)
+static void yield_reader(struct weir_consumer *consumer, struct weir_source *source,
+                         uint32_t partition)
 {
-    struct weir_lane *lane = &source->lanes[partition];
+    struct weir_partition_reader *reader = &source->readers[partition];
     announce(consumer, WEIR_CHANGE_YIELDING, source, partition);
     if (consumer->has_letters) {
         /* Leaving in good order makes nothing suspect that was not suspect before. */
-        lane->commit.delivered = lane->suspect_end;
-        lane->commit.on_trial = 0;
-        (void)weir_lane_store(consumer, source, partition);
+        reader->commit.delivered = reader->suspect_end;
+        reader->commit.on_trial = 0;
+        (void)weir_reader_store(consumer, source, partition);
     }
 }
 
-static void take_lane(struct weir_consumer *consumer, struct weir_lane *lane, uint32_t tenure,
-                      const struct weir_commit *commit)
+static void take_reader(struct weir_consumer *consumer, struct weir_partition_reader *reader,
+                        uint32_t tenure, const struct weir_commit *commit)
 {
-    *lane = (struct weir_lane){.cursor.offset = commit->offset,
-                               .commit = *commit,
-                               .stop = UINT64_MAX,
-                               .batch_start = UINT64_MAX,
-                               .tenure = tenure,
-                               .owes_gap = (commit->flags & WEIR_COMMIT_REPLACED) != 0};
+    *reader =
+        (struct weir_partition_reader){.cursor.offset = commit->offset,
+                                       .commit = *commit,
+                                       .stop = UINT64_MAX,
+                                       .batch_start = UINT64_MAX,
+                                       .tenure = tenure,
+                                       .owes_gap = (commit->flags & WEIR_COMMIT_REPLACED) != 0};
     if (consumer->has_letters) {
-        weir_poison_inherit(lane);
+        weir_poison_inherit(reader);
     }
-    consumer->partitions++;
+    atomic_fetch_add(&consumer->partitions, 1);
 }
 
-static void reconcile_lane(struct weir_consumer *consumer, struct weir_source *source,
-                           uint32_t partition, bool announces)
+static void reconcile_reader(struct weir_consumer *consumer, struct weir_source *source,
+                             uint32_t partition, bool announces)
 {
-    struct weir_lane *lane = &source->lanes[partition];
-    struct weir_hold hold = weir_lane_hold(consumer, source, partition);
+    struct weir_partition_reader *reader = &source->readers[partition];
+    struct weir_lease lease = weir_reader_lease(consumer, source, partition);
     struct weir_commit commit = {0};
-    const bool must_yield = weir_member_look(&consumer->member, &hold, &commit);
-    if (lane->tenure != 0 && lane->tenure != hold.tenure) {
+    const bool must_yield = weir_member_look(&consumer->member, &lease, &commit);
+    if (reader->tenure != 0 && reader->tenure != lease.tenure) {
         announce(consumer, WEIR_CHANGE_LOST, source, partition);
-        drop_lane(consumer, lane);
+        drop_reader(consumer, reader);
     }
-    if (must_yield && lane->fold.holding.first != 0) {
-        /* Its summaries come first, so that the heir does not deliver those messages again. */
-        weir_fold_close(consumer->fold, &lane->fold);
-        lane->is_leaving = true;
-        weir_member_set_news(&consumer->member, true);
+    if (must_yield && reader->fold.holding.first != 0) {
+        /* Its summaries come first, so that the next owner does not deliver those messages again.
+         */
+        weir_fold_close(consumer->fold, &reader->fold);
+        reader->is_leaving = true;
+        weir_member_set_changed(&consumer->member, true);
     } else if (must_yield) {
-        if (lane->tenure != 0) {
-            yield_lane(consumer, source, partition);
-            drop_lane(consumer, lane);
+        if (reader->tenure != 0) {
+            yield_reader(consumer, source, partition);
+            drop_reader(consumer, reader);
         }
-        weir_member_yield(&consumer->member, &hold);
-    } else if (hold.tenure != 0 && lane->tenure == 0) {
-        take_lane(consumer, lane, hold.tenure, &commit);
+        weir_member_yield(&consumer->member, &lease);
+    } else if (lease.tenure != 0 && reader->tenure == 0) {
+        take_reader(consumer, reader, lease.tenure, &commit);
     } else {
-        lane->is_leaving = false;
+        reader->is_leaving = false;
     }
-    if (lane->tenure != 0 && !lane->is_announced && announces) {
+    if (reader->tenure != 0 && !reader->is_announced && announces) {
         announce(consumer, WEIR_CHANGE_GAINED, source, partition);
     }
 }
@@ -93,12 +95,12 @@ static void reconcile_lane(struct weir_consumer *consumer, struct weir_source *s
 static void detach(struct weir_consumer *consumer, struct weir_source *source)
 {
     if (source->topic != NULL) {
-        weir_bell_disarm(&source->topic->accepted, consumer->client.slot);
-        weir_bell_disarm(&source->topic->share.stored, consumer->client.slot);
+        weir_wait_set_disarm(&source->topic->accepted, consumer->client.slot);
+        weir_wait_set_disarm(&source->topic->quota.stored, consumer->client.slot);
         weir_topic_release(source->topic);
     }
-    weir_sys_free(source->lanes);
-    source->lanes = NULL;
+    weir_sys_free(source->readers);
+    source->readers = NULL;
     source->topic = NULL;
     source->is_crowded_out = false;
     source->is_pressed = false;
@@ -109,9 +111,9 @@ static void reconcile_source(struct weir_consumer *consumer, struct weir_source 
 {
     for (uint32_t partition = 0; source->topic != NULL && partition < source->topic->partitions;
          partition++) {
-        reconcile_lane(consumer, source, partition, announces);
+        reconcile_reader(consumer, source, partition, announces);
     }
-    source->is_stirred = true;
+    source->is_dirty = true;
 }
 
 /* Follows a topic that was deleted, or made again. */
@@ -130,24 +132,24 @@ static bool follow_topic(struct weir_consumer *consumer, struct weir_source *sou
     if (topic == NULL) {
         return true;
     }
-    source->lanes = weir_sys_allocate(topic->partitions * sizeof *source->lanes);
-    if (source->lanes == NULL) {
+    source->readers = weir_sys_allocate(topic->partitions * sizeof *source->readers);
+    if (source->readers == NULL) {
         weir_topic_release(topic);
         return false;
     }
     source->topic = topic;
     source->turn = 0;
-    source->seen_pressure = topic->share.pressure;
+    source->seen_pressure = atomic_load(&topic->quota.pressure);
     return true;
 }
 
 int weir_consumer_reconcile(struct weir_consumer *consumer, bool announces,
                             struct weir_error *error)
 {
-    weir_member_set_news(&consumer->member, !announces);
+    weir_member_set_changed(&consumer->member, !announces);
     for (uint32_t at = 0; at < consumer->source_count; at++) {
         if (!follow_topic(consumer, &consumer->sources[at], announces)) {
-            weir_member_set_news(&consumer->member, true);
+            weir_member_set_changed(&consumer->member, true);
             return weir_fail_memory(error);
         }
         reconcile_source(consumer, &consumer->sources[at], announces);
@@ -161,19 +163,19 @@ void weir_consumer_give_up_all(struct weir_consumer *consumer)
         struct weir_source *source = &consumer->sources[at];
         for (uint32_t partition = 0; source->topic != NULL && partition < source->topic->partitions;
              partition++) {
-            struct weir_hold hold = weir_lane_hold(consumer, source, partition);
+            struct weir_lease lease = weir_reader_lease(consumer, source, partition);
             struct weir_commit commit;
-            struct weir_lane *lane = &source->lanes[partition];
-            if (lane->tenure == 0) {
+            struct weir_partition_reader *reader = &source->readers[partition];
+            if (reader->tenure == 0) {
                 continue;
             }
-            (void)weir_member_look(&consumer->member, &hold, &commit);
-            if (hold.tenure == lane->tenure) {
-                yield_lane(consumer, source, partition);
+            (void)weir_member_look(&consumer->member, &lease, &commit);
+            if (lease.tenure == reader->tenure) {
+                yield_reader(consumer, source, partition);
             } else {
                 announce(consumer, WEIR_CHANGE_LOST, source, partition);
             }
-            drop_lane(consumer, lane);
+            drop_reader(consumer, reader);
         }
         detach(consumer, source);
     }

@@ -21,32 +21,32 @@ void weir_index_start(struct weir_index *index, uint32_t capacity)
     index->latest_ns = INT64_MIN;
 }
 
-void weir_index_add(struct weir_index *index, struct weir_spot spot)
+void weir_index_add(struct weir_index *index, struct weir_record_place place)
 {
     if (index->count < WEIR_INDEX_ENTRIES) {
-        index->entries[index->count].spot = spot;
+        index->entries[index->count].place = place;
         index->entries[index->count].latest_ns = index->latest_ns;
         index->count++;
     }
-    index->next_position = spot.position + index->stride;
+    index->next_position = place.position + index->stride;
 }
 
-struct weir_spot weir_index_find(const struct weir_index *index, uint32_t record)
+struct weir_record_place weir_index_find(const struct weir_index *index, uint32_t record)
 {
-    struct weir_spot spot = WEIR_SPOT_FIRST;
-    for (uint32_t at = 0; at < index->count && index->entries[at].spot.index <= record; at++) {
-        spot = index->entries[at].spot;
+    struct weir_record_place place = WEIR_FIRST_RECORD;
+    for (uint32_t at = 0; at < index->count && index->entries[at].place.index <= record; at++) {
+        place = index->entries[at].place;
     }
-    return spot;
+    return place;
 }
 
-struct weir_spot weir_index_find_time(const struct weir_index *index, int64_t timestamp_ns)
+struct weir_record_place weir_index_find_time(const struct weir_index *index, int64_t timestamp_ns)
 {
-    struct weir_spot spot = WEIR_SPOT_FIRST;
+    struct weir_record_place place = WEIR_FIRST_RECORD;
     for (uint32_t at = 0; at < index->count && index->entries[at].latest_ns < timestamp_ns; at++) {
-        spot = index->entries[at].spot;
+        place = index->entries[at].place;
     }
-    return spot;
+    return place;
 }
 
 uint32_t weir_footer_encode(uint8_t footer[WEIR_FOOTER_MOST], const struct weir_index *index,
@@ -54,9 +54,9 @@ uint32_t weir_footer_encode(uint8_t footer[WEIR_FOOTER_MOST], const struct weir_
 {
     uint8_t *next = footer;
     uint32_t count = 0;
-    for (; count < index->count && index->entries[count].spot.position < summary->used; count++) {
-        weir_store32(next, index->entries[count].spot.index);
-        weir_store32(next + 4, index->entries[count].spot.position);
+    for (; count < index->count && index->entries[count].place.position < summary->used; count++) {
+        weir_store32(next, index->entries[count].place.index);
+        weir_store32(next + 4, index->entries[count].place.position);
         weir_store64(next + 8, (uint64_t)index->entries[count].latest_ns);
         next += WEIR_INDEX_ENTRY;
     }
@@ -67,7 +67,7 @@ uint32_t weir_footer_encode(uint8_t footer[WEIR_FOOTER_MOST], const struct weir_
     weir_store32(next + 16, summary->span);
     weir_store32(next + 20, index->is_whole ? TRAILER_WHOLE : 0);
     weir_store64(next + 24, (uint64_t)index->latest_ns);
-    weir_store64(next + 32, (uint64_t)summary->touched_ns);
+    weir_store64(next + 32, (uint64_t)summary->last_append_ns);
     weir_store32(next + 40, salt);
     weir_store32(next + 44, weir_crc32c(0, footer, size - 4));
     return size;
@@ -76,16 +76,16 @@ uint32_t weir_footer_encode(uint8_t footer[WEIR_FOOTER_MOST], const struct weir_
 static bool decode_entries(const uint8_t *next, uint32_t count, uint32_t used,
                            struct weir_index *index)
 {
-    struct weir_spot last = WEIR_SPOT_FIRST;
+    struct weir_record_place last = WEIR_FIRST_RECORD;
     for (; index->count < count; index->count++, next += WEIR_INDEX_ENTRY) {
-        const struct weir_spot spot = {weir_load32(next), weir_load32(next + 4)};
-        if (spot.index < last.index || spot.position < last.position || spot.position >= used ||
-            spot.position % 8 != 0) {
+        const struct weir_record_place place = {weir_load32(next), weir_load32(next + 4)};
+        if (place.index < last.index || place.position < last.position || place.position >= used ||
+            place.position % 8 != 0) {
             return false;
         }
-        index->entries[index->count].spot = spot;
+        index->entries[index->count].place = place;
         index->entries[index->count].latest_ns = (int64_t)weir_load64(next + 8);
-        last = spot;
+        last = place;
     }
     return true;
 }
@@ -106,13 +106,13 @@ enum weir_footer_state weir_footer_decode(const uint8_t tail[WEIR_FOOTER_MOST], 
     const uint8_t *footer = tail + WEIR_FOOTER_MOST - size;
     summary->used = weir_load32(trailer + 12);
     summary->span = weir_load32(trailer + 16);
-    summary->touched_ns = (int64_t)weir_load64(trailer + 32);
+    summary->last_append_ns = (int64_t)weir_load64(trailer + 32);
     weir_index_start(index, capacity);
     index->is_whole = (weir_load32(trailer + 20) & TRAILER_WHOLE) != 0;
     index->latest_ns = (int64_t)weir_load64(trailer + 24);
-    const bool is_sound = weir_load32(trailer + 44) == weir_crc32c(0, footer, size - 4) &&
-                          summary->used >= WEIR_SEGMENT_HEADER &&
-                          summary->used <= weir_less(capacity, size) && summary->touched_ns >= 0 &&
-                          decode_entries(footer, count, summary->used, index);
+    const bool is_sound =
+        weir_load32(trailer + 44) == weir_crc32c(0, footer, size - 4) &&
+        summary->used >= WEIR_SEGMENT_HEADER && summary->used <= weir_less(capacity, size) &&
+        summary->last_append_ns >= 0 && decode_entries(footer, count, summary->used, index);
     return is_sound ? WEIR_FOOTER_SOUND : WEIR_FOOTER_DAMAGED;
 }

@@ -21,12 +21,12 @@
 #define WEIR_FOOTER_MOST (WEIR_INDEX_ENTRIES * WEIR_INDEX_ENTRY + WEIR_TRAILER)
 
 /* A place in a segment: no record from `position` on has a lower index. */
-struct weir_spot {
+struct weir_record_place {
     uint32_t index;
     uint32_t position;
 };
 
-#define WEIR_SPOT_FIRST ((struct weir_spot){0, WEIR_SEGMENT_HEADER})
+#define WEIR_FIRST_RECORD ((struct weir_record_place){0, WEIR_SEGMENT_HEADER})
 
 struct weir_index {
     uint32_t count;
@@ -35,7 +35,7 @@ struct weir_index {
     bool is_whole;          /* false if some records were never shown to it */
     int64_t latest_ns;
     struct {
-        struct weir_spot spot;
+        struct weir_record_place place;
         int64_t latest_ns;
     } entries[WEIR_INDEX_ENTRIES];
 };
@@ -44,20 +44,20 @@ struct weir_index {
 struct weir_summary {
     uint32_t used;
     uint32_t span;
-    int64_t touched_ns;
+    int64_t last_append_ns;
 };
 
 /* The room to leave for the footer in a file of this size. */
 uint32_t weir_footer_room(uint32_t capacity);
 
 void weir_index_start(struct weir_index *index, uint32_t capacity);
-void weir_index_add(struct weir_index *index, struct weir_spot spot);
+void weir_index_add(struct weir_index *index, struct weir_record_place place);
 
-static inline void weir_index_note(struct weir_index *index, struct weir_spot spot,
+static inline void weir_index_note(struct weir_index *index, struct weir_record_place place,
                                    int64_t timestamp_ns)
 {
-    if (spot.position >= index->next_position) {
-        weir_index_add(index, spot);
+    if (place.position >= index->next_position) {
+        weir_index_add(index, place);
     }
     if (timestamp_ns > index->latest_ns) {
         index->latest_ns = timestamp_ns;
@@ -65,8 +65,8 @@ static inline void weir_index_note(struct weir_index *index, struct weir_spot sp
 }
 
 /* Where to start looking for a record, or for the first whose timestamp is not earlier. */
-struct weir_spot weir_index_find(const struct weir_index *index, uint32_t record);
-struct weir_spot weir_index_find_time(const struct weir_index *index, int64_t timestamp_ns);
+struct weir_record_place weir_index_find(const struct weir_index *index, uint32_t record);
+struct weir_record_place weir_index_find_time(const struct weir_index *index, int64_t timestamp_ns);
 
 /* Returns the size of the footer, which leaves out entries past the end of the records. */
 uint32_t weir_footer_encode(uint8_t footer[WEIR_FOOTER_MOST], const struct weir_index *index,

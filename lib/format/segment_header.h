@@ -11,7 +11,7 @@
 struct weir_segment_header {
     uint64_t topic_id;
     uint64_t base;
-    int64_t born_ns;
+    int64_t created_ns;
     uint32_t salt;
     uint32_t partition;
 };
@@ -21,6 +21,6 @@ void weir_segment_header_encode(struct weir_segment_header header,
 
 /* Returns whether the bytes are this header, with whatever birth, and gives that birth. */
 bool weir_segment_header_matches(struct weir_segment_header header,
-                                 const uint8_t bytes[WEIR_SEGMENT_HEADER], int64_t *born_ns);
+                                 const uint8_t bytes[WEIR_SEGMENT_HEADER], int64_t *created_ns);
 
 #endif

@@ -1,13 +1,13 @@
 #include "group/assign.h"
 
-static bool may_own(const struct weir_assignment *assignment, size_t partition, uint32_t member)
+static bool may_own(const struct weir_assign_problem *assignment, size_t partition, uint32_t member)
 {
     return member < assignment->members &&
            assignment
                ->eligible[(size_t)assignment->topics[partition] * assignment->members + member];
 }
 
-static uint32_t lightest(const struct weir_assignment *assignment, size_t partition)
+static uint32_t lightest(const struct weir_assign_problem *assignment, size_t partition)
 {
     uint32_t best = WEIR_NOBODY;
     for (uint32_t member = 0; member < assignment->members; member++) {
@@ -20,7 +20,7 @@ static uint32_t lightest(const struct weir_assignment *assignment, size_t partit
 }
 
 /* Gives out the partitions with no owner, or else those of owners who have more than `level`. */
-static bool spread(const struct weir_assignment *assignment, size_t level)
+static bool spread(const struct weir_assign_problem *assignment, size_t level)
 {
     bool has_moved = false;
     for (size_t partition = 0; partition < assignment->partitions; partition++) {
@@ -28,22 +28,23 @@ static bool spread(const struct weir_assignment *assignment, size_t level)
         if (owner != WEIR_NOBODY && assignment->loads[owner] <= level) {
             continue;
         }
-        const uint32_t heir = lightest(assignment, partition);
-        if (heir == WEIR_NOBODY ||
-            (owner != WEIR_NOBODY && assignment->loads[owner] < assignment->loads[heir] + 2)) {
+        const uint32_t next_owner = lightest(assignment, partition);
+        if (next_owner == WEIR_NOBODY ||
+            (owner != WEIR_NOBODY &&
+             assignment->loads[owner] < assignment->loads[next_owner] + 2)) {
             continue;
         }
         if (owner != WEIR_NOBODY) {
             assignment->loads[owner]--;
         }
-        assignment->loads[heir]++;
-        assignment->owners[partition] = heir;
+        assignment->loads[next_owner]++;
+        assignment->owners[partition] = next_owner;
         has_moved = true;
     }
     return has_moved;
 }
 
-void weir_assign(const struct weir_assignment *assignment)
+void weir_assign(const struct weir_assign_problem *assignment)
 {
     for (uint32_t member = 0; member < assignment->members; member++) {
         assignment->loads[member] = 0;

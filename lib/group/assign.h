@@ -13,7 +13,7 @@
 
 #define WEIR_NOBODY UINT32_MAX
 
-struct weir_assignment {
+struct weir_assign_problem {
     uint32_t members;
     size_t partitions;
     const uint32_t *topics; /* of each partition */
@@ -22,6 +22,6 @@ struct weir_assignment {
     uint32_t *loads;        /* of each member, as a result */
 };
 
-void weir_assign(const struct weir_assignment *assignment);
+void weir_assign(const struct weir_assign_problem *assignment);
 
 #endif

@@ -6,27 +6,28 @@
 
 uint32_t weir_commit_attempts(const struct weir_commit *commit, uint64_t offset)
 {
-    for (uint32_t at = 0; at < WEIR_BLAMES; at++) {
-        if (commit->blames[at].attempts > 0 && commit->blames[at].offset == offset) {
-            return commit->blames[at].attempts;
+    for (uint32_t at = 0; at < WEIR_FAILED_MESSAGES; at++) {
+        if (commit->failed[at].attempts > 0 && commit->failed[at].offset == offset) {
+            return commit->failed[at].attempts;
         }
     }
     return 0;
 }
 
-void weir_commit_blame(struct weir_commit *commit, uint64_t offset, uint32_t attempts)
+void weir_commit_set_attempts(struct weir_commit *commit, uint64_t offset, uint32_t attempts)
 {
-    struct weir_blame *chosen = commit->blames;
-    for (struct weir_blame *blame = chosen; blame < commit->blames + WEIR_BLAMES; blame++) {
-        if (blame->attempts > 0 && blame->offset == offset) {
-            chosen = blame;
+    struct weir_failed_message *chosen = commit->failed;
+    for (struct weir_failed_message *failed = chosen;
+         failed < commit->failed + WEIR_FAILED_MESSAGES; failed++) {
+        if (failed->attempts > 0 && failed->offset == offset) {
+            chosen = failed;
             break;
         }
-        if (chosen->attempts > 0 && (blame->attempts == 0 || blame->offset < chosen->offset)) {
-            chosen = blame;
+        if (chosen->attempts > 0 && (failed->attempts == 0 || failed->offset < chosen->offset)) {
+            chosen = failed;
         }
     }
-    *chosen = (struct weir_blame){offset, attempts};
+    *chosen = (struct weir_failed_message){offset, attempts};
 }
 
 size_t weir_commit_slot_at(uint32_t partition, uint32_t version)
@@ -52,9 +53,9 @@ void weir_commit_fill_slot(const struct weir_commit *commit, uint8_t *slot, uint
     weir_store64(slot + 16, commit->delivered);
     weir_store64(slot + 24, commit->on_trial);
     weir_store32(slot + 32, commit->flags);
-    for (size_t at = 0; at < WEIR_BLAMES; at++) {
-        weir_store64(slot + 40 + 8 * at, commit->blames[at].offset);
-        weir_store32(slot + 72 + 4 * at, commit->blames[at].attempts);
+    for (size_t at = 0; at < WEIR_FAILED_MESSAGES; at++) {
+        weir_store64(slot + 40 + 8 * at, commit->failed[at].offset);
+        weir_store32(slot + 72 + 4 * at, commit->failed[at].attempts);
     }
     weir_store32(slot, slot_checksum(slot, partition));
 }
@@ -84,9 +85,9 @@ void weir_commit_restore(struct weir_commit *commit, const struct weir_mapped *f
         commit->delivered = weir_load64(slot + 16);
         commit->on_trial = weir_load64(slot + 24);
         commit->flags = weir_load32(slot + 32);
-        for (size_t at = 0; at < WEIR_BLAMES; at++) {
-            commit->blames[at] = (struct weir_blame){weir_load64(slot + 40 + 8 * at),
-                                                     weir_load32(slot + 72 + 4 * at)};
+        for (size_t at = 0; at < WEIR_FAILED_MESSAGES; at++) {
+            commit->failed[at] = (struct weir_failed_message){weir_load64(slot + 40 + 8 * at),
+                                                              weir_load32(slot + 72 + 4 * at)};
         }
     }
 }
@@ -98,10 +99,10 @@ void weir_commit_encode(const struct weir_commit *commit, struct weir_encoder *e
     weir_put(encoder, commit->delivered);
     weir_put(encoder, commit->on_trial);
     weir_put(encoder, commit->flags);
-    for (uint32_t at = 0; at < WEIR_BLAMES; at++) {
-        weir_put(encoder, commit->blames[at].attempts);
-        if (commit->blames[at].attempts > 0) {
-            weir_put(encoder, commit->blames[at].offset);
+    for (uint32_t at = 0; at < WEIR_FAILED_MESSAGES; at++) {
+        weir_put(encoder, commit->failed[at].attempts);
+        if (commit->failed[at].attempts > 0) {
+            weir_put(encoder, commit->failed[at].offset);
         }
     }
 }
@@ -113,9 +114,9 @@ void weir_commit_decode(struct weir_commit *commit, struct weir_decoder *decoder
     commit->delivered = weir_get(decoder, MOST_OFFSET);
     commit->on_trial = weir_get(decoder, MOST_OFFSET);
     commit->flags = weir_get32(decoder, UINT32_MAX);
-    for (uint32_t at = 0; at < WEIR_BLAMES; at++) {
-        commit->blames[at].attempts = weir_get32(decoder, UINT32_MAX);
-        commit->blames[at].offset =
-            commit->blames[at].attempts > 0 ? weir_get(decoder, UINT64_MAX) : 0;
+    for (uint32_t at = 0; at < WEIR_FAILED_MESSAGES; at++) {
+        commit->failed[at].attempts = weir_get32(decoder, UINT32_MAX);
+        commit->failed[at].offset =
+            commit->failed[at].attempts > 0 ? weir_get(decoder, UINT64_MAX) : 0;
     }
 }

@@ -17,12 +17,12 @@
 #include "ring/mapped.h"
 
 #define WEIR_COMMIT_SLOT 96U
-#define WEIR_BLAMES 4U
+#define WEIR_FAILED_MESSAGES 4U
 #define WEIR_ATTEMPTS_DEAD UINT32_MAX /* it has gone to the dead-letter topic */
 
 #define WEIR_COMMIT_REPLACED 1U /* the topic was made again, and the group is owed a gap */
 
-struct weir_blame {
+struct weir_failed_message {
     uint64_t offset;
     uint32_t attempts; /* 0 if this entry is free */
 };
@@ -33,11 +33,11 @@ struct weir_commit {
     uint64_t on_trial;  /* one more than the offset of a suspect that is being handled, or 0 */
     uint32_t version;
     uint32_t flags;
-    struct weir_blame blames[WEIR_BLAMES];
+    struct weir_failed_message failed[WEIR_FAILED_MESSAGES];
 };
 
 uint32_t weir_commit_attempts(const struct weir_commit *commit, uint64_t offset);
-void weir_commit_blame(struct weir_commit *commit, uint64_t offset, uint32_t attempts);
+void weir_commit_set_attempts(struct weir_commit *commit, uint64_t offset, uint32_t attempts);
 
 size_t weir_commit_slot_at(uint32_t partition, uint32_t version);
 void weir_commit_fill_slot(const struct weir_commit *commit, uint8_t *slot, uint32_t partition);

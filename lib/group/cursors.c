@@ -67,7 +67,7 @@ int weir_cursors_make(struct weir_coordinator *coordinator, struct weir_subscrip
         return WEIR_OK;
     }
     weir_ring_directory_revive(coordinator->rings);
-    int result = weir_mapped_create(&file, &coordinator->site->access, coordinator->rings->fd,
+    int result = weir_mapped_create(&file, &coordinator->storage->access, coordinator->rings->fd,
                                     name.text, size);
     if (result == 0 &&
         (result = weir_roster_add(coordinator->rings, weir_roster_cursors(subscription->id))) < 0) {
@@ -86,7 +86,7 @@ int weir_cursors_make(struct weir_coordinator *coordinator, struct weir_subscrip
 static void restore_commits(struct weir_subscription *subscription, const struct weir_mapped *file)
 {
     for (uint32_t partition = 0; partition < subscription->partitions; partition++) {
-        weir_commit_restore(&subscription->seats[partition].commit, file, partition);
+        weir_commit_restore(&subscription->assignments[partition].commit, file, partition);
     }
 }
 
@@ -117,7 +117,7 @@ static int take_over_file(struct weir_coordinator *coordinator,
     if (coordinator->rings->fd < 0) {
         return -ENOENT;
     }
-    const int result = coordinator->site->is_read_only
+    const int result = coordinator->storage->is_read_only
                            ? -EROFS
                            : weir_mapped_open(&file, coordinator->rings->fd, name.text);
     if (result == -EROFS || result == -ENOSPC || result == -EDQUOT) {
@@ -153,7 +153,7 @@ static int recover_cursors(struct weir_coordinator *coordinator,
         return weir_fail_system(error, result, "cannot read %s/%s", coordinator->rings->path,
                                 name_cursors(subscription).text);
     }
-    result = read_commits(subscription, coordinator->site->directory, entry.text);
+    result = read_commits(subscription, coordinator->storage->directory, entry.text);
     if (result == 0) {
         weir_report(
             reporter,
@@ -162,9 +162,10 @@ static int recover_cursors(struct weir_coordinator *coordinator,
             coordinator->rings->path, name_cursors(subscription).text, subscription->group->name,
             subscription->topic_name);
     }
-    return result == 0 || is_gone(result) ? WEIR_OK
-                                          : weir_fail_system(error, result, "cannot read %s/%s",
-                                                             coordinator->site->path, entry.text);
+    return result == 0 || is_gone(result)
+               ? WEIR_OK
+               : weir_fail_system(error, result, "cannot read %s/%s", coordinator->storage->path,
+                                  entry.text);
 }
 
 int weir_cursors_recover(struct weir_coordinator *coordinator, struct weir_reporter *reporter,
@@ -207,7 +208,7 @@ static int sweep_cursors(void *coordinator, int directory, const char *name)
 
 void weir_cursors_sweep(struct weir_coordinator *coordinator)
 {
-    (void)weir_directory_list(coordinator->site->directory, WEIR_ROSTER, sweep_cursors,
+    (void)weir_directory_list(coordinator->storage->directory, WEIR_ROSTER, sweep_cursors,
                               coordinator);
     if (coordinator->rings->fd >= 0) {
         (void)weir_directory_list(coordinator->rings->fd, ".", sweep_cursors, coordinator);
@@ -231,7 +232,7 @@ bool weir_cursors_copy_write(struct weir_cursors_copy *copy,
     if (copy->subscription_id != subscription_id) {
         weir_cursors_copy_close(copy);
         /* It is never made here: the subscription may have been given another id meanwhile. */
-        const int fd = weir_sys_open(coordinator->site->directory,
+        const int fd = weir_sys_open(coordinator->storage->directory,
                                      weir_roster_cursors(subscription_id).text, O_WRONLY);
         if (fd < 0) {
             return false;

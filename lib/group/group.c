@@ -8,7 +8,7 @@ void weir_coordinator_init(struct weir_coordinator *coordinator, struct weir_reg
 {
     coordinator->registry = registry;
     coordinator->work = registry->work;
-    coordinator->site = registry->site;
+    coordinator->storage = registry->storage;
     coordinator->budget = registry->budget;
     coordinator->rings = registry->rings;
 }
@@ -72,7 +72,7 @@ static void free_subscription(struct weir_coordinator *coordinator,
                               struct weir_subscription *subscription, bool is_kept)
 {
     weir_cursors_close(coordinator, subscription, is_kept);
-    weir_sys_free(subscription->seats);
+    weir_sys_free(subscription->assignments);
     weir_sys_free(subscription);
 }
 
@@ -104,7 +104,7 @@ void weir_group_withdraw(struct weir_coordinator *coordinator, struct weir_group
         weir_group_unlist(coordinator, group);
         weir_sys_free(group);
     }
-    weir_groups_set_floors(coordinator);
+    weir_groups_update_lowest_commits(coordinator);
 }
 
 void weir_group_confirm(struct weir_group *group)
@@ -141,18 +141,18 @@ bool weir_subscription_bind(struct weir_coordinator *coordinator,
                             struct weir_subscription *subscription, struct weir_topic *topic,
                             uint32_t flags)
 {
-    struct weir_seat *seats = NULL;
+    struct weir_assignment *assignments = NULL;
     if (topic != NULL) {
-        seats = weir_sys_allocate(topic->partitions * sizeof *seats);
-        if (seats == NULL) {
+        assignments = weir_sys_allocate(topic->partitions * sizeof *assignments);
+        if (assignments == NULL) {
             return false;
         }
-        seats[0].commit.flags = flags;
+        assignments[0].commit.flags = flags;
     }
     weir_cursors_close(coordinator, subscription, false);
     weir_lock(&coordinator->registry->lock);
-    struct weir_seat *old = subscription->seats;
-    subscription->seats = seats;
+    struct weir_assignment *old = subscription->assignments;
+    subscription->assignments = assignments;
     subscription->topic = topic;
     subscription->partitions = topic == NULL ? 0 : topic->partitions;
     subscription->id = weir_sys_random() | 1U;
@@ -179,12 +179,12 @@ bool weir_groups_rebind(struct weir_coordinator *coordinator, struct weir_topic 
             has_any = has_any || is_concerned;
         }
     }
-    weir_groups_set_floors(coordinator);
+    weir_groups_update_lowest_commits(coordinator);
     return has_any;
 }
 
-uint64_t weir_groups_set_floor(const struct weir_coordinator *coordinator, struct weir_topic *topic,
-                               uint32_t partition)
+uint64_t weir_groups_update_lowest_commit(const struct weir_coordinator *coordinator,
+                                          struct weir_topic *topic, uint32_t partition)
 {
     uint64_t lowest = UINT64_MAX;
     uint64_t highest = 0;
@@ -192,28 +192,28 @@ uint64_t weir_groups_set_floor(const struct weir_coordinator *coordinator, struc
         for (const struct weir_subscription *one = group->subscriptions;
              one != NULL && group->name[0] != '\0'; one = one->next) {
             if (one->topic == topic) {
-                lowest = weir_min(lowest, one->seats[partition].commit.offset);
-                highest = weir_max(highest, one->seats[partition].commit.offset);
+                lowest = weir_min(lowest, one->assignments[partition].commit.offset);
+                highest = weir_max(highest, one->assignments[partition].commit.offset);
             }
         }
     }
-    weir_log_set_floor(weir_topic_log(topic, partition), lowest == UINT64_MAX ? 0 : lowest);
+    weir_log_set_lowest_commit(weir_topic_log(topic, partition), lowest == UINT64_MAX ? 0 : lowest);
     return highest;
 }
 
-void weir_groups_set_floors(struct weir_coordinator *coordinator)
+void weir_groups_update_lowest_commits(struct weir_coordinator *coordinator)
 {
     weir_lock(&coordinator->registry->lock);
     for (uint32_t index = 0; index < coordinator->registry->topic_count; index++) {
         struct weir_topic *topic = coordinator->registry->topics[index];
         for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-            (void)weir_groups_set_floor(coordinator, topic, partition);
+            (void)weir_groups_update_lowest_commit(coordinator, topic, partition);
         }
-        weir_share_note_commit(&topic->share);
+        weir_quota_note_commit(&topic->quota);
     }
     weir_unlock(&coordinator->registry->lock);
     weir_work_announce_room(coordinator->work);
-    weir_work_wake(coordinator->work, WEIR_SLOT_TENDER);
+    weir_work_wake(coordinator->work, WEIR_SLOT_DRAINER);
 }
 
 void weir_subscription_propose(const struct weir_subscription *subscription, uint32_t partition,
@@ -221,9 +221,9 @@ void weir_subscription_propose(const struct weir_subscription *subscription, uin
 {
     for (uint32_t at = 0; at < subscription->partitions; at++) {
         if (partition != WEIR_ALL_PARTITIONS && partition != at) {
-            commits[at] = subscription->seats[at].commit;
+            commits[at] = subscription->assignments[at].commit;
         }
-        commits[at].version = subscription->seats[at].commit.version + 1;
+        commits[at].version = subscription->assignments[at].commit.version + 1;
     }
 }
 
@@ -234,12 +234,12 @@ void weir_subscription_reset(struct weir_coordinator *coordinator,
     weir_lock(&coordinator->registry->lock);
     weir_assert(subscription->group->members == NULL);
     for (uint32_t at = 0; at < subscription->partitions; at++) {
-        subscription->seats[at].commit = commits[at];
+        subscription->assignments[at].commit = commits[at];
         weir_commit_save(&commits[at], &subscription->file, at);
     }
     weir_unlock(&coordinator->registry->lock);
     weir_group_confirm(subscription->group);
-    weir_groups_set_floors(coordinator);
+    weir_groups_update_lowest_commits(coordinator);
 }
 
 void weir_subscription_restore(struct weir_subscription *subscription, uint64_t id)
@@ -251,5 +251,5 @@ void weir_subscription_restore(struct weir_subscription *subscription, uint64_t 
 void weir_subscription_restore_commit(struct weir_subscription *subscription, uint32_t partition,
                                       const struct weir_commit *commit)
 {
-    subscription->seats[partition].commit = *commit;
+    subscription->assignments[partition].commit = *commit;
 }

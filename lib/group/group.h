@@ -3,7 +3,7 @@
  *
  * A subscription goes by the topic's name and outlives the topic, so that a group notices when one
  * is made again. A consumer without a group has a nameless one, which is never stored and holds
- * nothing back. Seats are under the balancer's lock.
+ * nothing back. Assignments are under the balancer's lock.
  */
 #ifndef WEIR_GROUP_GROUP_H
 #define WEIR_GROUP_GROUP_H
@@ -14,10 +14,10 @@
 struct weir_member;
 
 /* One partition of a subscription. */
-struct weir_seat {
+struct weir_assignment {
     struct weir_commit commit;
     struct weir_member *owner;
-    struct weir_member *heir; /* who should own it */
+    struct weir_member *next_owner; /* who should own it */
     uint32_t tenure;
 };
 
@@ -25,7 +25,7 @@ struct weir_subscription {
     struct weir_subscription *next;
     struct weir_group *group;
     struct weir_topic *topic; /* NULL while there is none of that name */
-    struct weir_seat *seats;
+    struct weir_assignment *assignments;
     struct weir_mapped file;
     uint64_t id; /* names the file */
     uint32_t partitions;
@@ -46,7 +46,7 @@ struct weir_group {
 struct weir_coordinator {
     struct weir_registry *registry;
     struct weir_work *work;
-    struct weir_site *site;
+    struct weir_storage *storage;
     struct weir_budget *budget;
     struct weir_ring_directory *rings;
     struct weir_group *groups; /* by name; the nameless ones of lone consumers come first */
@@ -73,7 +73,7 @@ void weir_group_destroy(struct weir_coordinator *coordinator, struct weir_group 
 struct weir_subscription *weir_group_subscribe(struct weir_coordinator *coordinator,
                                                struct weir_group *group, const char *topic_name);
 
-/* Gives a subscription fresh seats on a topic, or with NULL takes them away. */
+/* Gives a subscription fresh assignments on a topic, or with NULL takes them away. */
 bool weir_subscription_bind(struct weir_coordinator *coordinator,
                             struct weir_subscription *subscription, struct weir_topic *topic,
                             uint32_t flags);
@@ -87,11 +87,11 @@ bool weir_groups_rebind(struct weir_coordinator *coordinator, struct weir_topic 
                         bool is_gone);
 
 /* Under `lock`. Sets a log's floor from its groups' commits, and returns the highest commit. */
-uint64_t weir_groups_set_floor(const struct weir_coordinator *coordinator, struct weir_topic *topic,
-                               uint32_t partition);
+uint64_t weir_groups_update_lowest_commit(const struct weir_coordinator *coordinator,
+                                          struct weir_topic *topic, uint32_t partition);
 
 /* Sets all floors, and tells whoever waits for room. */
-void weir_groups_set_floors(struct weir_coordinator *coordinator);
+void weir_groups_update_lowest_commits(struct weir_coordinator *coordinator);
 
 /*
  * Under `admin`, for a group without members. The first completes commits that hold new offsets for

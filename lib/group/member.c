@@ -6,10 +6,12 @@ static void vacate(const struct weir_member *member)
 {
     for (size_t at = 0; at < member->subscription_count; at++) {
         const struct weir_subscription *one = member->subscriptions[at];
-        for (struct weir_seat *seat = one->seats;
-             one->seats != NULL && seat < one->seats + one->partitions; seat++) {
-            seat->heir = seat->heir == member ? NULL : seat->heir;
-            seat->owner = seat->owner == member ? NULL : seat->owner;
+        for (struct weir_assignment *assignment = one->assignments;
+             one->assignments != NULL && assignment < one->assignments + one->partitions;
+             assignment++) {
+            assignment->next_owner =
+                assignment->next_owner == member ? NULL : assignment->next_owner;
+            assignment->owner = assignment->owner == member ? NULL : assignment->owner;
         }
     }
     weir_group_reassign(member->coordinator, member->group);
@@ -37,7 +39,8 @@ static int subscribe(struct weir_member *member, size_t at, const char *name, bo
         weir_lock(&coordinator->registry->lock);
         for (uint32_t partition = 0; from_end && !was_replaced && partition < one->partitions;
              partition++) {
-            one->seats[partition].commit.offset = weir_topic_log(topic, partition)->end;
+            one->assignments[partition].commit.offset =
+                atomic_load(&weir_topic_log(topic, partition)->end);
         }
         weir_unlock(&coordinator->registry->lock);
         *is_new = true;
@@ -54,7 +57,7 @@ void weir_member_init(struct weir_member *member, struct weir_coordinator *coord
     member->subscription_count = options->subscription_count;
     member->stall_timeout_ns = options->stall_timeout_ns;
     member->counts_attempts = options->counts_attempts;
-    member->presence = WEIR_MEMBER_AWAY;
+    atomic_store(&member->presence, WEIR_MEMBER_AWAY);
 }
 
 int weir_member_subscribe(struct weir_member *member, const char *group, const char *const *topics,
@@ -78,7 +81,7 @@ int weir_member_subscribe(struct weir_member *member, const char *group, const c
     if (!is_new || group[0] == '\0') {
         return 0;
     }
-    weir_groups_set_floors(coordinator);
+    weir_groups_update_lowest_commits(coordinator);
     return 1;
 }
 
@@ -112,7 +115,7 @@ void weir_member_enter_poll(struct weir_member *member)
 {
     if (atomic_exchange(&member->presence, WEIR_MEMBER_POLLING) == WEIR_MEMBER_STALLED) {
         weir_lock(&member->coordinator->registry->lock);
-        member->is_stalled = false;
+        atomic_store(&member->is_stalled, false);
         weir_group_reassign(member->coordinator, member->group);
         weir_unlock(&member->coordinator->registry->lock);
     }
@@ -121,9 +124,10 @@ void weir_member_enter_poll(struct weir_member *member)
 void weir_member_leave_poll(struct weir_member *member, bool is_parked)
 {
     /* The watch clears its flag before it looks, so it sees this or is woken. */
-    member->presence = is_parked ? WEIR_MEMBER_PARKED : WEIR_MEMBER_AWAY;
-    if (!is_parked && member->has_company && !member->coordinator->is_watching_members) {
-        weir_work_wake(member->coordinator->work, WEIR_SLOT_TENDER);
+    atomic_store(&member->presence, is_parked ? WEIR_MEMBER_PARKED : WEIR_MEMBER_AWAY);
+    if (!is_parked && atomic_load(&member->has_peers) &&
+        !atomic_load(&member->coordinator->is_watching_members)) {
+        weir_work_wake(member->coordinator->work, WEIR_SLOT_DRAINER);
     }
 }
 
@@ -131,7 +135,7 @@ void weir_member_leave_poll(struct weir_member *member, bool is_parked)
 static int64_t watch_member(struct weir_member *member, int64_t now_ns)
 {
     const struct weir_waiter *waiter = &member->coordinator->work->waiters[member->client->slot];
-    int64_t presence = member->presence;
+    int64_t presence = atomic_load(&member->presence);
     if (presence == WEIR_MEMBER_POLLING || presence == WEIR_MEMBER_STALLED ||
         (presence == WEIR_MEMBER_PARKED && !weir_waiter_is_signalled(waiter))) {
         return WEIR_NEVER;
@@ -143,7 +147,7 @@ static int64_t watch_member(struct weir_member *member, int64_t now_ns)
     const int64_t due_ns = weir_clock_after(presence, member->stall_timeout_ns);
     if (due_ns <= now_ns &&
         atomic_compare_exchange_strong(&member->presence, &presence, WEIR_MEMBER_STALLED)) {
-        member->is_stalled = true;
+        atomic_store(&member->is_stalled, true);
         vacate(member);
     }
     return due_ns;
@@ -155,7 +159,7 @@ int64_t weir_members_watch(struct weir_coordinator *coordinator)
     int64_t due_ns = WEIR_NEVER;
     int64_t tick_ns = WEIR_NEVER;
     weir_lock(&coordinator->registry->lock);
-    coordinator->is_watching_members = false;
+    atomic_store(&coordinator->is_watching_members, false);
     for (struct weir_group *group = coordinator->groups; group != NULL; group = group->next) {
         if (group->is_unsettled) {
             weir_group_reassign(coordinator, group);
@@ -163,13 +167,13 @@ int64_t weir_members_watch(struct weir_coordinator *coordinator)
         if (group->is_unsettled) {
             due_ns = weir_clock_earlier(due_ns, now_ns + WEIR_RETRY_NS);
         }
-        for (struct weir_member *member = group->members; member != NULL && member->has_company;
-             member = member->next) {
+        for (struct weir_member *member = group->members;
+             member != NULL && atomic_load(&member->has_peers); member = member->next) {
             due_ns = weir_clock_earlier(due_ns, watch_member(member, now_ns));
             tick_ns = weir_clock_earlier(tick_ns, member->stall_timeout_ns / 4);
         }
     }
-    coordinator->is_watching_members = due_ns != WEIR_NEVER;
+    atomic_store(&coordinator->is_watching_members, due_ns != WEIR_NEVER);
     weir_unlock(&coordinator->registry->lock);
     return due_ns == WEIR_NEVER ? due_ns
                                 : weir_clock_earlier(due_ns, weir_clock_after(now_ns, tick_ns));
@@ -186,52 +190,55 @@ struct weir_topic *weir_member_topic(const struct weir_member *member, size_t su
     return topic;
 }
 
-static struct weir_seat *seat_of(const struct weir_member *member, const struct weir_hold *hold)
+static struct weir_assignment *assignment_of(const struct weir_member *member,
+                                             const struct weir_lease *lease)
 {
-    const struct weir_subscription *one = member->subscriptions[hold->subscription];
-    struct weir_seat *seat = one->topic == hold->topic ? &one->seats[hold->partition] : NULL;
-    return seat != NULL && seat->owner == member ? seat : NULL;
+    const struct weir_subscription *one = member->subscriptions[lease->subscription];
+    struct weir_assignment *assignment =
+        one->topic == lease->topic ? &one->assignments[lease->partition] : NULL;
+    return assignment != NULL && assignment->owner == member ? assignment : NULL;
 }
 
-bool weir_member_look(const struct weir_member *member, struct weir_hold *hold,
+bool weir_member_look(const struct weir_member *member, struct weir_lease *lease,
                       struct weir_commit *commit)
 {
     weir_lock(&member->coordinator->registry->lock);
-    const struct weir_seat *seat = seat_of(member, hold);
-    const bool must_yield = seat != NULL && seat->heir != member && seat->heir != NULL;
-    hold->tenure = seat == NULL ? 0 : seat->tenure;
-    if (seat != NULL) {
-        *commit = seat->commit;
+    const struct weir_assignment *assignment = assignment_of(member, lease);
+    const bool must_yield =
+        assignment != NULL && assignment->next_owner != member && assignment->next_owner != NULL;
+    lease->tenure = assignment == NULL ? 0 : assignment->tenure;
+    if (assignment != NULL) {
+        *commit = assignment->commit;
     }
     weir_unlock(&member->coordinator->registry->lock);
     return must_yield;
 }
 
-void weir_member_yield(struct weir_member *member, const struct weir_hold *hold)
+void weir_member_yield(struct weir_member *member, const struct weir_lease *lease)
 {
     weir_lock(&member->coordinator->registry->lock);
-    struct weir_seat *seat = seat_of(member, hold);
-    if (seat != NULL && seat->tenure == hold->tenure) {
-        weir_seat_hand_over(member->coordinator, seat);
+    struct weir_assignment *assignment = assignment_of(member, lease);
+    if (assignment != NULL && assignment->tenure == lease->tenure) {
+        weir_assignment_hand_over(member->coordinator, assignment);
     }
     weir_unlock(&member->coordinator->registry->lock);
 }
 
-bool weir_member_store(struct weir_member *member, const struct weir_hold *hold,
+bool weir_member_store(struct weir_member *member, const struct weir_lease *lease,
                        const struct weir_commit *commit)
 {
     struct weir_coordinator *coordinator = member->coordinator;
-    struct weir_topic *topic = hold->topic;
-    const struct weir_subscription *subscription = member->subscriptions[hold->subscription];
+    struct weir_topic *topic = lease->topic;
+    const struct weir_subscription *subscription = member->subscriptions[lease->subscription];
     struct weir_commit saved = *commit;
     weir_lock(&coordinator->registry->lock);
-    struct weir_seat *seat = seat_of(member, hold);
-    const bool owns = seat != NULL && seat->tenure == hold->tenure;
+    struct weir_assignment *assignment = assignment_of(member, lease);
+    const bool owns = assignment != NULL && assignment->tenure == lease->tenure;
     if (owns) {
-        saved.version = seat->commit.version + 1;
-        seat->commit = saved;
-        weir_commit_save(&saved, &subscription->file, hold->partition);
-        (void)weir_groups_set_floor(coordinator, topic, hold->partition);
+        saved.version = assignment->commit.version + 1;
+        assignment->commit = saved;
+        weir_commit_save(&saved, &subscription->file, lease->partition);
+        (void)weir_groups_update_lowest_commit(coordinator, topic, lease->partition);
     }
     const uint64_t id = subscription->id;
     bool is_saved = subscription->file.memory != NULL;
@@ -239,22 +246,22 @@ bool weir_member_store(struct weir_member *member, const struct weir_hold *hold,
     if (owns && member->group->name[0] != '\0') {
         if (is_saved && member->counts_attempts && coordinator->rings->is_outside) {
             is_saved =
-                weir_cursors_copy_write(&member->copy, coordinator, id, hold->partition, &saved);
+                weir_cursors_copy_write(&member->copy, coordinator, id, lease->partition, &saved);
         }
         weir_work_edited(coordinator->work);
         if (!is_saved) {
             weir_work_ask_checkpoint(coordinator->work);
         }
-        weir_share_note_commit(&topic->share);
+        weir_quota_note_commit(&topic->quota);
         weir_work_announce_room(coordinator->work);
-        if (topic->is_high || topic->is_stuck) {
-            weir_work_wake(coordinator->work, WEIR_SLOT_TENDER);
+        if (atomic_load(&topic->is_high) || atomic_load(&topic->is_stuck)) {
+            weir_work_wake(coordinator->work, WEIR_SLOT_DRAINER);
         }
     }
     return owns;
 }
 
-void weir_member_set_news(struct weir_member *member, bool has_news)
+void weir_member_set_changed(struct weir_member *member, bool has_changes)
 {
-    member->has_news = has_news;
+    atomic_store(&member->has_changes, has_changes);
 }

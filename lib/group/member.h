@@ -1,8 +1,9 @@
 /*
  * A consumer's membership of its group: joining, handing partitions over, committing and stalling.
  *
- * Assignment only names each seat's heir. The seat changes hands when its owner yields it, leaves,
- * or is declared stalled, and gets a new tenure each time, by which late commits are refused.
+ * Assignment only names each assignment's next owner. The assignment changes hands when its owner
+ * yields it, leaves, or is declared stalled, and gets a new tenure each time, by which late commits
+ * are refused.
  */
 #ifndef WEIR_GROUP_MEMBER_H
 #define WEIR_GROUP_MEMBER_H
@@ -27,8 +28,8 @@ struct weir_member {
     int64_t stall_timeout_ns;
     uint32_t index; /* during an assignment */
     _Atomic int64_t presence;
-    _Atomic bool has_news;
-    _Atomic bool has_company;
+    _Atomic bool has_changes;
+    _Atomic bool has_peers;
     struct weir_cursors_copy copy;
     bool counts_attempts;
     _Atomic bool is_stalled;
@@ -60,8 +61,8 @@ int64_t weir_members_watch(struct weir_coordinator *coordinator);
 /* The topic that a subscription is bound to now, with a reference; or NULL. */
 struct weir_topic *weir_member_topic(const struct weir_member *member, size_t subscription);
 
-/* A seat, as a member names it. */
-struct weir_hold {
+/* An assignment, as a member names it. */
+struct weir_lease {
     struct weir_topic *topic;
     size_t subscription;
     uint32_t partition;
@@ -69,15 +70,15 @@ struct weir_hold {
 };
 
 /* Sets the tenure and, if there is one, the commit. Returns whether the member should yield. */
-bool weir_member_look(const struct weir_member *member, struct weir_hold *hold,
+bool weir_member_look(const struct weir_member *member, struct weir_lease *lease,
                       struct weir_commit *commit);
-void weir_member_yield(struct weir_member *member, const struct weir_hold *hold);
+void weir_member_yield(struct weir_member *member, const struct weir_lease *lease);
 
 /* Stores a commit, or returns false if the tenure is over. */
-bool weir_member_store(struct weir_member *member, const struct weir_hold *hold,
+bool weir_member_store(struct weir_member *member, const struct weir_lease *lease,
                        const struct weir_commit *commit);
 
-/* The consumer clears it before it looks at its seats, and sets it to look again. */
-void weir_member_set_news(struct weir_member *member, bool has_news);
+/* The consumer clears it before it looks at its assignments, and sets it to look again. */
+void weir_member_set_changed(struct weir_member *member, bool has_changes);
 
 #endif

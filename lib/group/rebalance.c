@@ -6,17 +6,18 @@
 static void tell(struct weir_member *member)
 {
     if (member != NULL) {
-        member->has_news = true;
+        atomic_store(&member->has_changes, true);
         weir_waiter_signal(&member->coordinator->work->waiters[member->client->slot]);
     }
 }
 
-void weir_seat_hand_over(struct weir_coordinator *coordinator, struct weir_seat *seat)
+void weir_assignment_hand_over(struct weir_coordinator *coordinator,
+                               struct weir_assignment *assignment)
 {
-    seat->owner = seat->heir;
+    assignment->owner = assignment->next_owner;
     coordinator->next_tenure += coordinator->next_tenure == UINT32_MAX ? 2 : 1;
-    seat->tenure = coordinator->next_tenure;
-    tell(seat->owner);
+    assignment->tenure = coordinator->next_tenure;
+    tell(assignment->owner);
 }
 
 static bool subscribes(const struct weir_member *member, const struct weir_subscription *one)
@@ -30,14 +31,14 @@ static bool subscribes(const struct weir_member *member, const struct weir_subsc
 }
 
 /* The arguments of weir_assign, in one allocation. */
-struct puzzle {
+struct problem {
     struct weir_member **members;
     uint32_t *topics;
     bool *eligible;
-    struct weir_assignment assignment;
+    struct weir_assign_problem assignment;
 };
 
-static bool allocate_puzzle(struct puzzle *puzzle, const struct weir_group *group)
+static bool allocate_problem(struct problem *problem, const struct weir_group *group)
 {
     size_t partitions = 0;
     size_t topics = 0;
@@ -47,25 +48,25 @@ static bool allocate_puzzle(struct puzzle *puzzle, const struct weir_group *grou
         topics++;
     }
     for (struct weir_member *member = group->members; member != NULL; member = member->next) {
-        member->index = member->is_stalled ? WEIR_NOBODY : members++;
+        member->index = atomic_load(&member->is_stalled) ? WEIR_NOBODY : members++;
     }
-    puzzle->members = weir_sys_allocate(members * (sizeof(struct weir_member *) + topics) +
-                                        (2 * partitions + members) * sizeof(uint32_t));
-    if (puzzle->members == NULL) {
+    problem->members = weir_sys_allocate(members * (sizeof(struct weir_member *) + topics) +
+                                         (2 * partitions + members) * sizeof(uint32_t));
+    if (problem->members == NULL) {
         return false;
     }
-    puzzle->topics = (uint32_t *)(void *)(puzzle->members + members);
-    puzzle->eligible = (bool *)(puzzle->topics + 2 * partitions + members);
-    puzzle->assignment = (struct weir_assignment){.members = members,
-                                                  .partitions = partitions,
-                                                  .topics = puzzle->topics,
-                                                  .eligible = puzzle->eligible,
-                                                  .owners = puzzle->topics + partitions,
-                                                  .loads = puzzle->topics + 2 * partitions};
+    problem->topics = (uint32_t *)(void *)(problem->members + members);
+    problem->eligible = (bool *)(problem->topics + 2 * partitions + members);
+    problem->assignment = (struct weir_assign_problem){.members = members,
+                                                       .partitions = partitions,
+                                                       .topics = problem->topics,
+                                                       .eligible = problem->eligible,
+                                                       .owners = problem->topics + partitions,
+                                                       .loads = problem->topics + 2 * partitions};
     return true;
 }
 
-static void pose(const struct puzzle *puzzle, const struct weir_group *group)
+static void pose(const struct problem *problem, const struct weir_group *group)
 {
     size_t next = 0;
     uint32_t topic = 0;
@@ -73,47 +74,47 @@ static void pose(const struct puzzle *puzzle, const struct weir_group *group)
          one = one->next, topic++) {
         for (struct weir_member *member = group->members; member != NULL; member = member->next) {
             if (member->index != WEIR_NOBODY) {
-                puzzle->members[member->index] = member;
-                puzzle->eligible[(size_t)topic * puzzle->assignment.members + member->index] =
+                problem->members[member->index] = member;
+                problem->eligible[(size_t)topic * problem->assignment.members + member->index] =
                     subscribes(member, one);
             }
         }
         for (uint32_t partition = 0; partition < one->partitions; partition++, next++) {
-            const struct weir_member *heir = one->seats[partition].heir;
-            puzzle->topics[next] = topic;
-            puzzle->assignment.owners[next] = heir == NULL ? WEIR_NOBODY : heir->index;
+            const struct weir_member *next_owner = one->assignments[partition].next_owner;
+            problem->topics[next] = topic;
+            problem->assignment.owners[next] = next_owner == NULL ? WEIR_NOBODY : next_owner->index;
         }
     }
 }
 
 void weir_group_reassign(struct weir_coordinator *coordinator, struct weir_group *group)
 {
-    struct puzzle puzzle;
+    struct problem problem;
     for (struct weir_member *member = group->members; member != NULL; member = member->next) {
-        member->has_company = group->member_count > 1;
+        atomic_store(&member->has_peers, group->member_count > 1);
         tell(member);
     }
     const bool was_unsettled = group->is_unsettled;
-    group->is_unsettled = group->members != NULL && !allocate_puzzle(&puzzle, group);
+    group->is_unsettled = group->members != NULL && !allocate_problem(&problem, group);
     /* The watch tries again after a pause, so its own failure must not wake it. */
     if (group->is_unsettled ? !was_unsettled : group->member_count > 1) {
-        coordinator->is_watching_members = false;
-        weir_work_wake(coordinator->work, WEIR_SLOT_TENDER);
+        atomic_store(&coordinator->is_watching_members, false);
+        weir_work_wake(coordinator->work, WEIR_SLOT_DRAINER);
     }
     if (group->members == NULL || group->is_unsettled) {
         return;
     }
-    pose(&puzzle, group);
-    weir_assign(&puzzle.assignment);
-    const uint32_t *owner = puzzle.assignment.owners;
+    pose(&problem, group);
+    weir_assign(&problem.assignment);
+    const uint32_t *owner = problem.assignment.owners;
     for (const struct weir_subscription *one = group->subscriptions; one != NULL; one = one->next) {
         for (uint32_t partition = 0; partition < one->partitions; partition++, owner++) {
-            struct weir_seat *seat = &one->seats[partition];
-            seat->heir = *owner == WEIR_NOBODY ? NULL : puzzle.members[*owner];
-            if (seat->owner == NULL && seat->heir != NULL) {
-                weir_seat_hand_over(coordinator, seat);
+            struct weir_assignment *assignment = &one->assignments[partition];
+            assignment->next_owner = *owner == WEIR_NOBODY ? NULL : problem.members[*owner];
+            if (assignment->owner == NULL && assignment->next_owner != NULL) {
+                weir_assignment_hand_over(coordinator, assignment);
             }
         }
     }
-    weir_sys_free(puzzle.members);
+    weir_sys_free(problem.members);
 }

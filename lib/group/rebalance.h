@@ -7,10 +7,11 @@
 
 #include "group/group.h"
 
-/* Names each seat's heir, and gives free seats to theirs at once. */
+/* Names each assignment's next owner, and gives free assignments to theirs at once. */
 void weir_group_reassign(struct weir_coordinator *coordinator, struct weir_group *group);
 
-/* Gives a seat to its heir, with a new tenure. */
-void weir_seat_hand_over(struct weir_coordinator *coordinator, struct weir_seat *seat);
+/* Gives an assignment to its next owner, with a new tenure. */
+void weir_assignment_hand_over(struct weir_coordinator *coordinator,
+                               struct weir_assignment *assignment);
 
 #endif

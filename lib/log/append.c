@@ -17,8 +17,8 @@ struct run {
 static uint32_t room_in(const struct weir_log *log)
 {
     const struct weir_segment *segment = log->active;
-    if (segment == NULL || log->is_spoiled ||
-        segment->end - segment->base >= log->shelf->segment_messages) {
+    if (segment == NULL || log->needs_sealing ||
+        segment->end - segment->base >= atomic_load(&log->topic_files->segment_messages)) {
         return 0;
     }
     return (uint32_t)weir_less(segment->capacity,
@@ -27,24 +27,24 @@ static uint32_t room_in(const struct weir_log *log)
 
 static struct weir_handle *take_mapping(struct weir_log *log, const struct weir_append *append)
 {
-    const struct weir_site *site = log->shelf->site;
+    const struct weir_storage *storage = log->topic_files->storage;
     const bool is_busy = log->was_busy || weir_log_is_flooded(log);
     /* A page that is not mapped yet costs a fault, and one pwrite is cheaper than several. */
     const bool is_cheap =
         log->active->is_warm || (uint64_t)append->count * append->entries->size < WEIR_BLOCK;
     if (!log->active->is_reserved ||
-        !((is_busy && is_cheap) || site->append_mode == WEIR_APPEND_MAPPED)) {
+        !((is_busy && is_cheap) || storage->append_mode == WEIR_APPEND_MAPPED)) {
         return NULL;
     }
     for (uint32_t rest = log->active->present; rest != 0; rest &= rest - 1) {
-        const uint32_t volume = weir_bit_first(rest);
+        const uint32_t broker = weir_bit_first(rest);
         struct weir_handle *mapping = NULL;
-        if (site->brokers[volume].is_writable_mapped &&
-            weir_segment_map(log, log->active, volume, &mapping) == 0) {
+        if (atomic_load(&storage->brokers[broker].is_writable_mapped) &&
+            weir_segment_map(log, log->active, broker, &mapping) == 0) {
             if (mapping->is_writable && mapping->size >= log->active->capacity) {
                 return mapping;
             }
-            weir_cache_release(&log->shelf->site->cache, mapping);
+            weir_cache_release(&log->topic_files->storage->cache, mapping);
         }
     }
     return NULL;
@@ -68,16 +68,17 @@ static struct run encode(struct weir_log *log, const struct weir_append *append,
                          uint32_t room)
 {
     const struct weir_segment *segment = log->active;
-    const bool fast = log->shelf->site->has_fast_crc;
+    const bool fast = log->topic_files->storage->has_fast_crc;
     const uint32_t salt = segment->salt;
     const struct weir_stamp stamp = append->stamp;
     const uint32_t first = (uint32_t)(segment->end - segment->base);
     const uint32_t most = (uint32_t)weir_min(
-        append->count, weir_max(weir_less(log->shelf->segment_messages, first), 1));
+        append->count,
+        weir_max(weir_less(atomic_load(&log->topic_files->segment_messages), first), 1));
     struct weir_index *index = log->index;
-    struct weir_spot spot = {first, segment->used};
+    struct weir_record_place place = {first, segment->used};
     for (const struct weir_entry *entry = append->entries, *end = entry + most; entry < end;
-         entry++, spot.index++) {
+         entry++, place.index++) {
         const struct weir_entry own = *entry;
         const uint32_t size = WEIR_RECORD_HEAD + own.size;
         if (size > room) {
@@ -87,27 +88,28 @@ static struct run encode(struct weir_log *log, const struct weir_append *append,
         if (room > LOG_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
             weir_prefetch_span(out + LOG_AHEAD_BYTES, size, true);
         }
-        weir_index_note(index, spot, weir_body_timestamp(own.body));
-        weir_record_write_head(fast, out, salt, spot.index, stamp, &own);
+        weir_index_note(index, place, weir_body_timestamp(own.body));
+        weir_record_write_head(fast, out, salt, place.index, stamp, &own);
         copy_body(out + WEIR_RECORD_HEAD, own.body, own.size);
         out += size;
         room -= size;
-        spot.position += size;
+        place.position += size;
     }
-    return (struct run){spot.index - first, spot.position - segment->used};
+    return (struct run){place.index - first, place.position - segment->used};
 }
 
-static int write_copies(struct weir_log *log, uint32_t volumes, const uint8_t *bytes, uint32_t size,
+static int write_copies(struct weir_log *log, uint32_t brokers, const uint8_t *bytes, uint32_t size,
                         uint32_t position, struct weir_error *error)
 {
-    for (; volumes != 0; volumes &= volumes - 1) {
-        const uint32_t volume = weir_bit_first(volumes);
-        const int result = weir_segment_write(log, log->active, volume, bytes, size, position);
+    for (; brokers != 0; brokers &= brokers - 1) {
+        const uint32_t broker = weir_bit_first(brokers);
+        const int result = weir_segment_write(log, log->active, broker, bytes, size, position);
         const int code =
-            result < 0 ? weir_segment_blame(log, log->active, volume, result, "write", error) : 0;
+            result < 0 ? weir_segment_fail_over(log, log->active, broker, result, "write", error)
+                       : 0;
         if (code < 0) {
             /* Some of it may have landed, and must not be mixed with what comes next. */
-            log->is_spoiled = true;
+            log->needs_sealing = true;
             return code;
         }
     }
@@ -120,16 +122,17 @@ static int write_large(struct weir_log *log, const struct weir_append *append, s
 {
     const struct weir_segment *segment = log->active;
     const struct weir_entry *entry = append->entries;
-    const struct weir_spot spot = {(uint32_t)(segment->end - segment->base), segment->used};
-    weir_record_write_head(log->shelf->site->has_fast_crc, append->staging, segment->salt,
-                           spot.index, append->stamp, entry);
-    weir_index_note(log->index, spot, weir_body_timestamp(entry->body));
+    const struct weir_record_place place = {(uint32_t)(segment->end - segment->base),
+                                            segment->used};
+    weir_record_write_head(log->topic_files->storage->has_fast_crc, append->staging, segment->salt,
+                           place.index, append->stamp, entry);
+    weir_index_note(log->index, place, weir_body_timestamp(entry->body));
     *run = (struct run){.count = 1, .size = WEIR_RECORD_HEAD + entry->size};
     const int code = write_copies(log, segment->present, append->staging, WEIR_RECORD_HEAD,
-                                  spot.position, error);
+                                  place.position, error);
     return code < 0 ? code
                     : write_copies(log, segment->present, entry->body, entry->size,
-                                   spot.position + WEIR_RECORD_HEAD, error);
+                                   place.position + WEIR_RECORD_HEAD, error);
 }
 
 static int write_run(struct weir_log *log, const struct weir_append *append, uint32_t room,
@@ -140,9 +143,9 @@ static int write_run(struct weir_log *log, const struct weir_append *append, uin
     if (mapping != NULL) {
         uint8_t *out = mapping->map + segment->used;
         *run = encode(log, append, out, room);
-        const int code = write_copies(log, segment->present & ~weir_bit(mapping->volume), out,
+        const int code = write_copies(log, segment->present & ~weir_bit(mapping->broker), out,
                                       run->size, segment->used, error);
-        weir_cache_release(&log->shelf->site->cache, mapping);
+        weir_cache_release(&log->topic_files->storage->cache, mapping);
         return code;
     }
     *run = encode(log, append, append->staging, (uint32_t)weir_min(room, WEIR_STAGING_BYTES));
@@ -159,12 +162,13 @@ static void publish(struct weir_log *log, struct run run)
     segment->counted_bytes += run.size;
     segment->end += run.count;
     log->unsynced_bytes += run.size;
-    atomic_fetch_add_explicit(&log->shelf->content, run.size, memory_order_relaxed);
+    atomic_fetch_add_explicit(&log->topic_files->content, run.size, memory_order_relaxed);
     weir_log_count(log, segment->present, run.size, run.count, 1);
     /* Readers only take this as a hint to come for the lock, which orders the bytes. */
     atomic_store_explicit(&log->end, segment->end, memory_order_release);
     for (uint32_t rest = segment->present; rest != 0; rest &= rest - 1) {
-        weir_broker_count_append(&log->shelf->site->brokers[weir_bit_first(rest)], run.size);
+        weir_broker_count_append(&log->topic_files->storage->brokers[weir_bit_first(rest)],
+                                 run.size);
     }
     weir_log_make_dirty(log, segment->present);
 }
@@ -172,8 +176,9 @@ static void publish(struct weir_log *log, struct run run)
 /* Its first messages expire only with its last. */
 static bool is_too_old(const struct weir_log *log, int64_t max_age_ns)
 {
-    return max_age_ns != 0 && weir_site_age_ns(log->shelf->site) - log->active->born_ns >=
-                                  weir_age_grain_ns(max_age_ns);
+    return max_age_ns != 0 &&
+           weir_storage_age_ns(log->topic_files->storage) - log->active->created_ns >=
+               weir_age_grain_ns(max_age_ns);
 }
 
 int weir_log_append(struct weir_log *log, const struct weir_append *append,
@@ -184,7 +189,7 @@ int weir_log_append(struct weir_log *log, const struct weir_append *append,
     if (weir_log_serving(log) == 0) {
         return weir_log_fail_offline(log, error);
     }
-    const int64_t max_age_ns = log->shelf->max_age_ns;
+    const int64_t max_age_ns = atomic_load(&log->topic_files->max_age_ns);
     uint32_t room = room_in(log);
     int code = WEIR_OK;
     if (room < first_size || is_too_old(log, max_age_ns)) {
@@ -200,7 +205,7 @@ int weir_log_append(struct weir_log *log, const struct weir_append *append,
     }
     publish(log, run);
     if (max_age_ns != 0) {
-        (void)weir_log_touched(log);
+        (void)weir_log_last_append_ns(log);
     }
     return (int)run.count;
 }

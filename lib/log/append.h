@@ -18,7 +18,8 @@
  */
 static inline bool weir_log_is_flooded(const struct weir_log *log)
 {
-    return log->unsynced_bytes > weir_min(512 * WEIR_KIB, log->shelf->segment_bytes / 2);
+    return log->unsynced_bytes >
+           weir_min(512 * WEIR_KIB, atomic_load(&log->topic_files->segment_bytes) / 2);
 }
 
 struct weir_append {

@@ -1,8 +1,9 @@
 /*
- * Making a copy of a log on another volume, and healing one copy from the others.
+ * Making a copy of a log on another broker, and healing one copy from the others.
  *
  * A new copy takes every append from its first moment, and gets the older segments one at a time.
- * Each is copied under a spare's name, synced, and only then named. Only the volume's keeper calls.
+ * Each is copied under a spare's name, synced, and only then named. Only the broker's broker worker
+ * calls.
  */
 #ifndef WEIR_LOG_COPY_H
 #define WEIR_LOG_COPY_H
@@ -10,16 +11,16 @@
 #include "log/log.h"
 
 /* Removes the segments and the directory of a copy that the log no longer counts. */
-int weir_log_wipe(struct weir_log *log, uint32_t volume, struct weir_error *error);
+int weir_log_wipe(struct weir_log *log, uint32_t broker, struct weir_error *error);
 
-/* Starts a copy on a wiped volume. */
-int weir_log_start_copy(struct weir_log *log, uint32_t volume, struct weir_error *error);
+/* Starts a copy on a wiped broker. */
+int weir_log_start_copy(struct weir_log *log, uint32_t broker, struct weir_error *error);
 
 /*
  * Copies or mends one segment, and returns 1; or 0 if the copy lacks nothing, and is now current.
  * With WEIR_E_FULL, `*lacking` says how many bytes the ledger would have to allow.
  */
-int weir_log_restore_step(struct weir_log *log, uint32_t volume, uint64_t *lacking,
+int weir_log_restore_step(struct weir_log *log, uint32_t broker, uint64_t *lacking,
                           struct weir_error *error);
 
 /* Locked. The copies that serve and await no file or mending from another. */

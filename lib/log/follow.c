@@ -9,14 +9,16 @@
 /* A log that goes round faster than it can be listed is followed as far as it was seen. */
 #define LISTING_TRIES 8U
 
-int weir_log_list_live(struct weir_log *log, struct weir_names *names, struct weir_error *error)
+int weir_log_list_live(struct weir_log *log, struct weir_segment_names *names,
+                       struct weir_error *error)
 {
-    const uint32_t volumes = log->current & log->shelf->site->online;
-    int code = weir_log_list(log, volumes, names, NULL, error);
+    const uint32_t brokers =
+        atomic_load(&log->current) & atomic_load(&log->topic_files->storage->online);
+    int code = weir_log_list(log, brokers, names, NULL, error);
     for (uint32_t tries = 0; tries < LISTING_TRIES && code == WEIR_OK && names->count > 0;
          tries++) {
         const uint64_t newest = names->names[names->count - 1].base;
-        code = weir_log_list(log, volumes, names, NULL, error);
+        code = weir_log_list(log, brokers, names, NULL, error);
         if (code == WEIR_OK && names->count > 0 && names->names[0].base <= newest) {
             while (names->names[names->count - 1].base > newest) {
                 names->count--;
@@ -24,11 +26,11 @@ int weir_log_list_live(struct weir_log *log, struct weir_names *names, struct we
             break;
         }
     }
-    log->rooted |= code == WEIR_OK && names->count > 0 ? volumes : 0;
+    log->has_directory |= code == WEIR_OK && names->count > 0 ? brokers : 0;
     return code;
 }
 
-static bool is_listed(const struct weir_names *names, const struct weir_segment *segment)
+static bool is_listed(const struct weir_segment_names *names, const struct weir_segment *segment)
 {
     for (size_t at = 0; at < names->count && names->names[at].base <= segment->base; at++) {
         if (names->names[at].base == segment->base && names->names[at].salt == segment->salt) {
@@ -49,20 +51,21 @@ static void leave_active(struct weir_log *log)
     }
 }
 
-static int take_names(struct weir_log *log, const struct weir_names *names,
+static int take_names(struct weir_log *log, const struct weir_segment_names *names,
                       struct weir_error *error)
 {
-    while (log->count > 0 && !is_listed(names, weir_log_segment(log, 0))) {
-        if (log->count == 1) {
+    while (atomic_load(&log->count) > 0 && !is_listed(names, weir_log_segment(log, 0))) {
+        if (atomic_load(&log->count) == 1) {
             leave_active(log);
         }
         weir_log_retire_first(log);
         weir_log_release(log);
     }
     for (size_t at = 0; at < names->count; at++) {
-        const struct weir_name *name = &names->names[at];
-        if (name->base < log->end ||
-            (log->count > 0 && name->base <= weir_log_segment(log, log->count - 1)->base)) {
+        const struct weir_segment_name *name = &names->names[at];
+        if (name->base < atomic_load(&log->end) ||
+            (atomic_load(&log->count) > 0 &&
+             name->base <= weir_log_segment(log, atomic_load(&log->count) - 1)->base)) {
             continue;
         }
         leave_active(log);
@@ -70,9 +73,10 @@ static int take_names(struct weir_log *log, const struct weir_names *names,
         if (code < 0) {
             return code;
         }
-        log->end = name->base;
-        log->start = weir_max(log->start, weir_log_segment(log, 0)->base);
-        log->active = weir_log_segment(log, log->count - 1);
+        atomic_store(&log->end, name->base);
+        atomic_store(&log->start,
+                     weir_max(atomic_load(&log->start), weir_log_segment(log, 0)->base));
+        log->active = weir_log_segment(log, atomic_load(&log->count) - 1);
         log->active->is_known = true;
         weir_index_start(log->index, log->active->capacity);
         weir_log_resize(log, log->active, WEIR_SEGMENT_HEADER, name->base);
@@ -84,21 +88,22 @@ static int extend(struct weir_log *log, struct weir_error *error)
 {
     struct weir_segment *segment = log->active;
     struct weir_walk walk;
-    const struct weir_spot from = {(uint32_t)(segment->end - segment->base), segment->used};
+    const struct weir_record_place from = {(uint32_t)(segment->end - segment->base), segment->used};
     int result = weir_walk_start(&walk, log, segment, UINT32_MAX, 0, from);
     if (result == 0) {
         walk.limit = segment->capacity;
         walk.span = UINT32_MAX;
         walk.searches = false;
         while ((result = weir_walk_next(&walk)) > 0) {
-            weir_index_note(log->index, walk.spot,
+            weir_index_note(log->index, walk.place,
                             weir_body_timestamp(walk.head + WEIR_RECORD_HEAD));
         }
         weir_walk_end(&walk);
         weir_log_resize(log, segment, walk.next.position, segment->base + walk.next.index);
-        log->end = segment->end;
+        atomic_store(&log->end, segment->end);
     }
-    return result < 0 ? weir_segment_fail(log, segment, walk.culprit, result, "read", error) : 0;
+    return result < 0 ? weir_segment_fail(log, segment, walk.failed_broker, result, "read", error)
+                      : 0;
 }
 
 /* Retention leaves a partition's directory where it is. Only a move or a deletion takes it. */
@@ -106,8 +111,10 @@ static bool is_deserted(const struct weir_log *log)
 {
     struct stat status;
     uint32_t rest = weir_log_serving(log);
-    while (rest != 0 && weir_sys_stat(log->shelf->site->brokers[weir_bit_first(rest)].directory,
-                                      weir_log_path(log).text, &status) == -ENOENT) {
+    while (rest != 0 &&
+           weir_sys_stat(
+               atomic_load(&log->topic_files->storage->brokers[weir_bit_first(rest)].directory),
+               weir_log_path(log).text, &status) == -ENOENT) {
         rest &= rest - 1;
     }
     return rest == 0;
@@ -121,14 +128,15 @@ int weir_log_follow_locked(struct weir_log *log, struct weir_error *error)
     if (log->index == NULL) {
         log->index = weir_sys_allocate(sizeof *log->index);
     }
-    struct weir_names names = {0};
+    struct weir_segment_names names = {0};
     int code =
         log->index == NULL ? weir_fail_memory(error) : weir_log_list_live(log, &names, error);
-    if (code == WEIR_OK && names.count == 0 && log->rooted != 0 && is_deserted(log)) {
-        code = weir_fail(error, WEIR_E_OFFLINE,
-                         "%.*s/%u moved to another broker or was deleted; open the store anew",
-                         (int)(strlen(log->shelf->folder) - WEIR_FOLDER_SUFFIX), log->shelf->folder,
-                         log->partition);
+    if (code == WEIR_OK && names.count == 0 && log->has_directory != 0 && is_deserted(log)) {
+        code =
+            weir_fail(error, WEIR_E_OFFLINE,
+                      "%.*s/%u moved to another broker or was deleted; open the store anew",
+                      (int)(strlen(log->topic_files->directory_name) - WEIR_TOPIC_DIRECTORY_SUFFIX),
+                      log->topic_files->directory_name, log->partition);
     }
     if (code == WEIR_OK) {
         code = take_names(log, &names, error);
@@ -148,6 +156,7 @@ int weir_log_follow(struct weir_log *log, struct weir_error *error)
 void weir_log_follow_durable(struct weir_log *log, uint64_t durable)
 {
     weir_lock(&log->lock);
-    log->durable = weir_max(log->durable, weir_min(durable, log->end));
+    atomic_store(&log->durable,
+                 weir_max(atomic_load(&log->durable), weir_min(durable, atomic_load(&log->end))));
     weir_unlock(&log->lock);
 }

@@ -14,8 +14,9 @@ int weir_log_follow_locked(struct weir_log *log, struct weir_error *error);
  * Lists a directory that may be changing. One pass can miss a new name and see a newer one, so this
  * takes from a second pass only what is no newer than the first one saw.
  */
-struct weir_names;
-int weir_log_list_live(struct weir_log *log, struct weir_names *names, struct weir_error *error);
+struct weir_segment_names;
+int weir_log_list_live(struct weir_log *log, struct weir_segment_names *names,
+                       struct weir_error *error);
 
 /* Takes the owner's word for what is durable. */
 void weir_log_follow_durable(struct weir_log *log, uint64_t durable);

@@ -10,26 +10,26 @@
 
 struct lister {
     struct weir_log *log;
-    struct weir_names *names;
+    struct weir_segment_names *names;
     struct weir_reporter *reporter;
-    uint32_t volume;
+    uint32_t broker;
 };
 
 static int add_name(void *context, int directory, const char *text)
 {
     (void)directory;
     const struct lister *lister = context;
-    struct weir_names *names = lister->names;
-    struct weir_name name = {.volumes = weir_bit(lister->volume)};
+    struct weir_segment_names *names = lister->names;
+    struct weir_segment_name name = {.brokers = weir_bit(lister->broker)};
     if (!weir_segment_parse_name(text, &name.base, &name.salt)) {
         char root[WEIR_PATH_SIZE];
-        weir_site_path(lister->log->shelf->site, lister->volume, root);
+        weir_storage_path(lister->log->topic_files->storage, lister->broker, root);
         weir_report(lister->reporter, WEIR_FINDING(WEIR_FOUND_STRANGER),
                     "%s/%s/%s is not a segment, and is left alone", root,
                     weir_log_path(lister->log).text, text);
         return 0;
     }
-    struct weir_name *grown =
+    struct weir_segment_name *grown =
         weir_vector_grow(names->names, &names->capacity, names->count + 1, sizeof name);
     if (grown == NULL) {
         return -ENOMEM;
@@ -41,21 +41,21 @@ static int add_name(void *context, int directory, const char *text)
 
 static int compare_names(const void *left_name, const void *right_name)
 {
-    const struct weir_name *left = left_name;
-    const struct weir_name *right = right_name;
+    const struct weir_segment_name *left = left_name;
+    const struct weir_segment_name *right = right_name;
     if (left->base != right->base) {
         return left->base < right->base ? -1 : 1;
     }
     return (left->salt > right->salt) - (left->salt < right->salt);
 }
 
-static void merge_copies(struct weir_names *names)
+static void merge_copies(struct weir_segment_names *names)
 {
     size_t kept = 0;
     qsort(names->names, names->count, sizeof *names->names, compare_names);
     for (size_t at = 1; at < names->count; at++) {
         if (compare_names(&names->names[kept], &names->names[at]) == 0) {
-            names->names[kept].volumes |= names->names[at].volumes;
+            names->names[kept].brokers |= names->names[at].brokers;
         } else {
             names->names[++kept] = names->names[at];
         }
@@ -63,18 +63,18 @@ static void merge_copies(struct weir_names *names)
     names->count = kept + 1;
 }
 
-int weir_log_list(struct weir_log *log, uint32_t volumes, struct weir_names *names,
+int weir_log_list(struct weir_log *log, uint32_t brokers, struct weir_segment_names *names,
                   struct weir_reporter *reporter, struct weir_error *error)
 {
-    struct weir_site *site = log->shelf->site;
+    struct weir_storage *storage = log->topic_files->storage;
     const struct weir_path path = weir_log_path(log);
     names->count = 0;
-    for (; volumes != 0; volumes &= volumes - 1) {
-        struct lister lister = {log, names, reporter, weir_bit_first(volumes)};
-        const int result = weir_directory_list(site->brokers[lister.volume].directory, path.text,
-                                               add_name, &lister);
+    for (; brokers != 0; brokers &= brokers - 1) {
+        struct lister lister = {log, names, reporter, weir_bit_first(brokers)};
+        const int result = weir_directory_list(
+            atomic_load(&storage->brokers[lister.broker].directory), path.text, add_name, &lister);
         if (result < 0) {
-            return weir_site_fail(site, lister.volume, result, "list", path.text, error);
+            return weir_storage_fail(storage, lister.broker, result, "list", path.text, error);
         }
     }
     if (names->count > 0) {
@@ -87,17 +87,17 @@ int weir_log_list(struct weir_log *log, uint32_t volumes, struct weir_names *nam
  * Files differ in size if one was cut short, or missed its trimming. Either may then hold records
  * that the other lacks, so all are read.
  */
-static int measure(struct weir_log *log, struct weir_segment *segment, uint32_t volumes,
+static int measure(struct weir_log *log, struct weir_segment *segment, uint32_t brokers,
                    struct weir_error *error)
 {
-    const struct weir_site *site = log->shelf->site;
-    for (; volumes != 0; volumes &= volumes - 1) {
-        const uint32_t volume = weir_bit_first(volumes);
+    const struct weir_storage *storage = log->topic_files->storage;
+    for (; brokers != 0; brokers &= brokers - 1) {
+        const uint32_t broker = weir_bit_first(brokers);
         uint64_t size = 0;
-        const int result = weir_file_size(site->brokers[volume].directory,
+        const int result = weir_file_size(atomic_load(&storage->brokers[broker].directory),
                                           weir_segment_path(log, segment).text, &size);
         if (result < 0 && result != -ENOENT && result != -EISDIR) {
-            return weir_segment_fail(log, segment, volume, result, "measure", error);
+            return weir_segment_fail(log, segment, broker, result, "measure", error);
         }
         size = weir_min(size, LARGEST_SEGMENT);
         if (result == 0 && size > segment->capacity) {
@@ -105,8 +105,8 @@ static int measure(struct weir_log *log, struct weir_segment *segment, uint32_t 
             segment->capacity = (uint32_t)size;
         }
         if (result == 0) {
-            segment->present |= weir_bit(volume);
-            segment->unfit |= size < segment->capacity ? weir_bit(volume) : 0;
+            segment->present |= weir_bit(broker);
+            segment->unfit |= size < segment->capacity ? weir_bit(broker) : 0;
         }
     }
     return WEIR_OK;
@@ -121,7 +121,8 @@ void weir_log_resize(struct weir_log *log, struct weir_segment *segment, uint32_
     weir_log_account(log, segment);
 }
 
-int weir_log_adopt(struct weir_log *log, const struct weir_name *name, struct weir_error *error)
+int weir_log_adopt(struct weir_log *log, const struct weir_segment_name *name,
+                   struct weir_error *error)
 {
     struct weir_segment *segment =
         weir_log_make_slot(log) ? weir_sys_allocate(sizeof *segment) : NULL;
@@ -129,14 +130,14 @@ int weir_log_adopt(struct weir_log *log, const struct weir_name *name, struct we
         return weir_fail_memory(error);
     }
     *segment = (struct weir_segment){.base = name->base, .end = name->base, .salt = name->salt};
-    const int code = measure(log, segment, name->volumes, error);
+    const int code = measure(log, segment, name->brokers, error);
     if (code < 0) {
         weir_sys_free(segment);
         return code;
     }
     segment->used = segment->capacity;
-    if (log->count > 0) {
-        struct weir_segment *before = weir_log_segment(log, log->count - 1);
+    if (atomic_load(&log->count) > 0) {
+        struct weir_segment *before = weir_log_segment(log, atomic_load(&log->count) - 1);
         weir_log_resize(log, before, before->used, name->base);
     }
     weir_log_push(log, segment);

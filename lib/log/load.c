@@ -13,43 +13,45 @@
 #include "os/clock.h"
 #include "os/file.h"
 
-void weir_log_set_mark(struct weir_log *log, const struct weir_mark *mark)
+void weir_log_restore_checkpoint(struct weir_log *log, const struct weir_log_checkpoint *checkpoint)
 {
-    log->start = mark->start;
-    log->end = weir_max(mark->start, mark->synced.offset);
-    log->durable = mark->synced.offset;
-    log->synced = mark->synced;
-    log->recorded_start = mark->start;
-    log->touched_ns = mark->touched_ns;
-    log->touched_end = mark->synced.offset;
-    log->losses = mark->losses;
+    atomic_store(&log->start, checkpoint->start);
+    atomic_store(&log->end, weir_max(checkpoint->start, checkpoint->synced.offset));
+    atomic_store(&log->durable, checkpoint->synced.offset);
+    log->synced = checkpoint->synced;
+    log->recorded_start = checkpoint->start;
+    log->last_append_ns = checkpoint->last_append_ns;
+    log->last_append_end = checkpoint->synced.offset;
+    log->losses = checkpoint->losses;
 }
 
 /* Two files with one base: a power cut undid the removal of an empty one. The younger counts. */
-static const struct weir_name *pick_younger(struct weir_log *log, const struct weir_name *left,
-                                            const struct weir_name *right)
+static const struct weir_segment_name *pick_younger(struct weir_log *log,
+                                                    const struct weir_segment_name *left,
+                                                    const struct weir_segment_name *right)
 {
-    int64_t born_ns[2];
+    int64_t created_ns[2];
     for (uint32_t side = 0; side < 2; side++) {
-        const struct weir_name *name = side == 0 ? left : right;
+        const struct weir_segment_name *name = side == 0 ? left : right;
         struct weir_segment probe = {
-            .base = name->base, .salt = name->salt, .present = name->volumes};
-        born_ns[side] = weir_segment_read_birth(log, &probe);
-        weir_cache_forget(&log->shelf->site->cache, &probe.handles, UINT32_MAX, false);
+            .base = name->base, .salt = name->salt, .present = name->brokers};
+        created_ns[side] = weir_segment_read_created_ns(log, &probe);
+        weir_cache_forget(&log->topic_files->storage->cache, &probe.handles, UINT32_MAX, false);
     }
-    return born_ns[1] > born_ns[0] ? right : left;
+    return created_ns[1] > created_ns[0] ? right : left;
 }
 
 static int adopt_files(struct weir_log *log, const struct weir_loading *loading,
                        struct weir_error *error)
 {
-    const struct weir_site *site = log->shelf->site;
-    struct weir_names names = {0};
-    int code = site->is_read_only ? weir_log_list_live(log, &names, error)
-                                  : weir_log_list(log, log->current & site->online, &names,
-                                                  loading->reporter, error);
+    const struct weir_storage *storage = log->topic_files->storage;
+    struct weir_segment_names names = {0};
+    int code = storage->is_read_only
+                   ? weir_log_list_live(log, &names, error)
+                   : weir_log_list(log, atomic_load(&log->current) & atomic_load(&storage->online),
+                                   &names, loading->reporter, error);
     for (size_t at = 0; at < names.count && code == WEIR_OK; at++) {
-        const struct weir_name *name = &names.names[at];
+        const struct weir_segment_name *name = &names.names[at];
         for (; at + 1 < names.count && names.names[at + 1].base == name->base; at++) {
             name = pick_younger(log, name, &names.names[at + 1]);
         }
@@ -59,15 +61,17 @@ static int adopt_files(struct weir_log *log, const struct weir_loading *loading,
     return code;
 }
 
-static struct weir_spot tail_start(const struct weir_log *log, const struct weir_segment *segment)
+static struct weir_record_place tail_start(const struct weir_log *log,
+                                           const struct weir_segment *segment)
 {
     const struct weir_point *synced = &log->synced;
     if (synced->salt == segment->salt && synced->offset >= segment->base &&
         synced->position >= WEIR_SEGMENT_HEADER && synced->position <= segment->capacity &&
         synced->position % 8 == 0) {
-        return (struct weir_spot){(uint32_t)(synced->offset - segment->base), synced->position};
+        return (struct weir_record_place){(uint32_t)(synced->offset - segment->base),
+                                          synced->position};
     }
-    return WEIR_SPOT_FIRST;
+    return WEIR_FIRST_RECORD;
 }
 
 /*
@@ -76,11 +80,12 @@ static struct weir_spot tail_start(const struct weir_log *log, const struct weir
  */
 static int write_again(struct weir_walk *walk, uint32_t position)
 {
-    uint8_t *bytes = walk->windows[0].bytes;
+    uint8_t *bytes = walk->buffers[0].bytes;
     int result = 0;
-    walk->culprit = walk->files[0]->volume;
-    for (; position < walk->next.position && result == 0; position += WEIR_WINDOW) {
-        const size_t size = (size_t)weir_min(walk->next.position - position, WEIR_WINDOW);
+    walk->failed_broker = walk->files[0]->broker;
+    for (; position < walk->next.position && result == 0; position += WEIR_WALK_BUFFER_BYTES) {
+        const size_t size =
+            (size_t)weir_min(walk->next.position - position, WEIR_WALK_BUFFER_BYTES);
         result = weir_file_read(walk->files[0]->fd, bytes, size, position);
         if (result == 0) {
             result = weir_file_write(walk->files[0]->fd, bytes, size, position);
@@ -91,13 +96,13 @@ static int write_again(struct weir_walk *walk, uint32_t position)
 }
 
 /* One pass over a segment's tail, which fills one copy from the others. */
-static int level_copy(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+static int level_copy(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                       const struct weir_loading *loading, struct weir_walk *walk)
 {
-    const bool is_read_only = log->shelf->site->is_read_only;
+    const bool is_read_only = log->topic_files->storage->is_read_only;
     const bool is_last = segment == log->active;
     int result =
-        weir_walk_start(walk, log, segment, UINT32_MAX, weir_bit(volume), tail_start(log, segment));
+        weir_walk_start(walk, log, segment, UINT32_MAX, weir_bit(broker), tail_start(log, segment));
     if (result < 0) {
         return result;
     }
@@ -110,12 +115,12 @@ static int level_copy(struct weir_log *log, struct weir_segment *segment, uint32
     }
     while ((result = weir_walk_next(walk)) > 0) {
         if (is_last) {
-            weir_index_note(log->index, walk->spot,
+            weir_index_note(log->index, walk->place,
                             weir_body_timestamp(walk->head + WEIR_RECORD_HEAD));
         }
         if (loading->on_tail != NULL) {
             loading->on_tail(loading->context, log->partition, walk->head,
-                             volume == weir_bit_first(weir_segment_fit(segment)));
+                             broker == weir_bit_first(weir_segment_fit(segment)));
         }
         if (!is_read_only && (result = weir_walk_mend(walk)) < 0) {
             break;
@@ -131,14 +136,14 @@ static int level_copy(struct weir_log *log, struct weir_segment *segment, uint32
 static int level(struct weir_log *log, struct weir_segment *segment,
                  const struct weir_loading *loading, struct weir_error *error)
 {
-    const bool is_read_only = log->shelf->site->is_read_only;
+    const bool is_read_only = log->topic_files->storage->is_read_only;
     struct weir_walk walk;
-    struct weir_spot end = WEIR_SPOT_FIRST;
+    struct weir_record_place end = WEIR_FIRST_RECORD;
     for (uint32_t rest = weir_segment_fit(segment); rest != 0;
          rest = is_read_only ? 0 : rest & (rest - 1)) {
         const int result = level_copy(log, segment, weir_bit_first(rest), loading, &walk);
         if (result < 0) {
-            return weir_segment_fail(log, segment, walk.culprit, result, "recover", error);
+            return weir_segment_fail(log, segment, walk.failed_broker, result, "recover", error);
         }
         end = walk.next;
     }
@@ -170,7 +175,7 @@ static void erase_strays(struct weir_log *log, struct weir_segment *segment, uin
             (void)weir_file_write(file->fd, zeros, (size_t)weir_min(to - at, sizeof zeros), at);
         }
         (void)weir_sys_sync_file(file->fd);
-        weir_cache_release(&log->shelf->site->cache, file);
+        weir_cache_release(&log->topic_files->storage->cache, file);
     }
 }
 
@@ -224,19 +229,21 @@ static void write_header(struct weir_log *log, struct weir_segment *segment)
 static int read_tail(struct weir_log *log, const struct weir_loading *loading,
                      struct weir_error *error)
 {
-    struct weir_segment *last = weir_log_segment(log, log->count - 1);
-    last->born_ns = weir_segment_read_birth(log, last);
-    weir_site_age_at_least(log->shelf->site, last->born_ns);
-    last->born_ns = last->born_ns < 0 ? weir_site_age_ns(log->shelf->site) : last->born_ns;
-    const bool repairs = loading->is_unclean && !log->shelf->site->is_read_only;
+    struct weir_segment *last = weir_log_segment(log, atomic_load(&log->count) - 1);
+    last->created_ns = weir_segment_read_created_ns(log, last);
+    weir_storage_age_at_least(log->topic_files->storage, last->created_ns);
+    last->created_ns =
+        last->created_ns < 0 ? weir_storage_age_ns(log->topic_files->storage) : last->created_ns;
+    const bool repairs = loading->is_unclean && !log->topic_files->storage->is_read_only;
     log->active = was_sealed(log, last, repairs) ? NULL : last;
     const bool needs_all = loading->on_tail != NULL || repairs;
     int code = WEIR_OK;
-    for (uint32_t index = 0; index < log->count && code == WEIR_OK; index++) {
+    for (uint32_t index = 0; index < atomic_load(&log->count) && code == WEIR_OK; index++) {
         struct weir_segment *segment = weir_log_segment(log, index);
         const bool is_active = log->active != NULL && segment == log->active;
         if (repairs && segment->base >= log->synced.offset &&
-            (segment == last || (segment->born_ns = weir_segment_read_birth(log, segment)) >= 0)) {
+            (segment == last ||
+             (segment->created_ns = weir_segment_read_created_ns(log, segment)) >= 0)) {
             write_header(log, segment);
         }
         if (is_active || (needs_all && segment->end > log->synced.offset)) {
@@ -279,18 +286,18 @@ static uint64_t skip_offset(struct weir_log *log, uint64_t known, uint64_t highe
 /* Decides where offsets go on, given where the files end. */
 static uint64_t choose_end(struct weir_log *log, const struct weir_loading *loading, uint64_t found)
 {
-    const uint64_t promised = weir_max(log->synced.offset, log->start);
+    const uint64_t promised = weir_max(log->synced.offset, atomic_load(&log->start));
     uint64_t known = weir_max(found, promised);
     for (uint32_t at = 0; at < log->losses.count; at++) {
         known = weir_max(known, log->losses.notes[at].to);
     }
-    if (log->shelf->site->is_read_only) {
+    if (log->topic_files->storage->is_read_only) {
         return known;
     }
-    note_missing(log, loading, weir_max(found, log->start), promised);
+    note_missing(log, loading, weir_max(found, atomic_load(&log->start)), promised);
     if (!loading->was_cut) {
         /* After a kill, the last segment may have been consumed and retired since the mark. */
-        if (log->count > 0 || !loading->is_unclean) {
+        if (atomic_load(&log->count) > 0 || !loading->is_unclean) {
             note_missing(log, loading, known, loading->highest_commit);
         }
         return weir_max(known, loading->highest_commit);
@@ -301,87 +308,90 @@ static uint64_t choose_end(struct weir_log *log, const struct weir_loading *load
 /* The last segment takes more records only if nothing at all is wrong with it. */
 static void close_last(struct weir_log *log, uint64_t found)
 {
-    struct weir_site *site = log->shelf->site;
+    struct weir_storage *storage = log->topic_files->storage;
     struct weir_segment *last = log->active;
-    if (last == NULL || (log->end == found &&
-                         (site->is_read_only || (weir_segment_fit(last) == weir_log_writing(log) &&
-                                                 last->capacity >= WEIR_BLOCK)))) {
+    if (last == NULL ||
+        (atomic_load(&log->end) == found &&
+         (storage->is_read_only ||
+          (weir_segment_fit(last) == weir_log_writing(log) && last->capacity >= WEIR_BLOCK)))) {
         return;
     }
     if (found < log->synced.offset) {
         /* Its durable records are damaged, so it stays exactly as it is. */
         log->active = NULL;
         last->is_known = false;
-        weir_log_resize(log, last, last->capacity, log->end);
+        weir_log_resize(log, last, last->capacity, atomic_load(&log->end));
         return;
     }
-    weir_log_resize(log, last, last->used, log->end);
-    log->is_spoiled = true;
-    if (!site->is_read_only) {
+    weir_log_resize(log, last, last->used, atomic_load(&log->end));
+    log->needs_sealing = true;
+    if (!storage->is_read_only) {
         (void)weir_log_seal(log, NULL);
     }
 }
 
 static void settle_start(struct weir_log *log, const struct weir_loading *loading)
 {
-    while (log->count > 0 && weir_log_segment(log, 0) != log->active &&
+    while (atomic_load(&log->count) > 0 && weir_log_segment(log, 0) != log->active &&
            weir_log_segment(log, 0)->end <= log->recorded_start) {
         weir_log_retire_first(log);
     }
-    const uint64_t first = log->count > 0 ? weir_log_segment(log, 0)->base : log->end;
-    if (!log->shelf->site->is_read_only || !loading->is_unclean) {
+    const uint64_t first =
+        atomic_load(&log->count) > 0 ? weir_log_segment(log, 0)->base : atomic_load(&log->end);
+    if (!log->topic_files->storage->is_read_only || !loading->is_unclean) {
         /* Durable records are released only after a checkpoint has moved the start. */
         note_missing(log, loading, log->recorded_start, weir_min(first, log->synced.offset));
     }
-    if (loading->was_cut && first > log->synced.offset && log->count > 0) {
+    if (loading->was_cut && first > log->synced.offset && atomic_load(&log->count) > 0) {
         weir_losses_note(&log->losses, weir_max(log->recorded_start, log->synced.offset), first,
                          WEIR_GAP_UNCLEAN);
     }
-    log->start = weir_max(log->start, first);
+    atomic_store(&log->start, weir_max(atomic_load(&log->start), first));
     weir_log_release(log);
 }
 
 static void go_live(struct weir_log *log)
 {
-    struct weir_site *site = log->shelf->site;
-    log->is_loaded = true;
-    log->loaded_end = log->end;
-    log->sync_failure = 0;
-    for (uint32_t volume = 0; volume < WEIR_MAX_BROKERS; volume++) {
-        log->synced_on[volume] = log->synced;
+    struct weir_storage *storage = log->topic_files->storage;
+    atomic_store(&log->is_loaded, true);
+    log->loaded_end = atomic_load(&log->end);
+    atomic_store(&log->sync_failure, 0);
+    for (uint32_t broker = 0; broker < WEIR_MAX_BROKERS; broker++) {
+        log->synced_on[broker] = log->synced;
     }
-    if (site->is_read_only) {
+    if (storage->is_read_only) {
         return;
     }
     weir_log_drop_offline(log);
-    log->unnamed = log->current;
-    if (log->end > log->synced.offset) {
+    log->directory_sync_pending = atomic_load(&log->current);
+    if (atomic_load(&log->end) > log->synced.offset) {
         log->changes++;
-        weir_log_make_dirty(log, log->current);
+        weir_log_make_dirty(log, atomic_load(&log->current));
     }
-    if (weir_bit_count(log->current) > 1) {
-        weir_site_give_chores(site, log->current);
+    if (weir_bit_count(atomic_load(&log->current)) > 1) {
+        weir_storage_ask_maintenance(storage, atomic_load(&log->current));
     }
 }
 
 /* Records after the mark have no age of their own, and must not start a new life at this open. */
 static void date_tail(struct weir_log *log, const struct weir_loading *loading)
 {
-    const int64_t max_age_ns = log->shelf->max_age_ns;
-    if (log->active == NULL || log->touched_end == log->end || max_age_ns == 0 ||
+    const int64_t max_age_ns = atomic_load(&log->topic_files->max_age_ns);
+    if (log->active == NULL || log->last_append_end == atomic_load(&log->end) || max_age_ns == 0 ||
         loading->checkpoint_age_ns == 0) {
         return;
     }
-    const int64_t full_ns = weir_clock_after(log->active->born_ns, weir_age_grain_ns(max_age_ns));
+    const int64_t full_ns =
+        weir_clock_after(log->active->created_ns, weir_age_grain_ns(max_age_ns));
     const int64_t latest_ns =
         full_ns > loading->checkpoint_age_ns ? full_ns : loading->checkpoint_age_ns;
-    log->touched_ns = weir_clock_earlier(weir_log_touched(log), latest_ns);
+    log->last_append_ns = weir_clock_earlier(weir_log_last_append_ns(log), latest_ns);
 }
 
 static int load(struct weir_log *log, const struct weir_loading *loading, struct weir_error *error)
 {
     int code = adopt_files(log, loading, error);
-    if (code == WEIR_OK && log->count > 0) {
+    if (code == WEIR_OK && atomic_load(&log->count) > 0) {
         if (log->index == NULL) {
             log->index = weir_sys_allocate(sizeof *log->index);
         }
@@ -390,8 +400,9 @@ static int load(struct weir_log *log, const struct weir_loading *loading, struct
     if (code < 0) {
         return code;
     }
-    const uint64_t found = log->count > 0 ? weir_log_segment(log, log->count - 1)->end : 0;
-    log->end = choose_end(log, loading, found);
+    const uint64_t found =
+        atomic_load(&log->count) > 0 ? weir_log_segment(log, atomic_load(&log->count) - 1)->end : 0;
+    atomic_store(&log->end, choose_end(log, loading, found));
     date_tail(log, loading);
     close_last(log, found);
     settle_start(log, loading);
@@ -411,10 +422,11 @@ int weir_log_load(struct weir_log *log, const struct weir_loading *loading,
     return code;
 }
 
-uint64_t weir_log_retired_since_mark(struct weir_log *log)
+uint64_t weir_log_retired_since_checkpoint(struct weir_log *log)
 {
     weir_lock(&log->lock);
-    const uint64_t count = weir_less(log->start, weir_max(log->recorded_start, log->synced.offset));
+    const uint64_t count =
+        weir_less(atomic_load(&log->start), weir_max(log->recorded_start, log->synced.offset));
     weir_unlock(&log->lock);
     return count;
 }
@@ -422,20 +434,21 @@ uint64_t weir_log_retired_since_mark(struct weir_log *log)
 void weir_log_add_gap(struct weir_log *log)
 {
     weir_lock(&log->lock);
-    const uint64_t found = log->end;
-    log->end = skip_offset(log, found, 0);
+    const uint64_t found = atomic_load(&log->end);
+    atomic_store(&log->end, skip_offset(log, found, 0));
     close_last(log, found);
-    log->start = log->count > 0 ? log->start : log->end;
+    atomic_store(&log->start,
+                 atomic_load(&log->count) > 0 ? atomic_load(&log->start) : atomic_load(&log->end));
     go_live(log);
     weir_unlock(&log->lock);
 }
 
-void weir_log_promote(struct weir_log *log, uint32_t volume)
+void weir_log_promote(struct weir_log *log, uint32_t broker)
 {
     weir_log_unload(log);
     weir_lock(&log->lock);
-    log->current = weir_bit(volume);
-    log->filling = 0;
-    log->synced = (struct weir_point){.offset = log->end};
+    atomic_store(&log->current, weir_bit(broker));
+    atomic_store(&log->filling, 0);
+    log->synced = (struct weir_point){.offset = atomic_load(&log->end)};
     weir_unlock(&log->lock);
 }

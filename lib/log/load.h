@@ -30,19 +30,20 @@ struct weir_loading {
 };
 
 /* Gives a log that is not loaded what the last checkpoint said of it. */
-void weir_log_set_mark(struct weir_log *log, const struct weir_mark *mark);
+void weir_log_restore_checkpoint(struct weir_log *log,
+                                 const struct weir_log_checkpoint *checkpoint);
 
 /* Loads from the current copies that are online. After a failure it can be tried again. */
 int weir_log_load(struct weir_log *log, const struct weir_loading *loading,
                   struct weir_error *error);
 
 /* Right after loading: how many records from after the mark had been retired. */
-uint64_t weir_log_retired_since_mark(struct weir_log *log);
+uint64_t weir_log_retired_since_checkpoint(struct weir_log *log);
 
 /* Right after loading: puts a gap at the end, as after a power cut. */
 void weir_log_add_gap(struct weir_log *log);
 
-/* Unloads it, and makes one volume's stale copy the only current one. */
-void weir_log_promote(struct weir_log *log, uint32_t volume);
+/* Unloads it, and makes one broker's stale copy the only current one. */
+void weir_log_promote(struct weir_log *log, uint32_t broker);
 
 #endif

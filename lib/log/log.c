@@ -2,23 +2,23 @@
 
 #include "os/vector.h"
 
-void weir_log_init(struct weir_log *log, struct weir_shelf *shelf, uint32_t partition)
+void weir_log_init(struct weir_log *log, struct weir_topic_files *topic_files, uint32_t partition)
 {
     weir_mutex_init(&log->lock, WEIR_RANK_LOG);
-    log->shelf = shelf;
+    log->topic_files = topic_files;
     log->partition = partition;
 }
 
 int weir_log_fail_offline(const struct weir_log *log, struct weir_error *error)
 {
     return weir_fail(error, WEIR_E_OFFLINE, "no working broker has a current copy of %s/%u",
-                     log->shelf->folder, log->partition);
+                     log->topic_files->directory_name, log->partition);
 }
 
 uint32_t weir_log_find(const struct weir_log *log, uint64_t offset)
 {
     uint32_t low = 0;
-    uint32_t high = log->count;
+    uint32_t high = atomic_load(&log->count);
     while (low < high) {
         const uint32_t middle = low + (high - low) / 2;
         if (weir_log_segment(log, middle)->end > offset) {
@@ -33,12 +33,13 @@ uint32_t weir_log_find(const struct weir_log *log, uint64_t offset)
 bool weir_log_make_slot(struct weir_log *log)
 {
     const size_t size = sizeof(struct weir_segment *);
-    if (log->first > 0 && log->first >= log->count) {
-        memmove(log->segments, log->segments + log->first, log->count * size);
+    if (log->first > 0 && log->first >= atomic_load(&log->count)) {
+        memmove(log->segments, log->segments + log->first, atomic_load(&log->count) * size);
         log->first = 0;
     }
-    struct weir_segment **grown = weir_vector_grow(log->segments, &log->segments_capacity,
-                                                   (size_t)log->first + log->count + 1, size);
+    struct weir_segment **grown =
+        weir_vector_grow(log->segments, &log->segments_capacity,
+                         (size_t)log->first + atomic_load(&log->count) + 1, size);
     if (grown != NULL) {
         log->segments = grown;
     }
@@ -47,35 +48,36 @@ bool weir_log_make_slot(struct weir_log *log)
 
 void weir_log_push(struct weir_log *log, struct weir_segment *segment)
 {
-    log->segments[log->first + log->count] = segment;
-    log->count++;
+    log->segments[log->first + atomic_load(&log->count)] = segment;
+    atomic_fetch_add(&log->count, 1);
     weir_log_count(log, segment->present, segment->used, segment->end - segment->base, 1);
     weir_log_account(log, segment);
 }
 
-static void count_on_volumes(struct weir_site *site, uint32_t volumes, uint64_t bytes,
+static void count_on_brokers(struct weir_storage *storage, uint32_t brokers, uint64_t bytes,
                              uint64_t messages)
 {
-    for (; volumes != 0; volumes &= volumes - 1) {
-        weir_broker_count(&site->brokers[weir_bit_first(volumes)], bytes, messages);
+    for (; brokers != 0; brokers &= brokers - 1) {
+        weir_broker_count(&storage->brokers[weir_bit_first(brokers)], bytes, messages);
     }
 }
 
-void weir_log_count(struct weir_log *log, uint32_t volumes, uint64_t bytes, uint64_t messages,
+void weir_log_count(struct weir_log *log, uint32_t brokers, uint64_t bytes, uint64_t messages,
                     int64_t sign)
 {
     const uint64_t factor = (uint64_t)sign;
-    atomic_store_explicit(&log->bytes, log->bytes + bytes * factor, memory_order_relaxed);
-    count_on_volumes(log->shelf->site, volumes, bytes * factor, messages * factor);
+    atomic_store_explicit(&log->bytes, atomic_load(&log->bytes) + bytes * factor,
+                          memory_order_relaxed);
+    count_on_brokers(log->topic_files->storage, brokers, bytes * factor, messages * factor);
 }
 
-static void pay_for(struct weir_shelf *shelf, struct weir_segment *segment)
+static void pay_for(struct weir_topic_files *topic_files, struct weir_segment *segment)
 {
     const uint64_t price = weir_segment_price(segment->capacity, segment->present);
     if (price > segment->paid_bytes) {
-        (void)weir_account_pay(&shelf->account, price - segment->paid_bytes, true);
+        (void)weir_account_pay(&topic_files->account, price - segment->paid_bytes, true);
     } else if (price < segment->paid_bytes) {
-        weir_account_refund(&shelf->account, segment->paid_bytes - price);
+        weir_account_refund(&topic_files->account, segment->paid_bytes - price);
     }
     segment->paid_bytes = price;
 }
@@ -87,126 +89,130 @@ void weir_log_account(struct weir_log *log, struct weir_segment *segment)
     if (segment->is_retired && segment->pins == 0) {
         content = 0;
     }
-    atomic_fetch_add(&log->shelf->content, (uint64_t)content - segment->counted_bytes);
+    atomic_fetch_add(&log->topic_files->content, (uint64_t)content - segment->counted_bytes);
     segment->counted_bytes = content;
-    pay_for(log->shelf, segment);
+    pay_for(log->topic_files, segment);
 }
 
-int64_t weir_log_touched(struct weir_log *log)
+int64_t weir_log_last_append_ns(struct weir_log *log)
 {
-    if (log->touched_end != log->end) {
-        log->touched_end = log->end;
-        log->touched_ns = weir_site_age_ns(log->shelf->site);
+    if (log->last_append_end != atomic_load(&log->end)) {
+        log->last_append_end = atomic_load(&log->end);
+        log->last_append_ns = weir_storage_age_ns(log->topic_files->storage);
     }
-    return log->touched_ns;
+    return log->last_append_ns;
 }
 
 struct weir_point weir_log_point(const struct weir_log *log)
 {
-    struct weir_point point = {.offset = log->end};
-    if (log->count > 0) {
-        const struct weir_segment *last = weir_log_segment(log, log->count - 1);
+    struct weir_point point = {.offset = atomic_load(&log->end)};
+    if (atomic_load(&log->count) > 0) {
+        const struct weir_segment *last = weir_log_segment(log, atomic_load(&log->count) - 1);
         point.salt = last->salt;
-        point.position = last == log->active && !log->is_spoiled ? last->used : 0;
+        point.position = last == log->active && !log->needs_sealing ? last->used : 0;
     }
     return point;
 }
 
-int weir_log_blame(struct weir_log *log, uint32_t volume, const struct weir_error *cause,
-                   struct weir_error *error)
+int weir_log_fail_over(struct weir_log *log, uint32_t broker, const struct weir_error *cause,
+                       struct weir_error *error)
 {
-    if (cause->code != WEIR_E_IO || (weir_log_serving(log) & ~weir_bit(volume)) == 0) {
+    if (cause->code != WEIR_E_IO || (weir_log_serving(log) & ~weir_bit(broker)) == 0) {
         return weir_fail_with(error, cause);
     }
-    weir_site_take_offline(log->shelf->site, volume, cause);
-    weir_log_drop_copies(log, weir_bit(volume));
+    weir_storage_take_offline(log->topic_files->storage, broker, cause);
+    weir_log_drop_copies(log, weir_bit(broker));
     return WEIR_OK;
 }
 
 void weir_log_drop_offline(struct weir_log *log)
 {
-    const uint32_t online = log->shelf->site->online;
-    const uint32_t offline = (log->current | log->filling) & ~online;
-    if (offline != 0 && log->is_loaded && (log->current & online) != 0) {
+    const uint32_t online = atomic_load(&log->topic_files->storage->online);
+    const uint32_t offline = (atomic_load(&log->current) | atomic_load(&log->filling)) & ~online;
+    if (offline != 0 && atomic_load(&log->is_loaded) &&
+        (atomic_load(&log->current) & online) != 0) {
         weir_log_drop_copies(log, offline);
     }
 }
 
-void weir_log_drop_files(struct weir_log *log, struct weir_segment *segment, uint32_t volumes)
+void weir_log_drop_files(struct weir_log *log, struct weir_segment *segment, uint32_t brokers)
 {
     if (!segment->is_retired) {
-        count_on_volumes(log->shelf->site, segment->present & volumes, 0 - (uint64_t)segment->used,
-                         segment->base - segment->end);
+        count_on_brokers(log->topic_files->storage, segment->present & brokers,
+                         0 - (uint64_t)segment->used, segment->base - segment->end);
     }
-    segment->present &= ~volumes;
-    segment->unfit = weir_segment_fit(segment) == 0 ? 0 : segment->unfit & ~volumes;
-    weir_cache_forget(&log->shelf->site->cache, &segment->handles, volumes, false);
+    segment->present &= ~brokers;
+    segment->unfit = weir_segment_fit(segment) == 0 ? 0 : segment->unfit & ~brokers;
+    weir_cache_forget(&log->topic_files->storage->cache, &segment->handles, brokers, false);
     weir_log_account(log, segment);
 }
 
-void weir_log_drop_copies(struct weir_log *log, uint32_t volumes)
+void weir_log_drop_copies(struct weir_log *log, uint32_t brokers)
 {
-    log->current &= ~volumes;
-    log->filling &= ~volumes;
-    log->rooted &= ~volumes;
-    log->anchored &= ~volumes;
-    for (uint32_t index = 0; index < log->count; index++) {
-        weir_log_drop_files(log, weir_log_segment(log, index), volumes);
+    atomic_fetch_and(&log->current, ~brokers);
+    atomic_fetch_and(&log->filling, ~brokers);
+    log->has_directory &= ~brokers;
+    log->parent_synced &= ~brokers;
+    for (uint32_t index = 0; index < atomic_load(&log->count); index++) {
+        weir_log_drop_files(log, weir_log_segment(log, index), brokers);
     }
     for (struct weir_segment *segment = log->retired; segment != NULL; segment = segment->next) {
-        weir_log_drop_files(log, segment, volumes);
+        weir_log_drop_files(log, segment, brokers);
     }
     log->changes++;
     weir_log_advance(log);
-    weir_work_ask_checkpoint(log->shelf->site->work);
+    weir_work_ask_checkpoint(log->topic_files->storage->work);
 }
 
 void weir_log_advance(struct weir_log *log)
 {
     const struct weir_point *least = NULL;
-    for (uint32_t copies = log->current | log->filling; copies != 0; copies &= copies - 1) {
+    for (uint32_t copies = atomic_load(&log->current) | atomic_load(&log->filling); copies != 0;
+         copies &= copies - 1) {
         const struct weir_point *point = &log->synced_on[weir_bit_first(copies)];
         least = least == NULL || point->offset < least->offset ? point : least;
     }
-    if (least != NULL && least->offset >= log->synced.offset && log->sync_failure == 0) {
+    if (least != NULL && least->offset >= log->synced.offset &&
+        atomic_load(&log->sync_failure) == 0) {
         log->synced = *least;
     }
     if (log->changes == log->recorded_changes) {
-        log->durable = log->synced.offset;
-    } else if (log->durable < log->synced.offset) {
-        weir_work_ask_checkpoint(log->shelf->site->work);
+        atomic_store(&log->durable, log->synced.offset);
+    } else if (atomic_load(&log->durable) < log->synced.offset) {
+        weir_work_ask_checkpoint(log->topic_files->storage->work);
     }
 }
 
-void weir_log_make_dirty(struct weir_log *log, uint32_t volumes)
+void weir_log_make_dirty(struct weir_log *log, uint32_t brokers)
 {
-    struct weir_site *site = log->shelf->site;
-    for (; volumes != 0; volumes &= volumes - 1) {
-        const uint32_t volume = weir_bit_first(volumes);
-        /* The keeper clears the flag before it takes this log's lock, so it cannot be missed. */
-        if (weir_broker_mark_dirty(&site->brokers[volume])) {
-            weir_work_wake(site->work, WEIR_SLOT_KEEPERS + volume);
+    struct weir_storage *storage = log->topic_files->storage;
+    for (; brokers != 0; brokers &= brokers - 1) {
+        const uint32_t broker = weir_bit_first(brokers);
+        /* The broker worker clears the flag before it takes this log's lock, so it cannot be
+         * missed. */
+        if (weir_broker_mark_dirty(&storage->brokers[broker])) {
+            weir_work_wake(storage->work, WEIR_SLOT_BROKERS + broker);
         }
     }
 }
 
-void weir_log_set_floor(struct weir_log *log, uint64_t floor)
+void weir_log_set_lowest_commit(struct weir_log *log, uint64_t lowest_commit)
 {
-    log->floor = floor;
+    atomic_store(&log->lowest_commit, lowest_commit);
 }
 
-void weir_log_set_copies(struct weir_log *log, uint32_t volumes)
+void weir_log_set_copies(struct weir_log *log, uint32_t brokers)
 {
-    weir_assert(!log->is_loaded);
-    log->current = volumes;
+    weir_assert(!atomic_load(&log->is_loaded));
+    atomic_store(&log->current, brokers);
 }
 
-void weir_log_note_return(struct weir_log *log, uint32_t volume)
+void weir_log_note_return(struct weir_log *log, uint32_t broker)
 {
     weir_lock(&log->lock);
-    if (((log->current | log->filling) & weir_bit(volume)) != 0) {
-        log->is_spoiled = log->active != NULL;
-        log->rooted &= ~weir_bit(volume);
+    if (((atomic_load(&log->current) | atomic_load(&log->filling)) & weir_bit(broker)) != 0) {
+        log->needs_sealing = log->active != NULL;
+        log->has_directory &= ~weir_bit(broker);
     }
     weir_unlock(&log->lock);
 }

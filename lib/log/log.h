@@ -1,5 +1,5 @@
 /*
- * One partition on disk: a run of segments, with a byte-identical copy on each of its volumes.
+ * One partition on disk: a run of segments, with a byte-identical copy on each of its brokers.
  *
  * A segment is active, then sealed, then retired once the start has passed it. It is released, by a
  * rename, when no durable record depends on it any more, and becomes a spare when its last view has
@@ -14,7 +14,7 @@
 
 #include "format/index.h"
 #include "log/loss.h"
-#include "log/shelf.h"
+#include "log/topic_files.h"
 
 /* What a file costs beyond its blocks: a directory entry, and a share of the extent blocks. */
 #define WEIR_FILE_OVERHEAD 128U
@@ -24,8 +24,8 @@ struct weir_segment {
     struct weir_handle *handles;
     uint64_t base;
     uint64_t end;
-    int64_t born_ns; /* both on the clock of ages */
-    int64_t touched_ns;
+    int64_t created_ns; /* both on the clock of ages */
+    int64_t last_append_ns;
     int64_t latest_ns; /* the highest timestamp */
     uint64_t paid_bytes;
     uint32_t counted_bytes;
@@ -33,10 +33,10 @@ struct weir_segment {
     uint32_t capacity;
     uint32_t used; /* the end of the records; the capacity until that is known */
     uint32_t pins;
-    uint32_t returns; /* of its volumes, by the time that it was released */
-    uint32_t present; /* the volumes that have a file of it */
+    uint32_t returns; /* of its brokers, by the time that it was released */
+    uint32_t present; /* the brokers that have a file of it */
     uint32_t unfit;   /* those whose file is read, but is to be replaced by a copy of another */
-    bool is_known;    /* `used` and `touched_ns` have been read, or need not be */
+    bool is_known;    /* `used` and `last_append_ns` have been read, or need not be */
     bool has_latest;
     bool is_reserved; /* its blocks were reserved by this process, so it may be written mapped */
     bool is_warm;     /* it has been round before, and is likely to be mapped still */
@@ -53,16 +53,16 @@ struct weir_point {
 };
 
 /* What a checkpoint keeps of a log. */
-struct weir_mark {
+struct weir_log_checkpoint {
     uint64_t start;
     struct weir_point synced;
-    int64_t touched_ns;
+    int64_t last_append_ns;
     struct weir_losses losses;
 };
 
 struct weir_log {
     struct weir_mutex lock;
-    struct weir_shelf *shelf;
+    struct weir_topic_files *topic_files;
     uint32_t partition;
 
     _Atomic uint64_t start;
@@ -70,7 +70,7 @@ struct weir_log {
     _Atomic uint64_t durable;
     _Atomic uint64_t wanted;   /* somebody waits for this to be durable */
     _Atomic uint64_t lost_end; /* of the last segment whose only file was removed by a stranger */
-    _Atomic uint64_t floor;    /* the lowest commit of any group; 0 without one */
+    _Atomic uint64_t lowest_commit; /* the lowest commit of any group; 0 without one */
     _Atomic uint64_t bytes;
     _Atomic uint32_t count; /* of live segments */
     _Atomic uint32_t current;
@@ -85,18 +85,18 @@ struct weir_log {
     struct weir_index *index; /* of the active one */
     struct weir_segment *retired;
     struct weir_segment *last_retired;
-    uint32_t last_used; /* by the last sealed one, which sizes the next */
-    bool is_spoiled;    /* a write failed, so the active one must be sealed */
-    uint32_t rooted;    /* the volumes on which its directory is known to exist */
-    uint32_t unnamed;   /* the volumes on which a segment's name awaits a sync */
-    uint32_t anchored;  /* the volumes on which the directory's own name is durable */
+    uint32_t last_used;              /* by the last sealed one, which sizes the next */
+    bool needs_sealing;              /* a write failed, so the active one must be sealed */
+    uint32_t has_directory;          /* the brokers on which its directory is known to exist */
+    uint32_t directory_sync_pending; /* the brokers on which a segment's name awaits a sync */
+    uint32_t parent_synced;          /* the brokers on which the directory's own name is durable */
 
     struct weir_point synced; /* on every copy */
     struct weir_point synced_on[WEIR_MAX_BROKERS];
     uint64_t recorded_start;
-    uint64_t loaded_end;  /* an earlier owner may have called all below it durable */
-    uint64_t touched_end; /* the end when `touched_ns` was read */
-    int64_t touched_ns;
+    uint64_t loaded_end;      /* an earlier owner may have called all below it durable */
+    uint64_t last_append_end; /* the end when `last_append_ns` was read */
+    int64_t last_append_ns;
     uint64_t unsynced_bytes;
     uint64_t unrecorded_bytes;
     bool was_busy; /* between the last two syncs */
@@ -106,7 +106,7 @@ struct weir_log {
     struct weir_losses losses;
 };
 
-void weir_log_init(struct weir_log *log, struct weir_shelf *shelf, uint32_t partition);
+void weir_log_init(struct weir_log *log, struct weir_topic_files *topic_files, uint32_t partition);
 
 static inline struct weir_segment *weir_log_segment(const struct weir_log *log, uint32_t index)
 {
@@ -120,12 +120,15 @@ static inline uint32_t weir_segment_fit(const struct weir_segment *segment)
 
 static inline uint32_t weir_log_serving(const struct weir_log *log)
 {
-    return log->is_loaded ? log->current & log->shelf->site->online : 0;
+    return atomic_load(&log->is_loaded)
+               ? atomic_load(&log->current) & atomic_load(&log->topic_files->storage->online)
+               : 0;
 }
 
 static inline uint32_t weir_log_writing(const struct weir_log *log)
 {
-    return (log->current | log->filling) & log->shelf->site->online;
+    return (atomic_load(&log->current) | atomic_load(&log->filling)) &
+           atomic_load(&log->topic_files->storage->online);
 }
 
 int weir_log_fail_offline(const struct weir_log *log, struct weir_error *error);
@@ -138,50 +141,50 @@ bool weir_log_make_slot(struct weir_log *log);
 void weir_log_push(struct weir_log *log, struct weir_segment *segment);
 
 /* Locked. Counts bytes and messages in or, with a sign of -1, out of the loads. */
-void weir_log_count(struct weir_log *log, uint32_t volumes, uint64_t bytes, uint64_t messages,
+void weir_log_count(struct weir_log *log, uint32_t brokers, uint64_t bytes, uint64_t messages,
                     int64_t sign);
 
 /* Locked. Brings the ledger and the topic's content in line with a segment's state. */
 void weir_log_account(struct weir_log *log, struct weir_segment *segment);
 
 /* Locked. The age at the last append, or a little later. */
-int64_t weir_log_touched(struct weir_log *log);
+int64_t weir_log_last_append_ns(struct weir_log *log);
 
 struct weir_point weir_log_point(const struct weir_log *log);
 
 /*
  * Locked. A call on one copy has failed. If the disk is at fault and another current copy serves,
- * takes the volume offline and returns WEIR_OK. Otherwise returns the failure.
+ * takes the broker offline and returns WEIR_OK. Otherwise returns the failure.
  */
-int weir_log_blame(struct weir_log *log, uint32_t volume, const struct weir_error *cause,
-                   struct weir_error *error);
+int weir_log_fail_over(struct weir_log *log, uint32_t broker, const struct weir_error *cause,
+                       struct weir_error *error);
 
 /* Locked. Stops counting copies that are offline, unless no current one would be left. */
 void weir_log_drop_offline(struct weir_log *log);
 
-/* Locked. Stops counting one segment's files on some volumes. */
-void weir_log_drop_files(struct weir_log *log, struct weir_segment *segment, uint32_t volumes);
+/* Locked. Stops counting one segment's files on some brokers. */
+void weir_log_drop_files(struct weir_log *log, struct weir_segment *segment, uint32_t brokers);
 
-/* Locked. Stops counting the copies on some volumes, whose files stay. */
-void weir_log_drop_copies(struct weir_log *log, uint32_t volumes);
+/* Locked. Stops counting the copies on some brokers, whose files stay. */
+void weir_log_drop_copies(struct weir_log *log, uint32_t brokers);
 
 /* Locked. Moves the mark of what all copies have synced, and the durable mark if it may follow. */
 void weir_log_advance(struct weir_log *log);
 
 /* Locked. Has a sync scheduled. */
-void weir_log_make_dirty(struct weir_log *log, uint32_t volumes);
+void weir_log_make_dirty(struct weir_log *log, uint32_t brokers);
 
-static inline uint64_t weir_segment_price(uint32_t capacity, uint32_t volumes)
+static inline uint64_t weir_segment_price(uint32_t capacity, uint32_t brokers)
 {
-    return (weir_whole_blocks(capacity) + WEIR_FILE_OVERHEAD) * weir_bit_count(volumes);
+    return (weir_whole_blocks(capacity) + WEIR_FILE_OVERHEAD) * weir_bit_count(brokers);
 }
 
-void weir_log_set_floor(struct weir_log *log, uint64_t floor);
+void weir_log_set_lowest_commit(struct weir_log *log, uint64_t lowest_commit);
 
-/* Before it is loaded: says which volumes have its current copies. */
-void weir_log_set_copies(struct weir_log *log, uint32_t volumes);
+/* Before it is loaded: says which brokers have its current copies. */
+void weir_log_set_copies(struct weir_log *log, uint32_t brokers);
 
-/* A volume is back, and nothing that was known of its files can be trusted. */
-void weir_log_note_return(struct weir_log *log, uint32_t volume);
+/* A broker is back, and nothing that was known of its files can be trusted. */
+void weir_log_note_return(struct weir_log *log, uint32_t broker);
 
 #endif

@@ -7,44 +7,45 @@
 #include "log/walk.h"
 #include "os/file.h"
 
-#define COPIES_BYTES (128 * WEIR_KIB)
+#define READ_BUFFER_BYTES (128 * WEIR_KIB)
 #define GUESSED_RECORD_BYTES 512U
 
-uint32_t weir_site_idlest(const struct weir_site *site, uint32_t volumes)
+uint32_t weir_storage_idlest_broker(const struct weir_storage *storage, uint32_t brokers)
 {
-    uint32_t best = weir_bit_first(volumes);
-    for (volumes &= volumes - 1; volumes != 0; volumes &= volumes - 1) {
-        const struct weir_broker *rival = &site->brokers[weir_bit_first(volumes)];
-        const struct weir_broker *holder = &site->brokers[best];
-        if (rival->readers < holder->readers ||
-            (rival->readers == holder->readers && rival->read_bytes < holder->read_bytes)) {
-            best = weir_bit_first(volumes);
+    uint32_t best = weir_bit_first(brokers);
+    for (brokers &= brokers - 1; brokers != 0; brokers &= brokers - 1) {
+        const struct weir_broker *rival = &storage->brokers[weir_bit_first(brokers)];
+        const struct weir_broker *holder = &storage->brokers[best];
+        if (atomic_load(&rival->readers) < atomic_load(&holder->readers) ||
+            (atomic_load(&rival->readers) == atomic_load(&holder->readers) &&
+             atomic_load(&rival->read_bytes) < atomic_load(&holder->read_bytes))) {
+            best = weir_bit_first(brokers);
         }
     }
     return best;
 }
 
-static void set_source(struct weir_cursor *cursor, struct weir_site *site, uint32_t source)
+static void set_source(struct weir_cursor *cursor, struct weir_storage *storage, uint32_t source)
 {
     if (cursor->source != 0) {
-        weir_broker_count_reader(&site->brokers[weir_bit_first(cursor->source)], false);
+        weir_broker_count_reader(&storage->brokers[weir_bit_first(cursor->source)], false);
     }
     cursor->source = source;
     if (source != 0) {
-        weir_broker_count_reader(&site->brokers[weir_bit_first(source)], true);
+        weir_broker_count_reader(&storage->brokers[weir_bit_first(source)], true);
     }
 }
 
-void weir_cursor_move(struct weir_cursor *cursor, struct weir_site *site, uint64_t offset)
+void weir_cursor_move(struct weir_cursor *cursor, struct weir_storage *storage, uint64_t offset)
 {
-    set_source(cursor, site, 0);
+    set_source(cursor, storage, 0);
     *cursor = (struct weir_cursor){.offset = offset};
 }
 
 static int give_gap(const struct weir_log *log, const struct weir_cursor *cursor, uint64_t to,
                     struct weir_gap *gap)
 {
-    *gap = weir_losses_explain(&log->losses, cursor->offset, to, log->start);
+    *gap = weir_losses_explain(&log->losses, cursor->offset, to, atomic_load(&log->start));
     return WEIR_READ_GAP;
 }
 
@@ -52,17 +53,19 @@ static int give_gap(const struct weir_log *log, const struct weir_cursor *cursor
 static int find_segment(struct weir_log *log, const struct weir_cursor *cursor,
                         struct weir_segment **segment, struct weir_gap *gap)
 {
-    if (cursor->offset >= log->end || weir_log_serving(log) == 0) {
+    if (cursor->offset >= atomic_load(&log->end) || weir_log_serving(log) == 0) {
         return WEIR_READ_NOTHING;
     }
-    if (cursor->offset < log->start) {
-        return give_gap(log, cursor, log->start, gap);
+    if (cursor->offset < atomic_load(&log->start)) {
+        return give_gap(log, cursor, atomic_load(&log->start), gap);
     }
     const bool is_active = log->active != NULL && cursor->offset >= log->active->base;
-    const uint32_t index = is_active ? log->count - 1 : weir_log_find(log, cursor->offset);
-    *segment = index < log->count ? weir_log_segment(log, index) : NULL;
+    const uint32_t index =
+        is_active ? atomic_load(&log->count) - 1 : weir_log_find(log, cursor->offset);
+    *segment = index < atomic_load(&log->count) ? weir_log_segment(log, index) : NULL;
     if (*segment == NULL || cursor->offset < (*segment)->base) {
-        return give_gap(log, cursor, *segment == NULL ? log->end : (*segment)->base, gap);
+        return give_gap(log, cursor, *segment == NULL ? atomic_load(&log->end) : (*segment)->base,
+                        gap);
     }
     return WEIR_READ_VIEW;
 }
@@ -70,31 +73,32 @@ static int find_segment(struct weir_log *log, const struct weir_cursor *cursor,
 /* A reader in another process holds no pin, so a record that fails may have been retired. */
 static bool was_overtaken(struct weir_log *log, const struct weir_segment *segment)
 {
-    struct weir_site *site = log->shelf->site;
+    struct weir_storage *storage = log->topic_files->storage;
     uint64_t size = 0;
-    for (uint32_t rest = segment->present & site->online; rest != 0; rest &= rest - 1) {
-        if (weir_file_size(site->brokers[weir_bit_first(rest)].directory,
+    for (uint32_t rest = segment->present & atomic_load(&storage->online); rest != 0;
+         rest &= rest - 1) {
+        if (weir_file_size(atomic_load(&storage->brokers[weir_bit_first(rest)].directory),
                            weir_segment_path(log, segment).text, &size) == -ENOENT) {
-            return site->is_read_only;
+            return storage->is_read_only;
         }
     }
     /* With no copy at all, it was retired between being listed and being measured. */
-    return site->is_read_only && segment->present == 0;
+    return storage->is_read_only && segment->present == 0;
 }
 
 static int walk_to_cursor(struct weir_walk *walk, struct weir_log *log,
                           struct weir_segment *segment, const struct weir_cursor *cursor)
 {
     const uint32_t record = (uint32_t)weir_min(cursor->offset - segment->base, UINT32_MAX);
-    struct weir_spot from = {record, cursor->position};
+    struct weir_record_place from = {record, cursor->position};
     int result = 0;
-    walk->culprit = segment->present == 0 ? 0 : weir_bit_first(segment->present);
+    walk->failed_broker = segment->present == 0 ? 0 : weir_bit_first(segment->present);
     if (cursor->salt != segment->salt || cursor->position == 0) {
         struct weir_index index;
         /* Without an index, the walk from the start finds out which copy is failing. */
         from = record > 0 && weir_log_index(log, segment, &index) == 0
                    ? weir_index_find(&index, record)
-                   : WEIR_SPOT_FIRST;
+                   : WEIR_FIRST_RECORD;
     }
     result = weir_walk_start(walk, log, segment, UINT32_MAX, cursor->source, from);
     if (result < 0) {
@@ -102,104 +106,108 @@ static int walk_to_cursor(struct weir_walk *walk, struct weir_log *log,
     }
     do {
         result = weir_walk_next(walk);
-    } while (result > 0 && walk->spot.index < record);
-    walk->culprit = result > 0 ? walk->files[walk->copy]->volume : walk->culprit;
+    } while (result > 0 && walk->place.index < record);
+    walk->failed_broker = result > 0 ? walk->files[walk->copy]->broker : walk->failed_broker;
     weir_walk_end(walk);
     return result;
 }
 
-static int find_footing(struct weir_log *log, struct weir_segment *segment,
-                        struct weir_cursor *cursor, struct weir_gap *gap, struct weir_error *error)
+static int find_sound_record(struct weir_log *log, struct weir_segment *segment,
+                             struct weir_cursor *cursor, struct weir_gap *gap,
+                             struct weir_error *error)
 {
-    struct weir_site *site = log->shelf->site;
+    struct weir_storage *storage = log->topic_files->storage;
     struct weir_walk walk;
     const int result = walk_to_cursor(&walk, log, segment, cursor);
     if (result < 0) {
-        const int code = weir_segment_blame(log, segment, walk.culprit, result, "read", error);
+        const int code =
+            weir_segment_fail_over(log, segment, walk.failed_broker, result, "read", error);
         return code < 0 ? code : WEIR_READ_AGAIN;
     }
-    const uint64_t found = result > 0 ? segment->base + walk.spot.index : segment->end;
+    const uint64_t found = result > 0 ? segment->base + walk.place.index : segment->end;
     if (found > cursor->offset && was_overtaken(log, segment)) {
-        const uint64_t start = log->start;
+        const uint64_t start = atomic_load(&log->start);
         const int code = weir_log_follow_locked(log, error);
-        if (code < 0 || log->start > start) {
+        if (code < 0 || atomic_load(&log->start) > start) {
             return code < 0 ? code : WEIR_READ_AGAIN;
         }
         return give_gap(log, cursor, found, gap);
     }
-    if (result > 0 && walk.copy != 0 && !site->is_read_only) {
+    if (result > 0 && walk.copy != 0 && !storage->is_read_only) {
         segment->needs_mending = true;
-        weir_site_give_chores(site, segment->present);
+        weir_storage_ask_maintenance(storage, segment->present);
     }
     if (found > cursor->offset) {
         (void)give_gap(log, cursor, found, gap);
     }
     const bool lands = result > 0 && (found == cursor->offset || gap->to == found);
     cursor->salt = segment->salt;
-    cursor->position = lands ? walk.spot.position : 0;
+    cursor->position = lands ? walk.place.position : 0;
     cursor->size = lands ? walk.size : 0;
-    set_source(cursor, site, lands ? weir_bit(walk.culprit) : 0);
+    set_source(cursor, storage, lands ? weir_bit(walk.failed_broker) : 0);
     return found > cursor->offset ? WEIR_READ_GAP : WEIR_READ_AGAIN;
 }
 
-int weir_log_find_footing(struct weir_log *log, struct weir_cursor *cursor, struct weir_gap *gap,
-                          struct weir_error *error)
+int weir_log_find_sound_record(struct weir_log *log, struct weir_cursor *cursor,
+                               struct weir_gap *gap, struct weir_error *error)
 {
     struct weir_segment *segment = NULL;
     weir_lock(&log->lock);
     int outcome = find_segment(log, cursor, &segment, gap);
     if (outcome == WEIR_READ_VIEW) {
-        outcome = find_footing(log, segment, cursor, gap, error);
+        outcome = find_sound_record(log, segment, cursor, gap, error);
     }
     weir_unlock(&log->lock);
     return outcome;
 }
 
 /* Returns how many bytes a copy may take: 0 if it must wait for the next batch. */
-static size_t make_room(struct weir_copies *copies, size_t needed)
+static size_t make_room(struct weir_read_buffer *buffer, size_t needed)
 {
-    if (copies->used == 0 && copies->capacity < needed) {
-        const size_t capacity = (size_t)weir_max(needed, COPIES_BYTES);
+    if (buffer->used == 0 && buffer->capacity < needed) {
+        const size_t capacity = (size_t)weir_max(needed, READ_BUFFER_BYTES);
         uint8_t *bytes = weir_sys_allocate(capacity);
         if (bytes != NULL) {
-            weir_sys_free(copies->bytes);
-            *copies = (struct weir_copies){.bytes = bytes, .capacity = capacity};
+            weir_sys_free(buffer->bytes);
+            *buffer = (struct weir_read_buffer){.bytes = bytes, .capacity = capacity};
         }
     }
-    return copies->capacity - copies->used < needed ? 0 : copies->capacity - copies->used;
+    return buffer->capacity - buffer->used < needed ? 0 : buffer->capacity - buffer->used;
 }
 
 static int copy_out(struct weir_log *log, struct weir_segment *segment,
-                    const struct weir_cursor *cursor, size_t most, struct weir_copies *copies,
+                    const struct weir_cursor *cursor, size_t most, struct weir_read_buffer *buffer,
                     struct weir_view *view)
 {
     const size_t needed = (size_t)weir_max(cursor->size, WEIR_RECORD_LEAST);
-    const size_t room = make_room(copies, needed);
+    const size_t room = make_room(buffer, needed);
     if (room == 0) {
-        return copies->used == 0 ? -ENOMEM : WEIR_READ_NOTHING;
+        return buffer->used == 0 ? -ENOMEM : WEIR_READ_NOTHING;
     }
-    const uint64_t wanted = weir_max(needed, weir_min(most, COPIES_BYTES) * GUESSED_RECORD_BYTES);
+    const uint64_t wanted =
+        weir_max(needed, weir_min(most, READ_BUFFER_BYTES) * GUESSED_RECORD_BYTES);
     view->size = (uint32_t)weir_min(weir_min(view->size, room), wanted);
-    view->bytes = copies->bytes + copies->used;
+    view->bytes = buffer->bytes + buffer->used;
     const int result =
         weir_segment_read(log, segment, weir_bit_first(cursor->source),
-                          copies->bytes + copies->used, view->size, cursor->position);
+                          buffer->bytes + buffer->used, view->size, cursor->position);
     return result < 0 ? result : WEIR_READ_VIEW;
 }
 
 static int open_view(struct weir_log *log, struct weir_segment *segment,
-                     const struct weir_cursor *cursor, size_t most, struct weir_copies *copies,
+                     const struct weir_cursor *cursor, size_t most, struct weir_read_buffer *buffer,
                      struct weir_view *view)
 {
-    const uint32_t volume = weir_bit_first(cursor->source);
+    const uint32_t broker = weir_bit_first(cursor->source);
     *view = (struct weir_view){.log = log,
                                .size = (uint32_t)weir_less(segment->used, cursor->position),
                                .salt = segment->salt,
                                .base = segment->base,
                                .end = segment->end};
-    if (cursor->is_wary || !log->shelf->site->brokers[volume].is_readable_mapped ||
-        weir_segment_map(log, segment, volume, &view->mapping) < 0) {
-        return copy_out(log, segment, cursor, most, copies, view);
+    if (cursor->wants_copy ||
+        !atomic_load(&log->topic_files->storage->brokers[broker].is_readable_mapped) ||
+        weir_segment_map(log, segment, broker, &view->mapping) < 0) {
+        return copy_out(log, segment, cursor, most, buffer, view);
     }
     const size_t start = (size_t)weir_min(cursor->position, view->mapping->size);
     view->bytes = view->mapping->map + start;
@@ -210,46 +218,47 @@ static int open_view(struct weir_log *log, struct weir_segment *segment,
 }
 
 static int read_segment(struct weir_log *log, struct weir_segment *segment,
-                        struct weir_cursor *cursor, size_t most, struct weir_copies *copies,
+                        struct weir_cursor *cursor, size_t most, struct weir_read_buffer *buffer,
                         struct weir_view *view, struct weir_gap *gap, struct weir_error *error)
 {
-    struct weir_site *site = log->shelf->site;
+    struct weir_storage *storage = log->topic_files->storage;
     const uint32_t sources = segment->present & weir_log_serving(log);
     if (cursor->salt != segment->salt) {
         const uint32_t position = cursor->offset == segment->base ? WEIR_SEGMENT_HEADER : 0;
-        weir_cursor_move(cursor, site, cursor->offset);
+        weir_cursor_move(cursor, storage, cursor->offset);
         cursor->salt = segment->salt;
         cursor->position = position;
     }
-    if ((cursor->source & segment->present & site->online) == 0) {
-        set_source(cursor, site, 0);
-        set_source(cursor, site, sources == 0 ? 0 : weir_bit(weir_site_idlest(site, sources)));
+    if ((cursor->source & segment->present & atomic_load(&storage->online)) == 0) {
+        set_source(cursor, storage, 0);
+        set_source(cursor, storage,
+                   sources == 0 ? 0 : weir_bit(weir_storage_idlest_broker(storage, sources)));
     }
     if (cursor->position == 0 || cursor->source == 0) {
-        return find_footing(log, segment, cursor, gap, error);
+        return find_sound_record(log, segment, cursor, gap, error);
     }
-    const int result = open_view(log, segment, cursor, most, copies, view);
+    const int result = open_view(log, segment, cursor, most, buffer, view);
     if (result == -ENOENT) {
         /* The walk leaves out a copy whose file is gone, once its idle descriptor is. */
-        return find_footing(log, segment, cursor, gap, error);
+        return find_sound_record(log, segment, cursor, gap, error);
     }
     if (result >= 0) {
         return result;
     }
     const int code =
-        weir_segment_blame(log, segment, weir_bit_first(cursor->source), result, "read", error);
+        weir_segment_fail_over(log, segment, weir_bit_first(cursor->source), result, "read", error);
     return code < 0 ? code : WEIR_READ_AGAIN;
 }
 
 int weir_log_read(struct weir_log *log, struct weir_cursor *cursor, size_t most,
-                  struct weir_copies *copies, struct weir_view *view, struct weir_gap *gap,
+                  struct weir_read_buffer *buffer, struct weir_view *view, struct weir_gap *gap,
                   struct weir_error *error)
 {
     struct weir_segment *segment = NULL;
     weir_lock(&log->lock);
     int outcome = find_segment(log, cursor, &segment, gap);
     if (outcome == WEIR_READ_VIEW) {
-        outcome = read_segment(log, segment, cursor, most, copies, view, gap, error);
+        outcome = read_segment(log, segment, cursor, most, buffer, view, gap, error);
     } else if (outcome == WEIR_READ_GAP) {
         cursor->position = 0;
         cursor->salt = 0;
@@ -263,8 +272,8 @@ void weir_view_end(struct weir_view *view)
     if (view->segment == NULL) {
         return;
     }
-    struct weir_cache *cache = &view->log->shelf->site->cache;
-    if (view->size == 0 && !view->log->shelf->is_resident) {
+    struct weir_cache *cache = &view->log->topic_files->storage->cache;
+    if (view->size == 0 && !atomic_load(&view->log->topic_files->is_resident)) {
         /* Read to its end. In a long backlog nobody is likely to be back soon. */
         weir_lock(&view->log->lock);
         if (view->segment != view->log->active) {
@@ -277,15 +286,15 @@ void weir_view_end(struct weir_view *view)
     view->segment = NULL;
 }
 
-void weir_cursor_advance(struct weir_cursor *cursor, struct weir_site *site, uint64_t offset,
+void weir_cursor_advance(struct weir_cursor *cursor, struct weir_storage *storage, uint64_t offset,
                          uint32_t bytes)
 {
     cursor->offset = offset;
     cursor->position += bytes;
     if (bytes > 0) {
         cursor->size = 0;
-        cursor->is_wary = false;
-        weir_broker_count_read(&site->brokers[weir_bit_first(cursor->source)], bytes);
+        cursor->wants_copy = false;
+        weir_broker_count_read(&storage->brokers[weir_bit_first(cursor->source)], bytes);
     }
 }
 

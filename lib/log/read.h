@@ -2,8 +2,8 @@
  * Reading a log: a cursor, and views that keep a segment from being reused.
  *
  * A view shows the bytes at the cursor, mapped or copied. The reader verifies each record itself as
- * it goes, and stops at one that fails. If the first fails, it calls weir_log_find_footing, which
- * turns to another copy or gives the gap.
+ * it goes, and stops at one that fails. If the first fails, it calls weir_log_find_sound_record,
+ * which turns to another copy or gives the gap.
  */
 #ifndef WEIR_LOG_READ_H
 #define WEIR_LOG_READ_H
@@ -14,13 +14,13 @@ struct weir_cursor {
     uint64_t offset;
     uint32_t salt;     /* of the segment that `position` is in */
     uint32_t position; /* 0 if it has to be looked up */
-    uint32_t source;   /* the bit of the volume that it reads from, or 0 */
+    uint32_t source;   /* the bit of the broker that it reads from, or 0 */
     uint32_t size;     /* of the record at the position, if that is known */
-    bool is_wary;      /* its last view failed, so the next is a copy */
+    bool wants_copy;   /* its last view failed, so the next is a copy */
 };
 
 /* A reader's memory for what cannot be mapped. It grows only while nothing of it is in use. */
-struct weir_copies {
+struct weir_read_buffer {
     uint8_t *bytes;
     size_t capacity;
     size_t used;
@@ -46,23 +46,23 @@ enum weir_read {
 
 /* Returns a weir_read. `most` says how many records are wanted, which bounds a copy. */
 int weir_log_read(struct weir_log *log, struct weir_cursor *cursor, size_t most,
-                  struct weir_copies *copies, struct weir_view *view, struct weir_gap *gap,
+                  struct weir_read_buffer *buffer, struct weir_view *view, struct weir_gap *gap,
                   struct weir_error *error);
 
 /* Returns WEIR_READ_AGAIN with the cursor on a record that verifies, or another weir_read. */
-int weir_log_find_footing(struct weir_log *log, struct weir_cursor *cursor, struct weir_gap *gap,
-                          struct weir_error *error);
+int weir_log_find_sound_record(struct weir_log *log, struct weir_cursor *cursor,
+                               struct weir_gap *gap, struct weir_error *error);
 
 void weir_view_end(struct weir_view *view);
 
-/* Moves a cursor, and stops counting it among its volume's readers. */
-void weir_cursor_move(struct weir_cursor *cursor, struct weir_site *site, uint64_t offset);
+/* Moves a cursor, and stops counting it among its broker's readers. */
+void weir_cursor_move(struct weir_cursor *cursor, struct weir_storage *storage, uint64_t offset);
 
-/* The volume among some that has the fewest readers, and of those the least read. */
-uint32_t weir_site_idlest(const struct weir_site *site, uint32_t volumes);
+/* The broker among some that has the fewest readers, and of those the least read. */
+uint32_t weir_storage_idlest_broker(const struct weir_storage *storage, uint32_t brokers);
 
 /* Moves past `bytes` of the view that it gave, which end at `offset`. */
-void weir_cursor_advance(struct weir_cursor *cursor, struct weir_site *site, uint64_t offset,
+void weir_cursor_advance(struct weir_cursor *cursor, struct weir_storage *storage, uint64_t offset,
                          uint32_t bytes);
 
 /* Moves past a gap, which is cut short at `limit` if its messages can be counted. */

@@ -4,10 +4,10 @@
 
 #include "log/segment.h"
 
-static int look_for(struct weir_log *log, const struct weir_segment *segment, uint32_t volume)
+static int look_for(struct weir_log *log, const struct weir_segment *segment, uint32_t broker)
 {
     struct stat status;
-    return weir_sys_stat(log->shelf->site->brokers[volume].directory,
+    return weir_sys_stat(atomic_load(&log->topic_files->storage->brokers[broker].directory),
                          weir_segment_path(log, segment).text, &status);
 }
 
@@ -15,15 +15,16 @@ static int look_for(struct weir_log *log, const struct weir_segment *segment, ui
 static int copy_back(struct weir_log *log, const struct weir_segment *segment,
                      const struct weir_handle *source)
 {
-    struct weir_site *site = log->shelf->site;
-    const struct weir_path spare = weir_spare_path(log->shelf, weir_segment_new_salt());
-    const int directory = site->brokers[source->volume].directory;
-    uint32_t culprit = source->volume;
-    const int fd = weir_volume_open(site, source->volume, spare.text, O_RDWR | O_CREAT | O_EXCL);
+    struct weir_storage *storage = log->topic_files->storage;
+    const struct weir_path spare = weir_spare_path(log->topic_files, weir_segment_new_salt());
+    const int directory = atomic_load(&storage->brokers[source->broker].directory);
+    uint32_t failed_broker = source->broker;
+    const int fd =
+        weir_storage_open_file(storage, source->broker, spare.text, O_RDWR | O_CREAT | O_EXCL);
     if (fd < 0) {
         return fd;
     }
-    int result = weir_copy_bytes(source, fd, segment->capacity, &culprit);
+    int result = weir_copy_bytes(source, fd, segment->capacity, &failed_broker);
     weir_sys_close(fd);
     if (result == 0) {
         result = weir_sys_rename(directory, spare.text, weir_segment_path(log, segment).text);
@@ -34,63 +35,63 @@ static int copy_back(struct weir_log *log, const struct weir_segment *segment,
     return result;
 }
 
-static int rescue(struct weir_log *log, struct weir_segment *segment, uint32_t volume)
+static int rescue(struct weir_log *log, struct weir_segment *segment, uint32_t broker)
 {
-    struct weir_cache *cache = &log->shelf->site->cache;
+    struct weir_cache *cache = &log->topic_files->storage->cache;
     struct weir_handle *source = NULL;
-    int result = weir_segment_open(log, segment, volume, &source);
-    if (result == -ENOENT && segment->present == weir_bit(volume)) {
-        log->lost_end = weir_max(log->lost_end, segment->end);
+    int result = weir_segment_open(log, segment, broker, &source);
+    if (result == -ENOENT && segment->present == weir_bit(broker)) {
+        atomic_store(&log->lost_end, weir_max(atomic_load(&log->lost_end), segment->end));
     }
     if (result < 0) {
         return result;
     }
-    if ((result = weir_log_make_root(log, volume)) == 0) {
+    if ((result = weir_log_make_directory(log, broker)) == 0) {
         result = copy_back(log, segment, source);
     }
     weir_cache_release(cache, source);
     if (result == 0) {
-        weir_cache_forget(cache, &segment->handles, weir_bit(volume), false);
+        weir_cache_forget(cache, &segment->handles, weir_bit(broker), false);
         segment->is_reserved = false;
     }
     return result;
 }
 
-static int sync_folders(const struct weir_log *log, uint32_t volume)
+static int sync_directories(const struct weir_log *log, uint32_t broker)
 {
-    const int directory = log->shelf->site->brokers[volume].directory;
+    const int directory = atomic_load(&log->topic_files->storage->brokers[broker].directory);
     int result = weir_directory_sync(directory, weir_log_path(log).text);
     if (result == 0) {
-        result = weir_directory_sync(directory, log->shelf->folder);
+        result = weir_directory_sync(directory, log->topic_files->directory_name);
     }
     return result < 0 ? result : weir_directory_sync(directory, "");
 }
 
-int weir_log_keep_file(struct weir_log *log, struct weir_segment *segment, uint32_t volume)
+int weir_log_keep_file(struct weir_log *log, struct weir_segment *segment, uint32_t broker)
 {
-    int result = look_for(log, segment, volume);
+    int result = look_for(log, segment, broker);
     if (result != -ENOENT) {
         return result;
     }
-    /* Its folder may have gone with it, and its neighbours. */
-    log->rooted &= ~weir_bit(volume);
-    for (uint32_t index = 0; index < log->count; index++) {
+    /* Its directory may have gone with it, and its neighbours. */
+    log->has_directory &= ~weir_bit(broker);
+    for (uint32_t index = 0; index < atomic_load(&log->count); index++) {
         struct weir_segment *other = weir_log_segment(log, index);
-        if ((other->present & weir_bit(volume)) != 0 && look_for(log, other, volume) == -ENOENT) {
-            const int rescued = rescue(log, other, volume);
+        if ((other->present & weir_bit(broker)) != 0 && look_for(log, other, broker) == -ENOENT) {
+            const int rescued = rescue(log, other, broker);
             result = other == segment ? rescued : result;
         }
     }
-    /* If the folders cannot be synced now, the next sync of the log must try again. */
-    log->anchored &= ~weir_bit(volume);
-    log->unnamed |= weir_bit(volume);
-    return result < 0 ? result : sync_folders(log, volume);
+    /* If the directories cannot be synced now, the next sync of the log must try again. */
+    log->parent_synced &= ~weir_bit(broker);
+    log->directory_sync_pending |= weir_bit(broker);
+    return result < 0 ? result : sync_directories(log, broker);
 }
 
 int weir_log_check_files(const struct weir_log *log, struct weir_error *error)
 {
-    const uint64_t lost_end = log->lost_end;
-    return lost_end <= log->start
+    const uint64_t lost_end = atomic_load(&log->lost_end);
+    return lost_end <= atomic_load(&log->start)
                ? WEIR_OK
                : weir_fail(error, WEIR_E_DAMAGED,
                            "files of %s were removed, with messages below the offset %" PRIu64,

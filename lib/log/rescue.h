@@ -11,10 +11,10 @@
 #include "log/log.h"
 
 /*
- * Locked. Returns 0 if the segment has its file on the volume, or has it again and synced, and
+ * Locked. Returns 0 if the segment has its file on the broker, or has it again and synced, and
  * otherwise a negated errno.
  */
-int weir_log_keep_file(struct weir_log *log, struct weir_segment *segment, uint32_t volume);
+int weir_log_keep_file(struct weir_log *log, struct weir_segment *segment, uint32_t broker);
 
 /* Fails while the log counts on a segment whose only file is lost. */
 int weir_log_check_files(const struct weir_log *log, struct weir_error *error);

@@ -9,7 +9,7 @@
 bool weir_log_oldest(struct weir_log *log, struct weir_oldest *oldest)
 {
     weir_lock(&log->lock);
-    struct weir_segment *segment = log->count > 0 ? weir_log_segment(log, 0) : NULL;
+    struct weir_segment *segment = atomic_load(&log->count) > 0 ? weir_log_segment(log, 0) : NULL;
     const bool has_any =
         segment != NULL && segment->end > segment->base && weir_log_serving(log) != 0;
     *oldest = (struct weir_oldest){.has_retired = log->retired != NULL};
@@ -21,10 +21,12 @@ bool weir_log_oldest(struct weir_log *log, struct weir_oldest *oldest)
         oldest->base = segment->base;
         oldest->end = segment->end;
         oldest->is_active = segment == log->active;
-        oldest->touched_ns = oldest->is_active ? weir_log_touched(log) : segment->touched_ns;
+        oldest->last_append_ns =
+            oldest->is_active ? weir_log_last_append_ns(log) : segment->last_append_ns;
         oldest->is_pinned = segment->pins > 0;
         oldest->all_are_pinned = true;
-        for (uint32_t index = 0; index < log->count && oldest->all_are_pinned; index++) {
+        for (uint32_t index = 0; index < atomic_load(&log->count) && oldest->all_are_pinned;
+             index++) {
             oldest->all_are_pinned = weir_log_segment(log, index)->pins > 0;
         }
     }
@@ -40,8 +42,10 @@ void weir_log_retire_first(struct weir_log *log)
     segment->next = NULL;
     segment->is_retired = true;
     log->first++;
-    log->count--;
-    log->start = weir_max(log->start, log->count > 0 ? weir_log_segment(log, 0)->base : log->end);
+    atomic_fetch_sub(&log->count, 1);
+    atomic_store(&log->start, weir_max(atomic_load(&log->start),
+                                       atomic_load(&log->count) > 0 ? weir_log_segment(log, 0)->base
+                                                                    : atomic_load(&log->end)));
     weir_log_count(log, segment->present, segment->used, segment->end - segment->base, -1);
     weir_log_account(log, segment);
 }
@@ -49,7 +53,7 @@ void weir_log_retire_first(struct weir_log *log)
 bool weir_log_retire(struct weir_log *log, const struct weir_oldest *oldest, uint32_t reason)
 {
     weir_lock(&log->lock);
-    struct weir_segment *segment = log->count > 0 ? weir_log_segment(log, 0) : NULL;
+    struct weir_segment *segment = atomic_load(&log->count) > 0 ? weir_log_segment(log, 0) : NULL;
     const bool is_same =
         segment != NULL && segment->base == oldest->base && segment->end == oldest->end;
     if (is_same) {
@@ -57,7 +61,7 @@ bool weir_log_retire(struct weir_log *log, const struct weir_oldest *oldest, uin
             /* It is about to be reused, so it keeps its size and needs no footer. */
             log->last_used = segment->used;
             log->active = NULL;
-            log->is_spoiled = false;
+            log->needs_sealing = false;
         }
         if (reason == WEIR_GAP_EXPIRED) {
             /* Old messages should leave the disk, and not linger in a spare. */
@@ -81,21 +85,22 @@ bool weir_log_seal_early(struct weir_log *log)
 
 static bool rename_to_spare(struct weir_log *log, struct weir_segment *segment)
 {
-    struct weir_site *site = log->shelf->site;
+    struct weir_storage *storage = log->topic_files->storage;
     const struct weir_path from = weir_segment_path(log, segment);
-    const struct weir_path to = weir_spare_path(log->shelf, segment->salt);
-    const uint32_t online = site->online;
-    segment->returns = weir_spare_returns(site, segment->present);
+    const struct weir_path to = weir_spare_path(log->topic_files, segment->salt);
+    const uint32_t online = atomic_load(&storage->online);
+    segment->returns = weir_spare_returns(storage, segment->present);
     segment->is_reserved = segment->is_reserved && (segment->present & ~online) == 0;
     for (uint32_t rest = segment->present & online; rest != 0; rest &= rest - 1) {
-        const uint32_t volume = weir_bit_first(rest);
-        const int directory = site->brokers[volume].directory;
+        const uint32_t broker = weir_bit_first(rest);
+        const int directory = atomic_load(&storage->brokers[broker].directory);
         if (weir_sys_rename(directory, from.text, to.text) == 0) {
             continue;
         }
         segment->is_reserved = false;
         const int result = weir_file_remove(directory, from.text);
-        if (result < 0 && weir_segment_blame(log, segment, volume, result, "remove", NULL) < 0) {
+        if (result < 0 &&
+            weir_segment_fail_over(log, segment, broker, result, "remove", NULL) < 0) {
             return false;
         }
     }
@@ -105,7 +110,7 @@ static bool rename_to_spare(struct weir_log *log, struct weir_segment *segment)
 /* Files alone would not show where the log ends, what was durable, or that messages expired. */
 static bool needs_checkpoint(const struct weir_log *log, const struct weir_segment *segment)
 {
-    const bool is_last_file = log->count == 0 && segment->next == NULL;
+    const bool is_last_file = atomic_load(&log->count) == 0 && segment->next == NULL;
     return is_last_file || segment->base < weir_max(log->synced.offset, log->loaded_end) ||
            weir_losses_explain(&log->losses, segment->base, segment->end, 0).reason ==
                WEIR_GAP_EXPIRED;
@@ -113,14 +118,14 @@ static bool needs_checkpoint(const struct weir_log *log, const struct weir_segme
 
 void weir_log_release(struct weir_log *log)
 {
-    struct weir_site *site = log->shelf->site;
+    struct weir_storage *storage = log->topic_files->storage;
     while (log->retired != NULL) {
         struct weir_segment *segment = log->retired;
         const bool is_recorded = segment->end <= log->recorded_start;
-        if (site->is_read_only) {
+        if (storage->is_read_only) {
             segment->present = 0;
         } else if (!is_recorded && needs_checkpoint(log, segment)) {
-            weir_work_ask_checkpoint(site->work);
+            weir_work_ask_checkpoint(storage->work);
             return;
         } else if (!rename_to_spare(log, segment)) {
             return;
@@ -137,15 +142,16 @@ static uint64_t first_kept(const struct weir_log *log)
     if (log->retired != NULL) {
         return log->retired->base;
     }
-    return log->count > 0 ? weir_log_segment(log, 0)->base : log->end;
+    return atomic_load(&log->count) > 0 ? weir_log_segment(log, 0)->base : atomic_load(&log->end);
 }
 
-void weir_log_sweep(struct weir_log *log, uint32_t volume)
+void weir_log_sweep(struct weir_log *log, uint32_t broker)
 {
     weir_lock(&log->lock);
-    if ((weir_log_serving(log) & weir_bit(volume)) != 0) {
-        (void)weir_segment_remove_below(log->shelf->site->brokers[volume].directory,
-                                        weir_log_path(log).text, first_kept(log));
+    if ((weir_log_serving(log) & weir_bit(broker)) != 0) {
+        (void)weir_segment_remove_below(
+            atomic_load(&log->topic_files->storage->brokers[broker].directory),
+            weir_log_path(log).text, first_kept(log));
     }
     weir_unlock(&log->lock);
 }
@@ -157,15 +163,15 @@ void weir_log_settle(struct weir_log *log, struct weir_segment *segment)
         return;
     }
     if (segment->present == 0) {
-        weir_spare_delete(log->shelf, segment);
+        weir_spare_delete(log->topic_files, segment);
     } else {
-        weir_spare_put(log->shelf, segment);
+        weir_spare_put(log->topic_files, segment);
     }
 }
 
 void weir_log_unpin(struct weir_log *log, struct weir_segment *segment)
 {
-    struct weir_site *site = log->shelf->site;
+    struct weir_storage *storage = log->topic_files->storage;
     weir_lock(&log->lock);
     const bool is_last = --segment->pins == 0;
     if (is_last && segment->is_retired) {
@@ -173,7 +179,7 @@ void weir_log_unpin(struct weir_log *log, struct weir_segment *segment)
     }
     weir_unlock(&log->lock);
     if (is_last) {
-        weir_work_announce_room(site->work);
+        weir_work_announce_room(storage->work);
     }
 }
 
@@ -182,19 +188,19 @@ static void abandon(struct weir_log *log, struct weir_segment *segment)
     segment->present = 0;
     segment->is_retired = true;
     segment->is_released = true;
-    weir_cache_forget(&log->shelf->site->cache, &segment->handles, UINT32_MAX, false);
+    weir_cache_forget(&log->topic_files->storage->cache, &segment->handles, UINT32_MAX, false);
     weir_log_settle(log, segment);
 }
 
 void weir_log_unload(struct weir_log *log)
 {
     weir_lock(&log->lock);
-    log->is_loaded = false;
+    atomic_store(&log->is_loaded, false);
     log->active = NULL;
-    log->is_spoiled = false;
-    log->rooted = 0;
-    for (; log->count > 0; log->count--) {
-        struct weir_segment *segment = weir_log_segment(log, log->count - 1);
+    log->needs_sealing = false;
+    log->has_directory = 0;
+    for (; atomic_load(&log->count) > 0; atomic_fetch_sub(&log->count, 1)) {
+        struct weir_segment *segment = weir_log_segment(log, atomic_load(&log->count) - 1);
         weir_log_count(log, segment->present, segment->used, segment->end - segment->base, -1);
         abandon(log, segment);
     }

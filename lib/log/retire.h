@@ -14,7 +14,7 @@
 struct weir_oldest {
     uint64_t base;
     uint64_t end;
-    int64_t touched_ns;
+    int64_t last_append_ns;
     uint32_t slack_bytes; /* that sealing the active segment would give back */
     bool is_active;
     bool is_pinned;
@@ -37,8 +37,8 @@ void weir_log_retire_first(struct weir_log *log);
 /* Locked. Releases the retired segments that may go, or asks for the checkpoint that they need. */
 void weir_log_release(struct weir_log *log);
 
-/* Removes the files that were released while their volume was away, or leaves them to an open. */
-void weir_log_sweep(struct weir_log *log, uint32_t volume);
+/* Removes the files that were released while their broker was away, or leaves them to an open. */
+void weir_log_sweep(struct weir_log *log, uint32_t broker);
 
 /* Locked. Accounts for a segment, and makes it a spare if it is released and has no pin. */
 void weir_log_settle(struct weir_log *log, struct weir_segment *segment);

@@ -15,13 +15,14 @@ static uint32_t capacity_for(uint32_t used)
 /* Takes a segment's name away again, which makes it a spare. */
 static int unname(struct weir_log *log, struct weir_segment *segment, struct weir_error *error)
 {
-    struct weir_site *site = log->shelf->site;
-    for (uint32_t rest = segment->present & site->online; rest != 0; rest &= rest - 1) {
-        const uint32_t volume = weir_bit_first(rest);
-        const int result =
-            weir_file_remove(site->brokers[volume].directory, weir_segment_path(log, segment).text);
+    struct weir_storage *storage = log->topic_files->storage;
+    for (uint32_t rest = segment->present & atomic_load(&storage->online); rest != 0;
+         rest &= rest - 1) {
+        const uint32_t broker = weir_bit_first(rest);
+        const int result = weir_file_remove(atomic_load(&storage->brokers[broker].directory),
+                                            weir_segment_path(log, segment).text);
         const int code =
-            result < 0 ? weir_segment_blame(log, segment, volume, result, "remove", error) : 0;
+            result < 0 ? weir_segment_fail_over(log, segment, broker, result, "remove", error) : 0;
         if (code < 0) {
             return code;
         }
@@ -33,7 +34,7 @@ static int unname(struct weir_log *log, struct weir_segment *segment, struct wei
 static int remove_empty(struct weir_log *log, struct weir_error *error)
 {
     struct weir_segment *segment = log->active;
-    log->is_spoiled = true;
+    log->needs_sealing = true;
     const int code = segment->pins > 0
                          ? weir_fail(error, WEIR_E_AGAIN, "an empty segment is being read")
                          : unname(log, segment, error);
@@ -41,25 +42,26 @@ static int remove_empty(struct weir_log *log, struct weir_error *error)
         return code;
     }
     weir_log_count(log, segment->present, segment->used, 0, -1);
-    log->unnamed |= segment->present;
-    log->count--;
+    log->directory_sync_pending |= segment->present;
+    atomic_fetch_sub(&log->count, 1);
     log->active = NULL;
-    log->is_spoiled = false;
+    log->needs_sealing = false;
     segment->is_retired = true;
     weir_log_account(log, segment);
-    weir_spare_delete(log->shelf, segment);
+    weir_spare_delete(log->topic_files, segment);
     return WEIR_OK;
 }
 
 static void trim(struct weir_log *log, struct weir_segment *segment, uint32_t capacity)
 {
-    struct weir_site *site = log->shelf->site;
+    struct weir_storage *storage = log->topic_files->storage;
     uint32_t trimmed = 0;
-    for (uint32_t rest = segment->present & site->online; rest != 0; rest &= rest - 1) {
+    for (uint32_t rest = segment->present & atomic_load(&storage->online); rest != 0;
+         rest &= rest - 1) {
         struct weir_handle *file = NULL;
         if (weir_segment_open(log, segment, weir_bit_first(rest), &file) == 0) {
-            trimmed |= weir_sys_truncate(file->fd, capacity) == 0 ? weir_bit(file->volume) : 0;
-            weir_cache_release(&site->cache, file);
+            trimmed |= weir_sys_truncate(file->fd, capacity) == 0 ? weir_bit(file->broker) : 0;
+            weir_cache_release(&storage->cache, file);
         }
     }
     if (trimmed != 0) {
@@ -75,14 +77,15 @@ void weir_log_write_footer(struct weir_log *log, struct weir_segment *segment,
     const struct weir_summary summary = {
         .used = segment->used,
         .span = (uint32_t)weir_min(segment->end - segment->base, UINT32_MAX),
-        .touched_ns = segment->touched_ns};
+        .last_append_ns = segment->last_append_ns};
     const uint32_t size = weir_footer_encode(footer, index, &summary, segment->salt);
-    if (log->shelf->site->is_read_only || segment->capacity < WEIR_BLOCK ||
+    if (log->topic_files->storage->is_read_only || segment->capacity < WEIR_BLOCK ||
         segment->capacity - segment->used < size) {
         return;
     }
-    for (uint32_t rest = weir_segment_fit(segment) & log->shelf->site->online; rest != 0;
-         rest &= rest - 1) {
+    for (uint32_t rest =
+             weir_segment_fit(segment) & atomic_load(&log->topic_files->storage->online);
+         rest != 0; rest &= rest - 1) {
         (void)weir_segment_write(log, segment, weir_bit_first(rest), footer, size,
                                  segment->capacity - size);
     }
@@ -101,61 +104,62 @@ int weir_log_seal(struct weir_log *log, struct weir_error *error)
     if (needed + segment->capacity / 64 < segment->capacity) {
         trim(log, segment, needed);
     }
-    segment->touched_ns = weir_log_touched(log);
+    segment->last_append_ns = weir_log_last_append_ns(log);
     segment->latest_ns = log->index->latest_ns;
     segment->has_latest = log->index->is_whole;
     weir_log_write_footer(log, segment, log->index);
     log->last_used = segment->used;
     log->active = NULL;
-    log->is_spoiled = false;
+    log->needs_sealing = false;
     weir_log_account(log, segment);
-    if (!log->shelf->is_resident) {
-        weir_cache_forget(&log->shelf->site->cache, &segment->handles, UINT32_MAX, true);
+    if (!atomic_load(&log->topic_files->is_resident)) {
+        weir_cache_forget(&log->topic_files->storage->cache, &segment->handles, UINT32_MAX, true);
     }
     return WEIR_OK;
 }
 
 uint32_t weir_log_next_capacity(const struct weir_log *log, uint32_t used)
 {
-    const uint64_t most = log->shelf->segment_bytes;
+    const uint64_t most = atomic_load(&log->topic_files->segment_bytes);
     const uint64_t doubled = used == 0 ? FIRST_CAPACITY : 2 * (uint64_t)capacity_for(used);
     return (uint32_t)weir_min(doubled, most);
 }
 
 /* The largest file that the ledger allows, leaving some room for the other partitions. */
-static uint32_t affordable(struct weir_log *log, uint32_t volumes, uint32_t least, uint32_t wanted)
+static uint32_t affordable(struct weir_log *log, uint32_t brokers, uint32_t least, uint32_t wanted)
 {
-    struct weir_shelf *shelf = log->shelf;
-    const uint64_t price = weir_segment_price(wanted, volumes);
+    struct weir_topic_files *topic_files = log->topic_files;
+    const uint64_t price = weir_segment_price(wanted, brokers);
     bool has_dropped = true;
-    while (has_dropped && weir_account_room(&shelf->account) < price) {
-        has_dropped = weir_spare_drop(shelf, false);
+    while (has_dropped && weir_account_room(&topic_files->account) < price) {
+        has_dropped = weir_spare_drop(topic_files, false);
     }
-    const uint64_t room = weir_account_room(&shelf->account);
+    const uint64_t room = weir_account_room(&topic_files->account);
     if (room >= price) {
         return wanted;
     }
-    const uint64_t share = room / weir_bit_count(volumes) / weir_min(shelf->partitions, 16);
-    return (uint32_t)weir_max(weir_less(share, WEIR_FILE_OVERHEAD) / WEIR_BLOCK * WEIR_BLOCK,
+    const uint64_t quota = room / weir_bit_count(brokers) / weir_min(topic_files->partitions, 16);
+    return (uint32_t)weir_max(weir_less(quota, WEIR_FILE_OVERHEAD) / WEIR_BLOCK * WEIR_BLOCK,
                               least);
 }
 
-static int obtain(struct weir_log *log, uint32_t volumes, uint32_t least,
-                  struct weir_segment **segment, uint32_t *culprit, struct weir_error *error)
+static int obtain(struct weir_log *log, uint32_t brokers, uint32_t least,
+                  struct weir_segment **segment, uint32_t *failed_broker, struct weir_error *error)
 {
-    struct weir_shelf *shelf = log->shelf;
+    struct weir_topic_files *topic_files = log->topic_files;
     const uint32_t wanted = (uint32_t)weir_max(weir_log_next_capacity(log, log->last_used), least);
     const uint32_t most =
-        (uint32_t)weir_max(weir_min(shelf->segment_bytes, 4 * (uint64_t)wanted), least + least / 2);
-    *segment = weir_spare_take(shelf, volumes, (uint32_t)weir_max(least, wanted / 2), most);
+        (uint32_t)weir_max(weir_min(atomic_load(&topic_files->segment_bytes), 4 * (uint64_t)wanted),
+                           least + least / 2);
+    *segment = weir_spare_take(topic_files, brokers, (uint32_t)weir_max(least, wanted / 2), most);
     if (*segment != NULL) {
         return WEIR_OK;
     }
-    uint32_t capacity = affordable(log, volumes, least, wanted);
-    int code = weir_spare_make(shelf, volumes, capacity, segment, culprit, error);
-    while (code == WEIR_E_NO_SPACE && (weir_spare_drop(shelf, false) || capacity > least)) {
+    uint32_t capacity = affordable(log, brokers, least, wanted);
+    int code = weir_spare_make(topic_files, brokers, capacity, segment, failed_broker, error);
+    while (code == WEIR_E_NO_SPACE && (weir_spare_drop(topic_files, false) || capacity > least)) {
         capacity = (uint32_t)weir_max(least, weir_whole_blocks(capacity / 8));
-        code = weir_spare_make(shelf, volumes, capacity, segment, culprit, error);
+        code = weir_spare_make(topic_files, brokers, capacity, segment, failed_broker, error);
     }
     return code;
 }
@@ -163,61 +167,61 @@ static int obtain(struct weir_log *log, uint32_t volumes, uint32_t least,
 /* Makes a spare the active segment. If that fails on a copy, it is left spoiled. */
 static int activate(struct weir_log *log, struct weir_segment *segment, struct weir_error *error)
 {
-    struct weir_site *site = log->shelf->site;
-    const struct weir_path old_path = weir_spare_path(log->shelf, segment->salt);
+    struct weir_storage *storage = log->topic_files->storage;
+    const struct weir_path old_path = weir_spare_path(log->topic_files, segment->salt);
     uint8_t header[WEIR_SEGMENT_HEADER];
-    segment->base = log->end;
-    segment->end = log->end;
+    segment->base = atomic_load(&log->end);
+    segment->end = atomic_load(&log->end);
     segment->salt = weir_segment_new_salt();
-    segment->born_ns = weir_site_age_ns(site);
+    segment->created_ns = weir_storage_age_ns(storage);
     segment->used = WEIR_SEGMENT_HEADER;
     segment->is_known = true;
     segment->is_retired = false;
     segment->is_released = false;
     segment->needs_mending = false;
     log->active = segment;
-    log->unnamed |= segment->present;
+    log->directory_sync_pending |= segment->present;
     weir_log_push(log, segment);
     weir_index_start(log->index, segment->capacity);
     weir_segment_encode_header(log, segment, header);
 
     int code = WEIR_OK;
     for (uint32_t rest = segment->present; rest != 0; rest &= rest - 1) {
-        const uint32_t volume = weir_bit_first(rest);
-        const int directory = site->brokers[volume].directory;
+        const uint32_t broker = weir_bit_first(rest);
+        const int directory = atomic_load(&storage->brokers[broker].directory);
         int result =
             weir_sys_rename(directory, old_path.text, weir_segment_path(log, segment).text);
         if (result < 0) {
             (void)weir_file_remove(directory, old_path.text);
-            log->rooted &= ~weir_bit(volume);
+            log->has_directory &= ~weir_bit(broker);
         } else {
-            weir_segment_unshare(log, segment, volume);
-            result = weir_segment_write(log, segment, volume, header, sizeof header, 0);
+            weir_segment_unshare(log, segment, broker);
+            result = weir_segment_write(log, segment, broker, header, sizeof header, 0);
         }
         if (result < 0 && code == WEIR_OK) {
-            code = weir_segment_blame(log, segment, volume, result, "start", error);
+            code = weir_segment_fail_over(log, segment, broker, result, "start", error);
         }
     }
-    log->is_spoiled = code < 0;
+    log->needs_sealing = code < 0;
     return code;
 }
 
-static int obtain_rooted(struct weir_log *log, uint32_t least, struct weir_segment **segment,
-                         uint32_t *culprit, struct weir_error *error)
+static int obtain_in_directory(struct weir_log *log, uint32_t least, struct weir_segment **segment,
+                               uint32_t *failed_broker, struct weir_error *error)
 {
-    const uint32_t volumes = weir_log_writing(log);
-    if (volumes == 0 || weir_log_serving(log) == 0) {
+    const uint32_t brokers = weir_log_writing(log);
+    if (brokers == 0 || weir_log_serving(log) == 0) {
         return weir_log_fail_offline(log, error);
     }
-    for (uint32_t rest = volumes; rest != 0; rest &= rest - 1) {
-        *culprit = weir_bit_first(rest);
-        const int result = weir_log_make_root(log, *culprit);
+    for (uint32_t rest = brokers; rest != 0; rest &= rest - 1) {
+        *failed_broker = weir_bit_first(rest);
+        const int result = weir_log_make_directory(log, *failed_broker);
         if (result < 0) {
-            return weir_site_fail(log->shelf->site, *culprit, result, "make",
-                                  weir_log_path(log).text, error);
+            return weir_storage_fail(log->topic_files->storage, *failed_broker, result, "make",
+                                     weir_log_path(log).text, error);
         }
     }
-    return obtain(log, volumes, least, segment, culprit, error);
+    return obtain(log, brokers, least, segment, failed_broker, error);
 }
 
 int weir_log_roll(struct weir_log *log, uint32_t record_size, struct weir_error *error)
@@ -236,18 +240,18 @@ int weir_log_roll(struct weir_log *log, uint32_t record_size, struct weir_error 
     const uint32_t least = capacity_for(WEIR_SEGMENT_HEADER + record_size);
     while (code == WEIR_OK && segment == NULL) {
         struct weir_error cause;
-        uint32_t culprit = 0;
-        if (obtain_rooted(log, least, &segment, &culprit, &cause) < 0) {
-            log->rooted &= cause.code == WEIR_E_IO ? ~weir_bit(culprit) : UINT32_MAX;
-            code = weir_log_blame(log, culprit, &cause, error);
+        uint32_t failed_broker = 0;
+        if (obtain_in_directory(log, least, &segment, &failed_broker, &cause) < 0) {
+            log->has_directory &= cause.code == WEIR_E_IO ? ~weir_bit(failed_broker) : UINT32_MAX;
+            code = weir_log_fail_over(log, failed_broker, &cause, error);
         }
     }
     if (segment == NULL) {
         return code;
     }
     code = activate(log, segment, error);
-    if (log->shelf->max_age_ns != 0 && log->count == 1) {
-        weir_work_wake(log->shelf->site->work, WEIR_SLOT_SCRIBE);
+    if (atomic_load(&log->topic_files->max_age_ns) != 0 && atomic_load(&log->count) == 1) {
+        weir_work_wake(log->topic_files->storage->work, WEIR_SLOT_CHECKPOINTER);
     }
     return code;
 }

@@ -5,14 +5,14 @@
 #include "log/walk.h"
 #include "os/clock.h"
 
-int weir_log_read_footer(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+int weir_log_read_footer(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                          struct weir_index *index, struct weir_summary *summary)
 {
     uint8_t tail[WEIR_FOOTER_MOST];
     if (segment->capacity < WEIR_BLOCK) {
         return WEIR_FOOTER_ABSENT;
     }
-    const int result = weir_segment_read(log, segment, volume, tail, sizeof tail,
+    const int result = weir_segment_read(log, segment, broker, tail, sizeof tail,
                                          segment->capacity - WEIR_FOOTER_MOST);
     if (result < 0) {
         return result == -ENOENT ? WEIR_FOOTER_ABSENT : result;
@@ -21,12 +21,12 @@ int weir_log_read_footer(struct weir_log *log, struct weir_segment *segment, uin
 }
 
 static void make_known(struct weir_log *log, struct weir_segment *segment, uint32_t used,
-                       int64_t touched_ns)
+                       int64_t last_append_ns)
 {
     if (!segment->is_known) {
         weir_log_count(log, segment->present, segment->used - used, 0, -1);
         segment->used = used;
-        segment->touched_ns = touched_ns;
+        segment->last_append_ns = last_append_ns;
         segment->is_known = true;
     }
 }
@@ -34,13 +34,14 @@ static void make_known(struct weir_log *log, struct weir_segment *segment, uint3
 static bool load_footer(struct weir_log *log, struct weir_segment *segment,
                         struct weir_index *index)
 {
-    for (uint32_t rest = segment->present & log->shelf->site->online; rest != 0; rest &= rest - 1) {
+    for (uint32_t rest = segment->present & atomic_load(&log->topic_files->storage->online);
+         rest != 0; rest &= rest - 1) {
         struct weir_summary summary;
         if (weir_log_read_footer(log, segment, weir_bit_first(rest), index, &summary) ==
             WEIR_FOOTER_SOUND) {
-            const int64_t now_ns = weir_site_age_ns(log->shelf->site);
+            const int64_t now_ns = weir_storage_age_ns(log->topic_files->storage);
             make_known(log, segment, summary.used,
-                       summary.touched_ns < now_ns ? summary.touched_ns : now_ns);
+                       summary.last_append_ns < now_ns ? summary.last_append_ns : now_ns);
             return true;
         }
     }
@@ -51,12 +52,12 @@ static int rebuild(struct weir_log *log, struct weir_segment *segment, struct we
 {
     struct weir_walk walk;
     weir_index_start(index, segment->capacity);
-    int result = weir_walk_start(&walk, log, segment, UINT32_MAX, 0, WEIR_SPOT_FIRST);
+    int result = weir_walk_start(&walk, log, segment, UINT32_MAX, 0, WEIR_FIRST_RECORD);
     if (result < 0) {
         return result;
     }
     while ((result = weir_walk_next(&walk)) > 0) {
-        weir_index_note(index, walk.spot, weir_body_timestamp(walk.head + WEIR_RECORD_HEAD));
+        weir_index_note(index, walk.place, weir_body_timestamp(walk.head + WEIR_RECORD_HEAD));
     }
     weir_walk_end(&walk);
     if (result < 0 || segment == log->active) {
@@ -64,7 +65,8 @@ static int rebuild(struct weir_log *log, struct weir_segment *segment, struct we
     }
     /* Bytes that look damaged are not written over: another copy or a person may mend them. */
     if (walk.next.index == walk.span || segment->is_known) {
-        make_known(log, segment, walk.next.position, weir_site_age_ns(log->shelf->site));
+        make_known(log, segment, walk.next.position,
+                   weir_storage_age_ns(log->topic_files->storage));
         weir_log_write_footer(log, segment, index);
     }
     return 0;
@@ -96,12 +98,12 @@ void weir_log_learn(struct weir_log *log, struct weir_segment *segment)
         return;
     }
     (void)rebuild(log, segment, &index);
-    make_known(log, segment, segment->used, weir_site_age_ns(log->shelf->site));
+    make_known(log, segment, segment->used, weir_storage_age_ns(log->topic_files->storage));
 }
 
 /* Returns 1 and the first record from `from` on that is neither before the index nor the time. */
 static int find_record(struct weir_walk *walk, struct weir_log *log, struct weir_segment *segment,
-                       struct weir_spot from, uint32_t record, int64_t timestamp_ns)
+                       struct weir_record_place from, uint32_t record, int64_t timestamp_ns)
 {
     int result = weir_walk_start(walk, log, segment, UINT32_MAX, 0, from);
     if (result < 0) {
@@ -109,7 +111,7 @@ static int find_record(struct weir_walk *walk, struct weir_log *log, struct weir
     }
     do {
         result = weir_walk_next(walk);
-    } while (result > 0 && (walk->spot.index < record ||
+    } while (result > 0 && (walk->place.index < record ||
                             weir_body_timestamp(walk->head + WEIR_RECORD_HEAD) < timestamp_ns));
     weir_walk_end(walk);
     return result;
@@ -126,15 +128,15 @@ static int find_time_in(struct weir_log *log, struct weir_segment *segment, int6
         /* Without an index, the walk from the start finds out which copy is failing. */
         const bool has_index = weir_log_index(log, segment, &index) == 0;
         if (!has_index || index.latest_ns >= timestamp_ns) {
-            const struct weir_spot from =
-                has_index ? weir_index_find_time(&index, timestamp_ns) : WEIR_SPOT_FIRST;
+            const struct weir_record_place from =
+                has_index ? weir_index_find_time(&index, timestamp_ns) : WEIR_FIRST_RECORD;
             result = find_record(&walk, log, segment, from, 0, timestamp_ns);
         }
     }
     if (result < 0) {
-        return weir_segment_blame(log, segment, walk.culprit, result, "read", error);
+        return weir_segment_fail_over(log, segment, walk.failed_broker, result, "read", error);
     }
-    *offset = result > 0 ? segment->base + walk.spot.index : segment->end;
+    *offset = result > 0 ? segment->base + walk.place.index : segment->end;
     return result;
 }
 
@@ -146,8 +148,8 @@ int weir_log_find_time(struct weir_log *log, int64_t timestamp_ns, uint64_t *off
     for (*offset = 0; result == 0;) {
         weir_lock(&log->lock);
         const uint32_t index = weir_log_find(log, *offset);
-        if (index == log->count) {
-            *offset = log->end;
+        if (index == atomic_load(&log->count)) {
+            *offset = atomic_load(&log->end);
             result = 1;
         } else {
             result = find_time_in(log, weir_log_segment(log, index), timestamp_ns, offset, error);
@@ -158,32 +160,33 @@ int weir_log_find_time(struct weir_log *log, int64_t timestamp_ns, uint64_t *off
 }
 
 /* Locked. The age of the store when a segment took its last record. */
-static int64_t last_touch_ns(struct weir_log *log, struct weir_segment *segment)
+static int64_t last_append_of(struct weir_log *log, struct weir_segment *segment)
 {
     weir_log_learn(log, segment);
-    return segment == log->active ? weir_log_touched(log) : segment->touched_ns;
+    return segment == log->active ? weir_log_last_append_ns(log) : segment->last_append_ns;
 }
 
 int64_t weir_log_stored_by_ns(struct weir_log *log, uint64_t offset)
 {
     weir_lock(&log->lock);
     const uint32_t index = weir_log_find(log, offset);
-    const int64_t age_ns = index < log->count ? last_touch_ns(log, weir_log_segment(log, index))
-                                              : weir_site_age_ns(log->shelf->site);
+    const int64_t age_ns = index < atomic_load(&log->count)
+                               ? last_append_of(log, weir_log_segment(log, index))
+                               : weir_storage_age_ns(log->topic_files->storage);
     weir_unlock(&log->lock);
     return age_ns;
 }
 
 uint64_t weir_log_skip_expired(struct weir_log *log, uint64_t offset)
 {
-    const int64_t max_age_ns = log->shelf->max_age_ns;
-    const int64_t now_ns = weir_site_age_ns(log->shelf->site);
+    const int64_t max_age_ns = atomic_load(&log->topic_files->max_age_ns);
+    const int64_t now_ns = weir_storage_age_ns(log->topic_files->storage);
     weir_lock(&log->lock);
-    for (uint32_t index = weir_log_find(log, offset); max_age_ns != 0 && index < log->count;
-         index++) {
+    for (uint32_t index = weir_log_find(log, offset);
+         max_age_ns != 0 && index < atomic_load(&log->count); index++) {
         struct weir_segment *segment = weir_log_segment(log, index);
         if (segment->base > offset ||
-            weir_clock_after(last_touch_ns(log, segment), max_age_ns) > now_ns) {
+            weir_clock_after(last_append_of(log, segment), max_age_ns) > now_ns) {
             break;
         }
         offset = segment->end;
@@ -195,10 +198,10 @@ uint64_t weir_log_skip_expired(struct weir_log *log, uint64_t offset)
 /* The wall clock is finer, and is believed only as far as the store's own clock allows. */
 static int64_t time_since(struct weir_log *log, struct weir_segment *segment, int64_t stored_ns)
 {
-    const int64_t now_ns = weir_site_age_ns(log->shelf->site);
-    const int64_t born_ns = weir_segment_read_birth(log, segment);
-    const uint64_t least_ns = weir_less((uint64_t)now_ns, (uint64_t)last_touch_ns(log, segment));
-    const uint64_t most_ns = weir_less((uint64_t)now_ns, born_ns < 0 ? 0 : (uint64_t)born_ns);
+    const int64_t now_ns = weir_storage_age_ns(log->topic_files->storage);
+    const int64_t created_ns = weir_segment_read_created_ns(log, segment);
+    const uint64_t least_ns = weir_less((uint64_t)now_ns, (uint64_t)last_append_of(log, segment));
+    const uint64_t most_ns = weir_less((uint64_t)now_ns, created_ns < 0 ? 0 : (uint64_t)created_ns);
     const uint64_t wall_ns = weir_less((uint64_t)weir_clock_wall_ns(), (uint64_t)stored_ns);
     return (int64_t)weir_max(least_ns, weir_min(wall_ns, most_ns));
 }
@@ -212,16 +215,16 @@ void weir_log_measure_from(struct weir_log *log, uint64_t offset, uint64_t *byte
     *waited_ns = 0;
     weir_lock(&log->lock);
     const uint32_t first = weir_log_find(log, offset);
-    for (uint32_t at = first; at < log->count; at++) {
+    for (uint32_t at = first; at < atomic_load(&log->count); at++) {
         *bytes += weir_less(weir_log_segment(log, at)->used, WEIR_SEGMENT_HEADER);
     }
-    if (first < log->count) {
+    if (first < atomic_load(&log->count)) {
         struct weir_segment *segment = weir_log_segment(log, first);
         const uint32_t record = (uint32_t)weir_less(offset, segment->base);
         if (weir_log_index(log, segment, &index) == 0 &&
             find_record(&walk, log, segment, weir_index_find(&index, record), record, INT64_MIN) >
                 0) {
-            *bytes -= walk.spot.position - WEIR_SEGMENT_HEADER;
+            *bytes -= walk.place.position - WEIR_SEGMENT_HEADER;
             *waited_ns = time_since(log, segment, weir_record_stored_ns(walk.head));
         }
     }

@@ -7,7 +7,7 @@
 #include "log/log.h"
 
 /* Locked. Reads the footer of one copy. Returns a weir_footer_state, or a negated errno. */
-int weir_log_read_footer(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+int weir_log_read_footer(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                          struct weir_index *index, struct weir_summary *summary);
 
 /* Locked. Gives a segment's index. Returns a negated errno. */

@@ -13,26 +13,27 @@
 struct weir_path weir_log_path(const struct weir_log *log)
 {
     struct weir_path path;
-    (void)snprintf(path.text, sizeof path.text, "%s/%u", log->shelf->folder, log->partition);
+    (void)snprintf(path.text, sizeof path.text, "%s/%u", log->topic_files->directory_name,
+                   log->partition);
     return path;
 }
 
-struct weir_path weir_spare_path(const struct weir_shelf *shelf, uint32_t salt)
+struct weir_path weir_spare_path(const struct weir_topic_files *topic_files, uint32_t salt)
 {
     struct weir_path path;
-    (void)snprintf(path.text, sizeof path.text, "%s/" WEIR_SPARE_PREFIX "%08x", shelf->folder,
-                   salt);
+    (void)snprintf(path.text, sizeof path.text, "%s/" WEIR_SPARE_PREFIX "%08x",
+                   topic_files->directory_name, salt);
     return path;
 }
 
 struct weir_path weir_segment_path(const struct weir_log *log, const struct weir_segment *segment)
 {
     if (segment->is_released) {
-        return weir_spare_path(log->shelf, segment->salt);
+        return weir_spare_path(log->topic_files, segment->salt);
     }
     struct weir_path path;
-    (void)snprintf(path.text, sizeof path.text, "%s/%u/%020" PRIu64 "-%08x.seg", log->shelf->folder,
-                   log->partition, segment->base, segment->salt);
+    (void)snprintf(path.text, sizeof path.text, "%s/%u/%020" PRIu64 "-%08x.seg",
+                   log->topic_files->directory_name, log->partition, segment->base, segment->salt);
     return path;
 }
 
@@ -69,9 +70,9 @@ uint32_t weir_segment_new_salt(void)
 static struct weir_segment_header header_of(const struct weir_log *log,
                                             const struct weir_segment *segment)
 {
-    return (struct weir_segment_header){.topic_id = log->shelf->topic_id,
+    return (struct weir_segment_header){.topic_id = log->topic_files->topic_id,
                                         .base = segment->base,
-                                        .born_ns = segment->born_ns,
+                                        .created_ns = segment->created_ns,
                                         .salt = segment->salt,
                                         .partition = log->partition};
 }
@@ -83,50 +84,53 @@ void weir_segment_encode_header(const struct weir_log *log, const struct weir_se
 }
 
 bool weir_segment_decode_header(const struct weir_log *log, const struct weir_segment *segment,
-                                const uint8_t header[WEIR_SEGMENT_HEADER], int64_t *born_ns)
+                                const uint8_t header[WEIR_SEGMENT_HEADER], int64_t *created_ns)
 {
-    return weir_segment_header_matches(header_of(log, segment), header, born_ns);
+    return weir_segment_header_matches(header_of(log, segment), header, created_ns);
 }
 
-static int open_or_create(const struct weir_site *site, uint32_t volume, const char *path,
+static int open_or_create(const struct weir_storage *storage, uint32_t broker, const char *path,
                           int flags)
 {
-    const int directory = site->brokers[volume].directory;
-    return (flags & O_CREAT) != 0 ? weir_access_create(&site->access, directory, path, flags)
+    const int directory = atomic_load(&storage->brokers[broker].directory);
+    return (flags & O_CREAT) != 0 ? weir_access_create(&storage->access, directory, path, flags)
                                   : weir_sys_open(directory, path, flags);
 }
 
-int weir_volume_open(struct weir_site *site, uint32_t volume, const char *path, int flags)
+int weir_storage_open_file(struct weir_storage *storage, uint32_t broker, const char *path,
+                           int flags)
 {
-    const int fd = open_or_create(site, volume, path, flags);
+    const int fd = open_or_create(storage, broker, path, flags);
     if (fd != -EMFILE && fd != -ENFILE) {
         return fd;
     }
-    weir_cache_shed(&site->cache, WEIR_HANDLE_FD);
-    return open_or_create(site, volume, path, flags);
+    weir_cache_shed(&storage->cache, WEIR_HANDLE_FD);
+    return open_or_create(storage, broker, path, flags);
 }
 
-int weir_segment_open(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+int weir_segment_open(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                       struct weir_handle **handle)
 {
-    struct weir_site *site = log->shelf->site;
-    struct weir_handle wanted = {
-        .kind = WEIR_HANDLE_FD, .volume = volume, .generation = site->brokers[volume].generation};
-    *handle = weir_cache_find(&site->cache, &segment->handles, &wanted);
+    struct weir_storage *storage = log->topic_files->storage;
+    struct weir_handle wanted = {.kind = WEIR_HANDLE_FD,
+                                 .broker = broker,
+                                 .generation = atomic_load(&storage->brokers[broker].generation)};
+    *handle = weir_cache_find(&storage->cache, &segment->handles, &wanted);
     if (*handle != NULL) {
         return 0;
     }
-    wanted.fd = weir_volume_open(site, volume, weir_segment_path(log, segment).text,
-                                 site->is_read_only ? O_RDONLY : O_RDWR);
+    wanted.fd = weir_storage_open_file(storage, broker, weir_segment_path(log, segment).text,
+                                       storage->is_read_only ? O_RDONLY : O_RDWR);
     if (wanted.fd < 0) {
         return wanted.fd;
     }
-    *handle = weir_cache_add(&site->cache, &segment->handles, &wanted);
+    *handle = weir_cache_add(&storage->cache, &segment->handles, &wanted);
     return *handle == NULL ? -ENOMEM : 0;
 }
 
 /* Maps no more than the file has, since a touch beyond its end would raise SIGBUS. */
-static int map_file(struct weir_site *site, int fd, uint32_t capacity, struct weir_handle *mapping)
+static int map_file(struct weir_storage *storage, int fd, uint32_t capacity,
+                    struct weir_handle *mapping)
 {
     uint64_t size = 0;
     void *address = NULL;
@@ -137,126 +141,130 @@ static int map_file(struct weir_site *site, int fd, uint32_t capacity, struct we
     mapping->size = (size_t)weir_min(size, capacity);
     result = weir_sys_map(fd, mapping->size, mapping->is_writable, &address);
     if (result == -ENOMEM) {
-        weir_cache_shed(&site->cache, WEIR_HANDLE_MAP);
+        weir_cache_shed(&storage->cache, WEIR_HANDLE_MAP);
         result = weir_sys_map(fd, mapping->size, mapping->is_writable, &address);
     }
     mapping->map = address;
     return result;
 }
 
-int weir_segment_map(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+int weir_segment_map(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                      struct weir_handle **handle)
 {
-    struct weir_site *site = log->shelf->site;
+    struct weir_storage *storage = log->topic_files->storage;
     struct weir_handle *file = NULL;
     struct weir_handle wanted = {.kind = WEIR_HANDLE_MAP,
-                                 .volume = volume,
-                                 .generation = site->brokers[volume].generation,
-                                 .is_writable = site->brokers[volume].is_writable_mapped};
-    *handle = weir_cache_find(&site->cache, &segment->handles, &wanted);
+                                 .broker = broker,
+                                 .generation = atomic_load(&storage->brokers[broker].generation),
+                                 .is_writable =
+                                     atomic_load(&storage->brokers[broker].is_writable_mapped)};
+    *handle = weir_cache_find(&storage->cache, &segment->handles, &wanted);
     if (*handle != NULL) {
         return 0;
     }
-    int result = weir_segment_open(log, segment, volume, &file);
+    int result = weir_segment_open(log, segment, broker, &file);
     if (result < 0) {
         return result;
     }
-    result = map_file(site, file->fd, segment->capacity, &wanted);
-    weir_cache_release(&site->cache, file);
+    result = map_file(storage, file->fd, segment->capacity, &wanted);
+    weir_cache_release(&storage->cache, file);
     if (result < 0) {
         return result;
     }
-    *handle = weir_cache_add(&site->cache, &segment->handles, &wanted);
+    *handle = weir_cache_add(&storage->cache, &segment->handles, &wanted);
     return *handle == NULL ? -ENOMEM : 0;
 }
 
-int weir_segment_read(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+int weir_segment_read(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                       void *bytes, size_t size, uint32_t position)
 {
     struct weir_handle *file = NULL;
-    int result = weir_segment_open(log, segment, volume, &file);
+    int result = weir_segment_open(log, segment, broker, &file);
     if (result == 0) {
         result = weir_file_read(file->fd, bytes, size, position);
-        weir_cache_release(&log->shelf->site->cache, file);
+        weir_cache_release(&log->topic_files->storage->cache, file);
     }
     return result;
 }
 
-int64_t weir_segment_read_birth(struct weir_log *log, struct weir_segment *segment)
+int64_t weir_segment_read_created_ns(struct weir_log *log, struct weir_segment *segment)
 {
     uint8_t header[WEIR_SEGMENT_HEADER];
-    int64_t born_ns = -1;
-    for (uint32_t rest = segment->present; rest != 0 && born_ns < 0; rest &= rest - 1) {
+    int64_t created_ns = -1;
+    for (uint32_t rest = segment->present; rest != 0 && created_ns < 0; rest &= rest - 1) {
         if (weir_segment_read(log, segment, weir_bit_first(rest), header, sizeof header, 0) == 0) {
-            (void)weir_segment_decode_header(log, segment, header, &born_ns);
+            (void)weir_segment_decode_header(log, segment, header, &created_ns);
         }
     }
-    return born_ns;
+    return created_ns;
 }
 
-int weir_segment_write(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+int weir_segment_write(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                        const void *bytes, size_t size, uint32_t position)
 {
     struct weir_handle *file = NULL;
-    int result = weir_segment_open(log, segment, volume, &file);
+    int result = weir_segment_open(log, segment, broker, &file);
     if (result == 0) {
         result = weir_file_write(file->fd, bytes, size, position);
-        weir_cache_release(&log->shelf->site->cache, file);
+        weir_cache_release(&log->topic_files->storage->cache, file);
     }
     return result;
 }
 
 int weir_segment_fail(const struct weir_log *log, const struct weir_segment *segment,
-                      uint32_t volume, int result, const char *action, struct weir_error *error)
+                      uint32_t broker, int result, const char *action, struct weir_error *error)
 {
-    return weir_site_fail(log->shelf->site, volume, result, action,
-                          weir_segment_path(log, segment).text, error);
+    return weir_storage_fail(log->topic_files->storage, broker, result, action,
+                             weir_segment_path(log, segment).text, error);
 }
 
-int weir_segment_blame(struct weir_log *log, const struct weir_segment *segment, uint32_t volume,
-                       int result, const char *action, struct weir_error *error)
+int weir_segment_fail_over(struct weir_log *log, const struct weir_segment *segment,
+                           uint32_t broker, int result, const char *action,
+                           struct weir_error *error)
 {
     struct weir_error cause;
-    (void)weir_segment_fail(log, segment, volume, result, action, &cause);
-    return weir_log_blame(log, volume, &cause, error);
+    (void)weir_segment_fail(log, segment, broker, result, action, &cause);
+    return weir_log_fail_over(log, broker, &cause, error);
 }
 
-static int make_directory(struct weir_site *site, uint32_t volume, const char *path)
+static int make_directory(struct weir_storage *storage, uint32_t broker, const char *path)
 {
-    const int directory = site->brokers[volume].directory;
-    const int result = weir_access_make_directory(&site->access, directory, path);
+    const int directory = atomic_load(&storage->brokers[broker].directory);
+    const int result = weir_access_make_directory(&storage->access, directory, path);
     if (result != -EMFILE && result != -ENFILE) {
         return result;
     }
-    weir_cache_shed(&site->cache, WEIR_HANDLE_FD);
-    return weir_access_make_directory(&site->access, directory, path);
+    weir_cache_shed(&storage->cache, WEIR_HANDLE_FD);
+    return weir_access_make_directory(&storage->access, directory, path);
 }
 
-void weir_segment_unshare(struct weir_log *log, struct weir_segment *segment, uint32_t volume)
+void weir_segment_unshare(struct weir_log *log, struct weir_segment *segment, uint32_t broker)
 {
     struct weir_handle *file = NULL;
-    int result = weir_segment_open(log, segment, volume, &file);
+    int result = weir_segment_open(log, segment, broker, &file);
     if (result == 0) {
         result = weir_file_unshare(file->fd, segment->capacity);
-        weir_cache_release(&log->shelf->site->cache, file);
+        weir_cache_release(&log->topic_files->storage->cache, file);
     }
     segment->is_reserved = segment->is_reserved && result == 0;
 }
 
-int weir_log_make_root(struct weir_log *log, uint32_t volume)
+int weir_log_make_directory(struct weir_log *log, uint32_t broker)
 {
-    if ((log->rooted & weir_bit(volume)) != 0) {
+    if ((log->has_directory & weir_bit(broker)) != 0) {
         return 0;
     }
-    int result = make_directory(log->shelf->site, volume, log->shelf->folder);
+    int result =
+        make_directory(log->topic_files->storage, broker, log->topic_files->directory_name);
     if (result == 0) {
-        result = make_directory(log->shelf->site, volume, weir_log_path(log).text);
+        result = make_directory(log->topic_files->storage, broker, weir_log_path(log).text);
     }
-    log->rooted |= result == 0 ? weir_bit(volume) : 0;
+    log->has_directory |= result == 0 ? weir_bit(broker) : 0;
     return result;
 }
 
-int weir_copy_bytes(const struct weir_handle *source, int fd, uint32_t capacity, uint32_t *culprit)
+int weir_copy_bytes(const struct weir_handle *source, int fd, uint32_t capacity,
+                    uint32_t *failed_broker)
 {
     uint8_t *piece = weir_sys_allocate(COPY_PIECE);
     int result = piece == NULL ? -ENOMEM : 0;
@@ -267,7 +275,7 @@ int weir_copy_bytes(const struct weir_handle *source, int fd, uint32_t capacity,
     for (uint32_t done = 0; done < capacity && result >= 0; done += COPY_PIECE) {
         const size_t size = (size_t)weir_min(capacity - done, COPY_PIECE);
         result = weir_file_read(source->fd, piece, size, done);
-        *culprit = result < 0 ? source->volume : *culprit;
+        *failed_broker = result < 0 ? source->broker : *failed_broker;
         if (result == 0) {
             result = weir_file_write(fd, piece, size, done);
         }

@@ -1,8 +1,8 @@
 /*
  * The files of one segment: their names, their header, and handles on them.
  *
- * A file is FOLDER/PARTITION/BASE-SALT.seg, or FOLDER/spare-SALT once it is released. The name
- * holds all that reading needs, so a damaged header costs no message.
+ * A file is Directory/PARTITION/BASE-SALT.seg, or Directory/spare-SALT once it is released. The
+ * name holds all that reading needs, so a damaged header costs no message.
  *
  *   header  0 magic, 8 format, 12 salt, 16 topic id, 24 base offset, 32 age at birth,
  *          40 partition, 60 checksum
@@ -14,7 +14,7 @@
 
 #include "log/log.h"
 
-#define WEIR_SEGMENT_PATH_SIZE (WEIR_FOLDER_SIZE + 64)
+#define WEIR_SEGMENT_PATH_SIZE (WEIR_TOPIC_DIRECTORY_SIZE + 64)
 #define WEIR_SPARE_PREFIX "spare-"
 
 struct weir_path {
@@ -23,7 +23,7 @@ struct weir_path {
 
 struct weir_path weir_log_path(const struct weir_log *log);
 struct weir_path weir_segment_path(const struct weir_log *log, const struct weir_segment *segment);
-struct weir_path weir_spare_path(const struct weir_shelf *shelf, uint32_t salt);
+struct weir_path weir_spare_path(const struct weir_topic_files *topic_files, uint32_t salt);
 
 bool weir_segment_parse_name(const char *name, uint64_t *base, uint32_t *salt);
 uint32_t weir_segment_new_salt(void);
@@ -36,41 +36,44 @@ void weir_segment_encode_header(const struct weir_log *log, const struct weir_se
 
 /* Returns whether the header is this segment's, and gives its age at birth. */
 bool weir_segment_decode_header(const struct weir_log *log, const struct weir_segment *segment,
-                                const uint8_t header[WEIR_SEGMENT_HEADER], int64_t *born_ns);
+                                const uint8_t header[WEIR_SEGMENT_HEADER], int64_t *created_ns);
 
-/* Opens a path on a volume, closing idle descriptors if the process has none left. */
-int weir_volume_open(struct weir_site *site, uint32_t volume, const char *path, int flags);
+/* Opens a path on a broker, closing idle descriptors if the process has none left. */
+int weir_storage_open_file(struct weir_storage *storage, uint32_t broker, const char *path,
+                           int flags);
 
 /* Both return a negated errno. Release the handle to the cache. */
-int weir_segment_open(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+int weir_segment_open(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                       struct weir_handle **handle);
-int weir_segment_map(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+int weir_segment_map(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                      struct weir_handle **handle);
 
 /* The age at birth in a sound header, or -1. */
-int64_t weir_segment_read_birth(struct weir_log *log, struct weir_segment *segment);
+int64_t weir_segment_read_created_ns(struct weir_log *log, struct weir_segment *segment);
 
 /* A copy of the store may share its blocks. If they stay shared, it is not written mapped. */
-void weir_segment_unshare(struct weir_log *log, struct weir_segment *segment, uint32_t volume);
+void weir_segment_unshare(struct weir_log *log, struct weir_segment *segment, uint32_t broker);
 
 /* Both return a negated errno. */
-int weir_segment_read(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+int weir_segment_read(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                       void *bytes, size_t size, uint32_t position);
-int weir_segment_write(struct weir_log *log, struct weir_segment *segment, uint32_t volume,
+int weir_segment_write(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                        const void *bytes, size_t size, uint32_t position);
 
 int weir_segment_fail(const struct weir_log *log, const struct weir_segment *segment,
-                      uint32_t volume, int result, const char *action, struct weir_error *error);
+                      uint32_t broker, int result, const char *action, struct weir_error *error);
 
-/* As weir_log_blame, for a negated errno from one of the segment's files. */
-int weir_segment_blame(struct weir_log *log, const struct weir_segment *segment, uint32_t volume,
-                       int result, const char *action, struct weir_error *error);
+/* As weir_log_fail_over, for a negated errno from one of the segment's files. */
+int weir_segment_fail_over(struct weir_log *log, const struct weir_segment *segment,
+                           uint32_t broker, int result, const char *action,
+                           struct weir_error *error);
 
-/* Makes the log's directory on a volume, if it is not known to be there. */
-int weir_log_make_root(struct weir_log *log, uint32_t volume);
+/* Makes the log's directory on a broker, if it is not known to be there. */
+int weir_log_make_directory(struct weir_log *log, uint32_t broker);
 
 /* Fills a new file and syncs it. Returns a negated errno; `*culprit` is set if the source failed.
  */
-int weir_copy_bytes(const struct weir_handle *source, int fd, uint32_t capacity, uint32_t *culprit);
+int weir_copy_bytes(const struct weir_handle *source, int fd, uint32_t capacity,
+                    uint32_t *failed_broker);
 
 #endif

@@ -3,38 +3,41 @@
 #include "log/segment.h"
 #include "os/file.h"
 
-uint32_t weir_spare_returns(const struct weir_site *site, uint32_t volumes)
+uint32_t weir_spare_returns(const struct weir_storage *storage, uint32_t brokers)
 {
     uint32_t returns = 0;
-    for (; volumes != 0; volumes &= volumes - 1) {
-        returns += site->brokers[weir_bit_first(volumes)].generation;
+    for (; brokers != 0; brokers &= brokers - 1) {
+        returns += atomic_load(&storage->brokers[weir_bit_first(brokers)].generation);
     }
     return returns;
 }
 
 /* On a copy-on-write filesystem, overwriting needs new blocks, so reuse gains nothing. */
-static bool is_reusable(const struct weir_shelf *shelf, const struct weir_segment *segment)
+static bool is_reusable(const struct weir_topic_files *topic_files,
+                        const struct weir_segment *segment)
 {
     return segment->is_reserved &&
-           segment->returns == weir_spare_returns(shelf->site, segment->present);
+           segment->returns == weir_spare_returns(topic_files->storage, segment->present);
 }
 
-static bool is_useful(const struct weir_shelf *shelf, const struct weir_segment *segment)
+static bool is_useful(const struct weir_topic_files *topic_files,
+                      const struct weir_segment *segment)
 {
-    return is_reusable(shelf, segment) && segment->capacity <= shelf->segment_bytes &&
-           (segment->present & ~shelf->site->online) == 0;
+    return is_reusable(topic_files, segment) &&
+           segment->capacity <= atomic_load(&topic_files->segment_bytes) &&
+           (segment->present & ~atomic_load(&topic_files->storage->online)) == 0;
 }
 
-void weir_spare_put(struct weir_shelf *shelf, struct weir_segment *segment)
+void weir_spare_put(struct weir_topic_files *topic_files, struct weir_segment *segment)
 {
-    const bool is_kept = is_useful(shelf, segment);
-    segment->is_warm = shelf->is_resident;
-    weir_lock(&shelf->site->ledger_lock);
-    segment->next = shelf->spares;
-    shelf->spares = segment;
-    weir_unlock(&shelf->site->ledger_lock);
+    const bool is_kept = is_useful(topic_files, segment);
+    segment->is_warm = atomic_load(&topic_files->is_resident);
+    weir_lock(&topic_files->storage->lock);
+    segment->next = topic_files->spares;
+    topic_files->spares = segment;
+    weir_unlock(&topic_files->storage->lock);
     if (!is_kept) {
-        weir_work_wake(shelf->site->work, WEIR_SLOT_SCRIBE);
+        weir_work_wake(topic_files->storage->work, WEIR_SLOT_CHECKPOINTER);
     }
 }
 
@@ -48,31 +51,34 @@ static struct weir_segment *unlist(struct weir_segment **link)
     return segment;
 }
 
-struct weir_segment *weir_spare_take(struct weir_shelf *shelf, uint32_t volumes, uint32_t least,
-                                     uint32_t most)
+struct weir_segment *weir_spare_take(struct weir_topic_files *topic_files, uint32_t brokers,
+                                     uint32_t least, uint32_t most)
 {
     struct weir_segment **best = NULL;
-    weir_lock(&shelf->site->ledger_lock);
-    for (struct weir_segment **link = &shelf->spares; *link != NULL; link = &(*link)->next) {
+    weir_lock(&topic_files->storage->lock);
+    for (struct weir_segment **link = &topic_files->spares; *link != NULL; link = &(*link)->next) {
         const struct weir_segment *spare = *link;
-        if (spare->present == volumes && is_reusable(shelf, spare) && spare->capacity >= least &&
-            spare->capacity <= most && (best == NULL || spare->capacity > (*best)->capacity)) {
+        if (spare->present == brokers && is_reusable(topic_files, spare) &&
+            spare->capacity >= least && spare->capacity <= most &&
+            (best == NULL || spare->capacity > (*best)->capacity)) {
             best = link;
         }
     }
     struct weir_segment *segment = unlist(best);
-    weir_unlock(&shelf->site->ledger_lock);
+    weir_unlock(&topic_files->storage->lock);
     return segment;
 }
 
-static int make_file(struct weir_shelf *shelf, struct weir_segment *segment, uint32_t volume)
+static int make_file(struct weir_topic_files *topic_files, struct weir_segment *segment,
+                     uint32_t broker)
 {
-    const int fd = weir_volume_open(shelf->site, volume, weir_spare_path(shelf, segment->salt).text,
-                                    O_RDWR | O_CREAT | O_EXCL);
+    const int fd = weir_storage_open_file(topic_files->storage, broker,
+                                          weir_spare_path(topic_files, segment->salt).text,
+                                          O_RDWR | O_CREAT | O_EXCL);
     if (fd < 0) {
         return fd;
     }
-    segment->present |= weir_bit(volume);
+    segment->present |= weir_bit(broker);
     bool is_safe = false;
     int result = weir_file_is_safe_to_map(fd, &is_safe);
     if (result == 0) {
@@ -83,17 +89,17 @@ static int make_file(struct weir_shelf *shelf, struct weir_segment *segment, uin
     return result < 0 ? result : 0;
 }
 
-int weir_spare_make(struct weir_shelf *shelf, uint32_t volumes, uint32_t capacity,
-                    struct weir_segment **made, uint32_t *culprit, struct weir_error *error)
+int weir_spare_make(struct weir_topic_files *topic_files, uint32_t brokers, uint32_t capacity,
+                    struct weir_segment **made, uint32_t *failed_broker, struct weir_error *error)
 {
-    const uint64_t price = weir_segment_price(capacity, volumes);
-    if (!weir_account_pay(&shelf->account, price, false)) {
+    const uint64_t price = weir_segment_price(capacity, brokers);
+    if (!weir_account_pay(&topic_files->account, price, false)) {
         return weir_fail(error, WEIR_E_FULL, "the budget has no room for a segment of %s",
-                         shelf->folder);
+                         topic_files->directory_name);
     }
     struct weir_segment *segment = weir_sys_allocate(sizeof *segment);
     if (segment == NULL) {
-        weir_account_refund(&shelf->account, price);
+        weir_account_refund(&topic_files->account, price);
         return weir_fail_memory(error);
     }
     *segment = (struct weir_segment){.salt = weir_segment_new_salt(),
@@ -101,39 +107,40 @@ int weir_spare_make(struct weir_shelf *shelf, uint32_t volumes, uint32_t capacit
                                      .paid_bytes = price,
                                      .is_reserved = true,
                                      .is_released = true};
-    for (; volumes != 0; volumes &= volumes - 1) {
-        *culprit = weir_bit_first(volumes);
-        const int result = make_file(shelf, segment, *culprit);
+    for (; brokers != 0; brokers &= brokers - 1) {
+        *failed_broker = weir_bit_first(brokers);
+        const int result = make_file(topic_files, segment, *failed_broker);
         if (result < 0) {
-            weir_spare_delete(shelf, segment);
-            return weir_site_fail(shelf->site, *culprit, result, "make a segment in", shelf->folder,
-                                  error);
+            weir_spare_delete(topic_files, segment);
+            return weir_storage_fail(topic_files->storage, *failed_broker, result,
+                                     "make a segment in", topic_files->directory_name, error);
         }
     }
     *made = segment;
     return WEIR_OK;
 }
 
-void weir_spare_delete(struct weir_shelf *shelf, struct weir_segment *segment)
+void weir_spare_delete(struct weir_topic_files *topic_files, struct weir_segment *segment)
 {
-    struct weir_site *site = shelf->site;
-    weir_cache_forget(&site->cache, &segment->handles, UINT32_MAX, false);
-    for (uint32_t rest = segment->present & site->online; rest != 0; rest &= rest - 1) {
+    struct weir_storage *storage = topic_files->storage;
+    weir_cache_forget(&storage->cache, &segment->handles, UINT32_MAX, false);
+    for (uint32_t rest = segment->present & atomic_load(&storage->online); rest != 0;
+         rest &= rest - 1) {
         /* One that cannot be removed now is swept up by the next open. */
-        (void)weir_file_remove(site->brokers[weir_bit_first(rest)].directory,
-                               weir_spare_path(shelf, segment->salt).text);
+        (void)weir_file_remove(atomic_load(&storage->brokers[weir_bit_first(rest)].directory),
+                               weir_spare_path(topic_files, segment->salt).text);
     }
-    weir_account_refund(&shelf->account, segment->paid_bytes);
+    weir_account_refund(&topic_files->account, segment->paid_bytes);
     weir_sys_free(segment);
 }
 
-bool weir_spare_drop(struct weir_shelf *shelf, bool only_useless)
+bool weir_spare_drop(struct weir_topic_files *topic_files, bool only_useless)
 {
-    struct weir_site *site = shelf->site;
+    struct weir_storage *storage = topic_files->storage;
     struct weir_segment **worst = NULL;
-    weir_lock(&site->ledger_lock);
-    for (struct weir_segment **link = &shelf->spares; *link != NULL; link = &(*link)->next) {
-        if (!is_useful(shelf, *link)) {
+    weir_lock(&storage->lock);
+    for (struct weir_segment **link = &topic_files->spares; *link != NULL; link = &(*link)->next) {
+        if (!is_useful(topic_files, *link)) {
             worst = link;
             break;
         }
@@ -143,13 +150,13 @@ bool weir_spare_drop(struct weir_shelf *shelf, bool only_useless)
     }
     struct weir_segment *segment = unlist(worst);
     if (segment != NULL) {
-        weir_site_begin_deletion(site);
+        weir_storage_begin_deletion(storage);
     }
-    weir_unlock(&site->ledger_lock);
+    weir_unlock(&storage->lock);
     if (segment == NULL) {
         return false;
     }
-    weir_spare_delete(shelf, segment);
-    weir_site_end_deletion(site);
+    weir_spare_delete(topic_files, segment);
+    weir_storage_end_deletion(storage);
     return true;
 }

@@ -9,23 +9,23 @@
 
 #include "log/log.h"
 
-/* Counts the returns of these volumes. One that returns is swept clear of spares. */
-uint32_t weir_spare_returns(const struct weir_site *site, uint32_t volumes);
+/* Counts the returns of these brokers. One that returns is swept clear of spares. */
+uint32_t weir_spare_returns(const struct weir_storage *storage, uint32_t brokers);
 
-void weir_spare_put(struct weir_shelf *shelf, struct weir_segment *segment);
+void weir_spare_put(struct weir_topic_files *topic_files, struct weir_segment *segment);
 
-/* Takes the largest that lies on exactly these volumes and has a capacity in the range. */
-struct weir_segment *weir_spare_take(struct weir_shelf *shelf, uint32_t volumes, uint32_t least,
-                                     uint32_t most);
+/* Takes the largest that lies on exactly these brokers and has a capacity in the range. */
+struct weir_segment *weir_spare_take(struct weir_topic_files *topic_files, uint32_t brokers,
+                                     uint32_t least, uint32_t most);
 
-/* Makes a new one, on every volume or none. Names the volume that failed in `*culprit`. */
-int weir_spare_make(struct weir_shelf *shelf, uint32_t volumes, uint32_t capacity,
-                    struct weir_segment **made, uint32_t *culprit, struct weir_error *error);
+/* Makes a new one, on every broker or none. Names the broker that failed in `*culprit`. */
+int weir_spare_make(struct weir_topic_files *topic_files, uint32_t brokers, uint32_t capacity,
+                    struct weir_segment **made, uint32_t *failed_broker, struct weir_error *error);
 
 /* Deletes the files of a segment that is in no list, and frees it. */
-void weir_spare_delete(struct weir_shelf *shelf, struct weir_segment *segment);
+void weir_spare_delete(struct weir_topic_files *topic_files, struct weir_segment *segment);
 
 /* Deletes one spare: any, or one that will not be used again. Returns whether there was one. */
-bool weir_spare_drop(struct weir_shelf *shelf, bool only_useless);
+bool weir_spare_drop(struct weir_topic_files *topic_files, bool only_useless);
 
 #endif

@@ -10,83 +10,85 @@
 /* A checkpoint after this much bounds what an unclean open reads, and costs a slow log nothing. */
 #define RECORD_EVERY_BYTES WEIR_MIB
 
-static bool is_copy(const struct weir_log *log, uint32_t volume)
+static bool is_copy(const struct weir_log *log, uint32_t broker)
 {
-    return log->is_loaded && (weir_log_writing(log) & weir_bit(volume)) != 0;
+    return atomic_load(&log->is_loaded) && (weir_log_writing(log) & weir_bit(broker)) != 0;
 }
 
 /* Lets go of the lock meanwhile. */
-static int sync_timed(struct weir_log *log, uint32_t volume, int fd, bool is_directory)
+static int sync_timed(struct weir_log *log, uint32_t broker, int fd, bool is_directory)
 {
     weir_unlock(&log->lock);
     const int64_t start_ns = weir_clock_now_ns();
     const int result = is_directory ? weir_directory_sync(fd, "") : weir_sys_sync_file(fd);
-    weir_broker_count_sync(&log->shelf->site->brokers[volume], weir_clock_now_ns() - start_ns);
+    weir_broker_count_sync(&log->topic_files->storage->brokers[broker],
+                           weir_clock_now_ns() - start_ns);
     weir_lock(&log->lock);
     return result;
 }
 
-int weir_log_fail_sync(struct weir_log *log, uint32_t volume, int result, const char *path,
+int weir_log_fail_sync(struct weir_log *log, uint32_t broker, int result, const char *path,
                        struct weir_error *error)
 {
     struct weir_error cause;
-    (void)weir_site_fail(log->shelf->site, volume, result, "sync", path, &cause);
+    (void)weir_storage_fail(log->topic_files->storage, broker, result, "sync", path, &cause);
     cause.code = WEIR_E_IO;
-    const int code = weir_log_blame(log, volume, &cause, error);
+    const int code = weir_log_fail_over(log, broker, &cause, error);
     if (code < 0) {
-        log->sync_failure = result;
+        atomic_store(&log->sync_failure, result);
     }
     return code;
 }
 
 /* No sync was made, so another try can be trusted. */
-static int fail_open(struct weir_log *log, uint32_t volume, int result, const char *path,
+static int fail_open(struct weir_log *log, uint32_t broker, int result, const char *path,
                      struct weir_error *error)
 {
     struct weir_error cause;
-    (void)weir_site_fail(log->shelf->site, volume, result, "sync", path, &cause);
-    return weir_log_blame(log, volume, &cause, error);
+    (void)weir_storage_fail(log->topic_files->storage, broker, result, "sync", path, &cause);
+    return weir_log_fail_over(log, broker, &cause, error);
 }
 
 /* The segment that had `base` may have been retired while the lock was let go. */
-static int keep_file(struct weir_log *log, uint64_t base, uint32_t volume)
+static int keep_file(struct weir_log *log, uint64_t base, uint32_t broker)
 {
     const uint32_t index = weir_log_find(log, base);
-    struct weir_segment *segment = index < log->count ? weir_log_segment(log, index) : NULL;
-    return segment != NULL && segment->base == base && (segment->present & weir_bit(volume)) != 0
-               ? weir_log_keep_file(log, segment, volume)
+    struct weir_segment *segment =
+        index < atomic_load(&log->count) ? weir_log_segment(log, index) : NULL;
+    return segment != NULL && segment->base == base && (segment->present & weir_bit(broker)) != 0
+               ? weir_log_keep_file(log, segment, broker)
                : 0;
 }
 
-static int sync_segments(struct weir_log *log, uint32_t volume, uint64_t target,
+static int sync_segments(struct weir_log *log, uint32_t broker, uint64_t target,
                          const struct weir_pace *pace, struct weir_error *error)
 {
-    for (uint64_t next = log->synced_on[volume].offset; next < target && is_copy(log, volume);) {
+    for (uint64_t next = log->synced_on[broker].offset; next < target && is_copy(log, broker);) {
         const uint32_t index = weir_log_find(log, next);
-        if (index == log->count || weir_log_segment(log, index)->base >= target) {
+        if (index == atomic_load(&log->count) || weir_log_segment(log, index)->base >= target) {
             break;
         }
         struct weir_segment *segment = weir_log_segment(log, index);
         struct weir_handle *file = NULL;
         next = segment->end;
-        if ((segment->present & weir_bit(volume)) == 0) {
+        if ((segment->present & weir_bit(broker)) == 0) {
             continue;
         }
         const struct weir_path path = weir_segment_path(log, segment);
         const uint64_t base = segment->base;
         const uint32_t bytes = segment->used;
         const int64_t start_ns = weir_clock_now_ns();
-        int result = weir_segment_open(log, segment, volume, &file);
+        int result = weir_segment_open(log, segment, broker, &file);
         if (result < 0) {
-            return fail_open(log, volume, result, path.text, error);
+            return fail_open(log, broker, result, path.text, error);
         }
-        result = sync_timed(log, volume, file->fd, false);
-        weir_cache_release(&log->shelf->site->cache, file);
+        result = sync_timed(log, broker, file->fd, false);
+        weir_cache_release(&log->topic_files->storage->cache, file);
         if (result < 0) {
-            return weir_log_fail_sync(log, volume, result, path.text, error);
+            return weir_log_fail_sync(log, broker, result, path.text, error);
         }
-        if ((result = keep_file(log, base, volume)) < 0) {
-            return fail_open(log, volume, result, path.text, error);
+        if ((result = keep_file(log, base, broker)) < 0) {
+            return fail_open(log, broker, result, path.text, error);
         }
         if (pace != NULL && next < target) {
             weir_unlock(&log->lock);
@@ -97,85 +99,90 @@ static int sync_segments(struct weir_log *log, uint32_t volume, uint64_t target,
     return WEIR_OK;
 }
 
-static int sync_directory(struct weir_log *log, uint32_t volume, const char *path,
+static int sync_directory(struct weir_log *log, uint32_t broker, const char *path,
                           struct weir_error *error)
 {
-    const int fd = weir_volume_open(log->shelf->site, volume, path, O_RDONLY | O_DIRECTORY);
+    const int fd =
+        weir_storage_open_file(log->topic_files->storage, broker, path, O_RDONLY | O_DIRECTORY);
     if (fd < 0) {
-        return fd == -ENOENT && log->count == 0 ? WEIR_OK : fail_open(log, volume, fd, path, error);
+        return fd == -ENOENT && atomic_load(&log->count) == 0
+                   ? WEIR_OK
+                   : fail_open(log, broker, fd, path, error);
     }
-    const int result = sync_timed(log, volume, fd, true);
+    const int result = sync_timed(log, broker, fd, true);
     weir_sys_close(fd);
-    return result < 0 ? weir_log_fail_sync(log, volume, result, path, error) : WEIR_OK;
+    return result < 0 ? weir_log_fail_sync(log, broker, result, path, error) : WEIR_OK;
 }
 
-static int sync_names(struct weir_log *log, uint32_t volume, struct weir_error *error)
+static int sync_names(struct weir_log *log, uint32_t broker, struct weir_error *error)
 {
-    const bool anchors = (log->anchored & weir_bit(volume)) == 0 && log->count > 0;
-    int code = sync_directory(log, volume, weir_log_path(log).text, error);
-    if (code == WEIR_OK && anchors) {
-        code = sync_directory(log, volume, log->shelf->folder, error);
+    const bool syncs_parents =
+        (log->parent_synced & weir_bit(broker)) == 0 && atomic_load(&log->count) > 0;
+    int code = sync_directory(log, broker, weir_log_path(log).text, error);
+    if (code == WEIR_OK && syncs_parents) {
+        code = sync_directory(log, broker, log->topic_files->directory_name, error);
     }
-    if (code == WEIR_OK && anchors) {
-        code = sync_directory(log, volume, ".", error);
+    if (code == WEIR_OK && syncs_parents) {
+        code = sync_directory(log, broker, ".", error);
     }
-    if (code == WEIR_OK && anchors && is_copy(log, volume)) {
-        log->anchored |= weir_bit(volume);
+    if (code == WEIR_OK && syncs_parents && is_copy(log, broker)) {
+        log->parent_synced |= weir_bit(broker);
     }
     return code;
 }
 
-static void finish_sync(struct weir_log *log, uint32_t volume, struct weir_point target)
+static void finish_sync(struct weir_log *log, uint32_t broker, struct weir_point target)
 {
-    log->synced_on[volume] = target;
+    log->synced_on[broker] = target;
     /* What was retired in the meantime was skipped, and is safe only once the start is. */
-    if (log->recorded_start < log->start && log->synced.offset < log->start) {
+    if (log->recorded_start < atomic_load(&log->start) &&
+        log->synced.offset < atomic_load(&log->start)) {
         log->changes++;
     }
     weir_log_advance(log);
     if (log->unrecorded_bytes >= RECORD_EVERY_BYTES) {
-        weir_work_ask_checkpoint(log->shelf->site->work);
+        weir_work_ask_checkpoint(log->topic_files->storage->work);
     }
 }
 
-static int sync_locked(struct weir_log *log, uint32_t volume, const struct weir_pace *pace,
+static int sync_locked(struct weir_log *log, uint32_t broker, const struct weir_pace *pace,
                        struct weir_error *error)
 {
     const struct weir_point target = weir_log_point(log);
-    const bool needs_names = (log->unnamed & weir_bit(volume)) != 0;
-    if (target.offset == log->synced_on[volume].offset) {
+    const bool needs_names = (log->directory_sync_pending & weir_bit(broker)) != 0;
+    if (target.offset == log->synced_on[broker].offset) {
         if (!needs_names || target.position == 0) {
-            finish_sync(log, volume, target);
+            finish_sync(log, broker, target);
         }
         return WEIR_OK;
     }
-    if (volume == weir_bit_first(weir_log_writing(log) | weir_bit(volume))) {
+    if (broker == weir_bit_first(weir_log_writing(log) | weir_bit(broker))) {
         log->was_busy = weir_log_is_flooded(log);
         log->unrecorded_bytes += log->unsynced_bytes;
         log->unsynced_bytes = 0;
     }
-    (void)weir_log_touched(log);
-    log->unnamed &= ~weir_bit(volume);
-    int code = sync_segments(log, volume, target.offset, pace, error);
-    if (code == WEIR_OK && needs_names && is_copy(log, volume)) {
-        code = sync_names(log, volume, error);
+    (void)weir_log_last_append_ns(log);
+    log->directory_sync_pending &= ~weir_bit(broker);
+    int code = sync_segments(log, broker, target.offset, pace, error);
+    if (code == WEIR_OK && needs_names && is_copy(log, broker)) {
+        code = sync_names(log, broker, error);
     }
-    if (code == WEIR_OK && is_copy(log, volume)) {
-        finish_sync(log, volume, target);
+    if (code == WEIR_OK && is_copy(log, broker)) {
+        finish_sync(log, broker, target);
     } else if (needs_names) {
-        log->unnamed |= weir_bit(volume);
+        log->directory_sync_pending |= weir_bit(broker);
     }
     return code;
 }
 
-int weir_log_sync(struct weir_log *log, uint32_t volume, const struct weir_pace *pace,
+int weir_log_sync(struct weir_log *log, uint32_t broker, const struct weir_pace *pace,
                   struct weir_error *error)
 {
     int code = WEIR_OK;
     weir_lock(&log->lock);
     weir_log_drop_offline(log);
-    if (is_copy(log, volume) && log->sync_failure == 0) {
-        code = sync_locked(log, volume, pace, error);
+    if (is_copy(log, broker) && atomic_load(&log->sync_failure) == 0) {
+        code = sync_locked(log, broker, pace, error);
     }
     weir_unlock(&log->lock);
     return code;
@@ -183,7 +190,7 @@ int weir_log_sync(struct weir_log *log, uint32_t volume, const struct weir_pace 
 
 int weir_log_check_syncs(const struct weir_log *log, struct weir_error *error)
 {
-    const int result = log->sync_failure;
+    const int result = atomic_load(&log->sync_failure);
     return result == 0
                ? WEIR_OK
                : weir_fail_system(error, result,
@@ -193,44 +200,49 @@ int weir_log_check_syncs(const struct weir_log *log, struct weir_error *error)
 
 int weir_log_demand(struct weir_log *log, uint64_t offset, struct weir_error *error)
 {
-    struct weir_site *site = log->shelf->site;
-    if (log->durable >= offset) {
+    struct weir_storage *storage = log->topic_files->storage;
+    if (atomic_load(&log->durable) >= offset) {
         return WEIR_OK;
     }
     /* Also when it cannot be served now: a flush waits for this once the broker is back. */
-    uint64_t wanted = log->wanted;
+    uint64_t wanted = atomic_load(&log->wanted);
     while (wanted < offset && !atomic_compare_exchange_weak(&log->wanted, &wanted, offset)) {
     }
-    if (log->sync_failure != 0) {
+    if (atomic_load(&log->sync_failure) != 0) {
         return weir_log_check_syncs(log, error);
     }
     if (weir_log_serving(log) == 0) {
         return weir_log_fail_offline(log, error);
     }
     for (uint32_t rest = weir_log_writing(log); rest != 0; rest &= rest - 1) {
-        const uint32_t volume = weir_bit_first(rest);
-        if (weir_broker_demand_sync(&site->brokers[volume], wanted < offset)) {
-            weir_work_wake(site->work, WEIR_SLOT_KEEPERS + volume);
+        const uint32_t broker = weir_bit_first(rest);
+        if (weir_broker_demand_sync(&storage->brokers[broker], wanted < offset)) {
+            weir_work_wake(storage->work, WEIR_SLOT_BROKERS + broker);
         }
     }
     return WEIR_E_AGAIN;
 }
 
-void weir_log_mark(struct weir_log *log, struct weir_mark *mark, struct weir_pledge *pledge)
+void weir_log_take_checkpoint(struct weir_log *log, struct weir_log_checkpoint *checkpoint,
+                              struct weir_pending_checkpoint *pending_checkpoint)
 {
-    *mark = (struct weir_mark){.start = log->start, .synced = log->synced, .losses = log->losses};
+    *checkpoint = (struct weir_log_checkpoint){
+        .start = atomic_load(&log->start), .synced = log->synced, .losses = log->losses};
     /* An age is only good for the end that it was taken at, and loading ties it to `synced`. */
-    mark->touched_ns = log->is_loaded ? weir_log_touched(log) : log->touched_ns;
-    *pledge = (struct weir_pledge){log->start, log->synced.offset, log->changes};
+    checkpoint->last_append_ns =
+        atomic_load(&log->is_loaded) ? weir_log_last_append_ns(log) : log->last_append_ns;
+    *pending_checkpoint = (struct weir_pending_checkpoint){atomic_load(&log->start),
+                                                           log->synced.offset, log->changes};
     log->unrecorded_bytes = 0;
 }
 
-void weir_log_recorded(struct weir_log *log, const struct weir_pledge *pledge)
+void weir_log_recorded(struct weir_log *log,
+                       const struct weir_pending_checkpoint *pending_checkpoint)
 {
     weir_lock(&log->lock);
-    log->recorded_start = pledge->start;
-    log->recorded_changes = pledge->changes;
-    log->durable = weir_max(log->durable, pledge->synced);
+    log->recorded_start = pending_checkpoint->start;
+    log->recorded_changes = pending_checkpoint->changes;
+    atomic_store(&log->durable, weir_max(atomic_load(&log->durable), pending_checkpoint->synced));
     weir_log_release(log);
     weir_log_advance(log);
     weir_unlock(&log->lock);

@@ -18,7 +18,7 @@ struct exam {
     struct weir_segment *segment;
     const char *topic;
     struct weir_reporter *reporter;
-    uint32_t volume;
+    uint32_t broker;
     uint64_t excused_from; /* copies may lag from this offset on */
     uint32_t faults;
     uint32_t digest; /* of the records' checksums */
@@ -28,11 +28,11 @@ struct exam {
 static bool is_gone(const struct exam *exam)
 {
     const uint64_t base = exam->segment->base;
-    if (exam->log->shelf->site->is_read_only) {
+    if (exam->log->topic_files->storage->is_read_only) {
         (void)weir_log_follow_locked(exam->log, NULL);
     }
-    return exam->segment->is_retired || base < exam->log->start ||
-           (weir_log_serving(exam->log) & weir_bit(exam->volume)) == 0;
+    return exam->segment->is_retired || base < atomic_load(&exam->log->start) ||
+           (weir_log_serving(exam->log) & weir_bit(exam->broker)) == 0;
 }
 
 static void complain(struct exam *exam, uint64_t from, uint64_t to, const char *what)
@@ -44,10 +44,10 @@ static void complain(struct exam *exam, uint64_t from, uint64_t to, const char *
     const struct weir_finding finding = {.kind = WEIR_FOUND_DAMAGE,
                                          .topic = exam->topic,
                                          .partition = exam->log->partition,
-                                         .broker = exam->volume,
+                                         .broker = exam->broker,
                                          .offset = from,
                                          .count = to - from};
-    weir_site_path(exam->log->shelf->site, exam->volume, root);
+    weir_storage_path(exam->log->topic_files->storage, exam->broker, root);
     weir_report(exam->reporter, finding, "%s/%s: %s, offsets %" PRIu64 " to %" PRIu64, root,
                 weir_segment_path(exam->log, exam->segment).text, what, from,
                 weir_max(from, weir_less(to, 1)));
@@ -73,7 +73,7 @@ static int examine_records(struct exam *exam, uint64_t end, uint32_t limit)
     struct weir_walk walk;
     uint64_t expected = base;
     int result =
-        weir_walk_start(&walk, log, exam->segment, weir_bit(exam->volume), 0, WEIR_SPOT_FIRST);
+        weir_walk_start(&walk, log, exam->segment, weir_bit(exam->broker), 0, WEIR_FIRST_RECORD);
     if (result < 0) {
         return result;
     }
@@ -81,14 +81,14 @@ static int examine_records(struct exam *exam, uint64_t end, uint32_t limit)
     walk.span = (uint32_t)weir_min(end - base, UINT32_MAX);
     do {
         weir_unlock(&log->lock);
-        while ((result = weir_walk_next(&walk)) > 0 && base + walk.spot.index == expected) {
+        while ((result = weir_walk_next(&walk)) > 0 && base + walk.place.index == expected) {
             exam->digest = weir_crc32c(exam->digest, walk.head, 8);
             exam->records++;
             expected++;
         }
         weir_lock(&log->lock);
         if (result >= 0) {
-            note_hole(exam, expected, result > 0 ? base + walk.spot.index : end);
+            note_hole(exam, expected, result > 0 ? base + walk.place.index : end);
             expected = base + walk.next.index;
         }
     } while (result > 0);
@@ -103,21 +103,21 @@ static int examine_frame(struct exam *exam, uint64_t end)
     uint8_t header[WEIR_SEGMENT_HEADER];
     struct weir_index index;
     struct weir_summary summary;
-    int64_t born_ns = 0;
+    int64_t created_ns = 0;
     if (weir_losses_is_at_risk(&log->losses, segment->base, end) ||
         segment->base >= exam->excused_from) {
         return 0;
     }
-    int result = weir_segment_read(log, segment, exam->volume, header, sizeof header, 0);
-    if (result == 0 && !weir_segment_decode_header(log, segment, header, &born_ns)) {
+    int result = weir_segment_read(log, segment, exam->broker, header, sizeof header, 0);
+    if (result == 0 && !weir_segment_decode_header(log, segment, header, &created_ns)) {
         complain(exam, segment->base, segment->base, "the header is damaged");
-        if (!log->shelf->site->is_read_only) {
+        if (!log->topic_files->storage->is_read_only) {
             weir_segment_encode_header(log, segment, header);
-            result = weir_segment_write(log, segment, exam->volume, header, sizeof header, 0);
+            result = weir_segment_write(log, segment, exam->broker, header, sizeof header, 0);
         }
     }
     if (result == 0 && end < exam->excused_from &&
-        weir_log_read_footer(log, segment, exam->volume, &index, &summary) == WEIR_FOOTER_DAMAGED) {
+        weir_log_read_footer(log, segment, exam->broker, &index, &summary) == WEIR_FOOTER_DAMAGED) {
         complain(exam, segment->base, segment->base, "the index is damaged");
         if (!segment->is_retired && weir_log_index(log, segment, &index) == 0) {
             weir_log_write_footer(log, segment, &index);
@@ -135,16 +135,16 @@ static int examine_segment(const struct exam *blank, struct weir_error *error)
     uint32_t faults = 0;
     for (uint32_t rest = weir_log_serving(log); rest != 0; rest &= rest - 1) {
         struct exam exam = *blank;
-        exam.volume = weir_bit_first(rest);
+        exam.broker = weir_bit_first(rest);
         int result = examine_records(&exam, end, limit);
-        if (result == 0 && (exam.segment->present & weir_bit(exam.volume)) != 0) {
+        if (result == 0 && (exam.segment->present & weir_bit(exam.broker)) != 0) {
             result = examine_frame(&exam, end);
         }
         if (result < 0) {
-            return weir_segment_fail(log, exam.segment, exam.volume, result, "read", error);
+            return weir_segment_fail(log, exam.segment, exam.broker, result, "read", error);
         }
         /* The lock was let go, so a copy may have been dropped under its examination. */
-        if ((weir_log_serving(log) & weir_bit(exam.volume)) == 0) {
+        if ((weir_log_serving(log) & weir_bit(exam.broker)) == 0) {
             continue;
         }
         if (first.log != NULL && first.faults + exam.faults == 0 && end <= exam.excused_from &&
@@ -154,12 +154,12 @@ static int examine_segment(const struct exam *blank, struct weir_error *error)
         first = first.log == NULL ? exam : first;
         faults += exam.faults;
     }
-    if (faults == 0 || log->shelf->site->is_read_only) {
+    if (faults == 0 || log->topic_files->storage->is_read_only) {
         return WEIR_OK;
     }
     const int code = weir_log_mend(log, blank->segment, error);
-    /* The keepers copy the files that are missing, and try again if that failed. */
-    weir_site_give_chores(log->shelf->site, log->current);
+    /* The broker workers copy the files that are missing, and try again if that failed. */
+    weir_storage_ask_maintenance(log->topic_files->storage, atomic_load(&log->current));
     return code;
 }
 
@@ -179,27 +179,31 @@ static void report_missing(const struct exam *exam, uint64_t from, uint64_t to)
 static void examine_edges(const struct exam *exam)
 {
     const struct weir_log *log = exam->log;
-    const uint64_t last = log->count > 0 ? weir_log_segment(log, log->count - 1)->end : log->start;
+    const uint64_t last = atomic_load(&log->count) > 0
+                              ? weir_log_segment(log, atomic_load(&log->count) - 1)->end
+                              : atomic_load(&log->start);
     for (uint32_t at = 0; at < log->losses.count; at++) {
         const struct weir_loss *note = &log->losses.notes[at];
-        if (note->reason == WEIR_GAP_DAMAGED && note->to == log->start) {
+        if (note->reason == WEIR_GAP_DAMAGED && note->to == atomic_load(&log->start)) {
             report_missing(exam, note->from, note->to);
         }
     }
-    if (last < weir_min(log->end, exam->excused_from) &&
-        weir_losses_explain(&log->losses, last, log->end, 0).reason == WEIR_GAP_DAMAGED) {
-        report_missing(exam, last, log->end);
+    if (last < weir_min(atomic_load(&log->end), exam->excused_from) &&
+        weir_losses_explain(&log->losses, last, atomic_load(&log->end), 0).reason ==
+            WEIR_GAP_DAMAGED) {
+        report_missing(exam, last, atomic_load(&log->end));
     }
 }
 
 /* Afterwards no descriptor hides a file that is missing. */
 static void rescue_files(struct weir_log *log, struct weir_segment *segment)
 {
-    const struct weir_site *site = log->shelf->site;
-    for (uint32_t rest = site->is_read_only ? 0 : segment->present & site->online; rest != 0;
-         rest &= rest - 1) {
+    const struct weir_storage *storage = log->topic_files->storage;
+    for (uint32_t rest = storage->is_read_only ? 0
+                                               : segment->present & atomic_load(&storage->online);
+         rest != 0; rest &= rest - 1) {
         if (weir_log_keep_file(log, segment, weir_bit_first(rest)) < 0) {
-            weir_cache_forget(&log->shelf->site->cache, &segment->handles,
+            weir_cache_forget(&log->topic_files->storage->cache, &segment->handles,
                               weir_bit(weir_bit_first(rest)), false);
         }
     }
@@ -212,14 +216,14 @@ int weir_log_verify(struct weir_log *log, const char *topic, bool is_live,
     weir_lock(&log->lock);
     struct exam exam = {.log = log, .topic = topic, .reporter = reporter};
     exam.excused_from = is_live ? log->synced.offset : UINT64_MAX;
-    const uint64_t end = log->end;
+    const uint64_t end = atomic_load(&log->end);
     /* Its topic may have been deleted since the caller looked. */
-    if (log->is_loaded) {
+    if (atomic_load(&log->is_loaded)) {
         examine_edges(&exam);
     }
     for (uint64_t next = 0; code == WEIR_OK && next < end;) {
         const uint32_t index = weir_log_find(log, next);
-        if (index == log->count) {
+        if (index == atomic_load(&log->count)) {
             break;
         }
         exam.segment = weir_log_segment(log, index);

@@ -3,36 +3,36 @@
 #include "log/segment.h"
 #include "os/file.h"
 
-#define SEARCH_STEP (WEIR_WINDOW - WEIR_RECORD_LEAST)
+#define SEARCH_STEP (WEIR_WALK_BUFFER_BYTES - WEIR_RECORD_LEAST)
 
 static int add_copy(struct weir_walk *walk, struct weir_log *log, struct weir_segment *segment,
-                    uint32_t volume)
+                    uint32_t broker)
 {
-    const int result = weir_segment_open(log, segment, volume, &walk->files[walk->copies]);
+    const int result = weir_segment_open(log, segment, broker, &walk->files[walk->copies]);
     walk->copies += result == 0 ? 1 : 0;
-    walk->culprit = volume;
+    walk->failed_broker = broker;
     return result == -ENOENT ? 0 : result;
 }
 
 int weir_walk_start(struct weir_walk *walk, struct weir_log *log, struct weir_segment *segment,
-                    uint32_t volumes, uint32_t preferred, struct weir_spot from)
+                    uint32_t brokers, uint32_t preferred, struct weir_record_place from)
 {
-    walk->site = log->shelf->site;
+    walk->storage = log->topic_files->storage;
     walk->copies = 0;
     walk->salt = segment->salt;
     walk->limit = segment->used;
     walk->span = (uint32_t)weir_min(segment->end - segment->base, UINT32_MAX);
     walk->searches = true;
     walk->next = from;
-    walk->windows[0].size = 0;
-    walk->windows[1].size = 0;
-    volumes &= segment->present & walk->site->online;
+    walk->buffers[0].size = 0;
+    walk->buffers[1].size = 0;
+    brokers &= segment->present & atomic_load(&walk->storage->online);
     int result = 0;
-    if ((volumes & preferred) != 0) {
+    if ((brokers & preferred) != 0) {
         result = add_copy(walk, log, segment, weir_bit_first(preferred));
     }
-    for (volumes &= ~preferred; volumes != 0 && result == 0; volumes &= volumes - 1) {
-        result = add_copy(walk, log, segment, weir_bit_first(volumes));
+    for (brokers &= ~preferred; brokers != 0 && result == 0; brokers &= brokers - 1) {
+        result = add_copy(walk, log, segment, weir_bit_first(brokers));
     }
     if (result < 0) {
         weir_walk_end(walk);
@@ -43,7 +43,7 @@ int weir_walk_start(struct weir_walk *walk, struct weir_log *log, struct weir_se
 void weir_walk_end(struct weir_walk *walk)
 {
     for (; walk->copies > 0; walk->copies--) {
-        weir_cache_release(&walk->site->cache, walk->files[walk->copies - 1]);
+        weir_cache_release(&walk->storage->cache, walk->files[walk->copies - 1]);
     }
 }
 
@@ -51,30 +51,30 @@ void weir_walk_end(struct weir_walk *walk)
 static int peek(struct weir_walk *walk, uint32_t copy, uint32_t position, uint32_t size,
                 const uint8_t **bytes)
 {
-    struct weir_window *window = &walk->windows[copy == 0 ? 0 : 1];
-    if (window->size == 0 || window->copy != copy || position < window->position ||
-        position + size > window->position + window->size) {
-        const uint32_t wanted = (uint32_t)weir_min(WEIR_WINDOW, walk->limit - position);
-        const int result = weir_file_read(walk->files[copy]->fd, window->bytes, wanted, position);
-        window->copy = copy;
-        window->position = position;
-        window->size = result < 0 ? 0 : wanted;
+    struct weir_walk_buffer *buffer = &walk->buffers[copy == 0 ? 0 : 1];
+    if (buffer->size == 0 || buffer->copy != copy || position < buffer->position ||
+        position + size > buffer->position + buffer->size) {
+        const uint32_t wanted = (uint32_t)weir_min(WEIR_WALK_BUFFER_BYTES, walk->limit - position);
+        const int result = weir_file_read(walk->files[copy]->fd, buffer->bytes, wanted, position);
+        buffer->copy = copy;
+        buffer->position = position;
+        buffer->size = result < 0 ? 0 : wanted;
         if (result < 0) {
-            walk->culprit = walk->files[copy]->volume;
+            walk->failed_broker = walk->files[copy]->broker;
             return result;
         }
     }
-    *bytes = window->bytes + (position - window->position);
+    *bytes = buffer->bytes + (position - buffer->position);
     return 0;
 }
 
 static int verify_body(struct weir_walk *walk, uint32_t copy, uint32_t position, uint32_t size)
 {
-    const bool fast = walk->site->has_fast_crc;
+    const bool fast = walk->storage->has_fast_crc;
     uint32_t state = WEIR_CRC_START;
     for (uint32_t done = WEIR_RECORD_HEAD; done < size;) {
         const uint8_t *bytes = NULL;
-        const uint32_t piece = (uint32_t)weir_min(size - done, WEIR_WINDOW);
+        const uint32_t piece = (uint32_t)weir_min(size - done, WEIR_WALK_BUFFER_BYTES);
         const int result = peek(walk, copy, position + done, piece, &bytes);
         if (result < 0) {
             return result;
@@ -104,7 +104,7 @@ static int probe(struct weir_walk *walk, uint32_t copy, uint32_t position)
     memcpy(walk->head, head, sizeof walk->head);
     result = verify_body(walk, copy, position, size);
     if (result > 0) {
-        walk->spot = (struct weir_spot){index, position};
+        walk->place = (struct weir_record_place){index, position};
         walk->size = size;
         walk->copy = copy;
     }
@@ -143,7 +143,8 @@ int weir_walk_next(struct weir_walk *walk)
         result = search(walk, from, (uint32_t)weir_min(from + SEARCH_STEP, stop));
     }
     if (result > 0) {
-        walk->next = (struct weir_spot){walk->spot.index + 1, walk->spot.position + walk->size};
+        walk->next =
+            (struct weir_record_place){walk->place.index + 1, walk->place.position + walk->size};
     }
     return result;
 }
@@ -153,11 +154,11 @@ int weir_walk_mend(struct weir_walk *walk)
     int result = 0;
     for (uint32_t done = 0; walk->copy != 0 && done < walk->size && result == 0;) {
         const uint8_t *bytes = NULL;
-        const uint32_t position = walk->spot.position + done;
-        const uint32_t piece = (uint32_t)weir_min(walk->size - done, WEIR_WINDOW);
+        const uint32_t position = walk->place.position + done;
+        const uint32_t piece = (uint32_t)weir_min(walk->size - done, WEIR_WALK_BUFFER_BYTES);
         result = peek(walk, walk->copy, position, piece, &bytes);
         if (result == 0) {
-            walk->culprit = walk->files[0]->volume;
+            walk->failed_broker = walk->files[0]->broker;
             result = weir_file_write(walk->files[0]->fd, bytes, piece, position);
         }
         done += piece;

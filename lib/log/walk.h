@@ -14,38 +14,38 @@
 #include "format/record.h"
 #include "log/log.h"
 
-#define WEIR_WINDOW 16384U
+#define WEIR_WALK_BUFFER_BYTES 16384U
 
-struct weir_window {
+struct weir_walk_buffer {
     uint32_t copy; /* an index into `files` */
     uint32_t position;
     uint32_t size;
-    uint8_t bytes[WEIR_WINDOW];
+    uint8_t bytes[WEIR_WALK_BUFFER_BYTES];
 };
 
 struct weir_walk {
-    struct weir_site *site;
+    struct weir_storage *storage;
     struct weir_handle *files[WEIR_MAX_BROKERS]; /* the preferred copy first */
     uint32_t copies;
     uint32_t salt;
     uint32_t limit; /* no record reaches beyond this position */
     uint32_t span;  /* or has an index as high as this */
     bool searches;  /* false to stop at the first hole */
-    struct weir_spot next;
-    uint32_t culprit; /* the volume of the last failed read */
+    struct weir_record_place next;
+    uint32_t failed_broker; /* the broker of the last failed read */
 
     /* The record that was found last. */
-    struct weir_spot spot;
+    struct weir_record_place place;
     uint32_t size;
     uint32_t copy;
     uint8_t head[WEIR_RECORD_LEAST];
 
-    struct weir_window windows[2];
+    struct weir_walk_buffer buffers[2];
 };
 
 /* Locked. A copy whose file is gone is left out. Returns a negated errno. */
 int weir_walk_start(struct weir_walk *walk, struct weir_log *log, struct weir_segment *segment,
-                    uint32_t volumes, uint32_t preferred, struct weir_spot from);
+                    uint32_t brokers, uint32_t preferred, struct weir_record_place from);
 void weir_walk_end(struct weir_walk *walk);
 
 /* Returns 1 for a record, 0 at the end, or a negated errno if a copy that is needed fails. */

@@ -1,3 +1,7 @@
 lib_sources += files(
-  'access.c', 'bell.c', 'clock.c', 'file.c', 'fork.c', 'mutex.c', 'stamp.c', 'sys.c', 'wake.c',
+  'access.c', 'clock.c', 'file.c', 'fork.c', 'mutex.c', 'stamp.c', 'sys.c', 'wait_set.c', 'wake.c',
+)
+shared_headers += files(
+  'access.h', 'clock.h', 'cpu.h', 'event.h', 'file.h', 'fork.h', 'mutex.h', 'stamp.h', 'sys.h',
+  'vector.h', 'wait_set.h',
 )

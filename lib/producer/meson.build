@@ -1,1 +1,2 @@
-lib_sources += files('door.c', 'producer.c', 'publish.c')
+lib_sources += files('admission.c', 'producer.c', 'publish.c')
+shared_headers += files('producer.h')

@@ -19,12 +19,14 @@ int weir_producer_check(const struct weir_producer *producer, struct weir_error 
 
 static void describe_producer(const struct weir_client *client, struct weir_client_info *info)
 {
-    const struct weir_feed *feed = ((const struct weir_producer *)client->handle)->feed;
-    const uint64_t drained = feed->drained;
-    info->pending = weir_ring_written(&feed->ring) - (uint32_t)drained;
+    const struct weir_producer_ring *producer_ring =
+        ((const struct weir_producer *)client->handle)->producer_ring;
+    const uint64_t drained = atomic_load(&producer_ring->drained);
+    info->pending = weir_ring_written(&producer_ring->ring) - (uint32_t)drained;
     info->messages = drained + info->pending;
-    info->ring_peak_bytes =
-        weir_min(weir_max(feed->peak_bytes, weir_ring_used(&feed->ring)), info->ring_bytes);
+    info->ring_peak_bytes = weir_min(
+        weir_max(atomic_load(&producer_ring->peak_bytes), weir_ring_used(&producer_ring->ring)),
+        info->ring_bytes);
 }
 
 static int read_producer_options(const struct weir_producer_options *given,
@@ -54,31 +56,32 @@ static int start_producer(struct weir_producer *producer,
     struct weir_balancer *balancer = producer->balancer;
     struct weir_client_info info = {.kind = WEIR_CLIENT_PRODUCER,
                                     .ring_bytes = options->ring_bytes};
-    int code = weir_balancer_add_ring(balancer, topic, &info.ring_bytes, &producer->feed, error);
+    int code =
+        weir_balancer_add_ring(balancer, topic, &info.ring_bytes, &producer->producer_ring, error);
     if (code < 0) {
         return code;
     }
     producer->most_bytes = (uint32_t)(info.ring_bytes / 2);
-    producer->tariff = producer->feed->tariff;
+    producer->cost_model = producer->producer_ring->cost_model;
     producer->guess_bytes = FIRST_GUESS_BYTES;
     producer->generation = balancer->generation;
     producer->is_fenced = true;
     producer->is_durable = (options->flags & WEIR_PRODUCER_DURABLE) != 0;
-    producer->has_fast_crc = balancer->site.has_fast_crc;
-    producer->stamper.has_counter = balancer->site.has_counter;
-    info.id = producer->feed->ring.identity.producer_id;
+    producer->has_fast_crc = balancer->storage.has_fast_crc;
+    producer->stamper.has_counter = balancer->storage.has_counter;
+    info.id = producer->producer_ring->ring.identity.producer_id;
     weir_name_copy(info.name, options->name);
     weir_name_copy(info.subject, topic->name);
     weir_client_init(&producer->client, &info, producer, describe_producer);
     code = weir_client_register(&balancer->clients, &producer->client, error);
     if (code < 0) {
         weir_lock(&topic->drain_lock);
-        weir_feed_destroy(topic, producer->feed, false);
+        weir_producer_ring_destroy(topic, producer->producer_ring, false);
         weir_unlock(&topic->drain_lock);
         return code;
     }
-    (void)weir_budget_refill(&balancer->budget, &topic->share, 0);
-    weir_work_wake(&balancer->work, WEIR_SLOT_TENDER);
+    (void)weir_budget_refill(&balancer->budget, &topic->quota, 0);
+    weir_work_wake(&balancer->work, WEIR_SLOT_DRAINER);
     return WEIR_OK;
 }
 
@@ -121,20 +124,20 @@ int weir_producer_close(struct weir_producer *producer, struct weir_error *error
         return code;
     }
     struct weir_topic *topic = producer->topic;
-    struct weir_site *site = topic->registry->site;
-    code = weir_flush_stored(topic, producer->feed, WEIR_NEVER, error);
-    weir_bell_disarm(&topic->share.stored, producer->client.slot);
-    weir_bell_disarm(&site->work->room, producer->client.slot);
+    struct weir_storage *storage = topic->registry->storage;
+    code = weir_flush_stored(topic, producer->producer_ring, WEIR_NEVER, error);
+    weir_wait_set_disarm(&topic->quota.stored, producer->client.slot);
+    weir_wait_set_disarm(&storage->work->room, producer->client.slot);
     weir_client_unregister(&producer->balancer->clients, &producer->client);
     if (!producer->is_fenced) {
         weir_topic_count_unfenced(topic, false);
     }
-    weir_share_cancel(&topic->share, producer->credit);
+    weir_quota_cancel(&topic->quota, producer->credit);
     weir_lock(&topic->drain_lock);
-    const bool is_deleted = (topic->gate & WEIR_GATE_DELETED) != 0;
-    weir_feed_close(producer->feed);
+    const bool is_deleted = (atomic_load(&topic->blocked) & WEIR_BLOCKED_DELETED) != 0;
+    weir_producer_ring_close(producer->producer_ring);
     if (code == WEIR_OK || is_deleted) {
-        weir_feed_destroy(topic, producer->feed, false);
+        weir_producer_ring_destroy(topic, producer->producer_ring, false);
     }
     weir_unlock(&topic->drain_lock);
     weir_topic_release(topic);
@@ -150,18 +153,19 @@ int weir_producer_flush(struct weir_producer *producer, uint32_t level, int64_t 
         return code;
     }
     struct weir_topic *topic = producer->topic;
-    const _Atomic uint64_t *ends = producer->feed->ends;
+    const _Atomic uint64_t *ends = producer->producer_ring->ends;
     const int64_t deadline_ns = weir_clock_deadline(timeout_ns);
-    code = weir_flush_stored(topic, producer->feed, deadline_ns, error);
+    code = weir_flush_stored(topic, producer->producer_ring, deadline_ns, error);
     if (code < 0 || level == WEIR_LEVEL_STORED) {
         return code;
     }
     /* All are asked for before any is waited for, so that they share a round of syncs. */
     for (uint32_t partition = 1; partition < topic->partitions; partition++) {
-        (void)weir_log_demand(weir_topic_log(topic, partition), ends[partition], NULL);
+        (void)weir_log_demand(weir_topic_log(topic, partition), atomic_load(&ends[partition]),
+                              NULL);
     }
     for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
-        code = weir_flush_log(topic, partition, ends[partition], deadline_ns, error);
+        code = weir_flush_log(topic, partition, atomic_load(&ends[partition]), deadline_ns, error);
     }
     return code;
 }

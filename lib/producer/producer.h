@@ -22,7 +22,7 @@ struct weir_spread {
 };
 
 struct weir_producer {
-    struct weir_feed *feed;
+    struct weir_producer_ring *producer_ring;
     struct weir_topic *topic;
     struct weir_balancer *balancer;
     uint8_t *body; /* of the open reservation, or NULL */
@@ -30,8 +30,9 @@ struct weir_producer {
     uint32_t capacity;
     uint32_t partition;
     uint32_t credit;
-    struct weir_tariff tariff; /* the feed's, away from the line that the drain writes */
-    uint32_t most_bytes;       /* of key, headers and value */
+    struct weir_cost_model
+        cost_model;      /* the producer ring's, away from the line that the drain writes */
+    uint32_t most_bytes; /* of key, headers and value */
     uint32_t generation;
     uint32_t quiet_commits; /* since it last found a sleeper */
     uint32_t guess_bytes;   /* what a serializer is offered first */
@@ -56,14 +57,14 @@ struct weir_request {
 };
 
 /* Gets credit and room in the ring when they are not at hand, and returns the room in `*body`. */
-int weir_door_enter(struct weir_producer *producer, struct weir_request *request,
-                    int64_t timeout_ns, uint8_t **body, struct weir_error *error);
+int weir_admission_wait(struct weir_producer *producer, struct weir_request *request,
+                        int64_t timeout_ns, uint8_t **body, struct weir_error *error);
 
 /* After a reservation that was not used up: an idle producer must not sit on its topic's room. */
-void weir_door_return_credit(struct weir_producer *producer);
+void weir_admission_return_credit(struct weir_producer *producer);
 
 /* Starts the next batch of keyless messages, on the least loaded broker. */
-void weir_door_spread(struct weir_producer *producer);
+void weir_admission_pick_partition(struct weir_producer *producer);
 
 int weir_producer_check(const struct weir_producer *producer, struct weir_error *error);
 

@@ -124,7 +124,7 @@ HOT struct weir_request route(struct weir_producer *producer, const struct weir_
         request.partition = weir_hash_partition(envelope->key, envelope->key_size, partitions);
     } else {
         if (producer->spread.left_bytes <= 0) {
-            weir_door_spread(producer);
+            weir_admission_pick_partition(producer);
         }
         producer->spread.left_bytes -= WEIR_RECORD_HEAD + size;
         request.partition = producer->spread.partition;
@@ -176,17 +176,17 @@ HOT int reserve_for(struct weir_producer *producer, const struct weir_envelope *
         weir_body_value_at((uint32_t)envelope->key_size, (uint32_t)headers_size);
     struct weir_request request =
         route(producer, envelope, value_at + weir_pad8((uint32_t)value_size));
-    const uint32_t cost = weir_tariff_cost(producer->tariff, WEIR_RECORD_HEAD + request.size);
+    const uint32_t cost = weir_record_cost(producer->cost_model, WEIR_RECORD_HEAD + request.size);
     uint8_t *body = NULL;
     if (cost > producer->credit) {
-        producer->credit += weir_share_take(&producer->topic->share, cost - producer->credit);
+        producer->credit += weir_quota_take(&producer->topic->quota, cost - producer->credit);
     }
     if (cost <= producer->credit &&
-        atomic_load_explicit(&producer->topic->gate, memory_order_relaxed) == 0) {
-        body = weir_ring_reserve(&producer->feed->ring, request.size);
+        atomic_load_explicit(&producer->topic->blocked, memory_order_relaxed) == 0) {
+        body = weir_ring_reserve(&producer->producer_ring->ring, request.size);
     }
     if (body == NULL) {
-        const int code = weir_door_enter(producer, &request, timeout_ns, &body, error);
+        const int code = weir_admission_wait(producer, &request, timeout_ns, &body, error);
         if (code < 0) {
             return code;
         }
@@ -219,18 +219,19 @@ HOT bool reserve_bare(struct weir_producer *producer, size_t value_size)
         return false;
     }
     const struct weir_topic *topic = producer->topic;
-    struct weir_feed *feed = producer->feed;
+    struct weir_producer_ring *producer_ring = producer->producer_ring;
     const uint32_t size = WEIR_BODY_HEAD + weir_pad8((uint32_t)value_size);
     const bool spreads = topic->partitions > 1;
-    if (weir_tariff_cost(producer->tariff, WEIR_RECORD_HEAD + size) > producer->credit ||
-        atomic_load_explicit(&topic->gate, memory_order_relaxed) != 0 ||
-        (spreads && producer->spread.left_bytes <= 0) || !weir_ring_has_room(&feed->ring, size)) {
+    if (weir_record_cost(producer->cost_model, WEIR_RECORD_HEAD + size) > producer->credit ||
+        atomic_load_explicit(&topic->blocked, memory_order_relaxed) != 0 ||
+        (spreads && producer->spread.left_bytes <= 0) ||
+        !weir_ring_has_room(&producer_ring->ring, size)) {
         return false;
     }
     if (spreads) {
         producer->spread.left_bytes -= WEIR_RECORD_HEAD + size;
     }
-    producer->body = weir_ring_reserve_near(&feed->ring);
+    producer->body = weir_ring_reserve_near(&producer_ring->ring);
     producer->value_at = WEIR_BODY_HEAD;
     producer->capacity = (uint32_t)value_size;
     producer->partition = producer->spread.partition;
@@ -256,14 +257,14 @@ HOT int reserve(struct weir_producer *producer, const struct weir_envelope *enve
 static void wake_sleepers(struct weir_producer *producer)
 {
     struct weir_topic *topic = producer->topic;
-    if (weir_bell_is_armed(&topic->accepted)) {
-        weir_bell_ring_armed(&topic->accepted, topic->registry->work->waiters);
+    if (weir_wait_set_is_armed(&topic->accepted)) {
+        weir_wait_set_wake_armed(&topic->accepted, topic->registry->work->waiters);
         if (!producer->is_fenced) {
             weir_topic_count_unfenced(topic, false);
         }
         producer->is_fenced = true;
         producer->quiet_commits = 0;
-    } else if (producer->is_fenced && topic->registry->site->can_fence_others &&
+    } else if (producer->is_fenced && topic->registry->storage->can_fence_others &&
                ++producer->quiet_commits >= QUIET_COMMITS) {
         weir_topic_count_unfenced(topic, true);
         producer->is_fenced = false;
@@ -281,7 +282,7 @@ HOT void fetch_ahead(const struct weir_ring *ring, uint32_t size)
 
 HOT int commit(struct weir_producer *producer, uint32_t value_size, struct weir_error *error)
 {
-    struct weir_ring *ring = &producer->feed->ring;
+    struct weir_ring *ring = &producer->producer_ring->ring;
     uint8_t *body = producer->body;
     const uint32_t size = producer->value_at + value_size;
     const uint32_t padded = weir_pad8(size);
@@ -293,13 +294,13 @@ HOT int commit(struct weir_producer *producer, uint32_t value_size, struct weir_
     weir_store64(body, producer->sizes | size);
     weir_store64(body + 8, (uint64_t)timestamp_ns);
     producer->body = NULL;
-    producer->credit -= weir_tariff_cost(producer->tariff, WEIR_RECORD_HEAD + padded);
+    producer->credit -= weir_record_cost(producer->cost_model, WEIR_RECORD_HEAD + padded);
     weir_ring_commit(ring, padded, producer->partition,
                      weir_crc32c_words(producer->has_fast_crc, WEIR_CRC_START, body, padded));
     weir_ring_publish(ring, producer->is_fenced);
     /* The compiler must keep this order even where the processor is left to weir_fence_others. */
     atomic_signal_fence(memory_order_seq_cst);
-    if (producer->is_fenced || weir_bell_is_armed(&producer->topic->accepted)) {
+    if (producer->is_fenced || weir_wait_set_is_armed(&producer->topic->accepted)) {
         wake_sleepers(producer);
     }
     fetch_ahead(ring, padded);
@@ -321,7 +322,7 @@ int weir_producer_reserve(struct weir_producer *producer, const struct weir_enve
 static void abandon(struct weir_producer *producer)
 {
     producer->body = NULL;
-    weir_door_return_credit(producer);
+    weir_admission_return_credit(producer);
 }
 
 int weir_producer_commit(struct weir_producer *producer, size_t value_size,
@@ -338,7 +339,7 @@ int weir_producer_commit(struct weir_producer *producer, size_t value_size,
     }
     const int code = commit(producer, (uint32_t)value_size, error);
     if (producer->capacity - value_size > KEPT_SLACK_BYTES) {
-        weir_door_return_credit(producer);
+        weir_admission_return_credit(producer);
     }
     return code;
 }
@@ -376,7 +377,8 @@ static size_t first_offer(const struct weir_producer *producer,
     const bool is_bare =
         envelope == NULL || (envelope->size == sizeof *envelope && envelope->header_count == 0 &&
                              envelope->key_size <= producer->most_bytes / 2);
-    const uint64_t most = weir_min(producer->most_bytes / 2, producer->topic->share.largest / 8);
+    const uint64_t most =
+        weir_min(producer->most_bytes / 2, atomic_load(&producer->topic->quota.largest) / 8);
     return is_bare || producer->most_bytes > 4 * WEIR_MAX_HEADER_BYTES
                ? (size_t)weir_min(producer->guess_bytes, most)
                : 0;

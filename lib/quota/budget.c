@@ -15,7 +15,7 @@ static uint64_t promisable(uint64_t limit_bytes)
     return limit_bytes - limit_bytes / 64;
 }
 
-static uint64_t ledger_limit(const struct weir_budget *budget)
+static uint64_t disk_limit(const struct weir_budget *budget)
 {
     return weir_less(budget->total_bytes, budget->total_bytes / 512 + UNCOUNTED_BYTES);
 }
@@ -25,10 +25,10 @@ static uint64_t own_limit(const struct weir_topic_options *options)
     return options->max_bytes == 0 ? UINT64_MAX / 2 : options->max_bytes;
 }
 
-void weir_budget_init(struct weir_budget *budget, struct weir_site *site)
+void weir_budget_init(struct weir_budget *budget, struct weir_storage *storage)
 {
     weir_mutex_init(&budget->lock, WEIR_RANK_BUDGET);
-    budget->site = site;
+    budget->storage = storage;
 }
 
 void weir_budget_destroy(struct weir_budget *budget)
@@ -44,55 +44,56 @@ static uint32_t segment_limit(const struct weir_topic_options *options, uint64_t
                               WEIR_BLOCK);
 }
 
-static void plan_share(const struct weir_budget *budget, struct weir_share *share, uint32_t topics,
+static void plan_quota(const struct weir_budget *budget, struct weir_quota *quota, uint32_t topics,
                        uint64_t reserved_bytes)
 {
-    const struct weir_topic_options *options = &share->options;
-    struct weir_shelf *shelf = &share->shelf;
-    const uint64_t reach =
-        weir_min(own_limit(options),
-                 weir_less(ledger_limit(budget), reserved_bytes - options->reserve_bytes));
+    const struct weir_topic_options *options = &quota->options;
+    struct weir_topic_files *topic_files = &quota->topic_files;
+    const uint64_t reach = weir_min(
+        own_limit(options), weir_less(disk_limit(budget), reserved_bytes - options->reserve_bytes));
     const uint64_t fair =
         weir_min(reach, weir_max(budget->total_bytes / topics, options->reserve_bytes));
-    const struct weir_shelf_plan segments = {
+    const struct weir_segment_plan segments = {
         .segment_bytes = segment_limit(options, fair),
         .segment_messages = (uint32_t)weir_min(options->segment_messages - 1, UINT32_MAX - 1) + 1,
         .max_age_ns = options->max_age_ns,
-        .is_resident = reach <= budget->site->cache.pools[WEIR_HANDLE_MAP].most_bytes};
-    weir_shelf_follow_plan(shelf, &segments);
-    share->floor_bytes = weir_max(options->reserve_bytes,
-                                  weir_min(own_limit(options), budget->total_bytes / 64 / topics));
-    share->headroom_bytes = weir_min(
-        (uint64_t)shelf->segment_bytes * options->partitions * options->replicas, fair / 8);
-    share->pool_target = (uint32_t)weir_min(weir_min(2 * share->ring_bytes, MOST_POOL_BYTES),
-                                            fair / 16 / options->replicas);
-    share->chunk = (uint32_t)weir_min(fair / 1024 / options->replicas, 32 * WEIR_KIB);
+        .is_resident = reach <= budget->storage->cache.pools[WEIR_HANDLE_MAP].most_bytes};
+    weir_topic_files_follow_plan(topic_files, &segments);
+    quota->guaranteed_bytes = weir_max(
+        options->reserve_bytes, weir_min(own_limit(options), budget->total_bytes / 64 / topics));
+    quota->headroom_bytes = weir_min((uint64_t)atomic_load(&topic_files->segment_bytes) *
+                                         options->partitions * options->replicas,
+                                     fair / 8);
+    atomic_store(&quota->pool_target,
+                 (uint32_t)weir_min(weir_min(2 * quota->ring_bytes, MOST_POOL_BYTES),
+                                    fair / 16 / options->replicas));
+    atomic_store(&quota->chunk, (uint32_t)weir_min(fair / 1024 / options->replicas, 32 * WEIR_KIB));
     const uint64_t content = weir_less(promisable(reach), weir_budget_fixed(options));
-    share->largest = (uint32_t)weir_min(content / options->replicas, UINT32_MAX);
-    share->is_starved = false;
-    weir_account_set_limits(&shelf->account, own_limit(options),
-                            weir_less(options->reserve_bytes, share->ring_bytes));
+    atomic_store(&quota->largest, (uint32_t)weir_min(content / options->replicas, UINT32_MAX));
+    atomic_store(&quota->is_starved, false);
+    weir_account_set_limits(&topic_files->account, own_limit(options),
+                            weir_less(options->reserve_bytes, quota->ring_bytes));
 }
 
 static void plan(const struct weir_budget *budget)
 {
     uint32_t topics = 0;
     uint64_t reserved_bytes = 0;
-    for (const struct weir_share *share = budget->shares; share != NULL; share = share->next) {
+    for (const struct weir_quota *quota = budget->quotas; quota != NULL; quota = quota->next) {
         topics++;
-        reserved_bytes += share->options.reserve_bytes;
+        reserved_bytes += quota->options.reserve_bytes;
     }
-    for (struct weir_share *share = budget->shares; share != NULL; share = share->next) {
-        plan_share(budget, share, topics, reserved_bytes);
+    for (struct weir_quota *quota = budget->quotas; quota != NULL; quota = quota->next) {
+        plan_quota(budget, quota, topics, reserved_bytes);
     }
-    weir_work_announce_room(budget->site->work);
+    weir_work_announce_room(budget->storage->work);
 }
 
 void weir_budget_set_total(struct weir_budget *budget, uint64_t total_bytes)
 {
     weir_lock(&budget->lock);
     budget->total_bytes = total_bytes;
-    weir_site_set_budget(budget->site, ledger_limit(budget));
+    weir_storage_set_budget(budget->storage, disk_limit(budget));
     plan(budget);
     weir_unlock(&budget->lock);
 }
@@ -104,7 +105,7 @@ static uint64_t least_bytes(const struct weir_topic_options *options)
 }
 
 int weir_budget_check(struct weir_budget *budget, const struct weir_topic_options *options,
-                      const struct weir_share *replaced, struct weir_error *error)
+                      const struct weir_quota *replaced, struct weir_error *error)
 {
     uint64_t needed = options == NULL ? 0 : least_bytes(options);
     if (options != NULL && needed > own_limit(options)) {
@@ -115,10 +116,10 @@ int weir_budget_check(struct weir_budget *budget, const struct weir_topic_option
     }
     weir_lock(&budget->lock);
     const uint64_t total_bytes = budget->total_bytes;
-    const uint64_t available = promisable(ledger_limit(budget));
+    const uint64_t available = promisable(disk_limit(budget));
     needed = weir_min(needed, UINT64_MAX / 2);
-    for (const struct weir_share *share = budget->shares; share != NULL; share = share->next) {
-        needed += share == replaced ? 0 : least_bytes(&share->options);
+    for (const struct weir_quota *quota = budget->quotas; quota != NULL; quota = quota->next) {
+        needed += quota == replaced ? 0 : least_bytes(&quota->options);
     }
     weir_unlock(&budget->lock);
     if (needed > available) {
@@ -135,83 +136,83 @@ static uint64_t directory_bytes(const struct weir_topic_options *options)
     return ((uint64_t)options->partitions + 1) * WEIR_BLOCK * options->replicas;
 }
 
-void weir_budget_set(struct weir_budget *budget, struct weir_share *share,
+void weir_budget_set(struct weir_budget *budget, struct weir_quota *quota,
                      const struct weir_topic_options *options)
 {
     weir_lock(&budget->lock);
-    if (share->options.replicas == 0) {
-        share->next = budget->shares;
-        budget->shares = share;
+    if (quota->options.replicas == 0) {
+        quota->next = budget->quotas;
+        budget->quotas = quota;
     }
-    weir_account_refund(&share->shelf.account, directory_bytes(&share->options));
-    share->options = *options;
-    (void)weir_account_pay(&share->shelf.account, directory_bytes(options), true);
-    share->outstanding -= atomic_exchange(&share->pool, 0);
+    weir_account_refund(&quota->topic_files.account, directory_bytes(&quota->options));
+    quota->options = *options;
+    (void)weir_account_pay(&quota->topic_files.account, directory_bytes(options), true);
+    atomic_fetch_sub(&quota->outstanding, atomic_exchange(&quota->pool, 0));
     plan(budget);
     weir_unlock(&budget->lock);
 }
 
-void weir_budget_remove(struct weir_budget *budget, struct weir_share *share)
+void weir_budget_remove(struct weir_budget *budget, struct weir_quota *quota)
 {
     weir_lock(&budget->lock);
-    struct weir_share **link = &budget->shares;
-    while (*link != share) {
+    struct weir_quota **link = &budget->quotas;
+    while (*link != quota) {
         link = &(*link)->next;
     }
-    *link = share->next;
-    weir_account_refund(&share->shelf.account, directory_bytes(&share->options));
-    weir_account_set_limits(&share->shelf.account, 0, 0);
-    share->pool_target = 0;
-    share->pool = 0;
-    share->options.max_bytes = 1;
-    budget->overhead_bytes += share->ring_bytes;
+    *link = quota->next;
+    weir_account_refund(&quota->topic_files.account, directory_bytes(&quota->options));
+    weir_account_set_limits(&quota->topic_files.account, 0, 0);
+    atomic_store(&quota->pool_target, 0);
+    atomic_store(&quota->pool, 0);
+    quota->options.max_bytes = 1;
+    budget->overhead_bytes += quota->ring_bytes;
     plan(budget);
     weir_unlock(&budget->lock);
 }
 
 struct weir_topic_options weir_budget_options(struct weir_budget *budget,
-                                              const struct weir_share *share)
+                                              const struct weir_quota *quota)
 {
     weir_lock(&budget->lock);
-    const struct weir_topic_options options = share->options;
+    const struct weir_topic_options options = quota->options;
     weir_unlock(&budget->lock);
     return options;
 }
 
-static bool is_member(const struct weir_budget *budget, const struct weir_share *share)
+static bool is_member(const struct weir_budget *budget, const struct weir_quota *quota)
 {
-    const struct weir_share *member = budget->shares;
-    while (member != NULL && member != share) {
+    const struct weir_quota *member = budget->quotas;
+    while (member != NULL && member != quota) {
         member = member->next;
     }
     return member != NULL;
 }
 
-static void count_overhead(struct weir_budget *budget, struct weir_share *share, int64_t bytes)
+static void count_overhead(struct weir_budget *budget, struct weir_quota *quota, int64_t bytes)
 {
-    if (!is_member(budget, share)) {
+    if (!is_member(budget, quota)) {
         budget->overhead_bytes += (uint64_t)bytes;
         if (bytes < 0) {
-            weir_work_announce_room(budget->site->work);
+            weir_work_announce_room(budget->storage->work);
         }
         return;
     }
-    share->ring_bytes += (uint64_t)bytes;
-    if (share->ring_bytes == 0) {
-        share->outstanding -= atomic_exchange(&share->pool, 0);
+    quota->ring_bytes += (uint64_t)bytes;
+    if (quota->ring_bytes == 0) {
+        atomic_fetch_sub(&quota->outstanding, atomic_exchange(&quota->pool, 0));
     }
     plan(budget);
 }
 
-void weir_budget_charge(struct weir_budget *budget, struct weir_share *share, int64_t bytes)
+void weir_budget_charge(struct weir_budget *budget, struct weir_quota *quota, int64_t bytes)
 {
     weir_lock(&budget->lock);
     if (bytes > 0) {
-        (void)weir_site_pay(budget->site, (uint64_t)bytes, true);
+        (void)weir_storage_pay(budget->storage, (uint64_t)bytes, true);
     } else {
-        weir_site_refund(budget->site, (uint64_t)-bytes);
+        weir_storage_refund(budget->storage, (uint64_t)-bytes);
     }
-    count_overhead(budget, share, bytes);
+    count_overhead(budget, quota, bytes);
     weir_unlock(&budget->lock);
 }
 
@@ -223,36 +224,37 @@ struct room {
     uint64_t shared_headroom;
 };
 
-static struct room measure_room(const struct weir_budget *budget, const struct weir_share *asker)
+static struct room measure_room(const struct weir_budget *budget, const struct weir_quota *asker)
 {
     struct room room = {.own = UINT64_MAX / 2};
     uint64_t promised = budget->overhead_bytes;
     uint64_t used = budget->overhead_bytes;
-    for (const struct weir_share *share = budget->shares; share != NULL; share = share->next) {
-        const uint64_t storing = share->storing;
-        const uint64_t usage = weir_share_usage(share);
+    for (const struct weir_quota *quota = budget->quotas; quota != NULL; quota = quota->next) {
+        const uint64_t storing = atomic_load(&quota->storing);
+        const uint64_t usage = weir_quota_usage(quota);
         /* What is being stored counts twice for a moment, and that must not eat into a reserve. */
-        const uint64_t twice = weir_max(storing, share->storing) * share->options.replicas;
-        used += weir_less(usage, twice) + share->ring_bytes;
-        promised += weir_max(usage + share->ring_bytes, share->floor_bytes);
-        room.shared_headroom += share->headroom_bytes;
-        if (share == asker) {
-            room.own = weir_less(promisable(own_limit(&share->options)), usage);
-            room.reserved = weir_less(share->floor_bytes, usage + share->ring_bytes);
+        const uint64_t twice =
+            weir_max(storing, atomic_load(&quota->storing)) * quota->options.replicas;
+        used += weir_less(usage, twice) + quota->ring_bytes;
+        promised += weir_max(usage + quota->ring_bytes, quota->guaranteed_bytes);
+        room.shared_headroom += quota->headroom_bytes;
+        if (quota == asker) {
+            room.own = weir_less(promisable(own_limit(&quota->options)), usage);
+            room.reserved = weir_less(quota->guaranteed_bytes, usage + quota->ring_bytes);
         }
     }
-    const uint64_t limit = promisable(ledger_limit(budget));
+    const uint64_t limit = promisable(disk_limit(budget));
     room.reserved = weir_min(room.reserved, weir_less(limit, used));
     room.shared = weir_less(limit, promised);
     room.shared_headroom = weir_min(room.shared_headroom, budget->total_bytes / 8);
     return room;
 }
 
-static void recall_pools(const struct weir_budget *budget, const struct weir_share *asker)
+static void recall_pools(const struct weir_budget *budget, const struct weir_quota *asker)
 {
-    for (struct weir_share *share = budget->shares; share != NULL; share = share->next) {
-        if (share != asker) {
-            share->outstanding -= atomic_exchange(&share->pool, 0);
+    for (struct weir_quota *quota = budget->quotas; quota != NULL; quota = quota->next) {
+        if (quota != asker) {
+            atomic_fetch_sub(&quota->outstanding, atomic_exchange(&quota->pool, 0));
         }
     }
 }
@@ -261,7 +263,7 @@ static void recall_pools(const struct weir_budget *budget, const struct weir_sha
  * Retires segments until `wanted` bytes fit with room to spare for the next segments' files, or
  * nothing more may go. Only for the `needed` ones does it go as far as active segments.
  */
-static uint64_t free_room(struct weir_budget *budget, struct weir_share *asker, uint64_t needed,
+static uint64_t free_room(struct weir_budget *budget, struct weir_quota *asker, uint64_t needed,
                           uint64_t wanted, bool counts_limit)
 {
     for (bool has_recalled = false;;) {
@@ -287,49 +289,49 @@ static uint64_t free_room(struct weir_budget *budget, struct weir_share *asker, 
 }
 
 /* Returns whether the pool would hold `needed` if nobody took from it. */
-static bool top_up(struct weir_budget *budget, struct weir_share *share, uint32_t needed)
+static bool top_up(struct weir_budget *budget, struct weir_quota *quota, uint32_t needed)
 {
-    const uint64_t replicas = share->options.replicas;
-    const uint64_t pool = share->pool;
-    const uint64_t wanted = weir_less(weir_max(share->pool_target, needed), pool);
+    const uint64_t replicas = quota->options.replicas;
+    const uint64_t pool = atomic_load(&quota->pool);
+    const uint64_t wanted = weir_less(weir_max(atomic_load(&quota->pool_target), needed), pool);
     const uint64_t available =
-        free_room(budget, share, weir_less(needed, pool) * replicas, wanted * replicas, true);
+        free_room(budget, quota, weir_less(needed, pool) * replicas, wanted * replicas, true);
     const uint64_t granted = weir_min(wanted, available / replicas);
-    share->outstanding += granted;
-    share->pool += (uint32_t)granted;
-    share->is_starved = granted < wanted;
+    atomic_fetch_add(&quota->outstanding, granted);
+    atomic_fetch_add(&quota->pool, (uint32_t)granted);
+    atomic_store(&quota->is_starved, granted < wanted);
     return pool + granted >= needed;
 }
 
-uint32_t weir_budget_refill(struct weir_budget *budget, struct weir_share *share, uint32_t needed)
+uint32_t weir_budget_refill(struct weir_budget *budget, struct weir_quota *quota, uint32_t needed)
 {
     uint32_t taken = 0;
     weir_lock(&budget->lock);
     /* Others take from the pool meanwhile, and being outrun is no reason to be refused. */
-    for (bool goes_on = is_member(budget, share); goes_on && taken == 0;) {
-        goes_on = top_up(budget, share, needed) && needed > 0;
-        taken = needed > 0 ? weir_share_take(share, needed) : 0;
+    for (bool goes_on = is_member(budget, quota); goes_on && taken == 0;) {
+        goes_on = top_up(budget, quota, needed) && needed > 0;
+        taken = needed > 0 ? weir_quota_take(quota, needed) : 0;
     }
     weir_unlock(&budget->lock);
     return taken;
 }
 
-int weir_budget_claim(struct weir_budget *budget, struct weir_share *share, uint64_t bytes,
+int weir_budget_claim(struct weir_budget *budget, struct weir_quota *quota, uint64_t bytes,
                       bool keeps)
 {
     weir_lock(&budget->lock);
-    int code = free_room(budget, share, bytes, bytes, false) < bytes ? WEIR_E_FULL : WEIR_OK;
+    int code = free_room(budget, quota, bytes, bytes, false) < bytes ? WEIR_E_FULL : WEIR_OK;
     if (code == WEIR_OK) {
         /* Counted first, since a ring may take its place within its topic's reserve. */
-        count_overhead(budget, share, (int64_t)bytes);
-        while (code == WEIR_OK && !weir_site_pay(budget->site, bytes, false)) {
-            code = weir_retention_clear_ledger(budget, share, false);
+        count_overhead(budget, quota, (int64_t)bytes);
+        while (code == WEIR_OK && !weir_storage_pay(budget->storage, bytes, false)) {
+            code = weir_retention_free_disk(budget, quota, false);
         }
         if (code == WEIR_OK && !keeps) {
-            weir_site_refund(budget->site, bytes);
+            weir_storage_refund(budget->storage, bytes);
         }
         if (code < 0 || !keeps) {
-            count_overhead(budget, share, -(int64_t)bytes);
+            count_overhead(budget, quota, -(int64_t)bytes);
         }
     }
     weir_unlock(&budget->lock);

@@ -1,1 +1,2 @@
-lib_sources += files('budget.c', 'retention.c', 'share.c')
+lib_sources += files('budget.c', 'quota.c', 'retention.c')
+shared_headers += files('budget.h', 'retention.h')

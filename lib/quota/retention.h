@@ -11,7 +11,7 @@
 #include "quota/budget.h"
 
 struct weir_shortage {
-    struct weir_share *asker; /* or NULL for the store itself */
+    struct weir_quota *asker; /* or NULL for the store itself */
     bool is_own;              /* the asker's limit is short, so other topics cannot help */
     bool is_dire;             /* active segments may go too */
     bool is_lossless;         /* only what every group has committed may go */
@@ -24,19 +24,19 @@ bool weir_retention_free(struct weir_budget *budget, const struct weir_shortage 
  * With the budget locked. Takes one step towards room in the ledger for a file. Returns
  * WEIR_E_AGAIN if a checkpoint must come first, or WEIR_E_FULL if no step is left.
  */
-int weir_retention_clear_ledger(struct weir_budget *budget, struct weir_share *asker, bool is_own);
+int weir_retention_free_disk(struct weir_budget *budget, struct weir_quota *asker, bool is_own);
 
 /* The same for a segment of `bytes` that the ledger, or else the disk itself, has refused. */
-int weir_retention_make_room(struct weir_budget *budget, struct weir_share *asker, uint64_t bytes,
+int weir_retention_make_room(struct weir_budget *budget, struct weir_quota *asker, uint64_t bytes,
                              bool is_disk_full);
 
 /* Gives back what a topic may lose, while it or the store is above a limit that was lowered. */
-void weir_retention_shrink(struct weir_budget *budget, struct weir_share *share);
+void weir_retention_shrink(struct weir_budget *budget, struct weir_quota *quota);
 
 /* Retires what is too old in one partition, as a consumer does before it takes anything. */
-void weir_retention_expire_log(struct weir_share *share, uint32_t partition);
+void weir_retention_expire_log(struct weir_quota *quota, uint32_t partition);
 
 /* Retires what is older than `max_age_ns`. Returns the age at which to look again. */
-int64_t weir_retention_expire(struct weir_share *share, int64_t max_age_ns);
+int64_t weir_retention_expire(struct weir_quota *quota, int64_t max_age_ns);
 
 #endif

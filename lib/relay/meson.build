@@ -1,3 +1,4 @@
 lib_sources += files(
-  'heap.c', 'intake.c', 'ledger.c', 'relay.c', 'round.c', 'schedule.c', 'tickets.c',
+  'fetch.c', 'heap.c', 'relay.c', 'round.c', 'schedule.c', 'tickets.c', 'uncommitted.c',
 )
+shared_headers += files('relay.h')

@@ -11,7 +11,7 @@
 #include "os/clock.h"
 #include "os/fork.h"
 #include "os/sys.h"
-#include "relay/intake.h"
+#include "relay/fetch.h"
 #include "relay/round.h"
 
 #define RELAY_MOST_IN_FLIGHT (UINT32_C(1) << 20)
@@ -265,7 +265,7 @@ static int free_relay(struct weir_relay *relay, struct weir_error *error)
     if (relay->has_dead_letters) {
         weir_dead_letters_destroy(&relay->dead_letters);
     }
-    weir_intake_destroy(relay);
+    weir_fetch_destroy(relay);
     weir_schedule_destroy(&relay->schedule);
     weir_tickets_destroy(&relay->tickets);
     weir_mutex_destroy(&relay->lock);
@@ -277,7 +277,7 @@ static int equip_relay(struct weir_relay *relay, struct weir_balancer *balancer,
                        const char *const *topics, size_t topic_count, struct weir_error *error)
 {
     const struct weir_relay_options *options = &relay->options;
-    int result = weir_intake_init(relay, balancer, topics, topic_count, error);
+    int result = weir_fetch_init(relay, balancer, topics, topic_count, error);
 
     if (result == WEIR_OK) {
         result = weir_schedule_init(&relay->schedule, options->in_flight_messages, error);

@@ -12,12 +12,12 @@
 #include "consumer/dead_letter.h"
 #include "os/event.h"
 #include "os/mutex.h"
-#include "relay/ledger.h"
 #include "relay/schedule.h"
 #include "relay/tickets.h"
+#include "relay/uncommitted.h"
 
 /* A duty that may fail, and is then tried again after a back-off. */
-struct weir_setback {
+struct weir_backoff {
     struct weir_error error; /* its code is WEIR_OK while all is well */
     int64_t due_ns;
     uint32_t failures;
@@ -27,29 +27,29 @@ struct weir_relay {
     /* Fixed once the relay is open. The names in `options` are not kept. */
     struct weir_relay_options options;
     struct weir_consumer *consumer;
-    struct weir_relay_lane *lanes; /* by falling priority */
-    size_t lane_count;
+    struct weir_topic_queue *topic_queues; /* by falling priority */
+    size_t topic_queue_count;
     pthread_t thread;
     uint32_t fork_generation;
     bool has_dead_letters;
 
     /* The worker's own. */
-    struct weir_ledger ledger;
+    struct weir_uncommitted uncommitted;
     struct weir_schedule schedule;
     struct weir_dead_letters dead_letters;
-    struct weir_parcel_queue refused;
+    struct weir_delivery_queue refused;
     struct weir_relay_stats counts;
-    struct weir_setback reading;
-    struct weir_setback committing;
-    struct weir_setback dead_lettering;
+    struct weir_backoff reading;
+    struct weir_backoff committing;
+    struct weir_backoff dead_lettering;
     struct weir_message view; /* polled and, while `has_view`, not yet copied */
-    struct weir_relay_lane *last_lane;
-    size_t open_lanes;     /* so many, from the first, are read */
-    size_t batched;        /* the messages of all batches that the sink may still look at */
-    int64_t next_batch_ns; /* by the rate limit */
-    uint32_t retrying;     /* parcels that have failed and are not settled */
+    struct weir_topic_queue *last_topic_queue;
+    size_t open_topic_queues; /* so many, from the first, are read */
+    size_t batched;           /* the messages of all batches that the sink may still look at */
+    int64_t next_batch_ns;    /* by the rate limit */
+    uint32_t retrying;        /* deliveries that have failed and are not settled */
     bool has_view;
-    bool has_new_partitions; /* which are not paused, whatever their lane is */
+    bool has_new_partitions; /* which are not paused, whatever their topic queue is */
 
     struct weir_mutex lock;
     struct weir_event changed;

@@ -5,7 +5,7 @@
 #include "consumer/consumer.h"
 #include "os/clock.h"
 #include "os/sys.h"
-#include "relay/intake.h"
+#include "relay/fetch.h"
 
 /* Under a rate limit, a batch is at most a tenth of a second's worth. */
 #define ROUND_BATCHES_PER_SECOND 10U
@@ -32,68 +32,68 @@ static int64_t after_back_off(const struct weir_relay *relay, uint32_t failures,
     return weir_clock_after(now_ns, weir_clock_earlier(span_ns, most_ns));
 }
 
-static void note_result(const struct weir_relay *relay, struct weir_setback *setback, int result)
+static void note_result(const struct weir_relay *relay, struct weir_backoff *backoff, int result)
 {
     if (result >= 0) {
-        setback->error.code = WEIR_OK;
-        setback->failures = 0;
-        setback->due_ns = 0;
+        backoff->error.code = WEIR_OK;
+        backoff->failures = 0;
+        backoff->due_ns = 0;
     } else {
-        setback->failures++;
-        setback->due_ns = after_back_off(relay, setback->failures, weir_clock_now_ns());
+        backoff->failures++;
+        backoff->due_ns = after_back_off(relay, backoff->failures, weir_clock_now_ns());
     }
 }
 
-static int64_t setback_deadline(const struct weir_setback *setback)
+static int64_t backoff_deadline(const struct weir_backoff *backoff)
 {
-    return setback->failures > 0 ? setback->due_ns : WEIR_NEVER;
+    return backoff->failures > 0 ? backoff->due_ns : WEIR_NEVER;
 }
 
 /* ---- The sink's answers ---------------------------------------------------------------------- */
 
-static void leave_batch(struct weir_relay *relay, struct weir_parcel *parcel)
+static void leave_batch(struct weir_relay *relay, struct weir_delivery *delivery)
 {
-    struct weir_sink_batch *batch = parcel->batch;
+    struct weir_sink_batch *batch = delivery->batch;
 
-    parcel->batch = NULL;
+    delivery->batch = NULL;
     if (--batch->owed == 0) {
         relay->batched -= batch->count;
         weir_sys_free(batch);
     }
 }
 
-static void retry_parcel(struct weir_relay *relay, struct weir_parcel *parcel, int64_t now_ns)
+static void retry_delivery(struct weir_relay *relay, struct weir_delivery *delivery, int64_t now_ns)
 {
     relay->counts.retried++;
-    relay->retrying += parcel->message.attempts == 0;
-    parcel->message.attempts += parcel->message.attempts < UINT32_MAX;
-    weir_schedule_retry(parcel, after_back_off(relay, parcel->message.attempts, now_ns));
+    relay->retrying += delivery->message.attempts == 0;
+    delivery->message.attempts += delivery->message.attempts < UINT32_MAX;
+    weir_schedule_retry(delivery, after_back_off(relay, delivery->message.attempts, now_ns));
 }
 
-static void unschedule_parcel(struct weir_relay *relay, struct weir_parcel *parcel)
+static void unschedule_delivery(struct weir_relay *relay, struct weir_delivery *delivery)
 {
-    relay->retrying -= parcel->message.attempts > 0;
-    weir_schedule_finish(&relay->schedule, parcel);
+    relay->retrying -= delivery->message.attempts > 0;
+    weir_schedule_finish(&relay->schedule, delivery);
 }
 
-static void apply_outcome(struct weir_relay *relay, struct weir_parcel *parcel, int64_t now_ns)
+static void apply_outcome(struct weir_relay *relay, struct weir_delivery *delivery, int64_t now_ns)
 {
-    if (parcel->outcome == WEIR_SINK_DONE || parcel->is_orphan) {
-        relay->counts.forwarded += parcel->outcome == WEIR_SINK_DONE;
-        unschedule_parcel(relay, parcel);
-        weir_ledger_settle(&relay->ledger, parcel);
-    } else if (parcel->outcome == WEIR_SINK_REFUSED && relay->has_dead_letters) {
-        unschedule_parcel(relay, parcel);
-        weir_parcel_enqueue(&relay->refused, parcel);
+    if (delivery->outcome == WEIR_SINK_DONE || delivery->is_revoked) {
+        relay->counts.forwarded += delivery->outcome == WEIR_SINK_DONE;
+        unschedule_delivery(relay, delivery);
+        weir_uncommitted_settle(&relay->uncommitted, delivery);
+    } else if (delivery->outcome == WEIR_SINK_REFUSED && relay->has_dead_letters) {
+        unschedule_delivery(relay, delivery);
+        weir_delivery_enqueue(&relay->refused, delivery);
     } else {
-        retry_parcel(relay, parcel, now_ns);
+        retry_delivery(relay, delivery, now_ns);
     }
 }
 
 static void collect_answers(struct weir_relay *relay)
 {
     weir_lock(&relay->lock);
-    struct weir_parcel_queue answered = relay->tickets.answered;
+    struct weir_delivery_queue answered = relay->tickets.answered;
 
     relay->tickets.answered.first = NULL;
     weir_unlock(&relay->lock);
@@ -101,36 +101,37 @@ static void collect_answers(struct weir_relay *relay)
     const int64_t now_ns = weir_clock_now_ns();
 
     while (answered.first != NULL) {
-        struct weir_parcel *parcel = weir_parcel_dequeue(&answered);
+        struct weir_delivery *delivery = weir_delivery_dequeue(&answered);
 
-        leave_batch(relay, parcel);
-        apply_outcome(relay, parcel, now_ns);
+        leave_batch(relay, delivery);
+        apply_outcome(relay, delivery, now_ns);
     }
 }
 
 /* One that fails goes to the back, in case it is the message and not the topic that is at fault. */
 static void write_dead_letter(struct weir_relay *relay)
 {
-    struct weir_parcel *parcel = weir_parcel_dequeue(&relay->refused);
-    const char *reason = parcel->reason != NULL ? parcel->reason : "refused by the sink";
-    const int result = parcel->is_orphan
+    struct weir_delivery *delivery = weir_delivery_dequeue(&relay->refused);
+    const char *reason = delivery->reason != NULL ? delivery->reason : "refused by the sink";
+    const int result = delivery->is_revoked
                            ? WEIR_OK
-                           : weir_dead_letters_send(&relay->dead_letters, &parcel->message, reason,
-                                                    &relay->dead_lettering.error);
+                           : weir_dead_letters_send(&relay->dead_letters, &delivery->message,
+                                                    reason, &relay->dead_lettering.error);
 
     note_result(relay, &relay->dead_lettering, result);
     if (result < 0) {
-        weir_parcel_enqueue(&relay->refused, parcel);
+        weir_delivery_enqueue(&relay->refused, delivery);
         return;
     }
-    relay->counts.dead_lettered += !parcel->is_orphan;
-    weir_ledger_settle(&relay->ledger, parcel);
+    relay->counts.dead_lettered += !delivery->is_revoked;
+    weir_uncommitted_settle(&relay->uncommitted, delivery);
 }
 
 static void commit_settled(struct weir_relay *relay)
 {
-    note_result(relay, &relay->committing,
-                weir_ledger_commit(&relay->ledger, relay->consumer, &relay->committing.error));
+    note_result(
+        relay, &relay->committing,
+        weir_uncommitted_commit(&relay->uncommitted, relay->consumer, &relay->committing.error));
 }
 
 /* ---- What other threads see ------------------------------------------------------------------ */
@@ -160,30 +161,32 @@ static void publish_state(struct weir_relay *relay)
 {
     struct weir_client *client = &relay->consumer->client;
     struct weir_error cause;
-    weir_trouble_note(&relay->consumer->balancer->work, &client->trouble,
-                      find_failure(relay, &cause), &cause);
+    weir_background_error_set(&relay->consumer->balancer->work, &client->failure,
+                              find_failure(relay, &cause), &cause);
     weir_client_note_sink(client, relay->tickets.owed > 0,
                           count_outcomes(&relay->counts) != count_outcomes(&relay->stats));
     relay->stats = relay->counts;
-    relay->stats.in_flight_messages = relay->ledger.messages;
-    relay->stats.in_flight_bytes = relay->ledger.bytes;
+    relay->stats.in_flight_messages = relay->uncommitted.messages;
+    relay->stats.in_flight_bytes = relay->uncommitted.bytes;
 }
 
 /* ---- Batches --------------------------------------------------------------------------------- */
 
-/* The highest lane with a key that may be ready, and among equals the one that waited longest. */
-static struct weir_relay_lane *choose_lane(const struct weir_relay *relay)
+/* The highest topic queue with a key that may be ready, and among equals the one that waited
+ * longest. */
+static struct weir_topic_queue *choose_topic_queue(const struct weir_relay *relay)
 {
-    struct weir_relay_lane *chosen = NULL;
+    struct weir_topic_queue *chosen = NULL;
 
-    for (size_t index = 0; index < relay->lane_count; index++) {
-        struct weir_relay_lane *lane = &relay->lanes[index];
+    for (size_t index = 0; index < relay->topic_queue_count; index++) {
+        struct weir_topic_queue *topic_queue = &relay->topic_queues[index];
 
-        if (chosen != NULL && lane->priority < chosen->priority) {
+        if (chosen != NULL && topic_queue->priority < chosen->priority) {
             break;
         }
-        if (lane->ready != NULL && (chosen == NULL || lane->ready->rank < chosen->ready->rank)) {
-            chosen = lane;
+        if (topic_queue->ready != NULL &&
+            (chosen == NULL || topic_queue->ready->rank < chosen->ready->rank)) {
+            chosen = topic_queue;
         }
     }
     return chosen;
@@ -216,9 +219,9 @@ static void charge_rate(struct weir_relay *relay, uint32_t count, int64_t now_ns
     relay->next_batch_ns += (int64_t)((count * (uint64_t)WEIR_SECOND - 1) / rate + 1);
 }
 
-static void settle_as_expired(struct weir_relay *relay, struct weir_parcel *parcel)
+static void settle_as_expired(struct weir_relay *relay, struct weir_delivery *delivery)
 {
-    const struct weir_message *message = &parcel->message;
+    const struct weir_message *message = &delivery->message;
     const struct weir_message gap = {.topic = message->topic,
                                      .offset = message->offset,
                                      .first_offset = message->first_offset,
@@ -229,57 +232,58 @@ static void settle_as_expired(struct weir_relay *relay, struct weir_parcel *parc
                                      .kind = WEIR_KIND_GAP,
                                      .reason = WEIR_GAP_EXPIRED};
 
-    weir_intake_report_gap(relay, &gap);
-    weir_ledger_settle(&relay->ledger, parcel);
+    weir_fetch_report_gap(relay, &gap);
+    weir_uncommitted_settle(&relay->uncommitted, delivery);
 }
 
 /* Takes out those that are no longer this relay's, or too old. Returns how many are left. */
-static uint32_t drop_unsendable(struct weir_relay *relay, struct weir_parcel_queue *parcels)
+static uint32_t drop_unsendable(struct weir_relay *relay, struct weir_delivery_queue *deliveries)
 {
-    struct weir_parcel_queue kept = {0};
+    struct weir_delivery_queue kept = {0};
     uint32_t count = 0;
 
-    while (parcels->first != NULL) {
-        struct weir_parcel *parcel = weir_parcel_dequeue(parcels);
+    while (deliveries->first != NULL) {
+        struct weir_delivery *delivery = weir_delivery_dequeue(deliveries);
 
-        if (parcel->is_orphan) {
-            unschedule_parcel(relay, parcel);
-            weir_ledger_settle(&relay->ledger, parcel);
-        } else if (weir_consumer_has_expired(relay->consumer, &parcel->message,
-                                             parcel->stored_by_ns)) {
-            unschedule_parcel(relay, parcel);
-            settle_as_expired(relay, parcel);
+        if (delivery->is_revoked) {
+            unschedule_delivery(relay, delivery);
+            weir_uncommitted_settle(&relay->uncommitted, delivery);
+        } else if (weir_consumer_has_expired(relay->consumer, &delivery->message,
+                                             delivery->stored_by_ns)) {
+            unschedule_delivery(relay, delivery);
+            settle_as_expired(relay, delivery);
         } else {
-            weir_parcel_enqueue(&kept, parcel);
+            weir_delivery_enqueue(&kept, delivery);
             count++;
         }
     }
-    *parcels = kept;
+    *deliveries = kept;
     return count;
 }
 
 static void bind_batch(struct weir_relay *relay, struct weir_sink_batch *batch,
-                       const struct weir_parcel_queue *parcels)
+                       const struct weir_delivery_queue *deliveries)
 {
-    for (struct weir_parcel *parcel = parcels->first; parcel != NULL; parcel = parcel->next) {
-        parcel->batch = batch;
-        batch->messages[batch->count++] = parcel->message;
+    for (struct weir_delivery *delivery = deliveries->first; delivery != NULL;
+         delivery = delivery->next) {
+        delivery->batch = batch;
+        batch->messages[batch->count++] = delivery->message;
     }
     batch->owed = batch->count;
     relay->batched += batch->count;
 }
 
-/* Takes the batch and empties `parcels`, unless a stop has come first. */
+/* Takes the batch and empties `deliveries`, unless a stop has come first. */
 static bool call_sink(struct weir_relay *relay, struct weir_sink_batch *batch,
-                      struct weir_parcel_queue *parcels)
+                      struct weir_delivery_queue *deliveries)
 {
     weir_lock(&relay->lock);
     if (relay->is_stopping) {
         weir_unlock(&relay->lock);
         return false;
     }
-    bind_batch(relay, batch, parcels);
-    const uint64_t first_ticket = weir_tickets_issue(&relay->tickets, parcels);
+    bind_batch(relay, batch, deliveries);
+    const uint64_t first_ticket = weir_tickets_issue(&relay->tickets, deliveries);
 
     relay->is_in_sink = true;
     publish_state(relay);
@@ -291,12 +295,13 @@ static bool call_sink(struct weir_relay *relay, struct weir_sink_batch *batch,
     return true;
 }
 
-static void send_batch(struct weir_relay *relay, struct weir_relay_lane *lane, int64_t now_ns)
+static void send_batch(struct weir_relay *relay, struct weir_topic_queue *topic_queue,
+                       int64_t now_ns)
 {
-    struct weir_parcel_queue parcels = {0};
+    struct weir_delivery_queue deliveries = {0};
 
-    weir_schedule_take(&relay->schedule, lane, batch_limit(relay), now_ns, &parcels);
-    const uint32_t count = drop_unsendable(relay, &parcels);
+    weir_schedule_take(&relay->schedule, topic_queue, batch_limit(relay), now_ns, &deliveries);
+    const uint32_t count = drop_unsendable(relay, &deliveries);
 
     if (count == 0) {
         return;
@@ -306,13 +311,13 @@ static void send_batch(struct weir_relay *relay, struct weir_relay_lane *lane, i
 
     if (batch == NULL) {
         note_result(relay, &relay->reading, weir_fail_memory(&relay->reading.error));
-    } else if (call_sink(relay, batch, &parcels)) {
+    } else if (call_sink(relay, batch, &deliveries)) {
         charge_rate(relay, count, now_ns);
         return;
     }
     weir_sys_free(batch);
-    while (parcels.first != NULL) {
-        weir_schedule_retry(weir_parcel_dequeue(&parcels), relay->reading.due_ns);
+    while (deliveries.first != NULL) {
+        weir_schedule_retry(weir_delivery_dequeue(&deliveries), relay->reading.due_ns);
     }
 }
 
@@ -322,15 +327,15 @@ static int64_t send_what_is_due(struct weir_relay *relay)
     const int64_t now_ns = weir_clock_now_ns();
 
     weir_schedule_advance(&relay->schedule, now_ns);
-    struct weir_relay_lane *lane = choose_lane(relay);
+    struct weir_topic_queue *topic_queue = choose_topic_queue(relay);
 
-    if (lane == NULL) {
+    if (topic_queue == NULL) {
         return weir_schedule_deadline(&relay->schedule);
     }
     if (now_ns < relay->next_batch_ns) {
         return relay->next_batch_ns;
     }
-    send_batch(relay, lane, now_ns);
+    send_batch(relay, topic_queue, now_ns);
     return 0;
 }
 
@@ -344,7 +349,7 @@ static int64_t settle_what_is_due(struct weir_relay *relay)
         write_dead_letter(relay);
     }
     commit_settled(relay);
-    return weir_clock_earlier(setback_deadline(&relay->committing),
+    return weir_clock_earlier(backoff_deadline(&relay->committing),
                               relay->refused.first != NULL ? relay->dead_lettering.due_ns
                                                            : WEIR_NEVER);
 }
@@ -355,11 +360,12 @@ static int64_t read_what_is_due(struct weir_relay *relay, bool is_stopping)
     if (relay->reading.due_ns > weir_clock_now_ns()) {
         return relay->reading.due_ns;
     }
-    const int result = weir_intake_fill(relay, is_stopping, &relay->reading.error);
-    const bool has_gap_to_commit = relay->ledger.movable != NULL && relay->committing.failures == 0;
+    const int result = weir_fetch_fill(relay, is_stopping, &relay->reading.error);
+    const bool has_gap_to_commit =
+        relay->uncommitted.movable != NULL && relay->committing.failures == 0;
 
     note_result(relay, &relay->reading, result);
-    return result > 0 || has_gap_to_commit ? 0 : setback_deadline(&relay->reading);
+    return result > 0 || has_gap_to_commit ? 0 : backoff_deadline(&relay->reading);
 }
 
 int64_t weir_round_run(struct weir_relay *relay)
@@ -405,7 +411,7 @@ void weir_round_wait(struct weir_relay *relay, int64_t deadline_ns)
     if (relay->reading.failures == 0) {
         note_result(
             relay, &relay->reading,
-            weir_intake_wait(relay, weir_clock_remaining(deadline_ns), &relay->reading.error));
+            weir_fetch_wait(relay, weir_clock_remaining(deadline_ns), &relay->reading.error));
         return;
     }
     /* A poll would fail again at once. */
@@ -428,7 +434,7 @@ int weir_round_finish(struct weir_relay *relay, struct weir_error *error)
             break;
         }
     }
-    return weir_ledger_commit(&relay->ledger, relay->consumer, error);
+    return weir_uncommitted_commit(&relay->uncommitted, relay->consumer, error);
 }
 
 void weir_round_reassign(void *context, struct weir_consumer *consumer, uint32_t change,
@@ -441,5 +447,5 @@ void weir_round_reassign(void *context, struct weir_consumer *consumer, uint32_t
         collect_answers(relay);
         commit_settled(relay);
     }
-    weir_intake_reassign(relay, change, topic, partition);
+    weir_fetch_reassign(relay, change, topic, partition);
 }

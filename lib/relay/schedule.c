@@ -9,10 +9,10 @@
  * and never order.
  */
 struct weir_schedule_key {
-    struct weir_heap node;          /* in its lane's `ready`, or in `waiting` */
-    struct weir_heap *queue;        /* its parcels that are not with the sink, by arrival */
+    struct weir_heap node;          /* in its topic queue's `ready`, or in `waiting` */
+    struct weir_heap *queue;        /* its deliveries that are not with the sink, by arrival */
     struct weir_schedule_key *next; /* in its bucket, or among the unused */
-    struct weir_relay_lane *lane;
+    struct weir_topic_queue *topic_queue;
     uint64_t hash;
     uint64_t batch; /* the last that it was taken for */
     int64_t due_ns;
@@ -24,7 +24,7 @@ struct weir_schedule_key {
 int weir_schedule_init(struct weir_schedule *schedule, uint32_t in_flight_messages,
                        struct weir_error *error)
 {
-    const size_t buckets = weir_parcel_buckets(in_flight_messages);
+    const size_t buckets = weir_delivery_buckets(in_flight_messages);
 
     schedule->keys = weir_sys_allocate(in_flight_messages * sizeof(struct weir_schedule_key));
     schedule->buckets = weir_sys_allocate(buckets * sizeof(struct weir_schedule_key *));
@@ -46,43 +46,46 @@ void weir_schedule_destroy(struct weir_schedule *schedule)
     weir_sys_free(schedule->buckets);
 }
 
-static uint64_t stir(uint64_t hash, uint64_t word)
+static uint64_t mark_dirty(uint64_t hash, uint64_t word)
 {
     hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
     return hash ^ (hash >> 32);
 }
 
-static uint64_t hash_parcel(uint64_t seed, const struct weir_parcel *parcel)
+static uint64_t hash_delivery(uint64_t seed, const struct weir_delivery *delivery)
 {
-    const unsigned char *key = parcel->message.key;
-    uint64_t hash = stir(seed, (uintptr_t)parcel->lane);
+    const unsigned char *key = delivery->message.key;
+    uint64_t hash = mark_dirty(seed, (uintptr_t)delivery->topic_queue);
 
     if (key == NULL) {
-        return stir(hash, (uint64_t)parcel->message.partition + 256);
+        return mark_dirty(hash, (uint64_t)delivery->message.partition + 256);
     }
-    for (uint32_t index = 0; index < parcel->message.key_size; index++) {
-        hash = stir(hash, key[index]);
+    for (uint32_t index = 0; index < delivery->message.key_size; index++) {
+        hash = mark_dirty(hash, key[index]);
     }
     return hash;
 }
 
 static struct weir_schedule_key *key_of(struct weir_schedule *schedule,
-                                        const struct weir_parcel *parcel)
+                                        const struct weir_delivery *delivery)
 {
-    const uint64_t hash = hash_parcel(schedule->seed, parcel);
-    const bool is_stand_in = parcel->message.key == NULL;
+    const uint64_t hash = hash_delivery(schedule->seed, delivery);
+    const bool is_stand_in = delivery->message.key == NULL;
     struct weir_schedule_key **bucket = &schedule->buckets[hash & schedule->bucket_mask];
     struct weir_schedule_key *key = *bucket;
 
     for (; key != NULL; key = key->next) {
-        if (key->hash == hash && key->lane == parcel->lane && key->is_stand_in == is_stand_in) {
+        if (key->hash == hash && key->topic_queue == delivery->topic_queue &&
+            key->is_stand_in == is_stand_in) {
             return key;
         }
     }
     key = schedule->unused;
     schedule->unused = key->next;
-    *key = (struct weir_schedule_key){
-        .next = *bucket, .lane = parcel->lane, .hash = hash, .is_stand_in = is_stand_in};
+    *key = (struct weir_schedule_key){.next = *bucket,
+                                      .topic_queue = delivery->topic_queue,
+                                      .hash = hash,
+                                      .is_stand_in = is_stand_in};
     *bucket = key;
     return key;
 }
@@ -107,7 +110,7 @@ static bool is_with_sink(const struct weir_schedule_key *key)
 static void list_key(struct weir_schedule_key *key)
 {
     key->is_listed = true;
-    weir_heap_push(&key->lane->ready, &key->node, key->queue->rank);
+    weir_heap_push(&key->topic_queue->ready, &key->node, key->queue->rank);
 }
 
 static void offer_key(struct weir_schedule_key *key)
@@ -117,11 +120,11 @@ static void offer_key(struct weir_schedule_key *key)
     }
 }
 
-void weir_schedule_add(struct weir_schedule *schedule, struct weir_parcel *parcel)
+void weir_schedule_add(struct weir_schedule *schedule, struct weir_delivery *delivery)
 {
-    parcel->key = key_of(schedule, parcel);
-    weir_heap_push(&parcel->key->queue, &parcel->node, parcel->node.rank);
-    offer_key(parcel->key);
+    delivery->key = key_of(schedule, delivery);
+    weir_heap_push(&delivery->key->queue, &delivery->node, delivery->node.rank);
+    offer_key(delivery->key);
 }
 
 void weir_schedule_advance(struct weir_schedule *schedule, int64_t now_ns)
@@ -137,10 +140,10 @@ int64_t weir_schedule_deadline(const struct weir_schedule *schedule)
 }
 
 static struct weir_schedule_key *pop_ready_key(struct weir_schedule *schedule,
-                                               struct weir_relay_lane *lane, int64_t now_ns)
+                                               struct weir_topic_queue *topic_queue, int64_t now_ns)
 {
-    while (lane->ready != NULL) {
-        struct weir_schedule_key *key = weir_heap_pop(&lane->ready);
+    while (topic_queue->ready != NULL) {
+        struct weir_schedule_key *key = weir_heap_pop(&topic_queue->ready);
 
         if (key->due_ns > now_ns) {
             weir_heap_push(&schedule->waiting, &key->node, key->due_ns);
@@ -154,19 +157,19 @@ static struct weir_schedule_key *pop_ready_key(struct weir_schedule *schedule,
     return NULL;
 }
 
-uint32_t weir_schedule_take(struct weir_schedule *schedule, struct weir_relay_lane *lane,
-                            uint32_t limit, int64_t now_ns, struct weir_parcel_queue *batch)
+uint32_t weir_schedule_take(struct weir_schedule *schedule, struct weir_topic_queue *topic_queue,
+                            uint32_t limit, int64_t now_ns, struct weir_delivery_queue *batch)
 {
     uint32_t count = 0;
 
     schedule->batch++;
     for (; count < limit; count++) {
-        struct weir_schedule_key *key = pop_ready_key(schedule, lane, now_ns);
+        struct weir_schedule_key *key = pop_ready_key(schedule, topic_queue, now_ns);
 
         if (key == NULL) {
             break;
         }
-        weir_parcel_enqueue(batch, weir_heap_pop(&key->queue));
+        weir_delivery_enqueue(batch, weir_heap_pop(&key->queue));
         key->taken++;
         key->batch = schedule->batch;
         if (key->queue != NULL) {
@@ -176,11 +179,11 @@ uint32_t weir_schedule_take(struct weir_schedule *schedule, struct weir_relay_la
     return count;
 }
 
-void weir_schedule_finish(struct weir_schedule *schedule, struct weir_parcel *parcel)
+void weir_schedule_finish(struct weir_schedule *schedule, struct weir_delivery *delivery)
 {
-    struct weir_schedule_key *key = parcel->key;
+    struct weir_schedule_key *key = delivery->key;
 
-    parcel->key = NULL;
+    delivery->key = NULL;
     key->taken--;
     if (key->queue != NULL) {
         offer_key(key);
@@ -189,14 +192,14 @@ void weir_schedule_finish(struct weir_schedule *schedule, struct weir_parcel *pa
     }
 }
 
-void weir_schedule_retry(struct weir_parcel *parcel, int64_t due_ns)
+void weir_schedule_retry(struct weir_delivery *delivery, int64_t due_ns)
 {
-    struct weir_schedule_key *key = parcel->key;
+    struct weir_schedule_key *key = delivery->key;
 
     key->taken--;
     if (due_ns > key->due_ns) {
         key->due_ns = due_ns;
     }
-    weir_heap_push(&key->queue, &parcel->node, parcel->node.rank);
+    weir_heap_push(&key->queue, &delivery->node, delivery->node.rank);
     offer_key(key);
 }

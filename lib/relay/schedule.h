@@ -1,6 +1,6 @@
 /*
- * Which parcel goes to the sink next: the oldest whose key is neither in another batch nor backing
- * off.
+ * Which delivery goes to the sink next: the oldest whose key is neither in another batch nor
+ * backing off.
  *
  * The messages without a key in one partition share a stand-in for it. They may be in several
  * batches at once, but they back off together, so a sink that takes one batch at a time gets them
@@ -9,7 +9,7 @@
 #ifndef WEIR_RELAY_SCHEDULE_H
 #define WEIR_RELAY_SCHEDULE_H
 
-#include "relay/parcel.h"
+#include "relay/delivery.h"
 
 struct weir_schedule {
     struct weir_schedule_key *keys;
@@ -25,7 +25,7 @@ int weir_schedule_init(struct weir_schedule *schedule, uint32_t in_flight_messag
                        struct weir_error *error);
 void weir_schedule_destroy(struct weir_schedule *schedule);
 
-void weir_schedule_add(struct weir_schedule *schedule, struct weir_parcel *parcel);
+void weir_schedule_add(struct weir_schedule *schedule, struct weir_delivery *delivery);
 
 /* Ends the back-offs that are over. */
 void weir_schedule_advance(struct weir_schedule *schedule, int64_t now_ns);
@@ -33,12 +33,13 @@ void weir_schedule_advance(struct weir_schedule *schedule, int64_t now_ns);
 /* When the next back-off ends, or WEIR_NEVER. */
 int64_t weir_schedule_deadline(const struct weir_schedule *schedule);
 
-/* Takes up to `limit` parcels for one batch, and returns how many. With none, no key is ready. */
-uint32_t weir_schedule_take(struct weir_schedule *schedule, struct weir_relay_lane *lane,
-                            uint32_t limit, int64_t now_ns, struct weir_parcel_queue *batch);
+/* Takes up to `limit` deliveries for one batch, and returns how many. With none, no key is ready.
+ */
+uint32_t weir_schedule_take(struct weir_schedule *schedule, struct weir_topic_queue *topic_queue,
+                            uint32_t limit, int64_t now_ns, struct weir_delivery_queue *batch);
 
-/* Each parcel that was taken comes back through one of these. */
-void weir_schedule_finish(struct weir_schedule *schedule, struct weir_parcel *parcel);
-void weir_schedule_retry(struct weir_parcel *parcel, int64_t due_ns);
+/* Each delivery that was taken comes back through one of these. */
+void weir_schedule_finish(struct weir_schedule *schedule, struct weir_delivery *delivery);
+void weir_schedule_retry(struct weir_delivery *delivery, int64_t due_ns);
 
 #endif

@@ -9,9 +9,9 @@
 int weir_tickets_init(struct weir_tickets *tickets, uint32_t in_flight_messages,
                       struct weir_error *error)
 {
-    const size_t buckets = weir_parcel_buckets(in_flight_messages);
+    const size_t buckets = weir_delivery_buckets(in_flight_messages);
 
-    tickets->buckets = weir_sys_allocate(buckets * sizeof(struct weir_parcel *));
+    tickets->buckets = weir_sys_allocate(buckets * sizeof(struct weir_delivery *));
     tickets->bucket_mask = buckets - 1;
     return tickets->buckets != NULL ? WEIR_OK : weir_fail_memory(error);
 }
@@ -21,26 +21,26 @@ void weir_tickets_destroy(struct weir_tickets *tickets)
     weir_sys_free(tickets->buckets);
 }
 
-uint64_t weir_tickets_issue(struct weir_tickets *tickets, struct weir_parcel_queue *batch)
+uint64_t weir_tickets_issue(struct weir_tickets *tickets, struct weir_delivery_queue *batch)
 {
     const uint64_t first = tickets->issued + 1;
 
     while (batch->first != NULL) {
-        struct weir_parcel *parcel = weir_parcel_dequeue(batch);
-        struct weir_parcel **bucket = &tickets->buckets[++tickets->issued & tickets->bucket_mask];
+        struct weir_delivery *delivery = weir_delivery_dequeue(batch);
+        struct weir_delivery **bucket = &tickets->buckets[++tickets->issued & tickets->bucket_mask];
 
-        parcel->ticket = tickets->issued;
-        parcel->next = *bucket;
-        *bucket = parcel;
+        delivery->ticket = tickets->issued;
+        delivery->next = *bucket;
+        *bucket = delivery;
         tickets->owed++;
     }
     return first;
 }
 
-/* Returns the link to the ticket's parcel, which holds NULL if the ticket is not owed. */
-static struct weir_parcel **find_ticket(const struct weir_tickets *tickets, uint64_t ticket)
+/* Returns the link to the ticket's delivery, which holds NULL if the ticket is not owed. */
+static struct weir_delivery **find_ticket(const struct weir_tickets *tickets, uint64_t ticket)
 {
-    struct weir_parcel **link = &tickets->buckets[ticket & tickets->bucket_mask];
+    struct weir_delivery **link = &tickets->buckets[ticket & tickets->bucket_mask];
 
     while (*link != NULL && (*link)->ticket != ticket) {
         link = &(*link)->next;
@@ -70,17 +70,18 @@ static char *copy_reason(const char *reason)
     return copy != NULL ? memcpy(copy, reason, size) : NULL;
 }
 
-static void answer_ticket(struct weir_tickets *tickets, struct weir_parcel **link, uint32_t outcome)
+static void answer_ticket(struct weir_tickets *tickets, struct weir_delivery **link,
+                          uint32_t outcome)
 {
-    struct weir_parcel *parcel = *link;
+    struct weir_delivery *delivery = *link;
 
-    *link = parcel->next;
-    parcel->outcome = outcome;
+    *link = delivery->next;
+    delivery->outcome = outcome;
     if (outcome == WEIR_SINK_REFUSED) {
-        weir_sys_free(parcel->reason);
-        parcel->reason = copy_reason(tickets->last_reason);
+        weir_sys_free(delivery->reason);
+        delivery->reason = copy_reason(tickets->last_reason);
     }
-    weir_parcel_enqueue(&tickets->answered, parcel);
+    weir_delivery_enqueue(&tickets->answered, delivery);
     tickets->owed--;
 }
 
@@ -98,7 +99,7 @@ int weir_tickets_answer(struct weir_tickets *tickets, uint64_t first, size_t cou
         keep_reason(tickets, reason);
     }
     for (size_t index = 0; index < count; index++) {
-        struct weir_parcel **link = find_ticket(tickets, first + index);
+        struct weir_delivery **link = find_ticket(tickets, first + index);
 
         if (*link != NULL) {
             answer_ticket(tickets, link, outcome);

@@ -8,9 +8,9 @@
 #define RINGS "rings"
 #define MEMORY_FILESYSTEM "/dev/shm"
 
-void weir_ring_directory_init(struct weir_ring_directory *rings, struct weir_site *site)
+void weir_ring_directory_init(struct weir_ring_directory *rings, struct weir_storage *storage)
 {
-    rings->site = site;
+    rings->storage = storage;
     rings->fd = -1;
 }
 
@@ -33,10 +33,10 @@ uint64_t weir_ring_directory_take_serial(struct weir_ring_directory *rings)
 struct weir_fingerprint weir_ring_directory_fingerprint(const struct weir_ring_directory *rings)
 {
     return (struct weir_fingerprint){
-        .device = rings->site->device,
-        .inode = rings->site->inode,
-        .birth_ns = weir_sys_birth_ns(rings->site->directory),
-        .path_hash = weir_hash_key(rings->site->path, strlen(rings->site->path))};
+        .device = rings->storage->device,
+        .inode = rings->storage->inode,
+        .birth_ns = weir_sys_birth_ns(rings->storage->directory),
+        .path_hash = weir_hash_key(rings->storage->path, strlen(rings->storage->path))};
 }
 
 /*
@@ -65,10 +65,10 @@ void weir_ring_directory_recognise(struct weir_ring_directory *rings,
     }
 }
 
-static void name_folder(struct weir_ring_directory *rings)
+static void name_directory(struct weir_ring_directory *rings)
 {
     if (!rings->is_outside) {
-        (void)snprintf(rings->path, sizeof rings->path, "%s/" RINGS, rings->site->path);
+        (void)snprintf(rings->path, sizeof rings->path, "%s/" RINGS, rings->storage->path);
         return;
     }
     (void)snprintf(rings->path, sizeof rings->path, "%s/weir-%016" PRIx64 "-%" PRIx64,
@@ -79,16 +79,16 @@ static void name_folder(struct weir_ring_directory *rings)
 static int enter_inside(const struct weir_ring_directory *rings)
 {
     const int result =
-        rings->site->is_read_only
+        rings->storage->is_read_only
             ? 0
-            : weir_access_make_directory(&rings->site->access, rings->site->directory, RINGS);
-    return result < 0 ? result : weir_directory_open(rings->site->directory, RINGS);
+            : weir_access_make_directory(&rings->storage->access, rings->storage->directory, RINGS);
+    return result < 0 ? result : weir_directory_open(rings->storage->directory, RINGS);
 }
 
 static int enter_outside(const struct weir_ring_directory *rings)
 {
-    const struct weir_access *access = &rings->site->access;
-    if (rings->site->is_read_only) {
+    const struct weir_access *access = &rings->storage->access;
+    if (rings->storage->is_read_only) {
         return weir_directory_open(AT_FDCWD, rings->path);
     }
     if (rings->choice[0] != '\0') {
@@ -102,17 +102,17 @@ int weir_ring_directory_open(struct weir_ring_directory *rings, uint64_t store_i
                              struct weir_error *error)
 {
     rings->store_id = store_id;
-    rings->token = rings->token != 0 ? rings->token : rings->site->inode;
+    rings->token = rings->token != 0 ? rings->token : rings->storage->inode;
     bool is_safe = false;
-    int result = weir_file_is_safe_to_map(rings->site->directory, &is_safe);
+    int result = weir_file_is_safe_to_map(rings->storage->directory, &is_safe);
     rings->is_outside = !is_safe || rings->choice[0] != '\0';
-    name_folder(rings);
+    name_directory(rings);
     if (result == 0) {
         result = rings->is_outside ? enter_outside(rings) : enter_inside(rings);
     }
     rings->fd = result < 0 ? -1 : result;
-    /* Without the folder, reading and committing still work. */
-    if (result >= 0 || result == -ENOSPC || rings->site->is_read_only) {
+    /* Without the directory, reading and committing still work. */
+    if (result >= 0 || result == -ENOSPC || rings->storage->is_read_only) {
         return WEIR_OK;
     }
     if (result == -EPERM && rings->is_outside) {
@@ -143,7 +143,7 @@ void weir_ring_directory_close(struct weir_ring_directory *rings)
     }
     weir_sys_close(rings->fd);
     rings->fd = -1;
-    if (rings->is_outside && !rings->site->is_read_only) {
+    if (rings->is_outside && !rings->storage->is_read_only) {
         (void)weir_directory_remove(AT_FDCWD, rings->path);
     }
 }
@@ -159,7 +159,7 @@ int weir_ring_directory_check(const struct weir_ring_directory *rings, const cha
                               struct weir_error *error)
 {
     bool is_safe = false;
-    (void)weir_access_make_directory(&rings->site->access, AT_FDCWD, directory);
+    (void)weir_access_make_directory(&rings->storage->access, AT_FDCWD, directory);
     const int fd = weir_sys_open(AT_FDCWD, directory, O_PATH | O_DIRECTORY);
     const int result = fd < 0 ? fd : weir_file_is_safe_to_map(fd, &is_safe);
     if (fd >= 0) {

@@ -1,17 +1,17 @@
 /*
- * The folder of the rings and cursors files: "rings" in the store, or one of its own outside it.
+ * The directory of the rings and cursors files: "rings" in the store, or one of its own outside it.
  *
- * A folder outside is named weir-STORE-TOKEN. The offsets record the token, with a fingerprint of
- * the store's directory. The same directory finds the folder again, also after a rename or a
+ * A directory outside is named weir-STORE-TOKEN. The offsets record the token, with a fingerprint
+ * of the store's directory. The same directory finds the directory again, also after a rename or a
  * remount, and a copy of it draws a new token.
  */
 #ifndef WEIR_RING_DIRECTORY_H
 #define WEIR_RING_DIRECTORY_H
 
-#include "broker/site.h"
+#include "broker/storage.h"
 
 struct weir_ring_directory {
-    struct weir_site *site;
+    struct weir_storage *storage;
     int fd; /* or -1; its number stays the same if the directory is made again */
     bool is_outside;
     uint64_t store_id;
@@ -22,7 +22,7 @@ struct weir_ring_directory {
     char path[WEIR_PATH_SIZE + 64];
 };
 
-void weir_ring_directory_init(struct weir_ring_directory *rings, struct weir_site *site);
+void weir_ring_directory_init(struct weir_ring_directory *rings, struct weir_storage *storage);
 
 /* What tells a directory from its copies. */
 struct weir_fingerprint {
@@ -43,7 +43,7 @@ int weir_ring_directory_open(struct weir_ring_directory *rings, uint64_t store_i
                              struct weir_error *error);
 void weir_ring_directory_close(struct weir_ring_directory *rings);
 
-/* Under `admin`. Makes the folder again if it was removed, as a cleaner of /dev/shm may do. */
+/* Under `admin`. Makes the directory again if it was removed, as a cleaner of /dev/shm may do. */
 void weir_ring_directory_revive(struct weir_ring_directory *rings);
 
 /* Whether `directory`, which may be NULL, is another than the rings are in. */
@@ -53,7 +53,7 @@ bool weir_ring_directory_differs(const struct weir_ring_directory *rings, const 
 int weir_ring_directory_check(const struct weir_ring_directory *rings, const char *directory,
                               struct weir_error *error);
 
-/* Goes over to a folder in `directory`. No ring or cursors file may be open. */
+/* Goes over to a directory in `directory`. No ring or cursors file may be open. */
 int weir_ring_directory_move(struct weir_ring_directory *rings, const char *directory,
                              struct weir_error *error);
 

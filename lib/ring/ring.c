@@ -25,7 +25,7 @@ static void save_progress(struct weir_ring *ring)
     uint8_t *slot = ring->memory + slot_at(choice);
     weir_store64(slot, ring->progress.sequence);
     weir_store32(slot + 8, ring->progress.position);
-    weir_store32(slot + 12, ring->progress.window);
+    weir_store32(slot + 12, ring->progress.batch);
     weir_store32(slot + SLOT_DONE_AT, ring->progress.done);
     /* For whoever comes after a kill: the slot is whole before it is chosen. */
     atomic_store_explicit(weir_ring_word(ring, SLOT_CHOICE_AT), htole32(choice),
@@ -37,7 +37,7 @@ void weir_ring_format(struct weir_ring *ring, uint8_t *memory, uint32_t size,
 {
     *ring = (struct weir_ring){.memory = memory, .size = size, .identity = *identity};
     ring->writer.position = WEIR_RING_HEADER;
-    weir_ring_close_window(ring, WEIR_RING_HEADER);
+    weir_ring_close_batch(ring, WEIR_RING_HEADER);
     weir_ring_publish(ring, false);
     memcpy(memory, RING_MAGIC, sizeof RING_MAGIC - 1);
     weir_store32(memory + 8, WEIR_FORMAT);
@@ -62,7 +62,7 @@ bool weir_ring_attach(struct weir_ring *ring, uint8_t *memory, uint32_t size)
     const uint8_t *slot = memory + slot_at(slot_choice(ring));
     ring->progress.sequence = weir_load64(slot);
     ring->progress.position = weir_load32(slot + 8);
-    ring->progress.window = weir_load32(slot + 12);
+    ring->progress.batch = weir_load32(slot + 12);
     ring->progress.done = weir_load32(slot + SLOT_DONE_AT);
     return true;
 }
@@ -115,17 +115,17 @@ uint32_t weir_ring_recover(struct weir_ring *ring, const struct weir_progress *r
          (recorded->sequence == progress->sequence && recorded->done > progress->done))) {
         *progress = *recorded;
     }
-    if (!is_position(ring, progress->position) || progress->done > progress->window) {
+    if (!is_position(ring, progress->position) || progress->done > progress->batch) {
         *progress = (struct weir_progress){progress->sequence, WEIR_RING_HEADER, 0, 0};
     }
     ring->writer.position = progress->position;
     ring->writer.sequence = progress->sequence;
     find_head(ring);
     if (progress->done == 0) {
-        progress->window = 0;
+        progress->batch = 0;
     }
-    /* Without all of a window, nobody can tell which of its frames were done. */
-    if (ring->writer.sequence - progress->sequence < progress->window) {
+    /* Without all of a batch, nobody can tell which of its frames were done. */
+    if (ring->writer.sequence - progress->sequence < progress->batch) {
         *progress = (struct weir_progress){ring->writer.sequence, ring->writer.position, 0, 0};
     }
     save_progress(ring);
@@ -137,7 +137,7 @@ uint32_t weir_ring_recover(struct weir_ring *ring, const struct weir_progress *r
 
 uint8_t *weir_ring_reserve_far(struct weir_ring *ring, uint32_t size)
 {
-    /* Pairs with the store in weir_ring_close_window: the reader is done with those bytes. */
+    /* Pairs with the store in weir_ring_close_batch: the reader is done with those bytes. */
     const uint32_t tail = atomic_load(&ring->tail);
     const uint32_t position = ring->writer.position;
     const uint32_t frame = WEIR_FRAME_PREFIX + size;
@@ -154,9 +154,9 @@ uint8_t *weir_ring_reserve_far(struct weir_ring *ring, uint32_t size)
     return ring->memory + ring->writer.reserved + WEIR_FRAME_PREFIX;
 }
 
-void weir_ring_open_window(struct weir_ring *ring, uint32_t frames)
+void weir_ring_open_batch(struct weir_ring *ring, uint32_t frames)
 {
-    ring->progress.window = frames;
+    ring->progress.batch = frames;
     save_progress(ring);
 }
 
@@ -167,10 +167,10 @@ void weir_ring_mark_done(struct weir_ring *ring, uint32_t frames)
                           htole32(ring->progress.done), memory_order_release);
 }
 
-void weir_ring_close_window(struct weir_ring *ring, uint32_t position)
+void weir_ring_close_batch(struct weir_ring *ring, uint32_t position)
 {
     ring->progress = (struct weir_progress){
-        .sequence = ring->progress.sequence + ring->progress.window, .position = position};
+        .sequence = ring->progress.sequence + ring->progress.batch, .position = position};
     save_progress(ring);
     atomic_store(&ring->tail, position);
 }

@@ -8,9 +8,9 @@
  *   header   0 magic, 8 format, 12 size, 16 producer id, 24 topic id, 32 serial, 40 checksum
  *          128 head, 132 frames written (low 32 bits)
  *          256 which of two progress slots counts, 264 and 288 the slots
- *   frame    0 check, 4 lane, 6 flags, 8 content, padded to 8
+ *   frame    0 check, 4 partition, 6 flags, 8 content, padded to 8
  *
- * Content starts with its own size, in the low 30 bits of a word. A lane is a partition.
+ * Content starts with its own size, in the low 30 bits of a word. A partition is a partition.
  */
 #ifndef WEIR_RING_RING_H
 #define WEIR_RING_RING_H
@@ -34,13 +34,13 @@ struct weir_ring_identity {
 };
 
 /*
- * How far the reader has come. It takes a window of frames and handles them lane by lane, in an
- * order that depends on the frames alone, so one count says which of them are done.
+ * How far the reader has come. It takes a batch of frames and handles them partition by partition,
+ * in an order that depends on the frames alone, so one count says which of them are done.
  */
 struct weir_progress {
-    uint64_t sequence; /* of the window's first frame */
+    uint64_t sequence; /* of the batch's first frame */
     uint32_t position;
-    uint32_t window; /* frames; 0 if none is open */
+    uint32_t batch; /* frames; 0 if none is open */
     uint32_t done;
 };
 
@@ -87,9 +87,9 @@ static inline _Atomic uint32_t *weir_ring_word(const struct weir_ring *ring, uin
 }
 
 static inline uint32_t weir_ring_seal(const struct weir_ring *ring, uint64_t sequence,
-                                      uint32_t lane)
+                                      uint32_t partition)
 {
-    return (uint32_t)(ring->identity.producer_id + sequence) ^ (lane * 0x9e3779b1U);
+    return (uint32_t)(ring->identity.producer_id + sequence) ^ (partition * 0x9e3779b1U);
 }
 
 /* ---- The writer ---- */
@@ -118,13 +118,13 @@ static inline uint8_t *weir_ring_reserve(struct weir_ring *ring, uint32_t size)
 }
 
 /* Completes the frame, which a kill then no longer loses. The reader sees it once published. */
-static inline void weir_ring_commit(struct weir_ring *ring, uint32_t size, uint32_t lane,
+static inline void weir_ring_commit(struct weir_ring *ring, uint32_t size, uint32_t partition,
                                     uint32_t checksum)
 {
     const uint32_t start = ring->writer.reserved;
     const uint64_t sequence = ring->writer.sequence++;
-    weir_store64(ring->memory + start,
-                 (uint64_t)lane << 32U | (checksum ^ weir_ring_seal(ring, sequence, lane)));
+    weir_store64(ring->memory + start, (uint64_t)partition << 32U |
+                                           (checksum ^ weir_ring_seal(ring, sequence, partition)));
     if (start != ring->writer.position) {
         ring->writer.limit = 0;
     }
@@ -169,7 +169,7 @@ struct weir_frame {
     uint8_t *content;
     uint32_t size;     /* padded */
     uint32_t checksum; /* of the content */
-    uint32_t lane;
+    uint32_t partition;
     bool is_skipped;
 };
 
@@ -185,8 +185,8 @@ static inline uint32_t weir_ring_read(const struct weir_ring *ring, uint32_t pos
     uint8_t *start = ring->memory + position;
     frame->content = start + WEIR_FRAME_PREFIX;
     frame->size = weir_pad8(weir_load32(frame->content) & WEIR_FRAME_SIZE_MASK);
-    frame->lane = weir_load16(start + 4);
-    frame->checksum = weir_load32(start) ^ weir_ring_seal(ring, sequence, frame->lane);
+    frame->partition = weir_load16(start + 4);
+    frame->checksum = weir_load32(start) ^ weir_ring_seal(ring, sequence, frame->partition);
     frame->is_skipped = (weir_load16(start + 6) & WEIR_FRAME_SKIP) != 0;
     return position + WEIR_FRAME_PREFIX + frame->size;
 }
@@ -197,9 +197,9 @@ static inline void weir_frame_skip(const struct weir_frame *frame)
 }
 
 /* Each of these takes effect with one store, so a kill finds the progress before it or after. */
-void weir_ring_open_window(struct weir_ring *ring, uint32_t frames);
+void weir_ring_open_batch(struct weir_ring *ring, uint32_t frames);
 void weir_ring_mark_done(struct weir_ring *ring, uint32_t frames);
-/* Gives the window's bytes, which end at `position`, back to the writer. */
-void weir_ring_close_window(struct weir_ring *ring, uint32_t position);
+/* Gives the batch's bytes, which end at `position`, back to the writer. */
+void weir_ring_close_batch(struct weir_ring *ring, uint32_t position);
 
 #endif

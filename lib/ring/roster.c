@@ -32,19 +32,20 @@ bool weir_roster_parse_ring(const char *name, uint64_t *producer_id, uint64_t *t
 
 int weir_roster_make(const struct weir_ring_directory *rings)
 {
-    return weir_access_make_directory(&rings->site->access, rings->site->directory, WEIR_ROSTER);
+    return weir_access_make_directory(&rings->storage->access, rings->storage->directory,
+                                      WEIR_ROSTER);
 }
 
 int weir_roster_open(const struct weir_ring_directory *rings, struct weir_roster_path entry)
 {
-    const struct weir_access *access = &rings->site->access;
-    const int fd = weir_access_create(access, rings->site->directory, entry.text, O_WRONLY);
+    const struct weir_access *access = &rings->storage->access;
+    const int fd = weir_access_create(access, rings->storage->directory, entry.text, O_WRONLY);
     if (fd != -ENOENT) {
         return fd;
     }
     const int result = weir_roster_make(rings);
     return result < 0 ? result
-                      : weir_access_create(access, rings->site->directory, entry.text, O_WRONLY);
+                      : weir_access_create(access, rings->storage->directory, entry.text, O_WRONLY);
 }
 
 int weir_roster_add(const struct weir_ring_directory *rings, struct weir_roster_path entry)
@@ -59,5 +60,5 @@ int weir_roster_add(const struct weir_ring_directory *rings, struct weir_roster_
 
 int weir_roster_remove(const struct weir_ring_directory *rings, struct weir_roster_path entry)
 {
-    return weir_file_remove(rings->site->directory, entry.text);
+    return weir_file_remove(rings->storage->directory, entry.text);
 }

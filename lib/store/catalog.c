@@ -2,7 +2,7 @@
 
 #include "base/name.h"
 #include "broker/attach.h"
-#include "topic/replica.h"
+#include "topic/placement.h"
 
 #define ALL_BROKERS ((1U << WEIR_MAX_BROKERS) - 1)
 
@@ -12,9 +12,9 @@ static void encode_topic(struct weir_topic *topic, const struct weir_change *cha
     struct weir_registry *registry = topic->registry;
     const struct weir_topic_options options =
         topic == change->topic ? *change->options
-                               : weir_budget_options(registry->budget, &topic->share);
+                               : weir_budget_options(registry->budget, &topic->quota);
     weir_put_text(encoder, topic->name);
-    weir_put(encoder, topic->share.shelf.topic_id);
+    weir_put(encoder, topic->quota.topic_files.topic_id);
     weir_put(encoder, options.partitions);
     weir_put(encoder, options.replicas);
     weir_put(encoder, options.when_full);
@@ -26,7 +26,7 @@ static void encode_topic(struct weir_topic *topic, const struct weir_change *cha
     weir_put(encoder, (uint64_t)options.max_age_ns);
     weir_lock(&registry->lock);
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-        const struct weir_placement *placement = weir_replica_draft(topic, partition);
+        const struct weir_placement *placement = weir_placement_draft(topic, partition);
         weir_put(encoder, placement->drafted_current);
         weir_put(encoder, placement->drafted_placed);
     }
@@ -50,18 +50,18 @@ void weir_catalog_encode(struct weir_store *store, const struct weir_change *cha
 {
     weir_put(encoder, store->budget->total_bytes);
     weir_put_text(encoder, store->rings->choice);
-    weir_put(encoder, store->site->known);
-    weir_put(encoder, store->site->leaving);
-    for (uint32_t rest = store->site->known; rest != 0; rest &= rest - 1) {
-        const struct weir_broker *broker = &store->site->brokers[weir_bit_first(rest)];
+    weir_put(encoder, atomic_load(&store->storage->known));
+    weir_put(encoder, atomic_load(&store->storage->leaving));
+    for (uint32_t rest = atomic_load(&store->storage->known); rest != 0; rest &= rest - 1) {
+        const struct weir_broker *broker = &store->storage->brokers[weir_bit_first(rest)];
         weir_put(encoder, broker->identity.uid);
-        weir_put(encoder, broker->flags);
+        weir_put(encoder, atomic_load(&broker->flags));
         weir_put_text(encoder, broker->location);
     }
     encode_topics(store->registry, change, encoder);
     for (const struct weir_tombstone *tombstone = store->tombstones; tombstone != NULL;
          tombstone = tombstone->next) {
-        weir_put_text(encoder, tombstone->folder);
+        weir_put_text(encoder, tombstone->directory_name);
     }
     weir_put_text(encoder, "");
 }
@@ -69,7 +69,7 @@ void weir_catalog_encode(struct weir_store *store, const struct weir_change *cha
 static int fail_catalog(const struct weir_store *store, struct weir_error *error)
 {
     return weir_fail(error, WEIR_E_DAMAGED, "%s/catalog.0 passes its checksum but makes no sense",
-                     store->site->path);
+                     store->storage->path);
 }
 
 int weir_catalog_decode_brokers(struct weir_store *store, struct weir_decoder *decoder,
@@ -81,15 +81,16 @@ int weir_catalog_decode_brokers(struct weir_store *store, struct weir_decoder *d
     weir_ring_directory_choose(store->rings, ring_choice);
     const uint32_t known = weir_get32(decoder, ALL_BROKERS);
     const uint32_t leaving = weir_get32(decoder, ALL_BROKERS);
-    weir_site_clear_brokers(store->site);
+    weir_storage_clear_brokers(store->storage);
     for (uint32_t rest = known; rest != 0; rest &= rest - 1) {
         const struct weir_identity identity = {store->store_id, weir_get(decoder, UINT64_MAX),
                                                weir_bit_first(rest)};
         const uint32_t flags = weir_get32(decoder, WEIR_BROKER_REMOVABLE);
         char location[WEIR_PATH_SIZE];
         weir_get_text(decoder, location, sizeof location);
-        weir_site_define_broker(store->site, &identity, location, flags);
-        weir_site_set_leaving(store->site, identity.id, (leaving & weir_bit(identity.id)) != 0);
+        weir_storage_define_broker(store->storage, &identity, location, flags);
+        weir_storage_set_leaving(store->storage, identity.id,
+                                 (leaving & weir_bit(identity.id)) != 0);
     }
     return decoder->has_failed ? fail_catalog(store, error) : WEIR_OK;
 }
@@ -121,9 +122,11 @@ static int decode_topic(struct weir_store *store, struct weir_decoder *decoder,
         return weir_fail_memory(error);
     }
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-        const uint32_t current = weir_get32(decoder, ALL_BROKERS) & store->site->known;
-        const uint32_t placed = (weir_get32(decoder, ALL_BROKERS) & store->site->known) | current;
-        weir_replica_restore(topic, partition, current, placed);
+        const uint32_t current =
+            weir_get32(decoder, ALL_BROKERS) & atomic_load(&store->storage->known);
+        const uint32_t placed =
+            (weir_get32(decoder, ALL_BROKERS) & atomic_load(&store->storage->known)) | current;
+        weir_placement_restore(topic, partition, current, placed);
     }
     return WEIR_OK;
 }
@@ -139,8 +142,9 @@ int weir_catalog_decode_topics(struct weir_store *store, struct weir_decoder *de
     for (struct weir_tombstone **link = &store->tombstones; code == WEIR_OK;
          link = &(*link)->next) {
         struct weir_tombstone read = {0};
-        weir_get_text(decoder, read.folder, sizeof read.folder);
-        if (read.folder[0] == '\0' || read.folder[0] == '.' || strchr(read.folder, '/') != NULL) {
+        weir_get_text(decoder, read.directory_name, sizeof read.directory_name);
+        if (read.directory_name[0] == '\0' || read.directory_name[0] == '.' ||
+            strchr(read.directory_name, '/') != NULL) {
             break;
         }
         *link = weir_sys_allocate(sizeof read);

@@ -5,69 +5,71 @@
 #include "log/sync.h"
 #include "store/catalog.h"
 #include "store/offsets.h"
-#include "topic/bulletin.h"
-#include "topic/replica.h"
+#include "topic/durable_offsets.h"
+#include "topic/placement.h"
 
 static const struct weir_change no_change;
 
 static uint32_t mirrors_of(const struct weir_store *store)
 {
     uint32_t mirrors = 0;
-    for (uint32_t rest = store->site->known; rest != 0; rest &= rest - 1) {
+    for (uint32_t rest = atomic_load(&store->storage->known); rest != 0; rest &= rest - 1) {
         const uint32_t broker = weir_bit_first(rest);
-        mirrors |= store->site->brokers[broker].location[0] == '/' ? weir_bit(broker) : 0;
+        mirrors |= store->storage->brokers[broker].location[0] == '/' ? weir_bit(broker) : 0;
     }
     return mirrors;
 }
 
-static int finish_draft(struct weir_store *store, struct weir_document *document,
+static int finish_draft(struct weir_store *store, struct weir_metadata_file *metadata_file,
                         struct weir_error *error)
 {
-    if (document->draft.has_failed) {
+    if (metadata_file->draft.has_failed) {
         return weir_fail_memory(error);
     }
     weir_lock(&store->image_lock);
-    weir_document_finish(document);
+    weir_metadata_file_finish(metadata_file);
     weir_unlock(&store->image_lock);
     return WEIR_OK;
 }
 
 /* The marks are taken first and written last: what they count on is then in the catalog. */
-static int draft_documents(struct weir_store *store, const struct weir_change *change,
-                           struct weir_error *error)
+static int draft_metadata_files(struct weir_store *store, const struct weir_change *change,
+                                struct weir_error *error)
 {
-    weir_offsets_encode(store, change, weir_document_draft(&store->offsets));
+    weir_offsets_encode(store, change, weir_metadata_file_draft(&store->offsets));
     const int code = finish_draft(store, &store->offsets, error);
     if (code < 0) {
         return code;
     }
-    weir_catalog_encode(store, change, weir_document_draft(&store->catalog));
+    weir_catalog_encode(store, change, weir_metadata_file_draft(&store->catalog));
     return finish_draft(store, &store->catalog, error);
 }
 
-static int write_document(struct weir_store *store, struct weir_document *document,
-                          struct weir_error *error)
+static int write_metadata_file(struct weir_store *store, struct weir_metadata_file *metadata_file,
+                               struct weir_error *error)
 {
-    return weir_document_write(document->name, &document->image, &store->site->access,
-                               store->site->directory, store->site->path, &document->pair, error);
+    return weir_metadata_file_write(metadata_file->name, &metadata_file->image,
+                                    &store->storage->access, store->storage->directory,
+                                    store->storage->path, &metadata_file->pair, error);
 }
 
 static void confirm_topic(struct weir_topic *topic)
 {
     struct weir_registry *registry = topic->registry;
-    uint32_t chores = 0;
+    uint32_t maintenance = 0;
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         struct weir_log *log = weir_topic_log(topic, partition);
-        const uint64_t durable = log->durable;
-        weir_log_recorded(log, &topic->pledges[partition]);
-        if (log->durable != durable) {
-            weir_bulletin_note(registry);
+        const uint64_t durable = atomic_load(&log->durable);
+        weir_log_recorded(log, &topic->pending_checkpoints[partition]);
+        if (atomic_load(&log->durable) != durable) {
+            weir_durable_offsets_note(registry);
         }
-        chores |= weir_replica_confirm(topic, partition);
+        maintenance |= weir_placement_confirm(topic, partition);
     }
-    weir_site_give_chores(registry->site, chores & registry->site->online);
-    if (topic->is_stuck) {
-        weir_work_wake(registry->work, WEIR_SLOT_TENDER);
+    weir_storage_ask_maintenance(registry->storage,
+                                 maintenance & atomic_load(&registry->storage->online));
+    if (atomic_load(&topic->is_stuck)) {
+        weir_work_wake(registry->work, WEIR_SLOT_DRAINER);
     }
     weir_topic_announce(topic);
 }
@@ -77,40 +79,41 @@ static void charge_metadata(struct weir_store *store)
     const uint64_t places = 1 + weir_bit_count(mirrors_of(store));
     const uint64_t bytes =
         2 * places * (store->catalog.pair.file_bytes + store->offsets.pair.file_bytes) +
-        3 * (uint64_t)WEIR_BLOCK * weir_bit_count(store->site->known) +
-        weir_whole_blocks(store->offsets.image.size); /* the bulletin is never larger */
+        3 * (uint64_t)WEIR_BLOCK * weir_bit_count(atomic_load(&store->storage->known)) +
+        weir_whole_blocks(
+            store->offsets.image.size); /* the file of durable offsets is never larger */
     weir_budget_charge(store->budget, NULL, (int64_t)(bytes - store->metadata_bytes));
     store->metadata_bytes = bytes;
 }
 
-/* Sets `has_landed` once one file of the `decisive` document durably says what memory says. */
+/* Sets `has_landed` once one file of the `decisive` metadata file durably says what memory says. */
 static int checkpoint(struct weir_store *store, const struct weir_change *change,
-                      const struct weir_document *decisive, bool *has_landed,
+                      const struct weir_metadata_file *decisive, bool *has_landed,
                       struct weir_error *error)
 {
-    struct weir_site *site = store->site;
+    struct weir_storage *storage = store->storage;
     struct weir_error cause;
     const uint32_t edits = weir_work_begin_checkpoint(store->work);
-    int code = draft_documents(store, change, &cause);
+    int code = draft_metadata_files(store, change, &cause);
     if (code == WEIR_OK) {
-        code = write_document(store, &store->catalog, &cause);
-        code = code < 0 ? code : write_document(store, &store->offsets, &cause);
+        code = write_metadata_file(store, &store->catalog, &cause);
+        code = code < 0 ? code : write_metadata_file(store, &store->offsets, &cause);
         *has_landed = decisive->pair.synced == decisive->generation;
     }
     if (*has_landed) {
-        store->has_tentative_images = false;
+        atomic_store(&store->has_tentative_images, false);
     }
-    weir_work_note(store->work, WEIR_TROUBLE_CHECKPOINT, code, &cause);
+    weir_work_set_error(store->work, WEIR_BACKGROUND_CHECKPOINT, code, &cause);
     charge_metadata(store);
     if (code == WEIR_OK) {
         for (uint32_t index = 0; index < store->registry->topic_count; index++) {
             confirm_topic(store->registry->topics[index]);
         }
         weir_work_confirm_checkpoint(store->work, edits);
-        weir_site_give_chores(site, mirrors_of(store) & site->online);
-        weir_work_announce_room(site->work);
+        weir_storage_ask_maintenance(storage, mirrors_of(store) & atomic_load(&storage->online));
+        weir_work_announce_room(storage->work);
     } else {
-        weir_work_ask_checkpoint(site->work);
+        weir_work_ask_checkpoint(storage->work);
     }
     weir_event_raise(&store->work->progress);
     return code < 0 ? weir_fail_with(error, &cause) : WEIR_OK;
@@ -138,22 +141,23 @@ int weir_checkpoint_change(struct weir_store *store, const struct weir_change *c
                            struct weir_error *error)
 {
     const bool is_of_group = change->group != NULL || change->subscription != NULL;
-    const struct weir_document *document = is_of_group ? &store->offsets : &store->catalog;
-    const uint64_t written = document->pair.written;
+    const struct weir_metadata_file *metadata_file =
+        is_of_group ? &store->offsets : &store->catalog;
+    const uint64_t written = metadata_file->pair.written;
     struct weir_error cause;
     bool has_landed = false;
-    store->has_tentative_images = true;
-    if (checkpoint(store, change, document, &has_landed, &cause) == WEIR_OK || has_landed) {
+    atomic_store(&store->has_tentative_images, true);
+    if (checkpoint(store, change, metadata_file, &has_landed, &cause) == WEIR_OK || has_landed) {
         return WEIR_OK;
     }
     if (change->undo != NULL) {
         change->undo(change->context);
     }
-    if (document->pair.written == written) {
+    if (metadata_file->pair.written == written) {
         return weir_fail_with(error, &cause);
     }
     /* A file holds the change and only its sync failed, so a newer image must outrank it. */
-    (void)checkpoint(store, &no_change, document, &has_landed, NULL);
+    (void)checkpoint(store, &no_change, metadata_file, &has_landed, NULL);
     return has_landed ? weir_fail_with(error, &cause)
                       : weir_checkpoint_fail_in_doubt(error, &cause);
 }
@@ -173,7 +177,8 @@ int weir_checkpoint_delete_topic(struct weir_store *store, const struct weir_top
     if (tombstone == NULL) {
         return weir_fail_memory(error);
     }
-    memcpy(tombstone->folder, topic->share.shelf.folder, sizeof tombstone->folder);
+    memcpy(tombstone->directory_name, topic->quota.topic_files.directory_name,
+           sizeof tombstone->directory_name);
     tombstone->next = store->tombstones;
     store->tombstones = tombstone;
     return weir_checkpoint_change(
@@ -182,42 +187,44 @@ int weir_checkpoint_delete_topic(struct weir_store *store, const struct weir_top
         error);
 }
 
-int weir_checkpoint_claim(struct weir_store *store, struct weir_share *share, uint64_t bytes,
+int weir_checkpoint_claim(struct weir_store *store, struct weir_quota *quota, uint64_t bytes,
                           bool keeps, struct weir_error *error)
 {
-    int code = weir_budget_claim(store->budget, share, bytes, keeps);
+    int code = weir_budget_claim(store->budget, quota, bytes, keeps);
     for (uint32_t tries = 0; code == WEIR_E_AGAIN && tries < 64; tries++) {
         code = weir_checkpoint(store, error);
         if (code < 0) {
             return code;
         }
-        code = weir_budget_claim(store->budget, share, bytes, keeps);
+        code = weir_budget_claim(store->budget, quota, bytes, keeps);
     }
     return code == WEIR_OK ? code
                            : weir_fail(error, WEIR_E_FULL,
                                        "the budget of %s has no room for %" PRIu64 " more bytes",
-                                       store->site->path, bytes);
+                                       store->storage->path, bytes);
 }
 
-static int mirror_document(struct weir_store *store, const struct weir_document *document,
-                           uint32_t broker, struct weir_pair *pair, struct weir_error *error)
+static int mirror_metadata_file(struct weir_store *store,
+                                const struct weir_metadata_file *metadata_file, uint32_t broker,
+                                struct weir_pair *pair, struct weir_error *error)
 {
     struct weir_encoder image = {0};
     char place[WEIR_PATH_SIZE];
-    const bool is_outside = weir_site_is_outside(store->site, broker);
+    const bool is_outside = weir_storage_is_outside(store->storage, broker);
     weir_lock(&store->image_lock);
-    if (is_outside && document->image.size > 0 && pair->generation != document->generation &&
-        !store->has_tentative_images) {
-        weir_put_bytes(&image, document->image.bytes, document->image.size);
+    if (is_outside && metadata_file->image.size > 0 &&
+        pair->generation != metadata_file->generation &&
+        !atomic_load(&store->has_tentative_images)) {
+        weir_put_bytes(&image, metadata_file->image.bytes, metadata_file->image.size);
     }
     weir_unlock(&store->image_lock);
     if (image.size == 0) {
         return image.has_failed ? weir_fail_memory(error) : WEIR_OK;
     }
-    weir_site_path(store->site, broker, place);
-    const int code =
-        weir_document_write(document->name, &image, &store->site->access,
-                            store->site->brokers[broker].directory, place, pair, error);
+    weir_storage_path(store->storage, broker, place);
+    const int code = weir_metadata_file_write(
+        metadata_file->name, &image, &store->storage->access,
+        atomic_load(&store->storage->brokers[broker].directory), place, pair, error);
     weir_encoder_destroy(&image);
     return code;
 }
@@ -225,6 +232,6 @@ static int mirror_document(struct weir_store *store, const struct weir_document 
 int weir_checkpoint_mirror(struct weir_store *store, uint32_t broker, struct weir_error *error)
 {
     struct weir_pair *pairs = store->mirrors[broker];
-    const int code = mirror_document(store, &store->catalog, broker, &pairs[0], error);
-    return code < 0 ? code : mirror_document(store, &store->offsets, broker, &pairs[1], error);
+    const int code = mirror_metadata_file(store, &store->catalog, broker, &pairs[0], error);
+    return code < 0 ? code : mirror_metadata_file(store, &store->offsets, broker, &pairs[1], error);
 }

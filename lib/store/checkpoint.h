@@ -1,17 +1,18 @@
 /*
- * The checkpoint, which writes the two documents: the catalog, if it has changed, and the offsets.
+ * The checkpoint, which writes the two metadata files: the catalog, if it has changed, and the
+ * offsets.
  *
  * Both live in the store's directory. Each broker outside it keeps a mirror, written by its own
- * keeper, so that a slow broker holds up nobody and the store's directory can be lost too.
+ * broker worker, so that a slow broker holds up nobody and the store's directory can be lost too.
  */
 #ifndef WEIR_STORE_CHECKPOINT_H
 #define WEIR_STORE_CHECKPOINT_H
 
-#include "topic/feed.h"
+#include "topic/producer_ring.h"
 
 #include "store/store.h"
 
-/* Under `admin`. A failure is also latched, and the scribe tries again. */
+/* Under `admin`. A failure is also latched, and the checkpointer tries again. */
 int weir_checkpoint(struct weir_store *store, struct weir_error *error);
 
 /*
@@ -29,10 +30,10 @@ int weir_checkpoint_delete_topic(struct weir_store *store, const struct weir_top
 int weir_checkpoint_fail_in_doubt(struct weir_error *error, const struct weir_error *cause);
 
 /* Under `admin`. Frees budget as weir_budget_claim does, making the checkpoints that it needs. */
-int weir_checkpoint_claim(struct weir_store *store, struct weir_share *share, uint64_t bytes,
+int weir_checkpoint_claim(struct weir_store *store, struct weir_quota *quota, uint64_t bytes,
                           bool keeps, struct weir_error *error);
 
-/* Brings one broker's mirror up to date. Only its keeper calls, without `admin`. */
+/* Brings one broker's mirror up to date. Only its broker worker calls, without `admin`. */
 int weir_checkpoint_mirror(struct weir_store *store, uint32_t broker, struct weir_error *error);
 
 #endif

@@ -1,4 +1,5 @@
 lib_sources += files(
-  'catalog.c', 'census.c', 'checkpoint.c', 'document.c', 'folder.c', 'offsets.c', 'open.c',
-  'recover.c', 'salvage.c', 'store.c',
+  'catalog.c', 'checkpoint.c', 'metadata_file.c', 'offsets.c', 'open.c', 'recover.c',
+  'recovered_state.c', 'ring_recovery.c', 'store.c', 'topic_directory.c',
 )
+shared_headers += files('checkpoint.h', 'open.h', 'recover.h', 'store.h', 'topic_directory.h')

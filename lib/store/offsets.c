@@ -5,38 +5,40 @@
 #include "log/load.h"
 #include "log/sync.h"
 #include "ring/directory.h"
-#include "topic/feed.h"
+#include "topic/producer_ring.h"
 
-#define MOST_MARK (UINT64_C(1) << 62U)
+#define MOST_RECORDED_OFFSET (UINT64_C(1) << 62U)
 #define MOST_AGE (INT64_MAX / 4)
 
-static void encode_mark(const struct weir_mark *mark, struct weir_encoder *encoder)
+static void encode_log_checkpoint(const struct weir_log_checkpoint *checkpoint,
+                                  struct weir_encoder *encoder)
 {
-    weir_put(encoder, mark->start);
-    weir_put(encoder, mark->synced.offset);
-    weir_put(encoder, mark->synced.salt);
-    weir_put(encoder, mark->synced.position);
-    weir_put(encoder, mark->touched_ns < 0 ? 0 : (uint64_t)mark->touched_ns);
-    weir_put(encoder, mark->losses.count);
-    for (uint32_t at = 0; at < mark->losses.count; at++) {
-        weir_put(encoder, mark->losses.notes[at].from);
-        weir_put(encoder, mark->losses.notes[at].to);
-        weir_put(encoder, mark->losses.notes[at].reason);
+    weir_put(encoder, checkpoint->start);
+    weir_put(encoder, checkpoint->synced.offset);
+    weir_put(encoder, checkpoint->synced.salt);
+    weir_put(encoder, checkpoint->synced.position);
+    weir_put(encoder, checkpoint->last_append_ns < 0 ? 0 : (uint64_t)checkpoint->last_append_ns);
+    weir_put(encoder, checkpoint->losses.count);
+    for (uint32_t at = 0; at < checkpoint->losses.count; at++) {
+        weir_put(encoder, checkpoint->losses.notes[at].from);
+        weir_put(encoder, checkpoint->losses.notes[at].to);
+        weir_put(encoder, checkpoint->losses.notes[at].reason);
     }
 }
 
-static void decode_mark(struct weir_mark *mark, struct weir_decoder *decoder)
+static void decode_log_checkpoint(struct weir_log_checkpoint *checkpoint,
+                                  struct weir_decoder *decoder)
 {
-    mark->start = weir_get(decoder, MOST_MARK);
-    mark->synced.offset = weir_get(decoder, MOST_MARK);
-    mark->synced.salt = weir_get32(decoder, UINT32_MAX);
-    mark->synced.position = weir_get32(decoder, UINT32_MAX);
-    mark->touched_ns = (int64_t)weir_get(decoder, INT64_MAX);
-    mark->losses.count = weir_get32(decoder, WEIR_LOSSES);
-    for (uint32_t at = 0; at < mark->losses.count; at++) {
-        mark->losses.notes[at].from = weir_get(decoder, MOST_MARK);
-        mark->losses.notes[at].to = weir_get(decoder, MOST_MARK);
-        mark->losses.notes[at].reason = weir_get32(decoder, WEIR_LOSS_AT_RISK);
+    checkpoint->start = weir_get(decoder, MOST_RECORDED_OFFSET);
+    checkpoint->synced.offset = weir_get(decoder, MOST_RECORDED_OFFSET);
+    checkpoint->synced.salt = weir_get32(decoder, UINT32_MAX);
+    checkpoint->synced.position = weir_get32(decoder, UINT32_MAX);
+    checkpoint->last_append_ns = (int64_t)weir_get(decoder, INT64_MAX);
+    checkpoint->losses.count = weir_get32(decoder, WEIR_LOSSES);
+    for (uint32_t at = 0; at < checkpoint->losses.count; at++) {
+        checkpoint->losses.notes[at].from = weir_get(decoder, MOST_RECORDED_OFFSET);
+        checkpoint->losses.notes[at].to = weir_get(decoder, MOST_RECORDED_OFFSET);
+        checkpoint->losses.notes[at].reason = weir_get32(decoder, WEIR_LOSS_AT_RISK);
     }
 }
 
@@ -44,12 +46,13 @@ static void decode_mark(struct weir_mark *mark, struct weir_decoder *decoder)
 static void encode_rings(struct weir_topic *topic, struct weir_encoder *encoder)
 {
     weir_lock(&topic->drain_lock);
-    for (const struct weir_feed *feed = topic->feeds; feed != NULL; feed = feed->next) {
-        weir_put(encoder, feed->ring.identity.producer_id);
-        weir_put(encoder, feed->ring.progress.sequence);
-        weir_put(encoder, feed->ring.progress.position);
-        weir_put(encoder, feed->ring.progress.window);
-        weir_put(encoder, feed->ring.progress.done);
+    for (const struct weir_producer_ring *producer_ring = topic->producer_rings;
+         producer_ring != NULL; producer_ring = producer_ring->next) {
+        weir_put(encoder, producer_ring->ring.identity.producer_id);
+        weir_put(encoder, producer_ring->ring.progress.sequence);
+        weir_put(encoder, producer_ring->ring.progress.position);
+        weir_put(encoder, producer_ring->ring.progress.batch);
+        weir_put(encoder, producer_ring->ring.progress.done);
     }
     weir_unlock(&topic->drain_lock);
     weir_put(encoder, 0);
@@ -57,22 +60,22 @@ static void encode_rings(struct weir_topic *topic, struct weir_encoder *encoder)
 
 static void encode_logs(struct weir_topic *topic, struct weir_encoder *encoder)
 {
-    weir_put(encoder, topic->share.shelf.topic_id);
+    weir_put(encoder, topic->quota.topic_files.topic_id);
     weir_put(encoder, topic->is_live);
-    weir_put(encoder, topic->share.evicted);
-    weir_put(encoder, topic->share.expired);
-    for (uint32_t tally = 0; tally < WEIR_TALLIES; tally++) {
-        weir_put(encoder, topic->tallies[tally]);
+    weir_put(encoder, atomic_load(&topic->quota.evicted));
+    weir_put(encoder, atomic_load(&topic->quota.expired));
+    for (uint32_t refusal = 0; refusal < WEIR_REFUSAL_KINDS; refusal++) {
+        weir_put(encoder, atomic_load(&topic->refusals[refusal]));
     }
     weir_put(encoder, topic->partitions);
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         struct weir_log *log = weir_topic_log(topic, partition);
-        struct weir_mark mark;
+        struct weir_log_checkpoint checkpoint;
         weir_lock(&log->lock);
-        weir_log_mark(log, &mark, &topic->pledges[partition]);
+        weir_log_take_checkpoint(log, &checkpoint, &topic->pending_checkpoints[partition]);
         weir_unlock(&log->lock);
-        weir_put(encoder, topic->placements[partition].pending);
-        encode_mark(&mark, encoder);
+        weir_put(encoder, atomic_load(&topic->placements[partition].pending));
+        encode_log_checkpoint(&checkpoint, encoder);
     }
     encode_rings(topic, encoder);
 }
@@ -89,11 +92,12 @@ static void encode_groups(struct weir_store *store, const struct weir_change *ch
             weir_put_text(encoder, group->name);
             weir_put_text(encoder, one->topic_name);
             weir_put(encoder, one->id);
-            weir_put(encoder, one->topic == NULL ? 0 : one->topic->share.shelf.topic_id);
+            weir_put(encoder, one->topic == NULL ? 0 : one->topic->quota.topic_files.topic_id);
             weir_put(encoder, one->partitions);
             for (uint32_t partition = 0; partition < one->partitions; partition++) {
-                weir_commit_encode(one == change->subscription ? &change->commits[partition]
-                                                               : &one->seats[partition].commit,
+                weir_commit_encode(one == change->subscription
+                                       ? &change->commits[partition]
+                                       : &one->assignments[partition].commit,
                                    encoder);
             }
         }
@@ -102,7 +106,7 @@ static void encode_groups(struct weir_store *store, const struct weir_change *ch
     weir_put_text(encoder, "");
 }
 
-static void encode_ring_folder(const struct weir_store *store, struct weir_encoder *encoder)
+static void encode_ring_directory(const struct weir_store *store, struct weir_encoder *encoder)
 {
     const struct weir_fingerprint place = weir_ring_directory_fingerprint(store->rings);
     weir_put(encoder, place.device);
@@ -119,11 +123,11 @@ static void encode_ends(const struct weir_store *store, struct weir_encoder *enc
     for (uint32_t index = 0; index < store->registry->topic_count; index++) {
         const struct weir_topic *topic = store->registry->topics[index];
         if (topic->is_live) {
-            weir_put(encoder, topic->share.shelf.topic_id);
+            weir_put(encoder, topic->quota.topic_files.topic_id);
             weir_put(encoder, topic->partitions);
         }
         for (uint32_t partition = 0; topic->is_live && partition < topic->partitions; partition++) {
-            weir_put(encoder, weir_topic_log(topic, partition)->end);
+            weir_put(encoder, atomic_load(&weir_topic_log(topic, partition)->end));
         }
     }
     weir_put(encoder, 0);
@@ -133,9 +137,9 @@ void weir_offsets_encode(struct weir_store *store, const struct weir_change *cha
                          struct weir_encoder *encoder)
 {
     const int64_t boot_ns = weir_sys_clock_ns(CLOCK_BOOTTIME);
-    const int64_t age_ns = store->site->age_base_ns + boot_ns;
+    const int64_t age_ns = atomic_load(&store->storage->age_base_ns) + boot_ns;
     weir_put(encoder, store->boot_id);
-    weir_put(encoder, store->site->device);
+    weir_put(encoder, store->storage->device);
     weir_put(encoder, (uint64_t)boot_ns);
     weir_put(encoder, age_ns < 0 ? 0 : (uint64_t)age_ns);
     weir_put(encoder, store->rings->next_serial);
@@ -144,13 +148,13 @@ void weir_offsets_encode(struct weir_store *store, const struct weir_change *cha
         encode_logs(store->registry->topics[index], encoder);
     }
     encode_groups(store, change, encoder);
-    encode_ring_folder(store, encoder);
+    encode_ring_directory(store, encoder);
     encode_ends(store, encoder);
 }
 
 /* Returns whether the page cache that the last owner wrote to may be gone. */
 static bool decode_clock(struct weir_store *store, struct weir_decoder *decoder,
-                         struct weir_census *census)
+                         struct weir_recovered_state *recovered_state)
 {
     const uint64_t boot_id = weir_get(decoder, UINT64_MAX);
     const uint64_t device = weir_get(decoder, UINT64_MAX);
@@ -159,15 +163,15 @@ static bool decode_clock(struct weir_store *store, struct weir_decoder *decoder,
     const int64_t now_ns = weir_sys_clock_ns(CLOCK_BOOTTIME);
     /* Of the time since, only what this boot has seen is certain. */
     if (boot_id == 0 || store->boot_id == 0) {
-        weir_site_set_age(store->site, age_ns - now_ns);
+        weir_storage_set_age(store->storage, age_ns - now_ns);
     } else if (boot_id == store->boot_id) {
-        weir_site_set_age(store->site, age_ns - weir_clock_earlier(boot_ns, now_ns));
+        weir_storage_set_age(store->storage, age_ns - weir_clock_earlier(boot_ns, now_ns));
     } else {
-        weir_site_set_age(store->site, age_ns);
+        weir_storage_set_age(store->storage, age_ns);
     }
-    census->recorded_age_ns = age_ns;
-    census->has_rebooted = boot_id != store->boot_id || boot_id == 0;
-    return census->has_rebooted || device != store->site->device;
+    recovered_state->recorded_age_ns = age_ns;
+    recovered_state->has_rebooted = boot_id != store->boot_id || boot_id == 0;
+    return recovered_state->has_rebooted || device != store->storage->device;
 }
 
 /* Returns their topic, if the catalog has it. */
@@ -176,36 +180,36 @@ static const struct weir_topic *decode_logs(struct weir_store *store, struct wei
 {
     struct weir_topic *topic = weir_topic_with_id(store->registry, weir_get(decoder, UINT64_MAX));
     const bool is_live = weir_get(decoder, 1) != 0;
-    uint64_t counts[2 + WEIR_TALLIES];
+    uint64_t counts[2 + WEIR_REFUSAL_KINDS];
     for (size_t at = 0; at < sizeof counts / sizeof *counts; at++) {
         counts[at] = weir_get(decoder, UINT64_MAX);
     }
     if (topic != NULL) {
         weir_topic_set_live(topic, is_live);
-        weir_share_restore_losses(&topic->share, counts[0], counts[1]);
+        weir_quota_restore_losses(&topic->quota, counts[0], counts[1]);
         weir_topic_restore_refusals(topic, counts + 2);
     }
     const uint32_t partitions = weir_get32(decoder, WEIR_MAX_PARTITIONS);
     const uint32_t unclean = WEIR_PENDING_UNCLEAN | (was_cut ? WEIR_PENDING_CUT : 0);
     for (uint32_t partition = 0; partition < partitions && !decoder->has_failed; partition++) {
-        struct weir_mark mark = {0};
+        struct weir_log_checkpoint checkpoint = {0};
         const uint32_t pending = weir_get32(decoder, WEIR_PENDING_UNCLEAN | WEIR_PENDING_CUT);
-        decode_mark(&mark, decoder);
+        decode_log_checkpoint(&checkpoint, decoder);
         if (topic != NULL && partition < topic->partitions) {
             /* A log that was offline at a clean close may still have a tail that is not synced. */
             weir_topic_set_pending(topic, partition,
                                    pending | (is_live || pending != 0 ? unclean : 0));
-            weir_log_set_mark(weir_topic_log(topic, partition), &mark);
+            weir_log_restore_checkpoint(weir_topic_log(topic, partition), &checkpoint);
         }
     }
     return topic;
 }
 
 static bool decode_rings(struct weir_decoder *decoder, const struct weir_topic *topic,
-                         struct weir_census *census)
+                         struct weir_recovered_state *recovered_state)
 {
     for (uint64_t id = weir_get(decoder, UINT64_MAX); id != 0; id = weir_get(decoder, UINT64_MAX)) {
-        struct weir_known_ring *ring = weir_census_obtain(census, id);
+        struct weir_known_ring *ring = weir_recovered_state_obtain(recovered_state, id);
         if (ring == NULL) {
             return false;
         }
@@ -213,7 +217,7 @@ static bool decode_rings(struct weir_decoder *decoder, const struct weir_topic *
         ring->left_by_close = topic != NULL && !topic->is_live ? topic : NULL;
         ring->recorded.sequence = weir_get(decoder, UINT64_MAX);
         ring->recorded.position = weir_get32(decoder, UINT32_MAX);
-        ring->recorded.window = weir_get32(decoder, UINT32_MAX);
+        ring->recorded.batch = weir_get32(decoder, UINT32_MAX);
         ring->recorded.done = weir_get32(decoder, UINT32_MAX);
     }
     return true;
@@ -233,8 +237,8 @@ static int decode_subscription(struct weir_store *store, struct weir_decoder *de
         return code;
     }
     struct weir_topic *topic = weir_topic_named(store->registry, topic_name);
-    const bool is_same =
-        topic != NULL && topic->share.shelf.topic_id == topic_id && topic->partitions == partitions;
+    const bool is_same = topic != NULL && topic->quota.topic_files.topic_id == topic_id &&
+                         topic->partitions == partitions;
     struct weir_subscription *one = weir_group_subscribe(store->coordinator, group, topic_name);
     if (one == NULL ||
         !weir_subscription_bind(store->coordinator, one, topic, WEIR_COMMIT_REPLACED)) {
@@ -251,8 +255,8 @@ static int decode_subscription(struct weir_store *store, struct weir_decoder *de
     return WEIR_OK;
 }
 
-static void decode_ring_folder(struct weir_store *store, struct weir_decoder *decoder,
-                               struct weir_census *census)
+static void decode_ring_directory(struct weir_store *store, struct weir_decoder *decoder,
+                                  struct weir_recovered_state *recovered_state)
 {
     struct weir_fingerprint place;
     place.device = weir_get(decoder, UINT64_MAX);
@@ -260,7 +264,7 @@ static void decode_ring_folder(struct weir_store *store, struct weir_decoder *de
     place.birth_ns = weir_get(decoder, UINT64_MAX);
     place.path_hash = weir_get(decoder, UINT64_MAX);
     weir_ring_directory_recognise(store->rings, &place, weir_get(decoder, UINT64_MAX));
-    census->first_serial = weir_get(decoder, INT64_MAX);
+    recovered_state->first_serial = weir_get(decoder, INT64_MAX);
 }
 
 static void decode_ends(struct weir_store *store, struct weir_decoder *decoder)
@@ -278,16 +282,16 @@ static void decode_ends(struct weir_store *store, struct weir_decoder *decoder)
 }
 
 int weir_offsets_decode(struct weir_store *store, struct weir_decoder *decoder,
-                        struct weir_census *census, struct weir_error *error)
+                        struct weir_recovered_state *recovered_state, struct weir_error *error)
 {
-    const bool was_cut = decode_clock(store, decoder, census);
+    const bool was_cut = decode_clock(store, decoder, recovered_state);
     int code = WEIR_OK;
-    census->next_serial = weir_get(decoder, INT64_MAX);
-    weir_ring_directory_skip_serials(store->rings, census->next_serial);
+    recovered_state->next_serial = weir_get(decoder, INT64_MAX);
+    weir_ring_directory_skip_serials(store->rings, recovered_state->next_serial);
     for (uint32_t left = weir_get32(decoder, WEIR_MAX_TOPICS); left > 0 && code == WEIR_OK;
          left--) {
         const struct weir_topic *topic = decode_logs(store, decoder, was_cut);
-        code = decode_rings(decoder, topic, census) ? WEIR_OK : weir_fail_memory(error);
+        code = decode_rings(decoder, topic, recovered_state) ? WEIR_OK : weir_fail_memory(error);
     }
     while (code == WEIR_OK) {
         char name[WEIR_NAME_SIZE];
@@ -297,16 +301,17 @@ int weir_offsets_decode(struct weir_store *store, struct weir_decoder *decoder,
         }
         code = decode_subscription(store, decoder, name, error);
     }
-    /* Release 1.0 ends here, and names the rings' folder after the inode. */
-    census->is_of_release_1 = decoder->next == decoder->end;
-    census->first_serial = census->next_serial;
-    if (code == WEIR_OK && !decoder->has_failed && !census->is_of_release_1) {
-        decode_ring_folder(store, decoder, census);
+    /* Release 1.0 ends here, and names the rings' directory after the inode. */
+    recovered_state->is_of_release_1 = decoder->next == decoder->end;
+    recovered_state->first_serial = recovered_state->next_serial;
+    if (code == WEIR_OK && !decoder->has_failed && !recovered_state->is_of_release_1) {
+        decode_ring_directory(store, decoder, recovered_state);
         decode_ends(store, decoder);
     }
     if (code == WEIR_OK && decoder->has_failed) {
         return weir_fail(error, WEIR_E_DAMAGED,
-                         "%s/offsets.0 passes its checksum but makes no sense", store->site->path);
+                         "%s/offsets.0 passes its checksum but makes no sense",
+                         store->storage->path);
     }
     return code;
 }

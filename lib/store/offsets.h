@@ -5,12 +5,12 @@
 #ifndef WEIR_STORE_OFFSETS_H
 #define WEIR_STORE_OFFSETS_H
 
-#include "store/census.h"
+#include "store/recovered_state.h"
 #include "store/store.h"
 
 void weir_offsets_encode(struct weir_store *store, const struct weir_change *change,
                          struct weir_encoder *encoder);
 int weir_offsets_decode(struct weir_store *store, struct weir_decoder *decoder,
-                        struct weir_census *census, struct weir_error *error);
+                        struct weir_recovered_state *recovered_state, struct weir_error *error);
 
 #endif

@@ -14,21 +14,21 @@
 #define DEFAULT_BROKER "broker-0"
 #define DEFAULT_BUDGET WEIR_GIB
 
-static int read_documents(struct weir_store *store, int directory, const char *place,
-                          struct weir_pair *catalog, struct weir_pair *offsets,
-                          struct weir_reporter *reporter, struct weir_error *error)
+static int read_metadata_files(struct weir_store *store, int directory, const char *place,
+                               struct weir_pair *catalog, struct weir_pair *offsets,
+                               struct weir_reporter *reporter, struct weir_error *error)
 {
     store->catalog.store_id = store->store_id;
-    int code = weir_document_read(&store->catalog, directory, place, catalog, reporter, error);
+    int code = weir_metadata_file_read(&store->catalog, directory, place, catalog, reporter, error);
     store->offsets.store_id = store->catalog.store_id;
     if (code >= 0) {
-        code = weir_document_read(&store->offsets, directory, place, offsets, reporter, error);
+        code = weir_metadata_file_read(&store->offsets, directory, place, offsets, reporter, error);
     }
     store->store_id = store->offsets.store_id;
     const bool has_any = code >= 0 && (catalog->written != 0 || offsets->written != 0);
-    if (has_any && !store->site->is_read_only &&
-        (code = weir_document_sync(store->catalog.name, directory, place, error)) == WEIR_OK) {
-        code = weir_document_sync(store->offsets.name, directory, place, error);
+    if (has_any && !store->storage->is_read_only &&
+        (code = weir_metadata_file_sync(store->catalog.name, directory, place, error)) == WEIR_OK) {
+        code = weir_metadata_file_sync(store->offsets.name, directory, place, error);
     }
     return code < 0 ? code : WEIR_OK;
 }
@@ -38,7 +38,7 @@ static int meet_broker(struct weir_store *store, const char *location, struct we
 {
     struct weir_identity identity = {0};
     struct weir_pair pairs[2];
-    const int sound = weir_site_identify(store->site, location, &identity, error);
+    const int sound = weir_storage_identify(store->storage, location, &identity, error);
     if (sound <= 0) {
         return sound;
     }
@@ -46,12 +46,13 @@ static int meet_broker(struct weir_store *store, const char *location, struct we
         return weir_fail(error, WEIR_E_EXISTS, "%s is a broker of another store", location);
     }
     store->store_id = identity.store_id;
-    weir_site_define_broker(store->site, &identity, location, 0);
-    const int directory = weir_directory_open(store->site->directory, location);
+    weir_storage_define_broker(store->storage, &identity, location, 0);
+    const int directory = weir_directory_open(store->storage->directory, location);
     if (directory < 0) {
         return weir_fail_system(error, directory, "cannot open the broker %s", location);
     }
-    const int code = read_documents(store, directory, location, &pairs[0], &pairs[1], NULL, error);
+    const int code =
+        read_metadata_files(store, directory, location, &pairs[0], &pairs[1], NULL, error);
     weir_sys_close(directory);
     return code;
 }
@@ -77,13 +78,13 @@ static int meet_brokers(struct weir_store *store, const struct weir_bus_options 
                         struct weir_error *error)
 {
     struct meeting meeting = {store, error, WEIR_OK};
-    const int result = weir_directory_list(store->site->directory, ".", meet_inside, &meeting);
+    const int result = weir_directory_list(store->storage->directory, ".", meet_inside, &meeting);
     if (result < 0) {
-        return weir_fail_system(error, result, "cannot list %s", store->site->path);
+        return weir_fail_system(error, result, "cannot list %s", store->storage->path);
     }
     for (size_t at = 0; at < options->broker_count && meeting.code == WEIR_OK; at++) {
         char location[WEIR_PATH_SIZE];
-        meeting.code = weir_site_locate(store->site, options->brokers[at], location, error);
+        meeting.code = weir_storage_locate(store->storage, options->brokers[at], location, error);
         if (meeting.code == WEIR_OK) {
             meeting.code = meet_broker(store, location, error);
         }
@@ -93,38 +94,41 @@ static int meet_brokers(struct weir_store *store, const struct weir_bus_options 
 
 static void undo_brokers(struct weir_store *store)
 {
-    for (uint32_t rest = store->site->known; rest != 0; rest &= rest - 1) {
-        const char *location = store->site->brokers[weir_bit_first(rest)].location;
-        const int directory = weir_directory_open(store->site->directory, location);
+    for (uint32_t rest = atomic_load(&store->storage->known); rest != 0; rest &= rest - 1) {
+        const char *location = store->storage->brokers[weir_bit_first(rest)].location;
+        const int directory = weir_directory_open(store->storage->directory, location);
         if (directory >= 0) {
             (void)weir_identity_remove(directory);
             weir_sys_close(directory);
         }
         if (location[0] != '/') {
-            (void)weir_directory_remove(store->site->directory, location);
+            (void)weir_directory_remove(store->storage->directory, location);
         }
     }
 }
 
 static int sync_parent(const struct weir_store *store, struct weir_error *error)
 {
-    const int result = weir_directory_sync(store->site->directory, "..");
+    const int result = weir_directory_sync(store->storage->directory, "..");
     return result < 0 && result != -EACCES
-               ? weir_fail_system(error, result, "cannot sync the parent of %s", store->site->path)
+               ? weir_fail_system(error, result, "cannot sync the parent of %s",
+                                  store->storage->path)
                : WEIR_OK;
 }
 
-/* Brokers, but no document anywhere: the making of the store may have been cut short. */
+/* Brokers, but no metadata file anywhere: the making of the store may have been cut short. */
 static int finish_store(struct weir_store *store, const struct weir_bus_options *options,
                         struct weir_error *error)
 {
     int code = WEIR_OK;
-    for (uint32_t rest = store->site->known; rest != 0 && code == WEIR_OK; rest &= rest - 1) {
-        const struct weir_broker *broker = &store->site->brokers[weir_bit_first(rest)];
-        const int result = weir_directory_sync(store->site->directory, broker->location);
+    for (uint32_t rest = atomic_load(&store->storage->known); rest != 0 && code == WEIR_OK;
+         rest &= rest - 1) {
+        const struct weir_broker *broker = &store->storage->brokers[weir_bit_first(rest)];
+        const int result = weir_directory_sync(store->storage->directory, broker->location);
         char parent[WEIR_PATH_SIZE + 3];
         (void)snprintf(parent, sizeof parent, "%s/..", broker->location);
-        const int last = result < 0 ? result : weir_directory_sync(store->site->directory, parent);
+        const int last =
+            result < 0 ? result : weir_directory_sync(store->storage->directory, parent);
         if (last < 0 && last != -EACCES) {
             code = weir_fail_system(error, last, "cannot sync the broker %s", broker->location);
         }
@@ -132,35 +136,36 @@ static int finish_store(struct weir_store *store, const struct weir_bus_options 
     for (size_t at = 0; at < options->broker_count && code >= 0; at++) {
         char location[WEIR_PATH_SIZE];
         struct weir_identity identity;
-        code = weir_site_locate(store->site, options->brokers[at], location, error);
+        code = weir_storage_locate(store->storage, options->brokers[at], location, error);
         if (code == WEIR_OK &&
-            (code = weir_site_identify(store->site, location, &identity, error)) == 0) {
-            code = weir_site_create_broker(store->site, store->store_id, location, 0, error);
+            (code = weir_storage_identify(store->storage, location, &identity, error)) == 0) {
+            code = weir_storage_create_broker(store->storage, store->store_id, location, 0, error);
         }
     }
     return code < 0 ? code : WEIR_OK;
 }
 
-static int found_store(struct weir_store *store, const struct weir_bus_options *options,
-                       struct weir_error *error)
+static int create_store(struct weir_store *store, const struct weir_bus_options *options,
+                        struct weir_error *error)
 {
     int code = WEIR_OK;
     store->store_id = weir_sys_random() | 1U;
     store->catalog.store_id = store->store_id;
     store->offsets.store_id = store->store_id;
     if (options->broker_count == 0) {
-        code = weir_site_create_broker(store->site, store->store_id, DEFAULT_BROKER, 0, error);
+        code =
+            weir_storage_create_broker(store->storage, store->store_id, DEFAULT_BROKER, 0, error);
     }
     for (size_t at = 0; at < options->broker_count && code >= 0; at++) {
         char location[WEIR_PATH_SIZE];
         struct weir_identity identity;
-        code = weir_site_locate(store->site, options->brokers[at], location, error);
+        code = weir_storage_locate(store->storage, options->brokers[at], location, error);
         if (code == WEIR_OK &&
-            (code = weir_site_identify(store->site, location, &identity, error)) > 0) {
+            (code = weir_storage_identify(store->storage, location, &identity, error)) > 0) {
             code = weir_fail(error, WEIR_E_INVALID, "the broker %s is named twice", location);
         }
         if (code == WEIR_OK) {
-            code = weir_site_create_broker(store->site, store->store_id, location, 0, error);
+            code = weir_storage_create_broker(store->storage, store->store_id, location, 0, error);
         }
     }
     if (code < 0 || (code = sync_parent(store, error)) < 0) {
@@ -173,22 +178,23 @@ static int found_store(struct weir_store *store, const struct weir_bus_options *
 static int attach_broker(struct weir_store *store, uint32_t id, struct weir_reporter *reporter,
                          struct weir_error *error)
 {
-    struct weir_site *site = store->site;
-    struct weir_broker *broker = &store->site->brokers[id];
+    struct weir_storage *storage = store->storage;
+    struct weir_broker *broker = &store->storage->brokers[id];
     struct weir_error problem;
-    int code = weir_broker_attach(broker, site, false, reporter, &problem);
+    int code = weir_broker_attach(broker, storage, false, reporter, &problem);
     if (code == WEIR_OK && broker->location[0] == '/') {
-        code = read_documents(store, site->brokers[id].directory, site->brokers[id].path,
-                              &store->mirrors[id][0], &store->mirrors[id][1], reporter, &problem);
+        code = read_metadata_files(store, atomic_load(&storage->brokers[id].directory),
+                                   storage->brokers[id].path, &store->mirrors[id][0],
+                                   &store->mirrors[id][1], reporter, &problem);
     }
     if (code == WEIR_E_VERSION || code == WEIR_E_NO_MEMORY || code == WEIR_E_BUSY) {
         return weir_fail_with(error, &problem);
     }
     if (code < 0) {
-        weir_site_take_offline(site, id, &problem);
+        weir_storage_take_offline(storage, id, &problem);
         weir_recover_report_offline(reporter, id, &problem);
     } else {
-        weir_site_take_online(site, id);
+        weir_storage_take_online(storage, id);
     }
     return WEIR_OK;
 }
@@ -203,10 +209,11 @@ static int read_catalog(struct weir_store *store, struct weir_reporter *reporter
     do {
         generation = store->catalog.generation;
         if (generation != 0) {
-            decoder = weir_document_content(&store->catalog);
+            decoder = weir_metadata_file_content(&store->catalog);
             code = weir_catalog_decode_brokers(store, &decoder, error);
         }
-        for (uint32_t rest = store->site->known; rest != 0 && code == WEIR_OK; rest &= rest - 1) {
+        for (uint32_t rest = atomic_load(&store->storage->known); rest != 0 && code == WEIR_OK;
+             rest &= rest - 1) {
             code = attach_broker(store, weir_bit_first(rest), reporter, error);
         }
     } while (code == WEIR_OK && generation != store->catalog.generation);
@@ -217,28 +224,28 @@ static int read_catalog(struct weir_store *store, struct weir_reporter *reporter
 static int find_store(struct weir_store *store, const struct weir_bus_options *options,
                       bool may_make, struct weir_reporter *reporter, struct weir_error *error)
 {
-    int code = read_documents(store, store->site->directory, store->site->path,
-                              &store->catalog.pair, &store->offsets.pair, reporter, error);
+    int code = read_metadata_files(store, store->storage->directory, store->storage->path,
+                                   &store->catalog.pair, &store->offsets.pair, reporter, error);
     const bool has_catalog = store->catalog.generation != 0;
     if (code < 0 || (!has_catalog && (code = meet_brokers(store, options, error)) < 0)) {
         return code;
     }
-    if (!has_catalog && store->site->known == 0) {
+    if (!has_catalog && atomic_load(&store->storage->known) == 0) {
         code = may_make
-                   ? found_store(store, options, error)
-                   : weir_fail(error, WEIR_E_NOT_FOUND, "%s holds no store", store->site->path);
+                   ? create_store(store, options, error)
+                   : weir_fail(error, WEIR_E_NOT_FOUND, "%s holds no store", store->storage->path);
         return code < 0 ? code : 1;
     }
     if ((options->flags & WEIR_OPEN_NEW) != 0) {
         return weir_fail(error, WEIR_E_EXISTS, "%s or one of its brokers holds a store already",
-                         store->site->path);
+                         store->storage->path);
     }
     if (!has_catalog) {
         weir_report(reporter, WEIR_FINDING(WEIR_FOUND_METADATA),
                     "%s/catalog.0 and catalog.1 are both lost, and the brokers stand in",
-                    store->site->path);
+                    store->storage->path);
     }
-    if (has_catalog || store->site->is_read_only) {
+    if (has_catalog || store->storage->is_read_only) {
         return 0;
     }
     if (may_make && store->catalog.generation == 0 && store->offsets.generation == 0) {
@@ -254,10 +261,10 @@ int weir_store_open(struct weir_store *store, const char *directory,
                                      .context = options->context};
     const bool may_make = (options->flags & (WEIR_OPEN_EXISTING | WEIR_OPEN_READ_ONLY)) == 0;
     weir_budget_set_total(store->budget, DEFAULT_BUDGET);
-    int code = weir_site_enter(store->site, directory, may_make, error);
+    int code = weir_storage_enter(store->storage, directory, may_make, error);
     const int is_new = code < 0 ? code : find_store(store, options, may_make, &reporter, error);
     code = is_new < 0 ? is_new : read_catalog(store, &reporter, error);
-    if (code == WEIR_OK && options->budget_bytes != 0 && !store->site->is_read_only) {
+    if (code == WEIR_OK && options->budget_bytes != 0 && !store->storage->is_read_only) {
         weir_budget_set_total(store->budget, options->budget_bytes);
         code = weir_budget_check(store->budget, NULL, NULL, error);
     }

@@ -8,16 +8,16 @@
 #include "ring/directory.h"
 #include "ring/roster.h"
 #include "store/checkpoint.h"
-#include "store/folder.h"
 #include "store/offsets.h"
-#include "store/salvage.h"
-#include "topic/bulletin.h"
+#include "store/ring_recovery.h"
+#include "store/topic_directory.h"
+#include "topic/durable_offsets.h"
+#include "topic/placement.h"
 #include "topic/replay.h"
-#include "topic/replica.h"
 
 struct tail_reader {
     struct weir_topic *topic;
-    const struct weir_census *census;
+    const struct weir_recovered_state *recovered_state;
 };
 
 static void read_tail_record(void *context, uint32_t partition, const uint8_t *record,
@@ -26,36 +26,38 @@ static void read_tail_record(void *context, uint32_t partition, const uint8_t *r
     const struct tail_reader *reader = context;
     weir_replay_note_stored(reader->topic, partition, record);
     if (is_first_copy) {
-        weir_census_count(reader->census, record);
+        weir_recovered_state_count(reader->recovered_state, record);
     }
 }
 
-static bool has_found_ring(const struct weir_topic *topic)
+static bool has_recovered_ring(const struct weir_topic *topic)
 {
-    const struct weir_feed *feed = topic->feeds;
-    while (feed != NULL && !feed->was_found) {
-        feed = feed->next;
+    const struct weir_producer_ring *producer_ring = topic->producer_rings;
+    while (producer_ring != NULL && !producer_ring->is_recovered) {
+        producer_ring = producer_ring->next;
     }
-    return feed != NULL;
+    return producer_ring != NULL;
 }
 
 static int load_log(struct weir_store *store, struct weir_topic *topic, uint32_t partition,
-                    const struct weir_census *census, struct weir_reporter *reporter,
-                    struct weir_error *error)
+                    const struct weir_recovered_state *recovered_state,
+                    struct weir_reporter *reporter, struct weir_error *error)
 {
     const struct weir_placement *placement = &topic->placements[partition];
-    struct tail_reader reader = {topic, census};
-    const bool needs_tail = has_found_ring(topic) || weir_census_shortfall(census, topic) > 0;
-    struct weir_loading loading = {.topic = topic->name,
-                                   .is_unclean = placement->pending != 0,
-                                   .was_cut = (placement->pending & WEIR_PENDING_CUT) != 0,
-                                   .on_tail = needs_tail ? read_tail_record : NULL,
-                                   .checkpoint_age_ns =
-                                       census->is_of_release_1 ? 0 : census->recorded_age_ns,
-                                   .context = &reader,
-                                   .reporter = reporter};
+    struct tail_reader reader = {topic, recovered_state};
+    const bool needs_tail =
+        has_recovered_ring(topic) || weir_recovered_state_shortfall(recovered_state, topic) > 0;
+    struct weir_loading loading = {
+        .topic = topic->name,
+        .is_unclean = atomic_load(&placement->pending) != 0,
+        .was_cut = (atomic_load(&placement->pending) & WEIR_PENDING_CUT) != 0,
+        .on_tail = needs_tail ? read_tail_record : NULL,
+        .checkpoint_age_ns =
+            recovered_state->is_of_release_1 ? 0 : recovered_state->recorded_age_ns,
+        .context = &reader,
+        .reporter = reporter};
     weir_lock(&topic->registry->lock);
-    loading.highest_commit = weir_groups_set_floor(store->coordinator, topic, partition);
+    loading.highest_commit = weir_groups_update_lowest_commit(store->coordinator, topic, partition);
     weir_unlock(&topic->registry->lock);
     const int code = weir_log_load(weir_topic_log(topic, partition), &loading, error);
     if (code < 0) {
@@ -67,24 +69,26 @@ static int load_log(struct weir_store *store, struct weir_topic *topic, uint32_t
 }
 
 static int load_logs(struct weir_store *store, struct weir_topic *topic,
-                     const struct weir_census *census, struct weir_reporter *reporter,
-                     struct weir_error *error)
+                     const struct weir_recovered_state *recovered_state,
+                     struct weir_reporter *reporter, struct weir_error *error)
 {
     int code = WEIR_OK;
     weir_lock(&topic->drain_lock);
     for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
         const struct weir_log *log = weir_topic_log(topic, partition);
-        if (!log->is_loaded && (log->current & topic->registry->site->online) != 0) {
-            code = load_log(store, topic, partition, census, reporter, error);
+        if (!atomic_load(&log->is_loaded) &&
+            (atomic_load(&log->current) & atomic_load(&topic->registry->storage->online)) != 0) {
+            code = load_log(store, topic, partition, recovered_state, reporter, error);
         }
     }
-    for (struct weir_feed *feed = topic->feeds; feed != NULL; feed = feed->next) {
-        if (feed->was_found) {
-            weir_replay_skip_stored(topic, feed);
+    for (struct weir_producer_ring *producer_ring = topic->producer_rings; producer_ring != NULL;
+         producer_ring = producer_ring->next) {
+        if (producer_ring->is_recovered) {
+            weir_replay_skip_stored(topic, producer_ring);
         }
     }
     weir_unlock(&topic->drain_lock);
-    weir_topic_update_gate(topic);
+    weir_topic_update_blocked(topic);
     weir_topic_announce(topic);
     return code;
 }
@@ -92,25 +96,25 @@ static int load_logs(struct weir_store *store, struct weir_topic *topic,
 int weir_recover_logs(struct weir_store *store, struct weir_topic *topic,
                       struct weir_reporter *reporter, struct weir_error *error)
 {
-    const struct weir_census no_rings = {0};
+    const struct weir_recovered_state no_rings = {0};
     return load_logs(store, topic, &no_rings, reporter, error);
 }
 
 int weir_recover_broker(struct weir_store *store, uint32_t broker, struct weir_error *error)
 {
-    struct weir_site *site = store->site;
+    struct weir_storage *storage = store->storage;
     int code = WEIR_OK;
     /* Copies that missed appends must be known as stale before the broker counts again. */
-    (void)weir_replica_plan(store->registry);
+    (void)weir_placement_plan(store->registry);
     for (uint32_t index = 0; index < store->registry->topic_count; index++) {
         const struct weir_topic *topic = store->registry->topics[index];
         for (uint32_t partition = 0; partition < topic->partitions; partition++) {
             weir_log_note_return(weir_topic_log(topic, partition), broker);
         }
     }
-    weir_folders_sweep(store, broker);
-    weir_site_take_online(site, broker);
-    weir_folders_bury(store, NULL);
+    weir_topic_directories_sweep(store, broker);
+    weir_storage_take_online(storage, broker);
+    weir_topic_directories_remove_deleted(store, NULL);
     for (uint32_t index = 0; index < store->registry->topic_count && code == WEIR_OK; index++) {
         struct weir_topic *topic = store->registry->topics[index];
         for (uint32_t partition = 0; partition < topic->partitions; partition++) {
@@ -118,14 +122,15 @@ int weir_recover_broker(struct weir_store *store, uint32_t broker, struct weir_e
         }
         code = weir_recover_logs(store, topic, NULL, error);
     }
-    (void)weir_broker_mark_dirty(&site->brokers[broker]);
+    (void)weir_broker_mark_dirty(&storage->brokers[broker]);
     weir_work_ask_expiry(store->work);
-    weir_work_wake(site->work, WEIR_SLOT_KEEPERS + broker);
-    weir_work_wake(site->work, WEIR_SLOT_TENDER);
+    weir_work_wake(storage->work, WEIR_SLOT_BROKERS + broker);
+    weir_work_wake(storage->work, WEIR_SLOT_DRAINER);
     return code;
 }
 
-static int recover_offsets(struct weir_store *store, bool is_new, struct weir_census *census,
+static int recover_offsets(struct weir_store *store, bool is_new,
+                           struct weir_recovered_state *recovered_state,
                            struct weir_reporter *reporter, struct weir_error *error)
 {
     /* Until the offsets say otherwise, nothing is known about how a topic was left. */
@@ -137,14 +142,14 @@ static int recover_offsets(struct weir_store *store, bool is_new, struct weir_ce
         }
     }
     if (store->offsets.image.size > 0) {
-        struct weir_decoder decoder = weir_document_content(&store->offsets);
-        return weir_offsets_decode(store, &decoder, census, error);
+        struct weir_decoder decoder = weir_metadata_file_content(&store->offsets);
+        return weir_offsets_decode(store, &decoder, recovered_state, error);
     }
-    weir_site_set_age(store->site, -weir_sys_clock_ns(CLOCK_BOOTTIME));
+    weir_storage_set_age(store->storage, -weir_sys_clock_ns(CLOCK_BOOTTIME));
     if (!is_new) {
         weir_report(reporter, WEIR_FINDING(WEIR_FOUND_METADATA),
                     "%s/offsets.0 and offsets.1 are both lost: every group starts again",
-                    store->site->path);
+                    store->storage->path);
     }
     return WEIR_OK;
 }
@@ -159,18 +164,20 @@ static void report_unclean(const struct weir_topic *topic, bool may_be_lost,
 }
 
 /* Returns whether messages that have left the rings are in no log. */
-static bool report_shortfall(struct weir_topic *topic, const struct weir_census *census,
+static bool report_shortfall(struct weir_topic *topic,
+                             const struct weir_recovered_state *recovered_state,
                              struct weir_reporter *reporter)
 {
-    uint64_t since_checkpoint = weir_census_shortfall(census, topic);
+    uint64_t since_checkpoint = weir_recovered_state_shortfall(recovered_state, topic);
     uint64_t before_checkpoint = 0;
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         struct weir_log *log = weir_topic_log(topic, partition);
-        if (!log->is_loaded) {
+        if (!atomic_load(&log->is_loaded)) {
             return false;
         }
-        since_checkpoint = weir_less(since_checkpoint, weir_log_retired_since_mark(log));
-        before_checkpoint += weir_less(topic->placements[partition].recorded_end, log->end);
+        since_checkpoint = weir_less(since_checkpoint, weir_log_retired_since_checkpoint(log));
+        before_checkpoint +=
+            weir_less(topic->placements[partition].recorded_end, atomic_load(&log->end));
     }
     const uint64_t missing = weir_max(since_checkpoint, before_checkpoint);
     if (missing == 0) {
@@ -197,26 +204,26 @@ void weir_recover_report_offline(struct weir_reporter *reporter, uint32_t broker
 
 /*
  * A disk that fails while the store opens is served around, like one that is not there. No other
- * thread runs yet, so the site's culprit is the one that `cause` speaks of.
+ * thread runs yet, so the storage's culprit is the one that `cause` speaks of.
  */
 static bool gives_up_broker(struct weir_store *store, const struct weir_error *cause,
                             struct weir_reporter *reporter)
 {
-    struct weir_site *site = store->site;
-    if (cause->code != WEIR_E_IO || weir_bit_count(site->online) < 2 ||
+    struct weir_storage *storage = store->storage;
+    if (cause->code != WEIR_E_IO || weir_bit_count(atomic_load(&storage->online)) < 2 ||
         store->catalog.generation == 0) {
         return false;
     }
-    weir_site_take_offline(site, site->culprit, cause);
-    weir_recover_report_offline(reporter, site->culprit, cause);
+    weir_storage_take_offline(storage, atomic_load(&storage->failed_broker), cause);
+    weir_recover_report_offline(reporter, atomic_load(&storage->failed_broker), cause);
     return true;
 }
 
-static int recover_folders(struct weir_store *store, struct weir_reporter *reporter,
-                           struct weir_error *error)
+static int recover_topic_directories(struct weir_store *store, struct weir_reporter *reporter,
+                                     struct weir_error *error)
 {
     struct weir_error cause;
-    while (weir_folders_adopt(store, reporter, &cause) < 0) {
+    while (weir_topic_directories_adopt(store, reporter, &cause) < 0) {
         if (!gives_up_broker(store, &cause, reporter)) {
             return weir_fail_with(error, &cause);
         }
@@ -225,60 +232,65 @@ static int recover_folders(struct weir_store *store, struct weir_reporter *repor
 }
 
 static int recover_topic(struct weir_store *store, struct weir_topic *topic,
-                         const struct weir_census *census, struct weir_reporter *reporter,
-                         struct weir_error *error)
+                         const struct weir_recovered_state *recovered_state,
+                         struct weir_reporter *reporter, struct weir_error *error)
 {
     struct weir_error cause;
-    const uint32_t pending = topic->placements[0].pending;
-    while (load_logs(store, topic, census, reporter, &cause) < 0) {
+    const uint32_t pending = atomic_load(&topic->placements[0].pending);
+    while (load_logs(store, topic, recovered_state, reporter, &cause) < 0) {
         if (!gives_up_broker(store, &cause, reporter)) {
             return weir_fail_with(error, &cause);
         }
     }
-    if (pending != 0 && !topic->registry->site->is_read_only) {
-        report_unclean(
-            topic, (pending & WEIR_PENDING_CUT) != 0 || report_shortfall(topic, census, reporter),
-            reporter);
+    if (pending != 0 && !topic->registry->storage->is_read_only) {
+        report_unclean(topic,
+                       (pending & WEIR_PENDING_CUT) != 0 ||
+                           report_shortfall(topic, recovered_state, reporter),
+                       reporter);
     }
     return WEIR_OK;
 }
 
-static int recover_rings(struct weir_store *store, struct weir_census *census,
+static int recover_rings(struct weir_store *store, struct weir_recovered_state *recovered_state,
                          struct weir_reporter *reporter, struct weir_error *error)
 {
-    const bool owns = !store->site->is_read_only;
+    const bool owns = !store->storage->is_read_only;
     /* Commits that were not durable are expected to go with a power cut. */
     struct weir_reporter *of_cursors =
-        owns && !census->has_rebooted && !census->is_of_release_1 ? reporter : NULL;
+        owns && !recovered_state->has_rebooted && !recovered_state->is_of_release_1 ? reporter
+                                                                                    : NULL;
     int code = weir_ring_directory_open(store->rings, store->store_id, error);
     if (code == WEIR_OK && owns) {
         (void)weir_roster_make(store->rings);
     }
     if (code == WEIR_OK &&
         (code = weir_cursors_recover(store->coordinator, of_cursors, error)) == 0 && owns) {
-        code = weir_salvage_rings(store, census, reporter, error);
+        code = weir_ring_recovery_rings(store, recovered_state, reporter, error);
     }
     return code;
 }
 
-static int recover_store(struct weir_store *store, bool is_new, struct weir_census *census,
+static int recover_store(struct weir_store *store, bool is_new,
+                         struct weir_recovered_state *recovered_state,
                          struct weir_reporter *reporter, struct weir_error *error)
 {
-    const bool owns = !store->site->is_read_only;
-    int code = recover_folders(store, reporter, error);
-    if (code == WEIR_OK && (code = recover_offsets(store, is_new, census, reporter, error)) == 0) {
-        code = recover_rings(store, census, reporter, error);
+    const bool owns = !store->storage->is_read_only;
+    int code = recover_topic_directories(store, reporter, error);
+    if (code == WEIR_OK &&
+        (code = recover_offsets(store, is_new, recovered_state, reporter, error)) == 0) {
+        code = recover_rings(store, recovered_state, reporter, error);
     }
-    for (uint32_t rest = store->site->online; code == WEIR_OK && owns && rest != 0;
+    for (uint32_t rest = atomic_load(&store->storage->online); code == WEIR_OK && owns && rest != 0;
          rest &= rest - 1) {
-        weir_folders_sweep(store, weir_bit_first(rest));
+        weir_topic_directories_sweep(store, weir_bit_first(rest));
     }
     for (uint32_t index = 0; index < store->registry->topic_count && code == WEIR_OK; index++) {
-        code = recover_topic(store, store->registry->topics[index], census, reporter, error);
+        code =
+            recover_topic(store, store->registry->topics[index], recovered_state, reporter, error);
     }
     if (code == WEIR_OK && owns) {
-        weir_folders_bury(store, NULL);
-        (void)weir_replica_plan(store->registry);
+        weir_topic_directories_remove_deleted(store, NULL);
+        (void)weir_placement_plan(store->registry);
     }
     return code;
 }
@@ -287,7 +299,7 @@ static int recover_store(struct weir_store *store, bool is_new, struct weir_cens
 static bool may_move_rings(const struct weir_store *store, const char *directory)
 {
     for (uint32_t index = 0; index < store->registry->topic_count; index++) {
-        if (store->registry->topics[index]->feeds != NULL) {
+        if (store->registry->topics[index]->producer_rings != NULL) {
             return false;
         }
     }
@@ -304,13 +316,14 @@ static int record_new_store(struct weir_store *store, const char *ring_directory
 }
 
 /* An old store opens even if it cannot be written. Producers need a checkpoint of their own. */
-static int record_old_store(struct weir_store *store, const struct weir_census *census,
+static int record_old_store(struct weir_store *store,
+                            const struct weir_recovered_state *recovered_state,
                             const char *ring_directory, struct weir_error *error)
 {
     if (weir_checkpoint(store, NULL) < 0) {
         return WEIR_OK;
     }
-    weir_salvage_sweep(store, census);
+    weir_ring_recovery_sweep(store, recovered_state);
     weir_cursors_sweep(store->coordinator);
     if (!may_move_rings(store, ring_directory)) {
         return WEIR_OK;
@@ -326,19 +339,19 @@ static int record_old_store(struct weir_store *store, const struct weir_census *
 int weir_recover(struct weir_store *store, const struct weir_bus_options *options, bool is_new,
                  struct weir_reporter *reporter, struct weir_error *error)
 {
-    struct weir_census census = {0};
-    const bool owns = !store->site->is_read_only;
+    struct weir_recovered_state recovered_state = {0};
+    const bool owns = !store->storage->is_read_only;
     int code = owns && weir_ring_directory_differs(store->rings, options->ring_directory)
                    ? weir_ring_directory_check(store->rings, options->ring_directory, error)
                    : WEIR_OK;
-    code = code < 0 ? code : recover_store(store, is_new, &census, reporter, error);
+    code = code < 0 ? code : recover_store(store, is_new, &recovered_state, reporter, error);
     if (code == WEIR_OK && owns) {
         code = is_new ? record_new_store(store, options->ring_directory, error)
-                      : record_old_store(store, &census, options->ring_directory, error);
+                      : record_old_store(store, &recovered_state, options->ring_directory, error);
     }
     if (code == WEIR_OK && !owns) {
-        weir_bulletin_read(store->registry);
+        weir_durable_offsets_read(store->registry);
     }
-    weir_sys_free(census.rings);
+    weir_sys_free(recovered_state.rings);
     return code;
 }

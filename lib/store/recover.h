@@ -1,6 +1,6 @@
 /*
  * Bringing a store back, in the order in which its parts depend on each other: the catalog, the
- * brokers, the folders, the offsets, the rings, and the logs. An owner ends with a checkpoint.
+ * brokers, the directories, the offsets, the rings, and the logs. An owner ends with a checkpoint.
  */
 #ifndef WEIR_STORE_RECOVER_H
 #define WEIR_STORE_RECOVER_H

@@ -1,13 +1,13 @@
 #include "store/store.h"
 
-#include "topic/feed.h"
+#include "topic/producer_ring.h"
 
 void weir_store_init(struct weir_store *store, struct weir_coordinator *coordinator)
 {
     store->coordinator = coordinator;
     store->registry = coordinator->registry;
     store->work = coordinator->work;
-    store->site = coordinator->site;
+    store->storage = coordinator->storage;
     store->budget = coordinator->budget;
     store->rings = coordinator->rings;
     store->catalog.name = "catalog";
@@ -23,8 +23,8 @@ void weir_store_destroy(struct weir_store *store)
         store->tombstones = tombstone->next;
         weir_sys_free(tombstone);
     }
-    weir_document_destroy(&store->catalog);
-    weir_document_destroy(&store->offsets);
+    weir_metadata_file_destroy(&store->catalog);
+    weir_metadata_file_destroy(&store->offsets);
     weir_mutex_destroy(&store->image_lock);
 }
 
@@ -32,11 +32,11 @@ static void release_topic(struct weir_topic *topic)
 {
     weir_topic_unlist(topic);
     weir_lock(&topic->drain_lock);
-    while (topic->feeds != NULL) {
-        weir_feed_destroy(topic, topic->feeds, true);
+    while (topic->producer_rings != NULL) {
+        weir_producer_ring_destroy(topic, topic->producer_rings, true);
     }
     weir_unlock(&topic->drain_lock);
-    weir_budget_remove(topic->registry->budget, &topic->share);
+    weir_budget_remove(topic->registry->budget, &topic->quota);
     weir_topic_release(topic);
 }
 

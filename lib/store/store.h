@@ -5,12 +5,12 @@
 #define WEIR_STORE_STORE_H
 
 #include "group/group.h"
-#include "store/document.h"
+#include "store/metadata_file.h"
 
-/* A deleted topic whose folder may still be on some broker. */
+/* A deleted topic whose directory may still be on some broker. */
 struct weir_tombstone {
     struct weir_tombstone *next;
-    char folder[WEIR_FOLDER_SIZE];
+    char directory_name[WEIR_TOPIC_DIRECTORY_SIZE];
 };
 
 /* It changes under `admin`. */
@@ -18,16 +18,16 @@ struct weir_store {
     struct weir_coordinator *coordinator;
     struct weir_registry *registry;
     struct weir_work *work;
-    struct weir_site *site;
+    struct weir_storage *storage;
     struct weir_budget *budget;
     struct weir_ring_directory *rings;
     uint64_t store_id;
     uint64_t boot_id;
     struct weir_tombstone *tombstones;
-    struct weir_mutex image_lock; /* for a keeper, which copies the images without `admin` */
-    struct weir_document catalog;
-    struct weir_document offsets;
-    struct weir_pair mirrors[WEIR_MAX_BROKERS][2]; /* each belongs to its broker's keeper */
+    struct weir_mutex image_lock; /* for a broker worker, which copies the images without `admin` */
+    struct weir_metadata_file catalog;
+    struct weir_metadata_file offsets;
+    struct weir_pair mirrors[WEIR_MAX_BROKERS][2]; /* each belongs to its broker's broker worker */
     uint64_t metadata_bytes;
     _Atomic bool has_tentative_images; /* they may hold a change that is refused: mirror neither */
 };

@@ -12,27 +12,28 @@ int weir_flush_check_level(uint32_t level, struct weir_error *error)
 }
 
 /* A failure that is older than the wait may have passed, so only a fresh one ends it. */
-static uint32_t count_failures(const struct weir_registry *registry, uint32_t volumes)
+static uint32_t count_failures(const struct weir_registry *registry, uint32_t brokers)
 {
-    uint32_t failures = registry->work->troubles[WEIR_TROUBLE_CHECKPOINT].failures;
-    for (; volumes != 0; volumes &= volumes - 1) {
-        failures += registry->work->troubles[WEIR_TROUBLE_SYNC + weir_bit_first(volumes)].failures;
+    uint32_t failures = atomic_load(&registry->work->errors[WEIR_BACKGROUND_CHECKPOINT].failures);
+    for (; brokers != 0; brokers &= brokers - 1) {
+        failures += atomic_load(
+            &registry->work->errors[WEIR_BACKGROUND_SYNC + weir_bit_first(brokers)].failures);
     }
     return failures;
 }
 
-static int find_failure(struct weir_registry *registry, uint32_t volumes, struct weir_error *error)
+static int find_failure(struct weir_registry *registry, uint32_t brokers, struct weir_error *error)
 {
-    int code = weir_work_trouble(registry->work, WEIR_TROUBLE_CHECKPOINT, error);
-    for (; volumes != 0 && code == WEIR_OK; volumes &= volumes - 1) {
-        code =
-            weir_work_trouble(registry->work, WEIR_TROUBLE_SYNC + weir_bit_first(volumes), error);
+    int code = weir_work_get_error(registry->work, WEIR_BACKGROUND_CHECKPOINT, error);
+    for (; brokers != 0 && code == WEIR_OK; brokers &= brokers - 1) {
+        code = weir_work_get_error(registry->work, WEIR_BACKGROUND_SYNC + weir_bit_first(brokers),
+                                   error);
     }
     return code;
 }
 
-int weir_flush_stored(struct weir_topic *topic, struct weir_feed *feed, int64_t deadline_ns,
-                      struct weir_error *error)
+int weir_flush_stored(struct weir_topic *topic, struct weir_producer_ring *producer_ring,
+                      int64_t deadline_ns, struct weir_error *error)
 {
     struct weir_registry *registry = topic->registry;
     const uint32_t failures = count_failures(registry, 0);
@@ -41,10 +42,10 @@ int weir_flush_stored(struct weir_topic *topic, struct weir_feed *feed, int64_t 
         struct weir_error cause;
         int code = WEIR_OK;
         weir_lock(&topic->drain_lock);
-        if (feed == NULL) {
+        if (producer_ring == NULL) {
             code = weir_drain_and_unlock(topic, UINT32_MAX, &cause);
         } else {
-            code = weir_drain_feed(topic, feed, UINT32_MAX, &cause);
+            code = weir_drain_producer_ring(topic, producer_ring, UINT32_MAX, &cause);
             weir_unlock(&topic->drain_lock);
         }
         if (code >= 0) {
@@ -63,19 +64,19 @@ int weir_flush_log(struct weir_topic *topic, uint32_t partition, uint64_t offset
 {
     struct weir_registry *registry = topic->registry;
     struct weir_log *log = weir_topic_log(topic, partition);
-    const uint32_t volumes = weir_log_writing(log);
-    const uint32_t failures = count_failures(registry, volumes);
+    const uint32_t brokers = weir_log_writing(log);
+    const uint32_t failures = count_failures(registry, brokers);
     for (;;) {
         const uint32_t seen = weir_event_read(&registry->work->progress);
         int code = weir_log_demand(log, offset, error);
-        if (code < 0 && (topic->gate & WEIR_GATE_DELETED) != 0) {
+        if (code < 0 && (atomic_load(&topic->blocked) & WEIR_BLOCKED_DELETED) != 0) {
             return weir_topic_fail_deleted(topic, error);
         }
         if (code != WEIR_E_AGAIN) {
             return code;
         }
-        if (count_failures(registry, volumes) != failures &&
-            (code = find_failure(registry, volumes & weir_log_writing(log), error)) < 0) {
+        if (count_failures(registry, brokers) != failures &&
+            (code = find_failure(registry, brokers & weir_log_writing(log), error)) < 0) {
             return code;
         }
         if (weir_clock_remaining(deadline_ns) == 0) {

@@ -1,18 +1,18 @@
 /*
- * When the tender drains a topic. While messages flow it comes by once a linger, and producers
- * never wake it. When a round finds that nothing was published, it arms their bell and sleeps for
- * good.
+ * When the drainer drains a topic. While messages flow it comes by once a linger, and producers
+ * never wake it. When a round finds that nothing was published, it arms their wait set and sleeps
+ * for good.
  */
 #ifndef WEIR_TOPIC_LINGER_H
 #define WEIR_TOPIC_LINGER_H
 
 #include "topic/topic.h"
 
-/* Drains if that is the tender's to do, and checks the backlog's watch. Returns when to come back.
+/* Drains if that is the drainer's to do, and checks the backlog's watch. Returns when to come back.
  */
 int64_t weir_linger_drain(struct weir_topic *topic, int64_t now_ns);
 
-/* With the drain locked. A client has done the tender's work, which changes when it comes. */
+/* With the drain locked. A client has done the drainer's work, which changes when it comes. */
 static inline void weir_linger_note_consumer_drain(struct weir_topic *topic)
 {
     topic->has_helper = true;

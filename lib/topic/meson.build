@@ -1,3 +1,8 @@
 lib_sources += files(
-  'bulletin.c', 'drain.c', 'feed.c', 'flush.c', 'linger.c', 'replay.c', 'replica.c', 'topic.c',
+  'drain.c', 'durable_offsets.c', 'flush.c', 'linger.c', 'placement.c', 'producer_ring.c',
+  'replay.c', 'topic.c',
+)
+shared_headers += files(
+  'drain.h', 'durable_offsets.h', 'linger.h', 'placement.h', 'producer_ring.h', 'replay.h',
+  'topic.h',
 )

@@ -6,7 +6,7 @@
 static bool is_record(const struct weir_topic *topic, const struct weir_frame *frame)
 {
     uint8_t record[WEIR_RECORD_LEAST] = {0};
-    if (frame->size < WEIR_BODY_HEAD || frame->lane >= topic->partitions) {
+    if (frame->size < WEIR_BODY_HEAD || frame->partition >= topic->partitions) {
         return false;
     }
     memcpy(record + WEIR_RECORD_HEAD, frame->content, WEIR_BODY_HEAD);
@@ -14,64 +14,70 @@ static bool is_record(const struct weir_topic *topic, const struct weir_frame *f
 }
 
 /* Returns the credit that the waiting frames stand for. */
-static uint64_t mark_frames(const struct weir_topic *topic, const struct weir_feed *feed)
+static uint64_t mark_frames(const struct weir_topic *topic,
+                            const struct weir_producer_ring *producer_ring)
 {
-    const struct weir_ring *ring = &feed->ring;
+    const struct weir_ring *ring = &producer_ring->ring;
     uint32_t position = ring->progress.position;
     uint64_t cost = 0;
     for (uint64_t sequence = ring->progress.sequence; sequence != ring->writer.sequence;
          sequence++) {
         struct weir_frame frame;
         position = weir_ring_read(ring, position, sequence, &frame);
-        cost += weir_tariff_cost(feed->tariff, WEIR_RECORD_HEAD + frame.size);
-        if (!frame.is_skipped && (!is_record(topic, &frame) || sequence < feed->ends[frame.lane])) {
+        cost += weir_record_cost(producer_ring->cost_model, WEIR_RECORD_HEAD + frame.size);
+        if (!frame.is_skipped && (!is_record(topic, &frame) ||
+                                  sequence < atomic_load(&producer_ring->ends[frame.partition]))) {
             weir_frame_skip(&frame);
         }
     }
     return cost;
 }
 
-void weir_replay_skip_stored(struct weir_topic *topic, struct weir_feed *feed)
+void weir_replay_skip_stored(struct weir_topic *topic, struct weir_producer_ring *producer_ring)
 {
-    (void)mark_frames(topic, feed);
+    (void)mark_frames(topic, producer_ring);
     /* The next checkpoint moves the logs' marks past the records that told us this. */
-    (void)weir_feed_sync(topic->registry, feed);
+    (void)weir_producer_ring_sync(topic->registry, producer_ring);
 }
 
 void weir_replay_note_stored(struct weir_topic *topic, uint32_t partition, const uint8_t *record)
 {
-    for (struct weir_feed *feed = topic->feeds; feed != NULL; feed = feed->next) {
-        if (feed->ring.identity.producer_id == weir_record_producer(record) && feed->was_found) {
-            feed->ends[partition] =
-                weir_max(feed->ends[partition], weir_record_sequence(record) + 1);
+    for (struct weir_producer_ring *producer_ring = topic->producer_rings; producer_ring != NULL;
+         producer_ring = producer_ring->next) {
+        if (producer_ring->ring.identity.producer_id == weir_record_producer(record) &&
+            producer_ring->is_recovered) {
+            atomic_store(&producer_ring->ends[partition],
+                         weir_max(atomic_load(&producer_ring->ends[partition]),
+                                  weir_record_sequence(record) + 1));
         }
     }
 }
 
 void weir_replay_forget_stored(struct weir_topic *topic, uint32_t partition)
 {
-    for (struct weir_feed *feed = topic->feeds; feed != NULL; feed = feed->next) {
-        if (feed->was_found) {
-            feed->ends[partition] = 0;
+    for (struct weir_producer_ring *producer_ring = topic->producer_rings; producer_ring != NULL;
+         producer_ring = producer_ring->next) {
+        if (producer_ring->is_recovered) {
+            atomic_store(&producer_ring->ends[partition], 0);
         }
     }
 }
 
-bool weir_replay_adopt(struct weir_topic *topic, struct weir_feed *feed)
+bool weir_replay_adopt(struct weir_topic *topic, struct weir_producer_ring *producer_ring)
 {
-    const struct weir_ring_identity *identity = &feed->ring.identity;
-    feed->ends = weir_sys_allocate(topic->partitions * sizeof *feed->ends);
-    if (feed->ends == NULL) {
+    const struct weir_ring_identity *identity = &producer_ring->ring.identity;
+    producer_ring->ends = weir_sys_allocate(topic->partitions * sizeof *producer_ring->ends);
+    if (producer_ring->ends == NULL) {
         return false;
     }
-    feed->is_orphan = true;
-    feed->was_found = true;
-    feed->drained = feed->ring.progress.sequence;
-    feed->tariff = weir_share_tariff(&topic->share);
-    weir_share_grant(&topic->share, mark_frames(topic, feed));
+    producer_ring->is_closed = true;
+    producer_ring->is_recovered = true;
+    atomic_store(&producer_ring->drained, producer_ring->ring.progress.sequence);
+    producer_ring->cost_model = weir_quota_cost_model(&topic->quota);
+    weir_quota_grant(&topic->quota, mark_frames(topic, producer_ring));
     topic->is_live = true;
-    weir_budget_charge(topic->registry->budget, &topic->share, feed->file.size);
-    weir_feed_enlist(topic, feed);
+    weir_budget_charge(topic->registry->budget, &topic->quota, producer_ring->file.size);
+    weir_producer_ring_enlist(topic, producer_ring);
     (void)weir_roster_add(topic->registry->rings,
                           weir_roster_ring(identity->producer_id, identity->topic_id));
     return true;

@@ -5,10 +5,10 @@
 #ifndef WEIR_TOPIC_REPLAY_H
 #define WEIR_TOPIC_REPLAY_H
 
-#include "topic/feed.h"
+#include "topic/producer_ring.h"
 
 /* Lists a recovered ring among the topic's. Returns false for want of memory. */
-bool weir_replay_adopt(struct weir_topic *topic, struct weir_feed *feed);
+bool weir_replay_adopt(struct weir_topic *topic, struct weir_producer_ring *producer_ring);
 
 /* With the drain locked. Notes a record in a log's tail, in case a found ring still holds it. */
 void weir_replay_note_stored(struct weir_topic *topic, uint32_t partition, const uint8_t *record);
@@ -17,6 +17,6 @@ void weir_replay_note_stored(struct weir_topic *topic, uint32_t partition, const
 void weir_replay_forget_stored(struct weir_topic *topic, uint32_t partition);
 
 /* With the drain locked. Marks the frames that were noted, so that they are not stored again. */
-void weir_replay_skip_stored(struct weir_topic *topic, struct weir_feed *feed);
+void weir_replay_skip_stored(struct weir_topic *topic, struct weir_producer_ring *producer_ring);
 
 #endif

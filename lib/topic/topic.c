@@ -14,8 +14,8 @@
 void weir_registry_init(struct weir_registry *registry, struct weir_budget *budget,
                         struct weir_ring_directory *rings)
 {
-    registry->work = budget->site->work;
-    registry->site = budget->site;
+    registry->work = budget->storage->work;
+    registry->storage = budget->storage;
     registry->budget = budget;
     registry->rings = rings;
     weir_mutex_init(&registry->lock, WEIR_RANK_REGISTRY);
@@ -27,28 +27,28 @@ void weir_registry_destroy(struct weir_registry *registry)
     weir_mutex_destroy(&registry->lock);
 }
 
-void weir_tour_start(struct weir_tour *tour, struct weir_registry *registry)
+void weir_topic_snapshot_take(struct weir_topic_snapshot *snapshot, struct weir_registry *registry)
 {
     weir_lock(&registry->lock);
-    tour->count = registry->topic_count;
-    for (uint32_t index = 0; index < tour->count; index++) {
-        tour->topics[index] = registry->topics[index];
-        tour->topics[index]->references++;
+    snapshot->count = registry->topic_count;
+    for (uint32_t index = 0; index < snapshot->count; index++) {
+        snapshot->topics[index] = registry->topics[index];
+        snapshot->topics[index]->references++;
     }
     weir_unlock(&registry->lock);
 }
 
-void weir_tour_end(const struct weir_tour *tour)
+void weir_topic_snapshot_release(const struct weir_topic_snapshot *snapshot)
 {
-    for (uint32_t index = 0; index < tour->count; index++) {
-        weir_topic_release(tour->topics[index]);
+    for (uint32_t index = 0; index < snapshot->count; index++) {
+        weir_topic_release(snapshot->topics[index]);
     }
 }
 
 static void free_topic(struct weir_topic *topic)
 {
     weir_sys_free(topic->placements);
-    weir_sys_free(topic->pledges);
+    weir_sys_free(topic->pending_checkpoints);
     weir_sys_free(topic->drain);
     weir_sys_free(topic);
 }
@@ -60,8 +60,8 @@ static struct weir_topic *allocate_topic(uint32_t partitions)
         return NULL;
     }
     topic->placements = weir_sys_allocate(partitions * sizeof *topic->placements);
-    topic->pledges = weir_sys_allocate(partitions * sizeof *topic->pledges);
-    if (topic->placements == NULL || topic->pledges == NULL) {
+    topic->pending_checkpoints = weir_sys_allocate(partitions * sizeof *topic->pending_checkpoints);
+    if (topic->placements == NULL || topic->pending_checkpoints == NULL) {
         free_topic(topic);
         return NULL;
     }
@@ -70,8 +70,9 @@ static struct weir_topic *allocate_topic(uint32_t partitions)
 
 static bool is_listed_before(const struct weir_topic *left, const struct weir_topic *right)
 {
-    return left->priority != right->priority ? left->priority > right->priority
-                                             : strcmp(left->name, right->name) < 0;
+    return atomic_load(&left->priority) != atomic_load(&right->priority)
+               ? atomic_load(&left->priority) > atomic_load(&right->priority)
+               : strcmp(left->name, right->name) < 0;
 }
 
 static void insert(struct weir_registry *registry, struct weir_topic *topic)
@@ -90,19 +91,19 @@ struct weir_topic *weir_topic_add(struct weir_registry *registry, const char *na
     if (topic == NULL) {
         return NULL;
     }
-    if (!weir_share_init(&topic->share, registry->site, name, id, options->partitions)) {
+    if (!weir_quota_init(&topic->quota, registry->storage, name, id, options->partitions)) {
         free_topic(topic);
         return NULL;
     }
     topic->registry = registry;
     topic->partitions = options->partitions;
     topic->references = 1;
-    topic->priority = options->priority;
-    topic->replicas = options->replicas;
-    topic->gate = WEIR_GATE_OFFLINE;
+    atomic_store(&topic->priority, options->priority);
+    atomic_store(&topic->replicas, options->replicas);
+    atomic_store(&topic->blocked, WEIR_BLOCKED_OFFLINE);
     weir_name_copy(topic->name, name);
     weir_mutex_init(&topic->drain_lock, WEIR_RANK_DRAIN);
-    weir_budget_set(registry->budget, &topic->share, options);
+    weir_budget_set(registry->budget, &topic->quota, options);
     weir_lock(&registry->lock);
     insert(registry, topic);
     weir_unlock(&registry->lock);
@@ -130,11 +131,11 @@ void weir_topic_unlist(struct weir_topic *topic)
 void weir_topic_apply(struct weir_topic *topic, const struct weir_topic_options *options)
 {
     struct weir_registry *registry = topic->registry;
-    weir_budget_set(registry->budget, &topic->share, options);
+    weir_budget_set(registry->budget, &topic->quota, options);
     weir_lock(&registry->lock);
     extract(registry, topic);
-    topic->priority = options->priority;
-    topic->replicas = options->replicas;
+    atomic_store(&topic->priority, options->priority);
+    atomic_store(&topic->replicas, options->replicas);
     insert(registry, topic);
     weir_unlock(&registry->lock);
 }
@@ -152,7 +153,7 @@ struct weir_topic *weir_topic_named(const struct weir_registry *registry, const 
 struct weir_topic *weir_topic_with_id(const struct weir_registry *registry, uint64_t id)
 {
     for (uint32_t index = 0; index < registry->topic_count; index++) {
-        if (registry->topics[index]->share.shelf.topic_id == id) {
+        if (registry->topics[index]->quota.topic_files.topic_id == id) {
             return registry->topics[index];
         }
     }
@@ -189,7 +190,7 @@ void weir_topic_release(struct weir_topic *topic)
     if (!is_last) {
         return;
     }
-    weir_share_destroy(&topic->share);
+    weir_quota_destroy(&topic->quota);
     weir_mutex_destroy(&topic->drain_lock);
     free_topic(topic);
 }
@@ -242,20 +243,20 @@ int weir_topic_complete_options(struct weir_topic_options *options, struct weir_
 void weir_topic_announce(struct weir_topic *topic)
 {
     /* This is the fence that pairs with a listener's arming. */
-    topic->news++;
-    weir_bell_ring(&topic->share.stored, topic->registry->work->waiters);
+    atomic_fetch_add(&topic->change_count, 1);
+    weir_wait_set_wake(&topic->quota.stored, topic->registry->work->waiters);
 }
 
-void weir_topic_update_gate(struct weir_topic *topic)
+void weir_topic_update_blocked(struct weir_topic *topic)
 {
     bool is_whole = true;
     for (uint32_t partition = 0; partition < topic->partitions && is_whole; partition++) {
         is_whole = weir_log_serving(weir_topic_log(topic, partition)) != 0;
     }
     if (is_whole) {
-        topic->gate &= ~WEIR_GATE_OFFLINE;
+        atomic_fetch_and(&topic->blocked, ~WEIR_BLOCKED_OFFLINE);
     } else {
-        topic->gate |= WEIR_GATE_OFFLINE;
+        atomic_fetch_or(&topic->blocked, WEIR_BLOCKED_OFFLINE);
     }
 }
 
@@ -264,7 +265,8 @@ uint64_t weir_topic_backlog(const struct weir_topic *topic)
     uint64_t backlog = 0;
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         const struct weir_log *log = weir_topic_log(topic, partition);
-        backlog += weir_less(log->end, weir_max(log->start, log->floor));
+        backlog += weir_less(atomic_load(&log->end),
+                             weir_max(atomic_load(&log->start), atomic_load(&log->lowest_commit)));
     }
     return backlog;
 }
@@ -273,27 +275,27 @@ int weir_topic_resolve(struct weir_topic *topic, uint32_t partition, uint32_t wh
                        int64_t target, uint64_t *offset, struct weir_error *error)
 {
     struct weir_log *log = weir_topic_log(topic, partition);
-    const int code = topic->registry->site->is_read_only ? weir_log_follow(log, error) : WEIR_OK;
+    const int code = topic->registry->storage->is_read_only ? weir_log_follow(log, error) : WEIR_OK;
     if (code < 0) {
         return code;
     }
     switch (whence) {
     case WEIR_SEEK_START:
-        *offset = log->start;
+        *offset = atomic_load(&log->start);
         return WEIR_OK;
     case WEIR_SEEK_END:
-        *offset = log->end;
+        *offset = atomic_load(&log->end);
         return WEIR_OK;
     case WEIR_SEEK_TIME:
         return weir_log_serving(log) == 0 ? weir_log_fail_offline(log, error)
                                           : weir_log_find_time(log, target, offset, error);
     case WEIR_SEEK_OFFSET:
         *offset = (uint64_t)target;
-        return *offset <= log->end
+        return *offset <= atomic_load(&log->end)
                    ? WEIR_OK
                    : weir_fail(error, WEIR_E_INVALID,
                                "offset %" PRId64 " is outside %s/%u, which ends at %" PRIu64,
-                               target, topic->name, partition, (uint64_t)log->end);
+                               target, topic->name, partition, (uint64_t)atomic_load(&log->end));
     default:
         return weir_fail(error, WEIR_E_INVALID, "whence is %u, which is no WEIR_SEEK_ value",
                          whence);
@@ -309,12 +311,12 @@ static int log_status(const struct weir_log *log, struct weir_error *error)
 int weir_topic_status(struct weir_topic *topic, struct weir_error *error)
 {
     struct weir_registry *registry = topic->registry;
-    int code = weir_trouble_check(registry->work, &topic->fault, error);
+    int code = weir_background_error_get(registry->work, &topic->fault, error);
     for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
         code = log_status(weir_topic_log(topic, partition), error);
     }
-    code = code < 0 ? code : weir_trouble_check(registry->work, &topic->no_room, error);
-    return code < 0 ? code : weir_trouble_check(registry->work, &topic->lost_ring, error);
+    code = code < 0 ? code : weir_background_error_get(registry->work, &topic->no_room, error);
+    return code < 0 ? code : weir_background_error_get(registry->work, &topic->lost_ring, error);
 }
 
 int weir_topic_check_online(const struct weir_topic *topic, struct weir_error *error)
@@ -322,8 +324,8 @@ int weir_topic_check_online(const struct weir_topic *topic, struct weir_error *e
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         const struct weir_log *log = weir_topic_log(topic, partition);
         /* A topic that is being made has no copy yet. */
-        const uint32_t current = log->current;
-        if (current != 0 && (current & topic->registry->site->online) == 0) {
+        const uint32_t current = atomic_load(&log->current);
+        if (current != 0 && (current & atomic_load(&topic->registry->storage->online)) == 0) {
             return weir_log_fail_offline(log, error);
         }
     }
@@ -332,20 +334,20 @@ int weir_topic_check_online(const struct weir_topic *topic, struct weir_error *e
 
 void weir_topic_shut(struct weir_topic *topic)
 {
-    topic->gate |= WEIR_GATE_DELETED;
+    atomic_fetch_or(&topic->blocked, WEIR_BLOCKED_DELETED);
 }
 
 void weir_topic_set_watch(struct weir_topic *topic, struct weir_watch watch)
 {
     weir_lock(&topic->drain_lock);
     topic->watch = watch;
-    topic->is_high = false;
+    atomic_store(&topic->is_high, false);
     weir_unlock(&topic->drain_lock);
 }
 
 void weir_topic_set_pending(struct weir_topic *topic, uint32_t partition, uint32_t pending)
 {
-    topic->placements[partition].pending = pending;
+    atomic_store(&topic->placements[partition].pending, pending);
 }
 
 void weir_topic_set_recorded_end(struct weir_topic *topic, uint32_t partition, uint64_t end)
@@ -353,28 +355,29 @@ void weir_topic_set_recorded_end(struct weir_topic *topic, uint32_t partition, u
     topic->placements[partition].recorded_end = end;
 }
 
-void weir_topic_count_refusal(struct weir_topic *topic, enum weir_tally tally)
+void weir_topic_count_refusal(struct weir_topic *topic, enum weir_refusal refusal)
 {
-    topic->tallies[tally]++;
+    atomic_fetch_add(&topic->refusals[refusal], 1);
     weir_work_edited(topic->registry->work);
 }
 
-void weir_topic_restore_refusals(struct weir_topic *topic, const uint64_t tallies[WEIR_TALLIES])
+void weir_topic_restore_refusals(struct weir_topic *topic,
+                                 const uint64_t refusals[WEIR_REFUSAL_KINDS])
 {
-    for (uint32_t tally = 0; tally < WEIR_TALLIES; tally++) {
-        topic->tallies[tally] = tallies[tally];
+    for (uint32_t refusal = 0; refusal < WEIR_REFUSAL_KINDS; refusal++) {
+        atomic_store(&topic->refusals[refusal], refusals[refusal]);
     }
 }
 
 void weir_topic_count_unfenced(struct weir_topic *topic, bool is_unfenced)
 {
-    topic->unfenced += is_unfenced ? 1 : UINT32_MAX;
+    atomic_fetch_add(&topic->unfenced, is_unfenced ? 1 : UINT32_MAX);
 }
 
 int64_t weir_topic_expire(struct weir_topic *topic, bool is_forced)
 {
-    const int64_t max_age_ns = topic->share.options.max_age_ns;
-    const int64_t age_ns = weir_site_age_ns(topic->registry->site);
+    const int64_t max_age_ns = topic->quota.options.max_age_ns;
+    const int64_t age_ns = weir_storage_age_ns(topic->registry->storage);
     if (max_age_ns == 0) {
         return WEIR_NEVER;
     }
@@ -383,9 +386,9 @@ int64_t weir_topic_expire(struct weir_topic *topic, bool is_forced)
         if (topic->expiry_ns != 0 && topic->expiry_ns != WEIR_NEVER) {
             weir_work_ask_checkpoint(topic->registry->work);
         }
-        topic->expiry_ns = weir_retention_expire(&topic->share, max_age_ns);
-        if (topic->is_high) {
-            weir_work_wake(topic->registry->work, WEIR_SLOT_TENDER);
+        topic->expiry_ns = weir_retention_expire(&topic->quota, max_age_ns);
+        if (atomic_load(&topic->is_high)) {
+            weir_work_wake(topic->registry->work, WEIR_SLOT_DRAINER);
         }
     }
     return topic->expiry_ns == WEIR_NEVER

@@ -1,5 +1,5 @@
 /*
- * A topic: its logs, the rings that feed them, and where its copies belong.
+ * A topic: its logs, the rings that producer ring them, and where its copies belong.
  *
  * Topics are counted references, so a deleted one stays in memory, empty and with its gate shut,
  * until its last producer and consumer have let go.
@@ -11,20 +11,20 @@
 #include "ring/directory.h"
 
 /* Why producers must take the slow path. */
-#define WEIR_GATE_DELETED 1U
-#define WEIR_GATE_FAULT 2U   /* the drain has failed */
-#define WEIR_GATE_OFFLINE 4U /* some partition has no copy that serves */
+#define WEIR_BLOCKED_DELETED 1U
+#define WEIR_BLOCKED_FAULT 2U   /* the drain has failed */
+#define WEIR_BLOCKED_OFFLINE 4U /* some partition has no copy that serves */
 
 /* What a log that is not loaded yet must be told. */
 #define WEIR_PENDING_UNCLEAN 1U
 #define WEIR_PENDING_CUT 2U
 
-enum weir_tally {
+enum weir_refusal {
     WEIR_REFUSED_RING,
     WEIR_REFUSED_FULL,
     WEIR_REFUSED_SIZE,
     WEIR_REFUSED_FAULT,
-    WEIR_TALLIES,
+    WEIR_REFUSAL_KINDS,
 };
 
 /* Masks of brokers, under the balancer's lock. The log itself knows which copies it writes. */
@@ -49,22 +49,22 @@ struct weir_watch {
     uint64_t low;
 };
 
-struct weir_feed;
+struct weir_producer_ring;
 struct weir_drain;
-struct weir_pledge;
+struct weir_pending_checkpoint;
 
 /* All topics of a store. The list changes under both `admin` and `lock`, so either will do to read
  * it. */
 struct weir_registry {
     struct weir_work *work;
-    struct weir_site *site;
+    struct weir_storage *storage;
     struct weir_budget *budget;
     struct weir_ring_directory *rings;
     struct weir_mutex lock;                     /* the disk is never touched under it */
     struct weir_topic *topics[WEIR_MAX_TOPICS]; /* by falling priority, then by name */
     uint32_t topic_count;
-    _Atomic bool has_durable_news; /* for the bulletin */
-    int64_t bulletin_ns;           /* when that may be written next */
+    _Atomic bool has_durable_changes; /* for the file of durable offsets */
+    int64_t durable_offsets_ns;       /* when that may be written next */
 };
 
 void weir_registry_init(struct weir_registry *registry, struct weir_budget *budget,
@@ -72,50 +72,50 @@ void weir_registry_init(struct weir_registry *registry, struct weir_budget *budg
 void weir_registry_destroy(struct weir_registry *registry);
 
 struct weir_topic {
-    struct weir_share share;
+    struct weir_quota quota;
     struct weir_registry *registry;
     struct weir_placement *placements;
-    struct weir_pledge *pledges; /* of the checkpoint that is being made */
+    struct weir_pending_checkpoint *pending_checkpoints; /* of the checkpoint that is being made */
     char name[WEIR_NAME_SIZE];
     uint32_t partitions;
     uint32_t references;
     _Atomic int32_t priority;
     _Atomic uint32_t replicas;
     bool is_live;      /* under `admin`: it has had producers since the store was last closed */
-    int64_t expiry_ns; /* the scribe's: the age at which to look for old segments */
-    struct weir_trouble fault;   /* of the drain, while the gate says so */
-    struct weir_trouble no_room; /* accepted messages cannot be stored */
-    struct weir_trouble lost_ring;
-    _Atomic uint64_t tallies[WEIR_TALLIES];
+    int64_t expiry_ns; /* the checkpointer's: the age at which to look for old segments */
+    struct weir_background_error fault;   /* of the drain, while the gate says so */
+    struct weir_background_error no_room; /* accepted messages cannot be stored */
+    struct weir_background_error lost_ring;
+    _Atomic uint64_t refusals[WEIR_REFUSAL_KINDS];
 
     struct {
         /* What producers read for each message, away from what the drain writes. */
-        _Alignas(WEIR_CACHE_LINE) _Atomic uint32_t gate;
+        _Alignas(WEIR_CACHE_LINE) _Atomic uint32_t blocked;
         _Atomic uint32_t unfenced; /* producers that leave the fence to whoever sleeps */
-        struct weir_bell accepted;
+        struct weir_wait_set accepted;
     };
     struct {
         _Alignas(WEIR_CACHE_LINE) struct weir_mutex drain_lock; /* for all that follows */
-        struct weir_feed *feeds;
+        struct weir_producer_ring *producer_rings;
         struct weir_drain *drain; /* one allocation */
         struct weir_watch watch;
-        bool has_helper;        /* a consumer has drained since the tender's last round */
+        bool has_helper;        /* a consumer has drained since the drainer's last round */
         bool wants_helper;      /* a producer has */
-        _Atomic bool is_rushed; /* the tender drains without a pause */
+        _Atomic bool is_rushed; /* the drainer drains without a pause */
         _Atomic bool is_high;
-        _Atomic uint32_t news; /* changes whenever a consumer could read further */
-        _Atomic bool is_stuck; /* the drain waits for room or for the disk */
+        _Atomic uint32_t change_count; /* changes whenever a consumer could read further */
+        _Atomic bool is_stuck;         /* the drain waits for room or for the disk */
     };
 };
 
 /* Every topic of one moment, each with a reference, by falling priority. */
-struct weir_tour {
+struct weir_topic_snapshot {
     uint32_t count;
     struct weir_topic *topics[WEIR_MAX_TOPICS];
 };
 
-void weir_tour_start(struct weir_tour *tour, struct weir_registry *registry);
-void weir_tour_end(const struct weir_tour *tour);
+void weir_topic_snapshot_take(struct weir_topic_snapshot *snapshot, struct weir_registry *registry);
+void weir_topic_snapshot_release(const struct weir_topic_snapshot *snapshot);
 
 /* Under `admin`. Makes a topic with no copies and lists it, or returns NULL for want of memory. */
 struct weir_topic *weir_topic_add(struct weir_registry *registry, const char *name, uint64_t id,
@@ -136,7 +136,7 @@ void weir_topic_release(struct weir_topic *topic);
 
 static inline struct weir_log *weir_topic_log(const struct weir_topic *topic, uint32_t partition)
 {
-    return &topic->share.logs[partition];
+    return &topic->quota.logs[partition];
 }
 
 int weir_topic_check_partition(const struct weir_topic *topic, uint32_t partition,
@@ -150,7 +150,7 @@ int weir_topic_complete_options(struct weir_topic_options *options, struct weir_
 /* Tells its consumers, and producers that wait for their ring, to look again. */
 void weir_topic_announce(struct weir_topic *topic);
 
-void weir_topic_update_gate(struct weir_topic *topic);
+void weir_topic_update_blocked(struct weir_topic *topic);
 uint64_t weir_topic_backlog(const struct weir_topic *topic);
 
 /* Where a seek in one partition leads. */
@@ -173,8 +173,9 @@ void weir_topic_set_watch(struct weir_topic *topic, struct weir_watch watch);
 void weir_topic_set_pending(struct weir_topic *topic, uint32_t partition, uint32_t pending);
 void weir_topic_set_recorded_end(struct weir_topic *topic, uint32_t partition, uint64_t end);
 
-void weir_topic_count_refusal(struct weir_topic *topic, enum weir_tally tally);
-void weir_topic_restore_refusals(struct weir_topic *topic, const uint64_t tallies[WEIR_TALLIES]);
+void weir_topic_count_refusal(struct weir_topic *topic, enum weir_refusal refusal);
+void weir_topic_restore_refusals(struct weir_topic *topic,
+                                 const uint64_t refusals[WEIR_REFUSAL_KINDS]);
 
 /* A producer starts or stops leaving the fence after each message to whoever sleeps. */
 void weir_topic_count_unfenced(struct weir_topic *topic, bool is_unfenced);

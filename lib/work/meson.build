@@ -1,1 +1,2 @@
 lib_sources += files('work.c')
+shared_headers += files('work.h')

@@ -10,7 +10,7 @@ void weir_work_init(struct weir_work *work, const struct weir_bus_options *optio
     work->sync_interval_ns =
         options->sync_interval_ns != 0 ? options->sync_interval_ns : WEIR_SECOND;
     work->is_threadless = (options->flags & (WEIR_OPEN_READ_ONLY | WEIR_OPEN_THREADLESS)) != 0;
-    weir_mutex_init(&work->trouble_lock, WEIR_RANK_ERRORS);
+    weir_mutex_init(&work->error_lock, WEIR_RANK_ERRORS);
     for (uint32_t slot = 0; slot < WEIR_WAITERS; slot++) {
         weir_waiter_init(&work->waiters[slot]);
     }
@@ -21,7 +21,7 @@ void weir_work_destroy(struct weir_work *work)
     for (uint32_t slot = 0; slot < WEIR_WAITERS; slot++) {
         weir_waiter_close_fd(&work->waiters[slot]);
     }
-    weir_mutex_destroy(&work->trouble_lock);
+    weir_mutex_destroy(&work->error_lock);
 }
 
 void weir_work_set_threadless(struct weir_work *work, bool is_threadless)
@@ -32,39 +32,39 @@ void weir_work_set_threadless(struct weir_work *work, bool is_threadless)
 void weir_work_wake(struct weir_work *work, uint32_t slot)
 {
     weir_assert(slot < WEIR_SLOT_CLIENTS);
-    weir_waiter_signal(&work->waiters[work->is_threadless ? WEIR_SLOT_TENDER : slot]);
+    weir_waiter_signal(&work->waiters[work->is_threadless ? WEIR_SLOT_DRAINER : slot]);
 }
 
 void weir_work_ask_checkpoint(struct weir_work *work)
 {
     if (!atomic_exchange(&work->wants_checkpoint, true)) {
-        weir_work_wake(work, WEIR_SLOT_SCRIBE);
+        weir_work_wake(work, WEIR_SLOT_CHECKPOINTER);
     }
 }
 
 void weir_work_edited(struct weir_work *work)
 {
-    work->edits++;
-    if (!work->has_edits && !atomic_exchange(&work->has_edits, true)) {
-        weir_work_wake(work, WEIR_SLOT_SCRIBE);
+    atomic_fetch_add(&work->edits, 1);
+    if (!atomic_load(&work->has_edits) && !atomic_exchange(&work->has_edits, true)) {
+        weir_work_wake(work, WEIR_SLOT_CHECKPOINTER);
     }
 }
 
 uint32_t weir_work_begin_checkpoint(struct weir_work *work)
 {
-    work->wants_checkpoint = false;
-    work->has_edits = false;
-    return work->edits;
+    atomic_store(&work->wants_checkpoint, false);
+    atomic_store(&work->has_edits, false);
+    return atomic_load(&work->edits);
 }
 
 void weir_work_confirm_checkpoint(struct weir_work *work, uint32_t edits)
 {
-    work->recorded_edits = edits;
+    atomic_store(&work->recorded_edits, edits);
 }
 
 void weir_work_ask_expiry(struct weir_work *work)
 {
-    work->wants_expiry = true;
+    atomic_store(&work->wants_expiry, true);
     weir_work_ask_checkpoint(work);
 }
 
@@ -80,10 +80,10 @@ static int64_t step_if_threadless(struct weir_work *work, int64_t deadline_ns)
         return deadline_ns;
     }
     const int64_t due_ns = work->hooks.step(work->hooks.context);
-    const bool has_more = weir_waiter_is_signalled(&work->waiters[WEIR_SLOT_TENDER]);
+    const bool has_more = weir_waiter_is_signalled(&work->waiters[WEIR_SLOT_DRAINER]);
     if (due_ns != WEIR_NEVER) {
         /* The host's own idea of when to step next is out of date now. */
-        weir_work_wake(work, WEIR_SLOT_TENDER);
+        weir_work_wake(work, WEIR_SLOT_DRAINER);
     }
     return has_more ? 0 : weir_clock_earlier(deadline_ns, due_ns);
 }
@@ -100,38 +100,39 @@ void weir_work_await(struct weir_work *work, uint32_t seen, int64_t deadline_ns)
     weir_event_wait(&work->progress, seen, step_if_threadless(work, deadline_ns));
 }
 
-void weir_trouble_note(struct weir_work *work, struct weir_trouble *trouble, int code,
-                       const struct weir_error *error)
+void weir_background_error_set(struct weir_work *work, struct weir_background_error *failure,
+                               int code, const struct weir_error *error)
 {
     if (code >= 0) {
-        trouble->stands = false;
+        atomic_store(&failure->is_set, false);
         return;
     }
-    weir_lock(&work->trouble_lock);
-    trouble->error = *error;
-    trouble->stands = true;
-    trouble->failures++;
-    weir_unlock(&work->trouble_lock);
+    weir_lock(&work->error_lock);
+    failure->error = *error;
+    atomic_store(&failure->is_set, true);
+    atomic_fetch_add(&failure->failures, 1);
+    weir_unlock(&work->error_lock);
 }
 
-int weir_trouble_check(struct weir_work *work, const struct weir_trouble *trouble,
-                       struct weir_error *error)
+int weir_background_error_get(struct weir_work *work, const struct weir_background_error *failure,
+                              struct weir_error *error)
 {
-    if (!trouble->stands) {
+    if (!atomic_load(&failure->is_set)) {
         return WEIR_OK;
     }
-    weir_lock(&work->trouble_lock);
-    const int code = weir_fail_with(error, &trouble->error);
-    weir_unlock(&work->trouble_lock);
+    weir_lock(&work->error_lock);
+    const int code = weir_fail_with(error, &failure->error);
+    weir_unlock(&work->error_lock);
     return code;
 }
 
-void weir_work_note(struct weir_work *work, uint32_t kind, int code, const struct weir_error *error)
+void weir_work_set_error(struct weir_work *work, uint32_t kind, int code,
+                         const struct weir_error *error)
 {
-    weir_trouble_note(work, &work->troubles[kind], code, error);
+    weir_background_error_set(work, &work->errors[kind], code, error);
 }
 
-int weir_work_trouble(struct weir_work *work, uint32_t kind, struct weir_error *error)
+int weir_work_get_error(struct weir_work *work, uint32_t kind, struct weir_error *error)
 {
-    return weir_trouble_check(work, &work->troubles[kind], error);
+    return weir_background_error_get(work, &work->errors[kind], error);
 }

@@ -8,29 +8,29 @@
 #define WEIR_WORK_WORK_H
 
 #include "base/error.h"
-#include "os/bell.h"
 #include "os/event.h"
 #include "os/mutex.h"
+#include "os/wait_set.h"
 
 /* The first waiters of the table belong to the workers, and the rest to clients. */
-#define WEIR_SLOT_TENDER 0U
-#define WEIR_SLOT_SCRIBE 1U
-#define WEIR_SLOT_KEEPERS 2U
-#define WEIR_SLOT_CLIENTS (WEIR_SLOT_KEEPERS + WEIR_MAX_BROKERS)
+#define WEIR_SLOT_DRAINER 0U
+#define WEIR_SLOT_CHECKPOINTER 1U
+#define WEIR_SLOT_BROKERS 2U
+#define WEIR_SLOT_CLIENTS (WEIR_SLOT_BROKERS + WEIR_MAX_BROKERS)
 
 /* Where the last error of each kind of background work is kept. */
-#define WEIR_TROUBLE_CHECKPOINT 0U
-#define WEIR_TROUBLE_SYNC 1U /* plus the broker */
-#define WEIR_TROUBLE_CHORES (WEIR_TROUBLE_SYNC + WEIR_MAX_BROKERS)
-#define WEIR_TROUBLES (WEIR_TROUBLE_CHORES + WEIR_MAX_BROKERS)
+#define WEIR_BACKGROUND_CHECKPOINT 0U
+#define WEIR_BACKGROUND_SYNC 1U /* plus the broker */
+#define WEIR_BACKGROUND_MAINTENANCE (WEIR_BACKGROUND_SYNC + WEIR_MAX_BROKERS)
+#define WEIR_BACKGROUND_KINDS (WEIR_BACKGROUND_MAINTENANCE + WEIR_MAX_BROKERS)
 
 /* How soon background work that has failed is tried again. */
 #define WEIR_RETRY_NS (250 * WEIR_MILLISECOND)
 
 /* An error that no call could return, kept until the work succeeds. */
-struct weir_trouble {
+struct weir_background_error {
     _Atomic uint32_t failures; /* ever, so that a waiter can tell a fresh one */
-    _Atomic bool stands;
+    _Atomic bool is_set;
     struct weir_error error;
 };
 
@@ -52,10 +52,10 @@ struct weir_work {
     _Atomic bool has_edits;
     _Atomic uint32_t edits; /* counts the changes that the next periodic checkpoint should keep */
     _Atomic uint32_t recorded_edits;
-    struct weir_bell room;      /* budget may have come free */
+    struct weir_wait_set room;  /* budget may have come free */
     struct weir_event progress; /* some background work has ended */
-    struct weir_mutex trouble_lock;
-    struct weir_trouble troubles[WEIR_TROUBLES];
+    struct weir_mutex error_lock;
+    struct weir_background_error errors[WEIR_BACKGROUND_KINDS];
     struct weir_waiter waiters[WEIR_WAITERS];
 };
 
@@ -66,13 +66,13 @@ void weir_work_destroy(struct weir_work *work);
 /* Only while no worker's thread runs. */
 void weir_work_set_threadless(struct weir_work *work, bool is_threadless);
 
-/* Wakes a worker. Without threads, all of them hang on the tender's waiter. */
+/* Wakes a worker. Without threads, all of them hang on the drainer's waiter. */
 void weir_work_wake(struct weir_work *work, uint32_t slot);
 
 /* Tells whoever waits for room in the budget to look again. */
 static inline void weir_work_announce_room(struct weir_work *work)
 {
-    weir_bell_ring(&work->room, work->waiters);
+    weir_wait_set_wake(&work->room, work->waiters);
 }
 
 /* The first has a checkpoint made at once, and the second within the sync interval. */
@@ -92,14 +92,14 @@ void weir_work_sleep(struct weir_work *work, struct weir_waiter *waiter, int64_t
 void weir_work_await(struct weir_work *work, uint32_t seen, int64_t deadline_ns);
 
 /* Keeps `error` if `code` is negative, and otherwise clears what was kept. */
-void weir_trouble_note(struct weir_work *work, struct weir_trouble *trouble, int code,
-                       const struct weir_error *error);
-int weir_trouble_check(struct weir_work *work, const struct weir_trouble *trouble,
-                       struct weir_error *error);
+void weir_background_error_set(struct weir_work *work, struct weir_background_error *failure,
+                               int code, const struct weir_error *error);
+int weir_background_error_get(struct weir_work *work, const struct weir_background_error *failure,
+                              struct weir_error *error);
 
-/* The same for a WEIR_TROUBLE_ kind. */
-void weir_work_note(struct weir_work *work, uint32_t kind, int code,
-                    const struct weir_error *error);
-int weir_work_trouble(struct weir_work *work, uint32_t kind, struct weir_error *error);
+/* The same for a WEIR_BACKGROUND_ kind. */
+void weir_work_set_error(struct weir_work *work, uint32_t kind, int code,
+                         const struct weir_error *error);
+int weir_work_get_error(struct weir_work *work, uint32_t kind, struct weir_error *error);
 
 #endif

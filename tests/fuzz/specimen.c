@@ -8,7 +8,7 @@
 
 #include "base/crc32c.h"
 #include "image.h"
-#include "store/document.h"
+#include "store/metadata_file.h"
 
 #define SETTING_NO_REPAIR 0x01U
 #define SETTING_PREAD 0x02U
@@ -190,11 +190,12 @@ int specimen_try(const struct file_kind *kind, const uint8_t *input, size_t size
 static void repair_metadata(const char *path, uint8_t *bytes, size_t size)
 {
     (void)path;
-    const size_t checksum_at = WEIR_DOCUMENT_HEADER - 4;
-    if (size >= WEIR_DOCUMENT_HEADER && weir_load32(bytes + 12) <= size - WEIR_DOCUMENT_HEADER) {
+    const size_t checksum_at = WEIR_METADATA_FILE_HEADER - 4;
+    if (size >= WEIR_METADATA_FILE_HEADER &&
+        weir_load32(bytes + 12) <= size - WEIR_METADATA_FILE_HEADER) {
         const uint32_t head = weir_crc32c(0, bytes, checksum_at);
         weir_store32(bytes + checksum_at,
-                     weir_crc32c(head, bytes + WEIR_DOCUMENT_HEADER, weir_load32(bytes + 12)));
+                     weir_crc32c(head, bytes + WEIR_METADATA_FILE_HEADER, weir_load32(bytes + 12)));
     }
 }
 

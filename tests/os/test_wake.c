@@ -2,9 +2,9 @@
 #include <fcntl.h>
 
 #include "fixture.h"
-#include "os/bell.h"
 #include "os/clock.h"
 #include "os/stamp.h"
+#include "os/wait_set.h"
 #include "os/wake.h"
 #include "process.h"
 #include "seam.h"
@@ -102,17 +102,17 @@ static void deadlines_neither_overflow_nor_follow_the_wall_clock(void **state)
 static void wait_set_signals_each_armed_waiter_once(void **state)
 {
     static struct weir_waiter table[WEIR_WAITERS];
-    static struct weir_bell wait_set;
+    static struct weir_wait_set wait_set;
     (void)state;
     for (uint32_t slot = 0; slot < WEIR_WAITERS; slot++) {
         weir_waiter_init(&table[slot]);
-        weir_bell_arm(&wait_set, slot);
+        weir_wait_set_arm(&wait_set, slot);
         if (slot % 3 != 0) {
-            weir_bell_disarm(&wait_set, slot);
+            weir_wait_set_disarm(&wait_set, slot);
         }
     }
-    weir_bell_ring(&wait_set, table);
-    assert_false(weir_bell_is_armed(&wait_set));
+    weir_wait_set_wake(&wait_set, table);
+    assert_false(weir_wait_set_is_armed(&wait_set));
     for (uint32_t slot = 0; slot < WEIR_WAITERS; slot++) {
         assert_int_equal(weir_waiter_is_signalled(&table[slot]), slot % 3 == 0);
     }

@@ -3,12 +3,12 @@ sample_store = executable('sample_store', 'sample_check.c', 'sample_main.c', 'sa
 )
 test_stores = find_program('test_stores.sh')
 
-test('store_of_release_1.0_opens_whole', test_stores,
+test('release/store_1.0', test_stores,
   args: [sample_store, files('store-1.0.tar.gz')],
   suite: 'release',
   timeout: 120,
 )
-test('new_store_opens_whole_after_a_move', test_stores,
+test('release/moved_store', test_stores,
   args: sample_store,
   suite: 'release',
   timeout: 120,
@@ -16,7 +16,7 @@ test('new_store_opens_whole_after_a_move', test_stores,
 
 # Instrumentation takes more memory than the whole profile.
 if get_option('b_sanitize') == 'none' and not get_option('b_coverage')
-  test('small_profile_keeps_its_bounds',
+  test('release/small_profile',
     executable('test_small_profile', 'test_small_profile.c', dependencies: [support_dep, weir_dep]),
     suite: 'release',
     timeout: 120,

@@ -1,0 +1,119 @@
+#include "broker/storage.h"
+
+#include "base/crc32c.h"
+#include "os/stamp.h"
+#include "os/sys.h"
+
+#define DEFAULT_MAPPED_BYTES (96 * WEIR_MIB)
+#define MOST_OPEN_FILES 256U
+
+static uint32_t default_open_files(void)
+{
+    return (uint32_t)weir_min(weir_max(weir_sys_descriptor_limit() / 4, 4), MOST_OPEN_FILES);
+}
+
+void weir_storage_init(struct weir_storage *storage, struct weir_work *work,
+                       const struct weir_bus_options *options)
+{
+    storage->work = work;
+    storage->directory = -1;
+    storage->is_read_only = (options->flags & WEIR_OPEN_READ_ONLY) != 0;
+    storage->may_map = !storage->is_read_only && (options->flags & WEIR_OPEN_PREAD) == 0;
+    storage->append_mode = options->append_mode;
+    storage->has_counter = weir_stamper_is_possible();
+    storage->can_fence_others = !storage->is_read_only && weir_fence_prepare();
+    weir_cache_init(&storage->cache,
+                    options->open_files != 0 ? options->open_files : default_open_files(),
+                    options->mapped_bytes != 0 ? options->mapped_bytes : DEFAULT_MAPPED_BYTES);
+    weir_mutex_init(&storage->lock, WEIR_RANK_STORAGE);
+    storage->has_fast_crc = weir_crc32c_is_fast();
+    for (uint32_t broker = 0; broker < WEIR_MAX_BROKERS; broker++) {
+        atomic_init(&storage->brokers[broker].directory, -1);
+    }
+}
+
+void weir_storage_destroy(struct weir_storage *storage)
+{
+    for (uint32_t broker = 0; broker < WEIR_MAX_BROKERS; broker++) {
+        if (atomic_load(&storage->brokers[broker].directory) >= 0) {
+            weir_sys_close(atomic_load(&storage->brokers[broker].directory));
+        }
+        weir_claim_drop(&storage->brokers[broker].claim);
+    }
+    weir_claim_drop(&storage->claim);
+    if (storage->directory >= 0) {
+        weir_sys_close(storage->directory);
+    }
+    weir_mutex_destroy(&storage->lock);
+    weir_cache_destroy(&storage->cache);
+}
+
+void weir_storage_ask_maintenance(struct weir_storage *storage, uint32_t brokers)
+{
+    for (; brokers != 0; brokers &= brokers - 1) {
+        const uint32_t broker = weir_bit_first(brokers);
+        if (!atomic_exchange(&storage->brokers[broker].has_maintenance, true)) {
+            weir_work_wake(storage->work, WEIR_SLOT_BROKERS + broker);
+        }
+    }
+}
+
+int64_t weir_storage_age_ns(const struct weir_storage *storage)
+{
+    return atomic_load(&storage->age_base_ns) + weir_sys_clock_ns(CLOCK_BOOTTIME);
+}
+
+void weir_storage_set_age(struct weir_storage *storage, int64_t age_at_boot_ns)
+{
+    atomic_store(&storage->age_base_ns, age_at_boot_ns);
+}
+
+void weir_storage_age_at_least(struct weir_storage *storage, int64_t age_ns)
+{
+    const int64_t now_ns = weir_storage_age_ns(storage);
+    /* No true age comes near the end of the range, and sums must stay within it. */
+    if (age_ns > now_ns && age_ns < INT64_MAX / 4) {
+        atomic_fetch_add(&storage->age_base_ns, age_ns - now_ns);
+    }
+}
+
+void weir_storage_path(struct weir_storage *storage, uint32_t broker, char path[WEIR_PATH_SIZE])
+{
+    weir_lock(&storage->lock);
+    memcpy(path, storage->brokers[broker].path, WEIR_PATH_SIZE);
+    weir_unlock(&storage->lock);
+}
+
+int weir_storage_fail(struct weir_storage *storage, uint32_t broker, int result, const char *action,
+                      const char *path, struct weir_error *error)
+{
+    char root[WEIR_PATH_SIZE];
+    weir_storage_path(storage, broker, root);
+    atomic_store(&storage->failed_broker, broker);
+    return weir_fail_system(error, result, "cannot %s %s/%s", action, root, path);
+}
+
+void weir_storage_take_online(struct weir_storage *storage, uint32_t broker)
+{
+    atomic_fetch_or(&storage->online, weir_bit(broker));
+}
+
+void weir_storage_take_offline(struct weir_storage *storage, uint32_t broker,
+                               const struct weir_error *problem)
+{
+    weir_lock(&storage->lock);
+    storage->brokers[broker].problem = *problem;
+    weir_unlock(&storage->lock);
+    if ((atomic_fetch_and(&storage->online, ~weir_bit(broker)) & weir_bit(broker)) != 0) {
+        weir_work_ask_checkpoint(storage->work);
+        weir_work_wake(storage->work, WEIR_SLOT_BROKERS + broker);
+    }
+}
+
+bool weir_storage_is_outside(struct weir_storage *storage, uint32_t broker)
+{
+    weir_lock(&storage->lock);
+    const bool is_outside = storage->brokers[broker].location[0] == '/';
+    weir_unlock(&storage->lock);
+    return is_outside;
+}

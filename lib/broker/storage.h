@@ -1,0 +1,67 @@
+/*
+ * The store's directory and its brokers, with what all logs share: the cache of open files, the
+ * count of bytes on disk, and the clock of ages.
+ */
+#ifndef WEIR_BROKER_STORAGE_H
+#define WEIR_BROKER_STORAGE_H
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "broker/broker.h"
+#include "broker/cache.h"
+#include "os/access.h"
+#include "os/fork.h"
+#include "work/work.h"
+
+struct weir_storage {
+    struct weir_work *work;
+    int directory; /* of the store */
+    uint64_t device;
+    uint64_t inode;
+    struct weir_claim claim;
+    char path[WEIR_PATH_SIZE];
+    struct weir_broker brokers[WEIR_MAX_BROKERS];
+    _Atomic uint32_t known; /* masks of brokers, which change under `admin` */
+    _Atomic uint32_t leaving;
+    bool has_counter;
+    bool can_fence_others;
+    struct weir_cache cache;
+    struct weir_mutex lock;
+    uint64_t budget_bytes;
+    uint64_t used_bytes;
+    uint64_t promised_bytes;        /* the used ones, and the unused part of each reserve */
+    _Atomic uint32_t online;        /* a mask of brokers */
+    _Atomic uint32_t failed_broker; /* the broker of the last weir_storage_fail */
+    _Atomic int64_t age_base_ns;
+    struct weir_access access;
+    uint32_t append_mode;
+    bool is_read_only;
+    bool may_map;
+    bool has_fast_crc;
+    _Atomic uint32_t deletions; /* spares that are being deleted */
+    struct weir_event dropped;
+};
+
+void weir_storage_init(struct weir_storage *storage, struct weir_work *work,
+                       const struct weir_bus_options *options);
+void weir_storage_destroy(struct weir_storage *storage);
+
+void weir_storage_ask_maintenance(struct weir_storage *storage, uint32_t brokers);
+
+/* The clock of ages. It never runs faster than real time, whatever happens to the wall clock. */
+int64_t weir_storage_age_ns(const struct weir_storage *storage);
+void weir_storage_set_age(struct weir_storage *storage, int64_t age_at_boot_ns);
+void weir_storage_age_at_least(struct weir_storage *storage, int64_t age_ns);
+
+/* Describes a failed call on a file of a broker. */
+int weir_storage_fail(struct weir_storage *storage, uint32_t broker, int result, const char *action,
+                      const char *path, struct weir_error *error);
+void weir_storage_path(struct weir_storage *storage, uint32_t broker, char path[WEIR_PATH_SIZE]);
+void weir_storage_take_online(struct weir_storage *storage, uint32_t broker);
+void weir_storage_take_offline(struct weir_storage *storage, uint32_t broker,
+                               const struct weir_error *problem);
+
+/* Whether a broker lies outside the store's directory. */
+bool weir_storage_is_outside(struct weir_storage *storage, uint32_t broker);
+
+#endif

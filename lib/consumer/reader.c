@@ -1,0 +1,302 @@
+/* Reading one partition into a batch: records become messages, and holes become gaps. */
+#include "consumer/consumer.h"
+
+#include "base/sized.h"
+#include "format/record.h"
+#include "log/seek.h"
+#include "os/cpu.h"
+#include "quota/retention.h"
+
+/* Folding delivers little, and a poll must still come back to look at the other partitions. */
+#define FOLDED_PER_VIEW 4096U
+#define READ_AHEAD_BYTES 2048U
+#define MOST_STUMBLES 8U
+
+void weir_batch_add(struct weir_consumer *consumer, struct weir_batch *batch,
+                    const struct weir_message *message)
+{
+    uint8_t *out = batch->messages + batch->count++ * batch->stride;
+    weir_sized_copy(out, batch->stride, message, sizeof *message);
+    if (message->kind == WEIR_KIND_GAP) {
+        consumer->stats.lost += message->count;
+    } else {
+        consumer->stats.delivered++;
+        consumer->stats.folded += message->count - 1;
+    }
+}
+
+/* One view, being read. */
+struct reading {
+    struct weir_message origin;
+    const uint8_t *next;
+    uint32_t left;
+    uint32_t salt;
+    uint64_t base;
+    uint64_t offset;
+    uint64_t limit;
+    bool is_trusted;
+    bool has_fast_crc;
+};
+
+/* The size of the next record, or 0 if the view does not hold a sound one. */
+static inline __attribute__((always_inline)) uint32_t next_record(const struct reading *reading)
+{
+    if (reading->offset >= reading->limit || reading->left < WEIR_RECORD_LEAST) {
+        return 0;
+    }
+    const uint32_t index = (uint32_t)(reading->offset - reading->base);
+    const uint32_t size =
+        weir_record_probe(reading->next, reading->salt, index, index, reading->left);
+    const bool is_sound = size != 0 && (reading->is_trusted ||
+                                        weir_record_verifies(reading->has_fast_crc, reading->next,
+                                                             size, reading->salt));
+    return is_sound ? size : 0;
+}
+
+static inline void step_over(struct reading *reading, uint32_t size)
+{
+    reading->next += size;
+    reading->left -= size;
+    reading->offset++;
+}
+
+static void read_plain(struct weir_consumer *consumer, struct reading *shared,
+                       struct weir_batch *batch)
+{
+    struct reading reading = *shared;
+    struct weir_message *out = (struct weir_message *)(void *)batch->messages + batch->count;
+    reading.limit = weir_min(reading.limit, reading.offset + (batch->capacity - batch->count));
+    for (uint32_t size = 0; (size = next_record(&reading)) != 0; step_over(&reading, size)) {
+        if (!reading.is_trusted && reading.left > READ_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
+            weir_prefetch_span(reading.next + READ_AHEAD_BYTES, size, false);
+        }
+        weir_record_decode(out++, reading.next, size, reading.offset, &reading.origin);
+    }
+    batch->count += (size_t)(reading.offset - shared->offset);
+    consumer->stats.delivered += reading.offset - shared->offset;
+    *shared = reading;
+}
+
+/* Returns false if the message must wait. */
+static bool pass_on(struct weir_consumer *consumer, struct weir_source *source,
+                    struct weir_message *message, struct weir_batch *batch)
+{
+    struct weir_partition_reader *reader = &source->readers[message->partition];
+    struct weir_message out[2] = {*message};
+    int count = 1;
+    if (consumer->fold != NULL) {
+        reader->fold.read_end = message->offset;
+        consumer->is_inside = true;
+        count = (int)weir_fold_offer(consumer->fold, &reader->fold, message, batch->now_ns,
+                                     message->offset < reader->caught_up_at,
+                                     batch->capacity - batch->count, out);
+        consumer->is_inside = false;
+    } else if (consumer->has_letters) {
+        count = weir_poison_screen(consumer, source, out, batch);
+    }
+    for (int at = 0; at < count; at++) {
+        weir_batch_add(consumer, batch, &out[at]);
+    }
+    const bool is_taken = count == 0 || (count > 0 && out[count - 1].offset == message->offset);
+    reader->fold.read_end = message->offset + is_taken;
+    return is_taken;
+}
+
+/* Returns false if it stopped at a sound record. */
+static bool read_screened(struct weir_consumer *consumer, struct weir_source *source,
+                          struct reading *reading, struct weir_batch *batch)
+{
+    reading->limit = weir_min(reading->limit, reading->offset + FOLDED_PER_VIEW);
+    for (uint32_t size = 0; weir_batch_is_open(batch) && (size = next_record(reading)) != 0;
+         step_over(reading, size)) {
+        struct weir_message message;
+        weir_record_decode(&message, reading->next, size, reading->offset, &reading->origin);
+        if (!pass_on(consumer, source, &message, batch)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Returns whether it moved, or stopped for a reason other than a bad record. */
+static bool read_view(struct weir_consumer *consumer, struct weir_source *source,
+                      struct weir_view *view, struct reading *reading, struct weir_batch *batch)
+{
+    struct weir_cursor *cursor = &source->readers[reading->origin.partition].cursor;
+    const size_t count = batch->count;
+    bool ran_on = true;
+    if (consumer->fold == NULL && !consumer->has_letters &&
+        batch->stride == sizeof(struct weir_message)) {
+        read_plain(consumer, reading, batch);
+    } else {
+        ran_on = read_screened(consumer, source, reading, batch);
+    }
+    const uint32_t taken = view->size - reading->left;
+    weir_cursor_advance(cursor, &consumer->balancer->storage, reading->offset, taken);
+    view->size = reading->left;
+    if (batch->count == count) {
+        weir_view_end(view);
+    } else if (view->segment != NULL) {
+        consumer->view_count++;
+    } else {
+        consumer->buffer.used += taken;
+    }
+    batch->is_closed = batch->is_closed || consumer->view_count == WEIR_VIEWS;
+    return taken > 0 || !ran_on;
+}
+
+static void add_gap(struct weir_consumer *consumer, struct weir_batch *batch,
+                    struct weir_message gap, const struct weir_gap *range)
+{
+    gap.kind = WEIR_KIND_GAP;
+    gap.reason = (uint16_t)range->reason;
+    gap.offset = range->from;
+    gap.first_offset = range->from;
+    gap.next_offset = range->to;
+    gap.count = range->is_counted ? range->to - range->from : 0;
+    weir_batch_add(consumer, batch, &gap);
+}
+
+static uint64_t readable_end(const struct weir_consumer *consumer, const struct weir_log *log,
+                             const struct weir_partition_reader *reader, uint64_t end)
+{
+    const bool wants_durable = (consumer->options.flags & WEIR_CONSUMER_DURABLE) != 0;
+    const uint64_t stop = reader->is_leaving ? 0 : reader->stop;
+    return weir_min(wants_durable ? weir_min(end, atomic_load(&log->durable)) : end, stop);
+}
+
+static void track_catching_up(struct weir_consumer *consumer, struct weir_partition_reader *reader,
+                              uint64_t limit)
+{
+    const uint64_t threshold = consumer->options.catch_up_messages;
+    if (reader->caught_up_at != 0 &&
+        reader->cursor.offset >= weir_min(reader->caught_up_at, limit)) {
+        reader->caught_up_at = 0;
+        weir_fold_close(consumer->fold, &reader->fold);
+    } else if (reader->caught_up_at == 0 && threshold != 0 &&
+               weir_less(limit, reader->cursor.offset) >= threshold) {
+        reader->caught_up_at = limit;
+    }
+}
+
+/* Takes one view or one gap. Returns 1 if it did, and 0 if the reader can give nothing now. */
+static int read_once(struct weir_consumer *consumer, struct weir_source *source,
+                     struct reading *reading, struct weir_batch *batch, struct weir_error *error)
+{
+    struct weir_log *log = weir_topic_log(source->topic, reading->origin.partition);
+    struct weir_cursor *cursor = &source->readers[reading->origin.partition].cursor;
+    struct weir_view *view = &consumer->views[consumer->view_count];
+    const size_t most = consumer->fold != NULL ? FOLDED_PER_VIEW : batch->capacity - batch->count;
+    struct weir_gap gap = {0};
+    int outcome = WEIR_READ_AGAIN;
+    for (uint32_t stumbles = 0; outcome == WEIR_READ_AGAIN; stumbles++) {
+        if (stumbles == MOST_STUMBLES) {
+            return weir_fail(error, WEIR_E_IO, "%s/%u reads differently each time", source->name,
+                             log->partition);
+        }
+        outcome = weir_log_read(log, cursor, most, &consumer->buffer, view, &gap, error);
+        if (outcome == WEIR_READ_VIEW) {
+            struct reading attempt = *reading;
+            attempt.next = view->bytes;
+            attempt.left = view->size;
+            attempt.salt = view->salt;
+            attempt.base = view->base;
+            attempt.limit = weir_min(reading->limit, view->end);
+            attempt.is_trusted = reading->is_trusted && view->segment != NULL;
+            if (read_view(consumer, source, view, &attempt, batch)) {
+                return 1;
+            }
+            outcome = weir_log_find_sound_record(log, cursor, &gap, error);
+            cursor->wants_copy = stumbles > 0;
+        }
+    }
+    if (outcome == WEIR_READ_GAP) {
+        weir_cursor_pass_gap(cursor, &gap, reading->limit);
+        source->readers[reading->origin.partition].fold.read_end = gap.to;
+        add_gap(consumer, batch, reading->origin, &gap);
+    }
+    return outcome < 0 ? outcome : outcome == WEIR_READ_GAP;
+}
+
+/* The owner retires them, and reading then finds the gap. Returns whether a reader gave one. */
+static bool pass_expired(struct weir_consumer *consumer, struct weir_source *source,
+                         const struct reading *reading, struct weir_batch *batch)
+{
+    struct weir_storage *storage = &consumer->balancer->storage;
+    const uint32_t partition = reading->origin.partition;
+    if (!storage->is_read_only) {
+        weir_retention_expire_log(&source->topic->quota, partition);
+        return false;
+    }
+    const uint64_t end =
+        weir_min(weir_log_skip_expired(weir_topic_log(source->topic, partition), reading->offset),
+                 reading->limit);
+    if (end == reading->offset) {
+        return false;
+    }
+    weir_cursor_move(&source->readers[partition].cursor, storage, end);
+    source->readers[partition].fold.read_end = end;
+    add_gap(consumer, batch, reading->origin,
+            &(struct weir_gap){reading->offset, end, WEIR_GAP_EXPIRED, true});
+    return true;
+}
+
+/* The consumer remembers only the earliest retry, so a reader reminds it of a later one. */
+static bool awaits_retry(struct weir_consumer *consumer, const struct weir_partition_reader *reader)
+{
+    if (reader->retry_ns == 0 || reader->retry_ns <= weir_clock_now_ns()) {
+        return false;
+    }
+    consumer->retry_ns = weir_clock_earlier(consumer->retry_ns, reader->retry_ns);
+    return true;
+}
+
+int weir_reader_read(struct weir_consumer *consumer, struct weir_source *source, uint32_t partition,
+                     struct weir_batch *batch, bool has_drained, struct weir_error *error)
+{
+    struct weir_partition_reader *reader = &source->readers[partition];
+    const struct weir_log *log = weir_topic_log(source->topic, partition);
+    const uint64_t end = atomic_load(&log->end);
+    const uint64_t limit = readable_end(consumer, log, reader, end);
+    const uint64_t first = reader->cursor.offset;
+    const bool is_trusted = has_drained && first >= reader->seen_end;
+    reader->seen_end = end;
+    if (consumer->fold != NULL) {
+        track_catching_up(consumer, reader, limit);
+    }
+    if ((first >= limit && !reader->owes_gap) || awaits_retry(consumer, reader)) {
+        return WEIR_READER_EXHAUSTED;
+    }
+    struct reading reading = {
+        .origin = {.topic = source->name, .partition = partition, .tenure = reader->tenure},
+        .offset = first,
+        .limit = limit,
+        .is_trusted = is_trusted,
+        .has_fast_crc = consumer->balancer->storage.has_fast_crc};
+    if (reader->owes_gap) {
+        reader->owes_gap = false;
+        add_gap(consumer, batch, reading.origin,
+                &(struct weir_gap){first, first, WEIR_GAP_DELETED, false});
+        return WEIR_READER_MAY_HAVE_MORE;
+    }
+    if (atomic_load(&log->topic_files->max_age_ns) != 0 &&
+        pass_expired(consumer, source, &reading, batch)) {
+        return WEIR_READER_MAY_HAVE_MORE;
+    }
+    const size_t count = batch->count;
+    const int code = read_once(consumer, source, &reading, batch, error);
+    if (consumer->has_letters) {
+        reader->is_rejected = false;
+        reader->batch_start = first;
+        weir_poison_record(consumer, source, partition);
+    }
+    if (consumer->fold != NULL) {
+        track_catching_up(consumer, reader, limit);
+    }
+    /* A suspect comes alone, and a copy may need all the memory that the batch has for copies. */
+    if (count > 0 && batch->count == count &&
+        (code == 0 ? weir_log_serving(log) != 0 : code > 0 && batch->is_closed)) {
+        return WEIR_READER_CROWDED_OUT;
+    }
+    return code <= 0 ? code : reader->cursor.offset < limit;
+}

@@ -1,0 +1,96 @@
+/*
+ * A delivery is the relay's copy of one message or gap. A topic queue is one topic's way through
+ * the relay.
+ *
+ *   intake --> schedule --> tickets --> (the sink) --> done, or dead-lettered --> committed
+ *                 ^                         |
+ *                 +--------- retry ---------+
+ *
+ * The ledger owns a delivery from first to last, and the other modules only link it.
+ */
+#ifndef WEIR_RELAY_DELIVERY_H
+#define WEIR_RELAY_DELIVERY_H
+
+#include <stdbool.h>
+
+#include <weir.h>
+
+#include "relay/heap.h"
+
+struct weir_topic_queue {
+    char topic[WEIR_NAME_SIZE];
+    int32_t priority;
+    /* The topic queue takes no more once the whole relay holds this much. The rest is for higher
+     * ones. */
+    uint32_t ceiling_messages;
+    uint64_t ceiling_bytes;
+    bool is_paused;
+    struct weir_heap *held;  /* deliveries that were read and do not fit yet, by arrival */
+    struct weir_heap *ready; /* the schedule's keys, by the arrival of their oldest delivery */
+    struct weir_partition_queue **partition_queues; /* the ledger's, by partition */
+    uint32_t partition_queue_count;
+};
+
+struct weir_delivery {
+    struct weir_heap node;      /* ranked by arrival */
+    struct weir_delivery *next; /* in one queue, or among the tickets */
+    struct weir_delivery *next_in_partition_queue;
+    struct weir_topic_queue *topic_queue;
+    struct weir_partition_queue *partition_queue;
+    struct weir_schedule_key *key;
+    struct weir_sink_batch *batch;
+    char *reason; /* why the sink refused it, or NULL */
+    uint64_t ticket;
+    int64_t stored_by_ns; /* on the clock of ages */
+    uint32_t outcome;
+    bool is_settled;
+    bool is_revoked; /* its partition has changed hands, so it is neither sent nor committed */
+    struct weir_message message;
+    _Alignas(8) unsigned char bytes[]; /* value, key, headers */
+};
+
+struct weir_delivery_queue {
+    struct weir_delivery *first;
+    struct weir_delivery *last;
+};
+
+static inline uint64_t weir_delivery_bytes(const struct weir_message *message)
+{
+    return (uint64_t)message->value_size + message->key_size + message->headers_size;
+}
+
+static inline void weir_delivery_enqueue(struct weir_delivery_queue *queue,
+                                         struct weir_delivery *delivery)
+{
+    delivery->next = NULL;
+    if (queue->first == NULL) {
+        queue->first = delivery;
+    } else {
+        queue->last->next = delivery;
+    }
+    queue->last = delivery;
+}
+
+/* Returns NULL if the queue is empty. */
+static inline struct weir_delivery *weir_delivery_dequeue(struct weir_delivery_queue *queue)
+{
+    struct weir_delivery *delivery = queue->first;
+
+    if (delivery != NULL) {
+        queue->first = delivery->next;
+    }
+    return delivery;
+}
+
+/* The size of a hash table for `count` deliveries or keys: a power of two. */
+static inline size_t weir_delivery_buckets(uint32_t count)
+{
+    size_t buckets = 1;
+
+    while (buckets < count) {
+        buckets *= 2;
+    }
+    return buckets;
+}
+
+#endif

@@ -1,0 +1,54 @@
+/*
+ * Where copies belong, and getting them there.
+ *
+ * The checkpointer plans and each broker's broker worker carries out its part, and a checkpoint
+ * lies between any two steps: a broker is recorded as a place before it gets files, a new copy is
+ * recorded as current before the one that it replaces is dropped, and a copy is recorded as stale
+ * before it is wiped. So whenever the process stops, the catalog names only copies that are whole.
+ */
+#ifndef WEIR_TOPIC_PLACEMENT_H
+#define WEIR_TOPIC_PLACEMENT_H
+
+#include "topic/topic.h"
+
+/* The brokers that may be given a copy. */
+static inline uint32_t weir_placement_hosts(const struct weir_registry *registry)
+{
+    return atomic_load(&registry->storage->known) & atomic_load(&registry->storage->online) &
+           ~atomic_load(&registry->storage->leaving);
+}
+
+/* Under `admin`. Places a new topic's copies, evenly and on the least loaded brokers first. */
+void weir_placement_place(struct weir_topic *topic);
+
+/* Under `admin`. Returns whether anything changed that a checkpoint should record. */
+bool weir_placement_plan(struct weir_registry *registry);
+
+/* Under `admin`. Whether no copy is being made or waits to be removed from a working broker. */
+bool weir_placement_is_settled(struct weir_registry *registry);
+
+/* Under `admin`. Starts the move that best evens out the brokers, if any would. */
+bool weir_placement_start_move(struct weir_registry *registry);
+
+/* A broker worker's: wipes a stale copy on its broker, and starts a new one if one is wanted. */
+int weir_placement_renew(struct weir_topic *topic, uint32_t partition, uint32_t broker,
+                         struct weir_error *error);
+
+/* While the store opens: takes what the catalog says, and notes where directories were seen. */
+void weir_placement_restore(struct weir_topic *topic, uint32_t partition, uint32_t current,
+                            uint32_t placed);
+void weir_placement_note_seen(struct weir_topic *topic, uint32_t partition, uint32_t broker);
+
+/* Where the catalog's copies have no files and others do, the catalog is older than the log. */
+void weir_placement_adopt_seen(struct weir_topic *topic);
+
+/* Under the registry's lock. Fixes what the catalog that is being made will say. */
+const struct weir_placement *weir_placement_draft(struct weir_topic *topic, uint32_t partition);
+
+/* That catalog is durable. Returns the brokers that have a copy which does not count. */
+uint32_t weir_placement_confirm(struct weir_topic *topic, uint32_t partition);
+
+/* Under the registry's lock. Its stale copies are no longer this store's concern. */
+void weir_placement_forget_broker(struct weir_topic *topic, uint32_t broker);
+
+#endif
