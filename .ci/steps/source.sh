@@ -71,12 +71,12 @@ step_owners() {
     values='append|commit|cursor|encoder|failed_message|fingerprint|handle|index|loading'
     values="$values|log_checkpoint|loss|losses|mapped|point|progress|read_buffer|record_place|stamper|view"
     for folder in lib/*/; do
-        field="fieldDecl(isExpansionInFileMatching(\"^lib/\"), unless(isExpansionInFileMatching(\"^$folder\")),
+        field="fieldDecl(isExpansionInFileMatching(\"(^|/)lib/[a-z]*/[a-z0-9_]*.h\"), unless(isExpansionInFileMatching(\"$folder\")),
             unless(hasDeclContext(recordDecl(matchesName(\"::weir_($values)\$\")))))"
         target="ignoringParenImpCasts(anyOf(memberExpr(member($field)),
             arraySubscriptExpr(hasBase(ignoringImpCasts(memberExpr(member($field)))))))"
         changes="hasAnyOperatorName(\"++\", \"--\")"
-        query="match expr(isExpansionInFileMatching(\"^$folder\"), anyOf(
+        query="match expr(isExpansionInFileMatching(\"$folder\"), anyOf(
             binaryOperator(isAssignmentOperator(), hasLHS($target)),
             unaryOperator($changes, hasUnaryOperand($target)),
             callExpr(callee(functionDecl(matchesName(\"::writes\$\"))),
