@@ -2,6 +2,7 @@
  * The benchmarks. A failed check ends the run with status 1. A missed bar is only reported, since
  * it may be the machine's doing.
  */
+#include "harness/against.h"
 #include "harness/trial.h"
 #include "options.h"
 #include "output/page.h"
@@ -15,6 +16,7 @@ static void run_case(const struct options *options, const struct bench_case *ben
         printf("%s: %s\n\n", bench_case->name, bench_case->summary);
     }
     bench_case->run(&options->settings, &sheet);
+    against_merge(&sheet);
     if (options->is_json) {
         table_write_json(stdout, &sheet);
     } else {
@@ -39,6 +41,10 @@ static void run_chosen(void *context, const char *directory)
     if (options.output != NULL) {
         directory_make(options.output);
     }
+    if (options.against != NULL) {
+        const struct path other_work = path_join(directory, "against");
+        against_start(options.against_program, options.arguments, &other_work);
+    }
     if (options.docs != NULL) {
         page = path_join(options.docs, "benchmarks.md");
         page_put_machine(page.text, directory);
@@ -51,9 +57,27 @@ static void run_chosen(void *context, const char *directory)
     }
 }
 
+/* The second program of a comparison prints nothing and draws nothing. */
+static int follow_first(struct options *options)
+{
+    const struct path work = against_follow();
+    options->settings.work = work.text;
+    for (size_t index = 0; index < options->chosen_count; index++) {
+        struct sheet sheet = {.name = options->chosen[index]->name};
+        options->chosen[index]->run(&options->settings, &sheet);
+        against_merge(&sheet);
+        sheet_free(&sheet);
+    }
+    return 0;
+}
+
 int main(int count, char **arguments)
 {
     struct options options;
     options_parse(&options, arguments + (count > 0));
+    options.arguments = arguments;
+    if (against_is_second()) {
+        return follow_first(&options);
+    }
     return trial_supervise(options.directory, run_chosen, &options);
 }

@@ -1,9 +1,19 @@
 bench_compiler = meson.get_compiler('c')
-bench_dependencies = [weir_dep, bench_compiler.find_library('m', required: false)]
 bench_arguments = [
   '-DBENCH_BUILD="@0@ @1@, @2@"'.format(
     bench_compiler.get_id(), bench_compiler.version(), get_option('buildtype')),
 ]
+
+bench_weir_dep = weir_dep
+if get_option('against') != ''
+  bench_weir_dep = declare_dependency(
+    compile_args: '-I' + get_option('against') / 'source/include',
+    link_args: get_option('against') / 'libweir.a',
+    dependencies: threads,
+  )
+  bench_arguments += '-DBENCH_REVISION="@0@"'.format(import('fs').name(get_option('against')))
+endif
+bench_dependencies = [bench_weir_dep, bench_compiler.find_library('m', required: false)]
 
 bench_sources = files(
   'cases/backlog.c',
@@ -17,6 +27,7 @@ bench_sources = files(
   'cases/sweeps.c',
   'cases/throughput.c',
   'cases/wear.c',
+  'harness/against.c',
   'harness/flow.c',
   'harness/histogram.c',
   'harness/sheet.c',

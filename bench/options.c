@@ -36,6 +36,7 @@ static const char *const systems[] = {"weir",   "weir-remapping", "mutex",  "pwr
 
 static const struct option_rule general_rules[] = {
     {"--peers", "also run ck_ring, zeromq and lmdb", OPTION(settings.with_peers), FLAG, 0, 0, 0},
+    {"--against", "also run the weir of this git revision", OPTION(against), TEXT, 0, 0, 0},
     {"--json", "print one line of JSON for each median", OPTION(is_json), FLAG, 0, 0, 0},
     {"--brief", "only check that the cases work", OPTION(settings.is_brief), FLAG, 0, 0, 0},
     {"--system", "of the systems compared, run only this", OPTION(settings.system), TEXT, 0, 0, 0},
@@ -173,6 +174,12 @@ static void check_together(const struct options *options)
     if (settings->model.min_bytes > settings->model.max_bytes) {
         refuse("--min-bytes", "is above --max-bytes");
     }
+    if (options->against != NULL && options->against_program == NULL) {
+        refuse("--against", "works only through bench/run");
+    }
+    if (options->against != NULL && options->docs != NULL) {
+        refuse("--against", "does not go with --docs");
+    }
 #ifndef BENCH_PEERS
     if (settings->with_peers) {
         refuse("--peers", "needs a build with -Dpeers=true");
@@ -182,7 +189,8 @@ static void check_together(const struct options *options)
 
 void options_parse(struct options *options, char *const *arguments)
 {
-    *options = (struct options){.directory = "/var/tmp"};
+    *options =
+        (struct options){.directory = "/var/tmp", .against_program = getenv("WEIR_BENCH_AGAINST")};
     for (const struct option_rule *rule = model_rules; rule->name != NULL; rule++) {
         memcpy((char *)options + rule->offset, &rule->usual, sizeof rule->usual);
     }

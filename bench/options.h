@@ -12,6 +12,9 @@ struct options {
     const char *directory;
     const char *output;
     const char *docs;
+    const char *against;         /* a revision, or NULL */
+    const char *against_program; /* this program as bench/run has built it for that revision */
+    char *const *arguments;      /* of main */
     const struct bench_case *chosen[MAX_CHOSEN];
     size_t chosen_count;
 };

@@ -182,7 +182,9 @@ static void run_kafka_model(const struct settings *settings, struct sheet *sheet
             model.settings.partitions = 1;
         }
         if (run->replicas <= settings->model.brokers) {
+            against_begin_turn();
             struct history *history = cluster_run(&model);
+            against_end_turn();
             report(settings, sheet, run, history);
             free(history);
         }

@@ -50,8 +50,10 @@ static void run_round(struct sheet *sheet, struct backlog *backlog, const char *
     struct recovery recovery;
     backlog->first = backlog->end;
     backlog->end += TAIL_MESSAGES;
+    against_begin_turn();
     trial_run("crashing", crash, backlog, &has_crashed, sizeof has_crashed);
     trial_run("recovering", recover, backlog, &recovery, sizeof recovery);
+    against_end_turn();
     add(sheet, "open", scale, "ms", in_units(recovery.open_ns, MILLISECOND));
     add(sheet, "peak_open", scale, "MiB", in_mebibytes(recovery.open_peak_bytes));
     add(sheet, "peak_read", scale, "MiB", in_mebibytes(recovery.read_peak_bytes));

@@ -70,7 +70,13 @@ static void run_replay(const struct settings *settings, struct sheet *sheet)
         if (is_wanted(settings, entry->system)) {
             int64_t span_ns;
             backlog.mapped_bytes = entry->mapped_bytes;
-            trial_run(entry->system, entry->trial, &backlog, &span_ns, sizeof span_ns);
+            if (entry->trial == replay_bus) {
+                against_begin_turn();
+                trial_run(entry->system, replay_bus, &backlog, &span_ns, sizeof span_ns);
+                against_end_turn();
+            } else {
+                trial_run(entry->system, entry->trial, &backlog, &span_ns, sizeof span_ns);
+            }
             sheet_add(sheet, entry->system, RATE_UNIT,
                       TIMED_PASSES * (double)backlog.end / in_units(span_ns, SECOND));
         }

@@ -3,6 +3,8 @@
 
 #include "systems/systems.h"
 
+#include <sys/mman.h>
+
 #define BRIEF_WINDOW_NS (20 * MILLISECOND)
 #define BRIEF_MESSAGES 20000
 
@@ -24,6 +26,9 @@ int64_t window_of(const struct settings *settings, int64_t usual_ns)
 
 bool is_wanted(const struct settings *settings, const char *system)
 {
+    if (against_is_second() && strncmp(system, "weir", strlen("weir")) != 0) {
+        return false;
+    }
     return settings->system == NULL || strcmp(settings->system, system) == 0;
 }
 
@@ -38,15 +43,43 @@ struct workload usual_workload(void)
                              .log_bytes = 64 * MIB};
 }
 
-void round_run(const struct settings *settings, const struct transport *transport,
-               struct workload workload, struct outcome *outcome)
+/*
+ * A hypervisor may take back memory that has lain free for seconds, and each page then costs many
+ * times more at its first use. Without this, a system's rate depends on which one ran before it.
+ */
+static void claim_memory(size_t bytes)
+{
+    unsigned char *memory =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) {
+        return;
+    }
+    madvise(memory, bytes, MADV_HUGEPAGE);
+    for (size_t at = 0; at < bytes; at += 4 * KIB) {
+        memory[at] = 1;
+    }
+    munmap(memory, bytes);
+}
+
+static void run_flow(const struct settings *settings, const struct transport *transport,
+                     struct workload workload, struct outcome *outcome)
 {
     workload.window_ns = window_of(settings, workload.window_ns);
     if (settings->is_brief) {
         workload.warm_ns = 0;
         workload.messages = workload.messages == 0 ? 0 : BRIEF_MESSAGES;
+    } else if (workload.is_backlog && workload.budget_bytes != 0) {
+        claim_memory((size_t)workload.budget_bytes);
     }
     flow_run(transport, &workload, settings->work, outcome);
+}
+
+void round_run(const struct settings *settings, const struct transport *transport,
+               struct workload workload, struct outcome *outcome)
+{
+    against_begin_turn();
+    run_flow(settings, transport, workload, outcome);
+    against_end_turn();
 }
 
 bool round_run_named(const struct settings *settings, const char *system, struct workload workload,
@@ -56,11 +89,15 @@ bool round_run_named(const struct settings *settings, const char *system, struct
     if (transport == NULL || !is_wanted(settings, system)) {
         return false;
     }
+    if (transport == &bus_transport) {
+        round_run(settings, transport, workload, outcome);
+        return true;
+    }
     /* A queue in memory has no log to fill and no sync to wait for, so its rate settles at once. */
-    if (transport != &bus_transport && !workload.is_backlog && workload.per_second == 0) {
+    if (!workload.is_backlog && workload.per_second == 0) {
         workload.warm_ns = SECOND / 20;
         workload.window_ns /= 3;
     }
-    round_run(settings, transport, workload, outcome);
+    run_flow(settings, transport, workload, outcome);
     return true;
 }

@@ -3,6 +3,7 @@
 #define BENCH_ROUNDS_H
 
 #include "cases/cases.h"
+#include "harness/against.h"
 
 uint32_t rounds_of(const struct settings *settings, uint32_t usual);
 int64_t window_of(const struct settings *settings, int64_t usual_ns);
@@ -11,11 +12,11 @@ bool is_wanted(const struct settings *settings, const char *system);
 /* One producer and one consumer, 200 bytes, a 64 MiB log, and a window of one sync interval. */
 struct workload usual_workload(void);
 
-/* Runs one flow, for as long as the settings say. */
+/* Runs a flow of weir or of the pacing loop, for as long as the settings say. */
 void round_run(const struct settings *settings, const struct transport *transport,
                struct workload workload, struct outcome *outcome);
 
-/* The same by name. Returns false if the system does not take part. */
+/* The same for any system, by name. Returns false if the system does not take part. */
 bool round_run_named(const struct settings *settings, const char *system, struct workload workload,
                      struct outcome *outcome);
 

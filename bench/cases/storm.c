@@ -258,9 +258,11 @@ static void run_storm(const struct settings *settings, struct sheet *sheet)
 {
     struct report *report = allocate(1, sizeof *report);
     for (uint32_t round = 0; round < rounds_of(settings, 1); round++) {
+        against_begin_turn();
         directory_make(settings->work);
         trial_run("storm", measure, settings, report, sizeof *report);
         tree_remove(settings->work);
+        against_end_turn();
         add_counts(sheet, report);
         add_peaks(sheet, report);
     }

@@ -3,26 +3,6 @@
 
 #include "output/plot.h"
 
-#include <sys/mman.h>
-
-/*
- * A hypervisor may take back memory that has lain free for seconds, and each page then costs many
- * times more at its first use. Without this, a system's rate depends on which one ran before it.
- */
-static void claim_memory(size_t bytes)
-{
-    unsigned char *memory =
-        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) {
-        return;
-    }
-    madvise(memory, bytes, MADV_HUGEPAGE);
-    for (size_t at = 0; at < bytes; at += 4 * KIB) {
-        memory[at] = 1;
-    }
-    munmap(memory, bytes);
-}
-
 static void race(const struct settings *settings, struct sheet *sheet, struct workload workload,
                  const char *const *systems, size_t count)
 {
@@ -31,9 +11,6 @@ static void race(const struct settings *settings, struct sheet *sheet, struct wo
         for (size_t turn = 0; turn < count; turn++) {
             const char *system = systems[(round + turn) % count];
             struct outcome outcome;
-            if (workload.is_backlog && !settings->is_brief) {
-                claim_memory((size_t)workload.budget_bytes);
-            }
             if (round_run_named(settings, system, workload, &outcome)) {
                 sheet_add(sheet, system, RATE_UNIT, outcome.per_second);
             }

@@ -185,9 +185,11 @@ static void run_wear(const struct settings *settings, struct sheet *sheet)
 {
     for (uint32_t round = 0; round < rounds_of(settings, 1); round++) {
         struct wear wear;
+        against_begin_turn();
         directory_make(settings->work);
         trial_run("wear", measure, settings, &wear, sizeof wear);
         tree_remove(settings->work);
+        against_end_turn();
         for (int kind = 0; kind < WRITER_COUNT; kind++) {
             sheet_add(sheet, names[kind], "KiB", (double)wear.device_bytes[kind] / KIB);
         }

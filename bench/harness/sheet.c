@@ -16,13 +16,22 @@ struct row *sheet_find(const struct sheet *sheet, const char *system)
     return NULL;
 }
 
+const struct row *sheet_find_counterpart(const struct sheet *sheet, const struct row *row)
+{
+    char system[SYSTEM_SIZE];
+    const size_t length = strcspn(row->system, "@");
+    snprintf(system, sizeof system, "%.*s", (int)length, row->system);
+    return row->system[length] == '@' ? sheet_find(sheet, system) : NULL;
+}
+
 struct row *sheet_add(struct sheet *sheet, const char *system, const char *unit, double value)
 {
     struct row *row = sheet_find(sheet, system);
     if (row == NULL) {
         sheet->rows = reallocate(sheet->rows, sheet->row_count + 1, sizeof *row);
         row = &sheet->rows[sheet->row_count++];
-        *row = (struct row){.unit = unit};
+        *row = (struct row){0};
+        snprintf(row->unit, sizeof row->unit, "%s", unit);
         snprintf(row->system, sizeof row->system, "%s", system);
     }
     if (row->rounds == MAX_ROUNDS) {
@@ -78,7 +87,7 @@ double row_percentile(const struct row *row, double percent)
     return in_units(histogram_percentile(row->latency, percent), row->unit_ns);
 }
 
-static struct spread ratio_of(const struct row *row, const struct row *reference)
+struct spread row_ratio(const struct row *row, const struct row *reference)
 {
     struct row ratios = *row;
     for (size_t round = 0; round < row->rounds; round++) {
@@ -96,7 +105,7 @@ bool sheet_judge(const struct sheet *sheet, const struct bar *bar, struct verdic
     if (row == NULL || (bar->reference != NULL && reference == NULL)) {
         return false;
     }
-    verdict->spread = reference == NULL ? row_spread(row) : ratio_of(row, reference);
+    verdict->spread = reference == NULL ? row_spread(row) : row_ratio(row, reference);
     const double value = verdict->spread.median;
     verdict->is_met = bar->bound == AT_LEAST  ? value >= bar->limit
                       : bar->bound == AT_MOST ? value <= bar->limit

@@ -8,11 +8,11 @@
 #include <stddef.h>
 
 #define MAX_ROUNDS 99
-#define SYSTEM_SIZE 48
+#define SYSTEM_SIZE 64
 
 struct row {
     char system[SYSTEM_SIZE];
-    const char *unit;
+    char unit[16];
     size_t rounds;
     double samples[MAX_ROUNDS];
     struct histogram *latency; /* of all rounds together, or NULL */
@@ -62,9 +62,14 @@ struct row *sheet_find(const struct sheet *sheet, const char *system);
 /* Returns false if a row that the bar needs was not measured. */
 bool sheet_judge(const struct sheet *sheet, const struct bar *bar, struct verdict *verdict);
 
+/* For a row named ROW@REVISION, returns ROW: the same measurement of this build. Otherwise NULL. */
+const struct row *sheet_find_counterpart(const struct sheet *sheet, const struct row *row);
+
 void sheet_free(struct sheet *sheet);
 
 struct spread row_spread(const struct row *row);
+/* The ratio of the medians, and the least and the greatest ratio within one round. */
+struct spread row_ratio(const struct row *row, const struct row *reference);
 double row_percentile(const struct row *row, double percent);
 
 /* Sorts the values, of which there is at least one. */

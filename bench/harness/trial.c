@@ -14,7 +14,7 @@
 /* Far beyond the longest trial. A consumer that waits for a lost message ends here. */
 #define HANG_SECONDS 900U
 
-static pid_t start_child(void)
+pid_t trial_fork(void)
 {
     fflush(NULL);
     const pid_t child = fork();
@@ -29,7 +29,7 @@ void trial_run(const char *name, trial_fn *trial, const void *input, void *resul
 {
     void *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     require(shared != MAP_FAILED, "map", "a trial's result");
-    const pid_t child = start_child();
+    const pid_t child = trial_fork();
     if (child == 0) {
         alarm(HANG_SECONDS);
         trial(input, shared);
@@ -77,7 +77,7 @@ int trial_supervise(const char *parent, void (*work)(void *context, const char *
 
     struct path directory = path_join(parent, "weir-bench-XXXXXX");
     require(mkdtemp(directory.text) != NULL, "make a directory in", parent);
-    const pid_t child = start_child();
+    const pid_t child = trial_fork();
     if (child == 0) {
         sigprocmask(SIG_SETMASK, &before, NULL);
         work(context, directory.text);

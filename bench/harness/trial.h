@@ -6,6 +6,10 @@
 #define BENCH_TRIAL_H
 
 #include <stddef.h>
+#include <sys/types.h>
+
+/* Forks a child that dies with its parent. */
+pid_t trial_fork(void);
 
 typedef void trial_fn(const void *input, void *result);
 

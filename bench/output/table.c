@@ -8,7 +8,7 @@
 #include <string.h>
 
 #define MAX_COLUMNS 6
-#define CELL_SIZE 128
+#define CELL_SIZE 160
 
 struct line {
     char cells[MAX_COLUMNS][CELL_SIZE];
@@ -142,10 +142,44 @@ static void write_bars(FILE *file, const struct sheet *sheet, enum table_style s
     free(lines);
 }
 
+/* Returns false unless `row` is of another revision, and this build's can be divided by it. */
+static bool compare(const struct sheet *sheet, const struct row *row, char name[CELL_SIZE],
+                    struct spread *ratio)
+{
+    const struct row *ours = sheet_find_counterpart(sheet, row);
+    if (ours == NULL) {
+        return false;
+    }
+    snprintf(name, CELL_SIZE, "%s / %s", ours->system, row->system);
+    *ratio = row_ratio(ours, row);
+    return isfinite(ratio->median);
+}
+
+static void write_comparisons(FILE *file, const struct sheet *sheet, enum table_style style)
+{
+    struct line *lines = allocate(sheet->row_count + 1, sizeof *lines);
+    size_t count = 0;
+    lines[count++] = (struct line){{"Comparison", "Ratio", "Of", "Rounds"}};
+    for (size_t index = 0; index < sheet->row_count; index++) {
+        const struct row *row = &sheet->rows[index];
+        struct line *line = &lines[count];
+        struct spread ratio;
+        if (compare(sheet, row, line->cells[0], &ratio)) {
+            snprintf(line->cells[1], CELL_SIZE, "%s", number_of(ratio.median).text);
+            snprintf(line->cells[2], CELL_SIZE, "%s", row->unit);
+            format_range(line->cells[3], ratio, row->rounds);
+            count++;
+        }
+    }
+    write_lines(file, lines, count, style);
+    free(lines);
+}
+
 void table_write(FILE *file, const struct sheet *sheet, enum table_style style)
 {
     write_rows(file, sheet, style);
     write_bars(file, sheet, style);
+    write_comparisons(file, sheet, style);
 }
 
 static void write_member(FILE *file, const char *name, double value)
@@ -157,20 +191,32 @@ static void write_member(FILE *file, const char *name, double value)
     }
 }
 
+/* Leaves the object open. */
+static void write_spread(FILE *file, const struct sheet *sheet, const char *system,
+                         const char *unit, size_t rounds, struct spread spread)
+{
+    fprintf(file, "{\"case\":\"%s\",\"system\":\"%s\"", sheet->name, system);
+    write_member(file, "value", spread.median);
+    fprintf(file, ",\"unit\":\"%s\",\"rounds\":%zu", unit, rounds);
+    write_member(file, "min", spread.least);
+    write_member(file, "max", spread.most);
+}
+
 void table_write_json(FILE *file, const struct sheet *sheet)
 {
     for (size_t index = 0; index < sheet->row_count; index++) {
         const struct row *row = &sheet->rows[index];
-        const struct spread spread = row_spread(row);
-        fprintf(file, "{\"case\":\"%s\",\"system\":\"%s\"", sheet->name, row->system);
-        write_member(file, "value", spread.median);
-        fprintf(file, ",\"unit\":\"%s\",\"rounds\":%zu", row->unit, row->rounds);
-        write_member(file, "min", spread.least);
-        write_member(file, "max", spread.most);
+        char name[CELL_SIZE];
+        struct spread ratio;
+        write_spread(file, sheet, row->system, row->unit, row->rounds, row_spread(row));
         if (row->latency != NULL) {
             write_member(file, "p99", row_percentile(row, 99));
             write_member(file, "p9995", row_percentile(row, 99.95));
         }
         fputs("}\n", file);
+        if (compare(sheet, row, name, &ratio)) {
+            write_spread(file, sheet, name, "ratio", row->rounds, ratio);
+            fputs("}\n", file);
+        }
     }
 }

@@ -11,10 +11,10 @@ enum table_style {
     TABLE_MARKDOWN
 };
 
-/* The rows, and then each bar that they allow to be judged. */
+/* The rows, each bar that they allow to be judged, and the ratios to another revision. */
 void table_write(FILE *file, const struct sheet *sheet, enum table_style style);
 
-/* One line for each row. */
+/* One line for each row, and for each ratio to another revision. */
 void table_write_json(FILE *file, const struct sheet *sheet);
 
 #endif
