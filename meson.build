@@ -18,6 +18,9 @@ tests_option = get_option('tests').disable_auto_if(meson.is_subproject())
 
 subdir('lib')
 
+if examples_option.allowed() or benchmarks_option.allowed()
+  subdir('examples/common')
+endif
 if examples_option.allowed()
   subdir('examples')
 endif

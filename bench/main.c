@@ -58,13 +58,14 @@ static void run_chosen(void *context, const char *directory)
 }
 
 /* The second program of a comparison prints nothing and draws nothing. */
-static int follow_first(struct options *options)
+static int follow_first(const struct options *options)
 {
     const struct path work = against_follow();
-    options->settings.work = work.text;
+    struct settings settings = options->settings;
+    settings.work = work.text;
     for (size_t index = 0; index < options->chosen_count; index++) {
         struct sheet sheet = {.name = options->chosen[index]->name};
-        options->chosen[index]->run(&options->settings, &sheet);
+        options->chosen[index]->run(&settings, &sheet);
         against_merge(&sheet);
         sheet_free(&sheet);
     }

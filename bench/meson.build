@@ -13,7 +13,7 @@ if get_option('against') != ''
   )
   bench_arguments += '-DBENCH_REVISION="@0@"'.format(import('fs').name(get_option('against')))
 endif
-bench_dependencies = [bench_weir_dep, bench_compiler.find_library('m', required: false)]
+bench_dependencies = [bench_weir_dep, example_common_dep]
 
 bench_sources = files(
   'cases/backlog.c',
@@ -29,14 +29,12 @@ bench_sources = files(
   'cases/wear.c',
   'harness/against.c',
   'harness/flow.c',
-  'harness/histogram.c',
   'harness/sheet.c',
   'harness/support.c',
   'harness/trial.c',
   'model/cluster.c',
   'model/network.c',
   'options.c',
-  'output/axis.c',
   'output/page.c',
   'output/plot.c',
   'output/table.c',

@@ -73,7 +73,7 @@ static void percentiles_err_upwards_by_under_a_hundredth(void)
     for (int64_t span = 1; span < 100 * SECOND; span += span / 2 + 1) {
         struct histogram histogram = {0};
         for (int index = 0; index < 10000; index++) {
-            histogram_record(&histogram, index < 9994 ? 0 : span);
+            histogram_add(&histogram, index < 9994 ? 0 : span);
         }
         const int64_t tail = histogram_percentile(&histogram, 99.95);
         EXPECT(histogram_percentile(&histogram, 99.9) == 0);

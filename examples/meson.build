@@ -1,4 +1,3 @@
-subdir('common')
 subdir('weirctl')
 subdir('alarm_storm')
 subdir('uplink')

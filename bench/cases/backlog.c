@@ -47,11 +47,11 @@ int64_t backlog_read(struct weir_bus *bus, const struct backlog *backlog)
     struct checker checker = checker_for(&workload, NULL);
     struct weir_consumer *consumer =
         bus_consumer(bus, BUS_TOPIC, (struct weir_consumer_options){0});
-    const int64_t start_ns = now_ns();
+    const int64_t start_ns = monotonic_ns();
     while (checker.received < backlog->end) {
         bus_read(consumer, &checker);
     }
-    const int64_t span_ns = now_ns() - start_ns;
+    const int64_t span_ns = monotonic_ns() - start_ns;
     struct weir_error error;
     checked(weir_consumer_close(consumer, &error), &error);
     free(checker.next);

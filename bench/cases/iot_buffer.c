@@ -104,12 +104,11 @@ static void chart_way(struct chart *charts, const struct sheet *sheet, int way)
         const struct row *latency = sheet_find(sheet, label_of("latency", way, rings[index]).text);
         const struct row *cpu = sheet_find(sheet, label_of("cpu", way, rings[index]).text);
         if (latency != NULL && cpu != NULL) {
-            char size[32];
-            bytes_format(size, sizeof size, rings[index]);
             chart_add_spread(&charts[0], ways[way]->name, (double)rings[index], row_spread(cpu));
             chart_add(&charts[1], ways[way]->name, (double)rings[index],
                       row_percentile(latency, 99.95));
-            chart_add_latency(&charts[2 + way], size, latency);
+            chart_add_latency(&charts[2 + way], units_format_exact_size(rings[index]).text,
+                              latency);
         }
     }
 }

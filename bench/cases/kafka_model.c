@@ -40,8 +40,7 @@ static void add_delay(struct sheet *sheet, const struct run *run, const char *wh
     char name[SYSTEM_SIZE];
     struct histogram delays = {0};
     for (size_t index = 0; index < phase->count; index++) {
-        histogram_record(&delays,
-                         phase->passages[index].ended_ns - phase->passages[index].begun_ns);
+        histogram_add(&delays, phase->passages[index].ended_ns - phase->passages[index].begun_ns);
     }
     snprintf(name, sizeof name, "%s%s", run->prefix, what);
     sheet_add_latency(sheet, name, MILLISECOND, &delays);

@@ -27,9 +27,9 @@ static void crash(const void *input, void *result)
 static void recover(const void *input, void *result)
 {
     struct recovery *recovery = result;
-    const int64_t start_ns = now_ns();
+    const int64_t start_ns = monotonic_ns();
     struct weir_bus *bus = backlog_open(input);
-    recovery->open_ns = now_ns() - start_ns;
+    recovery->open_ns = monotonic_ns() - start_ns;
     recovery->open_peak_bytes = memory_bytes("VmHWM:");
     backlog_read(bus, input);
     recovery->read_peak_bytes = memory_bytes("VmHWM:");
@@ -71,7 +71,7 @@ static void run_open(const struct settings *settings, struct sheet *sheet)
         run_round(sheet, &lesser, "1x");
         run_round(sheet, &greater, "10x");
     }
-    tree_remove(settings->work);
+    directory_remove(settings->work);
 }
 
 const struct bench_case open_case = {

@@ -40,9 +40,9 @@ static void replay_memcpy(const void *input, void *result)
     for (int pass = 0; pass < TIMED_PASSES; pass++) {
         const struct workload workload = usual_workload();
         struct checker checker = checker_for(&workload, NULL);
-        const int64_t start_ns = now_ns();
+        const int64_t start_ns = monotonic_ns();
         memcpy(copy, source, count * USUAL_BYTES);
-        *span_ns += now_ns() - start_ns;
+        *span_ns += monotonic_ns() - start_ns;
         for (size_t index = 0; index < count; index++) {
             checker_take(&checker, 0, copy + index * USUAL_BYTES, USUAL_BYTES);
         }
@@ -81,7 +81,7 @@ static void run_replay(const struct settings *settings, struct sheet *sheet)
                       TIMED_PASSES * (double)backlog.end / in_units(span_ns, SECOND));
         }
     }
-    tree_remove(settings->work);
+    directory_remove(settings->work);
 }
 
 const struct bench_case replay_case = {

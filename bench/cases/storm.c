@@ -72,7 +72,7 @@ static void *publish(void *argument)
     int64_t time_ns = 0;
     for (int64_t index = 0; index < count; index++) {
         const int64_t due_ns = storm->start_ns + index * ALARM_INTERVAL_NS;
-        if (due_ns > time_ns && due_ns > (time_ns = now_ns())) {
+        if (due_ns > time_ns && due_ns > (time_ns = monotonic_ns())) {
             sleep_until(due_ns);
         }
         const int kind = index % CRITICAL_ONE_IN == 0 ? CRITICAL : BULK;
@@ -84,7 +84,7 @@ static void *publish(void *argument)
             lane->refused++;
         }
     }
-    report->publishing_ns = now_ns() - storm->start_ns;
+    report->publishing_ns = monotonic_ns() - storm->start_ns;
     atomic_store(&storm->is_over, true);
     return NULL;
 }
@@ -97,11 +97,11 @@ static uint64_t accounted(const struct lane *lane)
 static void record_critical(const struct storm *storm, int64_t due_ns)
 {
     struct report *report = storm->report;
-    const int64_t latency_ns = now_ns() - due_ns;
+    const int64_t latency_ns = monotonic_ns() - due_ns;
     struct slice *slice = &report->slices[(due_ns - storm->start_ns) * SLICES / report->length_ns];
     slice->worst_ns = latency_ns > slice->worst_ns ? latency_ns : slice->worst_ns;
     report->timely += latency_ns <= TIMELY_NS;
-    histogram_record(&report->latency, latency_ns);
+    histogram_add(&report->latency, latency_ns);
 }
 
 static void take(const struct storm *storm, const struct weir_message *message, bool is_over)
@@ -131,7 +131,7 @@ static void sink_batch(const struct storm *storm, bool is_over, int64_t *free_ns
     const int count = checked(
         weir_consumer_poll(storm->consumer, batch, SINK_BATCH, sizeof *batch, TIMELY_NS, &error),
         &error);
-    const int64_t earliest_ns = now_ns() - SINK_INTERVAL_NS;
+    const int64_t earliest_ns = monotonic_ns() - SINK_INTERVAL_NS;
     *free_ns = *free_ns > earliest_ns ? *free_ns : earliest_ns;
     for (int index = 0; index < count; index++) {
         if (!is_over && batch[index].kind != WEIR_KIND_GAP) {
@@ -188,7 +188,7 @@ static void measure(const void *input, void *result)
     struct weir_bus *bus = prepare(&storm, settings->work);
     /* Even briefly, the storm has to outgrow the budget. */
     report->length_ns = settings->is_brief ? SECOND * 2 / 5 : window_of(settings, 20 * SECOND);
-    storm.start_ns = now_ns() + MILLISECOND;
+    storm.start_ns = monotonic_ns() + MILLISECOND;
     const pthread_t consumer = thread_start(consume, &storm);
     const pthread_t publisher = thread_start(publish, &storm);
     for (int index = 0; index < SLICES; index++) {
@@ -261,7 +261,7 @@ static void run_storm(const struct settings *settings, struct sheet *sheet)
         against_begin_turn();
         directory_make(settings->work);
         trial_run("storm", measure, settings, report, sizeof *report);
-        tree_remove(settings->work);
+        directory_remove(settings->work);
         against_end_turn();
         add_counts(sheet, report);
         add_peaks(sheet, report);

@@ -148,7 +148,7 @@ static void prepare(struct writer *writers, const struct settings *settings)
         writer_open(&writers[kind], kind, settings->work);
         writer_send(&writers[kind], 0);
     }
-    sleep_until(now_ns() + (settings->is_brief ? 0 : 3 * SECOND));
+    sleep_until(monotonic_ns() + (settings->is_brief ? 0 : 3 * SECOND));
     write_back(writers);
 }
 
@@ -162,7 +162,7 @@ static void measure(const void *input, void *result)
         before[kind] = device_bytes(&writers[kind]);
     }
     wear->messages = (uint64_t)((window_of(input, 120 * SECOND) - 1) / SECOND + 1) * PER_SECOND;
-    const int64_t start_ns = now_ns();
+    const int64_t start_ns = monotonic_ns();
     for (uint64_t sequence = 1; sequence <= wear->messages; sequence++) {
         sleep_until(start_ns + (int64_t)sequence * SECOND / PER_SECOND);
         for (int kind = 0; kind < IDLE; kind++) {
@@ -188,7 +188,7 @@ static void run_wear(const struct settings *settings, struct sheet *sheet)
         against_begin_turn();
         directory_make(settings->work);
         trial_run("wear", measure, settings, &wear, sizeof wear);
-        tree_remove(settings->work);
+        directory_remove(settings->work);
         against_end_turn();
         for (int kind = 0; kind < WRITER_COUNT; kind++) {
             sheet_add(sheet, names[kind], "KiB", (double)wear.device_bytes[kind] / KIB);

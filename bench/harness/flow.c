@@ -141,7 +141,7 @@ static void join_workers(const struct worker *workers, uint32_t count)
 
 static struct reading take_reading(const struct flow *flow)
 {
-    struct reading reading = {now_ns(), clock_ns(CLOCK_PROCESS_CPUTIME_ID), 0};
+    struct reading reading = {monotonic_ns(), clock_ns(CLOCK_PROCESS_CPUTIME_ID), 0};
     for (uint32_t index = 0; index < flow->workload->producers; index++) {
         reading.messages += atomic_load(&flow->producers[index].messages);
     }
@@ -158,7 +158,7 @@ static void measure(struct flow *flow, struct outcome *outcome)
     const struct workload *workload = flow->workload;
     struct reading first = take_reading(flow);
     struct reading last;
-    flow->start_ns = now_ns();
+    flow->start_ns = monotonic_ns();
     pthread_barrier_wait(&flow->ready);
     if (workload->messages != 0) {
         join_workers(flow->producers, workload->producers);
@@ -216,5 +216,5 @@ void flow_run(const struct transport *transport, const struct workload *workload
     const struct plan plan = {transport, workload, directory};
     directory_make(directory);
     trial_run(transport->name, run_plan, &plan, outcome, sizeof *outcome);
-    tree_remove(directory);
+    directory_remove(directory);
 }

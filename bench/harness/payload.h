@@ -9,8 +9,8 @@
 #ifndef BENCH_PAYLOAD_H
 #define BENCH_PAYLOAD_H
 
-#include "harness/histogram.h"
 #include "harness/support.h"
+#include "histogram.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -95,7 +95,7 @@ static inline void checker_accept(struct checker *checker, uint32_t partition,
         checker->expected += stamp->sequence + 1;
     }
     if (stamp->due_ns != 0) {
-        histogram_record(checker->latency, now_ns() - stamp->due_ns);
+        histogram_add(checker->latency, monotonic_ns() - stamp->due_ns);
     }
 }
 

@@ -2,7 +2,7 @@
 #ifndef BENCH_SHEET_H
 #define BENCH_SHEET_H
 
-#include "harness/histogram.h"
+#include "histogram.h"
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,5 +1,7 @@
-/* Clocks, threads, memory and files for the benchmarks. */
+/* Threads, memory and files for the benchmarks. */
 #include "harness/support.h"
+
+#include "tree.h"
 
 #include <errno.h>
 #include <ftw.h>
@@ -31,16 +33,9 @@ void require(bool is_done, const char *action, const char *subject)
     }
 }
 
-void sleep_until(int64_t due_ns)
-{
-    const struct timespec due = {(time_t)(due_ns / SECOND), (long)(due_ns % SECOND)};
-    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL) == EINTR) {
-    }
-}
-
 void spin_until(int64_t due_ns)
 {
-    while (now_ns() < due_ns) {
+    while (monotonic_ns() < due_ns) {
     }
 }
 
@@ -99,18 +94,9 @@ void directory_make(const char *path)
     require(mkdir(path, 0777) == 0 || errno == EEXIST, "make", path);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
+void directory_remove(const char *path)
 {
-    (void)status;
-    (void)kind;
-    (void)walk;
-    return remove(path);
-}
-
-void tree_remove(const char *path)
-{
-    const int result = nftw(path, remove_entry, WALK_DESCRIPTORS, FTW_DEPTH | FTW_PHYS);
-    require(result == 0 || errno == ENOENT, "remove", path);
+    require(tree_remove(path) || errno == ENOENT, "remove", path);
 }
 
 /* nftw passes no context. */
@@ -175,14 +161,4 @@ uint64_t memory_bytes(const char *field)
         }
     }
     fail("%s has no %s", path, field);
-}
-
-void bytes_format(char *text, size_t capacity, uint64_t bytes)
-{
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB"};
-    size_t unit = 0;
-    for (; unit + 1 < COUNT_OF(units) && bytes >= KIB && bytes % KIB == 0; unit++) {
-        bytes /= KIB;
-    }
-    snprintf(text, capacity, "%" PRIu64 " %s", bytes, units[unit]);
 }

@@ -1,5 +1,5 @@
 /*
- * What every part of the benchmarks leans on: clocks, threads, memory, files and giving up.
+ * What every part of the benchmarks needs: threads, memory, files and giving up.
  *
  * A figure from a run that went wrong is worthless, so nothing here returns an error. It names the
  * cause and ends the process.
@@ -7,12 +7,15 @@
 #ifndef BENCH_SUPPORT_H
 #define BENCH_SUPPORT_H
 
+#include "clock.h"
+#include "macros.h"
+#include "units.h"
+
 #include <weir.h>
 
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <time.h>
 
 #define KIB UINT64_C(1024)
 #define MIB (1024 * KIB)
@@ -23,13 +26,12 @@
 #define CACHE_LINE 64
 /* Processors fetch lines in pairs, so this is the distance that keeps two writers apart. */
 #define APART 128
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 struct path {
     char text[WEIR_PATH_SIZE];
 };
 
-_Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+_Noreturn void fail(const char *format, ...) PRINTF_LIKE(1);
 
 /* Fails with errno's text unless `is_done`. */
 void require(bool is_done, const char *action, const char *subject);
@@ -43,18 +45,6 @@ static inline int checked(int result, const struct weir_error *error)
     return result;
 }
 
-static inline int64_t clock_ns(clockid_t clock)
-{
-    struct timespec time;
-    clock_gettime(clock, &time);
-    return (int64_t)time.tv_sec * SECOND + time.tv_nsec;
-}
-
-static inline int64_t now_ns(void)
-{
-    return clock_ns(CLOCK_MONOTONIC);
-}
-
 static inline double in_units(int64_t span_ns, int64_t unit_ns)
 {
     return (double)span_ns / (double)unit_ns;
@@ -65,7 +55,6 @@ static inline double in_mebibytes(uint64_t bytes)
     return (double)bytes / (double)MIB;
 }
 
-void sleep_until(int64_t due_ns);
 void spin_until(int64_t due_ns);
 
 pthread_t thread_start(void *(*run)(void *), void *argument);
@@ -79,7 +68,7 @@ void *reallocate(void *memory, size_t count, size_t size);
 
 struct path path_join(const char *directory, const char *name);
 void directory_make(const char *path);
-void tree_remove(const char *path);
+void directory_remove(const char *path);
 
 /* The disk allocated to a directory and all below it, which may be changing meanwhile. */
 uint64_t tree_bytes(const char *path);
@@ -89,8 +78,5 @@ void file_close(FILE *file, const char *path);
 
 /* A size from /proc/self/status, such as "VmRSS:". */
 uint64_t memory_bytes(const char *field);
-
-/* As "200 B" or "64 KiB". */
-void bytes_format(char *text, size_t capacity, uint64_t bytes);
 
 #endif

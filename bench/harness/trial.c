@@ -85,6 +85,6 @@ int trial_supervise(const char *parent, void (*work)(void *context, const char *
         _exit(EXIT_SUCCESS);
     }
     const int status = await_child(child, &signals);
-    tree_remove(directory.text);
+    directory_remove(directory.text);
     return status;
 }

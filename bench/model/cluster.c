@@ -78,7 +78,7 @@ static void open_topic(struct cluster *cluster, uint32_t index)
 
 static void begin_phase(struct cluster *cluster)
 {
-    cluster->start_ns = now_ns();
+    cluster->start_ns = monotonic_ns();
     cluster->start_timestamp_ns = clock_ns(CLOCK_REALTIME);
 }
 
@@ -227,12 +227,12 @@ static void request(struct cluster *cluster, uint32_t consumer)
     struct passage *passage = &history->passages[index];
     *passage = history->passages[random_below(cluster, history->published)];
     passage->node = consumer;
-    passage->begun_ns = now_ns() - cluster->start_ns;
+    passage->begun_ns = monotonic_ns() - cluster->start_ns;
     passage->broker = locate(cluster, passage).broker;
     history->served[passage->broker]++;
     network_send(cluster->network,
                  cluster->settings->brokers + cluster->settings->producers + consumer,
-                 passage->broker, index, bytes, sizeof bytes, now_ns());
+                 passage->broker, index, bytes, sizeof bytes, monotonic_ns());
 }
 
 /* A consumer for each pull, since one that stayed parked would count as a broker's reader. */
@@ -251,7 +251,7 @@ static void answer(const struct cluster *cluster, const struct transfer *transfe
             &error);
     const struct weir_message message = poll_one(consumer);
     network_send(cluster->network, transfer->to, transfer->from, transfer->tag, message.value,
-                 message.value_size, now_ns());
+                 message.value_size, monotonic_ns());
     checked(weir_consumer_close(consumer, &error), &error);
 }
 
@@ -262,7 +262,7 @@ static void answer_or_deliver(struct cluster *cluster, const struct transfer *tr
         answer(cluster, transfer);
         return;
     }
-    passage->ended_ns = now_ns() - cluster->start_ns;
+    passage->ended_ns = monotonic_ns() - cluster->start_ns;
     if (transfer->size != passage->size ||
         payload_read(transfer->assembled, transfer->size).sequence != passage->message) {
         fail("a pull of message %" PRIu64 " brought another", passage->message);
@@ -338,6 +338,6 @@ struct history *cluster_run(const struct model *model)
     struct history *history = allocate(1, size);
     directory_make(model->directory);
     trial_run("the model", run_model, model, history, size);
-    tree_remove(model->directory);
+    directory_remove(model->directory);
     return history;
 }

@@ -50,7 +50,7 @@ static void back_off(const struct slot_ring *ring)
     if (ring->spins) {
         ck_pr_stall();
     } else {
-        spin_until(now_ns() + BACK_OFF_NS);
+        spin_until(monotonic_ns() + BACK_OFF_NS);
     }
 }
 

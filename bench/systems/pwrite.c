@@ -25,7 +25,7 @@ struct bare_file {
 static void *sync_every_second(void *argument)
 {
     const struct bare_file *file = argument;
-    for (int64_t due_ns = now_ns() + SECOND;; due_ns += SECOND) {
+    for (int64_t due_ns = monotonic_ns() + SECOND;; due_ns += SECOND) {
         sleep_until(due_ns);
         require(fdatasync(file->descriptor) == 0, "sync", file->path.text);
     }

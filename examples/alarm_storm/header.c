@@ -140,7 +140,7 @@ static void list_cells(char list[LIST_BYTES], const struct csv_row *row)
 }
 
 /* `name`, which may be empty, follows `problem`. The list is the file's own bytes, for
- * text_put_plain to show. */
+ * text_put to show. */
 static bool refuse_header(const struct candidate *best, struct csv_row *row, const char *problem,
                           const char *name, struct failure *failure)
 {

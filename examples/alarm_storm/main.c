@@ -20,10 +20,10 @@ static int complain(const char *subject, const struct failure *failure, int stat
 {
     fputs("alarm_storm: ", stderr);
     if (subject != NULL) {
-        text_put_plain(stderr, subject);
+        text_put(stderr, TEXT_HEX, subject);
         fputs(": ", stderr);
     }
-    text_put_plain(stderr, failure->text);
+    text_put(stderr, TEXT_HEX, failure->text);
     fputs(status == EXIT_USAGE ? "\nTry --help.\n" : "\n", stderr);
     return status;
 }

@@ -6,8 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "clock.h"
 
 #define SAMPLE_NS (10 * WEIR_MILLISECOND)
 #define THREADS (ROLE_COUNT + 1)
@@ -24,13 +25,6 @@ static sigset_t stop_signals(void)
         sigaddset(&signals, SIGHUP);
     }
     return signals;
-}
-
-static int64_t cpu_time(void)
-{
-    struct timespec used;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    return used.tv_sec * WEIR_SECOND + used.tv_nsec;
 }
 
 static void take_sample(struct rehearsal *rehearsal)
@@ -107,7 +101,7 @@ static size_t start_threads(struct rehearsal *rehearsal, pthread_t threads[THREA
 static bool perform(struct rehearsal *rehearsal, struct failure *failure)
 {
     pthread_t threads[THREADS];
-    const int64_t cpu_before_ns = cpu_time();
+    const int64_t cpu_before_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     stage_start_clock(&rehearsal->stage);
     const size_t started = start_threads(rehearsal, threads, failure);
     if (started == THREADS) {
@@ -121,7 +115,7 @@ static bool perform(struct rehearsal *rehearsal, struct failure *failure)
     }
     take_sample(rehearsal);
     rehearsal->elapsed_ns = stage_now(&rehearsal->stage);
-    rehearsal->cpu_ns = cpu_time() - cpu_before_ns;
+    rehearsal->cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before_ns;
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
     rehearsal->peak_memory_bytes = (uint64_t)usage.ru_maxrss * 1024;

@@ -3,22 +3,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "plot.h"
+#include "chart.h"
 #include "summary.h"
 #include "text.h"
 #include "units.h"
 
-/* Okabe and Ito's palette, which colour-blind readers can tell apart. */
-#define GREY "#8a8f98"
-#define BLUE "#0072b2"
-#define GREEN "#009e73"
-#define ORANGE "#e69f00"
-#define RED "#d55e00"
-#define PURPLE "#cc79a7"
+#define CHART_WIDTH 900
+#define MAX_LINES 5
 
 static const char opening[] =
     "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
@@ -30,16 +26,12 @@ static const char opening[] =
     "h1 { font-size: 1.6em; margin-bottom: .3em }\n"
     "h2 { font-size: 1.1em; margin: 0 }\n"
     ".ok, .bad { padding: .5em .8em; font-weight: 600; border-left: 4px solid }\n"
-    ".ok { border-color: " GREEN "; background: " GREEN "22 }\n"
-    ".bad { border-color: " RED "; background: " RED "22 }\n"
-    "figure { margin: 1.8em 0 }\n"
-    "figure div { overflow-x: auto }\n"
-    "figcaption span { display: inline-block; margin-right: 1.3em; font-size: .9em }\n"
-    "figcaption i { display: inline-block; width: 22px; margin: 0 6px 3px 0 }\n"
-    "svg { display: block; min-width: 600px }\n"
-    "svg text { font-size: 12px; fill: currentColor; opacity: .75 }\n"
+    ".ok { border-color: " CHART_GREEN "; background: " CHART_GREEN "22 }\n"
+    ".bad { border-color: " CHART_RED "; background: " CHART_RED "22 }\n"
+    "figure { margin: 1.8em 0; overflow-x: auto }\n"
+    "svg { width: 100%; height: auto; min-width: 600px; fill: currentColor }\n"
+    ".paper { fill: none }\n"
     ".grid { stroke: #8885 }\n"
-    ".line { fill: none; stroke-linejoin: round; stroke-linecap: round }\n"
     "table { border-collapse: collapse; font-variant-numeric: tabular-nums }\n"
     "th, td { padding: .2em 0 .2em 2em; text-align: right; border-bottom: 1px solid #8885 }\n"
     "tr > :first-child { padding-left: 0; text-align: left; font-weight: normal }\n"
@@ -49,7 +41,7 @@ static void write_settings(FILE *out, const struct options *options)
 {
     if (options->trace_path != NULL) {
         fputs("<p>The trace <code>", out);
-        text_put_html(out, options->trace_path);
+        text_put(out, TEXT_HTML, options->trace_path);
         fputs("</code>", out);
     } else {
         fprintf(out,
@@ -76,95 +68,115 @@ static void write_settings(FILE *out, const struct options *options)
     fputs("</p>\n", out);
 }
 
-static void fill_rates(struct plot *plot, size_t point, const struct sample *sample)
+static void fill_rates(double *values, const struct sample *before, const struct sample *sample)
 {
-    static const struct sample start = {0};
-    const struct sample *before = point > 0 ? sample - 1 : &start;
     const struct group_sample *now = &sample->groups[ROLE_ANALYSIS];
     const struct group_sample *then = &before->groups[ROLE_ANALYSIS];
-    const uint64_t counts[PLOT_MAX_SERIES] = {
+    const uint64_t counts[MAX_LINES] = {
         sample->published - before->published,
         sample->groups[ROLE_STORAGE].delivered - before->groups[ROLE_STORAGE].delivered,
         now->lost - then->lost,
         now->folded - then->folded,
         now->delivered - then->delivered,
     };
-    for (size_t index = 0; index < PLOT_MAX_SERIES; index++) {
-        plot->series[index].values[point] =
-            (double)counts[index] * 1e9 / (double)(sample->at_ns - before->at_ns + 1);
+    for (size_t index = 0; index < MAX_LINES; index++) {
+        values[index] = (double)counts[index] * 1e9 / (double)(sample->at_ns - before->at_ns + 1);
     }
 }
 
-static void fill_backlogs(struct plot *plot, size_t point, const struct sample *sample)
+static void fill_backlogs(double *values, const struct sample *before, const struct sample *sample)
 {
-    plot->series[0].values[point] = (double)sample->groups[ROLE_STORAGE].backlog;
-    plot->series[1].values[point] = (double)sample->groups[ROLE_ANALYSIS].backlog;
+    (void)before;
+    values[0] = (double)sample->groups[ROLE_STORAGE].backlog;
+    values[1] = (double)sample->groups[ROLE_ANALYSIS].backlog;
 }
 
-static void fill_latencies(struct plot *plot, size_t point, const struct sample *sample)
+/* Zero means that nothing arrived, and leaves a break in the line. */
+static void fill_latencies(double *values, const struct sample *before, const struct sample *sample)
 {
+    (void)before;
     const uint64_t *analysis = sample->groups[ROLE_ANALYSIS].latency_ns;
     const uint64_t *storage = sample->groups[ROLE_STORAGE].latency_ns;
-    plot->series[0].values[point] = (double)storage[SEVERITY_ROUTINE];
-    plot->series[1].values[point] = (double)analysis[SEVERITY_ROUTINE];
-    plot->series[2].values[point] = (double)analysis[SEVERITY_CRITICAL];
+    values[0] = (double)storage[SEVERITY_ROUTINE] / 1e6;
+    values[1] = (double)analysis[SEVERITY_ROUTINE] / 1e6;
+    values[2] = (double)analysis[SEVERITY_CRITICAL] / 1e6;
 }
 
-static void fill_disk(struct plot *plot, size_t point, const struct sample *sample)
+static void fill_disk(double *values, const struct sample *before, const struct sample *sample)
 {
-    plot->series[0].values[point] = (double)sample->disk_bytes / (1 << 20);
-    plot->series[1].values[point] = (double)sample->budget_bytes / (1 << 20);
+    (void)before;
+    values[0] = (double)sample->disk_bytes / (1 << 20);
+    values[1] = (double)sample->budget_bytes / (1 << 20);
 }
 
 struct line {
     const char *name;
     const char *colour;
-    enum plot_style style;
+    enum line_style style;
 };
 
 static const struct figure {
     const char *title;
-    enum plot_scale scale;
-    void (*fill)(struct plot *plot, size_t point, const struct sample *sample);
-    struct line lines[PLOT_MAX_SERIES];
+    struct axis axis;
+    void (*fill)(double *values, const struct sample *before, const struct sample *sample);
+    struct line lines[MAX_LINES];
 } figures[] = {
     {"Rate, in alarms a second",
-     PLOT_COUNT,
+     {.label = "alarms a second"},
      fill_rates,
-     {{"published", GREY, PLOT_SOLID},
-      {"to storage", GREEN, PLOT_DASHED},
-      {"lost to analysis", PURPLE, PLOT_SOLID},
-      {"folded for analysis", ORANGE, PLOT_SOLID},
-      {"to analysis", BLUE, PLOT_SOLID}}},
+     {{"published", CHART_GREY, LINE_SOLID},
+      {"to storage", CHART_GREEN, LINE_DASHED},
+      {"lost to analysis", CHART_PURPLE, LINE_SOLID},
+      {"folded for analysis", CHART_ORANGE, LINE_SOLID},
+      {"to analysis", CHART_BLUE, LINE_SOLID}}},
     {"Backlog, in alarms",
-     PLOT_COUNT,
+     {.label = "alarms"},
      fill_backlogs,
-     {{"storage", GREEN, PLOT_SOLID}, {"analysis", BLUE, PLOT_SOLID}}},
+     {{"storage", CHART_GREEN, LINE_SOLID}, {"analysis", CHART_BLUE, LINE_SOLID}}},
     {"Latency, the worst of each moment",
-     PLOT_LATENCY,
+     {.label = "milliseconds", .scale = SCALE_LOG},
      fill_latencies,
-     {{"routine, to storage", GREEN, PLOT_SOLID},
-      {"routine, to analysis", BLUE, PLOT_SOLID},
-      {"critical, to analysis", RED, PLOT_DOTS}}},
+     {{"routine, to storage", CHART_GREEN, LINE_SOLID},
+      {"routine, to analysis", CHART_BLUE, LINE_SOLID},
+      {"critical, to analysis", CHART_RED, LINE_DOTS}}},
     {"Disk",
-     PLOT_MEBIBYTES,
+     {.label = "MiB"},
      fill_disk,
-     {{"used", BLUE, PLOT_SOLID}, {"budget", GREY, PLOT_DASHED}}},
+     {{"used", CHART_BLUE, LINE_SOLID}, {"budget", CHART_GREY, LINE_DASHED}}},
 };
 
-static void write_figure(FILE *out, const struct timeline *timeline, const struct figure *figure)
+/* A series that is zero throughout is left out. */
+static void add_series(struct chart *chart, const struct timeline *timeline,
+                       const struct figure *figure, size_t line)
 {
-    struct plot plot = {.title = figure->title, .scale = figure->scale, .points = timeline->count};
-    for (size_t index = 0; index < PLOT_MAX_SERIES && figure->lines[index].name != NULL; index++) {
-        const struct line *line = &figure->lines[index];
-        plot.series[plot.series_count++] =
-            (struct plot_series){.name = line->name, .colour = line->colour, .style = line->style};
+    static const struct sample start = {0};
+    double most = 0;
+    for (size_t point = 0; point < timeline->count; point++) {
+        double values[MAX_LINES] = {0};
+        figure->fill(values, point > 0 ? &timeline->samples[point - 1] : &start,
+                     &timeline->samples[point]);
+        chart_add(chart, figure->lines[line].name, (double)timeline->samples[point].at_ns / 1e9,
+                  values[line]);
+        most = fmax(most, values[line]);
     }
-    for (size_t point = 0; point < plot.points; point++) {
-        plot.seconds[point] = (double)timeline->samples[point].at_ns / 1e9;
-        figure->fill(&plot, point, &timeline->samples[point]);
+    if (most == 0) {
+        buffer_free(&chart->series[line].points);
     }
-    plot_write(out, &plot);
+}
+
+static bool write_figure(FILE *out, const struct timeline *timeline, const struct figure *figure)
+{
+    struct chart chart = {.title = figure->title, .x = {.label = "seconds"}, .y = figure->axis};
+    for (size_t line = 0; line < MAX_LINES && figure->lines[line].name != NULL; line++) {
+        chart.series[line].colour = figure->lines[line].colour;
+        chart.series[line].style = figure->lines[line].style;
+        add_series(&chart, timeline, figure, line);
+    }
+    fputs("<figure>\n", out);
+    const bool is_whole = chart_write(out, figure->title, &chart, 1, CHART_WIDTH);
+    fputs("</figure>\n", out);
+    chart_free(&chart);
+    return is_whole;
 }
 
 static void write_table(FILE *out, const struct rehearsal *rehearsal)
@@ -182,20 +194,23 @@ static void write_table(FILE *out, const struct rehearsal *rehearsal)
           out);
 }
 
-static void write_page(FILE *out, const struct rehearsal *rehearsal)
+/* Returns false if memory ran out. */
+static bool write_page(FILE *out, const struct rehearsal *rehearsal)
 {
     struct failure verdict = {""};
     const bool is_ok = summary_check(rehearsal, &verdict);
+    bool is_whole = true;
     fputs(opening, out);
     write_settings(out, rehearsal->stage.options);
     fprintf(out, "<p class=\"%s\">%s</p>\n<p>", is_ok ? "ok" : "bad", verdict.text);
     summary_print_totals(out, rehearsal, "<br>\n");
     fputs("</p>\n", out);
-    for (size_t index = 0; index < sizeof figures / sizeof figures[0]; index++) {
-        write_figure(out, &rehearsal->timeline, &figures[index]);
+    for (size_t index = 0; index < COUNT_OF(figures); index++) {
+        is_whole = write_figure(out, &rehearsal->timeline, &figures[index]) && is_whole;
     }
     write_table(out, rehearsal);
     fputs("</body>\n</html>\n", out);
+    return is_whole;
 }
 
 static bool refuse_path(const char *path, int code, struct failure *failure)
@@ -230,7 +245,6 @@ bool report_write(const struct rehearsal *rehearsal, struct failure *failure)
     if (out == NULL) {
         return refuse_path(path, errno, failure);
     }
-    write_page(out, rehearsal);
-    const bool is_written = ferror(out) == 0;
+    const bool is_written = write_page(out, rehearsal) && ferror(out) == 0;
     return (fclose(out) == 0 && is_written) || refuse_path(path, errno, failure);
 }

@@ -1,23 +1,18 @@
 #include "store.h"
 
 #include <errno.h>
-#include <ftw.h>
-#include <stdlib.h>
 #include <string.h>
+
+#include "tree.h"
 
 const char *const store_topics[SEVERITY_COUNT] = {"alarms", "critical"};
 
 static bool make_temporary(struct store *store, struct failure *failure)
 {
-    const char *parent = getenv("TMPDIR");
-    if (parent == NULL || parent[0] == '\0') {
-        parent = "/tmp";
-    }
-    snprintf(store->temporary_path, sizeof store->temporary_path, "%s/alarm_storm.XXXXXX", parent);
-    if (mkdtemp(store->temporary_path) == NULL) {
+    if (!tree_make_temporary("alarm_storm", store->temporary_path, sizeof store->temporary_path)) {
         store->temporary_path[0] = '\0';
         return failure_set(failure, "cannot make a store in %s: %s; set TMPDIR or use --store",
-                           parent, strerror(errno));
+                           tree_temporary_parent(), strerror(errno));
     }
     return true;
 }
@@ -61,22 +56,13 @@ bool store_open(struct store *store, const struct options *options, struct failu
     return true;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-    (void)status;
-    (void)type;
-    (void)walk;
-    return remove(path);
-}
-
 bool store_close(struct store *store, struct failure *failure)
 {
     struct weir_error error;
     const bool is_closed = weir_bus_close(store->bus, &error) == WEIR_OK ||
                            failure_set(failure, "cannot close the store: %s", error.text);
     store->bus = NULL;
-    if (store->temporary_path[0] != '\0' &&
-        nftw(store->temporary_path, remove_entry, 8, FTW_DEPTH | FTW_PHYS) != 0) {
+    if (store->temporary_path[0] != '\0' && !tree_remove(store->temporary_path)) {
         return failure_set(failure, "cannot remove %s: %s", store->temporary_path, strerror(errno));
     }
     return is_closed;

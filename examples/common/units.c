@@ -4,9 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <time.h>
+
+#include "macros.h"
 
 #define BILLION INT64_C(1000000000)
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 struct unit {
     const char *name;
@@ -163,18 +165,6 @@ static bool take_field(const char **text, int width, int64_t low, int64_t high, 
     return *field >= low && *field <= high;
 }
 
-static int64_t leap_years_through(int64_t year)
-{
-    return year / 4 - year / 100 + year / 400;
-}
-
-static int64_t days_in_month(int64_t year, int64_t month)
-{
-    static const int64_t lengths[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
-    const int64_t leap_day = leap_years_through(year) - leap_years_through(year - 1);
-    return lengths[month - 1] + (month == 2 ? leap_day : 0);
-}
-
 static bool take_day(const char **text, int64_t *days)
 {
     int64_t year = 0;
@@ -183,14 +173,14 @@ static bool take_day(const char **text, int64_t *days)
     /* These are the whole years that fit in 64 bits of nanoseconds. */
     if (!take_field(text, 4, 1678, 2261, &year) || !take_one_of(text, "-") ||
         !take_field(text, 2, 1, 12, &month) || !take_one_of(text, "-") ||
-        !take_field(text, 2, 1, days_in_month(year, month), &day)) {
+        !take_field(text, 2, 1, 31, &day)) {
         return false;
     }
-    *days = (year - 1970) * 365 + leap_years_through(year - 1) - leap_years_through(1969) + day - 1;
-    for (int64_t earlier = 1; earlier < month; earlier++) {
-        *days += days_in_month(year, earlier);
-    }
-    return true;
+    struct tm date = {.tm_year = (int)year - 1900, .tm_mon = (int)month - 1, .tm_mday = (int)day};
+    const time_t seconds = timegm(&date);
+    *days = seconds / 86400;
+    /* timegm moves a day that the month lacks into the next month. */
+    return seconds != -1 && date.tm_mday == day;
 }
 
 static bool take_time(const char **text, int64_t *ns)
@@ -258,6 +248,18 @@ struct units_text units_format_size(uint64_t bytes)
     }
     (void)snprintf(result.text, sizeof result.text, "%.1f %ciB",
                    (double)bytes / (double)(UINT64_C(1024) << (10 * index)), prefixes[index]);
+    return result;
+}
+
+struct units_text units_format_exact_size(uint64_t bytes)
+{
+    static const char *const names[] = {"B", "KiB", "MiB", "GiB"};
+    struct units_text result;
+    size_t index = 0;
+    for (; index + 1 < COUNT_OF(names) && bytes != 0 && bytes % 1024 == 0; index++) {
+        bytes /= 1024;
+    }
+    (void)snprintf(result.text, sizeof result.text, "%" PRIu64 " %s", bytes, names[index]);
     return result;
 }
 

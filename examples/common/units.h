@@ -34,4 +34,7 @@ struct units_text {
 struct units_text units_format_size(uint64_t bytes);
 struct units_text units_format_span(int64_t ns);
 
+/* In the largest unit that divides it: "200 B", "64 KiB". */
+struct units_text units_format_exact_size(uint64_t bytes);
+
 #endif

@@ -146,7 +146,7 @@ static int await_exit(const struct run *run, pid_t child, int *status, struct we
         if (ended != 0) {
             return ended > 0 ? WEIR_OK : sink_fail_system(error, errno, "cannot wait for %s", name);
         }
-        if (sink_now_ns() >= deadline_ns) {
+        if (monotonic_ns() >= deadline_ns) {
             kill_and_reap(child);
             return sink_fail(error, WEIR_E_AGAIN, "%s was killed after its timeout of %g s", name,
                              (double)run->timeout_ns / (double)WEIR_SECOND);

@@ -15,7 +15,7 @@
 
 #include "arguments.h"
 #include "sink.h"
-#include "utf8.h"
+#include "text.h"
 
 #define EXIT_USAGE 2
 #define LOOK_NS (50 * WEIR_MILLISECOND)
@@ -34,20 +34,11 @@ struct uplink {
 
 static void say(const char *text)
 {
-    char line[sizeof(struct weir_error)];
-
-    snprintf(line, sizeof line, "%s", text);
-    for (size_t at = 0, size = strlen(line); at < size;) {
-        uint32_t character = 0;
-        const size_t length = utf8_decode(line + at, size - at, &character);
-
-        if (length == 0 || utf8_is_control(character)) {
-            line[at++] = '?';
-        } else {
-            at += length;
-        }
-    }
-    fprintf(stderr, "uplink: %s\n", line);
+    flockfile(stderr);
+    fputs("uplink: ", stderr);
+    text_put(stderr, TEXT_MASKED, text);
+    fputc('\n', stderr);
+    funlockfile(stderr);
 }
 
 static void report_finding(void *context, const struct weir_finding *finding)
@@ -72,7 +63,7 @@ static void report_status(struct uplink *uplink)
 {
     struct weir_error status;
 
-    if (sink_now_ns() >= uplink->next_complaint_ns &&
+    if (monotonic_ns() >= uplink->next_complaint_ns &&
         weir_relay_status(uplink->relay, &status) < 0) {
         say(status.text);
         uplink->next_complaint_ns = sink_deadline(COMPLAINT_NS);
@@ -144,7 +135,7 @@ static int watch(struct uplink *uplink, struct weir_error *error)
 {
     const struct timespec pause = {.tv_nsec = LOOK_NS};
     const int64_t give_up_ns = uplink->arguments.give_up_ns;
-    int64_t progress_ns = sink_now_ns();
+    int64_t progress_ns = monotonic_ns();
     uint64_t settled = 0;
     uint64_t left = 1;
 
@@ -155,8 +146,8 @@ static int watch(struct uplink *uplink, struct weir_error *error)
         report_status(uplink);
         if (stats.forwarded + stats.dead_lettered != settled) {
             settled = stats.forwarded + stats.dead_lettered;
-            progress_ns = sink_now_ns();
-        } else if (give_up_ns > 0 && sink_now_ns() - progress_ns > give_up_ns) {
+            progress_ns = monotonic_ns();
+        } else if (give_up_ns > 0 && monotonic_ns() - progress_ns > give_up_ns) {
             say("giving up, as nothing gets through");
             break;
         }
@@ -299,6 +290,8 @@ int main(int count, char **words)
     struct weir_error error;
 
     hold_closed_streams();
+    /* The sink's program shares this stream, so each line leaves in one write. */
+    setvbuf(stderr, NULL, _IOLBF, 0);
     if (arguments_parse(&uplink.arguments, words + (count > 0), &error) < 0 ||
         (!uplink.arguments.wants_help && open_sink(&uplink, &error) < 0)) {
         say(error.text);

@@ -3,7 +3,6 @@ nats_reader_sources = files('nats_reader.c')
 
 uplink_sinks_dep = declare_dependency(
   link_with: static_library('uplink_sinks',
-    'buffer.c',
     'child.c',
     'command_sink.c',
     'isolation.c',
@@ -15,12 +14,10 @@ uplink_sinks_dep = declare_dependency(
     'sink.c',
     'tap.c',
     nats_reader_sources,
-    dependencies: weir_dep,
+    dependencies: [weir_dep, example_common_dep],
   ),
   include_directories: uplink_include,
-  dependencies: weir_dep,
+  dependencies: [weir_dep, example_common_dep],
 )
 
-uplink = executable('uplink', 'arguments.c', 'main.c',
-  dependencies: [uplink_sinks_dep, example_common_dep],
-)
+uplink = executable('uplink', 'arguments.c', 'main.c', dependencies: uplink_sinks_dep)

@@ -33,7 +33,7 @@ static struct nats_stream *find_stream(struct nats_judge *judge, struct nats_tex
 static void ask_stream(const struct nats_judge *judge, struct nats_link *link,
                        struct nats_stream *stream)
 {
-    if (sink_now_ns() >= stream->next_question_ns) {
+    if (monotonic_ns() >= stream->next_question_ns) {
         stream->next_question_ns = sink_deadline(link->timeout_ns);
         nats_write_stream_question(&link->output, stream->name, link->inbox,
                                    UINT64_MAX - (uint64_t)(stream - judge->streams));

@@ -186,7 +186,7 @@ static int receive_input(struct nats_link *link, struct weir_error *error)
 
 static int watch_deadline(struct nats_link *link, struct weir_error *error)
 {
-    if (sink_now_ns() < link->deadline_ns) {
+    if (monotonic_ns() < link->deadline_ns) {
         return WEIR_OK;
     }
     if (link->state == NATS_LINK_DIALLING) {

@@ -157,7 +157,7 @@ static int64_t reply_deadline(const struct nats_sink *sink)
 
 static int work(struct nats_sink *sink, struct weir_error *error)
 {
-    const int64_t now_ns = sink_now_ns();
+    const int64_t now_ns = monotonic_ns();
 
     if (sink->link.state == NATS_LINK_CLOSED) {
         return sink->pipeline.batches != NULL && now_ns >= sink->redial_ns

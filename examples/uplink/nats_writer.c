@@ -5,6 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "text.h"
+
 bool nats_subject_is_valid(const char *subject)
 {
     bool is_token_empty = true;
@@ -26,19 +28,11 @@ static void add_json_member(struct buffer *output, const char *name, const char 
     if (value == NULL) {
         return;
     }
-    buffer_add_text(output, ",\"");
-    buffer_add_text(output, name);
-    buffer_add_text(output, "\":\"");
-    for (; *value != '\0'; value++) {
-        const unsigned char byte = (unsigned char)*value;
-        char escape[8] = {*value};
+    buffer_format(output, ",\"%s\":\"", name);
+    char *room = buffer_reserve(output, strlen(value) * TEXT_JSON_GROWTH + 1);
 
-        if (byte < ' ' || byte == '"' || byte == '\\') {
-            snprintf(escape, sizeof escape, "\\u%04x", byte);
-        }
-        buffer_add_text(output, escape);
-    }
-    buffer_add_text(output, "\"");
+    output->size += room != NULL ? text_escape_json(value, room) : 0;
+    buffer_add_byte(output, '"');
 }
 
 void nats_write_greeting(struct buffer *output, const struct nats_credentials *credentials,
@@ -69,13 +63,11 @@ static void add_encoded(struct buffer *headers, const char *text, size_t size, b
     for (size_t index = 0; index < size; index++) {
         const unsigned char byte = (unsigned char)text[index];
         const bool is_outer_space = byte == ' ' && (index == 0 || index == size - 1);
-        char escape[4];
 
         if (byte < ' ' || byte > '~' || byte == '%' || is_outer_space ||
             ends_reserved_prefix(text, index) ||
             (is_name && strchr(" \"(),/:;<=>?@[\\]{}", byte) != NULL)) {
-            snprintf(escape, sizeof escape, "%%%02X", byte);
-            buffer_add_text(headers, escape);
+            buffer_format(headers, "%%%02X", byte);
         } else {
             buffer_add(headers, &byte, 1);
         }

@@ -5,7 +5,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 void sink_error_set(struct weir_error *error, int code, int system_code, const char *format, ...)
 {
@@ -26,17 +25,9 @@ void sink_error_set(struct weir_error *error, int code, int system_code, const c
     }
 }
 
-int64_t sink_now_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * WEIR_SECOND + now.tv_nsec;
-}
-
 int64_t sink_deadline(int64_t span_ns)
 {
-    const int64_t now_ns = sink_now_ns();
+    const int64_t now_ns = monotonic_ns();
 
     return span_ns > SINK_NEVER - now_ns ? SINK_NEVER : now_ns + span_ns;
 }
@@ -46,7 +37,7 @@ int sink_poll_ms(int64_t deadline_ns)
     if (deadline_ns == SINK_NEVER) {
         return -1;
     }
-    const int64_t left_ns = deadline_ns - sink_now_ns();
+    const int64_t left_ns = deadline_ns - monotonic_ns();
     const int64_t left_ms = left_ns > 0 ? (left_ns - 1) / WEIR_MILLISECOND + 1 : 0;
 
     return left_ms < INT_MAX ? (int)left_ms : INT_MAX;

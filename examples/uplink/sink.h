@@ -1,10 +1,12 @@
 /*
- * The few things that both sinks need: errors in weir's style, a clock, and a batch's messages.
+ * The few things that both sinks need: errors in weir's style, deadlines, and a batch's messages.
  */
 #ifndef UPLINK_SINK_H
 #define UPLINK_SINK_H
 
 #include <weir.h>
+
+#include "clock.h"
 
 #define SINK_NEVER INT64_MAX
 
@@ -19,7 +21,6 @@ void sink_error_set(struct weir_error *error, int code, int system_code, const c
 
 /* The monotonic time after `span_ns`, or SINK_NEVER if that is too far to count. */
 int64_t sink_deadline(int64_t span_ns);
-int64_t sink_now_ns(void);
 
 /* A deadline as a timeout for poll. */
 int sink_poll_ms(int64_t deadline_ns);

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include <units.h>
+#include "units.h"
 
 /* The text is compared too, because a lost broker's directory may no longer exist. */
 static bool is_same_directory(const char *left, const char *right)

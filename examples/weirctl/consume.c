@@ -100,7 +100,8 @@ static enum status write_run(struct consumption *consumption, size_t count, size
     } while (end < count && consumption->wanted > 0 && consumption->text.size < FLUSH_BYTES &&
              consumption->batch[end].kind != WEIR_KIND_GAP);
     const enum status status = output_write(&consumption->text, &written);
-    while (!consumption->text.failed && *done < end && consumption->line_ends[*done] <= written) {
+    while (!consumption->text.has_failed && *done < end &&
+           consumption->line_ends[*done] <= written) {
         ++*done;
     }
     consumption->cut_off = *done < end || (end < count && consumption->wanted == 0);

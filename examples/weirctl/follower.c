@@ -1,6 +1,6 @@
 #include "follower.h"
 
-#include "now.h"
+#include "clock.h"
 #include "store.h"
 
 #include <inttypes.h>
@@ -94,7 +94,7 @@ static enum status take_look(struct follower *follower, struct look *look)
 
 enum status follower_check(struct follower *follower)
 {
-    const int64_t start_ns = now_ns(CLOCK_MONOTONIC);
+    const int64_t start_ns = monotonic_ns();
     if (start_ns < follower->next_look_ns) {
         return STATUS_DONE;
     }
@@ -103,8 +103,7 @@ enum status follower_check(struct follower *follower)
     free(look.before.partitions);
     free(look.actual.partitions);
     free(look.after.partitions);
-    follower->next_look_ns =
-        start_ns + WEIR_SECOND + (now_ns(CLOCK_MONOTONIC) - start_ns) * LOOK_SHARE;
+    follower->next_look_ns = start_ns + WEIR_SECOND + (monotonic_ns() - start_ns) * LOOK_SHARE;
     return status;
 }
 

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include <utf8.h>
+#include "utf8.h"
 
 #define EXPONENT_CEILING 100000
 

@@ -23,7 +23,7 @@ static enum lines_result read_more(struct lines *lines)
 {
     struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
     drop_consumed(lines);
-    if (!buffer_reserve(&lines->held, READ_BYTES)) {
+    if (buffer_reserve(&lines->held, READ_BYTES) == NULL) {
         errno = ENOMEM;
         return LINES_FAILED;
     }

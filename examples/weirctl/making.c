@@ -7,12 +7,9 @@
 #include "making.h"
 
 #include "store.h"
+#include "tree.h"
 
 #include <errno.h>
-#include <ftw.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static int open_and_close(const char *directory, uint32_t flags)
@@ -23,22 +20,11 @@ static int open_and_close(const char *directory, uint32_t flags)
     return result < 0 ? result : weir_bus_close(bus, NULL);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-    (void)status;
-    (void)type;
-    (void)walk;
-    return remove(path);
-}
-
 /* Where no scratch store can be made, the request goes ahead untried. */
 static enum status try_on_scratch(const struct request *request, command_fn *command)
 {
-    const char *parent = getenv("TMPDIR");
     char path[WEIR_PATH_SIZE];
-    (void)snprintf(path, sizeof path, "%s/weirctl.XXXXXX",
-                   parent != NULL && parent[0] != '\0' ? parent : "/tmp");
-    if (mkdtemp(path) == NULL) {
+    if (!tree_make_temporary("weirctl", path, sizeof path)) {
         return STATUS_DONE;
     }
     struct request trial = *request;
@@ -46,7 +32,7 @@ static enum status try_on_scratch(const struct request *request, command_fn *com
     /* An intact store ignores the request's brokers, so the trial does not touch them. */
     const bool is_made = open_and_close(path, WEIR_OPEN_NEW) == WEIR_OK;
     const enum status status = is_made ? store_run(&trial, STORE_OWN, command) : STATUS_DONE;
-    (void)nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    (void)tree_remove(path);
     return status;
 }
 

@@ -1,5 +1,5 @@
 # Reading and writing messages as text; the tests and the fuzzer build on these too.
-weirctl_format_sources = files('base64.c', 'buffer.c', 'json.c', 'record.c', 'text.c')
+weirctl_format_sources = files('json.c', 'record.c')
 weirctl_include = include_directories('.')
 
 weirctl = executable('weirctl',
@@ -12,7 +12,6 @@ weirctl = executable('weirctl',
     'lines.c',
     'main.c',
     'making.c',
-    'now.c',
     'options.c',
     'output.c',
     'position.c',

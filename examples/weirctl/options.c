@@ -1,11 +1,11 @@
 #include "options.h"
 
-#include "now.h"
+#include "clock.h"
 #include "text.h"
 
 #include <string.h>
 
-#include <units.h>
+#include "units.h"
 
 #define KIB INT64_C(1024)
 #define MIB (1024 * KIB)
@@ -44,7 +44,7 @@ static bool parse_moment(const char *text, int64_t *number)
     if (!units_parse_span(text, &ago_ns)) {
         return units_parse_date(text, number);
     }
-    *number = now_ns(CLOCK_REALTIME) - ago_ns;
+    *number = clock_ns(CLOCK_REALTIME) - ago_ns;
     return true;
 }
 
@@ -206,7 +206,7 @@ static enum status set_delimiter(struct arguments *arguments, const char *text)
         }
         buffer_add_byte(&arguments->delimiter, byte);
     }
-    return arguments->delimiter.failed ? report(STATUS_FAILED, "out of memory") : STATUS_DONE;
+    return arguments->delimiter.has_failed ? report(STATUS_FAILED, "out of memory") : STATUS_DONE;
 }
 
 static enum status add_broker(struct arguments *arguments, const char *path)

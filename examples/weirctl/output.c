@@ -1,6 +1,6 @@
 #include "output.h"
 
-#include "now.h"
+#include "clock.h"
 #include "stop.h"
 
 #include <errno.h>
@@ -20,7 +20,7 @@ static bool is_out_of_patience(bool within_line)
     if (!stop_requested()) {
         return false;
     }
-    const int64_t time_ns = now_ns(CLOCK_MONOTONIC);
+    const int64_t time_ns = monotonic_ns();
     if (noticed_ns == 0) {
         noticed_ns = time_ns;
     }
@@ -54,7 +54,7 @@ enum status output_write(const struct buffer *text, size_t *written)
     struct stat target;
     const bool is_file = fstat(STDOUT_FILENO, &target) == 0 && S_ISREG(target.st_mode);
     *written = 0;
-    if (text->failed) {
+    if (text->has_failed) {
         return report(STATUS_FAILED, "out of memory");
     }
     while (*written < text->size) {

@@ -16,7 +16,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include <units.h>
+#include "units.h"
 
 /* A message takes up to half a ring, and JSON spells a byte with up to six. */
 #define LINE_BYTES_PER_RING_BYTE 4

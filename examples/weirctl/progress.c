@@ -1,6 +1,6 @@
 #include "progress.h"
 
-#include "now.h"
+#include "clock.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -9,6 +9,8 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <unistd.h>
+
+#include <weir.h>
 
 #define QUIET_NS (500 * WEIR_MILLISECOND)
 #define REDRAW_NS (200 * WEIR_MILLISECOND)
@@ -45,14 +47,13 @@ static void draw(int64_t elapsed_ns)
 
 static void *keep_drawing(void *unused)
 {
-    const int64_t started_ns = now_ns(CLOCK_MONOTONIC);
+    const int64_t started_ns = monotonic_ns();
     int64_t due_ns = started_ns + QUIET_NS;
     (void)pthread_mutex_lock(&screen);
     while (progress.running) {
-        const struct timespec due = {.tv_sec = (time_t)(due_ns / WEIR_SECOND),
-                                     .tv_nsec = (long)(due_ns % WEIR_SECOND)};
+        const struct timespec due = timespec_of(due_ns);
         if (pthread_cond_timedwait(&progress.stopped, &screen, &due) != 0) {
-            due_ns = now_ns(CLOCK_MONOTONIC) + REDRAW_NS;
+            due_ns = monotonic_ns() + REDRAW_NS;
             /* A job in the background must leave the prompt alone. */
             const pid_t foreground = tcgetpgrp(STDERR_FILENO);
             if (foreground < 0 || foreground == getpgrp()) {

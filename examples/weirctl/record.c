@@ -242,7 +242,7 @@ static void reset(struct record *record)
 static enum record_kind conclude(struct parser *parser, const char *line)
 {
     struct record *record = parser->record;
-    record->problem = record->headers.failed ? "out of memory" : parser->json.problem;
+    record->problem = record->headers.has_failed ? "out of memory" : parser->json.problem;
     record->column = (size_t)(parser->json.next - line) + 1;
     if (record->problem != NULL) {
         return RECORD_BROKEN;
@@ -265,7 +265,7 @@ enum record_kind record_parse(struct record *record, const char *line, size_t si
         return RECORD_BLANK;
     }
     /* Decoding never lengthens, and punctuation pays for each field's NUL but a broken last one. */
-    if (buffer_reserve(&record->bytes, size + 4)) {
+    if (buffer_reserve(&record->bytes, size + 4) != NULL) {
         read_line(&parser);
     } else {
         json_fail(&parser.json, "out of memory");

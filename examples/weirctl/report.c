@@ -19,7 +19,7 @@ enum status report(enum status status, const char *format, ...)
     text_add_printable(&line, message, strlen(message));
     buffer_add_byte(&line, '\0');
     progress_hide();
-    (void)fprintf(stderr, "weirctl: %s\n", line.failed ? "out of memory" : line.bytes);
+    (void)fprintf(stderr, "weirctl: %s\n", line.has_failed ? "out of memory" : line.bytes);
     progress_show();
     buffer_free(&line);
     return status;

@@ -1,6 +1,6 @@
 #include "screen.h"
 
-#include "now.h"
+#include "clock.h"
 #include "output.h"
 #include "stop.h"
 
@@ -84,7 +84,7 @@ static void fit(struct buffer *out, const struct buffer *frame)
 
 enum status screen_draw(const struct screen *screen, const struct buffer *frame)
 {
-    struct buffer text = {.failed = frame->failed};
+    struct buffer text = {.has_failed = frame->has_failed};
     if (screen->is_terminal) {
         fit(&text, frame);
     } else {
@@ -98,7 +98,7 @@ bool screen_wait(const struct screen *screen, int64_t until_ns)
 {
     struct pollfd keys = {.fd = screen->has_keyboard ? STDIN_FILENO : -1, .events = POLLIN};
     for (int64_t left_ms = 1; left_ms > 0;) {
-        left_ms = (until_ns - now_ns(CLOCK_MONOTONIC)) / WEIR_MILLISECOND;
+        left_ms = (until_ns - monotonic_ns()) / WEIR_MILLISECOND;
         const int64_t wait_ms = left_ms < STOP_CHECK_MS ? left_ms : STOP_CHECK_MS;
         char key = 0;
         if (poll(&keys, 1, wait_ms > 0 ? (int)wait_ms : 0) > 0 &&

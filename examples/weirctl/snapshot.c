@@ -1,6 +1,6 @@
 #include "snapshot.h"
 
-#include "now.h"
+#include "clock.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -89,8 +89,8 @@ static int take_cursors(struct snapshot *snapshot, struct weir_balancer *balance
 int snapshot_take(struct snapshot *snapshot, struct weir_bus *bus, struct weir_error *error)
 {
     struct weir_balancer *balancer = weir_bus_balancer(bus);
-    *snapshot = (struct snapshot){.taken_ns = now_ns(CLOCK_MONOTONIC),
-                                  .bus = {.size = sizeof snapshot->bus}};
+    *snapshot =
+        (struct snapshot){.taken_ns = monotonic_ns(), .bus = {.size = sizeof snapshot->bus}};
     snapshot->problem.code = weir_bus_status(bus, &snapshot->problem);
     int result = weir_bus_get_stats(bus, &snapshot->bus, error);
     if (result >= 0) {

@@ -25,7 +25,7 @@ static enum status print_metrics(const struct request *request)
 {
     struct buffer text = {0};
     struct weir_error error;
-    for (size_t needed = METRICS_FIRST_GUESS; buffer_reserve(&text, needed);) {
+    for (size_t needed = METRICS_FIRST_GUESS; buffer_reserve(&text, needed) != NULL;) {
         const int length = weir_bus_metrics(request->bus, text.bytes, text.capacity, &error);
         if (length < 0) {
             buffer_free(&text);

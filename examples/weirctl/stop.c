@@ -1,6 +1,6 @@
 #include "stop.h"
 
-#include "buffer.h"
+#include "macros.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -33,8 +33,8 @@ static void lay_out(struct buffer *out, const char *rows, const char *alignment)
 void table_finish(struct buffer *out, struct buffer *rows, const char *alignment)
 {
     buffer_add_byte(rows, '\0');
-    if (rows->failed) {
-        out->failed = true;
+    if (rows->has_failed) {
+        out->has_failed = true;
     } else {
         lay_out(out, rows->bytes, alignment);
     }

@@ -4,7 +4,7 @@
  * A read-only bus shows topics and commits as they were when it opened, so each frame opens a new
  * one. Between frames nothing of the store is held.
  */
-#include "now.h"
+#include "clock.h"
 #include "screen.h"
 #include "stop.h"
 #include "store.h"

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include <units.h>
+#include "units.h"
 
 static const struct units_text none = {"-"};
 

@@ -96,7 +96,7 @@ static bool hear(struct child *child)
     if (byte != EOF) {
         buffer_add_byte(&child->heard, (char)byte);
     }
-    assert_true(buffer_reserve(&child->heard, 1));
+    assert_non_null(buffer_reserve(&child->heard, 1));
     child->heard.bytes[child->heard.size] = '\0';
     return byte != EOF;
 }

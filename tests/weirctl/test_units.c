@@ -1,7 +1,7 @@
 /* Sizes, spans and dates as people write them. */
 #include <time.h>
 
-#include <units.h>
+#include "units.h"
 
 #include "check.h"
 #include "dice.h"

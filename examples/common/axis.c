@@ -1,9 +1,10 @@
 /* Ranges and ticks. Every scale is linear once its values have been turned into exponents. */
-#include "output/axis.h"
+#include "axis.h"
 
-#include "harness/support.h"
+#include "units.h"
 
 #include <math.h>
+#include <stdio.h>
 
 #define WANTED_STEPS 6
 
@@ -67,7 +68,8 @@ static void label_tick(const struct axis *axis, double place, struct tick *tick)
 {
     const double value = axis->scale == SCALE_LINEAR ? place : pow(base_of(axis), place);
     if (axis->scale == SCALE_BYTES) {
-        bytes_format(tick->text, sizeof tick->text, (uint64_t)llround(value));
+        snprintf(tick->text, sizeof tick->text, "%s",
+                 units_format_exact_size((uint64_t)llround(value)).text);
     } else if (axis->scale == SCALE_PERCENTILE) {
         snprintf(tick->text, sizeof tick->text, "p%g", 100 - 100 / value);
     } else if (value >= 1e6) {

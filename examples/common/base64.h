@@ -1,6 +1,6 @@
 /* Base64 with the standard alphabet of RFC 4648. */
-#ifndef WEIRCTL_BASE64_H
-#define WEIRCTL_BASE64_H
+#ifndef WEIR_EXAMPLES_BASE64_H
+#define WEIR_EXAMPLES_BASE64_H
 
 #include "buffer.h"
 

@@ -1,6 +1,6 @@
 /* One axis of a chart: the range that it needs, where a value lies on it, and its ticks. */
-#ifndef BENCH_AXIS_H
-#define BENCH_AXIS_H
+#ifndef WEIR_EXAMPLES_AXIS_H
+#define WEIR_EXAMPLES_AXIS_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -2,10 +2,10 @@
 
 static unsigned bucket_of(uint64_t ns)
 {
-    unsigned shift = 0;
-    while (ns >> shift >= 2 * HISTOGRAM_STEPS) {
-        shift++;
+    if (ns < HISTOGRAM_STEPS) {
+        return (unsigned)ns;
     }
+    const unsigned shift = 63U - (unsigned)__builtin_clzll(ns) - HISTOGRAM_STEP_BITS;
     return shift * HISTOGRAM_STEPS + (unsigned)(ns >> shift);
 }
 
@@ -22,6 +22,17 @@ void histogram_add(struct histogram *histogram, int64_t ns)
     histogram->count++;
     if (ns > histogram->max_ns) {
         histogram->max_ns = ns;
+    }
+}
+
+void histogram_merge(struct histogram *into, const struct histogram *from)
+{
+    for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++) {
+        into->buckets[bucket] += from->buckets[bucket];
+    }
+    into->count += from->count;
+    if (from->max_ns > into->max_ns) {
+        into->max_ns = from->max_ns;
     }
 }
 
