@@ -1,29 +1,14 @@
 /* One table describes the options, for parsing them and for --help. */
 #include "options.h"
 
-#include <errno.h>
-#include <stddef.h>
+#include "cli.h"
+#include "text.h"
+
 #include <stdlib.h>
 
 #define EXIT_USAGE 2
-#define OPTION(member) offsetof(struct options, member)
-#define MODEL(member) offsetof(struct options, settings.model.member)
-
-enum kind {
-    FLAG,
-    TEXT,
-    NUMBER
-};
-
-struct option_rule {
-    const char *name;
-    const char *help;
-    size_t offset;
-    enum kind kind;
-    uint32_t least;
-    uint32_t most;
-    uint32_t usual;
-};
+#define FIELD(member) CLI_FIELD(struct options, member)
+#define MODEL(member) FIELD(settings.model.member)
 
 static const struct bench_case *const cases[] = {
     &steady_case,     &small_case, &growing_case,    &fan_in_case,    &replay_case,
@@ -34,115 +19,90 @@ static const struct bench_case *const cases[] = {
 static const char *const systems[] = {"weir",   "weir-remapping", "mutex",  "pwrite",
                                       "memcpy", "ck_ring",        "zeromq", "lmdb"};
 
-static const struct option_rule general_rules[] = {
-    {"--peers", "also run ck_ring, zeromq and lmdb", OPTION(settings.with_peers), FLAG, 0, 0, 0},
-    {"--against", "also run the weir of this git revision", OPTION(against), TEXT, 0, 0, 0},
-    {"--json", "print one line of JSON for each median", OPTION(is_json), FLAG, 0, 0, 0},
-    {"--brief", "only check that the cases work", OPTION(settings.is_brief), FLAG, 0, 0, 0},
-    {"--system", "of the systems compared, run only this", OPTION(settings.system), TEXT, 0, 0, 0},
-    {"--rounds", "in place of each case's own", OPTION(settings.rounds), NUMBER, 1, MAX_ROUNDS, 0},
-    {"--seconds", "of each timed round, likewise", OPTION(settings.seconds), NUMBER, 1, 600, 0},
-    {"--directory", "where stores are made (/var/tmp)", OPTION(directory), TEXT, 0, 0, 0},
-    {"--output", "a directory for plots and traces", OPTION(output), TEXT, 0, 0, 0},
-    {"--docs", "a directory whose benchmarks.md and plots to rewrite", OPTION(docs), TEXT, 0, 0, 0},
-    {0}};
+static const struct cli_type a_name = {"NAME", cli_parse_length, 1, INT64_MAX, "a value"};
+static const struct cli_type a_revision = {"REV", cli_parse_length, 1, INT64_MAX, "a value"};
 
-static const struct option_rule model_rules[] = {
-    {"--producers", "nodes that publish", MODEL(producers), NUMBER, 1, MODEL_MAX_NODES, 3},
-    {"--consumers", "nodes that pull", MODEL(consumers), NUMBER, 1, 16, 2},
-    {"--brokers", "nodes that store", MODEL(brokers), NUMBER, 1, WEIR_MAX_BROKERS, 4},
-    {"--topics", "in all", MODEL(topics), NUMBER, 1, MODEL_MAX_TOPICS, 10},
-    {"--partitions", "of each topic on each broker", MODEL(partitions), NUMBER, 1,
-     MODEL_MAX_PARTITIONS, 10},
-    {"--min-bytes", "of a message", MODEL(min_bytes), NUMBER, STAMP_BYTES, 16 * KIB, 100},
-    {"--max-bytes", "of a message", MODEL(max_bytes), NUMBER, STAMP_BYTES, 16 * KIB, 100},
-    {"--interval-us", "between a producer's messages", MODEL(interval_us), NUMBER, 1, 5000, 100},
-    {"--link-mbps", "the rate of each link", MODEL(link_mbps), NUMBER, 1, 100000, 100},
-    {"--link-delay-us", "the delay of each link", MODEL(link_delay_us), NUMBER, 0, 10000, 50},
-    {"--packet-bytes", "larger messages are split", MODEL(packet_bytes), NUMBER, 16, 65535, 1500},
-    {"--seed", "of the random choices", MODEL(seed), NUMBER, 0, UINT32_MAX, 1},
-    {0}};
+/* Those of kafka-model come last, and --help shows their defaults. */
+static const struct cli_option known[] = {
+    {"--help", NULL, "this text", FIELD(wants_help)},
+    {"--peers", NULL, "also run ck_ring, zeromq and lmdb", FIELD(settings.with_peers)},
+    {"--against", &a_revision, "also run the weir of this git revision", FIELD(against)},
+    {"--json", NULL, "print one line of JSON for each median", FIELD(is_json)},
+    {"--brief", NULL, "only check that the cases work", FIELD(settings.is_brief)},
+    {"--system", &a_name, "of the systems compared, run only this", FIELD(settings.system)},
+    {"--rounds", CLI_NUMBER(1, MAX_ROUNDS), "in place of each case's own", FIELD(settings.rounds)},
+    {"--seconds", CLI_NUMBER(1, 600), "of each timed round, likewise", FIELD(settings.seconds)},
+    {"--directory", &a_name, "where stores are made (/var/tmp)", FIELD(directory)},
+    {"--output", &a_name, "a directory for plots and traces", FIELD(output)},
+    {"--docs", &a_name, "a directory whose benchmarks.md and plots to rewrite", FIELD(docs)},
+    {"--producers", CLI_NUMBER(1, MODEL_MAX_NODES), "nodes that publish", MODEL(producers)},
+    {"--consumers", CLI_NUMBER(1, 16), "nodes that pull", MODEL(consumers)},
+    {"--brokers", CLI_NUMBER(1, WEIR_MAX_BROKERS), "nodes that store", MODEL(brokers)},
+    {"--topics", CLI_NUMBER(1, MODEL_MAX_TOPICS), "in all", MODEL(topics)},
+    {"--partitions", CLI_NUMBER(1, MODEL_MAX_PARTITIONS), "of each topic on each broker",
+     MODEL(partitions)},
+    {"--min-bytes", CLI_NUMBER(STAMP_BYTES, 16 * KIB), "of a message", MODEL(min_bytes)},
+    {"--max-bytes", CLI_NUMBER(STAMP_BYTES, 16 * KIB), "of a message", MODEL(max_bytes)},
+    {"--interval-us", CLI_NUMBER(1, 5000), "between a producer's messages", MODEL(interval_us)},
+    {"--link-mbps", CLI_NUMBER(1, 100000), "the rate of each link", MODEL(link_mbps)},
+    {"--link-delay-us", CLI_NUMBER(0, 10000), "the delay of each link", MODEL(link_delay_us)},
+    {"--packet-bytes", CLI_NUMBER(16, 65535), "larger messages are split", MODEL(packet_bytes)},
+    {"--seed", CLI_NUMBER(0, UINT32_MAX), "of the random choices", MODEL(seed)},
+};
+
+static const struct options defaults = {.directory = "/var/tmp",
+                                        .settings.model = {.producers = 3,
+                                                           .consumers = 2,
+                                                           .brokers = 4,
+                                                           .topics = 10,
+                                                           .partitions = 10,
+                                                           .min_bytes = 100,
+                                                           .max_bytes = 100,
+                                                           .interval_us = 100,
+                                                           .link_mbps = 100,
+                                                           .link_delay_us = 50,
+                                                           .packet_bytes = 1500,
+                                                           .seed = 1}};
 
 static _Noreturn void refuse(const char *subject, const char *problem)
 {
     fputs("bench: ", stderr);
-    for (; *subject != '\0'; subject++) {
-        fputc(*subject >= ' ' && *subject <= '~' ? *subject : '?', stderr);
-    }
+    text_put(stderr, TEXT_MASKED, subject);
     fprintf(stderr, " %s; see --help\n", problem);
     _Exit(EXIT_USAGE);
 }
 
-static void print_rules(const char *heading, const struct option_rule *rule)
+static void describe(struct buffer *text, const struct cli_option *option)
 {
-    static const char *const values[] = {[FLAG] = "", [TEXT] = "NAME", [NUMBER] = "N"};
-    printf("\n%s:\n", heading);
-    for (; rule->name != NULL; rule++) {
-        printf("  %s %-*s %s", rule->name, 18 - (int)strlen(rule->name), values[rule->kind],
-               rule->help);
-        if (rule->usual != 0) {
-            printf(" (%" PRIu32 ")", rule->usual);
-        }
-        putchar('\n');
+    const size_t place = option->offset - offsetof(struct options, settings.model);
+    if (place == 0) {
+        buffer_add_text(text, "\nOptions of kafka-model:\n");
     }
+    cli_describe(text, option, 18);
+    if (place < sizeof defaults.settings.model) {
+        uint32_t usual;
+        memcpy(&usual, (const char *)&defaults + option->offset, sizeof usual);
+        buffer_format(text, " (%" PRIu32 ")", usual);
+    }
+    buffer_add_byte(text, '\n');
 }
 
 static _Noreturn void print_help(void)
 {
-    puts("Usage: bench/run [CASE...] [OPTION...]\n\nCases, by default all but wear:");
+    struct buffer text = {0};
+    buffer_add_text(&text,
+                    "Usage: bench/run [CASE...] [OPTION...]\n\nCases, by default all but wear:\n");
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
-        printf("  %-12s %s\n", cases[index]->name, cases[index]->summary);
+        buffer_format(&text, "  %-12s %s\n", cases[index]->name, cases[index]->summary);
     }
-    print_rules("Options", general_rules);
-    print_rules("Options of kafka-model", model_rules);
+    buffer_add_text(&text, "\nOptions:\n");
+    for (size_t index = 0; index < COUNT_OF(known); index++) {
+        describe(&text, &known[index]);
+    }
+    require(!text.has_failed, "compose", "the help");
+    fwrite(text.bytes, 1, text.size, stdout);
     file_close(stdout, "the standard output");
     _Exit(EXIT_SUCCESS);
-}
-
-static const struct option_rule *rule_named(const struct option_rule *rule, const char *name)
-{
-    while (rule->name != NULL && strcmp(rule->name, name) != 0) {
-        rule++;
-    }
-    return rule->name != NULL ? rule : NULL;
-}
-
-static uint32_t parse_number(const struct option_rule *rule, const char *text)
-{
-    char *end = NULL;
-    errno = 0;
-    const long long number = strtoll(text, &end, 10);
-    if (errno != 0 || end == text || *end != '\0' || number < rule->least || number > rule->most) {
-        char problem[80];
-        snprintf(problem, sizeof problem, "needs a whole number from %" PRIu32 " to %" PRIu32,
-                 rule->least, rule->most);
-        refuse(rule->name, problem);
-    }
-    return (uint32_t)number;
-}
-
-/* Returns how many arguments the option took. */
-static size_t take_option(struct options *options, char *const *arguments)
-{
-    const struct option_rule *rule = rule_named(general_rules, arguments[0]);
-    rule = rule != NULL ? rule : rule_named(model_rules, arguments[0]);
-    if (rule == NULL) {
-        refuse(arguments[0], "is not an option");
-    }
-    void *field = (char *)options + rule->offset;
-    if (rule->kind == FLAG) {
-        *(bool *)field = true;
-        return 1;
-    }
-    if (arguments[1] == NULL || arguments[1][0] == '\0') {
-        refuse(rule->name, "needs a value");
-    }
-    if (rule->kind == TEXT) {
-        *(const char **)field = arguments[1];
-    } else {
-        *(uint32_t *)field = parse_number(rule, arguments[1]);
-    }
-    return 2;
 }
 
 static void choose(struct options *options, const char *name)
@@ -187,21 +147,28 @@ static void check_together(const struct options *options)
 #endif
 }
 
+static void take_word(struct options *options, const struct cli *cli, enum cli_result result)
+{
+    if (result == CLI_OPERAND && cli->word[0] != '-') {
+        choose(options, cli->word);
+    } else if (result == CLI_MISSING_VALUE || result == CLI_BAD_VALUE) {
+        char problem[sizeof cli->expected + 8];
+        snprintf(problem, sizeof problem, "needs %s", cli->expected);
+        refuse(cli->name, problem);
+    } else if (result != CLI_OPTION) {
+        refuse(cli->word, "is not an option");
+    } else if (options->wants_help) {
+        print_help();
+    }
+}
+
 void options_parse(struct options *options, char *const *arguments)
 {
-    *options =
-        (struct options){.directory = "/var/tmp", .against_program = getenv("WEIR_BENCH_AGAINST")};
-    for (const struct option_rule *rule = model_rules; rule->name != NULL; rule++) {
-        memcpy((char *)options + rule->offset, &rule->usual, sizeof rule->usual);
-    }
-    while (*arguments != NULL) {
-        if (strcmp(*arguments, "--help") == 0 || strcmp(*arguments, "-h") == 0) {
-            print_help();
-        } else if (**arguments == '-') {
-            arguments += take_option(options, arguments);
-        } else {
-            choose(options, *arguments++);
-        }
+    struct cli cli = {arguments, known, COUNT_OF(known), .target = options};
+    *options = defaults;
+    options->against_program = getenv("WEIR_BENCH_AGAINST");
+    for (enum cli_result result; (result = cli_next(&cli)) != CLI_END;) {
+        take_word(options, &cli, result);
     }
     check_together(options);
     const bool wants_all = options->chosen_count == 0;

@@ -9,6 +9,7 @@
 struct options {
     struct settings settings;
     bool is_json;
+    bool wants_help;
     const char *directory;
     const char *output;
     const char *docs;

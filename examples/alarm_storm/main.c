@@ -79,7 +79,7 @@ int main(int count, char **arguments)
     struct failure failure = {""};
     struct options options;
     struct source source;
-    if (!options_parse(&options, count, arguments, &failure)) {
+    if (!options_parse(&options, arguments + (count > 0), &failure)) {
         return complain(NULL, &failure, EXIT_USAGE);
     }
     if (options.wants_help) {

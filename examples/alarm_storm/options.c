@@ -1,11 +1,10 @@
 #include "options.h"
 
-#include <getopt.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <weir.h>
 
+#include "cli.h"
 #include "units.h"
 
 #define MAX_RATE 100000000
@@ -55,65 +54,81 @@ static const char help[] =
     "\n"
     "Example: alarm_storm --budget 16M --sink-rate 10000 --report storm.html\n";
 
-static const struct option known[] = {
-    {"devices", required_argument, NULL, 'n'},
-    {"rate", required_argument, NULL, 'r'},
-    {"storm-rate", required_argument, NULL, 'R'},
-    {"duration", required_argument, NULL, 'd'},
-    {"trace", required_argument, NULL, 't'},
-    {"columns", required_argument, NULL, 'l'},
-    {"speed", required_argument, NULL, 'x'},
-    {"critical", required_argument, NULL, 'c'},
-    {"seed", required_argument, NULL, 'e'},
-    {"budget", required_argument, NULL, 'b'},
-    {"when-full", required_argument, NULL, 'w'},
-    {"store", required_argument, NULL, 's'},
-    {"sink-rate", required_argument, NULL, 'k'},
-    {"fold", required_argument, NULL, 'f'},
-    {"catch-up", required_argument, NULL, 'u'},
-    {"json", no_argument, NULL, 'j'},
-    {"report", required_argument, NULL, 'o'},
-    {"help", no_argument, NULL, 'h'},
-    {NULL, 0, NULL, 0},
+void options_print_help(FILE *out)
+{
+    fputs(help, out);
+}
+
+/* A seed has 64 bits, so it may come out negative. */
+static bool parse_seed(const char *text, int64_t *seed)
+{
+    uint64_t bits = 0;
+    const bool is_valid = units_parse_count(text, &bits);
+    memcpy(seed, &bits, sizeof bits);
+    return is_valid;
+}
+
+static const struct cli_type a_text = {"TEXT", cli_parse_length, 0, INT64_MAX, "a text"};
+static const struct cli_type a_path = {"PATH", cli_parse_length, 1, INT64_MAX, "a path"};
+static const struct cli_type a_seed = {"N", parse_seed, INT64_MIN, INT64_MAX,
+                                       "a whole number from 0 to 18446744073709551615"};
+static const struct cli_type a_budget = {"SIZE", cli_parse_size, 1 << 20, INT64_MAX,
+                                         "a size of 1M or more, such as 64M"};
+static const struct cli_type a_duration = {"TIME", units_parse_span, 0, 7 * DAY,
+                                           "a time such as 500ms, 30s or 5m, up to 7d"};
+static const struct cli_type a_window = {"TIME", units_parse_span, 0, 3650 * DAY,
+                                         "a time such as 500ms, 30s or 5m, up to 3650d"};
+
+#define FIELD(member) CLI_FIELD(struct options, member)
+
+/* The options that need more than their value stored. */
+enum {
+    OPTION_DEVICES,
+    OPTION_RATE,
+    OPTION_STORM_RATE,
+    OPTION_DURATION,
+    OPTION_BUDGET,
+    OPTION_COLUMNS,
+    OPTION_SPEED,
+    OPTION_CRITICAL,
+    OPTION_WHEN_FULL,
+};
+
+static const struct cli_option known[] = {
+    [OPTION_DEVICES] = {"--devices", CLI_NUMBER(1, MAX_DEVICES), FIELD(fleet.devices)},
+    [OPTION_RATE] = {"--rate", CLI_NUMBER(0, MAX_RATE), FIELD(fleet.calm_rate)},
+    [OPTION_STORM_RATE] = {"--storm-rate", CLI_NUMBER(0, MAX_RATE), FIELD(fleet.storm_rate)},
+    [OPTION_DURATION] = {"--duration", &a_duration, FIELD(fleet.duration_ns)},
+    [OPTION_BUDGET] = {"--budget", &a_budget, FIELD(budget_bytes)},
+    [OPTION_COLUMNS] = {"--columns", .type = &a_text},
+    [OPTION_SPEED] = {"--speed", .type = &a_text},
+    [OPTION_CRITICAL] = {"--critical", .type = &a_text},
+    [OPTION_WHEN_FULL] = {"--when-full", .type = &a_text},
+    {"--trace", &a_path, FIELD(trace_path)},
+    {"--seed", &a_seed, FIELD(seed)},
+    {"--store", &a_path, FIELD(store_path)},
+    {"--sink-rate", CLI_NUMBER(0, MAX_RATE), FIELD(sink_rate)},
+    {"--fold", &a_window, FIELD(fold_window_ns)},
+    {"--catch-up", CLI_NUMBER(0, UINT32_MAX), FIELD(catch_up_messages)},
+    {"--json", NULL, FIELD(wants_json)},
+    {"--report", &a_path, FIELD(report_path)},
+    {"--help", NULL, FIELD(wants_help)},
 };
 
 struct parser {
+    struct cli cli;
     struct options *options;
     struct failure *failure;
-    const char *name; /* of the option in hand */
-    const char *value;
     const char *fleet_option; /* one that was given and makes no sense with a trace */
     bool has_speed;
     bool has_budget;
     bool has_policy;
 };
 
-void options_print_help(FILE *out)
+static bool refuse(const struct parser *parser, const char *expected)
 {
-    fputs(help, out);
-}
-
-static bool refuse(const struct parser *parser, const char *wanted)
-{
-    return failure_set(parser->failure, "--%s takes %s, not \"%.64s\"", parser->name, wanted,
-                       parser->value);
-}
-
-static bool take_count(const struct parser *parser, uint64_t least, uint64_t most, uint64_t *count)
-{
-    char wanted[80];
-    snprintf(wanted, sizeof wanted, "a whole number from %" PRIu64 " to %" PRIu64, least, most);
-    return (units_parse_count(parser->value, count) && *count >= least && *count <= most) ||
-           refuse(parser, wanted);
-}
-
-static bool take_span(const struct parser *parser, int64_t most_days, int64_t *ns)
-{
-    char wanted[80];
-    snprintf(wanted, sizeof wanted, "a time such as 500ms, 30s or 5m, up to %" PRId64 "d",
-             most_days);
-    return (units_parse_span(parser->value, ns) && *ns <= most_days * DAY) ||
-           refuse(parser, wanted);
+    return failure_set(parser->failure, "%s takes %s, not \"%.64s\"", parser->cli.name, expected,
+                       parser->cli.value);
 }
 
 /* The number may end in its unit. */
@@ -125,90 +140,46 @@ static bool parse_real(const char *text, const char *unit, double least, double 
            *real <= most;
 }
 
-static bool take_path(const struct parser *parser, const char **path)
+static bool take_option(struct parser *parser)
 {
-    *path = parser->value;
-    return parser->value[0] != '\0' || refuse(parser, "a path");
-}
-
-static bool take_speed(struct parser *parser)
-{
-    parser->has_speed = true;
-    parser->options->speed = FULL_SPEED;
-    return strcmp(parser->value, "full") == 0 ||
-           parse_real(parser->value, "x", 1e-3, 1e12, &parser->options->speed) ||
-           refuse(parser, "a factor from 0.001 to 1e12, or \"full\"");
-}
-
-static bool take_budget(struct parser *parser)
-{
-    uint64_t *bytes = &parser->options->budget_bytes;
-    parser->has_budget = true;
-    return (units_parse_size(parser->value, bytes) && *bytes >= 1 << 20) ||
-           refuse(parser, "a size of 1M or more, such as 64M");
-}
-
-static bool take_policy(struct parser *parser)
-{
-    parser->has_policy = true;
-    parser->options->drops_oldest = strcmp(parser->value, "drop-oldest") == 0;
-    return parser->options->drops_oldest || strcmp(parser->value, "reject") == 0 ||
-           refuse(parser, "reject or drop-oldest");
-}
-
-static bool take_fleet_option(struct parser *parser, int letter)
-{
-    struct fleet *fleet = &parser->options->fleet;
-    parser->fleet_option = parser->name;
-    switch (letter) {
-    case 'n':
-        return take_count(parser, 1, MAX_DEVICES, &fleet->devices);
-    case 'r':
-        return take_count(parser, 0, MAX_RATE, &fleet->calm_rate);
-    case 'R':
-        return take_count(parser, 0, MAX_RATE, &fleet->storm_rate);
+    struct options *options = parser->options;
+    const char *value = parser->cli.value;
+    switch (parser->cli.index) {
+    case OPTION_COLUMNS:
+        return columns_parse(&options->columns, value, parser->failure);
+    case OPTION_SPEED:
+        parser->has_speed = true;
+        options->speed = FULL_SPEED;
+        return strcmp(value, "full") == 0 || parse_real(value, "x", 1e-3, 1e12, &options->speed) ||
+               refuse(parser, "a factor from 0.001 to 1e12, or \"full\"");
+    case OPTION_CRITICAL:
+        return parse_real(value, "%", 0, 100, &options->critical_percent) ||
+               refuse(parser, "a percentage from 0 to 100");
+    case OPTION_WHEN_FULL:
+        parser->has_policy = true;
+        options->drops_oldest = strcmp(value, "drop-oldest") == 0;
+        return options->drops_oldest || strcmp(value, "reject") == 0 ||
+               refuse(parser, "reject or drop-oldest");
     default:
-        return take_span(parser, 7, &fleet->duration_ns);
+        parser->has_budget = parser->has_budget || parser->cli.index == OPTION_BUDGET;
+        if (parser->cli.index <= OPTION_DURATION) {
+            parser->fleet_option = parser->cli.name;
+        }
+        return true;
     }
 }
 
-static bool take_option(struct parser *parser, int letter)
+static bool take_word(struct parser *parser, enum cli_result result)
 {
-    struct options *options = parser->options;
-    switch (letter) {
-    case 't':
-        return take_path(parser, &options->trace_path);
-    case 'l':
-        return columns_parse(&options->columns, parser->value, parser->failure);
-    case 's':
-        return take_path(parser, &options->store_path);
-    case 'o':
-        return take_path(parser, &options->report_path);
-    case 'x':
-        return take_speed(parser);
-    case 'c':
-        return parse_real(parser->value, "%", 0, 100, &options->critical_percent) ||
-               refuse(parser, "a percentage from 0 to 100");
-    case 'e':
-        return take_count(parser, 0, UINT64_MAX, &options->seed);
-    case 'b':
-        return take_budget(parser);
-    case 'w':
-        return take_policy(parser);
-    case 'k':
-        return take_count(parser, 0, MAX_RATE, &options->sink_rate);
-    case 'f':
-        return take_span(parser, 3650, &options->fold_window_ns);
-    case 'u':
-        return take_count(parser, 0, UINT32_MAX, &options->catch_up_messages);
-    case 'j':
-        options->wants_json = true;
-        return true;
-    case 'h':
-        options->wants_help = true;
-        return true;
+    switch (result) {
+    case CLI_OPTION:
+        return take_option(parser);
+    case CLI_BAD_VALUE:
+        return refuse(parser, parser->cli.expected);
+    case CLI_MISSING_VALUE:
+        return failure_set(parser->failure, "%.64s needs a value", parser->cli.word);
     default:
-        return take_fleet_option(parser, letter);
+        return failure_set(parser->failure, "\"%.64s\" is not an option", parser->cli.word);
     }
 }
 
@@ -227,7 +198,7 @@ static bool reconcile(const struct parser *parser)
                            "--columns names a trace's columns, so it needs --trace");
     }
     return options->trace_path == NULL || parser->fleet_option == NULL ||
-           failure_set(parser->failure, "--%s shapes the simulated fleet, which --trace replaces",
+           failure_set(parser->failure, "%s shapes the simulated fleet, which --trace replaces",
                        parser->fleet_option);
 }
 
@@ -242,24 +213,16 @@ static const struct options defaults = {
     .sink_rate = 50000,
 };
 
-bool options_parse(struct options *options, int count, char **arguments, struct failure *failure)
+bool options_parse(struct options *options, char *const *words, struct failure *failure)
 {
-    struct parser parser = {.options = options, .failure = failure};
+    struct parser parser = {
+        .cli = {words, known, COUNT_OF(known), options, .takes_abbreviations = true},
+        .options = options,
+        .failure = failure};
     *options = defaults;
     options->columns = columns_standard;
-    while (optind < count) {
-        const char *word = arguments[optind];
-        int index = 0;
-        const int letter = getopt_long(count, arguments, "+:h", known, &index);
-        if (letter == -1 || letter == '?') {
-            return failure_set(failure, "\"%.64s\" is not an option", word);
-        }
-        if (letter == ':') {
-            return failure_set(failure, "%.64s needs a value", word);
-        }
-        parser.name = known[index].name;
-        parser.value = optarg;
-        if (!take_option(&parser, letter)) {
+    for (enum cli_result result; (result = cli_next(&parser.cli)) != CLI_END;) {
+        if (!take_word(&parser, result)) {
             return false;
         }
     }

@@ -26,7 +26,7 @@ struct options {
     bool wants_help;
 };
 
-bool options_parse(struct options *options, int count, char **arguments, struct failure *failure);
+bool options_parse(struct options *options, char *const *words, struct failure *failure);
 void options_print_help(FILE *out);
 
 #endif

@@ -1,10 +1,11 @@
 #include "arguments.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli.h"
 #include "sink.h"
+#include "text.h"
 #include "units.h"
 
 const char arguments_help[] =
@@ -45,162 +46,107 @@ const char arguments_help[] =
     "\n"
     "Exit status: 0 all was forwarded, 1 failed or stopped before that, 2 wrong usage.\n";
 
-/* One of the pointers says where the value goes, and so how it is read. */
-struct setting {
-    const char *name;
-    const char **text;
-    char *delimiter;
-    uint32_t *count;
-    uint64_t *large_count;
-    uint64_t *size;
-    int64_t *span;
-};
-
-/* Returns the byte that `*text` starts with, or 0 for a bad escape, and moves past it. */
-static char take_byte(const char **text)
-{
-    static const char letters[] = "nrt\\";
-    const char *start = *text;
-
-    if (start[0] != '\\') {
-        return *(*text)++;
-    }
-    if (start[1] == 'x' && isxdigit((unsigned char)start[2]) && isxdigit((unsigned char)start[3])) {
-        const char digits[] = {start[2], start[3], '\0'};
-
-        *text += 4;
-        return (char)strtol(digits, NULL, 16);
-    }
-    const char *letter = start[1] != '\0' ? strchr(letters, start[1]) : NULL;
-
-    if (letter == NULL) {
-        return '\0';
-    }
-    *text += 2;
-    return "\n\r\t\\"[letter - letters];
-}
-
-static bool parse_delimiter(const char *text, char *delimiter)
+/* Returns false unless the text stands for 1 to DELIMITER_SIZE - 1 bytes, none of them 0. */
+static bool decode_delimiter(const char *text, char delimiter[DELIMITER_SIZE])
 {
     size_t size = 0;
 
-    while (*text != '\0' && size < DELIMITER_SIZE - 1) {
-        delimiter[size] = take_byte(&text);
-        if (delimiter[size++] == '\0') {
+    for (; *text != '\0' && size < DELIMITER_SIZE - 1; size++) {
+        delimiter[size] = *text;
+        const size_t length = *text == '\\' ? text_unescape(text, "nrt\\", &delimiter[size]) : 1;
+
+        if (length == 0 || delimiter[size] == '\0') {
             return false;
         }
+        text += length;
     }
     delimiter[size] = '\0';
     return size > 0 && *text == '\0';
 }
 
-/* Returns NULL, or what the value should have been. */
-static const char *store_value(const struct setting *setting, const char *value)
+static bool parse_delimiter(const char *text, int64_t *length)
 {
-    uint64_t count = 0;
+    char delimiter[DELIMITER_SIZE];
 
-    if (setting->text != NULL) {
-        *setting->text = value;
-        return NULL;
-    }
-    if (setting->delimiter != NULL) {
-        return parse_delimiter(value, setting->delimiter) ? NULL : "1 to 63 bytes, none of them 0";
-    }
-    if (setting->size != NULL) {
-        return units_parse_size(value, setting->size) && *setting->size > 0 ? NULL
-                                                                            : "a size such as 4M";
-    }
-    if (setting->span != NULL) {
-        return units_parse_span(value, setting->span) && *setting->span > 0 ? NULL
-                                                                            : "a time such as 5s";
-    }
-    if (!units_parse_count(value, &count) || count == 0 || count > UINT32_MAX) {
-        return "a number from 1 to 4294967295";
-    }
-    if (setting->count != NULL) {
-        *setting->count = (uint32_t)count;
-    } else if (setting->large_count != NULL) {
-        *setting->large_count = count;
-    }
-    return NULL;
+    return decode_delimiter(text, delimiter) && cli_parse_length(delimiter, length);
 }
 
-static struct setting find_setting(struct arguments *arguments, const char *word)
+static const struct cli_type a_text = {"TEXT", cli_parse_length, 0, INT64_MAX, "a text"};
+static const struct cli_type a_count = {"N", cli_parse_count, 1, UINT32_MAX,
+                                        "a number from 1 to 4294967295"};
+static const struct cli_type a_size = {"SIZE", cli_parse_size, 1, INT64_MAX, "a size such as 4M"};
+static const struct cli_type a_span = {"TIME", units_parse_span, 1, INT64_MAX, "a time such as 5s"};
+static const struct cli_type a_delimiter = {"TEXT", parse_delimiter, 1, DELIMITER_SIZE - 1,
+                                            "1 to 63 bytes, none of them 0"};
+
+#define FIELD(member) CLI_FIELD(struct arguments, member)
+
+/* The delimiters are decoded by take_word, so the table stores nothing for them. */
+enum {
+    OPTION_D,
+    OPTION_DELIMITER,
+    OPTION_K,
+    OPTION_KEY_DELIMITER
+};
+
+static const struct cli_option options[] = {
+    [OPTION_D] = {"-D", .type = &a_delimiter},
+    [OPTION_DELIMITER] = {"--delimiter", .type = &a_delimiter},
+    [OPTION_K] = {"-K", .type = &a_delimiter},
+    [OPTION_KEY_DELIMITER] = {"--key-delimiter", .type = &a_delimiter},
+    {"--group", &a_text, FIELD(relay.group)},
+    {"--dead-letter", &a_text, FIELD(relay.dead_letter_topic)},
+    {"--max-message-bytes", &a_size, FIELD(command.max_message_bytes)},
+    {"--batch", &a_count, FIELD(relay.batch_messages)},
+    {"--in-flight", &a_count, FIELD(relay.in_flight_messages)},
+    {"--in-flight-bytes", &a_size, FIELD(relay.in_flight_bytes)},
+    {"--rate", &a_count, FIELD(relay.messages_per_second)},
+    {"--retry-min", &a_span, FIELD(relay.retry_min_ns)},
+    {"--retry-max", &a_span, FIELD(relay.retry_max_ns)},
+    {"--timeout", &a_span, FIELD(command.timeout_ns)},
+    {"--give-up", &a_span, FIELD(give_up_ns)},
+    {"--grace", &a_span, FIELD(grace_ns)},
+    {"--nats", &a_text, FIELD(nats.servers)},
+    {"--subject", &a_text, FIELD(nats.prefix)},
+    {"--id-per-subject", NULL, FIELD(nats.has_id_per_subject)},
+    {"--confirm", &a_text, FIELD(command.confirm)},
+    {"--with-id", NULL, FIELD(command.with_id)},
+    {"--help", NULL, FIELD(wants_help)},
+};
+
+static int take_operand(struct arguments *arguments, const char *word, struct weir_error *error)
 {
-    const struct setting settings[] = {
-        {"--group", .text = &arguments->relay.group},
-        {"--dead-letter", .text = &arguments->relay.dead_letter_topic},
-        {"--max-message-bytes", .size = &arguments->command.max_message_bytes},
-        {"--batch", .count = &arguments->relay.batch_messages},
-        {"--in-flight", .count = &arguments->relay.in_flight_messages},
-        {"--in-flight-bytes", .size = &arguments->relay.in_flight_bytes},
-        {"--rate", .large_count = &arguments->relay.messages_per_second},
-        {"--retry-min", .span = &arguments->relay.retry_min_ns},
-        {"--retry-max", .span = &arguments->relay.retry_max_ns},
-        {"--timeout", .span = &arguments->command.timeout_ns},
-        {"--give-up", .span = &arguments->give_up_ns},
-        {"--grace", .span = &arguments->grace_ns},
-        {"--nats", .text = &arguments->nats.servers},
-        {"--subject", .text = &arguments->nats.prefix},
-        {"--confirm", .text = &arguments->command.confirm},
-        {"-D", .delimiter = arguments->delimiter},
-        {"--delimiter", .delimiter = arguments->delimiter},
-        {"-K", .delimiter = arguments->key_delimiter},
-        {"--key-delimiter", .delimiter = arguments->key_delimiter},
-    };
-    const size_t length = strcspn(word, "=");
-
-    for (size_t index = 0; index < sizeof settings / sizeof settings[0]; index++) {
-        const char *name = settings[index].name;
-
-        if (strlen(name) == length && strncmp(name, word, length) == 0) {
-            return settings[index];
-        }
-    }
-    return (struct setting){0};
-}
-
-/* Returns how many words it took. */
-static int parse_option(struct arguments *arguments, char *const *words, struct weir_error *error)
-{
-    const struct setting setting = find_setting(arguments, words[0]);
-    const char *equals = strchr(words[0], '=');
-    const char *value = equals != NULL ? equals + 1 : words[1];
-
-    if (setting.name == NULL) {
-        return sink_fail(error, WEIR_E_INVALID, "there is no option %s", words[0]);
-    }
-    if (value == NULL) {
-        return sink_fail(error, WEIR_E_INVALID, "%s needs a value", setting.name);
-    }
-    const char *wanted = store_value(&setting, value);
-
-    if (wanted != NULL) {
-        return sink_fail(error, WEIR_E_INVALID, "%s takes %s, not \"%s\"", setting.name, wanted,
-                         value);
-    }
-    return equals != NULL ? 1 : 2;
-}
-
-/* Returns how many words it took. */
-static int parse_word(struct arguments *arguments, char *const *words, struct weir_error *error)
-{
-    if (strcmp(words[0], "--help") == 0 || strcmp(words[0], "-h") == 0) {
-        arguments->wants_help = true;
-    } else if (strcmp(words[0], "--with-id") == 0) {
-        arguments->command.with_id = true;
-    } else if (strcmp(words[0], "--id-per-subject") == 0) {
-        arguments->nats.has_id_per_subject = true;
-    } else if (words[0][0] == '-') {
-        return parse_option(arguments, words, error);
-    } else if (arguments->store == NULL) {
-        arguments->store = words[0];
+    if (arguments->store == NULL) {
+        arguments->store = word;
     } else if (arguments->topic_count < WEIR_MAX_TOPICS) {
-        arguments->topics[arguments->topic_count++] = words[0];
+        arguments->topics[arguments->topic_count++] = word;
     } else {
         return sink_fail(error, WEIR_E_INVALID, "name at most %d topics", WEIR_MAX_TOPICS);
     }
-    return 1;
+    return WEIR_OK;
+}
+
+static int take_word(struct arguments *arguments, const struct cli *cli, enum cli_result result,
+                     struct weir_error *error)
+{
+    if (result == CLI_OPTION) {
+        if (cli->index <= OPTION_KEY_DELIMITER) {
+            decode_delimiter(cli->value, cli->index <= OPTION_DELIMITER ? arguments->delimiter
+                                                                        : arguments->key_delimiter);
+        }
+        return WEIR_OK;
+    }
+    if (result == CLI_OPERAND && cli->word[0] != '-') {
+        return take_operand(arguments, cli->word, error);
+    }
+    if (result == CLI_MISSING_VALUE) {
+        return sink_fail(error, WEIR_E_INVALID, "%s needs a value", cli->name);
+    }
+    if (result == CLI_BAD_VALUE) {
+        return sink_fail(error, WEIR_E_INVALID, "%s takes %s, not \"%s\"", cli->name, cli->expected,
+                         cli->value);
+    }
+    return sink_fail(error, WEIR_E_INVALID, "there is no option %s", cli->word);
 }
 
 static int check_nats(const struct arguments *arguments, struct weir_error *error)
@@ -286,17 +232,16 @@ static const char *unless_empty(const char *text)
 
 int arguments_parse(struct arguments *arguments, char *const *words, struct weir_error *error)
 {
+    struct cli cli = {words, options, COUNT_OF(options), arguments, .letters_take_equals = true};
+
     *arguments =
         (struct arguments){.relay.size = sizeof arguments->relay, .grace_ns = 5 * WEIR_SECOND};
-    while (*words != NULL && strcmp(*words, "--") != 0) {
-        const int taken = parse_word(arguments, words, error);
-
-        if (taken < 0) {
-            return taken;
+    for (enum cli_result result; (result = cli_next(&cli)) != CLI_END && result != CLI_SEPARATOR;) {
+        if (take_word(arguments, &cli, result, error) < 0) {
+            return WEIR_E_INVALID;
         }
-        words += taken;
     }
-    arguments->command.arguments = *words != NULL ? (const char *const *)words + 1 : NULL;
+    arguments->command.arguments = cli.is_past_separator ? (const char *const *)cli.words : NULL;
     arguments->command.delimiter = unless_empty(arguments->delimiter);
     arguments->command.key_delimiter = unless_empty(arguments->key_delimiter);
     arguments->command.has_dead_letters = arguments->relay.dead_letter_topic != NULL;

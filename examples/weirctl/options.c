@@ -1,41 +1,28 @@
 #include "options.h"
 
+#include "cli.h"
 #include "clock.h"
 #include "text.h"
+#include "units.h"
 
 #include <string.h>
-
-#include "units.h"
 
 #define KIB INT64_C(1024)
 #define MIB (1024 * KIB)
 #define GIB (1024 * MIB)
 
-static bool parse_text(const char *text, int64_t *number)
-{
-    *number = (int64_t)strlen(text);
-    return true;
-}
-
 static bool parse_integer(const char *text, int64_t *number)
 {
-    const bool negative = text[0] == '-';
-    uint64_t magnitude = 0;
-    if (!units_parse_count(negative ? text + 1 : text, &magnitude) || magnitude > INT64_MAX) {
-        return false;
-    }
-    *number = negative ? -(int64_t)magnitude : (int64_t)magnitude;
-    return true;
+    const bool is_negative = text[0] == '-';
+    const bool is_valid = cli_parse_count(is_negative ? text + 1 : text, number);
+    *number = is_negative ? -*number : *number;
+    return is_valid;
 }
 
 static bool parse_size(const char *text, int64_t *number)
 {
     uint64_t bytes = 0;
-    if (!units_parse_size(text, &bytes) || bytes > INT64_MAX) {
-        return false;
-    }
-    *number = (int64_t)bytes;
-    return true;
+    return units_parse_size(text, &bytes) && bytes <= INT64_MAX && cli_parse_size(text, number);
 }
 
 static bool parse_moment(const char *text, int64_t *number)
@@ -51,7 +38,7 @@ static bool parse_moment(const char *text, int64_t *number)
 static bool parse_position(const char *text, int64_t *number)
 {
     *number = strcmp(text, "start") == 0 ? FROM_START : strcmp(text, "end") == 0 ? FROM_END : 0;
-    return *number != 0 || (text[0] != '-' && parse_integer(text, number));
+    return *number != 0 || cli_parse_count(text, number);
 }
 
 static bool parse_policy(const char *text, int64_t *number)
@@ -60,87 +47,78 @@ static bool parse_policy(const char *text, int64_t *number)
     return *number == WEIR_FULL_REJECT || strcmp(text, "drop-oldest") == 0;
 }
 
-/* What an option takes. */
-struct value_kind {
-    const char *label;
-    bool (*parse)(const char *text, int64_t *number);
-    int64_t low;
-    int64_t high;
-    const char *expected;
-};
-
-static const struct value_kind a_path = {"PATH", parse_text, 1, WEIR_PATH_SIZE - 1,
-                                         "a path of 1 to 1023 bytes"};
-static const struct value_kind a_group = {"G", parse_text, 0, INT64_MAX, "a name"};
-static const struct value_kind a_key = {"K", parse_text, 0, WEIR_MAX_KEY_BYTES,
-                                        "a key of up to 65535 bytes"};
-static const struct value_kind a_delimiter = {"DELIM", parse_text, 1, 256, "1 to 256 bytes"};
-static const struct value_kind a_count = {"N", parse_integer, 0, INT64_MAX, "a number from 0"};
-static const struct value_kind a_frame_count = {"N", parse_integer, 1, INT64_MAX,
-                                                "a number from 1"};
-static const struct value_kind a_priority = {"N", parse_integer, INT32_MIN, INT32_MAX,
-                                             "a whole number that fits in 32 bits"};
-static const struct value_kind a_partition = {"N", parse_integer, 0, WEIR_MAX_PARTITIONS - 1,
-                                              "a number from 0 to 4095"};
-static const struct value_kind a_partition_count = {"N", parse_integer, 1, WEIR_MAX_PARTITIONS,
-                                                    "a number from 1 to 4096"};
-static const struct value_kind a_replica_count = {"N", parse_integer, 1, WEIR_MAX_REPLICAS,
-                                                  "from 1 to 4 replicas, each on its own broker"};
-static const struct value_kind a_size = {"SIZE", parse_size, 0, INT64_MAX,
-                                         "a size such as 4096, 64K, 16M or 1G"};
-static const struct value_kind a_budget = {"SIZE", parse_size, MIB, INT64_MAX,
-                                           "a size from 1M, such as 64M or 1G"};
-static const struct value_kind a_file_size = {"SIZE", parse_size, 4 * KIB, GIB,
-                                              "a size from 4K to 1G"};
-static const struct value_kind an_age = {"TIME", units_parse_span, 0, INT64_MAX,
-                                         "a time such as 500ms, 30s, 5m, 2h or 7d"};
-static const struct value_kind a_period = {"TIME", units_parse_span, 1, INT64_MAX / 2,
-                                           "a time above 0, such as 500ms, 30s or 5m"};
-static const struct value_kind a_moment = {
+static const struct cli_type a_path = {"PATH", cli_parse_length, 1, WEIR_PATH_SIZE - 1,
+                                       "a path of 1 to 1023 bytes"};
+static const struct cli_type a_group = {"G", cli_parse_length, 0, INT64_MAX, "a name"};
+static const struct cli_type a_key = {"K", cli_parse_length, 0, WEIR_MAX_KEY_BYTES,
+                                      "a key of up to 65535 bytes"};
+static const struct cli_type a_delimiter = {"DELIM", cli_parse_length, 1, 256, "1 to 256 bytes"};
+static const struct cli_type a_count = {"N", parse_integer, 0, INT64_MAX, "a number from 0"};
+static const struct cli_type a_frame_count = {"N", parse_integer, 1, INT64_MAX, "a number from 1"};
+static const struct cli_type a_priority = {"N", parse_integer, INT32_MIN, INT32_MAX,
+                                           "a whole number that fits in 32 bits"};
+static const struct cli_type a_partition = {"N", parse_integer, 0, WEIR_MAX_PARTITIONS - 1,
+                                            "a number from 0 to 4095"};
+static const struct cli_type a_partition_count = {"N", parse_integer, 1, WEIR_MAX_PARTITIONS,
+                                                  "a number from 1 to 4096"};
+static const struct cli_type a_replica_count = {"N", parse_integer, 1, WEIR_MAX_REPLICAS,
+                                                "from 1 to 4 replicas, each on its own broker"};
+static const struct cli_type a_size = {"SIZE", parse_size, 0, INT64_MAX,
+                                       "a size such as 4096, 64K, 16M or 1G"};
+static const struct cli_type a_budget = {"SIZE", parse_size, MIB, INT64_MAX,
+                                         "a size from 1M, such as 64M or 1G"};
+static const struct cli_type a_file_size = {"SIZE", parse_size, 4 * KIB, GIB,
+                                            "a size from 4K to 1G"};
+static const struct cli_type an_age = {"TIME", units_parse_span, 0, INT64_MAX,
+                                       "a time such as 500ms, 30s, 5m, 2h or 7d"};
+static const struct cli_type a_period = {"TIME", units_parse_span, 1, INT64_MAX / 2,
+                                         "a time above 0, such as 500ms, 30s or 5m"};
+static const struct cli_type a_moment = {
     "TIME", parse_moment, INT64_MIN, INT64_MAX,
     "a time such as 30s, 5m or 2h, or a date such as 2024-03-01 or 2024-03-01T12:30:00Z"};
-static const struct value_kind a_position = {"start|end|OFFSET", parse_position, FROM_END,
-                                             INT64_MAX, "start, end or an offset"};
-static const struct value_kind a_policy = {"reject|drop-oldest", parse_policy, 0, INT64_MAX,
-                                           "reject or drop-oldest"};
+static const struct cli_type a_position = {"start|end|OFFSET", parse_position, FROM_END, INT64_MAX,
+                                           "start, end or an offset"};
+static const struct cli_type a_policy = {"reject|drop-oldest", parse_policy, 0, INT64_MAX,
+                                         "reject or drop-oldest"};
 
-static const struct definition {
-    const char *name;
-    const struct value_kind *value; /* NULL for a flag */
-    const char *help;
-} definitions[OPTION_TOTAL] = {
-    [OPTION_BUDGET] = {"--budget", &a_budget, "disk for the whole store (new: 1G)"},
-    [OPTION_BROKER] = {"--broker", &a_path, "a storage directory; repeat it for several"},
-    [OPTION_RING_DIRECTORY] = {"--ring-directory", &a_path, "where producers' rings live"},
-    [OPTION_PARTITIONS] = {"--partitions", &a_partition_count, "fixed for good (1)"},
-    [OPTION_REPLICAS] = {"--replicas", &a_replica_count, "copies, each on another broker (1)"},
-    [OPTION_SEGMENT_BYTES] = {"--segment-bytes", &a_file_size, "the size of a segment (8M)"},
+static const struct cli_option definitions[OPTION_TOTAL] = {
+    [OPTION_BUDGET] = {"--budget", &a_budget, .help = "disk for the whole store (new: 1G)"},
+    [OPTION_BROKER] = {"--broker", &a_path, .help = "a storage directory; repeat it for several"},
+    [OPTION_RING_DIRECTORY] = {"--ring-directory", &a_path, .help = "where producers' rings live"},
+    [OPTION_PARTITIONS] = {"--partitions", &a_partition_count, .help = "fixed for good (1)"},
+    [OPTION_REPLICAS] = {"--replicas", &a_replica_count,
+                         .help = "copies, each on another broker (1)"},
+    [OPTION_SEGMENT_BYTES] = {"--segment-bytes", &a_file_size,
+                              .help = "the size of a segment (8M)"},
     [OPTION_SEGMENT_MESSAGES] = {"--segment-messages", &a_count,
-                                 "messages in a segment (0: no limit)"},
-    [OPTION_MAX_BYTES] = {"--max-bytes", &a_size, "disk for all copies (0: only the budget)"},
-    [OPTION_MAX_AGE] = {"--max-age", &an_age, "older messages expire (0: never)"},
-    [OPTION_WHEN_FULL] = {"--when-full", &a_policy, "push back, or make room (reject)"},
-    [OPTION_PRIORITY] = {"--priority", &a_priority, "higher is served first and shed last (0)"},
-    [OPTION_RESERVE] = {"--reserve", &a_size, "budget that no other topic can take (0)"},
-    [OPTION_IF_MISSING] = {"--if-missing", NULL, "leave an existing topic as it is"},
-    [OPTION_GROUP] = {"--group", &a_group, "own the store, resume, and commit"},
-    [OPTION_PARTITION] = {"--partition", &a_partition, "only this partition"},
-    [OPTION_KEEP_PARTITION] = {"--keep-partition", NULL, "with --json: obey each \"partition\""},
-    [OPTION_FROM] = {"--from", &a_position, "where to start"},
-    [OPTION_SINCE] = {"--since", &a_moment, "start this long ago, or at a date (UTC)"},
-    [OPTION_KEY] = {"--key", &a_key, "print only messages with this key"},
-    [OPTION_COUNT] = {"--count", &a_count, "end after this many messages"},
-    [OPTION_FOLLOW] = {"--follow", NULL, "wait for more at the end"},
-    [OPTION_FOLD] = {"--fold", &a_period, "one line for a key's repeats in this window"},
-    [OPTION_DELIMITER] = {"-K", &a_delimiter, "between key and value; knows \\t and \\xNN"},
-    [OPTION_RING_BYTES] = {"--ring-bytes", &a_file_size, "twice the largest message (2M)"},
-    [OPTION_INTERVAL] = {"--interval", &a_period, "between frames (1s)"},
-    [OPTION_FRAMES] = {"--frames", &a_frame_count, "end after this many frames"},
-    [OPTION_HEAL] = {"--heal", NULL, "own the store, and mend copies from good ones"},
-    [OPTION_REMOVABLE] = {"--removable", NULL, "it may vanish at any moment: never map it"},
-    [OPTION_JSON] = {"--json", NULL, "JSON, on one line for each message or report"},
-    [OPTION_PROMETHEUS] = {"--prometheus", NULL, "Prometheus's text format"},
-    [OPTION_HELP] = {"--help", NULL, "this text"},
+                                 .help = "messages in a segment (0: no limit)"},
+    [OPTION_MAX_BYTES] = {"--max-bytes", &a_size,
+                          .help = "disk for all copies (0: only the budget)"},
+    [OPTION_MAX_AGE] = {"--max-age", &an_age, .help = "older messages expire (0: never)"},
+    [OPTION_WHEN_FULL] = {"--when-full", &a_policy, .help = "push back, or make room (reject)"},
+    [OPTION_PRIORITY] = {"--priority", &a_priority,
+                         .help = "higher is served first and shed last (0)"},
+    [OPTION_RESERVE] = {"--reserve", &a_size, .help = "budget that no other topic can take (0)"},
+    [OPTION_IF_MISSING] = {"--if-missing", NULL, .help = "leave an existing topic as it is"},
+    [OPTION_GROUP] = {"--group", &a_group, .help = "own the store, resume, and commit"},
+    [OPTION_PARTITION] = {"--partition", &a_partition, .help = "only this partition"},
+    [OPTION_KEEP_PARTITION] = {"--keep-partition", NULL,
+                               .help = "with --json: obey each \"partition\""},
+    [OPTION_FROM] = {"--from", &a_position, .help = "where to start"},
+    [OPTION_SINCE] = {"--since", &a_moment, .help = "start this long ago, or at a date (UTC)"},
+    [OPTION_KEY] = {"--key", &a_key, .help = "print only messages with this key"},
+    [OPTION_COUNT] = {"--count", &a_count, .help = "end after this many messages"},
+    [OPTION_FOLLOW] = {"--follow", NULL, .help = "wait for more at the end"},
+    [OPTION_FOLD] = {"--fold", &a_period, .help = "one line for a key's repeats in this window"},
+    [OPTION_DELIMITER] = {"-K", &a_delimiter, .help = "between key and value; knows \\t and \\xNN"},
+    [OPTION_RING_BYTES] = {"--ring-bytes", &a_file_size, .help = "twice the largest message (2M)"},
+    [OPTION_INTERVAL] = {"--interval", &a_period, .help = "between frames (1s)"},
+    [OPTION_FRAMES] = {"--frames", &a_frame_count, .help = "end after this many frames"},
+    [OPTION_HEAL] = {"--heal", NULL, .help = "own the store, and mend copies from good ones"},
+    [OPTION_REMOVABLE] = {"--removable", NULL, .help = "it may vanish at any moment: never map it"},
+    [OPTION_JSON] = {"--json", NULL, .help = "JSON, on one line for each message or report"},
+    [OPTION_PROMETHEUS] = {"--prometheus", NULL, .help = "Prometheus's text format"},
+    [OPTION_HELP] = {"--help", NULL, .help = "this text"},
 };
 
 static const enum option exclusive_pairs[][2] = {
@@ -160,47 +138,12 @@ int64_t options_number(const struct arguments *arguments, enum option option, in
     return options_has(arguments, option) ? arguments->number[option] : otherwise;
 }
 
-/* Sets `*attached` to the value in --name=value or -Kvalue. */
-static enum option find_option(const char *word, const char **attached)
-{
-    const bool is_short = word[1] != '-';
-    const size_t length = is_short ? 2 : strcspn(word, "=");
-    *attached = word[length] == '\0' ? NULL : word + length + (is_short ? 0 : 1);
-    if (strcmp(word, "-h") == 0) {
-        return OPTION_HELP;
-    }
-    for (enum option option = 0; option < OPTION_TOTAL; option++) {
-        const char *name = definitions[option].name;
-        if (strlen(name) == length && strncmp(name, word, length) == 0) {
-            return option;
-        }
-    }
-    return OPTION_TOTAL;
-}
-
-/* Decodes the first byte of a delimiter, and returns how many characters spelled it. */
-static size_t decode_byte(const char *text, char *byte)
-{
-    *byte = text[0];
-    if (text[0] != '\\') {
-        return 1;
-    }
-    if (text[1] == 'x' && text_hex_digit(text[2]) >= 0 && text_hex_digit(text[3]) >= 0) {
-        *byte = (char)(text_hex_digit(text[2]) * 16 + text_hex_digit(text[3]));
-        return 4;
-    }
-    if (text[1] == 't' || text[1] == 'n') {
-        *byte = (char)(text[1] == 't' ? '\t' : '\n');
-        return 2;
-    }
-    return text[1] == '\\' ? 2 : 1;
-}
-
 static enum status set_delimiter(struct arguments *arguments, const char *text)
 {
     while (*text != '\0') {
-        char byte = 0;
-        text += decode_byte(text, &byte);
+        char byte = *text;
+        const size_t length = text_unescape(text, "nt\\", &byte);
+        text += length > 0 ? length : 1;
         if (byte == '\n') {
             return report(STATUS_USAGE, "-K cannot hold a line break, which ends a message");
         }
@@ -218,62 +161,55 @@ static enum status add_broker(struct arguments *arguments, const char *path)
     return STATUS_DONE;
 }
 
-static enum status set_value(struct arguments *arguments, enum option option, const char *text)
+static enum status take_option(struct arguments *arguments, const struct cli *cli)
 {
-    const char *name = definitions[option].name;
-    const struct value_kind *kind = definitions[option].value;
-    int64_t *number = &arguments->number[option];
-    if (text == NULL) {
-        return report(STATUS_USAGE, "%s needs %s", name, kind->expected);
-    }
-    if (!kind->parse(text, number) || *number < kind->low || *number > kind->high) {
-        return report(STATUS_USAGE, "%s needs %s, not '%s'", name, kind->expected, text);
+    const size_t option = cli->index;
+    arguments->given |= UINT64_C(1) << option;
+    if (definitions[option].type == NULL) {
+        return STATUS_DONE;
     }
     if (option == OPTION_BROKER) {
-        return add_broker(arguments, text);
+        return add_broker(arguments, cli->value);
     }
     if (arguments->text[option] != NULL) {
-        return report(STATUS_USAGE, "%s is given twice", name);
+        return report(STATUS_USAGE, "%s is given twice", cli->name);
     }
-    arguments->text[option] = text;
+    arguments->text[option] = cli->value;
+    arguments->number[option] = cli->number;
     if (option == OPTION_GROUP) {
-        return options_check_name(text);
+        return options_check_name(cli->value);
     }
-    return option == OPTION_DELIMITER ? set_delimiter(arguments, text) : STATUS_DONE;
+    return option == OPTION_DELIMITER ? set_delimiter(arguments, cli->value) : STATUS_DONE;
 }
 
-/* Moves `*words` on if the option's value is the next word. */
-static enum status read_option(char *const **words, struct arguments *arguments)
+static enum status take_word(struct arguments *arguments, const struct cli *cli,
+                             enum cli_result result)
 {
-    const char *value = NULL;
-    const enum option option = find_option(**words, &value);
-    if (option == OPTION_TOTAL) {
-        return report(STATUS_USAGE, "unknown option '%s'", **words);
+    switch (result) {
+    case CLI_OPTION:
+        return take_option(arguments, cli);
+    case CLI_UNKNOWN:
+        return report(STATUS_USAGE, "unknown option '%s'", cli->word);
+    case CLI_MISSING_VALUE:
+        return report(STATUS_USAGE, "%s needs %s", cli->name, cli->expected);
+    case CLI_UNWANTED_VALUE:
+        return report(STATUS_USAGE, "%s takes no value", cli->name);
+    case CLI_BAD_VALUE:
+        return report(STATUS_USAGE, "%s needs %s, not '%s'", cli->name, cli->expected, cli->value);
+    default:
+        if (result == CLI_OPERAND && arguments->operand_count < MAX_OPERANDS) {
+            arguments->operands[arguments->operand_count++] = cli->word;
+        }
+        return STATUS_DONE;
     }
-    arguments->given |= UINT64_C(1) << option;
-    if (definitions[option].value == NULL) {
-        return value == NULL ? STATUS_DONE
-                             : report(STATUS_USAGE, "%s takes no value", definitions[option].name);
-    }
-    if (value == NULL && (*words)[1] != NULL) {
-        value = *++*words;
-    }
-    return set_value(arguments, option, value);
 }
 
 enum status options_parse(char *const *words, struct arguments *arguments)
 {
+    struct cli cli = {.words = words, .options = definitions, .option_count = OPTION_TOTAL};
     enum status status = STATUS_DONE;
-    bool only_operands = false;
-    for (; status == STATUS_DONE && *words != NULL; words++) {
-        const char *word = *words;
-        if (!only_operands && strcmp(word, "--") == 0) {
-            only_operands = true;
-        } else if (!only_operands && word[0] == '-' && word[1] != '\0') {
-            status = read_option(&words, arguments);
-        } else if (arguments->operand_count < MAX_OPERANDS) {
-            arguments->operands[arguments->operand_count++] = word;
-        }
+    for (enum cli_result result; status == STATUS_DONE && (result = cli_next(&cli)) != CLI_END;) {
+        status = take_word(arguments, &cli, result);
     }
     return status;
 }
@@ -312,11 +248,9 @@ enum status options_check_name(const char *name)
 void options_describe(struct buffer *out, uint64_t set)
 {
     for (enum option option = 0; option < OPTION_TOTAL; option++) {
-        const struct definition *definition = &definitions[option];
         if ((set >> option & 1) != 0) {
-            buffer_format(
-                out, "  %s %-*s %s\n", definition->name, 30 - (int)strlen(definition->name),
-                definition->value != NULL ? definition->value->label : "", definition->help);
+            cli_describe(out, &definitions[option], 30);
+            buffer_add_byte(out, '\n');
         }
     }
 }
