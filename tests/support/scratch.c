@@ -90,6 +90,29 @@ void scratch_write(const char *path, const void *bytes, size_t size)
     }
 }
 
+const char *scratch_text(const char *path)
+{
+    static char *text;
+    static size_t text_size;
+    char block[8192];
+    free(text);
+    FILE *copy = open_memstream(&text, &text_size);
+    FILE *file = fopen(path, "rbe");
+    if (copy == NULL) {
+        give_up(path);
+    }
+    if (file != NULL) {
+        while (!feof(file) && !ferror(file)) {
+            fwrite(block, 1, fread(block, 1, sizeof block, file), copy);
+        }
+        fclose(file);
+    }
+    if (ferror(copy) || fclose(copy) != 0) {
+        give_up(path);
+    }
+    return text;
+}
+
 static int add_blocks(const char *path, const struct stat *status, int kind, struct FTW *place)
 {
     (void)path;

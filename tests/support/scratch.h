@@ -29,6 +29,9 @@ struct path scratch_find(const char *directory, const char *pattern);
 
 void scratch_write(const char *path, const void *bytes, size_t size);
 
+/* A whole file with a NUL after it, or "" if there is none. It lives until the next call. */
+const char *scratch_text(const char *path);
+
 /* The disk that is allocated to the files of a tree, which may change meanwhile. */
 uint64_t scratch_disk_bytes(const char *path);
 

@@ -41,8 +41,8 @@ void cluster_start(struct cluster *cluster, const struct fixture *fixture, size_
         struct node *node = &cluster->nodes[index];
         const size_t length = strlen(cluster->servers);
 
-        node->reservations[0] = reserve_port(&node->ports[0]);
-        node->reservations[1] = reserve_port(&node->ports[1]);
+        node->reservations[0] = process_reserve_port(&node->ports[0]);
+        node->reservations[1] = process_reserve_port(&node->ports[1]);
         snprintf(cluster->servers + length, sizeof cluster->servers - length, "%s127.0.0.1:%u",
                  index > 0 ? "," : "", node->ports[0]);
     }

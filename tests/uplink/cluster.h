@@ -4,7 +4,9 @@
 #ifndef TESTS_UPLINK_CLUSTER_H
 #define TESTS_UPLINK_CLUSTER_H
 
+#include "buffer.h"
 #include "cargo.h"
+#include "fixture.h"
 #include "nats_writer.h"
 #include "process.h"
 

@@ -63,7 +63,7 @@ static const char *forward(struct fixture *fixture, const char *script,
     rig_open(&rig, fixture, script, options);
     assert_eventually(fixture_cursor(fixture, "relay", "alarms", 0).lag_messages == 0);
     rig_close(&rig);
-    return text_of(rig.output.text);
+    return scratch_text(rig.output.text);
 }
 
 static void expect_failure(struct fixture *fixture, const char *script,
@@ -223,7 +223,7 @@ static bool has_ended(long process)
     char path[64];
 
     snprintf(path, sizeof path, "/proc/%ld/stat", process);
-    const char *state = strrchr(text_of(path), ')');
+    const char *state = strrchr(scratch_text(path), ')');
 
     return state == NULL || state[2] == 'Z';
 }
@@ -235,8 +235,8 @@ static void stop_ends_a_hung_program_and_its_children(void **state)
 
     store_text(fixture, NULL, "one");
     rig_open(&rig, fixture, "sleep 600 & echo $! >\"$0\"; wait", COMMAND(.timeout_ns = INT64_MAX));
-    assert_eventually(strchr(text_of(rig.output.text), '\n') != NULL);
-    const long sleeper = strtol(text_of(rig.output.text), NULL, 10);
+    assert_eventually(strchr(scratch_text(rig.output.text), '\n') != NULL);
+    const long sleeper = strtol(scratch_text(rig.output.text), NULL, 10);
 
     assert_false(has_ended(sleeper));
     rig_close(&rig);

@@ -75,7 +75,7 @@ static void take_the_cluster_down_and_up(struct run *run)
     for (size_t node = 0; node < CLUSTER_MAX_NODES; node++) {
         cluster_end_node(&run->cluster, node, SIGINT);
     }
-    assert_eventually(strstr(text_of(run->log.text), "the sink failed") != NULL);
+    assert_eventually(strstr(scratch_text(run->log.text), "the sink failed") != NULL);
     check_sleep(quick_or_long(1, 10) * WEIR_SECOND);
     assert_int_equal(process_status(run->uplink), PROCESS_RUNNING);
     for (size_t node = 0; node < CLUSTER_MAX_NODES; node++) {
@@ -111,9 +111,9 @@ static void all_arrive_in_order_through_an_outage_a_kill_and_a_lost_node(void **
     await_percent(&run, 55, "the stream's leader is killed for good");
     cluster_end_node(&run.cluster, cluster_stream_leader(&run.cluster), SIGKILL);
     await_percent(&run, 100, "the end");
-    const int status = process_wait(run.uplink);
+    const int status = process_finish(run.uplink);
 
-    print_message("%s", text_of(run.log.text));
+    print_message("%s", scratch_text(run.log.text));
     assert_int_equal(status, 0);
     cluster_read_back(&run.cluster, cargo);
     cargo_finish(cargo);
@@ -149,10 +149,10 @@ static void check_credentials(struct run *run, const char *wrong, const char *ri
     cluster_make_stream(&run->cluster, "");
     const pid_t refused = start_with(run, wrong, "relay");
 
-    assert_eventually(strstr(text_of(run->log.text), "Authorization Violation") != NULL);
+    assert_eventually(strstr(scratch_text(run->log.text), "Authorization Violation") != NULL);
     process_end(refused, SIGTERM);
     assert_int_equal(cluster_stream_messages(&run->cluster), 0);
-    assert_int_equal(process_wait(start_with(run, right, "relay")), 0);
+    assert_int_equal(process_finish(start_with(run, right, "relay")), 0);
     assert_int_equal(cluster_stream_messages(&run->cluster), 1);
     cluster_finish(&run->cluster);
 }
@@ -185,13 +185,14 @@ static void missing_stream_is_waited_for_and_duplicates_and_giants_stay_out(void
 
     store_text(run.fixture, "pump", memset(giant, 'x', sizeof giant - 1));
     fixture_close(run.fixture);
-    assert_eventually(strstr(text_of(run.cluster.nodes[0].log.text), "Server is ready") != NULL);
+    assert_eventually(strstr(scratch_text(run.cluster.nodes[0].log.text), "Server is ready") !=
+                      NULL);
     const pid_t early = start_with(&run, "NATS_TOKEN=", "relay");
 
-    assert_eventually(strstr(text_of(run.log.text), "no stream takes the subject") != NULL);
+    assert_eventually(strstr(scratch_text(run.log.text), "no stream takes the subject") != NULL);
     cluster_make_stream(&run.cluster, ",\"max_msg_size\":1000");
-    assert_int_equal(process_wait(early), 0);
-    assert_int_equal(process_wait(start_with(&run, "NATS_TOKEN=", "again")), 0);
+    assert_int_equal(process_finish(early), 0);
+    assert_int_equal(process_finish(start_with(&run, "NATS_TOKEN=", "again")), 0);
     cluster_read_back(&run.cluster, cargo);
     assert_int_equal(cargo->duplicates, 0);
     cargo_finish(cargo);
@@ -223,12 +224,12 @@ static void duplicates_across_subjects_are_reported_and_an_option_keeps_them(voi
     }
     fixture_close(run.fixture);
     cluster_make_stream(&run.cluster, "");
-    assert_int_equal(process_wait(start_group(&run, "a", NULL)), 0);
-    assert_int_equal(process_wait(start_group(&run, "b", NULL)), 0);
+    assert_int_equal(process_finish(start_group(&run, "a", NULL)), 0);
+    assert_int_equal(process_finish(start_group(&run, "b", NULL)), 0);
     assert_int_equal(cluster_stream_messages(&run.cluster), 5);
-    assert_contains(text_of(run.log.text), "uplink: 5 duplicates");
-    assert_int_equal(process_wait(start_group(&run, "c", "--id-per-subject")), 0);
-    assert_int_equal(process_wait(start_group(&run, "d", "--id-per-subject")), 0);
+    assert_contains(scratch_text(run.log.text), "uplink: 5 duplicates");
+    assert_int_equal(process_finish(start_group(&run, "c", "--id-per-subject")), 0);
+    assert_int_equal(process_finish(start_group(&run, "d", "--id-per-subject")), 0);
     assert_int_equal(cluster_stream_messages(&run.cluster), 15);
     cluster_finish(&run.cluster);
 }
@@ -254,8 +255,8 @@ static void check_stream_that_discards_new(void **state, size_t nodes)
     check_sleep(300 * WEIR_MILLISECOND);
     assert_int_equal(process_status(uplink), PROCESS_RUNNING);
     cluster_purge_stream(&run.cluster);
-    assert_int_equal(process_wait(uplink), 0);
-    assert_contains(text_of(run.log.text), "uplink: 2 forwarded");
+    assert_int_equal(process_finish(uplink), 0);
+    assert_contains(scratch_text(run.log.text), "uplink: 2 forwarded");
     assert_int_equal(cluster_stream_messages(&run.cluster), 1);
     fixture_open(run.fixture);
     assert_contains(dead_letter_reasons(run.fixture), "the stream's max_bytes is 2000");

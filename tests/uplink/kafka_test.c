@@ -45,7 +45,7 @@ static pid_t start_mock(const struct fixture *fixture, char brokers[128])
     const pid_t mock = process_start(
         WORDS(kcat.text, "-P", "-b", "", "-t", "unused", "-X", "test.mock.num.brokers=3"),
         log.text);
-    assert_eventually((found = strstr(text_of(log.text), MOCK_ANNOUNCEMENT)) != NULL &&
+    assert_eventually((found = strstr(scratch_text(log.text), MOCK_ANNOUNCEMENT)) != NULL &&
                       strchr(found, '\n') != NULL);
     assert_int_equal(sscanf(found, MOCK_ANNOUNCEMENT "%127s", brokers), 1);
     return mock;
@@ -65,12 +65,12 @@ static void forward(const struct fixture *fixture, const char *brokers)
 
     /* Patience for each run of the command, however many there are. */
     while (status == PROCESS_RUNNING) {
-        const size_t runs = strlen(text_of(counter.text));
+        const size_t runs = strlen(scratch_text(counter.text));
 
         assert_eventually((status = process_status(uplink)) != PROCESS_RUNNING ||
-                          strlen(text_of(counter.text)) > runs);
+                          strlen(scratch_text(counter.text)) > runs);
     }
-    print_message("%s", text_of(log.text));
+    print_message("%s", scratch_text(log.text));
     assert_int_equal(status, 0);
 }
 
@@ -91,8 +91,8 @@ static const char *read_records(const struct fixture *fixture, const char *broke
         WORDS(kcat.text, "-C", "-b", brokers, "-t", "alarms", "-e", "-q", "-f", "%p %k %s\\n"),
         log.text);
 
-    assert_int_equal(process_wait(reader), 0);
-    return text_of(log.text);
+    assert_int_equal(process_finish(reader), 0);
+    return scratch_text(log.text);
 }
 
 static void read_back(const struct fixture *fixture, const char *brokers, struct cargo *cargo)
@@ -162,7 +162,7 @@ static pid_t start_recipe(const struct fixture *fixture, const char *brokers)
 {
     const struct path stand_in = scratch_join(fixture->root.text, "kcat");
     const struct path log = scratch_join(fixture->root.text, "uplink.log");
-    const char *recipe = strstr(text_of(UPLINK_PAGE), RECIPE_START);
+    const char *recipe = strstr(scratch_text(UPLINK_PAGE), RECIPE_START);
     char script[1024];
     int length = 0;
 
@@ -196,10 +196,10 @@ static void recipe_loses_nothing_when_kcat_is_terminated_before_a_silent_broker(
     scratch_write(silent.text, "", 0);
     const pid_t uplink = start_recipe(fixture, brokers);
 
-    assert_eventually(strstr(text_of(terminated.text), "exit 0") != NULL);
+    assert_eventually(strstr(scratch_text(terminated.text), "exit 0") != NULL);
     scratch_remove(silent.text);
     assert_int_equal(kill(mock, SIGCONT), 0);
-    assert_int_equal(process_wait(uplink), 0);
+    assert_int_equal(process_finish(uplink), 0);
     expect_readings(fixture, brokers);
     fixture_open(fixture);
     assert_string_equal(dead_letter_reasons(fixture), "");
@@ -225,7 +225,7 @@ static void recipe_moves_past_a_message_that_is_too_large(void **state)
     char brokers[128];
 
     start_mock(fixture, brokers);
-    assert_int_equal(process_wait(start_recipe(fixture, brokers)), 0);
+    assert_int_equal(process_finish(start_recipe(fixture, brokers)), 0);
     assert_int_equal(expect_readings(fixture, brokers), RECIPE_MESSAGES);
     fixture_open(fixture);
     assert_string_equal(dead_letter_reasons(fixture),
@@ -244,7 +244,7 @@ static void message_that_is_too_large_for_kcat_is_found_without_a_limit(void **s
                                              brokers, "-t", "alarms", "-K", "\\t"),
                                        log.text);
 
-    assert_int_equal(process_wait(uplink), 0);
+    assert_int_equal(process_finish(uplink), 0);
     expect_readings(fixture, brokers);
     fixture_open(fixture);
     assert_contains(dead_letter_reasons(fixture), "keeps failing while others pass");

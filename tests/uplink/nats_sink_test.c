@@ -37,8 +37,9 @@ static void rig_open(struct rig *rig, struct fixture *fixture, struct nats_sink_
 {
     unsigned ports[2];
 
-    *rig = (struct rig){.listeners = {reserve_port(&ports[0]), reserve_port(&ports[1])},
-                        .connection = -1};
+    *rig = (struct rig){
+        .listeners = {process_reserve_port(&ports[0]), process_reserve_port(&ports[1])},
+        .connection = -1};
     assert_int_equal(listen(rig->listeners[0], 8) | listen(rig->listeners[1], 8), 0);
     snprintf(rig->servers, sizeof rig->servers, "127.0.0.1:%u, 127.0.0.1:%u", ports[0], ports[1]);
     options->servers = rig->servers;

@@ -17,9 +17,9 @@ static void expect_run(const struct fixture *fixture, const char *const *words, 
     const struct path log = log_of(fixture);
 
     scratch_remove(log.text);
-    const int seen = process_wait(process_start(words, log.text));
+    const int seen = process_finish(process_start(words, log.text));
 
-    assert_contains(text_of(log.text), output);
+    assert_contains(scratch_text(log.text), output);
     assert_int_equal(seen, status);
 }
 
@@ -63,10 +63,10 @@ static void signal_ends_it_although_the_program_hangs(void **state)
                             "1h", "--", "sh", "-c", "echo running; exec sleep 600"),
                       log.text);
 
-    assert_eventually(strstr(text_of(log.text), "running") != NULL);
+    assert_eventually(strstr(scratch_text(log.text), "running") != NULL);
     kill(uplink, SIGTERM);
-    assert_int_equal(process_wait(uplink), 1);
-    assert_contains(text_of(log.text), "2 left");
+    assert_int_equal(process_finish(uplink), 1);
+    assert_contains(scratch_text(log.text), "2 left");
 }
 
 /* As when a service manager signals both, and the program takes that for the end of its work. */
@@ -103,9 +103,9 @@ static void output_that_cannot_be_passed_on_commits_nothing(void **state)
                             "alarms", "--confirm", "t", "--", "cat"),
                       log.text);
 
-    assert_eventually(strstr(text_of(log.text), "cannot pass on the output of cat") != NULL);
+    assert_eventually(strstr(scratch_text(log.text), "cannot pass on the output of cat") != NULL);
     process_end(uplink, SIGTERM);
-    assert_contains(text_of(log.text), "2 left");
+    assert_contains(scratch_text(log.text), "2 left");
 }
 
 static void message_over_the_limit_is_dead_lettered_unsent(void **state)
@@ -133,7 +133,8 @@ static void escape_that_kcat_reads_differently_gets_a_warning(void **state)
                    WORDS(UPLINK, fixture->store.text, "alarms", "-D", delimiters[index], "--",
                          "/no/such/kcat", "-D", delimiters[index]),
                    1, "uplink: ");
-        assert_int_equal(strstr(text_of(log_of(fixture).text), "kcat reads") != NULL, index < 3);
+        assert_int_equal(strstr(scratch_text(log_of(fixture).text), "kcat reads") != NULL,
+                         index < 3);
     }
 }
 

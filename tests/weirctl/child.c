@@ -1,15 +1,9 @@
 #include "child.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
-
-#include "check.h"
 
 #define MAX_WORDS 16
 #define PATIENCE_SECONDS 200
@@ -30,33 +24,14 @@ static void open_terminal(int ends[2])
     assert_true(ends[1] >= 0);
 }
 
-static void become_child(char **line, int input, int output, bool has_terminal)
-{
-    (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (has_terminal && (setsid() < 0 || ioctl(output, TIOCSCTTY, 0) != 0)) {
-        _exit(126);
-    }
-    if (dup2(input, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0 &&
-        dup2(output, STDERR_FILENO) >= 0 && line[0] != NULL) {
-        (void)execv(line[0], line);
-    }
-    _exit(127);
-}
-
 static pid_t spawn(const char *const *words, int input, int output, bool has_terminal)
 {
-    char *line[MAX_WORDS] = {getenv("WEIRCTL")};
+    const char *line[MAX_WORDS] = {getenv("WEIRCTL")};
     assert_non_null(line[0]);
     for (size_t count = 0; words[count] != NULL && count < MAX_WORDS - 2; count++) {
-        /* exec changes nothing, whatever its prototype says. */
-        memcpy(&line[count + 1], &words[count], sizeof line[0]);
+        line[count + 1] = words[count];
     }
-    const pid_t id = fork();
-    assert_true(id >= 0);
-    if (id == 0) {
-        become_child(line, input, output, has_terminal);
-    }
-    return id;
+    return process_spawn(line, input, output, has_terminal);
 }
 
 struct child child_start(enum child_wiring wiring, const char *const *words)
@@ -112,10 +87,9 @@ void child_await(struct child *child, const char *text)
 
 int child_reap(const struct child *child)
 {
-    int status = 0;
-    assert_int_equal(waitpid(child->id, &status, 0), child->id);
-    assert_true(WIFEXITED(status));
-    return WEXITSTATUS(status);
+    const int result = process_wait(child->id);
+    assert_true(result <= 0);
+    return -result;
 }
 
 void child_hear_rest(struct child *child)

@@ -1,4 +1,4 @@
-/* Runs the weirctl that the variable WEIRCTL names, as a child of the test. */
+/* Types to the weirctl that the variable WEIRCTL names, and reads what it prints. */
 #ifndef TESTS_WEIRCTL_CHILD_H
 #define TESTS_WEIRCTL_CHILD_H
 
@@ -6,8 +6,7 @@
 #include <sys/types.h>
 
 #include "buffer.h"
-
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#include "process.h"
 
 enum child_wiring {
     CHILD_PIPED,    /* a pipe in, and one out for both output and errors */
