@@ -61,14 +61,14 @@ weir_bench = executable('weir-bench', 'main.c',
   dependencies: bench_dependencies,
 )
 
-test('benchmarks_deliver_every_message_in_order', weir_bench,
+test('bench/cases', weir_bench,
   args: ['--brief', '--directory', meson.current_build_dir()] + (
     get_option('peers') ? ['--peers'] : []),
   suite: 'bench',
   timeout: 600,
 )
 
-test('benchmark_harness_catches_faults_and_counts_truly',
+test('bench/harness',
   executable('test_harness', 'test_harness.c',
     link_with: bench_library,
     dependencies: bench_dependencies,

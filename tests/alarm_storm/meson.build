@@ -1,4 +1,4 @@
-foreach name : ['trace', 'books', 'sizing']
+foreach name : ['trace', 'checks', 'sizing']
   test('alarm_storm/' + name,
     executable('test_' + name, 'test_' + name + '.c',
       dependencies: [alarm_parts_dep, support_dep, weir_dep],
@@ -7,17 +7,26 @@ foreach name : ['trace', 'books', 'sizing']
   )
 endforeach
 
-test('alarm_storm/rehearsals', find_program('rehearsals.sh'), args: alarm_storm, timeout: 300)
+test('alarm_storm/rehearsals', find_program('test_rehearsals.sh'),
+  args: alarm_storm,
+  timeout: 300,
+)
 
-test('alarm_storm/columns', find_program('columns.sh'), args: alarm_storm, timeout: 300)
+test('alarm_storm/columns', find_program('test_columns.sh'),
+  args: alarm_storm,
+  timeout: 300,
+)
 
-test('alarm_storm/real_traces', find_program('real_traces.sh'),
+test('alarm_storm/real_traces', find_program('test_real_traces.sh'),
   args: [alarm_storm, meson.project_source_root() / '../shared/data'],
   timeout: 300,
 )
 
 foreach name, program : small_examples
-  test('examples/' + name, find_program('small_example.sh'), args: [program, name], timeout: 300)
+  test('examples/' + name, find_program('test_small_example.sh'),
+    args: [program, name],
+    timeout: 300,
+  )
 endforeach
 
 fuzz_targets += {'trace': {

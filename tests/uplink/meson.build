@@ -18,8 +18,8 @@ foreach name, suites : {
   'kafka': ['uplink', 'external'],
   'jetstream': ['uplink', 'external'],
 }
-  test('uplink_' + name,
-    executable('uplink_' + name, name + '_test.c', dependencies: uplink_test_dep),
+  test('uplink/' + name,
+    executable('test_' + name, 'test_' + name + '.c', dependencies: uplink_test_dep),
     depends: uplink,
     suite: suites,
     timeout: 1800,

@@ -10,7 +10,7 @@ weirctl_test_dep = declare_dependency(
 )
 
 foreach name : ['units', 'record', 'stopping', 'live']
-  test('weirctl_' + name,
+  test('weirctl/' + name,
     executable('test_' + name, 'test_' + name + '.c', dependencies: weirctl_test_dep),
     env: weirctl_environment,
     depends: weirctl,
@@ -25,7 +25,7 @@ foreach name, suite : {
   'operations_page': 'external',
   'slow_reader': 'external',
 }
-  test('weirctl_' + name, find_program(name + '.sh'),
+  test('weirctl/' + name, find_program('test_' + name + '.sh'),
     env: weirctl_environment,
     depends: weirctl,
     suite: suite,

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: small_example.sh PROGRAM NAME
+# Usage: test_small_example.sh PROGRAM NAME
 # The example passes its own checks, in a new store and again in the store that it left.
 . "$(dirname "$0")/harness.sh"
 

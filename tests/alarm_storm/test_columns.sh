@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: columns.sh ALARM_STORM
+# Usage: test_columns.sh ALARM_STORM
 # Replays tables that have their own names for their columns.
 . "$(dirname "$0")/harness.sh"
 

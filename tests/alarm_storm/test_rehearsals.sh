@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: rehearsals.sh ALARM_STORM
+# Usage: test_rehearsals.sh ALARM_STORM
 # Runs the program as a user would.
 . "$(dirname "$0")/harness.sh"
 

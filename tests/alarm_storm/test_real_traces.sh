@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: real_traces.sh ALARM_STORM DIRECTORY
+# Usage: test_real_traces.sh ALARM_STORM DIRECTORY
 # Replays two recorded traces from telecom networks, which are not part of the repository.
 data=$2
 for trace in microwave wireless; do
