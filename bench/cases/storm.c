@@ -27,13 +27,13 @@
 enum {
     BULK,
     CRITICAL,
-    LANE_COUNT
+    TOPIC_COUNT
 };
 
-static const char *const topics[LANE_COUNT] = {"bulk", "critical"};
+static const char *const topics[TOPIC_COUNT] = {"bulk", "critical"};
 
 /* The counts of one topic: first the publisher's, then the consumer's. */
-struct lane {
+struct counts {
     alignas(APART) uint64_t accepted;
     uint64_t refused;
     alignas(APART) uint64_t delivered; /* during the storm */
@@ -48,7 +48,7 @@ struct slice {
 };
 
 struct report {
-    struct lane lanes[LANE_COUNT];
+    struct counts by_topic[TOPIC_COUNT];
     int64_t length_ns;
     int64_t publishing_ns;
     uint64_t timely;
@@ -58,7 +58,7 @@ struct report {
 
 struct storm {
     struct report *report;
-    struct weir_producer *producers[LANE_COUNT];
+    struct weir_producer *producers[TOPIC_COUNT];
     struct weir_consumer *consumer;
     int64_t start_ns;
     atomic_bool is_over;
@@ -76,12 +76,12 @@ static void *publish(void *argument)
             sleep_until(due_ns);
         }
         const int kind = index % CRITICAL_ONE_IN == 0 ? CRITICAL : BULK;
-        struct lane *lane = &report->lanes[kind];
-        const struct stamp stamp = {.sequence = lane->accepted, .due_ns = due_ns};
+        struct counts *counts = &report->by_topic[kind];
+        const struct stamp stamp = {.sequence = counts->accepted, .due_ns = due_ns};
         if (bus_publish(storm->producers[kind], NULL, USUAL_BYTES, &stamp, 0)) {
-            lane->accepted++;
+            counts->accepted++;
         } else {
-            lane->refused++;
+            counts->refused++;
         }
     }
     report->publishing_ns = monotonic_ns() - storm->start_ns;
@@ -89,9 +89,9 @@ static void *publish(void *argument)
     return NULL;
 }
 
-static uint64_t accounted(const struct lane *lane)
+static uint64_t accounted(const struct counts *counts)
 {
-    return lane->delivered + lane->left_over + lane->lost;
+    return counts->delivered + counts->left_over + counts->lost;
 }
 
 static void record_critical(const struct storm *storm, int64_t due_ns)
@@ -107,17 +107,17 @@ static void record_critical(const struct storm *storm, int64_t due_ns)
 static void take(const struct storm *storm, const struct weir_message *message, bool is_over)
 {
     const int kind = strcmp(message->topic, topics[CRITICAL]) == 0 ? CRITICAL : BULK;
-    struct lane *lane = &storm->report->lanes[kind];
+    struct counts *counts = &storm->report->by_topic[kind];
     if (message->kind == WEIR_KIND_GAP) {
-        lane->lost += message->count;
+        counts->lost += message->count;
         return;
     }
     const struct stamp stamp = payload_read(message->value, message->value_size);
-    if (stamp.sequence != accounted(lane)) {
+    if (stamp.sequence != accounted(counts)) {
         fail("%s alarm %" PRIu64 " came after %" PRIu64 " were accounted for", topics[kind],
-             stamp.sequence, accounted(lane));
+             stamp.sequence, accounted(counts));
     }
-    *(is_over ? &lane->left_over : &lane->delivered) += 1;
+    *(is_over ? &counts->left_over : &counts->delivered) += 1;
     if (kind == CRITICAL) {
         record_critical(storm, stamp.due_ns);
     }
@@ -150,12 +150,12 @@ static void *consume(void *argument)
     while (!atomic_load(&storm->is_over)) {
         sink_batch(storm, false, &free_ns);
     }
-    for (int kind = 0; kind < LANE_COUNT; kind++) {
-        const struct lane *lane = &storm->report->lanes[kind];
-        while (accounted(lane) < lane->accepted) {
+    for (int kind = 0; kind < TOPIC_COUNT; kind++) {
+        const struct counts *counts = &storm->report->by_topic[kind];
+        while (accounted(counts) < counts->accepted) {
             sink_batch(storm, true, &free_ns);
         }
-        if (accounted(lane) != lane->accepted) {
+        if (accounted(counts) != counts->accepted) {
             fail("more %s alarms are accounted for than were accepted", topics[kind]);
         }
     }
@@ -164,18 +164,18 @@ static void *consume(void *argument)
 
 static struct weir_bus *prepare(struct storm *storm, const char *directory)
 {
-    const struct weir_topic_options options[LANE_COUNT] = {
+    const struct weir_topic_options options[TOPIC_COUNT] = {
         [BULK] = {.when_full = WEIR_FULL_DROP_OLDEST},
         [CRITICAL] = {.priority = 1, .reserve_bytes = CRITICAL_RESERVE_BYTES}};
     struct weir_bus *bus =
         bus_open(directory, (struct weir_bus_options){.budget_bytes = BUDGET_BYTES}, 0);
-    for (int kind = 0; kind < LANE_COUNT; kind++) {
+    for (int kind = 0; kind < TOPIC_COUNT; kind++) {
         bus_topic(bus, topics[kind], options[kind]);
         storm->producers[kind] = bus_producer(bus, topics[kind], (struct weir_producer_options){0});
     }
     const struct weir_consumer_options consumer = {.size = sizeof consumer, .group = "sink"};
     struct weir_error error;
-    checked(weir_consumer_open(bus, topics, LANE_COUNT, &consumer, &storm->consumer, &error),
+    checked(weir_consumer_open(bus, topics, TOPIC_COUNT, &consumer, &storm->consumer, &error),
             &error);
     return bus;
 }
@@ -203,8 +203,8 @@ static void measure(const void *input, void *result)
 
 static void add_counts(struct sheet *sheet, const struct report *report)
 {
-    const struct lane *bulk = &report->lanes[BULK];
-    const struct lane *critical = &report->lanes[CRITICAL];
+    const struct counts *bulk = &report->by_topic[BULK];
+    const struct counts *critical = &report->by_topic[CRITICAL];
     const uint64_t offered = (uint64_t)(report->length_ns / ALARM_INTERVAL_NS);
     sheet_add(sheet, "offered", RATE_UNIT,
               (double)offered / in_units(report->publishing_ns, SECOND));

@@ -10,7 +10,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-struct parcel {
+struct message {
     atomic_uint readers;
     uint32_t partition;
     unsigned char value[];
@@ -21,8 +21,8 @@ struct queue {
     pthread_cond_t filled;
     pthread_cond_t emptied;
     uint32_t count;
-    struct parcel **waiting;
-    struct parcel **taken;
+    struct message **waiting;
+    struct message **taken;
 };
 
 struct queues {
@@ -43,20 +43,20 @@ static void *queues_open(const struct workload *workload, const char *directory)
         pthread_mutex_init(&queue->lock, NULL);
         pthread_cond_init(&queue->filled, NULL);
         pthread_cond_init(&queue->emptied, NULL);
-        queue->waiting = allocate(queues->slots, sizeof(struct parcel *));
-        queue->taken = allocate(queues->slots, sizeof(struct parcel *));
+        queue->waiting = allocate(queues->slots, sizeof(struct message *));
+        queue->taken = allocate(queues->slots, sizeof(struct message *));
     }
     return queues;
 }
 
-static void queue_push(struct queue *queue, uint32_t slots, struct parcel *parcel)
+static void queue_push(struct queue *queue, uint32_t slots, struct message *message)
 {
     pthread_mutex_lock(&queue->lock);
     while (queue->count == slots) {
         pthread_cond_wait(&queue->emptied, &queue->lock);
     }
     const bool was_empty = queue->count == 0;
-    queue->waiting[queue->count++] = parcel;
+    queue->waiting[queue->count++] = message;
     pthread_mutex_unlock(&queue->lock);
     if (was_empty) {
         pthread_cond_signal(&queue->filled);
@@ -71,7 +71,7 @@ static uint32_t queue_swap(struct queue *queue)
         pthread_cond_wait(&queue->filled, &queue->lock);
     }
     const uint32_t count = queue->count;
-    struct parcel **full = queue->waiting;
+    struct message **full = queue->waiting;
     queue->waiting = queue->taken;
     queue->taken = full;
     queue->count = 0;
@@ -84,20 +84,20 @@ static void queues_send(void *state, const struct stamp *stamp)
 {
     const struct queues *queues = state;
     const struct workload *workload = &queues->workload;
-    struct parcel *parcel = malloc(sizeof *parcel + workload->message_bytes);
-    if (parcel == NULL) {
+    struct message *message = malloc(sizeof *message + workload->message_bytes);
+    if (message == NULL) {
         fail("out of memory");
     }
-    atomic_init(&parcel->readers, workload->groups);
-    parcel->partition = 0;
+    atomic_init(&message->readers, workload->groups);
+    message->partition = 0;
     if (workload->keys != 0) {
         const uint32_t key = stamp_key(stamp, workload->keys);
-        parcel->partition = weir_partition_of_key(&key, sizeof key, workload->partitions);
+        message->partition = weir_partition_of_key(&key, sizeof key, workload->partitions);
     }
-    payload_write(parcel->value, workload->message_bytes, stamp);
+    payload_write(message->value, workload->message_bytes, stamp);
     uint32_t group = 0;
     do {
-        queue_push(&queues->by_group[group], queues->slots, parcel);
+        queue_push(&queues->by_group[group], queues->slots, message);
     } while (++group < workload->groups);
 }
 
@@ -105,12 +105,12 @@ static void queues_receive(void *state, uint32_t group, struct checker *checker)
 {
     const struct queues *queues = state;
     const uint32_t count = queue_swap(&queues->by_group[group]);
-    struct parcel *const *taken = queues->by_group[group].taken;
+    struct message *const *taken = queues->by_group[group].taken;
     for (uint32_t index = 0; index < count; index++) {
-        struct parcel *parcel = taken[index];
-        checker_take(checker, parcel->partition, parcel->value, queues->workload.message_bytes);
-        if (queues->workload.groups == 1 || atomic_fetch_sub(&parcel->readers, 1) == 1) {
-            free(parcel);
+        struct message *message = taken[index];
+        checker_take(checker, message->partition, message->value, queues->workload.message_bytes);
+        if (queues->workload.groups == 1 || atomic_fetch_sub(&message->readers, 1) == 1) {
+            free(message);
         }
     }
 }

@@ -127,7 +127,7 @@ static bool is_punctuation(uint32_t code)
                        : code == 0xa0 || (code >= 0x2000 && code <= 0x206f) || code == 0xfeff;
 }
 
-/* A given name may be in any script. Beside a standard one, all but ASCII is decoration. */
+/* A name from --columns may be in any script. For a standard name, non-ASCII is ignored. */
 static const char *skip_punctuation(const struct columns *columns, const char *text)
 {
     while (*text != '\0') {
@@ -156,7 +156,7 @@ static bool is_alike(const struct columns *columns, const char *name, const char
 enum likeness columns_compare(const struct columns *columns, enum column column, const char *cell)
 {
     const char *name = columns->names[column];
-    /* Only a given name settles which of two like cells is meant. */
+    /* An exact match beats a loose one only for a name from --columns. */
     if (columns->are_given && name[0] != '\0' && strcmp(name, cell) == 0) {
         return LIKENESS_EXACT;
     }

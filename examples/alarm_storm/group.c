@@ -25,47 +25,51 @@ static int64_t fold_key(void *context, const struct weir_message *message, void 
     return (int64_t)message->key_size + 1 + (int64_t)kind.value_size;
 }
 
-static struct weir_consumer_options options_for(const struct stage *stage, enum role role)
+static struct weir_consumer_options options_for(const struct run *run, enum role role)
 {
     struct weir_consumer_options options = {.size = sizeof options, .name = "alarm_storm"};
     if (role == ROLE_STORAGE) {
-        /* An archive is in no hurry, and wake-ups are most of what a consumer costs. */
+        /*
+         * Storage needs no low latency, so it lingers: wake-ups are most of what a consumer costs.
+         */
         options.group = "storage";
         options.linger_ns = 5 * WEIR_MILLISECOND;
         return options;
     }
     options.group = "analysis";
-    options.fold_window_ns = stage->options->fold_window_ns;
-    options.catch_up_messages = stage->options->catch_up_messages;
+    options.fold_window_ns = run->options->fold_window_ns;
+    options.catch_up_messages = run->options->catch_up_messages;
     if (options.fold_window_ns > 0 || options.catch_up_messages > 0) {
         options.fold_key = fold_key;
         /* A trace's names may be long, so it gets the default. */
-        options.fold_message_bytes = stage->source->trace == NULL ? 320 : 0;
+        options.fold_message_bytes = run->source->trace == NULL ? 320 : 0;
         /* A summary keeps its place in the table while its key opens the next window. */
-        const uint32_t places = stage->source->keys + GROUP_MAX_BATCH;
+        const uint32_t places = run->source->keys + GROUP_MAX_BATCH;
         options.fold_keys = places < MAX_FOLD_KEYS ? places : MAX_FOLD_KEYS;
     }
     return options;
 }
 
-bool group_open(struct group *group, struct stage *stage, enum role role, struct failure *failure)
+bool group_open(struct group *group, struct run *run, enum role role, struct failure *failure)
 {
-    const struct weir_consumer_options options = options_for(stage, role);
+    const struct weir_consumer_options options = options_for(run, role);
     struct weir_error error;
-    group->stage = stage;
+    group->run = run;
     group->name = options.group;
-    group->sink_rate = role == ROLE_ANALYSIS ? stage->options->sink_rate : 0;
-    if (weir_consumer_open(stage->bus, store_topics, SEVERITY_COUNT, &options, &group->consumer,
+    group->sink_rate = role == ROLE_ANALYSIS ? run->options->sink_rate : 0;
+    if (weir_consumer_open(run->bus, store_topics, SEVERITY_COUNT, &options, &group->consumer,
                            &error) < 0) {
         return failure_set(failure, "cannot open the %s group: %s", group->name, error.text);
     }
-    return ledger_open(&group->ledger, stage->source, options.fold_key != NULL) ||
+    return tally_open(&group->tally, run->source, options.fold_key != NULL) ||
            failure_set(failure, "out of memory");
 }
 
 static void raise_to(_Atomic uint64_t *peak, uint64_t value)
 {
-    /* Only the sampler writes besides, and only zero: at worst, a peak counts in the next sample.
+    /*
+     * The only other writer is the sampler, which stores zero. If they race, a peak is counted in
+     * the next sample.
      */
     if (value > atomic_load_explicit(peak, memory_order_relaxed)) {
         atomic_store_explicit(peak, value, memory_order_relaxed);
@@ -96,11 +100,11 @@ static void receive(struct group *group, const struct weir_message *message, int
     if (message->kind == WEIR_KIND_SUMMARY) {
         group->folded += message->count - 1;
     }
-    if (!recognise(group->stage->source, message, &alarm)) {
+    if (!recognise(group->run->source, message, &alarm)) {
         group->altered++;
         return;
     }
-    ledger_enter(&group->ledger, &alarm, (uint32_t)message->count);
+    tally_add(&group->tally, &alarm, (uint32_t)message->count);
     histogram_add(&group->latency[alarm.severity], now_ns - alarm.sent_ns);
     raise_to(&group->recent_latency_ns[alarm.severity], (uint64_t)(now_ns - alarm.sent_ns));
 }
@@ -108,7 +112,7 @@ static void receive(struct group *group, const struct weir_message *message, int
 uint64_t group_backlog(const struct group *group)
 {
     /* An alarm can arrive before the publisher has counted it. */
-    const uint64_t published = group->stage->published;
+    const uint64_t published = group->run->published;
     const uint64_t settled = group->delivered + group->folded + group->lost;
     return published > settled ? published - settled : 0;
 }
@@ -116,7 +120,7 @@ uint64_t group_backlog(const struct group *group)
 /* Returns how many messages the sink was given. */
 static uint64_t take_batch(struct group *group, size_t count)
 {
-    const int64_t now_ns = stage_now(group->stage);
+    const int64_t now_ns = run_now(group->run);
     const uint64_t backlog = group_backlog(group);
     const uint64_t delivered_before = group->delivered;
     group->peak_backlog = backlog > group->peak_backlog ? backlog : group->peak_backlog;
@@ -134,15 +138,15 @@ static uint64_t take_batch(struct group *group, size_t count)
 
 static void wait_for_sink(struct group *group, uint64_t messages)
 {
-    /* Oversleeping is made up for, but time spent idle earns the sink no more than this. */
-    const int64_t earliest_ns = stage_now(group->stage) - 5 * WEIR_MILLISECOND;
+    /* The sink catches up after oversleeping, but saves up no more idle time than this. */
+    const int64_t earliest_ns = run_now(group->run) - 5 * WEIR_MILLISECOND;
     if (group->sink_free_ns < earliest_ns) {
         group->sink_free_ns = earliest_ns;
     }
     group->sink_free_ns += (int64_t)(messages * WEIR_SECOND / group->sink_rate);
     /* A view that is held through the wait would keep its segment from being evicted. */
     weir_consumer_release(group->consumer);
-    stage_sleep_until(group->stage, group->sink_free_ns);
+    run_sleep_until(group->run, group->sink_free_ns);
 }
 
 /* A critical alarm waits for the batch in hand, so a batch is a millisecond of the sink's time. */
@@ -156,7 +160,7 @@ static size_t batch_size(const struct group *group)
 static int serve_batch(struct group *group, struct weir_error *error)
 {
     const int count = weir_consumer_poll(group->consumer, group->batch, batch_size(group),
-                                         sizeof group->batch[0], STAGE_PATIENCE_NS, error);
+                                         sizeof group->batch[0], RUN_CHECK_NS, error);
     if (count < 0) {
         return count;
     }
@@ -172,15 +176,15 @@ void *group_run(void *context)
 {
     struct group *group = context;
     for (unsigned idle_polls = 0; idle_polls < MAX_IDLE_POLLS;) {
-        const bool is_all_stored = group->stage->is_all_stored;
-        if (stage_is_called_off(group->stage) || (is_all_stored && group_backlog(group) == 0)) {
+        const bool is_all_stored = group->run->is_all_stored;
+        if (run_is_cancelled(group->run) || (is_all_stored && group_backlog(group) == 0)) {
             break;
         }
         struct weir_error error;
         const int count = serve_batch(group, &error);
         if (count < 0) {
             failure_set(&group->failure, "the %s group cannot read: %s", group->name, error.text);
-            group->stage->has_failed = true;
+            group->run->has_failed = true;
         }
         idle_polls = is_all_stored && count == 0 ? idle_polls + 1 : 0;
         if (idle_polls > 0) {

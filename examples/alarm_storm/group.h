@@ -8,14 +8,14 @@
 #define ALARM_STORM_GROUP_H
 
 #include "histogram.h"
-#include "ledger.h"
-#include "stage.h"
+#include "run.h"
+#include "tally.h"
 #include "timeline.h"
 
 #define GROUP_MAX_BATCH 256
 
 struct group {
-    struct stage *stage;
+    struct run *run;
     const char *name;
     struct weir_consumer *consumer;
     uint64_t sink_rate;
@@ -33,12 +33,12 @@ struct group {
     uint64_t gaps;
     uint64_t altered; /* messages that are not what was published */
     struct histogram latency[SEVERITY_COUNT];
-    struct ledger ledger;
+    struct tally tally;
     struct failure failure;
 };
 
-/* The consumer closes with the bus. The caller closes the ledger, after a failure too. */
-bool group_open(struct group *group, struct stage *stage, enum role role, struct failure *failure);
+/* The consumer closes with the bus. The caller closes the tally, after a failure too. */
+bool group_open(struct group *group, struct run *run, enum role role, struct failure *failure);
 
 /* A thread's start routine. */
 void *group_run(void *context);

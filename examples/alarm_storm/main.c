@@ -3,7 +3,7 @@
  * for.
  *
  * To see how the library is used, read store.c, publisher.c and group.c. The other files make the
- * alarms, keep the books and show the results.
+ * alarms, check them and show the results.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -30,7 +30,7 @@ static int complain(const char *subject, const struct failure *failure, int stat
 
 static bool present(const struct rehearsal *rehearsal, struct failure *failure)
 {
-    const struct options *options = rehearsal->stage.options;
+    const struct options *options = rehearsal->run.options;
     const bool is_reported = options->report_path == NULL || report_write(rehearsal, failure);
     if (options->wants_json) {
         summary_print_json(stdout, rehearsal);

@@ -8,21 +8,21 @@
 #ifndef ALARM_STORM_PUBLISHER_H
 #define ALARM_STORM_PUBLISHER_H
 
-#include "ledger.h"
-#include "stage.h"
+#include "run.h"
+#include "tally.h"
 
 struct publisher {
-    struct stage *stage;
+    struct run *run;
     struct weir_producer *producers[SEVERITY_COUNT];
-    struct ledger ledger;
+    struct tally tally;
     uint64_t critical;
     int64_t finished_ns;
     int64_t worst_delay_ns; /* from when an alarm was due until it was accepted */
     struct failure failure;
 };
 
-/* The producers close with the bus. The caller closes the ledger, after a failure too. */
-bool publisher_open(struct publisher *publisher, struct stage *stage, struct failure *failure);
+/* The producers close with the bus. The caller closes the tally, after a failure too. */
+bool publisher_open(struct publisher *publisher, struct run *run, struct failure *failure);
 
 /* A thread's start routine. */
 void *publisher_run(void *context);

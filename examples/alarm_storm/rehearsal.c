@@ -29,10 +29,10 @@ static sigset_t stop_signals(void)
 
 static void take_sample(struct rehearsal *rehearsal)
 {
-    struct stage *stage = &rehearsal->stage;
+    struct run *run = &rehearsal->run;
     struct weir_bus_stats stats = {.size = sizeof stats};
-    struct sample sample = {.at_ns = stage_now(stage), .published = stage->published};
-    if (weir_bus_get_stats(stage->bus, &stats, NULL) == WEIR_OK) {
+    struct sample sample = {.at_ns = run_now(run), .published = run->published};
+    if (weir_bus_get_stats(run->bus, &stats, NULL) == WEIR_OK) {
         sample.disk_bytes = stats.used_bytes;
         sample.budget_bytes = stats.budget_bytes;
     }
@@ -47,20 +47,20 @@ static void take_sample(struct rehearsal *rehearsal)
 
 static void show_progress(const struct rehearsal *rehearsal, bool is_terminal)
 {
-    const struct stage *stage = &rehearsal->stage;
+    const struct run *run = &rehearsal->run;
     const struct group *analysis = &rehearsal->groups[ROLE_ANALYSIS];
-    const uint64_t published = stage->published;
+    const uint64_t published = run->published;
     fprintf(stderr,
             "%5.1f s  %3" PRIu64 "%% published  analysis: %7" PRIu64 " behind, %" PRIu64
             " folded, %" PRIu64 " lost%s",
-            (double)stage_now(stage) / 1e9, published * 100 / stage->source->count,
+            (double)run_now(run) / 1e9, published * 100 / run->source->count,
             group_backlog(analysis), (uint64_t)analysis->folded, (uint64_t)analysis->lost,
             is_terminal ? "\033[K\r" : "\n");
 }
 
 static void watch(struct rehearsal *rehearsal)
 {
-    struct stage *stage = &rehearsal->stage;
+    struct run *run = &rehearsal->run;
     const sigset_t signals = stop_signals();
     const struct timespec nap = {.tv_nsec = SAMPLE_NS};
     const bool is_terminal = isatty(STDERR_FILENO) == 1;
@@ -69,12 +69,12 @@ static void watch(struct rehearsal *rehearsal)
     while (!rehearsal->groups[ROLE_ANALYSIS].is_finished ||
            !rehearsal->groups[ROLE_STORAGE].is_finished) {
         if (sigtimedwait(&signals, NULL, &nap) > 0) {
-            stage->is_interrupted = true;
+            run->is_interrupted = true;
         }
         take_sample(rehearsal);
-        if (stage_now(stage) >= next_progress_ns && (is_terminal || !stage->options->wants_json)) {
+        if (run_now(run) >= next_progress_ns && (is_terminal || !run->options->wants_json)) {
             show_progress(rehearsal, is_terminal);
-            next_progress_ns = (stage_now(stage) / progress_ns + 1) * progress_ns;
+            next_progress_ns = (run_now(run) / progress_ns + 1) * progress_ns;
         }
     }
     fputs(is_terminal ? "\033[K" : "", stderr);
@@ -91,7 +91,7 @@ static size_t start_threads(struct rehearsal *rehearsal, pthread_t threads[THREA
                 : pthread_create(&threads[index], NULL, publisher_run, &rehearsal->publisher);
         if (code != 0) {
             failure_set(failure, "cannot start a thread: %s", strerror(code));
-            rehearsal->stage.has_failed = true;
+            rehearsal->run.has_failed = true;
             return index;
         }
     }
@@ -102,7 +102,7 @@ static bool perform(struct rehearsal *rehearsal, struct failure *failure)
 {
     pthread_t threads[THREADS];
     const int64_t cpu_before_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    stage_start_clock(&rehearsal->stage);
+    run_start_clock(&rehearsal->run);
     const size_t started = start_threads(rehearsal, threads, failure);
     if (started == THREADS) {
         watch(rehearsal);
@@ -114,25 +114,25 @@ static bool perform(struct rehearsal *rehearsal, struct failure *failure)
         failure_set(failure, "%s", own->text);
     }
     take_sample(rehearsal);
-    rehearsal->elapsed_ns = stage_now(&rehearsal->stage);
+    rehearsal->elapsed_ns = run_now(&rehearsal->run);
     rehearsal->cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before_ns;
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
     rehearsal->peak_memory_bytes = (uint64_t)usage.ru_maxrss * 1024;
-    return !rehearsal->stage.has_failed;
+    return !rehearsal->run.has_failed;
 }
 
 static bool perform_in_store(struct rehearsal *rehearsal, struct failure *failure)
 {
-    struct stage *stage = &rehearsal->stage;
+    struct run *run = &rehearsal->run;
     struct store store;
-    bool is_done = store_open(&store, stage->options, failure);
-    stage->bus = store.bus;
+    bool is_done = store_open(&store, run->options, failure);
+    run->bus = store.bus;
     /* The groups come first: a topic keeps messages only for the groups that it knows. */
     is_done = is_done &&
-              group_open(&rehearsal->groups[ROLE_ANALYSIS], stage, ROLE_ANALYSIS, failure) &&
-              group_open(&rehearsal->groups[ROLE_STORAGE], stage, ROLE_STORAGE, failure) &&
-              publisher_open(&rehearsal->publisher, stage, failure) && perform(rehearsal, failure);
+              group_open(&rehearsal->groups[ROLE_ANALYSIS], run, ROLE_ANALYSIS, failure) &&
+              group_open(&rehearsal->groups[ROLE_STORAGE], run, ROLE_STORAGE, failure) &&
+              publisher_open(&rehearsal->publisher, run, failure) && perform(rehearsal, failure);
     return store_close(&store, failure) && is_done;
 }
 
@@ -144,8 +144,8 @@ struct rehearsal *rehearsal_run(const struct options *options, const struct sour
         failure_set(failure, "out of memory");
         return NULL;
     }
-    rehearsal->stage.options = options;
-    rehearsal->stage.source = source;
+    rehearsal->run.options = options;
+    rehearsal->run.source = source;
     rehearsal->timeline.interval_ns = SAMPLE_NS;
     /* No signal may end the process while it has a store to remove. */
     const sigset_t signals = stop_signals();
@@ -162,9 +162,9 @@ struct rehearsal *rehearsal_run(const struct options *options, const struct sour
 
 void rehearsal_free(struct rehearsal *rehearsal)
 {
-    ledger_close(&rehearsal->publisher.ledger);
+    tally_close(&rehearsal->publisher.tally);
     for (size_t role = 0; role < ROLE_COUNT; role++) {
-        ledger_close(&rehearsal->groups[role].ledger);
+        tally_close(&rehearsal->groups[role].tally);
     }
     free(rehearsal);
 }

@@ -9,7 +9,7 @@
 #include "publisher.h"
 
 struct rehearsal {
-    struct stage stage;
+    struct run run;
     struct publisher publisher;
     struct group groups[ROLE_COUNT];
     struct timeline timeline;

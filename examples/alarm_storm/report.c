@@ -201,7 +201,7 @@ static bool write_page(FILE *out, const struct rehearsal *rehearsal)
     const bool is_ok = summary_check(rehearsal, &verdict);
     bool is_whole = true;
     fputs(opening, out);
-    write_settings(out, rehearsal->stage.options);
+    write_settings(out, rehearsal->run.options);
     fprintf(out, "<p class=\"%s\">%s</p>\n<p>", is_ok ? "ok" : "bad", verdict.text);
     summary_print_totals(out, rehearsal, "<br>\n");
     fputs("</p>\n", out);
@@ -240,7 +240,7 @@ bool report_check_path(const struct options *options, struct failure *failure)
 
 bool report_write(const struct rehearsal *rehearsal, struct failure *failure)
 {
-    const char *path = rehearsal->stage.options->report_path;
+    const char *path = rehearsal->run.options->report_path;
     FILE *out = fopen(path, "w");
     if (out == NULL) {
         return refuse_path(path, errno, failure);

@@ -17,7 +17,7 @@ static bool check_group(const struct rehearsal *rehearsal, const struct group *g
                         struct failure *verdict)
 {
     const struct publisher *publisher = &rehearsal->publisher;
-    const uint64_t published = rehearsal->stage.published;
+    const uint64_t published = rehearsal->run.published;
     const uint64_t settled = group->delivered + group->folded + group->lost;
     const uint64_t critical = group->latency[SEVERITY_CRITICAL].count;
     const struct {
@@ -25,13 +25,13 @@ static bool check_group(const struct rehearsal *rehearsal, const struct group *g
         const char *text;
     } faults[] = {
         {group->altered, "messages are not what was published"},
-        {group->ledger.out_of_order, "alarms came twice or out of order"},
+        {group->tally.out_of_order, "alarms came twice or out of order"},
         {published > settled ? published - settled : 0, "alarms vanished without a gap"},
         {settled > published ? settled - published : 0, "more alarms came than were published"},
-        {rehearsal->stage.options->drops_oldest ? 0 : group->lost, "alarms were dropped"},
+        {rehearsal->run.options->drops_oldest ? 0 : group->lost, "alarms were dropped"},
         {publisher->critical > critical ? publisher->critical - critical : 0,
          "critical alarms did not arrive"},
-        {ledger_mismatches(&group->ledger, &publisher->ledger, group->lost > 0),
+        {tally_mismatches(&group->tally, &publisher->tally, group->lost > 0),
          "pairs of device and kind have the wrong count or last alarm"},
     };
     for (size_t index = 0; index < sizeof faults / sizeof faults[0]; index++) {
@@ -46,10 +46,10 @@ static bool check_group(const struct rehearsal *rehearsal, const struct group *g
 bool summary_check(const struct rehearsal *rehearsal, struct failure *verdict)
 {
     const struct group *analysis = &rehearsal->groups[ROLE_ANALYSIS];
-    if (rehearsal->stage.is_interrupted) {
+    if (rehearsal->run.is_interrupted) {
         return failure_set(verdict, "Interrupted, so the counts were not checked.");
     }
-    if (rehearsal->peak_disk_bytes > rehearsal->stage.options->budget_bytes) {
+    if (rehearsal->peak_disk_bytes > rehearsal->run.options->budget_bytes) {
         return failure_set(verdict, "FAILED: the store outgrew its budget.");
     }
     if (!check_group(rehearsal, analysis, verdict) ||
@@ -57,9 +57,9 @@ bool summary_check(const struct rehearsal *rehearsal, struct failure *verdict)
         return false;
     }
     failure_set(verdict, "OK: both groups account for every alarm, in order per device%s%s.",
-                analysis->ledger.is_folding ? ", kind" : "",
-                rehearsal->publisher.critical > 0 || analysis->ledger.is_folding ? " and topic"
-                                                                                 : "");
+                analysis->tally.is_folding ? ", kind" : "",
+                rehearsal->publisher.critical > 0 || analysis->tally.is_folding ? " and topic"
+                                                                                : "");
     return true;
 }
 
@@ -119,7 +119,7 @@ void summary_rows(const struct rehearsal *rehearsal, struct summary_row rows[SUM
 static uint64_t publish_rate(const struct rehearsal *rehearsal)
 {
     const double seconds = (double)(rehearsal->publisher.finished_ns + 1) / 1e9;
-    return (uint64_t)((double)rehearsal->stage.published / seconds + 0.5);
+    return (uint64_t)((double)rehearsal->run.published / seconds + 0.5);
 }
 
 static double cpu_percent(const struct rehearsal *rehearsal)
@@ -129,9 +129,9 @@ static double cpu_percent(const struct rehearsal *rehearsal)
 
 void summary_print_totals(FILE *out, const struct rehearsal *rehearsal, const char *ending)
 {
-    const struct stage *stage = &rehearsal->stage;
+    const struct run *run = &rehearsal->run;
     fprintf(out, "Published %s alarms from %s devices; %s were critical (synthetic severity).%s",
-            format_count(stage->published).text, format_count(stage->source->devices).text,
+            format_count(run->published).text, format_count(run->source->devices).text,
             format_count(rehearsal->publisher.critical).text, ending);
     fprintf(out, "Throughput: %s a second for %s. The run ended after %s.%s",
             format_count(publish_rate(rehearsal)).text,
@@ -141,8 +141,8 @@ void summary_print_totals(FILE *out, const struct rehearsal *rehearsal, const ch
             units_format_span(rehearsal->publisher.worst_delay_ns).text, ending);
     fprintf(out, "Disk: at most %s of a %s budget (%s). Memory: at most %s.%s",
             units_format_size(rehearsal->peak_disk_bytes).text,
-            units_format_size(stage->options->budget_bytes).text,
-            stage->options->drops_oldest ? "drop-oldest" : "reject",
+            units_format_size(run->options->budget_bytes).text,
+            run->options->drops_oldest ? "drop-oldest" : "reject",
             units_format_size(rehearsal->peak_memory_bytes).text, ending);
     fprintf(out, "CPU: %.1f%% of a core, which includes making and checking the JSON.%s",
             cpu_percent(rehearsal), ending);
@@ -185,7 +185,7 @@ static void print_json_group(FILE *out, const struct group *group)
             ",\"gaps\":%" PRIu64 ",\"critical\":%" PRIu64 ",\"out_of_order\":%" PRIu64
             ",\"peak_backlog\":%" PRIu64,
             group->name, (uint64_t)group->delivered, (uint64_t)group->folded, (uint64_t)group->lost,
-            group->gaps, group->latency[SEVERITY_CRITICAL].count, group->ledger.out_of_order,
+            group->gaps, group->latency[SEVERITY_CRITICAL].count, group->tally.out_of_order,
             group->peak_backlog);
     print_json_latency(out, "latency_ns", &group->latency[SEVERITY_ROUTINE]);
     print_json_latency(out, "critical_latency_ns", &group->latency[SEVERITY_CRITICAL]);
@@ -194,7 +194,7 @@ static void print_json_group(FILE *out, const struct group *group)
 
 void summary_print_json(FILE *out, const struct rehearsal *rehearsal)
 {
-    const struct stage *stage = &rehearsal->stage;
+    const struct run *run = &rehearsal->run;
     struct failure verdict = {""};
     const bool is_ok = summary_check(rehearsal, &verdict);
     fprintf(out,
@@ -202,9 +202,9 @@ void summary_print_json(FILE *out, const struct rehearsal *rehearsal)
             ",\"devices\":%" PRIu32 ",\"published_per_second\":%" PRIu64 ",\"elapsed_ns\":%" PRId64
             ",\"cpu_percent\":%.1f,\"budget_bytes\":%" PRIu64 ",\"peak_disk_bytes\":%" PRIu64
             ",\"peak_memory_bytes\":%" PRIu64 ",\"groups\":{",
-            is_ok ? "true" : "false", verdict.text, (uint64_t)stage->published,
-            rehearsal->publisher.critical, stage->source->devices, publish_rate(rehearsal),
-            rehearsal->elapsed_ns, cpu_percent(rehearsal), stage->options->budget_bytes,
+            is_ok ? "true" : "false", verdict.text, (uint64_t)run->published,
+            rehearsal->publisher.critical, run->source->devices, publish_rate(rehearsal),
+            rehearsal->elapsed_ns, cpu_percent(rehearsal), run->options->budget_bytes,
             rehearsal->peak_disk_bytes, rehearsal->peak_memory_bytes);
     print_json_group(out, &rehearsal->groups[ROLE_ANALYSIS]);
     fputc(',', out);

@@ -68,7 +68,7 @@ static bool check_shape(const struct parser *parser)
                            "line %" PRIu32 ": the header has %zu cells, but this row has %zu",
                            row->line, parser->header.most_cells, row->count);
     }
-    /* A spreadsheet's sums would pass for an alarm, years after the others. */
+    /* A spreadsheet's row of totals would otherwise be read as an alarm, years after the others. */
     if (strcasecmp(row->cells[0], "total") == 0 || strcasecmp(row->cells[0], "totals") == 0) {
         return failure_set(parser->failure, "line %" PRIu32 ": a row of totals is not an alarm",
                            row->line);
@@ -130,7 +130,7 @@ static bool add_alarm(struct parser *parser)
     return true;
 }
 
-/* Sorting a whole file can sink its header, and what is above it must not pass for a title. */
+/* Sorting a whole file can move its header down. The rows above must not be skipped as a title. */
 static bool check_title(struct parser *parser, struct csv_cursor cursor)
 {
     struct failure *failure = parser->failure;

@@ -110,7 +110,7 @@ static int spawn(const struct run *run, int input_fd, pid_t *child)
 
 static void kill_and_reap(pid_t child)
 {
-    /* The second is for a program that has left its group. */
+    /* The second kill reaches a program that has left its process group. */
     kill(-child, SIGKILL);
     kill(child, SIGKILL);
     while (waitpid(child, NULL, 0) < 0 && errno == EINTR) {
@@ -134,7 +134,7 @@ static bool listen_to(const struct run *run, int timeout_ms)
     return watched[0].revents != 0;
 }
 
-/* Looks again and again, as SIGCHLD belongs to the host and older kernels have no pidfd. */
+/* Polls, since SIGCHLD belongs to the host and older kernels have no pidfd. */
 static int await_exit(const struct run *run, pid_t child, int *status, struct weir_error *error)
 {
     const char *name = run->arguments[0];

@@ -104,7 +104,7 @@ static void add_record(struct command_sink *sink, const struct weir_message *mes
     buffer_add_text(input, sink->options.delimiter);
 }
 
-/* Without the memory to look, the message is let through, and its run looks again. */
+/* If memory ran out, the message is accepted here and checked again before its run. */
 static int check_message(void *context, const struct weir_message *message,
                          struct weir_error *error)
 {

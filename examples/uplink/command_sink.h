@@ -32,7 +32,7 @@ struct command_sink_options {
     bool with_id;
     const char *confirm;        /* the text of the line that the program prints for each message */
     uint64_t max_message_bytes; /* of key, headers and value. Larger ones are refused. No limit */
-    bool has_dead_letters;      /* the relay has, so a message that keeps failing may be refused */
+    bool has_dead_letters;      /* whether the relay has a dead-letter topic for refused messages */
     /*
      * Whether the host was told to stop, asked on the relay's thread. A service manager tells the
      * program too, which may then exit with 0 and its work undone. So from then on no run starts,

@@ -8,15 +8,18 @@
 #include "sink.h"
 
 #define WHOLE_ATTEMPTS 2
-#define WITNESSES 3
+#define PROBES 3
 #define FOLLOWERS 3
 
-/* A witness that costs a duplicate or the order is called at attempts 4, 12, 20 of an outage. */
+/*
+ * A probe that would send a duplicate or break the order is tried only at attempts 4, 12, 20 and so
+ * on of an outage.
+ */
 #define COSTLY_PERIOD 8
 #define COSTLY_PHASE 4
 
-struct isolation_echo {
-    struct isolation_echo *next;
+struct passed_copy {
+    struct passed_copy *next;
     char topic[WEIR_NAME_SIZE];
     struct weir_message message;
     struct buffer bytes;
@@ -24,7 +27,7 @@ struct isolation_echo {
 
 struct entry {
     const struct weir_message *message; /* NULL once it is acknowledged */
-    bool has_failed_as_witness;
+    bool has_failed_as_probe;
 };
 
 struct search {
@@ -42,59 +45,59 @@ struct search {
 
 /* ---- The message that passed last ------------------------------------------------------------ */
 
-static struct isolation_echo *find_echo(const struct isolation *isolation, const char *topic)
+static struct passed_copy *find_copy(const struct isolation *isolation, const char *topic)
 {
-    struct isolation_echo *echo = isolation->echoes;
+    struct passed_copy *copy = isolation->last_passed;
 
-    while (echo != NULL && strcmp(echo->topic, topic) != 0) {
-        echo = echo->next;
+    while (copy != NULL && strcmp(copy->topic, topic) != 0) {
+        copy = copy->next;
     }
-    return echo;
+    return copy;
 }
 
-static struct isolation_echo *add_echo(struct isolation *isolation, const char *topic)
+static struct passed_copy *add_copy(struct isolation *isolation, const char *topic)
 {
-    struct isolation_echo *echo = calloc(1, sizeof *echo);
+    struct passed_copy *copy = calloc(1, sizeof *copy);
 
-    if (echo != NULL) {
-        snprintf(echo->topic, sizeof echo->topic, "%s", topic);
-        echo->next = isolation->echoes;
-        isolation->echoes = echo;
+    if (copy != NULL) {
+        snprintf(copy->topic, sizeof copy->topic, "%s", topic);
+        copy->next = isolation->last_passed;
+        isolation->last_passed = copy;
     }
-    return echo;
+    return copy;
 }
 
-static void keep_echo(struct isolation *isolation, const struct weir_message *message)
+static void keep_copy(struct isolation *isolation, const struct weir_message *message)
 {
-    struct isolation_echo *echo = find_echo(isolation, message->topic);
+    struct passed_copy *copy = find_copy(isolation, message->topic);
 
-    echo = echo != NULL ? echo : add_echo(isolation, message->topic);
-    if (echo == NULL) {
+    copy = copy != NULL ? copy : add_copy(isolation, message->topic);
+    if (copy == NULL) {
         return;
     }
-    buffer_clear(&echo->bytes);
-    buffer_add(&echo->bytes, message->value, message->value_size);
-    buffer_add(&echo->bytes, message->key, message->key_size);
-    buffer_add(&echo->bytes, message->headers, message->headers_size);
-    if (!echo->bytes.has_failed) {
-        const char *key = echo->bytes.bytes + message->value_size;
+    buffer_clear(&copy->bytes);
+    buffer_add(&copy->bytes, message->value, message->value_size);
+    buffer_add(&copy->bytes, message->key, message->key_size);
+    buffer_add(&copy->bytes, message->headers, message->headers_size);
+    if (!copy->bytes.has_failed) {
+        const char *key = copy->bytes.bytes + message->value_size;
 
-        echo->message = *message;
-        echo->message.topic = echo->topic;
-        echo->message.value = echo->bytes.bytes;
-        echo->message.key = message->key != NULL ? key : NULL;
-        echo->message.headers = key + message->key_size;
+        copy->message = *message;
+        copy->message.topic = copy->topic;
+        copy->message.value = copy->bytes.bytes;
+        copy->message.key = message->key != NULL ? key : NULL;
+        copy->message.headers = key + message->key_size;
     }
 }
 
 void isolation_free(struct isolation *isolation)
 {
-    while (isolation->echoes != NULL) {
-        struct isolation_echo *echo = isolation->echoes;
+    while (isolation->last_passed != NULL) {
+        struct passed_copy *copy = isolation->last_passed;
 
-        isolation->echoes = echo->next;
-        buffer_free(&echo->bytes);
-        free(echo);
+        isolation->last_passed = copy->next;
+        buffer_free(&copy->bytes);
+        free(copy);
     }
 }
 
@@ -142,7 +145,7 @@ static bool send_run(struct search *search, size_t first, size_t limit)
         return false;
     }
     if (search->isolation->has_dead_letters) {
-        keep_echo(search->isolation, search->chosen[count - 1]);
+        keep_copy(search->isolation, search->chosen[count - 1]);
     }
     for (size_t index = first; count > 0; count--, index = next_open(search, index)) {
         settle(search, index, WEIR_SINK_DONE, NULL);
@@ -150,9 +153,9 @@ static bool send_run(struct search *search, size_t first, size_t limit)
     return true;
 }
 
-/* ---- Witnesses ------------------------------------------------------------------------------- */
+/* ---- Probes ------------------------------------------------------------------------------- */
 
-/* Those without a key keep the order of their partition. */
+/* Whether two messages must stay in order: those of one key, or keyless ones of one partition. */
 static bool share_order(const struct weir_message *one, const struct weir_message *other)
 {
     if (one == NULL || other == NULL) {
@@ -191,16 +194,19 @@ static bool pass_one(struct search *search, size_t suspect, may_go_fn *may_go, u
         const size_t index = suspect + 1 + (size_t)((skipped + step) % behind);
         struct entry *entry = &search->entries[index];
 
-        if (entry->message != NULL && !entry->has_failed_as_witness &&
+        if (entry->message != NULL && !entry->has_failed_as_probe &&
             may_go(search, suspect, index)) {
-            entry->has_failed_as_witness = !send_run(search, index, 1);
-            return !entry->has_failed_as_witness;
+            entry->has_failed_as_probe = !send_run(search, index, 1);
+            return !entry->has_failed_as_probe;
         }
     }
     return false;
 }
 
-/* The second try moves about with the attempts, or a few bad messages in a row would hide all. */
+/*
+ * The second try starts at a place that changes with each attempt. Otherwise a few bad messages in
+ * a row would keep every good one behind them from being tried.
+ */
 static bool pass_other_key(struct search *search, size_t suspect, uint32_t attempts)
 {
     return pass_one(search, suspect, is_first_of_its_key, 0) ||
@@ -208,8 +214,9 @@ static bool pass_other_key(struct search *search, size_t suspect, uint32_t attem
 }
 
 /*
- * In their order, and not after a timeout: a program that waits for the far side is likely to be
- * running when an outage ends, and its message would then overtake a good one.
+ * Probes with the messages behind the suspect, in order. Not after a timeout: a program that waits
+ * for its server is likely to be running when an outage ends, so its message would pass and
+ * overtake a suspect that is good.
  */
 static bool pass_follower(struct search *search, size_t suspect)
 {
@@ -221,31 +228,31 @@ static bool pass_follower(struct search *search, size_t suspect)
     return false;
 }
 
-static bool pass_costly_witness(struct search *search, size_t suspect,
-                                const struct weir_message *message)
+static bool pass_costly_probe(struct search *search, size_t suspect,
+                              const struct weir_message *message)
 {
-    const struct isolation_echo *echo = find_echo(search->isolation, message->topic);
-    const bool has_echo = echo != NULL && !echo->bytes.has_failed;
+    const struct passed_copy *copy = find_copy(search->isolation, message->topic);
+    const bool has_copy = copy != NULL && !copy->bytes.has_failed;
 
-    if (message->key == NULL && (search->has_passed || !has_echo) &&
+    if (message->key == NULL && (search->has_passed || !has_copy) &&
         pass_follower(search, suspect)) {
         return true;
     }
-    if (!has_echo) {
+    if (!has_copy) {
         return false;
     }
-    search->chosen[0] = &echo->message;
+    search->chosen[0] = &copy->message;
     return run_chosen(search, 1);
 }
 
-static bool pass_witness(struct search *search, size_t suspect, const struct weir_message *message)
+static bool pass_probe(struct search *search, size_t suspect, const struct weir_message *message)
 {
     if (pass_other_key(search, suspect, message->attempts)) {
         return true;
     }
     return search->isolation->has_dead_letters &&
            (search->has_passed || message->attempts % COSTLY_PERIOD == COSTLY_PHASE) &&
-           pass_costly_witness(search, suspect, message);
+           pass_costly_probe(search, suspect, message);
 }
 
 /* ---- Suspects -------------------------------------------------------------------------------- */
@@ -277,8 +284,8 @@ static size_t try_suspect(struct search *search, size_t suspect)
 {
     const struct weir_message *message = search->entries[suspect].message;
 
-    for (int witnesses = 0; witnesses < WITNESSES; witnesses++) {
-        if (message == NULL || !pass_witness(search, suspect, message)) {
+    for (int probes = 0; probes < PROBES; probes++) {
+        if (message == NULL || !pass_probe(search, suspect, message)) {
             return 0;
         }
         if (send_run(search, suspect, 1)) {
@@ -289,7 +296,10 @@ static size_t try_suspect(struct search *search, size_t suspect)
             return 1;
         }
     }
-    /* Twice in a row, or a far side that fails every other run would condemn good messages. */
+    /*
+     * The suspect must fail twice in a row, or a server that fails every other run would get good
+     * messages refused.
+     */
     if (send_run(search, suspect, 1)) {
         return search->open;
     }

@@ -4,11 +4,11 @@
  *
  * A batch is one run until it has failed twice. Then its runs start at one message, double after
  * a pass and halve after a failure, until a message fails alone: the suspect. An outage looks just
- * the same, so a failure counts against the suspect only if another message, a witness, has passed
+ * the same, so a failure counts against the suspect only if another message, a probe, has passed
  * since its last try. If none passes, all that is left is retried and nothing is held against
  * anyone.
  *
- * Each key keeps its order. A witness is, by preference:
+ * Each key keeps its order. A probe is, by preference:
  *
  *   1. the next message of another key;
  *   2. for a suspect without a key, the message behind it, if something has just passed;
@@ -37,7 +37,7 @@ struct isolation {
     void *context;
     bool has_dead_letters; /* without them, a suspect and the rest of its key are retried */
 
-    struct isolation_echo *echoes; /* for each topic, a copy of the message that passed last */
+    struct passed_copy *last_passed; /* for each topic, a copy of the message that passed last */
 };
 
 /* Acknowledges each message of the batch before it returns. */

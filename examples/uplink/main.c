@@ -239,7 +239,7 @@ static int run(struct uplink *uplink)
     struct weir_error error;
     int result = weir_bus_open(uplink->arguments.store, &options, &uplink->bus, &error);
 
-    /* What the last owner left in its rings belongs to the backlog. */
+    /* Messages that the previous process left in its producer rings belong to the backlog. */
     if (result == WEIR_OK) {
         result = weir_bus_flush(uplink->bus, WEIR_LEVEL_STORED, uplink->arguments.grace_ns, &error);
         if (result < 0) {
@@ -271,7 +271,10 @@ static void take_signals(void)
     pthread_sigmask(SIG_BLOCK, &stop_signals, NULL);
 }
 
-/* Or a program's output would be passed on to whatever took the number. Writes still fail. */
+/*
+ * Fills closed standard streams, or the program's output would go to whichever file took that
+ * descriptor. Writes to them still fail.
+ */
 static void hold_closed_streams(void)
 {
     int fd = 0;

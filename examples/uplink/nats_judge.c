@@ -29,7 +29,7 @@ static struct nats_stream *find_stream(struct nats_judge *judge, struct nats_tex
     return &judge->streams[judge->stream_count++];
 }
 
-/* Questions take their tickets from the top, which the relay's never reach. */
+/* Requests for stream settings take the highest tickets, which the relay never reaches. */
 static void ask_stream(const struct nats_judge *judge, struct nats_link *link,
                        struct nats_stream *stream)
 {

@@ -32,7 +32,7 @@ struct nats_suspect {
     bool has_witness;
 };
 
-/* All zeros knows nothing. What finds no place in a table is retried. */
+/* Zero it to start. A message for which the tables have no room is retried, never refused. */
 struct nats_judge {
     bool has_dead_letters; /* set by the caller. Without them there are no suspects */
     size_t stream_count;
@@ -45,7 +45,7 @@ struct nats_judge {
 void nats_judge_review(struct nats_judge *judge, struct nats_link *link,
                        const struct nats_item *item, struct nats_verdict *verdict);
 
-/* Takes a reply that is to no publish. Ignores one that is to no question either. */
+/* Takes a reply that belongs to no publish. It is ignored unless it answers a question. */
 void nats_judge_hear(struct nats_judge *judge, uint64_t ticket, struct nats_text json);
 
 /* When the link closes. */

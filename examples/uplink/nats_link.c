@@ -249,7 +249,10 @@ static int hear_control(struct nats_link *link, const struct nats_frame *frame,
     if (frame->operation == NATS_ERR) {
         nats_text_quote(frame->text, link->complaint, sizeof link->complaint);
     } else if (frame->operation == NATS_PING && link->output.size < NATS_MAX_REPLY_BYTES) {
-        /* With more than that unsent, the server either hears from us or is not reading. */
+        /*
+         * With more output waiting, no PONG is needed: the server is getting our data, or is not
+         * reading.
+         */
         buffer_add_text(&link->output, "PONG\r\n");
     } else if (frame->operation == NATS_PONG && link->state == NATS_LINK_GREETING) {
         link->state = NATS_LINK_OPEN;

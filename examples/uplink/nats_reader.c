@@ -316,7 +316,10 @@ struct nats_verdict nats_read_verdict(const struct nats_frame *reply)
     if (stream.size == 0) {
         return verdict_of(WEIR_SINK_RETRY, "the reply is not JetStream's: ", reply->text);
     }
-    /* Some servers call a message a duplicate, of sequence 0, of one that they may yet lose. */
+    /*
+     * Some servers answer "duplicate" with sequence 0 while the original is not yet stored, and may
+     * still lose it.
+     */
     if (number_or_zero(reply->text, "seq") == 0) {
         return verdict_of(WEIR_SINK_RETRY, "JetStream has not stored the message yet", nothing);
     }

@@ -28,7 +28,7 @@ struct nats_sink_options {
     int64_t ping_interval_ns;   /* of silence, before the sink pings. 60 s */
     uint64_t max_message_bytes; /* of key, headers and value. Larger ones are refused. No limit */
     bool has_id_per_subject;    /* Nats-Msg-Id is ID@SUBJECT */
-    bool has_dead_letters;      /* the relay has, so a message that keeps failing may be refused */
+    bool has_dead_letters;      /* whether the relay has a dead-letter topic for refused messages */
 };
 
 int nats_sink_open(const struct nats_sink_options *options, struct nats_sink **sink,

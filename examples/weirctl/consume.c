@@ -23,7 +23,7 @@
 #define FOLD_KEYS 131072
 #define FOLD_MESSAGE_BYTES 1024
 
-/* A pager may keep us waiting for hours, and no other member could take over. */
+/* A pager may block our output for hours, and there is no other member to take our partitions. */
 #define STALL_TIMEOUT_NS (WEIR_SECOND * 3600 * 24 * 365)
 
 struct consumption {
@@ -115,7 +115,7 @@ static enum status commit(struct consumption *consumption, size_t done)
     if (!consumption->cut_off) {
         result = weir_consumer_commit(consumption->consumer, &error);
     } else if (!consumption->style.folded) {
-        /* Summaries interleave: one that got out may reach past one that did not. */
+        /* Summaries interleave, so one that was printed may cover offsets past one that was not. */
         for (size_t index = 0; index < done && result >= 0; index++) {
             result = weir_consumer_commit_through(consumption->consumer, &consumption->batch[index],
                                                   &error);

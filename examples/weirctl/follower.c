@@ -6,10 +6,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* Looking takes no more than one part in this many of the time. */
+/* Reopening the store to compare takes at most 1/LOOK_SHARE of the time. */
 #define LOOK_SHARE 50
 
-/* One look can be fooled by a log that goes round faster than it can be listed. */
+/* One comparison can be wrong if retention replaces segments faster than they can be listed. */
 #define ENOUGH_SUSPICIONS 2
 
 struct look {
@@ -46,7 +46,10 @@ static int see_actual(const struct request *request, struct topic_snapshot *topi
     return result;
 }
 
-/* An end that stood still during the look must be the actual one, if any message shows that. */
+/*
+ * A partition is cut off if our end offset stood still during the comparison, while a newly opened
+ * bus finds messages and a different end offset.
+ */
 static bool is_cut_off(const struct look *look, size_t partition)
 {
     if (look->actual.partition_count != look->after.partition_count) {

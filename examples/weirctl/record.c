@@ -259,12 +259,15 @@ enum record_kind record_parse(struct record *record, const char *line, size_t si
 {
     struct parser parser = {.json = {.next = line, .end = line + size}, .record = record};
     reset(record);
-    /* Any line may have the mark, since files get joined. */
+    /* Any line may start with a byte-order mark, since files get concatenated. */
     (void)json_take(&parser.json, BYTE_ORDER_MARK);
     if (json_peek(&parser.json) < 0) {
         return RECORD_BLANK;
     }
-    /* Decoding never lengthens, and punctuation pays for each field's NUL but a broken last one. */
+    /*
+     * Decoded text is never longer than the line. Each field's NUL fits where its quotes were,
+     * except that of an unterminated last field.
+     */
     if (buffer_reserve(&record->bytes, size + 4) != NULL) {
         read_line(&parser);
     } else {

@@ -5,7 +5,7 @@
 #include "check.h"
 #include "dice.h"
 #include "histogram.h"
-#include "ledger.h"
+#include "tally.h"
 #include "text.h"
 #include "timeline.h"
 
@@ -83,22 +83,22 @@ static void names_stay_text_in_json(void **state)
  * One device, whose odd alarms are of one kind and whose even ones of another. A digit is an alarm,
  * and each + before it is one more that it stands for.
  */
-static struct ledger ledger_of(const char *arrivals, bool is_folding)
+static struct tally tally_of(const char *arrivals, bool is_folding)
 {
     const struct source source = {.devices = 1, .keys = 2};
-    struct ledger ledger;
-    assert_true(ledger_open(&ledger, &source, is_folding));
+    struct tally tally;
+    assert_true(tally_open(&tally, &source, is_folding));
     for (; *arrivals != '\0'; arrivals++) {
         const uint32_t folded = (uint32_t)strspn(arrivals, "+");
         arrivals += folded;
         const uint32_t number = (uint32_t)(*arrivals - '0');
         const struct alarm alarm = {.number = number, .key = number % 2};
-        ledger_enter(&ledger, &alarm, folded + 1);
+        tally_add(&tally, &alarm, folded + 1);
     }
-    return ledger;
+    return tally;
 }
 
-static void the_ledger_notices_loss_repeats_and_disorder(void **state)
+static void the_tally_notices_loss_repeats_and_disorder(void **state)
 {
     static const struct {
         const char *arrivals;
@@ -113,16 +113,16 @@ static void the_ledger_notices_loss_repeats_and_disorder(void **state)
         {"12+6+3", true, false, 0, 1},  {"12+65", true, false, 0, 1},
         {"32+615", true, false, 1, 0},
     };
-    struct ledger published = ledger_of("123456", false);
+    struct tally published = tally_of("123456", false);
     (void)state;
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
-        struct ledger received = ledger_of(cases[index].arrivals, cases[index].is_folding);
+        struct tally received = tally_of(cases[index].arrivals, cases[index].is_folding);
         assert_int_equal(received.out_of_order, cases[index].out_of_order);
-        assert_int_equal(ledger_mismatches(&received, &published, cases[index].has_losses),
+        assert_int_equal(tally_mismatches(&received, &published, cases[index].has_losses),
                          cases[index].mismatches);
-        ledger_close(&received);
+        tally_close(&received);
     }
-    ledger_close(&published);
+    tally_close(&published);
 }
 
 static void a_percentile_is_never_low_and_barely_high(void **state)
@@ -166,7 +166,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(the_serializer_asks_for_enough_room),
         cmocka_unit_test(any_changed_byte_is_noticed),
         cmocka_unit_test(names_stay_text_in_json),
-        cmocka_unit_test(the_ledger_notices_loss_repeats_and_disorder),
+        cmocka_unit_test(the_tally_notices_loss_repeats_and_disorder),
         cmocka_unit_test(a_percentile_is_never_low_and_barely_high),
         cmocka_unit_test(a_long_timeline_keeps_its_totals_and_peaks),
     };

@@ -15,7 +15,7 @@ struct plan {
     uint32_t replicas;
 };
 
-struct site {
+struct rig {
     struct weir_bus *bus;
     struct weir_producer *producer;
     struct dice dice;
@@ -27,7 +27,7 @@ static uint64_t budget_for(const struct plan *plan)
     return record * plan->messages * plan->replicas * 5 / 4 + RING_BYTES + 256 * KIB;
 }
 
-static void open_site(struct site *site, const struct plan *plan, const char *directory)
+static void open_rig(struct rig *rig, const struct plan *plan, const char *directory)
 {
     const struct path disks[] = {scratch_join(directory, "one"), scratch_join(directory, "two")};
     const char *const brokers[] = {disks[0].text, disks[1].text};
@@ -38,13 +38,13 @@ static void open_site(struct site *site, const struct plan *plan, const char *di
     const struct weir_topic_options options = {
         .size = sizeof options, .partitions = plan->partitions, .replicas = plan->replicas};
     const struct weir_producer_options ring = {.size = sizeof ring, .ring_bytes = RING_BYTES};
-    assert_ok(weir_bus_open(scratch_join(directory, "store").text, &store, &site->bus, &why));
-    assert_ok(weir_topic_create(weir_bus_balancer(site->bus), topic, &options, &why));
-    assert_ok(weir_producer_open(site->bus, topic, &ring, &site->producer, &why));
+    assert_ok(weir_bus_open(scratch_join(directory, "store").text, &store, &rig->bus, &why));
+    assert_ok(weir_topic_create(weir_bus_balancer(rig->bus), topic, &options, &why));
+    assert_ok(weir_producer_open(rig->bus, topic, &ring, &rig->producer, &why));
 }
 
 /* Returns how many were accepted before the topic was full. */
-static uint32_t publish(struct site *site, const struct plan *plan, uint32_t most)
+static uint32_t publish(struct rig *rig, const struct plan *plan, uint32_t most)
 {
     static const char value[4096];
     char key[KEY_BYTES];
@@ -52,14 +52,14 @@ static uint32_t publish(struct site *site, const struct plan *plan, uint32_t mos
         .size = sizeof envelope, .key = key, .key_size = sizeof key};
     uint32_t accepted = 0;
     for (bool has_flushed = false; accepted < most;) {
-        dice_fill(&site->dice, key, sizeof key);
+        dice_fill(&rig->dice, key, sizeof key);
         const int result =
-            weir_producer_send(site->producer, &envelope, value, plan->value_bytes, 0, &why);
+            weir_producer_send(rig->producer, &envelope, value, plan->value_bytes, 0, &why);
         if (result == WEIR_E_FULL && has_flushed) {
             break;
         }
         has_flushed = result == WEIR_E_FULL || result == WEIR_E_AGAIN;
-        assert_ok(has_flushed ? weir_bus_flush(site->bus, WEIR_LEVEL_STORED, PATIENCE_NS, &why)
+        assert_ok(has_flushed ? weir_bus_flush(rig->bus, WEIR_LEVEL_STORED, PATIENCE_NS, &why)
                               : result);
         accepted += result == WEIR_OK;
     }
@@ -69,18 +69,18 @@ static uint32_t publish(struct site *site, const struct plan *plan, uint32_t mos
 static void check_plan(const struct plan *plan)
 {
     const struct path directory = scratch_make();
-    struct site site = {.dice = dice_stream(plan->messages)};
-    open_site(&site, plan, directory.text);
+    struct rig rig = {.dice = dice_stream(plan->messages)};
+    open_rig(&rig, plan, directory.text);
     /* The outage begins somewhere inside a segment, with everything before it committed. */
-    const uint32_t before = dice_below(&site.dice, plan->messages / 2);
-    assert_int_equal(publish(&site, plan, before), before);
-    assert_ok(weir_bus_flush(site.bus, WEIR_LEVEL_STORED, PATIENCE_NS, &why));
-    assert_ok(weir_group_reset(weir_bus_balancer(site.bus), "sink", topic, WEIR_ALL_PARTITIONS,
+    const uint32_t before = dice_below(&rig.dice, plan->messages / 2);
+    assert_int_equal(publish(&rig, plan, before), before);
+    assert_ok(weir_bus_flush(rig.bus, WEIR_LEVEL_STORED, PATIENCE_NS, &why));
+    assert_ok(weir_group_reset(weir_bus_balancer(rig.bus), "sink", topic, WEIR_ALL_PARTITIONS,
                                WEIR_SEEK_END, 0, &why));
-    const uint32_t held = publish(&site, plan, 2 * plan->messages);
+    const uint32_t held = publish(&rig, plan, 2 * plan->messages);
     print_message("planned for %u messages, and held %u\n", plan->messages, held);
     assert_in_range(held, plan->messages, plan->messages * 4 / 3);
-    assert_ok(weir_bus_close(site.bus, &why));
+    assert_ok(weir_bus_close(rig.bus, &why));
     assert_true(scratch_disk_bytes(directory.text) <= budget_for(plan));
     scratch_remove(directory.text);
 }

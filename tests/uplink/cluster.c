@@ -225,7 +225,7 @@ static struct nats_text header_of(const struct nats_frame *frame, const char *la
 }
 
 /* Reads on from message `index` with a new consumer, and returns how far that came. */
-static uint64_t read_from(struct cluster *cluster, struct cargo *cargo, uint64_t index,
+static uint64_t read_from(struct cluster *cluster, struct payloads *payloads, uint64_t index,
                           uint64_t count)
 {
     const unsigned name = cluster->requests;
@@ -248,18 +248,18 @@ static uint64_t read_from(struct cluster *cluster, struct cargo *cargo, uint64_t
             !nats_text_is(frame.subject, "site.alarms")) {
             break;
         }
-        cargo_receive(cargo, header_of(&frame, "\nWeir-Key: "),
-                      header_of(&frame, "\nNats-Msg-Id: "), frame.text);
+        payloads_receive(payloads, header_of(&frame, "\nWeir-Key: "),
+                         header_of(&frame, "\nNats-Msg-Id: "), frame.text);
     }
     hang_up(cluster);
     return index;
 }
 
 /* A cluster that has lost a node may leave a pull unanswered while it elects a leader. */
-void cluster_read_back(struct cluster *cluster, struct cargo *cargo)
+void cluster_read_back(struct cluster *cluster, struct payloads *payloads)
 {
     const uint64_t count = cluster_stream_messages(cluster);
     uint64_t index = 0;
 
-    assert_eventually((index = read_from(cluster, cargo, index, count)) == count);
+    assert_eventually((index = read_from(cluster, payloads, index, count)) == count);
 }

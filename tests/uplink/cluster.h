@@ -5,9 +5,9 @@
 #define TESTS_UPLINK_CLUSTER_H
 
 #include "buffer.h"
-#include "cargo.h"
 #include "fixture.h"
 #include "nats_writer.h"
+#include "payloads.h"
 #include "process.h"
 
 #define CLUSTER_MAX_NODES 3
@@ -49,7 +49,7 @@ void cluster_purge_stream(struct cluster *cluster);
 uint64_t cluster_stream_messages(struct cluster *cluster);
 size_t cluster_stream_leader(struct cluster *cluster);
 
-/* Hands the whole stream to cargo_receive. */
-void cluster_read_back(struct cluster *cluster, struct cargo *cargo);
+/* Hands the whole stream to payloads_receive. */
+void cluster_read_back(struct cluster *cluster, struct payloads *payloads);
 
 #endif

@@ -1,5 +1,5 @@
 uplink_test_dep = declare_dependency(
-  link_with: static_library('uplink_support', 'cargo.c', 'cluster.c',
+  link_with: static_library('uplink_support', 'payloads.c', 'cluster.c',
     dependencies: [support_dep, uplink_sinks_dep],
   ),
   compile_args: [

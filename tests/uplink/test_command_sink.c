@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cargo.h"
 #include "child.h"
 #include "command_sink.h"
+#include "payloads.h"
 #include "process.h"
 
 #define COMMAND(...) ((struct command_sink_options){__VA_ARGS__})

@@ -6,8 +6,8 @@
  */
 #include <ctype.h>
 
-#include "cargo.h"
 #include "isolation.h"
+#include "payloads.h"
 #include "process.h"
 #include "sink.h"
 
@@ -169,7 +169,7 @@ static void bad_message_without_a_key_is_overtaken(void **state)
     expect_refusals(state, "!!!abcdefghij", NO_KEY, "abcdefghij", REFUSAL REFUSAL REFUSAL);
 }
 
-static void message_that_passed_last_bears_witness_if_no_other_may(void **state)
+static void message_that_passed_last_is_the_probe_if_no_other_may(void **state)
 {
     expect_refusals(state, "abc!def", ONE_KEY, "abccccdef", REFUSAL);
     expect_refusals(state, "abc!", BY_CASE, "abcccc", REFUSAL);
@@ -253,7 +253,7 @@ static void far_side_that_fails_now_and_then_does_not_get_a_run_for_each_message
 
         assert_true(forward(fixture, &side));
         assert_string_equal(dead_letter_reasons(fixture), "");
-        /* If the last message is a suspect, the one before it is its witness. */
+        /* If the last message is a suspect, the one before it is its probe. */
         assert_in_range(strlen(side.arrived), strlen(values), strlen(values) + 3);
         assert_in_range(side.runs, 1, 40);
     }
@@ -269,7 +269,7 @@ static void endless_outage_refuses_nothing(void **state)
     assert_string_equal(dead_letter_reasons(fixture), "");
 }
 
-static void another_topic_is_no_witness(void **state)
+static void another_topic_is_no_probe(void **state)
 {
     struct fixture *fixture = store_all(state, "aA", BY_CASE);
     struct far_side side = {.missing_topic = "alarms"};
@@ -283,7 +283,7 @@ static void another_topic_is_no_witness(void **state)
 
 static void halt_at_any_run_refuses_nothing(void **state)
 {
-    /* Twice whole, once alone, three witnesses with a try after each, and the last try. */
+    /* Twice whole, once alone, three probes with a try after each, and the last try. */
     const unsigned runs_to_refuse = 10;
 
     for (unsigned run = 1; run <= runs_to_refuse; run++) {
@@ -313,14 +313,14 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(bad_message_is_refused_and_its_neighbours_arrive_once),
         FIXTURE_TEST(bad_message_without_a_key_is_overtaken),
-        FIXTURE_TEST(message_that_passed_last_bears_witness_if_no_other_may),
+        FIXTURE_TEST(message_that_passed_last_is_the_probe_if_no_other_may),
         FIXTURE_TEST(bad_message_is_found_in_batches_of_one),
         FIXTURE_TEST(message_stays_while_nothing_can_pass_in_order),
         FIXTURE_TEST(outage_refuses_nothing_and_keeps_order_wherever_it_ends),
         FIXTURE_TEST(outage_that_times_out_keeps_the_order_without_keys),
         FIXTURE_TEST(far_side_that_fails_now_and_then_does_not_get_a_run_for_each_message),
         FIXTURE_TEST(endless_outage_refuses_nothing),
-        FIXTURE_TEST(another_topic_is_no_witness),
+        FIXTURE_TEST(another_topic_is_no_probe),
         FIXTURE_TEST(halt_at_any_run_refuses_nothing),
         FIXTURE_TEST(without_dead_letters_only_the_bad_messages_key_waits),
     };

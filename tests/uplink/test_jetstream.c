@@ -97,7 +97,7 @@ static void all_arrive_in_order_through_an_outage_a_kill_and_a_lost_node(void **
 {
     struct run run = {.fixture = fixture_start(state, 0, TOPIC(.partitions = 8)),
                       .count = quick_or_long(20000, 1000000)};
-    struct cargo *cargo = cargo_store(run.fixture, run.count, quick_or_long(1000, 200));
+    struct payloads *payloads = payloads_store(run.fixture, run.count, quick_or_long(1000, 200));
 
     fixture_close(run.fixture);
     cluster_start(&run.cluster, run.fixture, CLUSTER_MAX_NODES, "");
@@ -115,8 +115,8 @@ static void all_arrive_in_order_through_an_outage_a_kill_and_a_lost_node(void **
 
     print_message("%s", scratch_text(run.log.text));
     assert_int_equal(status, 0);
-    cluster_read_back(&run.cluster, cargo);
-    cargo_finish(cargo);
+    cluster_read_back(&run.cluster, payloads);
+    payloads_finish(payloads);
     check_memory(&run);
     cluster_finish(&run.cluster);
 }
@@ -181,7 +181,7 @@ static void missing_stream_is_waited_for_and_duplicates_and_giants_stay_out(void
     char giant[2000] = "";
 
     start_one_server(&run, state, "");
-    struct cargo *cargo = cargo_store(run.fixture, 100, 20);
+    struct payloads *payloads = payloads_store(run.fixture, 100, 20);
 
     store_text(run.fixture, "pump", memset(giant, 'x', sizeof giant - 1));
     fixture_close(run.fixture);
@@ -193,9 +193,9 @@ static void missing_stream_is_waited_for_and_duplicates_and_giants_stay_out(void
     cluster_make_stream(&run.cluster, ",\"max_msg_size\":1000");
     assert_int_equal(process_finish(early), 0);
     assert_int_equal(process_finish(start_with(&run, "NATS_TOKEN=", "again")), 0);
-    cluster_read_back(&run.cluster, cargo);
-    assert_int_equal(cargo->duplicates, 0);
-    cargo_finish(cargo);
+    cluster_read_back(&run.cluster, payloads);
+    assert_int_equal(payloads->duplicates, 0);
+    payloads_finish(payloads);
     fixture_open(run.fixture);
     assert_contains(dead_letter_reasons(run.fixture), "message size exceeds maximum");
     cluster_finish(&run.cluster);

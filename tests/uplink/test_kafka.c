@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "cargo.h"
+#include "payloads.h"
 #include "process.h"
 
 #define PARTITIONS 4 /* of every topic that the mock makes */
@@ -95,7 +95,7 @@ static const char *read_records(const struct fixture *fixture, const char *broke
     return scratch_text(log.text);
 }
 
-static void read_back(const struct fixture *fixture, const char *brokers, struct cargo *cargo)
+static void read_back(const struct fixture *fixture, const char *brokers, struct payloads *payloads)
 {
     for (const char *rest = read_records(fixture, brokers); *rest != '\0';) {
         const struct nats_text partition = next_field(&rest);
@@ -104,14 +104,14 @@ static void read_back(const struct fixture *fixture, const char *brokers, struct
 
         assert_int_equal(strtoul(partition.bytes, NULL, 10),
                          weir_partition_of_key(key.bytes, key.size, PARTITIONS));
-        cargo_receive(cargo, key, id, next_field(&rest));
+        payloads_receive(payloads, key, id, next_field(&rest));
     }
 }
 
 static void all_reach_their_keys_partitions_although_the_command_fails(void **state)
 {
     struct fixture *fixture = fixture_start(state, 0, TOPIC(.partitions = PARTITIONS));
-    struct cargo *cargo = cargo_store(fixture, quick_or_long(4000, 20000), 40);
+    struct payloads *payloads = payloads_store(fixture, quick_or_long(4000, 20000), 40);
     char brokers[128];
 
     fixture_topic(fixture, "dead", NULL);
@@ -119,9 +119,9 @@ static void all_reach_their_keys_partitions_although_the_command_fails(void **st
     fixture_close(fixture);
     start_mock(fixture, brokers);
     forward(fixture, brokers);
-    read_back(fixture, brokers, cargo);
-    assert_true(cargo->duplicates > 0);
-    cargo_finish(cargo);
+    read_back(fixture, brokers, payloads);
+    assert_true(payloads->duplicates > 0);
+    payloads_finish(payloads);
     fixture_open(fixture);
     assert_string_equal(dead_letter_reasons(fixture), "the message contains the delimiter\n");
 }

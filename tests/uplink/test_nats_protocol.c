@@ -3,8 +3,8 @@
  */
 #include <stdlib.h>
 
-#include "cargo.h"
 #include "nats_link.h"
+#include "payloads.h"
 #include "traffic.h"
 
 static struct nats_text text(const char *string)

@@ -7,8 +7,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "cargo.h"
 #include "nats_sink.h"
+#include "payloads.h"
 #include "process.h"
 
 #define NATS(...) (&(struct nats_sink_options){__VA_ARGS__})
@@ -309,7 +309,7 @@ static void fail_publish(const struct rig *rig, const char *value, const char *j
 }
 
 /* Fails "a1" once more, after a new message has been stored. */
-static void fail_beside_a_witness(const struct rig *rig, struct fixture *fixture, const char *json)
+static void fail_beside_a_probe(const struct rig *rig, struct fixture *fixture, const char *json)
 {
     const struct publish suspect = expect_publish(rig, "a1");
 
@@ -328,10 +328,10 @@ static void rejected_message_is_dead_lettered_only_if_another_is_stored(void **s
     rig_open(&rig, fixture, NATS(.has_dead_letters = true));
     greet(&rig, 0);
     for (int round = 0; round < 5; round++) {
-        fail_beside_a_witness(&rig, fixture, NO_LEADER);
+        fail_beside_a_probe(&rig, fixture, NO_LEADER);
     }
     fail_publish(&rig, "a1", REJECTION, 10);
-    fail_beside_a_witness(&rig, fixture, REJECTION);
+    fail_beside_a_probe(&rig, fixture, REJECTION);
     accept_publish(&rig, "a2");
     assert_eventually(fixture_relay_stats(rig.relay).dead_lettered == 1);
     assert_string_equal(dead_letter_reasons(fixture),
@@ -351,7 +351,7 @@ static void full_stream_that_does_not_give_its_size_is_retried(void **state)
     assert_contains(hear_line(&rig), "PUB $JS.API.STREAM.INFO.S _INBOX.");
     assert_string_equal(hear_line(&rig), "\r\n");
     for (int round = 0; round < 5; round++) {
-        fail_beside_a_witness(&rig, fixture, NO_ROOM);
+        fail_beside_a_probe(&rig, fixture, NO_ROOM);
     }
     accept_publish(&rig, "a1");
     assert_eventually(fixture_relay_stats(rig.relay).forwarded == 6);

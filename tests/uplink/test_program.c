@@ -3,7 +3,7 @@
  */
 #include <signal.h>
 
-#include "cargo.h"
+#include "payloads.h"
 #include "process.h"
 
 static struct path log_of(const struct fixture *fixture)

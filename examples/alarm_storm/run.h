@@ -1,15 +1,15 @@
 /* What the threads of a run share: the settings, the bus, the clock, and how far publishing is. */
-#ifndef ALARM_STORM_STAGE_H
-#define ALARM_STORM_STAGE_H
+#ifndef ALARM_STORM_RUN_H
+#define ALARM_STORM_RUN_H
 
 #include <stdatomic.h>
 
 #include "store.h"
 
-/* The longest that any thread waits before it looks whether the run was called off. */
-#define STAGE_PATIENCE_NS (20 * WEIR_MILLISECOND)
+/* The longest that any thread waits before it looks whether the run was cancelled. */
+#define RUN_CHECK_NS (20 * WEIR_MILLISECOND)
 
-struct stage {
+struct run {
     const struct options *options;
     const struct source *source;
     struct weir_bus *bus;
@@ -20,14 +20,14 @@ struct stage {
     atomic_bool has_failed;
 };
 
-void stage_start_clock(struct stage *stage);
+void run_start_clock(struct run *run);
 
 /* Monotonic, since the clock was started. */
-int64_t stage_now(const struct stage *stage);
+int64_t run_now(const struct run *run);
 
-bool stage_is_called_off(const struct stage *stage);
+bool run_is_cancelled(const struct run *run);
 
-/* Returns early if the run is called off. */
-void stage_sleep_until(const struct stage *stage, int64_t due_ns);
+/* Returns early if the run is cancelled. */
+void run_sleep_until(const struct run *run, int64_t due_ns);
 
 #endif

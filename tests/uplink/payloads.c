@@ -1,4 +1,4 @@
-#include "cargo.h"
+#include "payloads.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,90 +9,90 @@
 
 struct sample {
     char key[24];
-    char value[CARGO_MAX_BYTES + 1];
+    char value[PAYLOADS_MAX_BYTES + 1];
 };
 
-static void make_sample(const struct cargo *cargo, uint32_t number, struct sample *sample)
+static void make_sample(const struct payloads *payloads, uint32_t number, struct sample *sample)
 {
-    snprintf(sample->key, sizeof sample->key, "sensor-%u", number % CARGO_KEYS);
+    snprintf(sample->key, sizeof sample->key, "sensor-%u", number % PAYLOADS_KEYS);
     snprintf(sample->value, sizeof sample->value, "%0*u", NUMBER_DIGITS, number);
     memset(sample->value + NUMBER_DIGITS, 'a' + (int)(number % 26),
-           cargo->value_size - NUMBER_DIGITS);
-    sample->value[cargo->value_size] = '\0';
+           payloads->value_size - NUMBER_DIGITS);
+    sample->value[payloads->value_size] = '\0';
 }
 
-static uint32_t number_of(const struct cargo *cargo, struct nats_text value)
+static uint32_t number_of(const struct payloads *payloads, struct nats_text value)
 {
     uint64_t number = 0;
 
-    assert_int_equal(value.size, cargo->value_size);
+    assert_int_equal(value.size, payloads->value_size);
     assert_true(nats_read_number((struct nats_text){value.bytes, NUMBER_DIGITS}, &number));
-    assert_in_range(number, 0, cargo->count - 1);
+    assert_in_range(number, 0, payloads->count - 1);
     return (uint32_t)number;
 }
 
-static void note_ids(struct fixture *fixture, struct cargo *cargo)
+static void note_ids(struct fixture *fixture, struct payloads *payloads)
 {
     struct weir_consumer *consumer = fixture_consumer(fixture, "alarms", NULL);
 
-    for (uint32_t index = 0; index < cargo->count; index++) {
+    for (uint32_t index = 0; index < payloads->count; index++) {
         const struct weir_message message = traffic_next(consumer);
         const struct nats_text value = {message.value, message.value_size};
 
-        weir_message_id(&message, cargo->ids[number_of(cargo, value)]);
+        weir_message_id(&message, payloads->ids[number_of(payloads, value)]);
     }
     assert_ok(weir_consumer_close(consumer, &why));
 }
 
-struct cargo *cargo_store(struct fixture *fixture, uint32_t count, size_t value_size)
+struct payloads *payloads_store(struct fixture *fixture, uint32_t count, size_t value_size)
 {
-    struct cargo *cargo = check_allocate(1, sizeof *cargo);
+    struct payloads *payloads = check_allocate(1, sizeof *payloads);
     struct weir_producer *producer = fixture_producer(fixture, "alarms");
     struct sample sample;
 
-    cargo->count = count;
-    cargo->value_size = value_size;
-    cargo->ids = check_allocate(count, sizeof *cargo->ids);
-    for (uint32_t key = 0; key < CARGO_KEYS; key++) {
-        cargo->expected[key] = key;
+    payloads->count = count;
+    payloads->value_size = value_size;
+    payloads->ids = check_allocate(count, sizeof *payloads->ids);
+    for (uint32_t key = 0; key < PAYLOADS_KEYS; key++) {
+        payloads->expected[key] = key;
     }
     for (uint32_t number = 0; number < count; number++) {
-        make_sample(cargo, number, &sample);
+        make_sample(payloads, number, &sample);
         assert_ok(weir_producer_send(producer, KEYED(sample.key), sample.value, value_size,
                                      PATIENCE_NS, &why));
     }
     assert_ok(weir_producer_close(producer, &why));
-    note_ids(fixture, cargo);
-    return cargo;
+    note_ids(fixture, payloads);
+    return payloads;
 }
 
-void cargo_receive(struct cargo *cargo, struct nats_text key, struct nats_text id,
-                   struct nats_text value)
+void payloads_receive(struct payloads *payloads, struct nats_text key, struct nats_text id,
+                      struct nats_text value)
 {
-    const uint32_t number = number_of(cargo, value);
-    uint32_t *expected = &cargo->expected[number % CARGO_KEYS];
+    const uint32_t number = number_of(payloads, value);
+    uint32_t *expected = &payloads->expected[number % PAYLOADS_KEYS];
     struct sample sample;
 
-    make_sample(cargo, number, &sample);
+    make_sample(payloads, number, &sample);
     assert_true(nats_text_is(key, sample.key));
     assert_true(nats_text_is(value, sample.value));
-    assert_true(nats_text_is(id, cargo->ids[number]));
+    assert_true(nats_text_is(id, payloads->ids[number]));
     if (number < *expected) {
-        cargo->duplicates++;
+        payloads->duplicates++;
         return;
     }
     assert_int_equal(number, *expected);
-    *expected += CARGO_KEYS;
-    cargo->arrived++;
+    *expected += PAYLOADS_KEYS;
+    payloads->arrived++;
 }
 
-void cargo_finish(struct cargo *cargo)
+void payloads_finish(struct payloads *payloads)
 {
-    print_message("%u of %u arrived in order, with %u duplicates\n", cargo->arrived, cargo->count,
-                  cargo->duplicates);
-    assert_int_equal(cargo->arrived, cargo->count);
-    free(cargo->ids);
-    free(cargo);
+    print_message("%u of %u arrived in order, with %u duplicates\n", payloads->arrived,
+                  payloads->count, payloads->duplicates);
+    assert_int_equal(payloads->arrived, payloads->count);
+    free(payloads->ids);
+    free(payloads);
 }
 
 void store_text(struct fixture *fixture, const char *key, const char *value)
