@@ -68,6 +68,20 @@ test('bench/cases', weir_bench,
   timeout: 600,
 )
 
+test('bench/against', find_program('test_against.sh'),
+  args: [
+    weir_bench,
+    executable('weir-bench-self', 'main.c', 'harness/against.c',
+      c_args: '-DBENCH_REVISION="self"',
+      link_with: bench_library,
+      dependencies: bench_dependencies,
+    ),
+    meson.current_build_dir(),
+  ],
+  suite: 'bench',
+  timeout: 600,
+)
+
 test('bench/harness',
   executable('test_harness', 'test_harness.c',
     link_with: bench_library,

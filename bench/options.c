@@ -8,6 +8,7 @@
 
 #define EXIT_USAGE 2
 #define FIELD(member) CLI_FIELD(struct options, member)
+#define NUMBER(least, most) (&(const struct cli_type){"N", parse_number, least, most, NULL})
 #define MODEL(member) FIELD(settings.model.member)
 
 static const struct bench_case *const cases[] = {
@@ -18,6 +19,14 @@ static const struct bench_case *const cases[] = {
 
 static const char *const systems[] = {"weir",   "weir-remapping", "mutex",  "pwrite",
                                       "memcpy", "ck_ring",        "zeromq", "lmdb"};
+
+/* Allows a sign and leading blanks. What overflows is outside every option's range. */
+static bool parse_number(const char *text, int64_t *number)
+{
+    char *end = NULL;
+    *number = strtoll(text, &end, 10);
+    return end != text && *end == '\0';
+}
 
 static const struct cli_type a_name = {"NAME", cli_parse_length, 1, INT64_MAX, "a value"};
 static const struct cli_type a_revision = {"REV", cli_parse_length, 1, INT64_MAX, "a value"};
@@ -30,24 +39,24 @@ static const struct cli_option known[] = {
     {"--json", NULL, "print one line of JSON for each median", FIELD(is_json)},
     {"--brief", NULL, "only check that the cases work", FIELD(settings.is_brief)},
     {"--system", &a_name, "of the systems compared, run only this", FIELD(settings.system)},
-    {"--rounds", CLI_NUMBER(1, MAX_ROUNDS), "in place of each case's own", FIELD(settings.rounds)},
-    {"--seconds", CLI_NUMBER(1, 600), "of each timed round, likewise", FIELD(settings.seconds)},
+    {"--rounds", NUMBER(1, MAX_ROUNDS), "in place of each case's own", FIELD(settings.rounds)},
+    {"--seconds", NUMBER(1, 600), "of each timed round, likewise", FIELD(settings.seconds)},
     {"--directory", &a_name, "where stores are made (/var/tmp)", FIELD(directory)},
     {"--output", &a_name, "a directory for plots and traces", FIELD(output)},
     {"--docs", &a_name, "a directory whose benchmarks.md and plots to rewrite", FIELD(docs)},
-    {"--producers", CLI_NUMBER(1, MODEL_MAX_NODES), "nodes that publish", MODEL(producers)},
-    {"--consumers", CLI_NUMBER(1, 16), "nodes that pull", MODEL(consumers)},
-    {"--brokers", CLI_NUMBER(1, WEIR_MAX_BROKERS), "nodes that store", MODEL(brokers)},
-    {"--topics", CLI_NUMBER(1, MODEL_MAX_TOPICS), "in all", MODEL(topics)},
-    {"--partitions", CLI_NUMBER(1, MODEL_MAX_PARTITIONS), "of each topic on each broker",
+    {"--producers", NUMBER(1, MODEL_MAX_NODES), "nodes that publish", MODEL(producers)},
+    {"--consumers", NUMBER(1, 16), "nodes that pull", MODEL(consumers)},
+    {"--brokers", NUMBER(1, WEIR_MAX_BROKERS), "nodes that store", MODEL(brokers)},
+    {"--topics", NUMBER(1, MODEL_MAX_TOPICS), "in all", MODEL(topics)},
+    {"--partitions", NUMBER(1, MODEL_MAX_PARTITIONS), "of each topic on each broker",
      MODEL(partitions)},
-    {"--min-bytes", CLI_NUMBER(STAMP_BYTES, 16 * KIB), "of a message", MODEL(min_bytes)},
-    {"--max-bytes", CLI_NUMBER(STAMP_BYTES, 16 * KIB), "of a message", MODEL(max_bytes)},
-    {"--interval-us", CLI_NUMBER(1, 5000), "between a producer's messages", MODEL(interval_us)},
-    {"--link-mbps", CLI_NUMBER(1, 100000), "the rate of each link", MODEL(link_mbps)},
-    {"--link-delay-us", CLI_NUMBER(0, 10000), "the delay of each link", MODEL(link_delay_us)},
-    {"--packet-bytes", CLI_NUMBER(16, 65535), "larger messages are split", MODEL(packet_bytes)},
-    {"--seed", CLI_NUMBER(0, UINT32_MAX), "of the random choices", MODEL(seed)},
+    {"--min-bytes", NUMBER(STAMP_BYTES, 16 * KIB), "of a message", MODEL(min_bytes)},
+    {"--max-bytes", NUMBER(STAMP_BYTES, 16 * KIB), "of a message", MODEL(max_bytes)},
+    {"--interval-us", NUMBER(1, 5000), "between a producer's messages", MODEL(interval_us)},
+    {"--link-mbps", NUMBER(1, 100000), "the rate of each link", MODEL(link_mbps)},
+    {"--link-delay-us", NUMBER(0, 10000), "the delay of each link", MODEL(link_delay_us)},
+    {"--packet-bytes", NUMBER(16, 65535), "larger messages are split", MODEL(packet_bytes)},
+    {"--seed", NUMBER(0, UINT32_MAX), "of the random choices", MODEL(seed)},
 };
 
 static const struct options defaults = {.directory = "/var/tmp",

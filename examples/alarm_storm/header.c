@@ -81,8 +81,8 @@ static size_t rate_as_header(struct csv_cursor below, struct csv_row *row)
     const size_t words = count_words(row);
     const size_t cells_below = count_cells_below(below, row);
     /*
-     * Two points let a header with no rows below it show its separator, but do not let a footer
-     * outscore the header.
+     * A last row counts for at most two words: enough to show the separator of a header that
+     * stands alone, and too few for a footer to beat the header.
      */
     const size_t most = cells_below > 0 ? cells_below : 2;
     return 1 + (words < most ? words : most);
