@@ -1,7 +1,7 @@
 # Apart from the rest, so that the tests and the fuzzer can use them without a bus.
 alarm_trace_sources = files('columns.c', 'csv.c', 'failure.c', 'header.c', 'seconds.c', 'trace.c',
   'trace_file.c')
-alarm_check_sources = files('alarm.c', 'tally.c', 'source.c', 'timeline.c')
+alarm_check_sources = files('alarm.c', 'source.c', 'tally.c', 'timeline.c')
 alarm_storm_include = include_directories('.')
 
 alarm_parts_dep = declare_dependency(
