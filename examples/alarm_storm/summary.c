@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "macros.h"
 #include "units.h"
 
 #define PERCENTILES 4
@@ -34,7 +35,7 @@ static bool check_group(const struct rehearsal *rehearsal, const struct group *g
         {tally_mismatches(&group->tally, &publisher->tally, group->lost > 0),
          "pairs of device and kind have the wrong count or last alarm"},
     };
-    for (size_t index = 0; index < sizeof faults / sizeof faults[0]; index++) {
+    for (size_t index = 0; index < COUNT_OF(faults); index++) {
         if (faults[index].count > 0) {
             return failure_set(verdict, "FAILED: in the %s group, %" PRIu64 " %s.", group->name,
                                faults[index].count, faults[index].text);
@@ -86,7 +87,7 @@ static struct summary_row *fill_counts(const struct group *group, size_t role,
         {"delivered"}, {"folded"}, {"lost"}, {"gaps"}, {"peak backlog"}};
     const uint64_t counts[] = {group->delivered, group->folded, group->lost, group->gaps,
                                group->peak_backlog};
-    for (size_t index = 0; index < sizeof counts / sizeof counts[0]; index++, row++) {
+    for (size_t index = 0; index < COUNT_OF(counts); index++, row++) {
         row->label = labels[index];
         row->cells[role] = format_count(counts[index]);
     }

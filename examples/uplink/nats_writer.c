@@ -1,7 +1,6 @@
 #include "nats_writer.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -45,9 +44,7 @@ void nats_write_greeting(struct buffer *output, const struct nats_credentials *c
     add_json_member(output, "auth_token", credentials->token);
     add_json_member(output, "user", credentials->user);
     add_json_member(output, "pass", credentials->password);
-    buffer_add_text(output, "}\r\nSUB ");
-    buffer_add_text(output, inbox);
-    buffer_add_text(output, ".* 1\r\nPING\r\n");
+    buffer_format(output, "}\r\nSUB %s.* 1\r\nPING\r\n", inbox);
 }
 
 /* In values too: older servers look for their own headers anywhere in the block. */
@@ -85,11 +82,9 @@ static void add_id(struct buffer *headers, const struct weir_message *message)
 
 static void add_other_headers(struct buffer *headers, const struct weir_message *message)
 {
-    char timestamp[64];
     struct weir_header header;
 
-    snprintf(timestamp, sizeof timestamp, "\r\nWeir-Timestamp-Ns: %" PRId64, message->timestamp_ns);
-    buffer_add_text(headers, timestamp);
+    buffer_format(headers, "\r\nWeir-Timestamp-Ns: %" PRId64, message->timestamp_ns);
     if (message->key != NULL) {
         buffer_add_text(headers, "\r\nWeir-Key: ");
         add_encoded(headers, message->key, message->key_size, false);
@@ -122,29 +117,16 @@ void nats_write_headers_for_subject(struct buffer *headers, const struct weir_me
 void nats_write_stream_question(struct buffer *output, const char *stream, const char *inbox,
                                 uint64_t ticket)
 {
-    char numbers[40];
-
-    snprintf(numbers, sizeof numbers, ".%" PRIu64 " 0\r\n\r\n", ticket);
-    buffer_add_text(output, "PUB $JS.API.STREAM.INFO.");
-    buffer_add_text(output, stream);
-    buffer_add_text(output, " ");
-    buffer_add_text(output, inbox);
-    buffer_add_text(output, numbers);
+    buffer_format(output, "PUB $JS.API.STREAM.INFO.%s %s.%" PRIu64 " 0\r\n\r\n", stream, inbox,
+                  ticket);
 }
 
 void nats_write_publish(struct buffer *output, const char *subject, const char *inbox,
                         uint64_t ticket, const struct buffer *headers,
                         const struct weir_message *message)
 {
-    char numbers[80];
-
-    snprintf(numbers, sizeof numbers, ".%" PRIu64 " %zu %zu\r\n", ticket, headers->size,
-             headers->size + message->value_size);
-    buffer_add_text(output, "HPUB ");
-    buffer_add_text(output, subject);
-    buffer_add_text(output, " ");
-    buffer_add_text(output, inbox);
-    buffer_add_text(output, numbers);
+    buffer_format(output, "HPUB %s %s.%" PRIu64 " %zu %zu\r\n", subject, inbox, ticket,
+                  headers->size, headers->size + message->value_size);
     buffer_add(output, headers->bytes, headers->size);
     buffer_add(output, message->value, message->value_size);
     buffer_add_text(output, "\r\n");
