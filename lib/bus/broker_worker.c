@@ -40,12 +40,12 @@ static int do_maintenance(struct weir_balancer *balancer, uint32_t broker, struc
         code = restore_copies(balancer, snapshot.topics[index], broker, error);
     }
     weir_topic_snapshot_release(&snapshot);
-    /* A copy pins its segment and pays for it twice, which may have stood in somebody's way. */
+    /* Copying pins a segment and counts it twice, which may have kept a producer waiting. */
     weir_work_announce_room(&balancer->work);
     return code;
 }
 
-static void maintenance_if_due(struct weir_worker *worker, uint32_t broker, int64_t now_ns)
+static void maintain_if_due(struct weir_worker *worker, uint32_t broker, int64_t now_ns)
 {
     struct weir_balancer *balancer = &worker->bus->balancer;
     struct weir_error cause;
@@ -99,6 +99,6 @@ int64_t weir_broker_worker_step(struct weir_worker *worker)
     }
     worker->probe_ns = 0;
     const int64_t sync_ns = weir_syncer_step(worker, now_ns);
-    maintenance_if_due(worker, broker, now_ns);
+    maintain_if_due(worker, broker, now_ns);
     return weir_clock_earlier(sync_ns, worker->retry_ns == 0 ? WEIR_NEVER : worker->retry_ns);
 }

@@ -6,7 +6,6 @@
 #include "log/sync.h"
 #include "store/checkpoint.h"
 #include "store/open.h"
-#include "store/recover.h"
 #include "topic/drain.h"
 #include "topic/durable_offsets.h"
 
@@ -66,7 +65,9 @@ static void init_bus(struct weir_bus *bus, const struct weir_bus_options *option
 
 static void free_bus(struct weir_bus *bus, bool is_recorded)
 {
+    weir_lock(&bus->balancer.admin);
     weir_store_release(&bus->balancer.store, is_recorded);
+    weir_unlock(&bus->balancer.admin);
     weir_balancer_destroy(&bus->balancer);
     weir_mutex_destroy(&bus->step_lock);
     weir_sys_free(bus);
@@ -102,7 +103,9 @@ int weir_bus_open(const char *directory, const struct weir_bus_options *options,
     }
     init_bus(made, &ours);
     struct weir_storage *storage = &made->balancer.storage;
+    weir_lock(&made->balancer.admin);
     code = weir_store_open(&made->balancer.store, directory, &ours, error);
+    weir_unlock(&made->balancer.admin);
     if (code == WEIR_OK && !storage->is_read_only) {
         const bool is_threadless = storage->work->is_threadless;
         weir_work_set_threadless(storage->work, true);
@@ -146,9 +149,9 @@ static int settle_topic(struct weir_topic *topic, struct weir_error *error)
         if (atomic_load(&log->is_loaded) && log->synced.offset < atomic_load(&log->end)) {
             is_clean = false;
             code = weir_log_demand(log, atomic_load(&log->end), error);
-            code = code == WEIR_E_AGAIN
-                       ? weir_fail(error, WEIR_E_IO, "%s/%u was not synced", topic->name, partition)
-                       : code;
+            if (code == WEIR_E_AGAIN) {
+                code = weir_fail(error, WEIR_E_IO, "%s/%u was not synced", topic->name, partition);
+            }
         }
     }
     weir_topic_set_live(topic, topic->is_live && !is_clean);
@@ -171,14 +174,17 @@ static bool settle_store(struct weir_bus *bus, struct weir_error *first)
     for (uint32_t rest = atomic_load(&balancer->storage.online); rest != 0; rest &= rest - 1) {
         keep_first(first, weir_syncer_sync_all(bus, weir_bit_first(rest), &cause), &cause);
     }
+    /* Only now, since the flush and the syncs may take `admin` themselves. */
+    weir_lock(&balancer->admin);
     for (uint32_t index = 0; index < balancer->registry.topic_count; index++) {
         keep_first(first, settle_topic(balancer->registry.topics[index], &cause), &cause);
     }
     const int code = weir_checkpoint(&balancer->store, &cause);
     keep_first(first, code, &cause);
     (void)weir_durable_offsets_write(&balancer->registry, true);
+    weir_unlock(&balancer->admin);
     for (uint32_t rest = atomic_load(&balancer->storage.online); rest != 0; rest &= rest - 1) {
-        /* A mirror is a spare: the store's own files hold everything. */
+        /* A mirror that fails is no error: the store's own files hold everything. */
         (void)weir_checkpoint_mirror(&balancer->store, weir_bit_first(rest), NULL);
     }
     return code == WEIR_OK;
@@ -194,7 +200,8 @@ int weir_bus_close(struct weir_bus *bus, struct weir_error *error)
     weir_workers_stop(bus);
     close_clients(&bus->balancer, WEIR_CLIENT_CONSUMER);
     close_clients(&bus->balancer, WEIR_CLIENT_PRODUCER);
-    free_bus(bus, !bus->balancer.storage.is_read_only && settle_store(bus, &first));
+    const bool is_recorded = !bus->balancer.storage.is_read_only && settle_store(bus, &first);
+    free_bus(bus, is_recorded);
     return first.code < 0 ? weir_fail_with(error, &first) : WEIR_OK;
 }
 
@@ -203,24 +210,24 @@ struct weir_balancer *weir_bus_balancer(struct weir_bus *bus)
     return bus == NULL ? NULL : &bus->balancer;
 }
 
-static int flush_commits(struct weir_balancer *balancer, uint32_t edits, int64_t deadline_ns,
+static int flush_commits(struct weir_work *work, uint32_t edits, int64_t deadline_ns,
                          struct weir_error *error)
 {
-    const uint32_t failures =
-        atomic_load(&balancer->work.errors[WEIR_BACKGROUND_CHECKPOINT].failures);
+    const _Atomic uint32_t *failures = &work->errors[WEIR_BACKGROUND_CHECKPOINT].failures;
+    const uint32_t old_failures = atomic_load(failures);
     int code = WEIR_OK;
     while (code == WEIR_OK) {
-        const uint32_t seen = weir_event_read(&balancer->work.progress);
-        if ((int32_t)(atomic_load(&balancer->work.recorded_edits) - edits) >= 0) {
+        const uint32_t seen = weir_event_read(&work->progress);
+        if ((int32_t)(atomic_load(&work->recorded_edits) - edits) >= 0) {
             break;
         }
-        weir_work_ask_checkpoint(&balancer->work);
+        weir_work_ask_checkpoint(work);
         if (weir_clock_remaining(deadline_ns) == 0) {
             return weir_fail(error, WEIR_E_AGAIN, "the commits are not durable yet");
         }
-        weir_work_await(&balancer->work, seen, deadline_ns);
-        if (atomic_load(&balancer->work.errors[WEIR_BACKGROUND_CHECKPOINT].failures) != failures) {
-            code = weir_work_get_error(&balancer->work, WEIR_BACKGROUND_CHECKPOINT, error);
+        weir_work_await(work, seen, deadline_ns);
+        if (atomic_load(failures) != old_failures) {
+            code = weir_work_get_error(work, WEIR_BACKGROUND_CHECKPOINT, error);
         }
     }
     return code;
@@ -277,11 +284,11 @@ static int flush_durable(struct weir_balancer *balancer, const struct weir_topic
                          uint32_t edits, int64_t deadline_ns, struct weir_error *error)
 {
     struct weir_error unseen;
-    /* Before the demands, which pass by a log that is loaded only later. */
+    /* Before the demands, which skip a log that is loaded only later. */
     const bool has_unseen = check_unseen_tails(snapshot, &unseen) < 0;
     demand_syncs(snapshot);
     int code = await_syncs(snapshot, deadline_ns, error);
-    code = code < 0 ? code : flush_commits(balancer, edits, deadline_ns, error);
+    code = code < 0 ? code : flush_commits(&balancer->work, edits, deadline_ns, error);
     return code == WEIR_OK && has_unseen ? weir_fail_with(error, &unseen) : code;
 }
 

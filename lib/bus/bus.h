@@ -1,10 +1,10 @@
 /*
  * The bus: a balancer, and the background work that keeps it going.
  *
- * There are three kinds. The drainer drains at the linger deadline and watches clocks for clients,
- * and never waits for a sync. The checkpointer makes checkpoints and plans. Each broker's broker
- * worker syncs and copies there. Each is a step that returns when it is next due, run by a thread
- * of its own or, one after the other, by whoever steps a threadless bus.
+ * There are three kinds of worker. The drainer drains at the linger deadline and watches clocks for
+ * clients, and never waits for a sync. The checkpointer makes checkpoints and plans where copies
+ * go. Each broker's worker syncs and copies on that broker. Each is a step that returns when it is
+ * next due, run by a thread of its own or, one after the other, by whoever steps a threadless bus.
  */
 #ifndef WEIR_BUS_BUS_H
 #define WEIR_BUS_BUS_H
@@ -35,7 +35,7 @@ int64_t weir_drainer_step(struct weir_worker *worker);
 int64_t weir_checkpointer_step(struct weir_worker *worker);
 int64_t weir_broker_worker_step(struct weir_worker *worker);
 
-/* For when a durable mark may have moved: a member that was told of it has to poll in time. */
+/* For when a durable offset may have moved: a member that it woke stalls unless it polls. */
 void weir_drainer_watch_members(struct weir_bus *bus);
 
 /* The part of a broker worker's step that syncs. */

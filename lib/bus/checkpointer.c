@@ -1,5 +1,7 @@
-/* The checkpointer's step: ages, the plan for copies, checkpoints, and spares that are of no more
- * use. */
+/*
+ * The checkpointer's step: it expires old segments, plans where copies go, makes checkpoints, and
+ * drops the spare segments that are no longer needed.
+ */
 #include "bus/bus.h"
 #include "log/spare.h"
 #include "quota/retention.h"

@@ -123,8 +123,8 @@ static const struct metric consumer_metrics[] = {
     {0},
 };
 
-/* A reader from outside sees the files, and nothing of what goes on in the owner. */
-static const char *const owners_metrics[] = {
+/* A read-only bus sees the files, and nothing of what goes on in the owner. */
+static const char *const owner_only_metrics[] = {
     "weir_failing",
     "weir_ring_bytes",
     "weir_mapped_bytes",
@@ -244,10 +244,10 @@ static void end_sample(struct weir_exposition *out, const struct metric *metric,
     }
 }
 
-static bool is_owners(const struct metric *metric)
+static bool is_owner_only(const struct metric *metric)
 {
-    for (size_t at = 0; at < sizeof owners_metrics / sizeof *owners_metrics; at++) {
-        if (strcmp(metric->name, owners_metrics[at]) == 0) {
+    for (size_t at = 0; at < sizeof owner_only_metrics / sizeof *owner_only_metrics; at++) {
+        if (strcmp(metric->name, owner_only_metrics[at]) == 0) {
             return true;
         }
     }
@@ -259,7 +259,7 @@ static void write_section(struct weir_exposition *out, const struct metric *metr
                           const struct weir_rows *rows, start_fn *start, bool is_owner)
 {
     for (const struct metric *metric = metrics; metric->name != NULL; metric++) {
-        if (!is_owner && is_owners(metric)) {
+        if (!is_owner && is_owner_only(metric)) {
             continue;
         }
         if (metric->help != NULL) {

@@ -1,5 +1,5 @@
 /*
- * A copy of everything that the listing calls show.
+ * A copy of everything that the listing calls show, from which the metrics are written.
  *
  * The bus runs on while it is taken, so the lists are each consistent but not of one instant. A
  * topic that is deleted meanwhile has no partitions in it.

@@ -3,7 +3,6 @@
 #include "broker/identity.h"
 #include "bus/bus.h"
 #include "log/verify.h"
-#include "topic/producer_ring.h"
 
 static int brokers_status(struct weir_balancer *balancer, struct weir_error *error)
 {
@@ -32,8 +31,8 @@ int weir_bus_status(struct weir_bus *bus, struct weir_error *error)
     for (uint32_t index = 0; index < snapshot.count && code == WEIR_OK; index++) {
         code = weir_topic_status(snapshot.topics[index], error);
     }
-    for (uint32_t failure = 0; failure < WEIR_BACKGROUND_KINDS && code == WEIR_OK; failure++) {
-        code = weir_work_get_error(&balancer->work, failure, error);
+    for (uint32_t kind = 0; kind < WEIR_BACKGROUND_KINDS && code == WEIR_OK; kind++) {
+        code = weir_work_get_error(&balancer->work, kind, error);
     }
     code = code < 0 ? code : brokers_status(balancer, error);
     weir_topic_snapshot_release(&snapshot);

@@ -131,10 +131,10 @@ int weir_syncer_sync_all(struct weir_bus *bus, uint32_t broker, struct weir_erro
 }
 
 /*
- * Those whom the last sync released are about to ask again. Starting without them would split the
- * waiters into two parties that take turns, each for a whole sync.
+ * The waiters that the last sync released are about to ask again. Starting without them would split
+ * the waiters into two groups that take turns, each for a whole sync.
  */
-static void gather(const struct weir_worker *worker)
+static void await_demands(const struct weir_worker *worker)
 {
     const struct weir_broker *broker = broker_of(worker);
     while (atomic_load(&broker->demands) < worker->expected_demands &&
@@ -182,7 +182,7 @@ int64_t weir_syncer_step(struct weir_worker *worker, int64_t now_ns)
         weir_drainer_watch_members(worker->bus);
     } else if (atomic_load(&broker->is_urgent)) {
         if (has_thread) {
-            gather(worker);
+            await_demands(worker);
         }
         round.is_for_waiters = true;
         sync_now(worker, &round);
