@@ -75,8 +75,9 @@ static void sort_batch(struct weir_drain *drain, struct batch *batch, uint32_t p
     const uint16_t placed = 0x8000U;
     uint16_t next = 0;
     for (uint32_t at = 0; at < batch->count; at++) {
-        drain->partition_of[at] =
-            drain->partition_of[at] < partitions ? drain->partition_of[at] : 0;
+        if (drain->partition_of[at] >= partitions) {
+            drain->partition_of[at] = 0;
+        }
         drain->counts[drain->partition_of[at]]++;
     }
     for (uint32_t at = 0; at < batch->count; at++) {
@@ -107,6 +108,11 @@ static uint32_t run_length(const struct batch *batch, uint32_t from)
     return to - from;
 }
 
+static bool do_checkpoints_fail(const struct weir_work *work)
+{
+    return atomic_load(&work->errors[WEIR_BACKGROUND_CHECKPOINT].is_set);
+}
+
 static int append_run(struct weir_topic *topic, struct weir_producer_ring *producer_ring,
                       uint32_t partition, const struct weir_append *append,
                       struct weir_error *error)
@@ -131,8 +137,7 @@ static int append_run(struct weir_topic *topic, struct weir_producer_ring *produ
                                                   code == WEIR_E_NO_SPACE);
         /* A full disk is no fault yet while a checkpoint can still free segments on it. */
         if (room == WEIR_E_AGAIN &&
-            (code == WEIR_E_FULL ||
-             !atomic_load(&topic->registry->work->errors[WEIR_BACKGROUND_CHECKPOINT].is_set))) {
+            (code == WEIR_E_FULL || !do_checkpoints_fail(topic->registry->work))) {
             return weir_fail(error, room, "\"%s\" waits for a checkpoint to free room",
                              topic->name);
         }
@@ -151,7 +156,8 @@ static int store_batch(struct weir_topic *topic, struct weir_producer_ring *prod
         .staging = topic->drain->staging};
     weir_quota_begin_storing(&topic->quota, batch->cost);
     weir_ring_open_batch(ring, batch->count);
-    for (uint32_t done = 0; (done = ring->progress.done) < batch->count;) {
+    while (ring->progress.done < batch->count) {
+        const uint32_t done = ring->progress.done;
         if (batch->entries[done].size == 0) {
             weir_ring_mark_done(ring, 1);
             continue;
@@ -170,7 +176,7 @@ static int store_batch(struct weir_topic *topic, struct weir_producer_ring *prod
     return WEIR_OK;
 }
 
-static bool prepare(struct weir_topic *topic)
+static bool allocate_drain(struct weir_topic *topic)
 {
     if (topic->drain == NULL) {
         topic->drain =
@@ -185,41 +191,49 @@ static bool prepare(struct weir_topic *topic)
 static void note_failure(struct weir_topic *topic, struct weir_producer_ring *producer_ring,
                          int code, const struct weir_error *cause)
 {
-    struct weir_storage *storage = topic->registry->storage;
+    struct weir_work *work = topic->registry->work;
     if (code == WEIR_E_OFFLINE) {
         weir_topic_update_blocked(topic);
     } else if (code == WEIR_E_FULL) {
-        weir_background_error_set(topic->registry->work, &topic->no_room, code, cause);
+        weir_background_error_set(work, &topic->no_room, code, cause);
     } else if (code != WEIR_E_AGAIN) {
-        weir_background_error_set(topic->registry->work, &topic->fault, code, cause);
+        weir_background_error_set(work, &topic->fault, code, cause);
         atomic_fetch_or(&topic->blocked, WEIR_BLOCKED_FAULT);
     }
     producer_ring->is_stuck = true;
     if (!atomic_exchange(&topic->is_stuck, true)) {
-        weir_work_wake(storage->work, WEIR_SLOT_DRAINER);
+        weir_work_wake(work, WEIR_SLOT_DRAINER);
     }
+}
+
+static bool has_stuck_ring(const struct weir_topic *topic)
+{
+    const struct weir_producer_ring *producer_ring = topic->producer_rings;
+    while (producer_ring != NULL && !producer_ring->is_stuck) {
+        producer_ring = producer_ring->next;
+    }
+    return producer_ring != NULL;
 }
 
 static void note_success(struct weir_topic *topic, struct weir_producer_ring *producer_ring)
 {
-    struct weir_storage *storage = topic->registry->storage;
+    struct weir_work *work = topic->registry->work;
     producer_ring->is_stuck = false;
-    for (producer_ring = topic->producer_rings; producer_ring != NULL && !producer_ring->is_stuck;
-         producer_ring = producer_ring->next) {
+    if (has_stuck_ring(topic)) {
+        return;
     }
-    if (producer_ring == NULL) {
-        atomic_store(&topic->is_stuck, false);
-        weir_background_error_set(topic->registry->work, &topic->no_room, WEIR_OK, NULL);
-        atomic_fetch_and(&topic->blocked, ~WEIR_BLOCKED_FAULT);
-        weir_background_error_set(topic->registry->work, &topic->fault, WEIR_OK, NULL);
-        weir_work_announce_room(storage->work);
-        weir_event_raise(&topic->registry->work->progress);
-    }
+    atomic_store(&topic->is_stuck, false);
+    weir_background_error_set(work, &topic->no_room, WEIR_OK, NULL);
+    atomic_fetch_and(&topic->blocked, ~WEIR_BLOCKED_FAULT);
+    weir_background_error_set(work, &topic->fault, WEIR_OK, NULL);
+    weir_work_announce_room(work);
+    weir_event_raise(&work->progress);
 }
 
 int weir_drain_producer_ring(struct weir_topic *topic, struct weir_producer_ring *producer_ring,
                              uint32_t most, struct weir_error *error)
 {
+    weir_assert(weir_holds(&topic->drain_lock));
     struct weir_quota *quota = &topic->quota;
     struct weir_ring *ring = &producer_ring->ring;
     const uint32_t head = weir_ring_head(ring);
@@ -238,7 +252,7 @@ int weir_drain_producer_ring(struct weir_topic *topic, struct weir_producer_ring
     }
     struct weir_error cause;
     uint32_t stored = 0;
-    int code = prepare(topic) ? WEIR_OK : weir_fail_memory(&cause);
+    int code = allocate_drain(topic) ? WEIR_OK : weir_fail_memory(&cause);
     while (code == WEIR_OK && stored < most && ring->progress.position != head) {
         struct batch batch = read_batch(topic->drain, producer_ring, head, most - stored);
         if (!batch.is_plain) {
@@ -268,6 +282,7 @@ int weir_drain_producer_ring(struct weir_topic *topic, struct weir_producer_ring
 
 int weir_drain_and_unlock(struct weir_topic *topic, uint32_t most, struct weir_error *error)
 {
+    weir_assert(weir_holds(&topic->drain_lock));
     int failure = WEIR_OK;
     uint32_t stored = 0;
     /* Every ring gets its turn, and what a closed producer left goes before its successor's. */
@@ -277,9 +292,12 @@ int weir_drain_and_unlock(struct weir_topic *topic, uint32_t most, struct weir_e
                                                   producer_ring->is_closed ? UINT32_MAX : most,
                                                   failure < 0 ? NULL : error);
         next = producer_ring->next;
-        failure = failure == WEIR_OK && code < 0 ? code : failure;
-        stored += code > 0 ? (uint32_t)code : 0;
-        if (code >= 0 && producer_ring->is_closed) {
+        if (code < 0) {
+            failure = failure < 0 ? failure : code;
+            continue;
+        }
+        stored += (uint32_t)code;
+        if (producer_ring->is_closed) {
             weir_producer_ring_destroy(topic, producer_ring, false);
         }
     }

@@ -3,7 +3,7 @@
  *
  * It is a duty, not a thread: a consumer with nothing to read does it, or a producer with no room,
  * or the drainer at the linger deadline. One of them at a time drains a topic. A ring's progress is
- * marked under the lock of the log that was appended to, so no record can be retired before its
+ * advanced under the lock of the log that was appended to, so no record can be retired before its
  * ring knows that it is stored.
  */
 #ifndef WEIR_TOPIC_DRAIN_H
@@ -21,8 +21,10 @@ int weir_drain_producer_ring(struct weir_topic *topic, struct weir_producer_ring
 /* The same for every ring. It unlocks the drain. */
 int weir_drain_and_unlock(struct weir_topic *topic, uint32_t most, struct weir_error *error);
 
-/* Arms the wait set that producers ring. The caller must then drain once more before it sleeps. */
+/* Asks to be woken by the next message. The caller must then drain once more before it sleeps. */
 void weir_drain_listen(struct weir_topic *topic, uint32_t slot);
+
+/* flush.c. The waits need background work, so the caller must not hold `admin`. */
 
 /* Waits until one ring's messages, or with NULL all rings', are stored. */
 int weir_flush_stored(struct weir_topic *topic, struct weir_producer_ring *producer_ring,

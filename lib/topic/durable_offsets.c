@@ -40,17 +40,19 @@ static void encode_durable_offsets(const struct weir_registry *registry,
 
 int64_t weir_durable_offsets_write(struct weir_registry *registry, bool is_forced)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     struct weir_encoder encoder = {0};
     const int64_t now_ns = weir_clock_now_ns();
-    if (!atomic_load(&registry->has_durable_changes) ||
-        (now_ns < registry->durable_offsets_ns && !is_forced)) {
-        return atomic_load(&registry->has_durable_changes) ? registry->durable_offsets_ns
-                                                           : WEIR_NEVER;
+    if (!atomic_load(&registry->has_durable_changes)) {
+        return WEIR_NEVER;
+    }
+    if (now_ns < registry->durable_offsets_ns && !is_forced) {
+        return registry->durable_offsets_ns;
     }
     atomic_store(&registry->has_durable_changes, false);
     registry->durable_offsets_ns = now_ns + WRITE_PERIOD_NS;
     encode_durable_offsets(registry, &encoder);
-    /* After a failure, readers are behind until the next news. */
+    /* After a failure, readers are behind until the next change. */
     const int fd =
         encoder.has_failed ? -ENOMEM : weir_roster_open(registry->rings, durable_offsets_path);
     if (fd >= 0) {

@@ -9,6 +9,7 @@
 /* With the drain locked. Whether anything was published since the last round. */
 static bool has_flowed(const struct weir_topic *topic)
 {
+    weir_assert(weir_holds(&topic->drain_lock));
     bool has = false;
     for (struct weir_producer_ring *producer_ring = topic->producer_rings; producer_ring != NULL;
          producer_ring = producer_ring->next) {
@@ -20,12 +21,13 @@ static bool has_flowed(const struct weir_topic *topic)
 }
 
 /*
- * With the drain locked. Whether every ring has had a flood drained by others since the last round,
- * and all that it held then. Records that their reader drains itself are in its cache and need no
+ * With the drain locked. Whether clients have drained all that each ring held at the last round,
+ * and FLOOD_FRAMES more. Records that their reader drains itself are in its cache and need no
  * second check, so the drainer keeps out of the way, and comes back twice as soon.
  */
 static bool is_drained_by_others(const struct weir_topic *topic)
 {
+    weir_assert(weir_holds(&topic->drain_lock));
     const struct weir_producer_ring *producer_ring = topic->producer_rings;
     while (producer_ring != NULL && (int32_t)((uint32_t)atomic_load(&producer_ring->drained) -
                                               producer_ring->seen_written) >= FLOOD_FRAMES) {

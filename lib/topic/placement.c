@@ -3,8 +3,9 @@
 #include "log/copy.h"
 
 /* Each copy weighs a block more than its bytes, so that empty ones spread too. */
-static void weigh(const struct weir_registry *registry, uint64_t weights[WEIR_MAX_BROKERS])
+static void weigh_brokers(const struct weir_registry *registry, uint64_t weights[WEIR_MAX_BROKERS])
 {
+    weir_assert(weir_holds(&registry->lock));
     memset(weights, 0, WEIR_MAX_BROKERS * sizeof *weights);
     for (uint32_t index = 0; index < registry->topic_count; index++) {
         const struct weir_topic *topic = registry->topics[index];
@@ -19,7 +20,8 @@ static void weigh(const struct weir_registry *registry, uint64_t weights[WEIR_MA
     }
 }
 
-static uint32_t extreme(const uint64_t weights[WEIR_MAX_BROKERS], uint32_t among, bool heaviest)
+static uint32_t pick_by_weight(const uint64_t weights[WEIR_MAX_BROKERS], uint32_t among,
+                               bool heaviest)
 {
     uint32_t best = weir_bit_first(among);
     for (; among != 0; among &= among - 1) {
@@ -33,19 +35,22 @@ static uint32_t extreme(const uint64_t weights[WEIR_MAX_BROKERS], uint32_t among
 
 void weir_placement_place(struct weir_topic *topic)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     struct weir_registry *registry = topic->registry;
     const uint32_t hosts = weir_placement_hosts(registry);
     uint64_t weights[WEIR_MAX_BROKERS];
-    uint32_t round = 0;
+    uint32_t unused_hosts = 0;
     weir_lock(&registry->lock);
-    weigh(registry, weights);
+    weigh_brokers(registry, weights);
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         uint32_t chosen = 0;
         while (weir_bit_count(chosen) < atomic_load(&topic->replicas) && (hosts & ~chosen) != 0) {
-            round = (round & ~chosen) == 0 ? hosts : round;
-            const uint32_t broker = extreme(weights, round & ~chosen, false);
+            if ((unused_hosts & ~chosen) == 0) {
+                unused_hosts = hosts;
+            }
+            const uint32_t broker = pick_by_weight(weights, unused_hosts & ~chosen, false);
             chosen |= weir_bit(broker);
-            round &= ~weir_bit(broker);
+            unused_hosts &= ~weir_bit(broker);
             weights[broker] += WEIR_BLOCK;
         }
         topic->placements[partition].placed = chosen;
@@ -54,21 +59,23 @@ void weir_placement_place(struct weir_topic *topic)
     weir_unlock(&registry->lock);
 }
 
-/* Under both locks. Asks for the copies that are missing, and returns those to be dropped. */
+/* Under the log's lock and the registry's. Asks for missing copies, and returns those to drop. */
 static uint32_t plan_partition(const struct weir_topic *topic, const struct weir_log *log,
                                struct weir_placement *placement, uint64_t *weights,
                                bool *has_changed)
 {
+    weir_assert(weir_holds(&log->lock) && weir_holds(&topic->registry->lock));
     const uint32_t hosts = weir_placement_hosts(topic->registry) & ~placement->leaving;
     const uint32_t filling = atomic_load(&log->filling);
     const uint32_t current = atomic_load(&log->current);
+    const uint32_t replicas = atomic_load(&topic->replicas);
     placement->wanted &= hosts & ~(filling | current);
     placement->leaving &= current;
     uint32_t staying = (current | filling | placement->wanted) & hosts;
-    while (weir_bit_count(staying) < atomic_load(&topic->replicas) && (hosts & ~staying) != 0) {
+    while (weir_bit_count(staying) < replicas && (hosts & ~staying) != 0) {
         const uint32_t returned = hosts & ~staying & placement->placed;
         const uint32_t broker =
-            extreme(weights, returned != 0 ? returned : hosts & ~staying, false);
+            pick_by_weight(weights, returned != 0 ? returned : hosts & ~staying, false);
         weights[broker] += atomic_load(&log->bytes) + WEIR_BLOCK;
         staying |= weir_bit(broker);
         placement->wanted |= weir_bit(broker);
@@ -76,14 +83,15 @@ static uint32_t plan_partition(const struct weir_topic *topic, const struct weir
         *has_changed = true;
     }
     uint32_t kept = weir_log_whole_copies(log) & hosts & placement->recorded_current;
-    if (weir_bit_count(kept) < atomic_load(&topic->replicas)) {
+    if (weir_bit_count(kept) < replicas) {
         /* A move whose target has gone is called off. */
-        placement->leaving =
-            weir_bit_count(staying) < atomic_load(&topic->replicas) ? 0 : placement->leaving;
+        if (weir_bit_count(staying) < replicas) {
+            placement->leaving = 0;
+        }
         return filling & ~hosts;
     }
-    while (weir_bit_count(kept) > atomic_load(&topic->replicas)) {
-        kept &= ~weir_bit(extreme(weights, kept, true));
+    while (weir_bit_count(kept) > replicas) {
+        kept &= ~weir_bit(pick_by_weight(weights, kept, true));
     }
     placement->wanted = 0;
     return (current | filling) & ~kept;
@@ -91,10 +99,11 @@ static uint32_t plan_partition(const struct weir_topic *topic, const struct weir
 
 bool weir_placement_plan(struct weir_registry *registry)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     uint64_t weights[WEIR_MAX_BROKERS];
     bool has_changed = false;
     weir_lock(&registry->lock);
-    weigh(registry, weights);
+    weigh_brokers(registry, weights);
     weir_unlock(&registry->lock);
     for (uint32_t index = 0; index < registry->topic_count; index++) {
         struct weir_topic *topic = registry->topics[index];
@@ -131,8 +140,23 @@ static bool are_copies_whole(const struct weir_topic *topic)
     return are_whole;
 }
 
+static bool is_partition_settled(const struct weir_topic *topic, uint32_t partition)
+{
+    const struct weir_storage *storage = topic->registry->storage;
+    const struct weir_log *log = weir_topic_log(topic, partition);
+    const struct weir_placement *placement = &topic->placements[partition];
+    if (weir_log_serving(log) == 0) {
+        return true;
+    }
+    const uint32_t reachable = placement->placed & atomic_load(&storage->online);
+    const uint32_t current = atomic_load(&log->current);
+    return reachable == current && placement->recorded_current == current &&
+           placement->leaving == 0;
+}
+
 bool weir_placement_is_settled(struct weir_registry *registry)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     bool is_settled = !weir_placement_plan(registry);
     if (!is_settled) {
         weir_work_ask_checkpoint(registry->work);
@@ -144,15 +168,7 @@ bool weir_placement_is_settled(struct weir_registry *registry)
     for (uint32_t index = 0; index < registry->topic_count; index++) {
         const struct weir_topic *topic = registry->topics[index];
         for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-            const struct weir_log *log = weir_topic_log(topic, partition);
-            const struct weir_placement *placement = &topic->placements[partition];
-            if (weir_log_serving(log) != 0 &&
-                ((placement->placed & atomic_load(&registry->storage->online)) !=
-                     atomic_load(&log->current) ||
-                 placement->recorded_current != atomic_load(&log->current) ||
-                 placement->leaving != 0)) {
-                is_settled = false;
-            }
+            is_settled = is_settled && is_partition_settled(topic, partition);
         }
     }
     weir_unlock(&registry->lock);
@@ -161,13 +177,14 @@ bool weir_placement_is_settled(struct weir_registry *registry)
 
 bool weir_placement_start_move(struct weir_registry *registry)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     const uint32_t hosts = weir_placement_hosts(registry);
     uint64_t weights[WEIR_MAX_BROKERS];
     struct weir_placement best = {0};
     struct weir_placement *chosen = NULL;
     uint64_t best_gain = 0;
     weir_lock(&registry->lock);
-    weigh(registry, weights);
+    weigh_brokers(registry, weights);
     for (uint32_t index = 0; index < registry->topic_count; index++) {
         const struct weir_topic *topic = registry->topics[index];
         for (uint32_t partition = 0; partition < topic->partitions; partition++) {
@@ -176,8 +193,8 @@ bool weir_placement_start_move(struct weir_registry *registry)
             if (sources == 0 || hosts == sources) {
                 continue;
             }
-            const uint32_t from = extreme(weights, sources, true);
-            const uint32_t to = extreme(weights, hosts & ~sources, false);
+            const uint32_t from = pick_by_weight(weights, sources, true);
+            const uint32_t to = pick_by_weight(weights, hosts & ~sources, false);
             const uint64_t weight = atomic_load(&log->bytes) + WEIR_BLOCK;
             const uint64_t rest = weir_less(weights[from], weights[to] + weight);
             /* A move that gains little would be undone by the next few messages. */
@@ -207,10 +224,9 @@ int weir_placement_renew(struct weir_topic *topic, uint32_t partition, uint32_t 
     const uint32_t bit = weir_bit(broker);
     weir_lock(&registry->lock);
     const bool is_wanted = (placement->wanted & bit) != 0;
-    const bool is_stale =
-        (placement->placed & placement->recorded_placed & bit &
-         ~(atomic_load(&log->current) | atomic_load(&log->filling) | placement->maybe_current)) !=
-        0;
+    const uint32_t in_use =
+        atomic_load(&log->current) | atomic_load(&log->filling) | placement->maybe_current;
+    const bool is_stale = (placement->placed & placement->recorded_placed & ~in_use & bit) != 0;
     weir_unlock(&registry->lock);
     if (!is_stale || weir_log_serving(log) == 0) {
         return WEIR_OK;
@@ -235,7 +251,7 @@ void weir_placement_restore(struct weir_topic *topic, uint32_t partition, uint32
     weir_log_set_copies(weir_topic_log(topic, partition), current);
     placement->placed = placed;
     placement->recorded_current = current;
-    /* The twin, or a mirror, may still say otherwise: nothing is wiped before a checkpoint. */
+    /* The other catalog file or a mirror may disagree, so nothing is wiped before a checkpoint. */
     placement->maybe_current = placed;
 }
 
@@ -248,25 +264,26 @@ void weir_placement_adopt_seen(struct weir_topic *topic)
 {
     struct weir_registry *registry = topic->registry;
     const uint32_t hosts = weir_placement_hosts(registry);
-    const bool is_taken_back = topic->placements[0].placed == 0;
+    const bool is_uncatalogued = topic->placements[0].placed == 0;
     struct weir_topic_options options = topic->quota.options;
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         struct weir_placement *placement = &topic->placements[partition];
         struct weir_log *log = weir_topic_log(topic, partition);
-        const uint32_t found = placement->seen & atomic_load(&registry->storage->online);
-        if ((found & atomic_load(&log->current)) == 0 &&
-            (atomic_load(&log->current) & ~atomic_load(&registry->storage->online)) == 0 &&
-            (found & ~placement->placed) != 0) {
-            weir_log_set_copies(log, found & ~placement->placed);
-        } else if (is_taken_back && hosts != 0) {
+        const uint32_t online = atomic_load(&registry->storage->online);
+        const uint32_t recorded = atomic_load(&log->current);
+        const uint32_t found = placement->seen & online;
+        const uint32_t unrecorded = found & ~placement->placed;
+        if ((found & recorded) == 0 && (recorded & ~online) == 0 && unrecorded != 0) {
+            weir_log_set_copies(log, unrecorded);
+        } else if (is_uncatalogued && hosts != 0) {
             weir_log_set_copies(log, weir_bit(weir_bit_first(hosts)));
         }
-        placement->placed |= atomic_load(&log->current);
-        placement->maybe_current |= atomic_load(&log->current);
-        if (is_taken_back) {
+        const uint32_t current = atomic_load(&log->current);
+        placement->placed |= current;
+        placement->maybe_current |= current;
+        if (is_uncatalogued) {
             options.replicas = (uint32_t)weir_min(
-                weir_max(options.replicas, weir_bit_count(atomic_load(&log->current))),
-                WEIR_MAX_REPLICAS);
+                weir_max(options.replicas, weir_bit_count(current)), WEIR_MAX_REPLICAS);
         }
     }
     atomic_store(&topic->replicas, options.replicas);
@@ -285,6 +302,7 @@ const struct weir_placement *weir_placement_draft(struct weir_topic *topic, uint
 
 uint32_t weir_placement_confirm(struct weir_topic *topic, uint32_t partition)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     struct weir_placement *placement = &topic->placements[partition];
     weir_lock(&topic->registry->lock);
     placement->recorded_current = placement->drafted_current;

@@ -1,8 +1,8 @@
 /*
  * Where copies belong, and getting them there.
  *
- * The checkpointer plans and each broker's broker worker carries out its part, and a checkpoint
- * lies between any two steps: a broker is recorded as a place before it gets files, a new copy is
+ * The checkpointer plans and each broker's worker carries out its part, and a checkpoint lies
+ * between any two steps: a broker is recorded in `placed` before it gets files, a new copy is
  * recorded as current before the one that it replaces is dropped, and a copy is recorded as stale
  * before it is wiped. So whenever the process stops, the catalog names only copies that are whole.
  */
@@ -30,7 +30,9 @@ bool weir_placement_is_settled(struct weir_registry *registry);
 /* Under `admin`. Starts the move that best evens out the brokers, if any would. */
 bool weir_placement_start_move(struct weir_registry *registry);
 
-/* A broker worker's: wipes a stale copy on its broker, and starts a new one if one is wanted. */
+/*
+ * For a broker's worker: wipes a stale copy on its broker, and starts a new one if one is wanted.
+ */
 int weir_placement_renew(struct weir_topic *topic, uint32_t partition, uint32_t broker,
                          struct weir_error *error);
 
@@ -45,10 +47,10 @@ void weir_placement_adopt_seen(struct weir_topic *topic);
 /* Under the registry's lock. Fixes what the catalog that is being made will say. */
 const struct weir_placement *weir_placement_draft(struct weir_topic *topic, uint32_t partition);
 
-/* That catalog is durable. Returns the brokers that have a copy which does not count. */
+/* Under `admin`, once that catalog is durable. Returns the brokers whose copy is not current. */
 uint32_t weir_placement_confirm(struct weir_topic *topic, uint32_t partition);
 
-/* Under the registry's lock. Its stale copies are no longer this store's concern. */
+/* Under the registry's lock. Forgets the stale copies on a broker that is being removed. */
 void weir_placement_forget_broker(struct weir_topic *topic, uint32_t broker);
 
 #endif

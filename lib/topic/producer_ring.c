@@ -37,6 +37,7 @@ void weir_producer_ring_enlist(struct weir_topic *topic, struct weir_producer_ri
 int weir_producer_ring_create(struct weir_topic *topic, uint32_t size,
                               struct weir_producer_ring **producer_ring, struct weir_error *error)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     struct weir_registry *registry = topic->registry;
     const struct weir_ring_identity identity = {
         .producer_id = weir_sys_random() | 1U,
@@ -84,10 +85,12 @@ static void remove_files(const struct weir_registry *registry, uint64_t producer
 void weir_producer_ring_destroy(struct weir_topic *topic, struct weir_producer_ring *producer_ring,
                                 bool is_kept)
 {
+    weir_assert(weir_holds(&topic->drain_lock));
     struct weir_registry *registry = topic->registry;
     const int64_t size = producer_ring->file.size;
     struct weir_producer_ring **link = &topic->producer_rings;
     while (*link != producer_ring) {
+        weir_assert(*link != NULL);
         link = &(*link)->next;
     }
     *link = producer_ring->next;
@@ -131,6 +134,7 @@ int weir_producer_rings_check_files(struct weir_topic *topic, struct weir_error 
 
 void weir_topic_empty(struct weir_topic *topic)
 {
+    weir_assert((atomic_load(&topic->blocked) & WEIR_BLOCKED_DELETED) != 0);
     weir_lock(&topic->drain_lock);
     weir_budget_remove(topic->registry->budget, &topic->quota);
     for (struct weir_producer_ring *producer_ring = topic->producer_rings, *next = NULL;
@@ -151,5 +155,6 @@ void weir_topic_empty(struct weir_topic *topic)
 
 void weir_producer_ring_close(struct weir_producer_ring *producer_ring)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_DRAIN));
     producer_ring->is_closed = true;
 }

@@ -1,8 +1,8 @@
 /*
  * A ring as its topic knows it: the file, and what outlives the producer that writes it.
  *
- * A producer ring whose producer is gone is an orphan. It is drained like any other, and removed
- * when empty. Producer rings are listed and freed under the topic's drain lock.
+ * A ring whose producer is gone is closed. It is drained like any other, and removed when empty.
+ * Rings are listed and freed under the topic's drain lock.
  */
 #ifndef WEIR_TOPIC_PRODUCER_RING_H
 #define WEIR_TOPIC_PRODUCER_RING_H
@@ -17,8 +17,8 @@ struct weir_producer_ring {
     struct weir_producer_ring *next;
     struct weir_cost_model cost_model;
     /*
-     * For each partition, the offset after its last message there. While a found ring's logs are
-     * loaded, the sequence after it instead.
+     * For each partition, the offset after its last message there. While a recovered ring's logs
+     * are loaded, the sequence after it instead.
      */
     _Atomic uint64_t *ends;
     _Atomic uint64_t drained; /* frames */
@@ -29,12 +29,14 @@ struct weir_producer_ring {
     bool is_recovered; /* it was left by an earlier owner of the store */
 };
 
-/* Under `admin`. Makes the file and lists the producer ring. The budget for it must be claimed. */
+/* Under `admin`. Makes the file and lists the ring. The budget for it must be claimed. */
 int weir_producer_ring_create(struct weir_topic *topic, uint32_t size,
                               struct weir_producer_ring **producer_ring, struct weir_error *error);
 
-/* With the drain locked. Unlists and frees the producer ring, and removes its file unless it is
- * `kept`. */
+/* With the drain locked. Its producer is gone, and it goes too once it is empty. */
+void weir_producer_ring_close(struct weir_producer_ring *producer_ring);
+
+/* With the drain locked. Unlists and frees the ring, and removes its file unless `is_kept`. */
 void weir_producer_ring_destroy(struct weir_topic *topic, struct weir_producer_ring *producer_ring,
                                 bool is_kept);
 
@@ -57,8 +59,5 @@ int weir_producer_rings_check_files(struct weir_topic *topic, struct weir_error 
 
 /* For a topic that is shut: drops the rings without a producer, the segments and the quota. */
 void weir_topic_empty(struct weir_topic *topic);
-
-/* With the drain locked. Its producer is gone, and it goes too once it is empty. */
-void weir_producer_ring_close(struct weir_producer_ring *producer_ring);
 
 #endif

@@ -13,9 +13,9 @@ static bool is_record(const struct weir_topic *topic, const struct weir_frame *f
     return weir_record_size(record) != 0;
 }
 
-/* Returns the credit that the waiting frames stand for. */
-static uint64_t mark_frames(const struct weir_topic *topic,
-                            const struct weir_producer_ring *producer_ring)
+/* Also skips what is no record. Returns the credit that the waiting frames stand for. */
+static uint64_t skip_stored_frames(const struct weir_topic *topic,
+                                   const struct weir_producer_ring *producer_ring)
 {
     const struct weir_ring *ring = &producer_ring->ring;
     uint32_t position = ring->progress.position;
@@ -35,26 +35,28 @@ static uint64_t mark_frames(const struct weir_topic *topic,
 
 void weir_replay_skip_stored(struct weir_topic *topic, struct weir_producer_ring *producer_ring)
 {
-    (void)mark_frames(topic, producer_ring);
-    /* The next checkpoint moves the logs' marks past the records that told us this. */
+    weir_assert(weir_holds(&topic->drain_lock));
+    (void)skip_stored_frames(topic, producer_ring);
+    /* The skips must last: after the next checkpoint, those records are in no log's tail. */
     (void)weir_producer_ring_sync(topic->registry, producer_ring);
 }
 
 void weir_replay_note_stored(struct weir_topic *topic, uint32_t partition, const uint8_t *record)
 {
+    weir_assert(weir_holds(&topic->drain_lock));
     for (struct weir_producer_ring *producer_ring = topic->producer_rings; producer_ring != NULL;
          producer_ring = producer_ring->next) {
         if (producer_ring->ring.identity.producer_id == weir_record_producer(record) &&
             producer_ring->is_recovered) {
-            atomic_store(&producer_ring->ends[partition],
-                         weir_max(atomic_load(&producer_ring->ends[partition]),
-                                  weir_record_sequence(record) + 1));
+            _Atomic uint64_t *end = &producer_ring->ends[partition];
+            atomic_store(end, weir_max(atomic_load(end), weir_record_sequence(record) + 1));
         }
     }
 }
 
 void weir_replay_forget_stored(struct weir_topic *topic, uint32_t partition)
 {
+    weir_assert(weir_holds(&topic->drain_lock));
     for (struct weir_producer_ring *producer_ring = topic->producer_rings; producer_ring != NULL;
          producer_ring = producer_ring->next) {
         if (producer_ring->is_recovered) {
@@ -74,7 +76,7 @@ bool weir_replay_adopt(struct weir_topic *topic, struct weir_producer_ring *prod
     producer_ring->is_recovered = true;
     atomic_store(&producer_ring->drained, producer_ring->ring.progress.sequence);
     producer_ring->cost_model = weir_quota_cost_model(&topic->quota);
-    weir_quota_grant(&topic->quota, mark_frames(topic, producer_ring));
+    weir_quota_grant(&topic->quota, skip_stored_frames(topic, producer_ring));
     topic->is_live = true;
     weir_budget_charge(topic->registry->budget, &topic->quota, producer_ring->file.size);
     weir_producer_ring_enlist(topic, producer_ring);

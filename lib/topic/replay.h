@@ -1,6 +1,6 @@
 /*
- * Rings that an earlier owner left. What they hold is stored, apart from what a log's tail has
- * already.
+ * Replaying the rings that an earlier owner of the store left. Their messages are stored, except
+ * for those that a log's tail has already.
  */
 #ifndef WEIR_TOPIC_REPLAY_H
 #define WEIR_TOPIC_REPLAY_H
@@ -10,13 +10,13 @@
 /* Lists a recovered ring among the topic's. Returns false for want of memory. */
 bool weir_replay_adopt(struct weir_topic *topic, struct weir_producer_ring *producer_ring);
 
-/* With the drain locked. Notes a record in a log's tail, in case a found ring still holds it. */
+/* With the drain locked. Notes a record in a log's tail, which a recovered ring may still hold. */
 void weir_replay_note_stored(struct weir_topic *topic, uint32_t partition, const uint8_t *record);
 
 /* With the drain locked. A log has failed to load, and the copy that was noted may not return. */
 void weir_replay_forget_stored(struct weir_topic *topic, uint32_t partition);
 
-/* With the drain locked. Marks the frames that were noted, so that they are not stored again. */
+/* With the drain locked. Has the drain skip the frames that were noted as stored. */
 void weir_replay_skip_stored(struct weir_topic *topic, struct weir_producer_ring *producer_ring);
 
 #endif

@@ -33,7 +33,7 @@ void weir_topic_snapshot_take(struct weir_topic_snapshot *snapshot, struct weir_
     snapshot->count = registry->topic_count;
     for (uint32_t index = 0; index < snapshot->count; index++) {
         snapshot->topics[index] = registry->topics[index];
-        snapshot->topics[index]->references++;
+        weir_topic_retain(snapshot->topics[index]);
     }
     weir_unlock(&registry->lock);
 }
@@ -70,13 +70,17 @@ static struct weir_topic *allocate_topic(uint32_t partitions)
 
 static bool is_listed_before(const struct weir_topic *left, const struct weir_topic *right)
 {
-    return atomic_load(&left->priority) != atomic_load(&right->priority)
-               ? atomic_load(&left->priority) > atomic_load(&right->priority)
-               : strcmp(left->name, right->name) < 0;
+    const int32_t left_priority = atomic_load(&left->priority);
+    const int32_t right_priority = atomic_load(&right->priority);
+    if (left_priority != right_priority) {
+        return left_priority > right_priority;
+    }
+    return strcmp(left->name, right->name) < 0;
 }
 
-static void insert(struct weir_registry *registry, struct weir_topic *topic)
+static void insert_topic(struct weir_registry *registry, struct weir_topic *topic)
 {
+    weir_assert(registry->topic_count < WEIR_MAX_TOPICS);
     uint32_t at = registry->topic_count++;
     for (; at > 0 && is_listed_before(topic, registry->topics[at - 1]); at--) {
         registry->topics[at] = registry->topics[at - 1];
@@ -87,6 +91,7 @@ static void insert(struct weir_registry *registry, struct weir_topic *topic)
 struct weir_topic *weir_topic_add(struct weir_registry *registry, const char *name, uint64_t id,
                                   const struct weir_topic_options *options)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     struct weir_topic *topic = allocate_topic(options->partitions);
     if (topic == NULL) {
         return NULL;
@@ -105,12 +110,12 @@ struct weir_topic *weir_topic_add(struct weir_registry *registry, const char *na
     weir_mutex_init(&topic->drain_lock, WEIR_RANK_DRAIN);
     weir_budget_set(registry->budget, &topic->quota, options);
     weir_lock(&registry->lock);
-    insert(registry, topic);
+    insert_topic(registry, topic);
     weir_unlock(&registry->lock);
     return topic;
 }
 
-static void extract(struct weir_registry *registry, const struct weir_topic *topic)
+static void remove_topic(struct weir_registry *registry, const struct weir_topic *topic)
 {
     uint32_t kept = 0;
     for (uint32_t at = 0; at < registry->topic_count; at++) {
@@ -118,30 +123,35 @@ static void extract(struct weir_registry *registry, const struct weir_topic *top
             registry->topics[kept++] = registry->topics[at];
         }
     }
+    weir_assert(kept + 1 == registry->topic_count);
     registry->topic_count = kept;
 }
 
 void weir_topic_unlist(struct weir_topic *topic)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     weir_lock(&topic->registry->lock);
-    extract(topic->registry, topic);
+    remove_topic(topic->registry, topic);
     weir_unlock(&topic->registry->lock);
 }
 
 void weir_topic_apply(struct weir_topic *topic, const struct weir_topic_options *options)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     struct weir_registry *registry = topic->registry;
     weir_budget_set(registry->budget, &topic->quota, options);
     weir_lock(&registry->lock);
-    extract(registry, topic);
+    remove_topic(registry, topic);
     atomic_store(&topic->priority, options->priority);
     atomic_store(&topic->replicas, options->replicas);
-    insert(registry, topic);
+    insert_topic(registry, topic);
     weir_unlock(&registry->lock);
 }
 
 struct weir_topic *weir_topic_named(const struct weir_registry *registry, const char *name)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN) || weir_holds(&registry->lock) ||
+                registry->storage->is_read_only);
     for (uint32_t index = 0; index < registry->topic_count; index++) {
         if (strcmp(registry->topics[index]->name, name) == 0) {
             return registry->topics[index];
@@ -152,6 +162,8 @@ struct weir_topic *weir_topic_named(const struct weir_registry *registry, const 
 
 struct weir_topic *weir_topic_with_id(const struct weir_registry *registry, uint64_t id)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN) || weir_holds(&registry->lock) ||
+                registry->storage->is_read_only);
     for (uint32_t index = 0; index < registry->topic_count; index++) {
         if (registry->topics[index]->quota.topic_files.topic_id == id) {
             return registry->topics[index];
@@ -179,17 +191,20 @@ void weir_topic_retain(struct weir_topic *topic)
 
 void weir_topic_set_live(struct weir_topic *topic, bool is_live)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     topic->is_live = is_live;
 }
 
 void weir_topic_release(struct weir_topic *topic)
 {
     weir_lock(&topic->registry->lock);
+    weir_assert(topic->references > 0);
     const bool is_last = --topic->references == 0;
     weir_unlock(&topic->registry->lock);
     if (!is_last) {
         return;
     }
+    weir_assert(topic->producer_rings == NULL);
     weir_quota_destroy(&topic->quota);
     weir_mutex_destroy(&topic->drain_lock);
     free_topic(topic);
@@ -291,11 +306,12 @@ int weir_topic_resolve(struct weir_topic *topic, uint32_t partition, uint32_t wh
                                           : weir_log_find_time(log, target, offset, error);
     case WEIR_SEEK_OFFSET:
         *offset = (uint64_t)target;
-        return *offset <= atomic_load(&log->end)
-                   ? WEIR_OK
-                   : weir_fail(error, WEIR_E_INVALID,
-                               "offset %" PRId64 " is outside %s/%u, which ends at %" PRIu64,
-                               target, topic->name, partition, (uint64_t)atomic_load(&log->end));
+        if (*offset > atomic_load(&log->end)) {
+            return weir_fail(error, WEIR_E_INVALID,
+                             "offset %" PRId64 " is outside %s/%u, which ends at %" PRIu64, target,
+                             topic->name, partition, (uint64_t)atomic_load(&log->end));
+        }
+        return WEIR_OK;
     default:
         return weir_fail(error, WEIR_E_INVALID, "whence is %u, which is no WEIR_SEEK_ value",
                          whence);
@@ -334,6 +350,7 @@ int weir_topic_check_online(const struct weir_topic *topic, struct weir_error *e
 
 void weir_topic_shut(struct weir_topic *topic)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     atomic_fetch_or(&topic->blocked, WEIR_BLOCKED_DELETED);
 }
 
@@ -347,6 +364,7 @@ void weir_topic_set_watch(struct weir_topic *topic, struct weir_watch watch)
 
 void weir_topic_set_pending(struct weir_topic *topic, uint32_t partition, uint32_t pending)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     atomic_store(&topic->placements[partition].pending, pending);
 }
 
@@ -376,13 +394,14 @@ void weir_topic_count_unfenced(struct weir_topic *topic, bool is_unfenced)
 
 int64_t weir_topic_expire(struct weir_topic *topic, bool is_forced)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     const int64_t max_age_ns = topic->quota.options.max_age_ns;
     const int64_t age_ns = weir_storage_age_ns(topic->registry->storage);
     if (max_age_ns == 0) {
         return WEIR_NEVER;
     }
     if (is_forced || topic->expiry_ns == WEIR_NEVER || topic->expiry_ns <= age_ns) {
-        /* The clock of ages is recorded as it goes, or frequent power cuts would stop it. */
+        /* Unless it is recorded, frequent power cuts would keep the store's age from growing. */
         if (topic->expiry_ns != 0 && topic->expiry_ns != WEIR_NEVER) {
             weir_work_ask_checkpoint(topic->registry->work);
         }

@@ -1,8 +1,9 @@
 /*
- * A topic: its logs, the rings that producer ring them, and where its copies belong.
+ * A topic: its logs, its producers' rings, and where its copies belong. The registry lists all
+ * topics of a store.
  *
- * Topics are counted references, so a deleted one stays in memory, empty and with its gate shut,
- * until its last producer and consumer have let go.
+ * Topics are counted references, so a deleted one stays in memory, empty and blocked, until its
+ * last producer and consumer have let go.
  */
 #ifndef WEIR_TOPIC_TOPIC_H
 #define WEIR_TOPIC_TOPIC_H
@@ -16,8 +17,8 @@
 #define WEIR_BLOCKED_OFFLINE 4U /* some partition has no copy that serves */
 
 /* What a log that is not loaded yet must be told. */
-#define WEIR_PENDING_UNCLEAN 1U
-#define WEIR_PENDING_CUT 2U
+#define WEIR_PENDING_UNCLEAN 1U /* it was not closed cleanly */
+#define WEIR_PENDING_CUT 2U     /* what was not durable may be lost, as in a power cut */
 
 enum weir_refusal {
     WEIR_REFUSED_RING,
@@ -27,7 +28,7 @@ enum weir_refusal {
     WEIR_REFUSAL_KINDS,
 };
 
-/* Masks of brokers, under the balancer's lock. The log itself knows which copies it writes. */
+/* Masks of brokers, under the registry's lock. The log itself knows which copies it writes. */
 struct weir_placement {
     uint32_t placed;         /* may have files of it; those that the log does not write are stale */
     uint32_t wanted;         /* are to be wiped and given a new copy */
@@ -53,8 +54,10 @@ struct weir_producer_ring;
 struct weir_drain;
 struct weir_pending_checkpoint;
 
-/* All topics of a store. The list changes under both `admin` and `lock`, so either will do to read
- * it. */
+/*
+ * All topics of a store. The list changes under both `admin` and `lock`, so either will do to read
+ * it.
+ */
 struct weir_registry {
     struct weir_work *work;
     struct weir_storage *storage;
@@ -83,7 +86,7 @@ struct weir_topic {
     _Atomic uint32_t replicas;
     bool is_live;      /* under `admin`: it has had producers since the store was last closed */
     int64_t expiry_ns; /* the checkpointer's: the age at which to look for old segments */
-    struct weir_background_error fault;   /* of the drain, while the gate says so */
+    struct weir_background_error fault;   /* of the drain, while WEIR_BLOCKED_FAULT is set */
     struct weir_background_error no_room; /* accepted messages cannot be stored */
     struct weir_background_error lost_ring;
     _Atomic uint64_t refusals[WEIR_REFUSAL_KINDS];
@@ -100,7 +103,7 @@ struct weir_topic {
         struct weir_drain *drain; /* one allocation */
         struct weir_watch watch;
         bool has_helper;        /* a consumer has drained since the drainer's last round */
-        bool wants_helper;      /* a producer has */
+        bool wants_helper;      /* a producer has had to drain its own ring since then */
         _Atomic bool is_rushed; /* the drainer drains without a pause */
         _Atomic bool is_high;
         _Atomic uint32_t change_count; /* changes whenever a consumer could read further */
@@ -117,15 +120,28 @@ struct weir_topic_snapshot {
 void weir_topic_snapshot_take(struct weir_topic_snapshot *snapshot, struct weir_registry *registry);
 void weir_topic_snapshot_release(const struct weir_topic_snapshot *snapshot);
 
+/* Fills in the defaults, and refuses what is out of range. */
+int weir_topic_complete_options(struct weir_topic_options *options, struct weir_error *error);
+
 /* Under `admin`. Makes a topic with no copies and lists it, or returns NULL for want of memory. */
 struct weir_topic *weir_topic_add(struct weir_registry *registry, const char *name, uint64_t id,
                                   const struct weir_topic_options *options);
 
 /* Under `admin`. */
 void weir_topic_apply(struct weir_topic *topic, const struct weir_topic_options *options);
+void weir_topic_set_live(struct weir_topic *topic, bool is_live);
 void weir_topic_unlist(struct weir_topic *topic);
 
-/* Under either lock. No reference is taken. */
+/* Under `admin`, for a topic that is being deleted. Turns its clients away. */
+void weir_topic_shut(struct weir_topic *topic);
+
+/*
+ * Under `admin`. Retires what is too old, if a check is due or forced. Returns the time until the
+ * next check.
+ */
+int64_t weir_topic_expire(struct weir_topic *topic, bool is_forced);
+
+/* Under `admin` or the registry's lock, unless the store is read-only. No reference is taken. */
 struct weir_topic *weir_topic_named(const struct weir_registry *registry, const char *name);
 struct weir_topic *weir_topic_with_id(const struct weir_registry *registry, uint64_t id);
 
@@ -144,9 +160,6 @@ int weir_topic_check_partition(const struct weir_topic *topic, uint32_t partitio
 
 int weir_topic_fail_deleted(const struct weir_topic *topic, struct weir_error *error);
 
-/* Fills in the defaults, and refuses what is out of range. */
-int weir_topic_complete_options(struct weir_topic_options *options, struct weir_error *error);
-
 /* Tells its consumers, and producers that wait for their ring, to look again. */
 void weir_topic_announce(struct weir_topic *topic);
 
@@ -161,12 +174,6 @@ int weir_topic_resolve(struct weir_topic *topic, uint32_t partition, uint32_t wh
 int weir_topic_status(struct weir_topic *topic, struct weir_error *error);
 int weir_topic_check_online(const struct weir_topic *topic, struct weir_error *error);
 
-/* Under `admin`. */
-void weir_topic_set_live(struct weir_topic *topic, bool is_live);
-
-/* Under `admin`, for a topic that is being deleted. Turns its clients away. */
-void weir_topic_shut(struct weir_topic *topic);
-
 void weir_topic_set_watch(struct weir_topic *topic, struct weir_watch watch);
 
 /* Says what a log must be told when it is loaded: WEIR_PENDING_ flags. */
@@ -179,9 +186,5 @@ void weir_topic_restore_refusals(struct weir_topic *topic,
 
 /* A producer starts or stops leaving the fence after each message to whoever sleeps. */
 void weir_topic_count_unfenced(struct weir_topic *topic, bool is_unfenced);
-
-/* Under `admin`. Retires what is too old, if a look is due or forced. Returns the span to the next.
- */
-int64_t weir_topic_expire(struct weir_topic *topic, bool is_forced);
 
 #endif
