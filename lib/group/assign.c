@@ -1,18 +1,17 @@
 #include "group/assign.h"
 
-static bool may_own(const struct weir_assign_problem *assignment, size_t partition, uint32_t member)
+static bool may_own(const struct weir_assign_problem *problem, size_t partition, uint32_t member)
 {
-    return member < assignment->members &&
-           assignment
-               ->eligible[(size_t)assignment->topics[partition] * assignment->members + member];
+    return member < problem->members &&
+           problem->eligible[(size_t)problem->topics[partition] * problem->members + member];
 }
 
-static uint32_t lightest(const struct weir_assign_problem *assignment, size_t partition)
+static uint32_t least_loaded_member(const struct weir_assign_problem *problem, size_t partition)
 {
     uint32_t best = WEIR_NOBODY;
-    for (uint32_t member = 0; member < assignment->members; member++) {
-        if (may_own(assignment, partition, member) &&
-            (best == WEIR_NOBODY || assignment->loads[member] < assignment->loads[best])) {
+    for (uint32_t member = 0; member < problem->members; member++) {
+        if (may_own(problem, partition, member) &&
+            (best == WEIR_NOBODY || problem->loads[member] < problem->loads[best])) {
             best = member;
         }
     }
@@ -20,50 +19,49 @@ static uint32_t lightest(const struct weir_assign_problem *assignment, size_t pa
 }
 
 /* Gives out the partitions with no owner, or else those of owners who have more than `level`. */
-static bool spread(const struct weir_assign_problem *assignment, size_t level)
+static bool spread(const struct weir_assign_problem *problem, size_t level)
 {
     bool has_moved = false;
-    for (size_t partition = 0; partition < assignment->partitions; partition++) {
-        const uint32_t owner = assignment->owners[partition];
-        if (owner != WEIR_NOBODY && assignment->loads[owner] <= level) {
+    for (size_t partition = 0; partition < problem->partitions; partition++) {
+        const uint32_t owner = problem->owners[partition];
+        if (owner != WEIR_NOBODY && problem->loads[owner] <= level) {
             continue;
         }
-        const uint32_t next_owner = lightest(assignment, partition);
+        const uint32_t next_owner = least_loaded_member(problem, partition);
         if (next_owner == WEIR_NOBODY ||
-            (owner != WEIR_NOBODY &&
-             assignment->loads[owner] < assignment->loads[next_owner] + 2)) {
+            (owner != WEIR_NOBODY && problem->loads[owner] < problem->loads[next_owner] + 2)) {
             continue;
         }
         if (owner != WEIR_NOBODY) {
-            assignment->loads[owner]--;
+            problem->loads[owner]--;
         }
-        assignment->loads[next_owner]++;
-        assignment->owners[partition] = next_owner;
+        problem->loads[next_owner]++;
+        problem->owners[partition] = next_owner;
         has_moved = true;
     }
     return has_moved;
 }
 
-void weir_assign(const struct weir_assign_problem *assignment)
+void weir_assign(const struct weir_assign_problem *problem)
 {
-    for (uint32_t member = 0; member < assignment->members; member++) {
-        assignment->loads[member] = 0;
+    for (uint32_t member = 0; member < problem->members; member++) {
+        problem->loads[member] = 0;
     }
-    for (size_t partition = 0; partition < assignment->partitions; partition++) {
-        if (may_own(assignment, partition, assignment->owners[partition])) {
-            assignment->loads[assignment->owners[partition]]++;
+    for (size_t partition = 0; partition < problem->partitions; partition++) {
+        if (may_own(problem, partition, problem->owners[partition])) {
+            problem->loads[problem->owners[partition]]++;
         } else {
-            assignment->owners[partition] = WEIR_NOBODY;
+            problem->owners[partition] = WEIR_NOBODY;
         }
     }
-    if (assignment->members == 0) {
+    if (problem->members == 0) {
         return;
     }
     /* The fullest give first, so that nobody gives one away only to be given another. */
-    const size_t even = assignment->partitions / assignment->members;
-    (void)spread(assignment, SIZE_MAX);
-    (void)spread(assignment, even + 1);
-    (void)spread(assignment, even);
-    while (spread(assignment, 0)) {
+    const size_t even = problem->partitions / problem->members;
+    (void)spread(problem, SIZE_MAX);
+    (void)spread(problem, even + 1);
+    (void)spread(problem, even);
+    while (spread(problem, 0)) {
     }
 }

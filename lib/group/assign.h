@@ -22,6 +22,6 @@ struct weir_assign_problem {
     uint32_t *loads;        /* of each member, as a result */
 };
 
-void weir_assign(const struct weir_assign_problem *assignment);
+void weir_assign(const struct weir_assign_problem *problem);
 
 #endif

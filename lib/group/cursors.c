@@ -24,7 +24,8 @@ static uint32_t slot_bytes(const struct weir_subscription *subscription)
 }
 
 /* With room for the copy in the roster. */
-static int64_t price_of(const struct weir_coordinator *coordinator, const struct weir_mapped *file)
+static int64_t budget_bytes(const struct weir_coordinator *coordinator,
+                            const struct weir_mapped *file)
 {
     return (int64_t)file->size * (coordinator->rings->is_outside ? 2 : 1);
 }
@@ -32,7 +33,7 @@ static int64_t price_of(const struct weir_coordinator *coordinator, const struct
 static void keep_cursors(struct weir_coordinator *coordinator,
                          struct weir_subscription *subscription, struct weir_mapped file)
 {
-    weir_budget_charge(coordinator->budget, NULL, price_of(coordinator, &file));
+    weir_budget_charge(coordinator->budget, NULL, budget_bytes(coordinator, &file));
     weir_lock(&coordinator->registry->lock);
     subscription->file = file;
     weir_unlock(&coordinator->registry->lock);
@@ -41,6 +42,7 @@ static void keep_cursors(struct weir_coordinator *coordinator,
 void weir_cursors_close(struct weir_coordinator *coordinator,
                         struct weir_subscription *subscription, bool is_kept)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     weir_lock(&coordinator->registry->lock);
     struct weir_mapped file = subscription->file;
     subscription->file.memory = NULL;
@@ -49,7 +51,7 @@ void weir_cursors_close(struct weir_coordinator *coordinator,
         return;
     }
     weir_mapped_close(&file);
-    weir_budget_charge(coordinator->budget, NULL, -price_of(coordinator, &file));
+    weir_budget_charge(coordinator->budget, NULL, -budget_bytes(coordinator, &file));
     if (!is_kept &&
         weir_roster_remove(coordinator->rings, weir_roster_cursors(subscription->id)) == 0) {
         (void)weir_file_remove(coordinator->rings->fd, name_cursors(subscription).text);
@@ -59,6 +61,7 @@ void weir_cursors_close(struct weir_coordinator *coordinator,
 int weir_cursors_make(struct weir_coordinator *coordinator, struct weir_subscription *subscription,
                       struct weir_error *error)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     const struct cursors_name name = name_cursors(subscription);
     const uint32_t size = (uint32_t)weir_whole_blocks(slot_bytes(subscription));
     struct weir_mapped file = {0};
@@ -77,10 +80,11 @@ int weir_cursors_make(struct weir_coordinator *coordinator, struct weir_subscrip
     if (result == 0) {
         keep_cursors(coordinator, subscription, file);
     }
-    return result == 0 || result == -ENOSPC || result == -EDQUOT
-               ? WEIR_OK
-               : weir_fail_system(error, result, "cannot make %s/%s", coordinator->rings->path,
-                                  name.text);
+    if (result < 0 && result != -ENOSPC && result != -EDQUOT) {
+        return weir_fail_system(error, result, "cannot make %s/%s", coordinator->rings->path,
+                                name.text);
+    }
+    return WEIR_OK;
 }
 
 static void restore_commits(struct weir_subscription *subscription, const struct weir_mapped *file)
@@ -108,7 +112,7 @@ static int read_commits(struct weir_subscription *subscription, int directory, c
     return result;
 }
 
-/* A reader writes nothing, and a full disk may leave no room to unshare the file. */
+/* A read-only bus writes nothing, and a full disk may leave no room to unshare the file. */
 static int take_over_file(struct weir_coordinator *coordinator,
                           struct weir_subscription *subscription)
 {
@@ -171,12 +175,14 @@ static int recover_cursors(struct weir_coordinator *coordinator,
 int weir_cursors_recover(struct weir_coordinator *coordinator, struct weir_reporter *reporter,
                          struct weir_error *error)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     int code = WEIR_OK;
     for (const struct weir_group *group = coordinator->groups; group != NULL; group = group->next) {
-        for (struct weir_subscription *one = group->subscriptions; one != NULL && code == WEIR_OK;
-             one = one->next) {
-            code =
-                one->partitions == 0 ? WEIR_OK : recover_cursors(coordinator, one, reporter, error);
+        for (struct weir_subscription *subscription = group->subscriptions;
+             subscription != NULL && code == WEIR_OK; subscription = subscription->next) {
+            if (subscription->partitions > 0) {
+                code = recover_cursors(coordinator, subscription, reporter, error);
+            }
         }
     }
     return code;
@@ -185,10 +191,10 @@ int weir_cursors_recover(struct weir_coordinator *coordinator, struct weir_repor
 static bool is_open(const struct weir_coordinator *coordinator, uint64_t id)
 {
     for (const struct weir_group *group = coordinator->groups; group != NULL; group = group->next) {
-        for (const struct weir_subscription *one = group->subscriptions; one != NULL;
-             one = one->next) {
-            if (one->id == id) {
-                return one->file.memory != NULL;
+        for (const struct weir_subscription *subscription = group->subscriptions;
+             subscription != NULL; subscription = subscription->next) {
+            if (subscription->id == id) {
+                return subscription->file.memory != NULL;
             }
         }
     }
@@ -208,6 +214,7 @@ static int sweep_cursors(void *coordinator, int directory, const char *name)
 
 void weir_cursors_sweep(struct weir_coordinator *coordinator)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     (void)weir_directory_list(coordinator->storage->directory, WEIR_ROSTER, sweep_cursors,
                               coordinator);
     if (coordinator->rings->fd >= 0) {
@@ -217,9 +224,11 @@ void weir_cursors_sweep(struct weir_coordinator *coordinator)
 
 void weir_cursors_remove_all(struct weir_coordinator *coordinator)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     for (const struct weir_group *group = coordinator->groups; group != NULL; group = group->next) {
-        for (struct weir_subscription *one = group->subscriptions; one != NULL; one = one->next) {
-            weir_cursors_close(coordinator, one, false);
+        for (struct weir_subscription *subscription = group->subscriptions; subscription != NULL;
+             subscription = subscription->next) {
+            weir_cursors_close(coordinator, subscription, false);
         }
     }
 }
@@ -228,6 +237,7 @@ bool weir_cursors_copy_write(struct weir_cursors_copy *copy,
                              const struct weir_coordinator *coordinator, uint64_t subscription_id,
                              uint32_t partition, const struct weir_commit *commit)
 {
+    weir_assert(!weir_holds(&coordinator->registry->lock));
     uint8_t slot[WEIR_COMMIT_SLOT] = {0};
     if (copy->subscription_id != subscription_id) {
         weir_cursors_copy_close(copy);

@@ -18,9 +18,12 @@ struct weir_cursors_copy {
     int fd;
 };
 
-/* These five are called under `admin`. */
+/* All but the calls on a copy are made under `admin`. */
 
-/* A full disk is no error, since only commits can free it: each then asks for a checkpoint. */
+/*
+ * A full disk is no error, since only commits can free it. Without the file, each commit asks for a
+ * checkpoint.
+ */
 int weir_cursors_make(struct weir_coordinator *coordinator, struct weir_subscription *subscription,
                       struct weir_error *error);
 

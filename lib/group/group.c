@@ -15,6 +15,7 @@ void weir_coordinator_init(struct weir_coordinator *coordinator, struct weir_reg
 
 struct weir_group *weir_group_named(const struct weir_coordinator *coordinator, const char *name)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     struct weir_group *group = coordinator->groups;
     while (group != NULL && strcmp(group->name, name) != 0) {
         group = group->next;
@@ -36,9 +37,11 @@ static void enlist_group(struct weir_coordinator *coordinator, struct weir_group
 
 void weir_group_unlist(struct weir_coordinator *coordinator, const struct weir_group *group)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     weir_lock(&coordinator->registry->lock);
     struct weir_group **link = &coordinator->groups;
     while (*link != group) {
+        weir_assert(*link != NULL);
         link = &(*link)->next;
     }
     *link = group->next;
@@ -48,6 +51,7 @@ void weir_group_unlist(struct weir_coordinator *coordinator, const struct weir_g
 int weir_group_obtain(struct weir_coordinator *coordinator, const char *name,
                       struct weir_group **group, struct weir_error *error)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     *group = name[0] == '\0' ? NULL : weir_group_named(coordinator, name);
     if (*group != NULL) {
         return WEIR_OK;
@@ -79,6 +83,8 @@ static void free_subscription(struct weir_coordinator *coordinator,
 void weir_group_destroy(struct weir_coordinator *coordinator, struct weir_group *group,
                         bool is_kept)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(group->members == NULL);
     while (group->subscriptions != NULL) {
         struct weir_subscription *subscription = group->subscriptions;
         group->subscriptions = subscription->next;
@@ -89,6 +95,7 @@ void weir_group_destroy(struct weir_coordinator *coordinator, struct weir_group 
 
 void weir_group_withdraw(struct weir_coordinator *coordinator, struct weir_group *group)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     for (struct weir_subscription **link = &group->subscriptions; *link != NULL;) {
         struct weir_subscription *subscription = *link;
         if (!subscription->is_tentative) {
@@ -109,14 +116,17 @@ void weir_group_withdraw(struct weir_coordinator *coordinator, struct weir_group
 
 void weir_group_confirm(struct weir_group *group)
 {
-    for (struct weir_subscription *one = group->subscriptions; one != NULL; one = one->next) {
-        one->is_tentative = false;
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    for (struct weir_subscription *subscription = group->subscriptions; subscription != NULL;
+         subscription = subscription->next) {
+        subscription->is_tentative = false;
     }
 }
 
 struct weir_subscription *weir_group_subscribe(struct weir_coordinator *coordinator,
                                                struct weir_group *group, const char *topic_name)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     struct weir_subscription **link = &group->subscriptions;
     while (*link != NULL && strcmp((*link)->topic_name, topic_name) < 0) {
         link = &(*link)->next;
@@ -141,6 +151,7 @@ bool weir_subscription_bind(struct weir_coordinator *coordinator,
                             struct weir_subscription *subscription, struct weir_topic *topic,
                             uint32_t flags)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     struct weir_assignment *assignments = NULL;
     if (topic != NULL) {
         assignments = weir_sys_allocate(topic->partitions * sizeof *assignments);
@@ -165,18 +176,22 @@ bool weir_subscription_bind(struct weir_coordinator *coordinator,
 bool weir_groups_rebind(struct weir_coordinator *coordinator, struct weir_topic *topic,
                         bool is_gone)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     bool has_any = false;
     for (struct weir_group *group = coordinator->groups; group != NULL; group = group->next) {
-        for (struct weir_subscription *one = group->subscriptions; one != NULL; one = one->next) {
-            const bool is_concerned =
-                is_gone ? one->topic == topic : strcmp(one->topic_name, topic->name) == 0;
-            if (is_concerned &&
-                weir_subscription_bind(coordinator, one, is_gone ? NULL : topic,
+        for (struct weir_subscription *subscription = group->subscriptions; subscription != NULL;
+             subscription = subscription->next) {
+            const bool is_concerned = is_gone ? subscription->topic == topic
+                                              : strcmp(subscription->topic_name, topic->name) == 0;
+            if (!is_concerned) {
+                continue;
+            }
+            has_any = true;
+            if (weir_subscription_bind(coordinator, subscription, is_gone ? NULL : topic,
                                        WEIR_COMMIT_REPLACED) &&
                 group->members != NULL) {
-                (void)weir_cursors_make(coordinator, one, NULL);
+                (void)weir_cursors_make(coordinator, subscription, NULL);
             }
-            has_any = has_any || is_concerned;
         }
     }
     weir_groups_update_lowest_commits(coordinator);
@@ -186,14 +201,16 @@ bool weir_groups_rebind(struct weir_coordinator *coordinator, struct weir_topic 
 uint64_t weir_groups_update_lowest_commit(const struct weir_coordinator *coordinator,
                                           struct weir_topic *topic, uint32_t partition)
 {
+    weir_assert(weir_holds(&coordinator->registry->lock));
     uint64_t lowest = UINT64_MAX;
     uint64_t highest = 0;
     for (const struct weir_group *group = coordinator->groups; group != NULL; group = group->next) {
-        for (const struct weir_subscription *one = group->subscriptions;
-             one != NULL && group->name[0] != '\0'; one = one->next) {
-            if (one->topic == topic) {
-                lowest = weir_min(lowest, one->assignments[partition].commit.offset);
-                highest = weir_max(highest, one->assignments[partition].commit.offset);
+        for (const struct weir_subscription *subscription = group->subscriptions;
+             subscription != NULL && group->name[0] != '\0'; subscription = subscription->next) {
+            if (subscription->topic == topic) {
+                const uint64_t offset = subscription->assignments[partition].commit.offset;
+                lowest = weir_min(lowest, offset);
+                highest = weir_max(highest, offset);
             }
         }
     }
@@ -203,6 +220,7 @@ uint64_t weir_groups_update_lowest_commit(const struct weir_coordinator *coordin
 
 void weir_groups_update_lowest_commits(struct weir_coordinator *coordinator)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     weir_lock(&coordinator->registry->lock);
     for (uint32_t index = 0; index < coordinator->registry->topic_count; index++) {
         struct weir_topic *topic = coordinator->registry->topics[index];
@@ -219,6 +237,7 @@ void weir_groups_update_lowest_commits(struct weir_coordinator *coordinator)
 void weir_subscription_propose(const struct weir_subscription *subscription, uint32_t partition,
                                struct weir_commit *commits)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     for (uint32_t at = 0; at < subscription->partitions; at++) {
         if (partition != WEIR_ALL_PARTITIONS && partition != at) {
             commits[at] = subscription->assignments[at].commit;
@@ -231,6 +250,7 @@ void weir_subscription_reset(struct weir_coordinator *coordinator,
                              struct weir_subscription *subscription,
                              const struct weir_commit *commits)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     weir_lock(&coordinator->registry->lock);
     weir_assert(subscription->group->members == NULL);
     for (uint32_t at = 0; at < subscription->partitions; at++) {
@@ -244,6 +264,7 @@ void weir_subscription_reset(struct weir_coordinator *coordinator,
 
 void weir_subscription_restore(struct weir_subscription *subscription, uint64_t id)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     subscription->is_tentative = false;
     subscription->id = id;
 }
@@ -251,5 +272,6 @@ void weir_subscription_restore(struct weir_subscription *subscription, uint64_t 
 void weir_subscription_restore_commit(struct weir_subscription *subscription, uint32_t partition,
                                       const struct weir_commit *commit)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     subscription->assignments[partition].commit = *commit;
 }

@@ -1,9 +1,9 @@
 /*
- * Groups, and their subscriptions to topics.
+ * Groups and their subscriptions to topics. The coordinator lists all groups of a store.
  *
  * A subscription goes by the topic's name and outlives the topic, so that a group notices when one
  * is made again. A consumer without a group has a nameless one, which is never stored and holds
- * nothing back. Assignments are under the balancer's lock.
+ * nothing back. Assignments are under the registry's lock.
  */
 #ifndef WEIR_GROUP_GROUP_H
 #define WEIR_GROUP_GROUP_H
@@ -18,7 +18,7 @@ struct weir_assignment {
     struct weir_commit commit;
     struct weir_member *owner;
     struct weir_member *next_owner; /* who should own it */
-    uint32_t tenure;
+    uint32_t tenure;                /* changes with each new owner, like a generation in Kafka */
 };
 
 struct weir_subscription {
@@ -38,7 +38,7 @@ struct weir_group {
     struct weir_subscription *subscriptions; /* by topic name */
     struct weir_member *members;
     uint32_t member_count;
-    bool is_unsettled; /* an assignment is owed, for want of memory */
+    bool is_unsettled; /* a rebalance ran out of memory, and is to be tried again */
     char name[WEIR_NAME_SIZE];
 };
 
@@ -56,7 +56,7 @@ struct weir_coordinator {
 
 void weir_coordinator_init(struct weir_coordinator *coordinator, struct weir_registry *registry);
 
-/* All but the last two are called under `admin`. */
+/* What follows is called under `admin`, unless it says otherwise. */
 
 struct weir_group *weir_group_named(const struct weir_coordinator *coordinator, const char *name);
 
@@ -65,7 +65,7 @@ int weir_group_obtain(struct weir_coordinator *coordinator, const char *name,
                       struct weir_group **group, struct weir_error *error);
 void weir_group_unlist(struct weir_coordinator *coordinator, const struct weir_group *group);
 
-/* Frees a group that is not listed, and removes its files unless they are `kept`. */
+/* Frees a group that is not listed, and removes its files unless `is_kept`. */
 void weir_group_destroy(struct weir_coordinator *coordinator, struct weir_group *group,
                         bool is_kept);
 
@@ -86,16 +86,17 @@ void weir_group_confirm(struct weir_group *group);
 bool weir_groups_rebind(struct weir_coordinator *coordinator, struct weir_topic *topic,
                         bool is_gone);
 
-/* Under `lock`. Sets a log's floor from its groups' commits, and returns the highest commit. */
+/* Under the registry's lock. Tells a log its lowest commit, and returns the highest. */
 uint64_t weir_groups_update_lowest_commit(const struct weir_coordinator *coordinator,
                                           struct weir_topic *topic, uint32_t partition);
 
-/* Sets all floors, and tells whoever waits for room. */
+/* Does that for every log, taking the lock itself, and tells whoever waits for room. */
 void weir_groups_update_lowest_commits(struct weir_coordinator *coordinator);
 
 /*
- * Under `admin`, for a group without members. The first completes commits that hold new offsets for
- * one partition or all, so that they can be recorded. The second then makes them the group's.
+ * Resetting a group without members. `commits` comes with new offsets for one partition or all. The
+ * first call fills in the rest, so that a checkpoint can record them, and the second then makes
+ * them the group's.
  */
 void weir_subscription_propose(const struct weir_subscription *subscription, uint32_t partition,
                                struct weir_commit *commits);

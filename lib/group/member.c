@@ -2,16 +2,19 @@
 
 #include "group/rebalance.h"
 
-static void vacate(const struct weir_member *member)
+static void revoke_assignments(const struct weir_member *member)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_REGISTRY));
     for (size_t at = 0; at < member->subscription_count; at++) {
-        const struct weir_subscription *one = member->subscriptions[at];
-        for (struct weir_assignment *assignment = one->assignments;
-             one->assignments != NULL && assignment < one->assignments + one->partitions;
-             assignment++) {
-            assignment->next_owner =
-                assignment->next_owner == member ? NULL : assignment->next_owner;
-            assignment->owner = assignment->owner == member ? NULL : assignment->owner;
+        const struct weir_subscription *subscription = member->subscriptions[at];
+        for (uint32_t partition = 0; partition < subscription->partitions; partition++) {
+            struct weir_assignment *assignment = &subscription->assignments[partition];
+            if (assignment->next_owner == member) {
+                assignment->next_owner = NULL;
+            }
+            if (assignment->owner == member) {
+                assignment->owner = NULL;
+            }
         }
     }
     weir_group_reassign(member->coordinator, member->group);
@@ -25,27 +28,27 @@ static int subscribe(struct weir_member *member, size_t at, const char *name, bo
     if (topic == NULL) {
         return weir_fail(error, WEIR_E_NOT_FOUND, "the topic \"%s\" has been deleted", name);
     }
-    struct weir_subscription *one = weir_group_subscribe(coordinator, member->group, name);
-    if (one == NULL) {
+    struct weir_subscription *subscription = weir_group_subscribe(coordinator, member->group, name);
+    if (subscription == NULL) {
         return weir_fail_memory(error);
     }
-    member->subscriptions[at] = one;
-    if (one->topic == NULL) {
-        const bool was_replaced = one->id != 0;
-        if (!weir_subscription_bind(coordinator, one, topic,
+    member->subscriptions[at] = subscription;
+    if (subscription->topic == NULL) {
+        const bool was_replaced = subscription->id != 0;
+        if (!weir_subscription_bind(coordinator, subscription, topic,
                                     was_replaced ? WEIR_COMMIT_REPLACED : 0)) {
             return weir_fail_memory(error);
         }
         weir_lock(&coordinator->registry->lock);
-        for (uint32_t partition = 0; from_end && !was_replaced && partition < one->partitions;
-             partition++) {
-            one->assignments[partition].commit.offset =
+        for (uint32_t partition = 0;
+             from_end && !was_replaced && partition < subscription->partitions; partition++) {
+            subscription->assignments[partition].commit.offset =
                 atomic_load(&weir_topic_log(topic, partition)->end);
         }
         weir_unlock(&coordinator->registry->lock);
         *is_new = true;
     }
-    return weir_cursors_make(coordinator, one, error);
+    return weir_cursors_make(coordinator, subscription, error);
 }
 
 void weir_member_init(struct weir_member *member, struct weir_coordinator *coordinator,
@@ -63,6 +66,7 @@ void weir_member_init(struct weir_member *member, struct weir_coordinator *coord
 int weir_member_subscribe(struct weir_member *member, const char *group, const char *const *topics,
                           bool from_end, struct weir_error *error)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     struct weir_coordinator *coordinator = member->coordinator;
     bool is_new = false;
     int code = weir_group_obtain(coordinator, group, &member->group, error);
@@ -87,6 +91,7 @@ int weir_member_subscribe(struct weir_member *member, const char *group, const c
 
 void weir_member_join(struct weir_member *member)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     struct weir_coordinator *coordinator = member->coordinator;
     weir_lock(&coordinator->registry->lock);
     member->next = member->group->members;
@@ -102,11 +107,13 @@ void weir_member_leave(struct weir_member *member)
     weir_lock(&coordinator->registry->lock);
     struct weir_member **link = &member->group->members;
     while (*link != member) {
+        weir_assert(*link != NULL);
         link = &(*link)->next;
     }
     *link = member->next;
+    weir_assert(member->group->member_count > 0);
     member->group->member_count--;
-    vacate(member);
+    revoke_assignments(member);
     weir_unlock(&coordinator->registry->lock);
     weir_cursors_copy_close(&member->copy);
 }
@@ -123,7 +130,7 @@ void weir_member_enter_poll(struct weir_member *member)
 
 void weir_member_leave_poll(struct weir_member *member, bool is_parked)
 {
-    /* The watch clears its flag before it looks, so it sees this or is woken. */
+    /* weir_members_watch clears its flag before it looks, so it sees this or is woken. */
     atomic_store(&member->presence, is_parked ? WEIR_MEMBER_PARKED : WEIR_MEMBER_AWAY);
     if (!is_parked && atomic_load(&member->has_peers) &&
         !atomic_load(&member->coordinator->is_watching_members)) {
@@ -134,6 +141,7 @@ void weir_member_leave_poll(struct weir_member *member, bool is_parked)
 /* Returns when the member would be stalled. */
 static int64_t watch_member(struct weir_member *member, int64_t now_ns)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_REGISTRY));
     const struct weir_waiter *waiter = &member->coordinator->work->waiters[member->client->slot];
     int64_t presence = atomic_load(&member->presence);
     if (presence == WEIR_MEMBER_POLLING || presence == WEIR_MEMBER_STALLED ||
@@ -148,13 +156,14 @@ static int64_t watch_member(struct weir_member *member, int64_t now_ns)
     if (due_ns <= now_ns &&
         atomic_compare_exchange_strong(&member->presence, &presence, WEIR_MEMBER_STALLED)) {
         atomic_store(&member->is_stalled, true);
-        vacate(member);
+        revoke_assignments(member);
     }
     return due_ns;
 }
 
 int64_t weir_members_watch(struct weir_coordinator *coordinator)
 {
+    /* Shifted, so that as a presence it cannot be taken for one of the states. */
     const int64_t now_ns = weir_clock_now_ns() + WEIR_MEMBER_STALLED + 1;
     int64_t due_ns = WEIR_NEVER;
     int64_t tick_ns = WEIR_NEVER;
@@ -193,10 +202,14 @@ struct weir_topic *weir_member_topic(const struct weir_member *member, size_t su
 static struct weir_assignment *assignment_of(const struct weir_member *member,
                                              const struct weir_lease *lease)
 {
-    const struct weir_subscription *one = member->subscriptions[lease->subscription];
-    struct weir_assignment *assignment =
-        one->topic == lease->topic ? &one->assignments[lease->partition] : NULL;
-    return assignment != NULL && assignment->owner == member ? assignment : NULL;
+    weir_assert(weir_holds_rank(WEIR_RANK_REGISTRY));
+    const struct weir_subscription *subscription = member->subscriptions[lease->subscription];
+    if (subscription->topic != lease->topic) {
+        return NULL;
+    }
+    weir_assert(lease->partition < subscription->partitions);
+    struct weir_assignment *assignment = &subscription->assignments[lease->partition];
+    return assignment->owner == member ? assignment : NULL;
 }
 
 bool weir_member_look(const struct weir_member *member, struct weir_lease *lease,

@@ -1,7 +1,7 @@
 /*
  * A consumer's membership of its group: joining, handing partitions over, committing and stalling.
  *
- * Assignment only names each assignment's next owner. The assignment changes hands when its owner
+ * A rebalance only names each partition's next owner. The partition changes hands when its owner
  * yields it, leaves, or is declared stalled, and gets a new tenure each time, by which late commits
  * are refused.
  */
@@ -12,7 +12,7 @@
 
 #include "client/client.h"
 
-/* Any higher presence is the time at which the member was first seen to be away. */
+/* The values of `presence`. A higher one is the time at which the member was first seen away. */
 #define WEIR_MEMBER_POLLING 0
 #define WEIR_MEMBER_AWAY 1
 #define WEIR_MEMBER_PARKED 2 /* waiting on its descriptor */
@@ -26,7 +26,7 @@ struct weir_member {
     struct weir_subscription **subscriptions; /* the caller's array, one for each of its topics */
     size_t subscription_count;
     int64_t stall_timeout_ns;
-    uint32_t index; /* during an assignment */
+    uint32_t index; /* during a rebalance */
     _Atomic int64_t presence;
     _Atomic bool has_changes;
     _Atomic bool has_peers;
@@ -55,13 +55,18 @@ void weir_member_leave(struct weir_member *member);
 void weir_member_enter_poll(struct weir_member *member);
 void weir_member_leave_poll(struct weir_member *member, bool is_parked);
 
+/*
+ * The consumer clears `has_changes` before it looks at its assignments, and sets it to look again.
+ */
+void weir_member_set_changed(struct weir_member *member, bool has_changes);
+
 /* Declares the stalls that are due, and returns when to look again. */
 int64_t weir_members_watch(struct weir_coordinator *coordinator);
 
 /* The topic that a subscription is bound to now, with a reference; or NULL. */
 struct weir_topic *weir_member_topic(const struct weir_member *member, size_t subscription);
 
-/* An assignment, as a member names it. */
+/* A member's claim to one partition, which is good while its tenure is the assignment's. */
 struct weir_lease {
     struct weir_topic *topic;
     size_t subscription;
@@ -77,8 +82,5 @@ void weir_member_yield(struct weir_member *member, const struct weir_lease *leas
 /* Stores a commit, or returns false if the tenure is over. */
 bool weir_member_store(struct weir_member *member, const struct weir_lease *lease,
                        const struct weir_commit *commit);
-
-/* The consumer clears it before it looks at its assignments, and sets it to look again. */
-void weir_member_set_changed(struct weir_member *member, bool has_changes);
 
 #endif
