@@ -48,6 +48,7 @@ static void encode_topics(const struct weir_registry *registry, const struct wei
 void weir_catalog_encode(struct weir_store *store, const struct weir_change *change,
                          struct weir_encoder *encoder)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     weir_put(encoder, store->budget->total_bytes);
     weir_put_text(encoder, store->rings->choice);
     weir_put(encoder, atomic_load(&store->storage->known));

@@ -32,7 +32,7 @@ static int finish_draft(struct weir_store *store, struct weir_metadata_file *met
     return WEIR_OK;
 }
 
-/* The marks are taken first and written last: what they count on is then in the catalog. */
+/* The offsets are drafted first and written last, so the catalog has all that they rely on. */
 static int draft_metadata_files(struct weir_store *store, const struct weir_change *change,
                                 struct weir_error *error)
 {
@@ -77,18 +77,19 @@ static void confirm_topic(struct weir_topic *topic)
 static void charge_metadata(struct weir_store *store)
 {
     const uint64_t places = 1 + weir_bit_count(mirrors_of(store));
+    const uint64_t brokers = weir_bit_count(atomic_load(&store->storage->known));
+    const uint64_t file_bytes = store->catalog.pair.file_bytes + store->offsets.pair.file_bytes;
+    /* The file of durable offsets is never larger than the offsets. */
+    const uint64_t durable_offsets_bytes = weir_whole_blocks(store->offsets.image.size);
     const uint64_t bytes =
-        2 * places * (store->catalog.pair.file_bytes + store->offsets.pair.file_bytes) +
-        3 * (uint64_t)WEIR_BLOCK * weir_bit_count(atomic_load(&store->storage->known)) +
-        weir_whole_blocks(
-            store->offsets.image.size); /* the file of durable offsets is never larger */
+        2 * places * file_bytes + 3 * brokers * WEIR_BLOCK + durable_offsets_bytes;
     weir_budget_charge(store->budget, NULL, (int64_t)(bytes - store->metadata_bytes));
     store->metadata_bytes = bytes;
 }
 
-/* Sets `has_landed` once one file of the `decisive` metadata file durably says what memory says. */
+/* Sets `is_durable` once either file of the `decisive` pair durably holds the new image. */
 static int checkpoint(struct weir_store *store, const struct weir_change *change,
-                      const struct weir_metadata_file *decisive, bool *has_landed,
+                      const struct weir_metadata_file *decisive, bool *is_durable,
                       struct weir_error *error)
 {
     struct weir_storage *storage = store->storage;
@@ -98,9 +99,9 @@ static int checkpoint(struct weir_store *store, const struct weir_change *change
     if (code == WEIR_OK) {
         code = write_metadata_file(store, &store->catalog, &cause);
         code = code < 0 ? code : write_metadata_file(store, &store->offsets, &cause);
-        *has_landed = decisive->pair.synced == decisive->generation;
+        *is_durable = decisive->pair.synced == decisive->generation;
     }
-    if (*has_landed) {
+    if (*is_durable) {
         atomic_store(&store->has_tentative_images, false);
     }
     weir_work_set_error(store->work, WEIR_BACKGROUND_CHECKPOINT, code, &cause);
@@ -111,9 +112,9 @@ static int checkpoint(struct weir_store *store, const struct weir_change *change
         }
         weir_work_confirm_checkpoint(store->work, edits);
         weir_storage_ask_maintenance(storage, mirrors_of(store) & atomic_load(&storage->online));
-        weir_work_announce_room(storage->work);
+        weir_work_announce_room(store->work);
     } else {
-        weir_work_ask_checkpoint(storage->work);
+        weir_work_ask_checkpoint(store->work);
     }
     weir_event_raise(&store->work->progress);
     return code < 0 ? weir_fail_with(error, &cause) : WEIR_OK;
@@ -121,8 +122,9 @@ static int checkpoint(struct weir_store *store, const struct weir_change *change
 
 int weir_checkpoint(struct weir_store *store, struct weir_error *error)
 {
-    bool has_landed = false;
-    return checkpoint(store, &no_change, &store->offsets, &has_landed, error);
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    bool is_durable = false;
+    return checkpoint(store, &no_change, &store->offsets, &is_durable, error);
 }
 
 int weir_checkpoint_fail_in_doubt(struct weir_error *error, const struct weir_error *cause)
@@ -140,14 +142,15 @@ int weir_checkpoint_fail_in_doubt(struct weir_error *error, const struct weir_er
 int weir_checkpoint_change(struct weir_store *store, const struct weir_change *change,
                            struct weir_error *error)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     const bool is_of_group = change->group != NULL || change->subscription != NULL;
     const struct weir_metadata_file *metadata_file =
         is_of_group ? &store->offsets : &store->catalog;
     const uint64_t written = metadata_file->pair.written;
     struct weir_error cause;
-    bool has_landed = false;
+    bool is_durable = false;
     atomic_store(&store->has_tentative_images, true);
-    if (checkpoint(store, change, metadata_file, &has_landed, &cause) == WEIR_OK || has_landed) {
+    if (checkpoint(store, change, metadata_file, &is_durable, &cause) == WEIR_OK || is_durable) {
         return WEIR_OK;
     }
     if (change->undo != NULL) {
@@ -157,8 +160,8 @@ int weir_checkpoint_change(struct weir_store *store, const struct weir_change *c
         return weir_fail_with(error, &cause);
     }
     /* A file holds the change and only its sync failed, so a newer image must outrank it. */
-    (void)checkpoint(store, &no_change, metadata_file, &has_landed, NULL);
-    return has_landed ? weir_fail_with(error, &cause)
+    (void)checkpoint(store, &no_change, metadata_file, &is_durable, NULL);
+    return is_durable ? weir_fail_with(error, &cause)
                       : weir_checkpoint_fail_in_doubt(error, &cause);
 }
 
@@ -173,6 +176,7 @@ static void drop_first_tombstone(void *context)
 int weir_checkpoint_delete_topic(struct weir_store *store, const struct weir_topic *topic,
                                  struct weir_error *error)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     struct weir_tombstone *tombstone = weir_sys_allocate(sizeof *tombstone);
     if (tombstone == NULL) {
         return weir_fail_memory(error);
@@ -190,6 +194,7 @@ int weir_checkpoint_delete_topic(struct weir_store *store, const struct weir_top
 int weir_checkpoint_claim(struct weir_store *store, struct weir_quota *quota, uint64_t bytes,
                           bool keeps, struct weir_error *error)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     int code = weir_budget_claim(store->budget, quota, bytes, keeps);
     for (uint32_t tries = 0; code == WEIR_E_AGAIN && tries < 64; tries++) {
         code = weir_checkpoint(store, error);
@@ -231,6 +236,7 @@ static int mirror_metadata_file(struct weir_store *store,
 
 int weir_checkpoint_mirror(struct weir_store *store, uint32_t broker, struct weir_error *error)
 {
+    weir_assert(!weir_holds_rank(WEIR_RANK_ADMIN));
     struct weir_pair *pairs = store->mirrors[broker];
     const int code = mirror_metadata_file(store, &store->catalog, broker, &pairs[0], error);
     return code < 0 ? code : mirror_metadata_file(store, &store->offsets, broker, &pairs[1], error);

@@ -3,16 +3,14 @@
  * offsets.
  *
  * Both live in the store's directory. Each broker outside it keeps a mirror, written by its own
- * broker worker, so that a slow broker holds up nobody and the store's directory can be lost too.
+ * worker, so that a slow broker holds up nobody and the store's directory can be lost too.
  */
 #ifndef WEIR_STORE_CHECKPOINT_H
 #define WEIR_STORE_CHECKPOINT_H
 
-#include "topic/producer_ring.h"
-
 #include "store/store.h"
 
-/* Under `admin`. A failure is also latched, and the checkpointer tries again. */
+/* Under `admin`. A failure is also kept as a background error, and the checkpointer tries again. */
 int weir_checkpoint(struct weir_store *store, struct weir_error *error);
 
 /*
@@ -22,7 +20,7 @@ int weir_checkpoint(struct weir_store *store, struct weir_error *error);
 int weir_checkpoint_change(struct weir_store *store, const struct weir_change *change,
                            struct weir_error *error);
 
-/* The same for a topic's deletion, which leaves a tombstone as the first of the store's. */
+/* The same for a topic's deletion, which puts a tombstone at the head of the store's list. */
 int weir_checkpoint_delete_topic(struct weir_store *store, const struct weir_topic *topic,
                                  struct weir_error *error);
 
@@ -33,7 +31,7 @@ int weir_checkpoint_fail_in_doubt(struct weir_error *error, const struct weir_er
 int weir_checkpoint_claim(struct weir_store *store, struct weir_quota *quota, uint64_t bytes,
                           bool keeps, struct weir_error *error);
 
-/* Brings one broker's mirror up to date. Only its broker worker calls, without `admin`. */
+/* Brings one broker's mirror up to date. Only that broker's worker calls, without `admin`. */
 int weir_checkpoint_mirror(struct weir_store *store, uint32_t broker, struct weir_error *error);
 
 #endif

@@ -31,10 +31,10 @@ static uint64_t generation_of(const struct weir_encoder *image)
     return image->size == 0 ? 0 : weir_load64(image->bytes + 24);
 }
 
-void weir_metadata_file_destroy(struct weir_metadata_file *metadata_file)
+void weir_metadata_file_destroy(struct weir_metadata_file *metadata)
 {
-    weir_encoder_destroy(&metadata_file->image);
-    weir_encoder_destroy(&metadata_file->draft);
+    weir_encoder_destroy(&metadata->image);
+    weir_encoder_destroy(&metadata->draft);
 }
 
 /* Leaves the image empty if the file is not sound. */
@@ -74,10 +74,10 @@ struct side {
     uint32_t format;
 };
 
-static int read_side(const struct weir_metadata_file *metadata_file, int directory, uint32_t index,
+static int read_side(const struct weir_metadata_file *metadata, int directory, uint32_t index,
                      struct side *side)
 {
-    const int fd = weir_sys_open(directory, name_of(metadata_file->name, index).text, O_RDONLY);
+    const int fd = weir_sys_open(directory, name_of(metadata->name, index).text, O_RDONLY);
     if (fd < 0) {
         return fd == -ENOENT ? 0 : fd;
     }
@@ -85,32 +85,32 @@ static int read_side(const struct weir_metadata_file *metadata_file, int directo
     /* A live owner may be writing it just now. */
     for (uint32_t tries = 0; tries < 4 && result == 0 && side->image.size == 0; tries++) {
         weir_encoder_destroy(&side->image);
-        result =
-            read_image(fd, metadata_file->name, &side->image, &side->file_bytes, &side->format);
+        result = read_image(fd, metadata->name, &side->image, &side->file_bytes, &side->format);
     }
     weir_sys_close(fd);
-    if (side->image.size > 0 && metadata_file->store_id != 0 &&
-        weir_load64(side->image.bytes + 16) != metadata_file->store_id) {
+    if (side->image.size > 0 && metadata->store_id != 0 &&
+        weir_load64(side->image.bytes + 16) != metadata->store_id) {
         side->image.size = 0;
     }
     return result;
 }
 
-static int judge(struct weir_metadata_file *metadata_file, struct side sides[2], const char *place,
-                 struct weir_pair *pair, struct weir_reporter *reporter, struct weir_error *error)
+static int keep_newest(struct weir_metadata_file *metadata, struct side sides[2], const char *place,
+                       struct weir_pair *pair, struct weir_reporter *reporter,
+                       struct weir_error *error)
 {
     const int sound = (sides[0].image.size > 0) + (sides[1].image.size > 0);
     for (uint32_t index = 0; index < 2; index++) {
         if (sides[index].format > WEIR_FORMAT && (sides[index].image.size > 0 || sound == 0)) {
             return weir_fail(error, WEIR_E_VERSION,
                              "%s/%s has format %u, and weir %s reads only up to %u", place,
-                             name_of(metadata_file->name, index).text, sides[index].format,
-                             WEIR_VERSION, WEIR_FORMAT);
+                             name_of(metadata->name, index).text, sides[index].format, WEIR_VERSION,
+                             WEIR_FORMAT);
         }
         if (sides[index].image.size == 0 && sound > 0) {
             weir_report(reporter, WEIR_FINDING(WEIR_FOUND_METADATA),
                         "%s/%s is damaged or missing, and its twin stands in", place,
-                        name_of(metadata_file->name, index).text);
+                        name_of(metadata->name, index).text);
         }
     }
     const uint64_t generations[2] = {generation_of(&sides[0].image),
@@ -121,68 +121,73 @@ static int judge(struct weir_metadata_file *metadata_file, struct side sides[2],
                                .synced = generations[newest],
                                .file_bytes = weir_min(sides[0].file_bytes, sides[1].file_bytes),
                                .first = 1 - newest};
-    if (generations[newest] > metadata_file->generation) {
-        const struct weir_encoder older = metadata_file->image;
-        metadata_file->image = sides[newest].image;
+    if (generations[newest] > metadata->generation) {
+        const struct weir_encoder older = metadata->image;
+        metadata->image = sides[newest].image;
         sides[newest].image = older;
-        metadata_file->generation = generations[newest];
-        metadata_file->store_id = weir_load64(metadata_file->image.bytes + 16);
+        metadata->generation = generations[newest];
+        metadata->store_id = weir_load64(metadata->image.bytes + 16);
     }
     return sound;
 }
 
-int weir_metadata_file_read(struct weir_metadata_file *metadata_file, int directory,
-                            const char *place, struct weir_pair *pair,
-                            struct weir_reporter *reporter, struct weir_error *error)
+int weir_metadata_file_read(struct weir_metadata_file *metadata, int directory, const char *place,
+                            struct weir_pair *pair, struct weir_reporter *reporter,
+                            struct weir_error *error)
 {
     struct side sides[2] = {0};
-    const int results[2] = {read_side(metadata_file, directory, 0, &sides[0]),
-                            read_side(metadata_file, directory, 1, &sides[1])};
+    const int results[2] = {read_side(metadata, directory, 0, &sides[0]),
+                            read_side(metadata, directory, 1, &sides[1])};
     const uint32_t failed = results[0] < 0 ? 0 : 1;
-    /* One unreadable file is what its twin is for. Anything else may pass, and must not cost data.
+    /*
+     * The twin stands in after an I/O error. Any other error may be temporary, so it fails the read
+     * rather than risk older data.
      */
     const bool has_twin = results[failed] == -EIO && sides[1 - failed].image.size > 0;
-    const int code = results[failed] < 0 && !has_twin
-                         ? weir_fail_system(error, results[failed], "cannot read %s/%s", place,
-                                            name_of(metadata_file->name, failed).text)
-                         : judge(metadata_file, sides, place, pair, reporter, error);
+    int code = WEIR_OK;
+    if (results[failed] < 0 && !has_twin) {
+        code = weir_fail_system(error, results[failed], "cannot read %s/%s", place,
+                                name_of(metadata->name, failed).text);
+    } else {
+        code = keep_newest(metadata, sides, place, pair, reporter, error);
+    }
     weir_encoder_destroy(&sides[0].image);
     weir_encoder_destroy(&sides[1].image);
     return code;
 }
 
-struct weir_decoder weir_metadata_file_content(const struct weir_metadata_file *metadata_file)
+struct weir_decoder weir_metadata_file_content(const struct weir_metadata_file *metadata)
 {
-    return (struct weir_decoder){.next = metadata_file->image.bytes + WEIR_METADATA_FILE_HEADER,
-                                 .end = metadata_file->image.bytes + metadata_file->image.size};
+    return (struct weir_decoder){.next = metadata->image.bytes + WEIR_METADATA_FILE_HEADER,
+                                 .end = metadata->image.bytes + metadata->image.size};
 }
 
-struct weir_encoder *weir_metadata_file_draft(struct weir_metadata_file *metadata_file)
+struct weir_encoder *weir_metadata_file_draft(struct weir_metadata_file *metadata)
 {
     const uint8_t header[WEIR_METADATA_FILE_HEADER] = {'w'};
-    metadata_file->draft.size = 0;
-    metadata_file->draft.has_failed = false;
-    weir_put_bytes(&metadata_file->draft, header, sizeof header);
-    return &metadata_file->draft;
+    metadata->draft.size = 0;
+    metadata->draft.has_failed = false;
+    weir_put_bytes(&metadata->draft, header, sizeof header);
+    return &metadata->draft;
 }
 
-void weir_metadata_file_finish(struct weir_metadata_file *metadata_file)
+void weir_metadata_file_finish(struct weir_metadata_file *metadata)
 {
-    const struct weir_encoder draft = metadata_file->draft;
+    const struct weir_encoder draft = metadata->draft;
     const size_t content = draft.size - WEIR_METADATA_FILE_HEADER;
-    if (draft.size == metadata_file->image.size &&
+    if (draft.size == metadata->image.size &&
         memcmp(draft.bytes + WEIR_METADATA_FILE_HEADER,
-               metadata_file->image.bytes + WEIR_METADATA_FILE_HEADER, content) == 0) {
+               metadata->image.bytes + WEIR_METADATA_FILE_HEADER, content) == 0) {
         return;
     }
-    memcpy(draft.bytes + 1, metadata_file->name, 7);
+    memcpy(draft.bytes + 1, metadata->name, 7);
     weir_store32(draft.bytes + 8, WEIR_FORMAT);
     weir_store32(draft.bytes + 12, (uint32_t)content);
-    weir_store64(draft.bytes + 16, metadata_file->store_id);
-    weir_store64(draft.bytes + 24, ++metadata_file->generation);
+    weir_store64(draft.bytes + 16, metadata->store_id);
+    weir_store64(draft.bytes + 24, ++metadata->generation);
     weir_store32(draft.bytes + METADATA_FILE_CHECKSUM_AT, checksum_of(draft.bytes, draft.size));
-    metadata_file->draft = metadata_file->image;
-    metadata_file->image = draft;
+    metadata->draft = metadata->image;
+    metadata->image = draft;
 }
 
 static int write_side(const struct weir_encoder *image, int fd, struct weir_pair *pair,

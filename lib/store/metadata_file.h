@@ -16,7 +16,7 @@
 
 #define WEIR_METADATA_FILE_HEADER 36U
 
-/* Where one directory's pair of files stands. */
+/* The state of the two files in one directory. Each is the other's twin. */
 struct weir_pair {
     uint64_t generation; /* that both hold, or 0 */
     uint64_t written;    /* the newest that a file may hold whole, even if its sync failed */
@@ -35,27 +35,27 @@ struct weir_metadata_file {
     struct weir_pair pair; /* in the store's directory */
 };
 
-void weir_metadata_file_destroy(struct weir_metadata_file *metadata_file);
+void weir_metadata_file_destroy(struct weir_metadata_file *metadata);
 
 /*
  * Reads a directory's pair, and keeps the newest that is sound and of this store, if it is newer
- * than the metadata file. Returns how many were sound. `place` names the directory in messages.
+ * than the image in memory. Returns how many were sound. `place` names the directory in messages.
  */
-int weir_metadata_file_read(struct weir_metadata_file *metadata_file, int directory,
-                            const char *place, struct weir_pair *pair,
-                            struct weir_reporter *reporter, struct weir_error *error);
+int weir_metadata_file_read(struct weir_metadata_file *metadata, int directory, const char *place,
+                            struct weir_pair *pair, struct weir_reporter *reporter,
+                            struct weir_error *error);
 
 /* An owner that was killed may have left a pair unsynced, and what it says must not be undone. */
 int weir_metadata_file_sync(const char *name, int directory, const char *place,
                             struct weir_error *error);
 
-struct weir_decoder weir_metadata_file_content(const struct weir_metadata_file *metadata_file);
+struct weir_decoder weir_metadata_file_content(const struct weir_metadata_file *metadata);
 
 /* Starts the draft of the next generation. */
-struct weir_encoder *weir_metadata_file_draft(struct weir_metadata_file *metadata_file);
+struct weir_encoder *weir_metadata_file_draft(struct weir_metadata_file *metadata);
 
 /* Makes the draft the newest image, unless it says the same. */
-void weir_metadata_file_finish(struct weir_metadata_file *metadata_file);
+void weir_metadata_file_finish(struct weir_metadata_file *metadata);
 
 /* Brings a directory's pair up to an image. */
 int weir_metadata_file_write(const char *name, const struct weir_encoder *image,

@@ -42,7 +42,7 @@ static void decode_log_checkpoint(struct weir_log_checkpoint *checkpoint,
     }
 }
 
-/* After the marks: a ring's progress then covers every record that lies before them. */
+/* After the logs' checkpoints, so that a ring's progress covers every record before them. */
 static void encode_rings(struct weir_topic *topic, struct weir_encoder *encoder)
 {
     weir_lock(&topic->drain_lock);
@@ -80,24 +80,30 @@ static void encode_logs(struct weir_topic *topic, struct weir_encoder *encoder)
     encode_rings(topic, encoder);
 }
 
-/* After the marks too: the commits that let a log's start move are no older than that start. */
+/*
+ * Also after the logs' checkpoints, so that the commits are no older than a log's start, which they
+ * allowed to move.
+ */
 static void encode_groups(struct weir_store *store, const struct weir_change *change,
                           struct weir_encoder *encoder)
 {
     weir_lock(&store->registry->lock);
     for (const struct weir_group *group = store->coordinator->groups; group != NULL;
          group = group->next) {
-        for (const struct weir_subscription *one = group->subscriptions;
-             one != NULL && group->name[0] != '\0' && group != change->group; one = one->next) {
+        for (const struct weir_subscription *subscription = group->subscriptions;
+             subscription != NULL && group->name[0] != '\0' && group != change->group;
+             subscription = subscription->next) {
             weir_put_text(encoder, group->name);
-            weir_put_text(encoder, one->topic_name);
-            weir_put(encoder, one->id);
-            weir_put(encoder, one->topic == NULL ? 0 : one->topic->quota.topic_files.topic_id);
-            weir_put(encoder, one->partitions);
-            for (uint32_t partition = 0; partition < one->partitions; partition++) {
-                weir_commit_encode(one == change->subscription
+            weir_put_text(encoder, subscription->topic_name);
+            weir_put(encoder, subscription->id);
+            weir_put(encoder, subscription->topic == NULL
+                                  ? 0
+                                  : subscription->topic->quota.topic_files.topic_id);
+            weir_put(encoder, subscription->partitions);
+            for (uint32_t partition = 0; partition < subscription->partitions; partition++) {
+                weir_commit_encode(subscription == change->subscription
                                        ? &change->commits[partition]
-                                       : &one->assignments[partition].commit,
+                                       : &subscription->assignments[partition].commit,
                                    encoder);
             }
         }
@@ -108,11 +114,11 @@ static void encode_groups(struct weir_store *store, const struct weir_change *ch
 
 static void encode_ring_directory(const struct weir_store *store, struct weir_encoder *encoder)
 {
-    const struct weir_fingerprint place = weir_ring_directory_fingerprint(store->rings);
-    weir_put(encoder, place.device);
-    weir_put(encoder, place.inode);
-    weir_put(encoder, place.birth_ns);
-    weir_put(encoder, place.path_hash);
+    const struct weir_fingerprint fingerprint = weir_ring_directory_fingerprint(store->rings);
+    weir_put(encoder, fingerprint.device);
+    weir_put(encoder, fingerprint.inode);
+    weir_put(encoder, fingerprint.birth_ns);
+    weir_put(encoder, fingerprint.path_hash);
     weir_put(encoder, store->rings->token);
     weir_put(encoder, store->rings->first_serial);
 }
@@ -122,11 +128,12 @@ static void encode_ends(const struct weir_store *store, struct weir_encoder *enc
 {
     for (uint32_t index = 0; index < store->registry->topic_count; index++) {
         const struct weir_topic *topic = store->registry->topics[index];
-        if (topic->is_live) {
-            weir_put(encoder, topic->quota.topic_files.topic_id);
-            weir_put(encoder, topic->partitions);
+        if (!topic->is_live) {
+            continue;
         }
-        for (uint32_t partition = 0; topic->is_live && partition < topic->partitions; partition++) {
+        weir_put(encoder, topic->quota.topic_files.topic_id);
+        weir_put(encoder, topic->partitions);
+        for (uint32_t partition = 0; partition < topic->partitions; partition++) {
             weir_put(encoder, atomic_load(&weir_topic_log(topic, partition)->end));
         }
     }
@@ -136,6 +143,7 @@ static void encode_ends(const struct weir_store *store, struct weir_encoder *enc
 void weir_offsets_encode(struct weir_store *store, const struct weir_change *change,
                          struct weir_encoder *encoder)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     const int64_t boot_ns = weir_sys_clock_ns(CLOCK_BOOTTIME);
     const int64_t age_ns = atomic_load(&store->storage->age_base_ns) + boot_ns;
     weir_put(encoder, store->boot_id);
@@ -174,7 +182,7 @@ static bool decode_clock(struct weir_store *store, struct weir_decoder *decoder,
     return recovered_state->has_rebooted || device != store->storage->device;
 }
 
-/* Returns their topic, if the catalog has it. */
+/* Returns the logs' topic, if the catalog has it. */
 static const struct weir_topic *decode_logs(struct weir_store *store, struct weir_decoder *decoder,
                                             bool was_cut)
 {
@@ -239,17 +247,18 @@ static int decode_subscription(struct weir_store *store, struct weir_decoder *de
     struct weir_topic *topic = weir_topic_named(store->registry, topic_name);
     const bool is_same = topic != NULL && topic->quota.topic_files.topic_id == topic_id &&
                          topic->partitions == partitions;
-    struct weir_subscription *one = weir_group_subscribe(store->coordinator, group, topic_name);
-    if (one == NULL ||
-        !weir_subscription_bind(store->coordinator, one, topic, WEIR_COMMIT_REPLACED)) {
+    struct weir_subscription *subscription =
+        weir_group_subscribe(store->coordinator, group, topic_name);
+    if (subscription == NULL ||
+        !weir_subscription_bind(store->coordinator, subscription, topic, WEIR_COMMIT_REPLACED)) {
         return weir_fail_memory(error);
     }
-    weir_subscription_restore(one, is_same || topic == NULL ? id : one->id);
+    weir_subscription_restore(subscription, is_same || topic == NULL ? id : subscription->id);
     for (uint32_t partition = 0; partition < partitions && !decoder->has_failed; partition++) {
         struct weir_commit commit;
         weir_commit_decode(&commit, decoder);
         if (is_same) {
-            weir_subscription_restore_commit(one, partition, &commit);
+            weir_subscription_restore_commit(subscription, partition, &commit);
         }
     }
     return WEIR_OK;
@@ -258,12 +267,12 @@ static int decode_subscription(struct weir_store *store, struct weir_decoder *de
 static void decode_ring_directory(struct weir_store *store, struct weir_decoder *decoder,
                                   struct weir_recovered_state *recovered_state)
 {
-    struct weir_fingerprint place;
-    place.device = weir_get(decoder, UINT64_MAX);
-    place.inode = weir_get(decoder, UINT64_MAX);
-    place.birth_ns = weir_get(decoder, UINT64_MAX);
-    place.path_hash = weir_get(decoder, UINT64_MAX);
-    weir_ring_directory_recognise(store->rings, &place, weir_get(decoder, UINT64_MAX));
+    struct weir_fingerprint fingerprint;
+    fingerprint.device = weir_get(decoder, UINT64_MAX);
+    fingerprint.inode = weir_get(decoder, UINT64_MAX);
+    fingerprint.birth_ns = weir_get(decoder, UINT64_MAX);
+    fingerprint.path_hash = weir_get(decoder, UINT64_MAX);
+    weir_ring_directory_recognise(store->rings, &fingerprint, weir_get(decoder, UINT64_MAX));
     recovered_state->first_serial = weir_get(decoder, INT64_MAX);
 }
 

@@ -1,5 +1,5 @@
 /*
- * The content of the offsets: the clock of ages, each log's mark, each ring's progress, and the
+ * The content of the offsets: the store's age, each log's checkpoint, each ring's progress, and the
  * commits.
  */
 #ifndef WEIR_STORE_OFFSETS_H

@@ -4,11 +4,8 @@
 
 #include "broker/attach.h"
 #include "broker/identity.h"
-#include "group/group.h"
 #include "os/file.h"
-#include "ring/directory.h"
 #include "store/catalog.h"
-#include "store/checkpoint.h"
 #include "store/recover.h"
 
 #define DEFAULT_BROKER "broker-0"
@@ -26,15 +23,17 @@ static int read_metadata_files(struct weir_store *store, int directory, const ch
     }
     store->store_id = store->offsets.store_id;
     const bool has_any = code >= 0 && (catalog->written != 0 || offsets->written != 0);
-    if (has_any && !store->storage->is_read_only &&
-        (code = weir_metadata_file_sync(store->catalog.name, directory, place, error)) == WEIR_OK) {
-        code = weir_metadata_file_sync(store->offsets.name, directory, place, error);
+    if (has_any && !store->storage->is_read_only) {
+        code = weir_metadata_file_sync(store->catalog.name, directory, place, error);
+        if (code == WEIR_OK) {
+            code = weir_metadata_file_sync(store->offsets.name, directory, place, error);
+        }
     }
     return code < 0 ? code : WEIR_OK;
 }
 
-/* Takes a directory as a broker by its own word, for when there is no catalog to ask. */
-static int meet_broker(struct weir_store *store, const char *location, struct weir_error *error)
+/* Without a catalog, a directory's identity file is what says that it is a broker. */
+static int discover_broker(struct weir_store *store, const char *location, struct weir_error *error)
 {
     struct weir_identity identity = {0};
     struct weir_pair pairs[2];
@@ -57,39 +56,40 @@ static int meet_broker(struct weir_store *store, const char *location, struct we
     return code;
 }
 
-struct meeting {
+struct discovery {
     struct weir_store *store;
     struct weir_error *error;
     int code;
 };
 
-static int meet_inside(void *context, int directory, const char *name)
+static int discover_subdirectory(void *context, int directory, const char *name)
 {
-    struct meeting *meeting = context;
+    struct discovery *discovery = context;
     struct stat status;
     const int result = weir_sys_stat(directory, name, &status);
     if (result == 0 && S_ISDIR(status.st_mode) && strcmp(name, "lost+found") != 0) {
-        meeting->code = meet_broker(meeting->store, name, meeting->error);
+        discovery->code = discover_broker(discovery->store, name, discovery->error);
     }
-    return result < 0 && result != -ENOENT ? result : meeting->code < 0;
+    return result < 0 && result != -ENOENT ? result : discovery->code < 0;
 }
 
-static int meet_brokers(struct weir_store *store, const struct weir_bus_options *options,
-                        struct weir_error *error)
+static int discover_brokers(struct weir_store *store, const struct weir_bus_options *options,
+                            struct weir_error *error)
 {
-    struct meeting meeting = {store, error, WEIR_OK};
-    const int result = weir_directory_list(store->storage->directory, ".", meet_inside, &meeting);
+    struct discovery discovery = {store, error, WEIR_OK};
+    const int result =
+        weir_directory_list(store->storage->directory, ".", discover_subdirectory, &discovery);
     if (result < 0) {
         return weir_fail_system(error, result, "cannot list %s", store->storage->path);
     }
-    for (size_t at = 0; at < options->broker_count && meeting.code == WEIR_OK; at++) {
+    for (size_t at = 0; at < options->broker_count && discovery.code == WEIR_OK; at++) {
         char location[WEIR_PATH_SIZE];
-        meeting.code = weir_storage_locate(store->storage, options->brokers[at], location, error);
-        if (meeting.code == WEIR_OK) {
-            meeting.code = meet_broker(store, location, error);
+        discovery.code = weir_storage_locate(store->storage, options->brokers[at], location, error);
+        if (discovery.code == WEIR_OK) {
+            discovery.code = discover_broker(store, location, error);
         }
     }
-    return meeting.code;
+    return discovery.code;
 }
 
 static void undo_brokers(struct weir_store *store)
@@ -174,18 +174,21 @@ static int create_store(struct weir_store *store, const struct weir_bus_options 
     return code < 0 ? code : WEIR_OK;
 }
 
-/* A broker that is not there is reported and served around. Trouble of the process's own is not. */
+/*
+ * A broker that cannot be attached is reported and goes offline. A newer format, a lack of memory
+ * or a busy broker fails the open instead.
+ */
 static int attach_broker(struct weir_store *store, uint32_t id, struct weir_reporter *reporter,
                          struct weir_error *error)
 {
     struct weir_storage *storage = store->storage;
-    struct weir_broker *broker = &store->storage->brokers[id];
+    struct weir_broker *broker = &storage->brokers[id];
     struct weir_error problem;
     int code = weir_broker_attach(broker, storage, false, reporter, &problem);
     if (code == WEIR_OK && broker->location[0] == '/') {
-        code = read_metadata_files(store, atomic_load(&storage->brokers[id].directory),
-                                   storage->brokers[id].path, &store->mirrors[id][0],
-                                   &store->mirrors[id][1], reporter, &problem);
+        code =
+            read_metadata_files(store, atomic_load(&broker->directory), broker->path,
+                                &store->mirrors[id][0], &store->mirrors[id][1], reporter, &problem);
     }
     if (code == WEIR_E_VERSION || code == WEIR_E_NO_MEMORY || code == WEIR_E_BUSY) {
         return weir_fail_with(error, &problem);
@@ -227,13 +230,14 @@ static int find_store(struct weir_store *store, const struct weir_bus_options *o
     int code = read_metadata_files(store, store->storage->directory, store->storage->path,
                                    &store->catalog.pair, &store->offsets.pair, reporter, error);
     const bool has_catalog = store->catalog.generation != 0;
-    if (code < 0 || (!has_catalog && (code = meet_brokers(store, options, error)) < 0)) {
+    if (code < 0 || (!has_catalog && (code = discover_brokers(store, options, error)) < 0)) {
         return code;
     }
     if (!has_catalog && atomic_load(&store->storage->known) == 0) {
-        code = may_make
-                   ? create_store(store, options, error)
-                   : weir_fail(error, WEIR_E_NOT_FOUND, "%s holds no store", store->storage->path);
+        if (!may_make) {
+            return weir_fail(error, WEIR_E_NOT_FOUND, "%s holds no store", store->storage->path);
+        }
+        code = create_store(store, options, error);
         return code < 0 ? code : 1;
     }
     if ((options->flags & WEIR_OPEN_NEW) != 0) {
@@ -257,6 +261,7 @@ static int find_store(struct weir_store *store, const struct weir_bus_options *o
 int weir_store_open(struct weir_store *store, const char *directory,
                     const struct weir_bus_options *options, struct weir_error *error)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     struct weir_reporter reporter = {.on_finding = options->on_finding,
                                      .context = options->context};
     const bool may_make = (options->flags & (WEIR_OPEN_EXISTING | WEIR_OPEN_READ_ONLY)) == 0;

@@ -6,7 +6,7 @@
 
 #include "store/store.h"
 
-/* Opens or makes the store, and recovers it. */
+/* Under `admin`. Opens or makes the store, and recovers it. */
 int weir_store_open(struct weir_store *store, const char *directory,
                     const struct weir_bus_options *options, struct weir_error *error);
 

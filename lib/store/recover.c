@@ -43,6 +43,7 @@ static int load_log(struct weir_store *store, struct weir_topic *topic, uint32_t
                     const struct weir_recovered_state *recovered_state,
                     struct weir_reporter *reporter, struct weir_error *error)
 {
+    weir_assert(weir_holds(&topic->drain_lock));
     const struct weir_placement *placement = &topic->placements[partition];
     struct tail_reader reader = {topic, recovered_state};
     const bool needs_tail =
@@ -77,7 +78,7 @@ static int load_logs(struct weir_store *store, struct weir_topic *topic,
     for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
         const struct weir_log *log = weir_topic_log(topic, partition);
         if (!atomic_load(&log->is_loaded) &&
-            (atomic_load(&log->current) & atomic_load(&topic->registry->storage->online)) != 0) {
+            (atomic_load(&log->current) & atomic_load(&store->storage->online)) != 0) {
             code = load_log(store, topic, partition, recovered_state, reporter, error);
         }
     }
@@ -96,12 +97,14 @@ static int load_logs(struct weir_store *store, struct weir_topic *topic,
 int weir_recover_logs(struct weir_store *store, struct weir_topic *topic,
                       struct weir_reporter *reporter, struct weir_error *error)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     const struct weir_recovered_state no_rings = {0};
     return load_logs(store, topic, &no_rings, reporter, error);
 }
 
 int weir_recover_broker(struct weir_store *store, uint32_t broker, struct weir_error *error)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     struct weir_storage *storage = store->storage;
     int code = WEIR_OK;
     /* Copies that missed appends must be known as stale before the broker counts again. */
@@ -203,8 +206,8 @@ void weir_recover_report_offline(struct weir_reporter *reporter, uint32_t broker
 }
 
 /*
- * A disk that fails while the store opens is served around, like one that is not there. No other
- * thread runs yet, so the storage's culprit is the one that `cause` speaks of.
+ * A disk that fails while the store opens goes offline, like one that is not there. No other thread
+ * runs yet, so the storage's `failed_broker` is the one that `cause` speaks of.
  */
 static bool gives_up_broker(struct weir_store *store, const struct weir_error *cause,
                             struct weir_reporter *reporter)
@@ -214,8 +217,9 @@ static bool gives_up_broker(struct weir_store *store, const struct weir_error *c
         store->catalog.generation == 0) {
         return false;
     }
-    weir_storage_take_offline(storage, atomic_load(&storage->failed_broker), cause);
-    weir_recover_report_offline(reporter, atomic_load(&storage->failed_broker), cause);
+    const uint32_t broker = atomic_load(&storage->failed_broker);
+    weir_storage_take_offline(storage, broker, cause);
+    weir_recover_report_offline(reporter, broker, cause);
     return true;
 }
 
@@ -242,11 +246,10 @@ static int recover_topic(struct weir_store *store, struct weir_topic *topic,
             return weir_fail_with(error, &cause);
         }
     }
-    if (pending != 0 && !topic->registry->storage->is_read_only) {
-        report_unclean(topic,
-                       (pending & WEIR_PENDING_CUT) != 0 ||
-                           report_shortfall(topic, recovered_state, reporter),
-                       reporter);
+    if (pending != 0 && !store->storage->is_read_only) {
+        const bool may_be_lost =
+            (pending & WEIR_PENDING_CUT) != 0 || report_shortfall(topic, recovered_state, reporter);
+        report_unclean(topic, may_be_lost, reporter);
     }
     return WEIR_OK;
 }
@@ -256,16 +259,19 @@ static int recover_rings(struct weir_store *store, struct weir_recovered_state *
 {
     const bool owns = !store->storage->is_read_only;
     /* Commits that were not durable are expected to go with a power cut. */
-    struct weir_reporter *of_cursors =
+    struct weir_reporter *cursors_reporter =
         owns && !recovered_state->has_rebooted && !recovered_state->is_of_release_1 ? reporter
                                                                                     : NULL;
     int code = weir_ring_directory_open(store->rings, store->store_id, error);
-    if (code == WEIR_OK && owns) {
+    if (code < 0) {
+        return code;
+    }
+    if (owns) {
         (void)weir_roster_make(store->rings);
     }
-    if (code == WEIR_OK &&
-        (code = weir_cursors_recover(store->coordinator, of_cursors, error)) == 0 && owns) {
-        code = weir_ring_recovery_rings(store, recovered_state, reporter, error);
+    code = weir_cursors_recover(store->coordinator, cursors_reporter, error);
+    if (code == WEIR_OK && owns) {
+        code = weir_ring_recovery_adopt(store, recovered_state, reporter, error);
     }
     return code;
 }
@@ -276,8 +282,10 @@ static int recover_store(struct weir_store *store, bool is_new,
 {
     const bool owns = !store->storage->is_read_only;
     int code = recover_topic_directories(store, reporter, error);
-    if (code == WEIR_OK &&
-        (code = recover_offsets(store, is_new, recovered_state, reporter, error)) == 0) {
+    if (code == WEIR_OK) {
+        code = recover_offsets(store, is_new, recovered_state, reporter, error);
+    }
+    if (code == WEIR_OK) {
         code = recover_rings(store, recovered_state, reporter, error);
     }
     for (uint32_t rest = atomic_load(&store->storage->online); code == WEIR_OK && owns && rest != 0;
@@ -339,6 +347,7 @@ static int record_old_store(struct weir_store *store,
 int weir_recover(struct weir_store *store, const struct weir_bus_options *options, bool is_new,
                  struct weir_reporter *reporter, struct weir_error *error)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     struct weir_recovered_state recovered_state = {0};
     const bool owns = !store->storage->is_read_only;
     int code = owns && weir_ring_directory_differs(store->rings, options->ring_directory)

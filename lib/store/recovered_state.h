@@ -35,24 +35,23 @@ struct weir_recovered_state {
     bool is_of_release_1; /* which keeps no roster, and lets a segment span any time */
 };
 
-struct weir_known_ring *
-weir_recovered_state_find(const struct weir_recovered_state *recovered_state, uint64_t producer_id);
+struct weir_known_ring *weir_recovered_state_find(const struct weir_recovered_state *state,
+                                                  uint64_t producer_id);
 
 /* Finds or adds. NULL for want of memory. */
-struct weir_known_ring *weir_recovered_state_obtain(struct weir_recovered_state *recovered_state,
+struct weir_known_ring *weir_recovered_state_obtain(struct weir_recovered_state *state,
                                                     uint64_t producer_id);
 
 /* Notes what a recovered ring has drained since the checkpoint. */
-void weir_recovered_state_expect(const struct weir_recovered_state *recovered_state,
+void weir_recovered_state_expect(const struct weir_recovered_state *state,
                                  struct weir_known_ring *known, const struct weir_topic *topic,
                                  const struct weir_ring *ring);
 
 /* Counts a record in a tail. */
-void weir_recovered_state_count(const struct weir_recovered_state *recovered_state,
-                                const uint8_t *record);
+void weir_recovered_state_count(const struct weir_recovered_state *state, const uint8_t *record);
 
 /* The frames of a topic that were expected and have not been counted. */
-uint64_t weir_recovered_state_shortfall(const struct weir_recovered_state *recovered_state,
+uint64_t weir_recovered_state_shortfall(const struct weir_recovered_state *state,
                                         const struct weir_topic *topic);
 
 #endif

@@ -8,10 +8,9 @@
 
 #include "store/recovered_state.h"
 #include "store/store.h"
-#include "topic/producer_ring.h"
 
 /* Before the logs load. Lists the rings with something left to store, and reports those lost. */
-int weir_ring_recovery_rings(struct weir_store *store, struct weir_recovered_state *recovered_state,
+int weir_ring_recovery_adopt(struct weir_store *store, struct weir_recovered_state *recovered_state,
                              struct weir_reporter *reporter, struct weir_error *error);
 
 /* After a checkpoint. Removes the rings that were not taken over, with their entries. */

@@ -42,6 +42,7 @@ static void release_topic(struct weir_topic *topic)
 
 void weir_store_release(struct weir_store *store, bool is_recorded)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     while (store->coordinator->groups != NULL) {
         struct weir_group *group = store->coordinator->groups;
         weir_group_unlist(store->coordinator, group);

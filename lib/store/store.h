@@ -1,5 +1,6 @@
 /*
- * The store as a whole: its two metadata files, and what it takes to find and rewrite them.
+ * The store's own state: its identity, the catalog and the offsets with their mirrors, and the
+ * tombstones of deleted topics. The rest of this folder reads and writes them.
  */
 #ifndef WEIR_STORE_STORE_H
 #define WEIR_STORE_STORE_H
@@ -27,7 +28,7 @@ struct weir_store {
     struct weir_mutex image_lock; /* for a broker worker, which copies the images without `admin` */
     struct weir_metadata_file catalog;
     struct weir_metadata_file offsets;
-    struct weir_pair mirrors[WEIR_MAX_BROKERS][2]; /* each belongs to its broker's broker worker */
+    struct weir_pair mirrors[WEIR_MAX_BROKERS][2]; /* each belongs to its broker's worker */
     uint64_t metadata_bytes;
     _Atomic bool has_tentative_images; /* they may hold a change that is refused: mirror neither */
 };
@@ -35,7 +36,9 @@ struct weir_store {
 void weir_store_init(struct weir_store *store, struct weir_coordinator *coordinator);
 void weir_store_destroy(struct weir_store *store);
 
-/* Frees all groups and topics, however far the open came. With `is_recorded`, cursors files go too.
+/*
+ * Under `admin`. Frees all groups and topics, however far the open came. With `is_recorded`,
+ * cursors files go too.
  */
 void weir_store_release(struct weir_store *store, bool is_recorded);
 

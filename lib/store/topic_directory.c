@@ -37,6 +37,7 @@ static int remove_entry(void *context, int directory, const char *name)
 
 int weir_topic_directory_remove(int directory, const char *directory_name)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     int result = weir_directory_list(directory, directory_name, remove_entry, NULL);
     if (result == 0) {
         result = weir_directory_remove(directory, directory_name);
@@ -44,18 +45,25 @@ int weir_topic_directory_remove(int directory, const char *directory_name)
     return result < 0 ? result : weir_directory_sync(directory, "");
 }
 
+static const char *directory_name_at(const struct weir_store *store, uint32_t index)
+{
+    const struct weir_topic *topic = store->registry->topics[index];
+    return topic->quota.topic_files.directory_name;
+}
+
 void weir_topic_directories_sweep(const struct weir_store *store, uint32_t broker)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     for (uint32_t index = 0; index < store->registry->topic_count; index++) {
         (void)weir_directory_list(atomic_load(&store->storage->brokers[broker].directory),
-                                  store->registry->topics[index]->quota.topic_files.directory_name,
-                                  remove_spare, NULL);
+                                  directory_name_at(store, index), remove_spare, NULL);
     }
 }
 
 void weir_topic_directories_remove_deleted(struct weir_store *store,
                                            const struct weir_tombstone *kept)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     const uint32_t online =
         atomic_load(&store->storage->online) & atomic_load(&store->storage->known);
     for (struct weir_tombstone **link = &store->tombstones; *link != NULL;) {
@@ -127,6 +135,7 @@ static int stop_at_topic_directory(void *context, int directory, const char *dir
 int weir_topic_directories_require_none(const struct weir_store *store, const char *location,
                                         struct weir_error *error)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     bool has_any = false;
     const int result =
         weir_directory_list(store->storage->directory, location, stop_at_topic_directory, &has_any);
@@ -142,23 +151,24 @@ int weir_topic_directories_require_none(const struct weir_store *store, const ch
 int weir_topic_directories_are_ours(const struct weir_store *store, const char *location,
                                     struct weir_error *error)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     const int directory = weir_directory_open(store->storage->directory, location);
     int result = directory < 0 ? directory : -ENOENT;
     for (uint32_t index = 0;
          directory >= 0 && index < store->registry->topic_count && result == -ENOENT; index++) {
         struct stat status;
-        result = weir_sys_stat(
-            directory, store->registry->topics[index]->quota.topic_files.directory_name, &status);
+        result = weir_sys_stat(directory, directory_name_at(store, index), &status);
     }
     if (directory >= 0) {
         weir_sys_close(directory);
     }
-    return result == 0 || result == -ENOENT
-               ? result == 0
-               : weir_fail_system(error, result, "cannot look into %s", location);
+    if (result < 0 && result != -ENOENT) {
+        return weir_fail_system(error, result, "cannot look into %s", location);
+    }
+    return result == 0;
 }
 
-static bool is_buried(const struct weir_store *store, const char *directory_name)
+static bool has_tombstone(const struct weir_store *store, const char *directory_name)
 {
     const struct weir_tombstone *tombstone = store->tombstones;
     while (tombstone != NULL && strcmp(tombstone->directory_name, directory_name) != 0) {
@@ -176,7 +186,7 @@ static int note_topic_directory(void *context, int directory, const char *direct
     uint64_t partitions = 0;
     uint64_t id = 0;
     if (!parse_topic_directory(directory_name, name, &partitions, &id) ||
-        is_buried(store, directory_name)) {
+        has_tombstone(store, directory_name)) {
         return 0;
     }
     survey->topic = weir_topic_named(store->registry, name);
@@ -206,6 +216,7 @@ static int note_topic_directory(void *context, int directory, const char *direct
 int weir_topic_directories_adopt(struct weir_store *store, struct weir_reporter *reporter,
                                  struct weir_error *error)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     for (uint32_t rest = atomic_load(&store->storage->online); rest != 0; rest &= rest - 1) {
         struct survey survey = {store, reporter, NULL, weir_bit_first(rest)};
         const int result =

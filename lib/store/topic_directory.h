@@ -7,8 +7,6 @@
 #ifndef WEIR_STORE_TOPIC_DIRECTORY_H
 #define WEIR_STORE_TOPIC_DIRECTORY_H
 
-#include "topic/topic.h"
-
 #include "store/store.h"
 
 /* Looks over the working brokers for topics and copies that the catalog lacks. */
