@@ -3,7 +3,7 @@
  *
  * It is never on the path of a message. Producers and consumers hold their topics directly, and
  * come here to open and to close. `admin` makes one such change, or one checkpoint, happen at a
- * time.
+ * time. Background work needs it too, so nothing may wait for that work while holding it.
  */
 #ifndef WEIR_BALANCER_BALANCER_H
 #define WEIR_BALANCER_BALANCER_H

@@ -3,7 +3,6 @@
 #include "base/sized.h"
 #include "broker/attach.h"
 #include "broker/identity.h"
-#include "log/copy.h"
 #include "log/load.h"
 #include "os/file.h"
 #include "store/checkpoint.h"
@@ -11,15 +10,20 @@
 #include "store/topic_directory.h"
 #include "topic/placement.h"
 
-/* Under `lock`. */
-static uint32_t count_copies(const struct weir_balancer *balancer, uint32_t broker, bool with_stale)
+static bool has_broker(const _Atomic uint32_t *mask, uint32_t id)
 {
+    return (atomic_load(mask) & weir_bit(id)) != 0;
+}
+
+/* Under the registry's lock. */
+static uint32_t count_copies(const struct weir_balancer *balancer, uint32_t broker)
+{
+    weir_assert(weir_holds(&balancer->registry.lock));
     uint32_t count = 0;
     for (uint32_t index = 0; index < balancer->registry.topic_count; index++) {
         const struct weir_topic *topic = balancer->registry.topics[index];
         for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-            const uint32_t copies = atomic_load(&weir_topic_log(topic, partition)->current) |
-                                    (with_stale ? topic->placements[partition].placed : 0);
+            const uint32_t copies = atomic_load(&weir_topic_log(topic, partition)->current);
             count += (copies & weir_bit(broker)) != 0;
         }
     }
@@ -50,29 +54,28 @@ static void describe_broker(struct weir_balancer *balancer, uint32_t id,
                             struct weir_listing *listing)
 {
     const struct weir_broker *broker = &balancer->storage.brokers[id];
-    struct weir_broker_info info = {
-        .id = id,
-        .state = (atomic_load(&balancer->storage.leaving) & weir_bit(id)) != 0
-                     ? WEIR_BROKER_STATE_LEAVING
-                     : WEIR_BROKER_STATE_ONLINE,
-        .readers = atomic_load(&broker->readers),
-        .load_level = load_level(balancer, broker),
-        .messages = atomic_load(&broker->messages),
-        .bytes = atomic_load(&broker->bytes),
-        .read_bytes = atomic_load(&broker->read_bytes),
-        .syncs = atomic_load(&broker->syncs),
-        .sync_total_ns = atomic_load(&broker->sync_total_ns),
-        .sync_max_ns = atomic_load(&broker->sync_max_ns)};
+    struct weir_broker_info info = {.id = id,
+                                    .state = has_broker(&balancer->storage.leaving, id)
+                                                 ? WEIR_BROKER_STATE_LEAVING
+                                                 : WEIR_BROKER_STATE_ONLINE,
+                                    .readers = atomic_load(&broker->readers),
+                                    .load_level = load_level(balancer, broker),
+                                    .messages = atomic_load(&broker->messages),
+                                    .bytes = atomic_load(&broker->bytes),
+                                    .read_bytes = atomic_load(&broker->read_bytes),
+                                    .syncs = atomic_load(&broker->syncs),
+                                    .sync_total_ns = atomic_load(&broker->sync_total_ns),
+                                    .sync_max_ns = atomic_load(&broker->sync_max_ns)};
     weir_lock(&balancer->storage.lock);
     memcpy(info.path, broker->path, sizeof info.path);
-    if ((atomic_load(&balancer->storage.online) & weir_bit(id)) == 0) {
+    if (!has_broker(&balancer->storage.online, id)) {
         info.state = WEIR_BROKER_STATE_OFFLINE;
         memcpy(info.problem, broker->problem.text, sizeof info.problem);
     }
     weir_unlock(&balancer->storage.lock);
     weir_lock(&balancer->registry.lock);
     info.flags = atomic_load(&balancer->storage.brokers[id].flags);
-    info.partitions = count_copies(balancer, id, false);
+    info.partitions = count_copies(balancer, id);
     weir_unlock(&balancer->registry.lock);
     weir_listing_add(listing, &info, sizeof info);
 }
@@ -93,8 +96,9 @@ int weir_broker_list(struct weir_balancer *balancer, struct weir_broker_info *br
 
 static void forget_broker(struct weir_balancer *balancer, uint32_t id)
 {
+    weir_assert(weir_holds(&balancer->admin));
     const int directory = atomic_load(&balancer->storage.brokers[id].directory);
-    const bool was_online = (atomic_load(&balancer->storage.online) & weir_bit(id)) != 0;
+    const bool was_online = has_broker(&balancer->storage.online, id);
     weir_storage_forget_broker(&balancer->storage, id);
     for (uint32_t index = 0; was_online && index < balancer->registry.topic_count; index++) {
         (void)weir_topic_directory_remove(
@@ -126,27 +130,32 @@ static void undo_removal(void *context)
     weir_storage_set_known(&change->balancer->storage, change->id, true);
 }
 
-static int attach(struct weir_balancer *balancer, uint32_t id, struct weir_error *error)
+static int start_broker(struct weir_balancer *balancer, uint32_t id, struct weir_error *error)
 {
     const int code =
         balancer->work.hooks.start_broker_worker(balancer->work.hooks.context, id, error);
-    return code < 0 || (atomic_load(&balancer->storage.online) & weir_bit(id)) != 0
-               ? code
-               : weir_broker_attach(&balancer->storage.brokers[id], &balancer->storage, false, NULL,
-                                    error);
+    if (code < 0 || has_broker(&balancer->storage.online, id)) {
+        return code;
+    }
+    return weir_broker_attach(&balancer->storage.brokers[id], &balancer->storage, false, NULL,
+                              error);
 }
 
 static int add_new(struct weir_balancer *balancer, const char *location, uint32_t flags,
                    struct weir_error *error)
 {
     int code = weir_topic_directories_require_none(&balancer->store, location, error);
-    if (code < 0 || (code = weir_storage_create_broker(&balancer->storage, balancer->store.store_id,
-                                                       location, flags, error)) < 0) {
+    if (code < 0) {
         return code;
     }
-    struct broker_change change = {balancer, (uint32_t)code};
-    if ((code = attach(balancer, change.id, error)) < 0 ||
-        (code = weir_recover_broker(&balancer->store, change.id, error)) < 0) {
+    const int id = weir_storage_create_broker(&balancer->storage, balancer->store.store_id,
+                                              location, flags, error);
+    if (id < 0) {
+        return id;
+    }
+    struct broker_change change = {balancer, (uint32_t)id};
+    code = start_broker(balancer, change.id, error);
+    if (code < 0 || (code = weir_recover_broker(&balancer->store, change.id, error)) < 0) {
         forget_broker(balancer, change.id);
         return code;
     }
@@ -155,7 +164,7 @@ static int add_new(struct weir_balancer *balancer, const char *location, uint32_
     if (code == WEIR_OK && weir_placement_plan(&balancer->registry)) {
         weir_work_ask_checkpoint(&balancer->work);
     }
-    return code < 0 ? code : (int)change.id;
+    return code < 0 ? code : id;
 }
 
 /* Once it is attached, its copies serve and may be written, so there is no way back. */
@@ -165,10 +174,10 @@ static int take_back(struct weir_balancer *balancer, uint32_t id, const char *lo
     const uint32_t old_flags = atomic_load(&balancer->storage.brokers[id].flags);
     char old_location[WEIR_PATH_SIZE];
     memcpy(old_location, balancer->storage.brokers[id].location, sizeof old_location);
-    const bool was_online = (atomic_load(&balancer->storage.online) & weir_bit(id)) != 0;
+    const bool was_online = has_broker(&balancer->storage.online, id);
     struct weir_error cause;
     weir_storage_place_broker(&balancer->storage, id, location, flags);
-    int code = attach(balancer, id, error);
+    int code = start_broker(balancer, id, error);
     if (code < 0) {
         weir_storage_place_broker(&balancer->storage, id, old_location, old_flags);
         return code;
@@ -177,9 +186,10 @@ static int take_back(struct weir_balancer *balancer, uint32_t id, const char *lo
     code = was_online ? WEIR_OK : weir_recover_broker(&balancer->store, id, &cause);
     weir_broker_choose_access(&balancer->storage.brokers[id], &balancer->storage);
     (void)weir_placement_plan(&balancer->registry);
-    return code < 0 || weir_checkpoint(&balancer->store, &cause) < 0
-               ? weir_checkpoint_fail_in_doubt(error, &cause)
-               : (int)id;
+    if (code < 0 || weir_checkpoint(&balancer->store, &cause) < 0) {
+        return weir_checkpoint_fail_in_doubt(error, &cause);
+    }
+    return (int)id;
 }
 
 /* A working broker goes on writing where it is, so a copy of it would fall behind unnoticed. */
@@ -188,7 +198,7 @@ static int check_same_place(struct weir_balancer *balancer, uint32_t id, const c
 {
     struct stat working;
     struct stat named;
-    if ((atomic_load(&balancer->storage.online) & weir_bit(id)) == 0) {
+    if (!has_broker(&balancer->storage.online, id)) {
         return WEIR_OK;
     }
     int result = weir_sys_stat(atomic_load(&balancer->storage.brokers[id].directory), "", &working);
@@ -235,9 +245,10 @@ static int add_anonymous(struct weir_balancer *balancer, const char *location, u
                       : take_back(balancer, id, location, flags, error);
 }
 
-static int add(struct weir_balancer *balancer, const char *location, uint32_t flags,
-               struct weir_error *error)
+static int add_broker(struct weir_balancer *balancer, const char *location, uint32_t flags,
+                      struct weir_error *error)
 {
+    weir_assert(weir_holds(&balancer->admin));
     struct weir_identity identity = {0};
     const int sound = weir_storage_identify(&balancer->storage, location, &identity, error);
     if (sound <= 0) {
@@ -246,7 +257,7 @@ static int add(struct weir_balancer *balancer, const char *location, uint32_t fl
     if (identity.store_id != balancer->store.store_id) {
         return weir_fail(error, WEIR_E_EXISTS, "%s is a broker of another store", location);
     }
-    if ((atomic_load(&balancer->storage.known) & weir_bit(identity.id)) == 0 ||
+    if (!has_broker(&balancer->storage.known, identity.id) ||
         balancer->storage.brokers[identity.id].identity.uid != identity.uid) {
         return add_new(balancer, location, flags, error);
     }
@@ -267,14 +278,14 @@ int weir_broker_add(struct weir_balancer *balancer, const char *directory, uint3
         return weir_fail(error, WEIR_E_INVALID, "the broker's flags hold an unknown one");
     }
     weir_lock(&balancer->admin);
-    code = add(balancer, location, flags, error);
+    code = add_broker(balancer, location, flags, error);
     weir_unlock(&balancer->admin);
     return code;
 }
 
 static int check_known(const struct weir_balancer *balancer, uint32_t id, struct weir_error *error)
 {
-    return id < WEIR_MAX_BROKERS && (atomic_load(&balancer->storage.known) & weir_bit(id)) != 0
+    return id < WEIR_MAX_BROKERS && has_broker(&balancer->storage.known, id)
                ? WEIR_OK
                : weir_fail(error, WEIR_E_NOT_FOUND, "%s has no broker %u", balancer->storage.path,
                            id);
@@ -311,11 +322,12 @@ static int check_removable(const struct weir_balancer *balancer, uint32_t id,
 /* Returns WEIR_E_AGAIN while the broker still has a copy that counts. */
 static int try_remove(struct weir_balancer *balancer, uint32_t id, struct weir_error *error)
 {
+    weir_assert(weir_holds(&balancer->admin));
     int code = check_known(balancer, id, error);
     if (code < 0 || (code = check_removable(balancer, id, error)) < 0) {
         return code;
     }
-    if ((atomic_load(&balancer->storage.leaving) & weir_bit(id)) == 0) {
+    if (!has_broker(&balancer->storage.leaving, id)) {
         weir_storage_set_leaving(&balancer->storage, id, true);
         weir_work_ask_checkpoint(&balancer->work);
     }
@@ -323,7 +335,7 @@ static int try_remove(struct weir_balancer *balancer, uint32_t id, struct weir_e
         return WEIR_E_AGAIN;
     }
     weir_lock(&balancer->registry.lock);
-    const bool is_empty = count_copies(balancer, id, false) == 0;
+    const bool is_empty = count_copies(balancer, id) == 0;
     for (uint32_t index = 0; is_empty && index < balancer->registry.topic_count; index++) {
         weir_placement_forget_broker(balancer->registry.topics[index], id);
     }
@@ -347,22 +359,22 @@ static int try_rebalance(struct weir_balancer *balancer, uint32_t unused, struct
 {
     (void)unused;
     (void)error;
-    return weir_placement_is_settled(&balancer->registry) &&
-                   !weir_placement_start_move(&balancer->registry)
-               ? WEIR_OK
-               : WEIR_E_AGAIN;
+    if (!weir_placement_is_settled(&balancer->registry)) {
+        return WEIR_E_AGAIN;
+    }
+    return weir_placement_start_move(&balancer->registry) ? WEIR_E_AGAIN : WEIR_OK;
 }
 
 /* Tries again after each piece of background work, until that work fails or the time is up. */
-static int persist(struct weir_balancer *balancer,
-                   int (*attempt)(struct weir_balancer *, uint32_t, struct weir_error *),
-                   uint32_t id, int64_t timeout_ns, struct weir_error *error)
+static int retry_until_done(struct weir_balancer *balancer,
+                            int (*attempt)(struct weir_balancer *, uint32_t, struct weir_error *),
+                            uint32_t id, int64_t timeout_ns, struct weir_error *error)
 {
     const int64_t deadline_ns = weir_clock_deadline(timeout_ns);
     uint32_t failures[WEIR_BACKGROUND_KINDS];
     int code = weir_balancer_check(balancer, true, error);
-    for (uint32_t failure = 0; code == WEIR_OK && failure < WEIR_BACKGROUND_KINDS; failure++) {
-        failures[failure] = atomic_load(&balancer->work.errors[failure].failures);
+    for (uint32_t kind = 0; code == WEIR_OK && kind < WEIR_BACKGROUND_KINDS; kind++) {
+        failures[kind] = atomic_load(&balancer->work.errors[kind].failures);
     }
     while (code == WEIR_OK) {
         const uint32_t seen = weir_event_read(&balancer->work.progress);
@@ -377,9 +389,9 @@ static int persist(struct weir_balancer *balancer,
         }
         weir_work_await(&balancer->work, seen, deadline_ns);
         code = WEIR_OK;
-        for (uint32_t failure = 0; code == WEIR_OK && failure < WEIR_BACKGROUND_KINDS; failure++) {
-            if (atomic_load(&balancer->work.errors[failure].failures) != failures[failure]) {
-                code = weir_work_get_error(&balancer->work, failure, error);
+        for (uint32_t kind = 0; code == WEIR_OK && kind < WEIR_BACKGROUND_KINDS; kind++) {
+            if (atomic_load(&balancer->work.errors[kind].failures) != failures[kind]) {
+                code = weir_work_get_error(&balancer->work, kind, error);
             }
         }
     }
@@ -391,7 +403,7 @@ static int call_off_removal(struct weir_balancer *balancer, uint32_t id, uint64_
                             const struct weir_error *cause, struct weir_error *error)
 {
     weir_lock(&balancer->admin);
-    const bool is_leaving = (atomic_load(&balancer->storage.leaving) & weir_bit(id)) != 0;
+    const bool is_leaving = has_broker(&balancer->storage.leaving, id);
     weir_storage_set_leaving(&balancer->storage, id, false);
     const bool may_be_recorded = is_leaving && balancer->store.catalog.pair.written != written;
     const bool is_in_doubt = may_be_recorded && weir_checkpoint(&balancer->store, NULL) < 0;
@@ -409,10 +421,10 @@ int weir_broker_remove(struct weir_balancer *balancer, uint32_t broker, int64_t 
         return code;
     }
     weir_lock(&balancer->admin);
-    const bool was_leaving = (atomic_load(&balancer->storage.leaving) & weir_bit(broker)) != 0;
+    const bool was_leaving = has_broker(&balancer->storage.leaving, broker);
     const uint64_t written = balancer->store.catalog.pair.written;
     weir_unlock(&balancer->admin);
-    code = persist(balancer, try_remove, broker, timeout_ns, &cause);
+    code = retry_until_done(balancer, try_remove, broker, timeout_ns, &cause);
     if (code == WEIR_OK || code == WEIR_E_AGAIN || was_leaving) {
         return code < 0 ? weir_fail_with(error, &cause) : WEIR_OK;
     }
@@ -422,7 +434,7 @@ int weir_broker_remove(struct weir_balancer *balancer, uint32_t broker, int64_t 
 int weir_broker_rebalance(struct weir_balancer *balancer, int64_t timeout_ns,
                           struct weir_error *error)
 {
-    return persist(balancer, try_rebalance, 0, timeout_ns, error);
+    return retry_until_done(balancer, try_rebalance, 0, timeout_ns, error);
 }
 
 static int promote_topic(struct weir_store *store, struct weir_topic *topic, uint32_t id,
@@ -448,6 +460,7 @@ static int promote_topic(struct weir_store *store, struct weir_topic *topic, uin
 /* A copy that has been promoted may be written at once, so there is no way back. */
 static int promote(struct weir_balancer *balancer, uint32_t id, struct weir_error *error)
 {
+    weir_assert(weir_holds(&balancer->admin));
     struct weir_error cause;
     int count = 0;
     for (uint32_t index = 0; index < balancer->registry.topic_count; index++) {
@@ -459,9 +472,10 @@ static int promote(struct weir_balancer *balancer, uint32_t id, struct weir_erro
         count += promoted;
     }
     (void)weir_placement_plan(&balancer->registry);
-    return weir_checkpoint(&balancer->store, &cause) < 0
-               ? weir_checkpoint_fail_in_doubt(error, &cause)
-               : count;
+    if (weir_checkpoint(&balancer->store, &cause) < 0) {
+        return weir_checkpoint_fail_in_doubt(error, &cause);
+    }
+    return count;
 }
 
 int weir_broker_promote(struct weir_balancer *balancer, uint32_t broker, struct weir_error *error)
@@ -472,7 +486,7 @@ int weir_broker_promote(struct weir_balancer *balancer, uint32_t broker, struct 
     }
     weir_lock(&balancer->admin);
     code = check_known(balancer, broker, error);
-    if (code == WEIR_OK && (atomic_load(&balancer->storage.online) & weir_bit(broker)) == 0) {
+    if (code == WEIR_OK && !has_broker(&balancer->storage.online, broker)) {
         code = weir_fail(error, WEIR_E_OFFLINE, "broker %u is offline", broker);
     }
     code = code < 0 ? code : promote(balancer, broker, error);

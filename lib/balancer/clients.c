@@ -28,6 +28,7 @@ int weir_client_list(struct weir_balancer *balancer, struct weir_client_info *cl
 static int add_ring(struct weir_balancer *balancer, struct weir_topic *topic, uint64_t ring_bytes,
                     struct weir_producer_ring **producer_ring, struct weir_error *error)
 {
+    weir_assert(weir_holds(&balancer->admin));
     const uint64_t size = weir_ring_size(ring_bytes);
     int code = WEIR_OK;
     if ((atomic_load(&topic->blocked) & WEIR_BLOCKED_DELETED) != 0) {
@@ -78,7 +79,7 @@ int weir_balancer_join(struct weir_balancer *balancer, struct weir_member *membe
     weir_lock(&balancer->admin);
     const int added = weir_member_subscribe(member, group, topics, from_end, error);
     if (added > 0) {
-        /* On a failing disk reading must go on; the error is kept and the checkpoint owed. */
+        /* On a failing disk reading must go on; the checkpointer tries again. */
         (void)weir_checkpoint(&balancer->store, NULL);
     }
     if (added >= 0) {

@@ -2,21 +2,22 @@
 #include "balancer/balancer.h"
 #include "base/name.h"
 #include "base/sized.h"
-#include "group/member.h"
 #include "log/seek.h"
 #include "store/checkpoint.h"
 
-static void list_subscription(const struct weir_subscription *one, struct weir_listing *listing)
+static void list_subscription(const struct weir_subscription *subscription,
+                              struct weir_listing *listing)
 {
-    for (uint32_t partition = 0; partition < one->partitions; partition++) {
-        const struct weir_assignment *assignment = &one->assignments[partition];
+    weir_assert(weir_holds_rank(WEIR_RANK_REGISTRY));
+    for (uint32_t partition = 0; partition < subscription->partitions; partition++) {
+        const struct weir_assignment *assignment = &subscription->assignments[partition];
         struct weir_group_info info = {
             .committed_offset = assignment->commit.offset,
             .owner = assignment->owner == NULL ? 0 : assignment->owner->client->info.id,
             .partition = partition,
-            .members = one->group->member_count};
-        weir_name_copy(info.group, one->group->name);
-        weir_name_copy(info.topic, one->topic_name);
+            .members = subscription->group->member_count};
+        weir_name_copy(info.group, subscription->group->name);
+        weir_name_copy(info.topic, subscription->topic_name);
         weir_listing_add(listing, &info, sizeof info);
     }
 }
@@ -45,9 +46,9 @@ static size_t list_groups(struct weir_balancer *balancer, struct weir_group_info
     weir_lock(&balancer->registry.lock);
     for (const struct weir_group *group = balancer->coordinator.groups; group != NULL;
          group = group->next) {
-        for (const struct weir_subscription *one = group->subscriptions;
-             one != NULL && group->name[0] != '\0'; one = one->next) {
-            list_subscription(one, &listing);
+        for (const struct weir_subscription *subscription = group->subscriptions;
+             subscription != NULL && group->name[0] != '\0'; subscription = subscription->next) {
+            list_subscription(subscription, &listing);
         }
     }
     weir_unlock(&balancer->registry.lock);
@@ -105,29 +106,30 @@ static void undo_reset(void *context)
     weir_group_withdraw(reset->coordinator, reset->group);
 }
 
-static int reset(struct weir_balancer *balancer, struct weir_topic *topic, const char *name,
-                 uint32_t partition, struct weir_commit *commits, struct weir_error *error)
+static int reset_group(struct weir_balancer *balancer, struct weir_topic *topic, const char *name,
+                       uint32_t partition, struct weir_commit *commits, struct weir_error *error)
 {
+    weir_assert(weir_holds(&balancer->admin));
     struct weir_coordinator *coordinator = &balancer->coordinator;
     struct weir_group *group = weir_group_named(coordinator, name);
     int code = check_empty(balancer, group, error);
     if (code < 0 || (code = weir_group_obtain(coordinator, name, &group, error)) < 0) {
         return code;
     }
-    struct weir_subscription *one = weir_group_subscribe(coordinator, group, topic->name);
-    if (one == NULL ||
-        (one->topic == NULL && !weir_subscription_bind(coordinator, one, topic, 0))) {
+    struct weir_subscription *subscription = weir_group_subscribe(coordinator, group, topic->name);
+    if (subscription == NULL || (subscription->topic == NULL &&
+                                 !weir_subscription_bind(coordinator, subscription, topic, 0))) {
         weir_group_withdraw(coordinator, group);
         return weir_fail_memory(error);
     }
-    weir_subscription_propose(one, partition, commits);
-    const struct weir_change change = {.subscription = one,
+    weir_subscription_propose(subscription, partition, commits);
+    const struct weir_change change = {.subscription = subscription,
                                        .commits = commits,
                                        .undo = undo_reset,
                                        .context = &(struct reset){coordinator, group}};
     code = weir_checkpoint_change(&balancer->store, &change, error);
     if (code == WEIR_OK) {
-        weir_subscription_reset(coordinator, one, commits);
+        weir_subscription_reset(coordinator, subscription, commits);
     }
     return code;
 }
@@ -148,7 +150,7 @@ static int resolve_and_reset(struct weir_balancer *balancer, struct weir_topic *
         }
     }
     if (code == WEIR_OK) {
-        code = reset(balancer, topic, group, partition, commits, error);
+        code = reset_group(balancer, topic, group, partition, commits, error);
     }
     weir_sys_free(commits);
     return code;

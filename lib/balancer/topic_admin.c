@@ -6,10 +6,8 @@
 #include "base/name.h"
 #include "base/sized.h"
 #include "group/group.h"
-#include "log/follow.h"
 #include "log/read.h"
 #include "log/segment.h"
-#include "log/spare.h"
 #include "store/checkpoint.h"
 #include "store/recover.h"
 #include "store/topic_directory.h"
@@ -20,9 +18,11 @@ static int read_options(const struct weir_balancer *balancer, const char *name,
                         struct weir_error *error)
 {
     int code = weir_balancer_check(balancer, true, error);
-    if (code < 0 || (code = weir_name_check(name, "topic", error)) < 0 ||
-        (code = weir_sized_read(options, sizeof *options, given, "weir_topic_options", error)) <
-            0) {
+    if (code < 0 || (code = weir_name_check(name, "topic", error)) < 0) {
+        return code;
+    }
+    code = weir_sized_read(options, sizeof *options, given, "weir_topic_options", error);
+    if (code < 0) {
         return code;
     }
     if ((options->flags & ~WEIR_TOPIC_IF_MISSING) != 0) {
@@ -44,13 +44,15 @@ static int check_fit(struct weir_balancer *balancer, const struct weir_topic_opt
         weir_budget_check(&balancer->budget, options, topic == NULL ? NULL : &topic->quota, error);
     const uint64_t before = topic == NULL ? 0 : weir_budget_fixed(&topic->quota.options);
     const uint64_t more = weir_less(weir_budget_fixed(options), before);
-    return code < 0 || more == 0
-               ? code
-               : weir_checkpoint_claim(&balancer->store, NULL, more, false, error);
+    if (code < 0 || more == 0) {
+        return code;
+    }
+    return weir_checkpoint_claim(&balancer->store, NULL, more, false, error);
 }
 
-static void dismantle(struct weir_balancer *balancer, struct weir_topic *topic)
+static void tear_down_topic(struct weir_balancer *balancer, struct weir_topic *topic)
 {
+    weir_assert(weir_holds(&balancer->admin));
     weir_topic_unlist(topic);
     weir_topic_shut(topic);
     (void)weir_groups_rebind(&balancer->coordinator, topic, true);
@@ -66,12 +68,13 @@ struct creation {
 static void undo_creation(void *context)
 {
     const struct creation *creation = context;
-    dismantle(creation->balancer, creation->topic);
+    tear_down_topic(creation->balancer, creation->topic);
 }
 
-static int create(struct weir_balancer *balancer, const char *name,
-                  struct weir_topic_options *options, struct weir_error *error)
+static int create_topic(struct weir_balancer *balancer, const char *name,
+                        struct weir_topic_options *options, struct weir_error *error)
 {
+    weir_assert(weir_holds(&balancer->admin));
     const bool may_exist = (options->flags & WEIR_TOPIC_IF_MISSING) != 0;
     if (weir_topic_named(&balancer->registry, name) != NULL) {
         return may_exist ? WEIR_OK
@@ -92,7 +95,7 @@ static int create(struct weir_balancer *balancer, const char *name,
     weir_placement_place(topic);
     code = weir_recover_logs(&balancer->store, topic, NULL, error);
     if (code < 0) {
-        dismantle(balancer, topic);
+        tear_down_topic(balancer, topic);
         return code;
     }
     code = weir_checkpoint_change(
@@ -101,7 +104,7 @@ static int create(struct weir_balancer *balancer, const char *name,
                               .context = &(struct creation){balancer, topic}},
         error);
     if (code == WEIR_OK && weir_groups_rebind(&balancer->coordinator, topic, false)) {
-        /* Their cursors files have new names. A failure is latched, and the checkpoint owed. */
+        /* Their cursors files have new names. After a failure, the checkpointer tries again. */
         (void)weir_checkpoint(&balancer->store, NULL);
     }
     return code;
@@ -114,7 +117,7 @@ int weir_topic_create(struct weir_balancer *balancer, const char *topic,
     int code = read_options(balancer, topic, options, &ours, error);
     if (code == WEIR_OK) {
         weir_lock(&balancer->admin);
-        code = create(balancer, topic, &ours, error);
+        code = create_topic(balancer, topic, &ours, error);
         weir_unlock(&balancer->admin);
     }
     return code;
@@ -144,9 +147,10 @@ static void keep_unknown_options(struct weir_topic *topic, struct weir_topic_opt
     }
 }
 
-static int set(struct weir_balancer *balancer, struct weir_topic *topic,
-               struct weir_topic_options *options, struct weir_error *error)
+static int set_options(struct weir_balancer *balancer, struct weir_topic *topic,
+                       struct weir_topic_options *options, struct weir_error *error)
 {
+    weir_assert(weir_holds(&balancer->admin));
     keep_unknown_options(topic, options);
     if (options->partitions != 0 && options->partitions != topic->partitions) {
         return weir_fail(error, WEIR_E_INVALID,
@@ -181,7 +185,7 @@ int weir_topic_set(struct weir_balancer *balancer, const char *topic,
     weir_lock(&balancer->admin);
     code = weir_balancer_find_topic(balancer, topic, &found, error);
     if (code == WEIR_OK) {
-        code = set(balancer, found, &ours, error);
+        code = set_options(balancer, found, &ours, error);
         weir_topic_release(found);
     }
     weir_unlock(&balancer->admin);
@@ -195,8 +199,9 @@ static int delete_topic(struct weir_balancer *balancer, struct weir_topic *topic
     if (code < 0) {
         return code;
     }
-    dismantle(balancer, topic);
-    /* A broker worker may be making a file there still, so the newest tombstone stays for a later
+    tear_down_topic(balancer, topic);
+    /*
+     * A broker worker may be making a file there still, so the newest tombstone stays for a later
      * sweep.
      */
     weir_topic_directories_remove_deleted(&balancer->store, balancer->store.tombstones);
@@ -237,7 +242,7 @@ static uint64_t count_accepted(struct weir_topic *topic)
     return accepted;
 }
 
-static int find_obstacle(struct weir_topic *topic)
+static int producer_status(struct weir_topic *topic)
 {
     int code = weir_topic_status(topic, NULL);
     code = code < 0 ? code : weir_topic_check_online(topic, NULL);
@@ -258,7 +263,7 @@ static void describe_topic(struct weir_topic *topic, struct weir_listing *listin
         .disk_bytes = weir_account_disk(&topic->quota.topic_files.account),
         .partitions = topic->partitions,
         .replicas = atomic_load(&topic->replicas),
-        .status = find_obstacle(topic)};
+        .status = producer_status(topic)};
     weir_name_copy(info.name, topic->name);
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         const struct weir_log *log = weir_topic_log(topic, partition);
@@ -332,6 +337,7 @@ int weir_partition_list(struct weir_balancer *balancer, const char *topic,
 static int locate(struct weir_log *log, uint64_t offset, struct weir_place *place,
                   struct weir_error *error)
 {
+    weir_assert(weir_holds(&log->lock));
     const uint32_t index = weir_log_find(log, offset);
     const struct weir_segment *segment =
         index < atomic_load(&log->count) ? weir_log_segment(log, index) : NULL;
