@@ -3,6 +3,7 @@
 
 #include "format/record.h"
 #include "os/cpu.h"
+#include "topic/drain.h"
 #include "topic/linger.h"
 
 #define SPREAD_BATCH_BYTES (16 * 1024)
@@ -107,7 +108,7 @@ static uint32_t find_credit(struct weir_topic *topic, uint32_t needed)
     struct weir_budget *budget = topic->registry->budget;
     uint32_t taken = weir_quota_take(&topic->quota, needed);
     if (taken == 0 && weir_try_lock(&topic->drain_lock)) {
-        /* Only what is stored can be retired, and credit that is spent comes back cheaper. */
+        /* Only what is stored can be retired, and storing frees credit that was overestimated. */
         (void)weir_drain_and_unlock(topic, UINT32_MAX, NULL);
         taken = weir_quota_take(&topic->quota, needed);
     }
@@ -150,7 +151,7 @@ static uint8_t *await_drainer(struct weir_producer *producer, uint32_t size)
 }
 
 /* Returns true with the drain locked, or false if its holder has made room meanwhile. */
-static bool await_turn(struct weir_producer *producer, uint32_t size)
+static bool await_drain_lock(struct weir_producer *producer, uint32_t size)
 {
     struct weir_topic *topic = producer->topic;
     for (uint32_t tries = 0; atomic_load(&topic->is_rushed) && tries < TURN_TRIES; tries++) {
@@ -172,7 +173,7 @@ static int find_room(struct weir_producer *producer, uint32_t size, bool may_wai
     struct weir_topic *topic = producer->topic;
     for (*body = await_drainer(producer, size); *body == NULL;
          *body = weir_ring_reserve(&producer->producer_ring->ring, size)) {
-        if (may_wait && !await_turn(producer, size)) {
+        if (may_wait && !await_drain_lock(producer, size)) {
             continue;
         }
         if (!may_wait && !weir_try_lock(&topic->drain_lock)) {
@@ -191,7 +192,7 @@ static int find_room(struct weir_producer *producer, uint32_t size, bool may_wai
     return WEIR_OK;
 }
 
-static int try_enter(struct weir_producer *producer, struct weir_request *request, bool may_wait,
+static int try_admit(struct weir_producer *producer, struct weir_request *request, bool may_wait,
                      uint8_t **body, struct weir_error *error)
 {
     const struct weir_topic *topic = producer->topic;
@@ -235,7 +236,7 @@ int weir_admission_wait(struct weir_producer *producer, struct weir_request *req
     struct weir_storage *storage = topic->registry->storage;
     struct weir_client *client = &producer->client;
     struct weir_error cause;
-    int code = try_enter(producer, request, timeout_ns != 0, body, &cause);
+    int code = try_admit(producer, request, timeout_ns != 0, body, &cause);
     const int64_t deadline_ns = code < 0 ? weir_clock_deadline(timeout_ns) : 0;
     while (code < 0 && (deadline_ns != 0 || producer->has_fd)) {
         weir_waiter_clear(&storage->work->waiters[client->slot]);
@@ -244,7 +245,7 @@ int weir_admission_wait(struct weir_producer *producer, struct weir_request *req
             weir_wait_set_arm(&topic->quota.stored, client->slot);
         }
         const int before = code;
-        code = try_enter(producer, request, timeout_ns != 0, body, &cause);
+        code = try_admit(producer, request, timeout_ns != 0, body, &cause);
         if (code == WEIR_E_AGAIN && before != code) {
             continue;
         }

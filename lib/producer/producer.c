@@ -5,7 +5,7 @@
 #include "base/name.h"
 #include "base/sized.h"
 #include "log/sync.h"
-#include "store/checkpoint.h"
+#include "topic/drain.h"
 
 #define FIRST_GUESS_BYTES 256U
 
@@ -96,8 +96,11 @@ int weir_producer_create(struct weir_balancer *balancer, const char *topic,
     }
     *producer = NULL;
     int code = weir_balancer_check(balancer, true, error);
-    if (code < 0 || (code = read_producer_options(options, &ours, error)) < 0 ||
-        (code = weir_balancer_find_topic(balancer, topic, &found, error)) < 0) {
+    if (code < 0 || (code = read_producer_options(options, &ours, error)) < 0) {
+        return code;
+    }
+    code = weir_balancer_find_topic(balancer, topic, &found, error);
+    if (code < 0) {
         return code;
     }
     struct weir_producer *made = weir_sys_allocate(sizeof *made);
@@ -124,10 +127,10 @@ int weir_producer_close(struct weir_producer *producer, struct weir_error *error
         return code;
     }
     struct weir_topic *topic = producer->topic;
-    struct weir_storage *storage = topic->registry->storage;
+
     code = weir_flush_stored(topic, producer->producer_ring, WEIR_NEVER, error);
     weir_wait_set_disarm(&topic->quota.stored, producer->client.slot);
-    weir_wait_set_disarm(&storage->work->room, producer->client.slot);
+    weir_wait_set_disarm(&producer->balancer->work.room, producer->client.slot);
     weir_client_unregister(&producer->balancer->clients, &producer->client);
     if (!producer->is_fenced) {
         weir_topic_count_unfenced(topic, false);
@@ -177,7 +180,7 @@ int weir_producer_fd(struct weir_producer *producer, struct weir_error *error)
         return code;
     }
     producer->has_fd = true;
-    return weir_waiter_fd(&producer->topic->registry->work->waiters[producer->client.slot], error);
+    return weir_waiter_fd(&producer->balancer->work.waiters[producer->client.slot], error);
 }
 
 void weir_producer_wake(struct weir_producer *producer)

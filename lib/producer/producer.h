@@ -2,17 +2,15 @@
  * A producer: the writer of one ring.
  *
  * While the ring has room and the producer has credit, publishing touches only its own memory and
- * two words of the topic that are rarely written. Everything else is the door's business.
+ * two words of the topic that are rarely written. Everything else is left to admission.c.
  */
 #ifndef WEIR_PRODUCER_PRODUCER_H
 #define WEIR_PRODUCER_PRODUCER_H
 
 #include "balancer/balancer.h"
 #include "os/stamp.h"
-#include "topic/drain.h"
 
-/* Where keyless messages are going, and what was sent lately that the brokers' loads do not show.
- */
+/* Where keyless messages go, and the bytes sent lately that the brokers' loads do not show yet. */
 struct weir_spread {
     uint32_t partition;
     int64_t left_bytes; /* of the batch */
@@ -30,26 +28,25 @@ struct weir_producer {
     uint32_t capacity;
     uint32_t partition;
     uint32_t credit;
-    struct weir_cost_model
-        cost_model;      /* the producer ring's, away from the line that the drain writes */
-    uint32_t most_bytes; /* of key, headers and value */
+    struct weir_cost_model cost_model; /* the ring's, copied off the drain's cache line */
+    uint32_t most_bytes;               /* of key, headers and value */
     uint32_t generation;
-    uint32_t quiet_commits; /* since it last found a sleeper */
+    uint32_t quiet_commits; /* since one last found a thread to wake */
     uint32_t guess_bytes;   /* what a serializer is offered first */
     bool is_fenced;
     bool is_durable;
     bool is_serializing;
     bool has_fast_crc;
     bool has_fd;
-    uint64_t sizes;        /* the first word of the body, but for its size */
-    uint64_t seen_drained; /* after it last drained its ring itself */
+    uint64_t sizes;        /* the body's first word, without the total size */
+    uint64_t seen_drained; /* the ring's `drained`, when it last drained it itself */
     int64_t timestamp_ns;  /* of the open reservation, or 0 for the time of its commit */
     struct weir_stamper stamper;
     struct weir_spread spread;
     struct weir_client client;
 };
 
-/* A message at the door. */
+/* A message that asks for admission. */
 struct weir_request {
     uint32_t size; /* of its body, padded */
     uint32_t partition;
@@ -60,7 +57,7 @@ struct weir_request {
 int weir_admission_wait(struct weir_producer *producer, struct weir_request *request,
                         int64_t timeout_ns, uint8_t **body, struct weir_error *error);
 
-/* After a reservation that was not used up: an idle producer must not sit on its topic's room. */
+/* After a reservation that was not used up: an idle producer must not keep its topic's credit. */
 void weir_admission_return_credit(struct weir_producer *producer);
 
 /* Starts the next batch of keyless messages, on the least loaded broker. */

@@ -67,7 +67,7 @@ static void write_headers(const struct weir_envelope *envelope, uint8_t *out)
     }
 }
 
-COLD int refuse_turn(const struct weir_producer *producer, struct weir_error *error)
+COLD int refuse_misuse(const struct weir_producer *producer, struct weir_error *error)
 {
     if (producer == NULL) {
         return weir_fail(error, WEIR_E_INVALID, "the producer is NULL");
@@ -75,10 +75,13 @@ COLD int refuse_turn(const struct weir_producer *producer, struct weir_error *er
     if (weir_fork_is_child(producer->generation)) {
         return weir_fail_forked(error);
     }
-    return weir_fail(error, WEIR_E_INVALID, "%s",
-                     producer->is_serializing ? "a serializer may not use its own producer"
-                     : producer->body != NULL ? "the producer's last reservation is still open"
-                                              : "the producer has no reservation to commit");
+    if (producer->is_serializing) {
+        return weir_fail(error, WEIR_E_INVALID, "a serializer may not use its own producer");
+    }
+    if (producer->body != NULL) {
+        return weir_fail(error, WEIR_E_INVALID, "the producer's last reservation is still open");
+    }
+    return weir_fail(error, WEIR_E_INVALID, "the producer has no reservation to commit");
 }
 
 COLD int refuse_size(struct weir_producer *producer, size_t key_size, size_t value_size,
@@ -154,7 +157,7 @@ HOT int reserve_for(struct weir_producer *producer, const struct weir_envelope *
 {
     struct weir_envelope converted;
     if (producer == NULL || producer->body != NULL || weir_fork_is_child(producer->generation)) {
-        return refuse_turn(producer, error);
+        return refuse_misuse(producer, error);
     }
     if (envelope->size != sizeof converted) {
         const int code =
@@ -210,8 +213,7 @@ static __attribute__((noinline)) int reserve_any(struct weir_producer *producer,
     return code;
 }
 
-/* The commonest case, with no call and no stack frame: a bare value, with credit and room at hand.
- */
+/* The commonest case, with no call or stack frame: a bare value, with credit and room at hand. */
 HOT bool reserve_bare(struct weir_producer *producer, size_t value_size)
 {
     if (producer == NULL || producer->body != NULL || weir_fork_is_child(producer->generation) ||
@@ -251,8 +253,9 @@ HOT int reserve(struct weir_producer *producer, const struct weir_envelope *enve
 }
 
 /*
- * Whoever sleeps must see this message, or be seen. While sleepers are about, the fence between the
- * two is paid here. In a flood it is not, and the rare sleeper fences every thread instead.
+ * A thread that goes to sleep must either see this message or be seen here, which takes a fence.
+ * While threads often sleep, the producer pays for it. In a flood it does not, and the rare sleeper
+ * fences every thread instead.
  */
 static void wake_sleepers(struct weir_producer *producer)
 {
@@ -282,6 +285,7 @@ HOT void fetch_ahead(const struct weir_ring *ring, uint32_t size)
 
 HOT int commit(struct weir_producer *producer, uint32_t value_size, struct weir_error *error)
 {
+    weir_assert(producer->body != NULL && value_size <= producer->capacity);
     struct weir_ring *ring = &producer->producer_ring->ring;
     uint8_t *body = producer->body;
     const uint32_t size = producer->value_at + value_size;
@@ -294,7 +298,9 @@ HOT int commit(struct weir_producer *producer, uint32_t value_size, struct weir_
     weir_store64(body, producer->sizes | size);
     weir_store64(body + 8, (uint64_t)timestamp_ns);
     producer->body = NULL;
-    producer->credit -= weir_record_cost(producer->cost_model, WEIR_RECORD_HEAD + padded);
+    const uint32_t cost = weir_record_cost(producer->cost_model, WEIR_RECORD_HEAD + padded);
+    weir_assert(cost <= producer->credit);
+    producer->credit -= cost;
     weir_ring_commit(ring, padded, producer->partition,
                      weir_crc32c_words(producer->has_fast_crc, WEIR_CRC_START, body, padded));
     weir_ring_publish(ring, producer->is_fenced);
@@ -330,7 +336,7 @@ int weir_producer_commit(struct weir_producer *producer, size_t value_size,
 {
     if (producer == NULL || producer->body == NULL || producer->is_serializing ||
         weir_fork_is_child(producer->generation)) {
-        return refuse_turn(producer, error);
+        return refuse_misuse(producer, error);
     }
     if (value_size > producer->capacity) {
         abandon(producer);
