@@ -1,8 +1,8 @@
 /*
  * A consumer: a source for each of its topics, and in each a reader for each partition.
  *
- * All of it belongs to the one thread that is using the consumer. It meets the balancer only to
- * learn of changes and to commit, and a log only once for each view.
+ * All of it belongs to the one thread that is using the consumer. It takes the registry's lock only
+ * to learn of changes and to commit, and a log's only once for each view.
  */
 #ifndef WEIR_CONSUMER_CONSUMER_H
 #define WEIR_CONSUMER_CONSUMER_H
@@ -19,7 +19,7 @@
 
 struct weir_partition_reader {
     struct weir_cursor cursor;
-    struct weir_commit commit; /* as the balancer has it */
+    struct weir_commit commit; /* as the group has it */
     struct weir_fold_partition fold;
     uint64_t stop;
     uint64_t seek_to;
@@ -43,7 +43,7 @@ struct weir_source {
     uint32_t seen_change_count;
     uint32_t seen_pressure;
     bool is_exhausted;   /* no bit of `unread` is set */
-    bool is_dirty;       /* a reader may have more, though the topic has no news */
+    bool is_dirty;       /* a reader may have more, though the topic has not changed */
     bool is_crowded_out; /* the reader whose turn it is needs an empty batch */
     bool is_pressed;     /* its windows close once more, when all that is stored has been read */
     uint32_t unread[WEIR_MAX_PARTITIONS / 32]; /* a bit for each reader that may have more */
@@ -66,10 +66,10 @@ struct weir_consumer {
     struct weir_stamper stamper;
     struct weir_consumer_stats stats;
     int64_t retry_ns; /* the earliest of its readers' */
-    bool has_letters;
+    bool has_dead_letters;
     bool has_fd;
     bool is_flowing; /* the last look found messages, so a lingering one need not listen */
-    bool is_inside;  /* a callback is running */
+    bool is_in_callback;
     _Atomic uint64_t delivered;
     _Atomic uint32_t partitions;
     struct weir_member member;
@@ -100,7 +100,7 @@ static inline bool weir_batch_is_open(const struct weir_batch *batch)
 void weir_batch_add(struct weir_consumer *consumer, struct weir_batch *batch,
                     const struct weir_message *message);
 
-/* With `moves`, the call is one that a callback may not make. */
+/* `moves` is for the calls that a callback may not make. */
 int weir_consumer_check(const struct weir_consumer *consumer, bool moves, struct weir_error *error);
 
 static inline struct weir_lease weir_reader_lease(const struct weir_consumer *consumer,
@@ -111,7 +111,7 @@ static inline struct weir_lease weir_reader_lease(const struct weir_consumer *co
                                source->readers[partition].tenure};
 }
 
-/* tenure.c: takes up, announces and gives up partitions as the balancer says. */
+/* tenure.c: takes up, announces and gives up partitions as the group assigns them. */
 int weir_consumer_reconcile(struct weir_consumer *consumer, bool announces,
                             struct weir_error *error);
 void weir_consumer_give_up_all(struct weir_consumer *consumer);
@@ -137,7 +137,7 @@ int weir_poison_screen(struct weir_consumer *consumer, struct weir_source *sourc
 void weir_poison_record(struct weir_consumer *consumer, struct weir_source *source,
                         uint32_t partition);
 
-/* state.c */
+/* state.c: stores a reader's commit, or returns false if its tenure is over. */
 bool weir_reader_store(struct weir_consumer *consumer, const struct weir_source *source,
                        uint32_t partition);
 int weir_reader_fail_fenced(const struct weir_source *source, uint32_t partition,

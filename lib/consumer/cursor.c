@@ -1,11 +1,10 @@
 /* Moving a consumer's cursors, and committing them. */
 #include "consumer/consumer.h"
 
-#include "base/name.h"
-
 static int commit_reader(struct weir_consumer *consumer, struct weir_source *source,
                          uint32_t partition, uint64_t offset, struct weir_error *error)
 {
+    weir_assert(source->readers[partition].tenure != 0);
     struct weir_partition_reader *reader = &source->readers[partition];
     const uint32_t flags = reader->owes_gap ? WEIR_COMMIT_REPLACED : 0;
     if (consumer->fold != NULL) {
@@ -17,7 +16,9 @@ static int commit_reader(struct weir_consumer *consumer, struct weir_source *sou
     }
     reader->commit.offset = offset;
     reader->commit.flags = flags;
-    reader->commit.on_trial = reader->commit.on_trial <= offset ? 0 : reader->commit.on_trial;
+    if (reader->commit.on_trial <= offset) {
+        reader->commit.on_trial = 0;
+    }
     return weir_reader_store(consumer, source, partition)
                ? WEIR_OK
                : weir_reader_fail_fenced(source, partition, error);
@@ -175,8 +176,9 @@ int weir_consumer_stop_at(struct weir_consumer *consumer, const char *topic, uin
     return code < 0 ? code : move_readers(consumer, &move, error);
 }
 
-static int close_reader(struct weir_consumer *consumer, struct weir_source *source,
-                        uint32_t partition, const struct move *move, struct weir_error *error)
+static int close_reader_windows(struct weir_consumer *consumer, struct weir_source *source,
+                                uint32_t partition, const struct move *move,
+                                struct weir_error *error)
 {
     (void)move;
     (void)error;
@@ -187,7 +189,7 @@ static int close_reader(struct weir_consumer *consumer, struct weir_source *sour
 void weir_consumer_close_windows(struct weir_consumer *consumer)
 {
     const struct move move = {
-        .partition = WEIR_ALL_PARTITIONS, .stop = UINT64_MAX, .apply = close_reader};
+        .partition = WEIR_ALL_PARTITIONS, .stop = UINT64_MAX, .apply = close_reader_windows};
     if (weir_consumer_check(consumer, true, NULL) == WEIR_OK && consumer->fold != NULL) {
         (void)move_readers(consumer, &move, NULL);
     }

@@ -10,7 +10,7 @@
 #define ORIGIN_HEADERS 7U
 #define MOST_REASON_BYTES 1024U
 #define ORIGIN_BYTES 2048U
-/* A letter needs three times its size: its ring is twice as large. */
+/* A dead letter needs three times its size: once in the log, and twice for its ring. */
 #define SAFE_PART 4U
 #define LEAST_RING_BYTES (16 * WEIR_KIB)
 
@@ -165,9 +165,11 @@ static int publish_what_fits(struct weir_dead_letters *letters, const struct wei
 
 static int sync_letter(struct weir_dead_letters *letters, struct weir_error *error)
 {
-    const int code = letters->owes_sync ? weir_producer_flush(letters->producer, WEIR_LEVEL_DURABLE,
-                                                              WEIR_FOREVER, error)
-                                        : WEIR_OK;
+    if (!letters->owes_sync) {
+        return WEIR_OK;
+    }
+    const int code =
+        weir_producer_flush(letters->producer, WEIR_LEVEL_DURABLE, WEIR_FOREVER, error);
     letters->owes_sync = code < 0;
     return code;
 }

@@ -1,12 +1,12 @@
 #include "consumer/fold.h"
 
+#include "base/assert.h"
 #include "base/bytes.h"
 #include "base/hash.h"
 #include "os/clock.h"
 #include "os/sys.h"
 
-/* Each entry is in one queue, by when it closes, and while it holds repeats in its reader's list.
- */
+/* An entry is in one queue, by when it closes. With repeats, it is in its partition's list too. */
 enum chain {
     CHAIN_QUEUE,
     CHAIN_HOLDING
@@ -20,7 +20,7 @@ enum queue {
 
 struct entry {
     struct weir_message summary; /* its count is 0 while nothing is held */
-    struct weir_fold_partition *reader;
+    struct weir_fold_partition *partition;
     union {
         int64_t deadline_ns;
         uint64_t closed_at; /* once it is spent: how far its partition had been read */
@@ -87,6 +87,7 @@ void weir_fold_destroy(struct weir_fold *fold)
 
 static struct entry *entry_at(const struct weir_fold *fold, uint32_t number)
 {
+    weir_assert(number != 0 && number <= fold->touched);
     return &fold->entries[number - 1];
 }
 
@@ -100,7 +101,11 @@ static void chain_append(const struct weir_fold *fold, struct weir_fold_list *li
 {
     entry_at(fold, number)->links[chain].before = list->last;
     entry_at(fold, number)->links[chain].after = 0;
-    *(list->last != 0 ? &entry_at(fold, list->last)->links[chain].after : &list->first) = number;
+    if (list->last != 0) {
+        entry_at(fold, list->last)->links[chain].after = number;
+    } else {
+        list->first = number;
+    }
     list->last = number;
 }
 
@@ -109,8 +114,16 @@ static void chain_remove(const struct weir_fold *fold, struct weir_fold_list *li
 {
     const uint32_t before = entry_at(fold, number)->links[chain].before;
     const uint32_t after = entry_at(fold, number)->links[chain].after;
-    *(before != 0 ? &entry_at(fold, before)->links[chain].after : &list->first) = after;
-    *(after != 0 ? &entry_at(fold, after)->links[chain].before : &list->last) = before;
+    if (before != 0) {
+        entry_at(fold, before)->links[chain].after = after;
+    } else {
+        list->first = after;
+    }
+    if (after != 0) {
+        entry_at(fold, after)->links[chain].before = before;
+    } else {
+        list->last = before;
+    }
 }
 
 static void requeue(struct weir_fold *fold, uint32_t number, enum queue queue)
@@ -132,14 +145,15 @@ static void close_entry(struct weir_fold *fold, uint32_t number)
     *link = entry->next;
     chain_remove(fold, &fold->queues[entry->queue], CHAIN_QUEUE, number);
     if (entry->summary.count > 0) {
-        chain_remove(fold, &entry->reader->holding, CHAIN_HOLDING, number);
+        chain_remove(fold, &entry->partition->holding, CHAIN_HOLDING, number);
     }
+    weir_assert(fold->held >= entry->summary.count && entry->partition->entries > 0);
     fold->held -= entry->summary.count;
-    entry->reader->entries--;
-    entry->closed_at = entry->reader->read_end;
-    uint32_t *pile = entry->summary.count > 0 ? &fold->spent : &fold->free;
-    entry->next = *pile;
-    *pile = number;
+    entry->partition->entries--;
+    entry->closed_at = entry->partition->read_end;
+    uint32_t *list = entry->summary.count > 0 ? &fold->spent : &fold->free;
+    entry->next = *list;
+    *list = number;
 }
 
 void weir_fold_recycle(struct weir_fold *fold)
@@ -152,13 +166,14 @@ void weir_fold_recycle(struct weir_fold *fold)
     }
 }
 
-static uint32_t find_entry(const struct weir_fold *fold, const struct weir_fold_partition *reader,
-                           const struct fold_key *key)
+static uint32_t find_entry(const struct weir_fold *fold,
+                           const struct weir_fold_partition *partition, const struct fold_key *key)
 {
     uint32_t number = fold->buckets[key->hash % fold->capacity];
     for (; number != 0; number = entry_at(fold, number)->next) {
         const struct entry *entry = entry_at(fold, number);
-        if (entry->hash == key->hash && entry->reader == reader && entry->key_size == key->size &&
+        if (entry->hash == key->hash && entry->partition == partition &&
+            entry->key_size == key->size &&
             memcmp(slot_of(fold, number), key->bytes, key->size) == 0) {
             break;
         }
@@ -166,7 +181,7 @@ static uint32_t find_entry(const struct weir_fold *fold, const struct weir_fold_
     return number;
 }
 
-static uint32_t open_entry(struct weir_fold *fold, struct weir_fold_partition *reader,
+static uint32_t open_entry(struct weir_fold *fold, struct weir_fold_partition *partition,
                            const struct fold_key *key, enum queue queue)
 {
     uint32_t number = fold->free;
@@ -178,13 +193,13 @@ static uint32_t open_entry(struct weir_fold *fold, struct weir_fold_partition *r
         return 0;
     }
     uint32_t *bucket = &fold->buckets[key->hash % fold->capacity];
-    *entry_at(fold, number) = (struct entry){.reader = reader,
+    *entry_at(fold, number) = (struct entry){.partition = partition,
                                              .next = *bucket,
                                              .hash = key->hash,
                                              .key_size = (uint16_t)key->size,
                                              .queue = (uint16_t)queue};
     *bucket = number;
-    reader->entries++;
+    partition->entries++;
     memcpy(slot_of(fold, number), key->bytes, key->size);
     chain_append(fold, &fold->queues[queue], CHAIN_QUEUE, number);
     return number;
@@ -210,12 +225,12 @@ static const void *keep_bytes(uint8_t **out, const void *bytes, size_t size)
     return kept;
 }
 
-static void lease(struct weir_fold *fold, uint32_t number, const struct weir_message *message)
+static void hold_repeat(struct weir_fold *fold, uint32_t number, const struct weir_message *message)
 {
     struct entry *entry = entry_at(fold, number);
     uint8_t *out = slot_of(fold, number) + weir_pad8(entry->key_size);
     if (entry->summary.count == 0) {
-        chain_append(fold, &entry->reader->holding, CHAIN_HOLDING, number);
+        chain_append(fold, &entry->partition->holding, CHAIN_HOLDING, number);
     }
     entry->summary = summarise(&entry->summary, message);
     entry->summary.value = keep_bytes(&out, message->value, message->value_size);
@@ -248,7 +263,7 @@ static bool is_past_window(const struct weir_fold *fold, const struct entry *ent
             message->timestamp_ns >= weir_clock_after(entry->opened_ns, fold->window_ns));
 }
 
-uint32_t weir_fold_offer(struct weir_fold *fold, struct weir_fold_partition *reader,
+uint32_t weir_fold_offer(struct weir_fold *fold, struct weir_fold_partition *partition,
                          const struct weir_message *message, int64_t now_ns, bool catches_up,
                          size_t room, struct weir_message out[2])
 {
@@ -256,14 +271,14 @@ uint32_t weir_fold_offer(struct weir_fold *fold, struct weir_fold_partition *rea
     struct fold_key key;
     uint32_t count = 0;
     out[0] = *message;
-    if ((fold->window_ns == 0 && !catches_up && reader->entries == 0) ||
+    if ((fold->window_ns == 0 && !catches_up && partition->entries == 0) ||
         !derive_key(fold, message, buffer, &key)) {
         return 1;
     }
     const bool fits =
         (uint64_t)key.size + message->key_size + message->headers_size + message->value_size <=
         fold->slot_bytes - 8;
-    uint32_t number = find_entry(fold, reader, &key);
+    uint32_t number = find_entry(fold, partition, &key);
     if (number != 0 && !catches_up &&
         is_past_window(fold, entry_at(fold, number), message, now_ns)) {
         out[0] = entry_at(fold, number)->summary;
@@ -283,13 +298,13 @@ uint32_t weir_fold_offer(struct weir_fold *fold, struct weir_fold_partition *rea
     }
     const bool is_repeat = number != 0;
     if (!is_repeat && fits && (catches_up || fold->window_ns > 0)) {
-        number = open_entry(fold, reader, &key, catches_up ? QUEUE_CATCHING_UP : QUEUE_TIMED);
+        number = open_entry(fold, partition, &key, catches_up ? QUEUE_CATCHING_UP : QUEUE_TIMED);
     }
     if (number != 0 && (is_repeat || catches_up)) {
         if (catches_up && entry_at(fold, number)->queue == QUEUE_TIMED) {
             requeue(fold, number, QUEUE_CATCHING_UP);
         }
-        lease(fold, number, message);
+        hold_repeat(fold, number, message);
         return count;
     }
     if (number != 0) {
@@ -327,9 +342,9 @@ int64_t weir_fold_deadline(const struct weir_fold *fold)
     return fold->held == 0 || first == 0 ? WEIR_NEVER : entry_at(fold, first)->deadline_ns;
 }
 
-void weir_fold_close(struct weir_fold *fold, struct weir_fold_partition *reader)
+void weir_fold_close(struct weir_fold *fold, struct weir_fold_partition *partition)
 {
-    for (uint32_t number = reader->holding.first; number != 0;
+    for (uint32_t number = partition->holding.first; number != 0;
          number = entry_at(fold, number)->links[CHAIN_HOLDING].after) {
         if (entry_at(fold, number)->queue != QUEUE_DUE) {
             requeue(fold, number, QUEUE_DUE);
@@ -337,12 +352,12 @@ void weir_fold_close(struct weir_fold *fold, struct weir_fold_partition *reader)
     }
 }
 
-void weir_fold_forget(struct weir_fold *fold, struct weir_fold_partition *reader)
+void weir_fold_forget(struct weir_fold *fold, struct weir_fold_partition *partition)
 {
-    for (uint32_t queue = 0; queue < QUEUES && reader->entries > 0; queue++) {
+    for (uint32_t queue = 0; queue < QUEUES && partition->entries > 0; queue++) {
         for (uint32_t number = fold->queues[queue].first, next = 0; number != 0; number = next) {
             next = entry_at(fold, number)->links[CHAIN_QUEUE].after;
-            if (entry_at(fold, number)->reader == reader) {
+            if (entry_at(fold, number)->partition == partition) {
                 close_entry(fold, number);
             }
         }
@@ -350,31 +365,32 @@ void weir_fold_forget(struct weir_fold *fold, struct weir_fold_partition *reader
 }
 
 uint64_t weir_fold_lowest_held(const struct weir_fold *fold,
-                               const struct weir_fold_partition *reader)
+                               const struct weir_fold_partition *partition)
 {
-    return reader->holding.first == 0 ? UINT64_MAX
-                                      : entry_at(fold, reader->holding.first)->summary.first_offset;
+    return partition->holding.first == 0
+               ? UINT64_MAX
+               : entry_at(fold, partition->holding.first)->summary.first_offset;
 }
 
-uint64_t weir_fold_reach(const struct weir_fold *fold, const struct weir_fold_partition *reader,
+uint64_t weir_fold_reach(const struct weir_fold *fold, const struct weir_fold_partition *partition,
                          const struct weir_message *message)
 {
-    uint64_t lowest_commit = UINT64_MAX;
+    uint64_t limit = UINT64_MAX;
     /* The spent entries are the last batch's summaries, from its end backwards. */
     for (uint32_t number = fold->spent; number != 0; number = entry_at(fold, number)->next) {
         const struct entry *entry = entry_at(fold, number);
-        if (entry->reader != reader) {
+        if (entry->partition != partition) {
             continue;
         }
         if (entry->closed_at <= message->offset) {
             break;
         }
         if (message->kind == WEIR_KIND_SUMMARY && entry->summary.offset == message->offset) {
-            return weir_min(lowest_commit, entry->closed_at);
+            return weir_min(limit, entry->closed_at);
         }
-        lowest_commit = weir_min(lowest_commit, entry->summary.first_offset);
+        limit = weir_min(limit, entry->summary.first_offset);
     }
-    return weir_min(lowest_commit, message->next_offset);
+    return weir_min(limit, message->next_offset);
 }
 
 uint64_t weir_fold_held(const struct weir_fold *fold)

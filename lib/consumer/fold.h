@@ -37,11 +37,11 @@ void weir_fold_recycle(struct weir_fold *fold);
 
 /*
  * Returns how many of the two `out` messages are to be delivered for one that was read: none if it
- * is held, and two if it ended a window and opened the next. With `catches_up`, a first is held
- * too. If `room` is for only one of two, that is the summary, and the message must be offered
- * again.
+ * is held, and two if it ended a window and opened the next. With `catches_up`, a key's first
+ * message is held too. If `room` is for only one of two, that is the summary, and the message must
+ * be offered again.
  */
-uint32_t weir_fold_offer(struct weir_fold *fold, struct weir_fold_partition *reader,
+uint32_t weir_fold_offer(struct weir_fold *fold, struct weir_fold_partition *partition,
                          const struct weir_message *message, int64_t now_ns, bool catches_up,
                          size_t room, struct weir_message out[2]);
 
@@ -52,20 +52,20 @@ bool weir_fold_next(struct weir_fold *fold, int64_t now_ns, struct weir_message 
 int64_t weir_fold_deadline(const struct weir_fold *fold);
 
 /* Makes a partition's summaries due now. */
-void weir_fold_close(struct weir_fold *fold, struct weir_fold_partition *reader);
+void weir_fold_close(struct weir_fold *fold, struct weir_fold_partition *partition);
 
 /* Forgets a partition's keys, and what they held. */
-void weir_fold_forget(struct weir_fold *fold, struct weir_fold_partition *reader);
+void weir_fold_forget(struct weir_fold *fold, struct weir_fold_partition *partition);
 
 /* The first offset that is held, or UINT64_MAX. */
 uint64_t weir_fold_lowest_held(const struct weir_fold *fold,
-                               const struct weir_fold_partition *reader);
+                               const struct weir_fold_partition *partition);
 
 /*
  * How far a commit through `message` goes, apart from what is held: over all that was delivered
  * before it, and into none of the summaries that come after it in the last batch.
  */
-uint64_t weir_fold_reach(const struct weir_fold *fold, const struct weir_fold_partition *reader,
+uint64_t weir_fold_reach(const struct weir_fold *fold, const struct weir_fold_partition *partition,
                          const struct weir_message *message);
 
 uint64_t weir_fold_held(const struct weir_fold *fold);

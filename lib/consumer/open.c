@@ -1,8 +1,8 @@
+/* Opening and closing a consumer, and the public calls that neither read nor move it. */
 #include "consumer/consumer.h"
 
 #include "base/name.h"
 #include "base/sized.h"
-#include "producer/producer.h"
 
 #define DEFAULT_STALL_NS (30 * WEIR_SECOND)
 #define DEFAULT_FOLD_KEYS 16384U
@@ -117,12 +117,12 @@ static struct weir_consumer *make_consumer(struct weir_balancer *balancer,
     consumer->generation = balancer->generation;
     consumer->retry_ns = WEIR_NEVER;
     consumer->stamper.has_counter = balancer->storage.has_counter;
-    consumer->has_letters = options->dead_letter_topic != NULL;
+    consumer->has_dead_letters = options->dead_letter_topic != NULL;
     const struct weir_member_options membership = {.client = &consumer->client,
                                                    .subscriptions = consumer->subscriptions,
                                                    .subscription_count = count,
                                                    .stall_timeout_ns = options->stall_timeout_ns,
-                                                   .counts_attempts = consumer->has_letters};
+                                                   .counts_attempts = consumer->has_dead_letters};
     weir_member_init(&consumer->member, &balancer->coordinator, &membership);
     struct weir_client_info info = {.kind = WEIR_CLIENT_CONSUMER, .id = weir_sys_random() | 1U};
     weir_name_copy(info.name, options->name);
@@ -135,11 +135,11 @@ static int start_consumer(struct weir_consumer *consumer, struct weir_balancer *
                           const char *const *topics, struct weir_error *error)
 {
     const struct weir_consumer_options *options = &consumer->options;
-    int code =
-        consumer->has_letters
-            ? weir_dead_letters_init(&consumer->letters, balancer, options->dead_letter_topic,
-                                     options->group, topics, consumer->source_count, error)
-            : WEIR_OK;
+    int code = WEIR_OK;
+    if (consumer->has_dead_letters) {
+        code = weir_dead_letters_init(&consumer->letters, balancer, options->dead_letter_topic,
+                                      options->group, topics, consumer->source_count, error);
+    }
     if (code < 0 ||
         (code = weir_client_register(&consumer->balancer->clients, &consumer->client, error)) < 0) {
         return code;
@@ -165,9 +165,13 @@ int weir_consumer_create(struct weir_balancer *balancer, const char *const *topi
     }
     *consumer = NULL;
     int code = weir_sized_read(&ours, sizeof ours, options, "weir_consumer_options", error);
-    if (code < 0 || (code = weir_balancer_check(balancer, ours.group != NULL, error)) < 0 ||
-        (code = complete_options(&ours, error)) < 0 ||
-        (code = check_topics(balancer, topics, topic_count, error)) < 0) {
+    if (code == WEIR_OK) {
+        code = weir_balancer_check(balancer, ours.group != NULL, error);
+    }
+    if (code == WEIR_OK) {
+        code = complete_options(&ours, error);
+    }
+    if (code < 0 || (code = check_topics(balancer, topics, topic_count, error)) < 0) {
         return code;
     }
     struct weir_consumer *made = make_consumer(balancer, topics, (uint32_t)topic_count, &ours);

@@ -2,9 +2,9 @@
  * Messages that their handler rejects or dies of.
  *
  * The end of each batch is recorded before it is delivered. Whoever inherits a partition with that
- * mark beyond the commit knows that one of those messages may have killed its handler, and takes
- * them singly, recording each as on trial. One that is found still on trial is blamed for the
- * crash.
+ * end beyond the commit knows that one of those messages may have killed its handler, and takes
+ * them singly, recording each as on trial. If the next owner finds one still on trial, the crash
+ * counts as a failed attempt at it.
  */
 #include "consumer/consumer.h"
 
@@ -34,8 +34,9 @@ void weir_poison_forgive(struct weir_partition_reader *reader)
     }
 }
 
-static int bury(struct weir_consumer *consumer, struct weir_source *source,
-                const struct weir_message *message, const char *reason, struct weir_error *error)
+static int send_dead_letter(struct weir_consumer *consumer, struct weir_source *source,
+                            const struct weir_message *message, const char *reason,
+                            struct weir_error *error)
 {
     struct weir_partition_reader *reader = &source->readers[message->partition];
     struct weir_error cause;
@@ -65,7 +66,7 @@ int weir_poison_screen(struct weir_consumer *consumer, struct weir_source *sourc
     }
     if (attempts >= consumer->options.max_attempts) {
         const char *reason = reader->reason != NULL ? reader->reason : "its handler crashed";
-        return bury(consumer, source, message, reason, NULL) < 0 ? WEIR_E_AGAIN : 0;
+        return send_dead_letter(consumer, source, message, reason, NULL) < 0 ? WEIR_E_AGAIN : 0;
     }
     message->attempts = attempts;
     if (message->offset < reader->suspect_end) {
@@ -94,7 +95,7 @@ static int check_rejection(struct weir_consumer *consumer, const struct weir_mes
                            struct weir_source **source, struct weir_error *error)
 {
     int code = weir_consumer_check(consumer, true, error);
-    if (code == WEIR_OK && !consumer->has_letters) {
+    if (code == WEIR_OK && !consumer->has_dead_letters) {
         return weir_fail(error, WEIR_E_INVALID, "rejecting needs the option dead_letter_topic");
     }
     if (code < 0 || (code = weir_consumer_find_reader(consumer, message, source, error)) < 0) {
@@ -128,14 +129,16 @@ int weir_consumer_reject(struct weir_consumer *consumer, const struct weir_messa
                          message->partition);
     }
     reason = reason == NULL ? "rejected" : reason;
-    const bool is_spent = attempts >= consumer->options.max_attempts;
-    code = is_spent ? bury(consumer, source, message, reason, error) : WEIR_OK;
-    if (code < 0 &&
-        (reader->reason != NULL || (reader->reason = weir_sys_allocate(REASON_SIZE)) != NULL)) {
+    const bool is_last_attempt = attempts >= consumer->options.max_attempts;
+    code = is_last_attempt ? send_dead_letter(consumer, source, message, reason, error) : WEIR_OK;
+    if (code < 0 && reader->reason == NULL) {
+        reader->reason = weir_sys_allocate(REASON_SIZE);
+    }
+    if (code < 0 && reader->reason != NULL) {
         (void)snprintf(reader->reason, REASON_SIZE, "%s", reason);
     }
     weir_cursor_move(&reader->cursor, &consumer->balancer->storage,
-                     message->offset + (is_spent && code == WEIR_OK));
+                     message->offset + (is_last_attempt && code == WEIR_OK));
     reader->is_rejected = true;
     source->is_dirty = true;
     return code;

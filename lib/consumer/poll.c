@@ -12,7 +12,7 @@
 #define FAIR_POLL 8U
 #define FLOOD_LOOKS 6U
 #define FLOOD_PAUSES 4U
-#define TURN_TRIES 64U
+#define LOCK_TRIES 64U
 #define LEAST_DRAIN 256U
 #define FOLLOW_NS (10 * WEIR_MILLISECOND)
 #define SPINS_PER_LOOK_AT_CLOCK 64U
@@ -25,7 +25,7 @@ static uint32_t count_exhausted(const struct weir_source *source, uint32_t parti
     return (uint32_t)weir_min(count, source->topic->partitions - partition);
 }
 
-static void heed_changes(struct weir_source *source)
+static void note_changes(struct weir_source *source)
 {
     const uint32_t change_count = atomic_load(&source->topic->change_count);
     if (source->is_dirty || change_count != source->seen_change_count) {
@@ -52,13 +52,13 @@ static void end_turn(struct weir_source *source, uint32_t partition, int outcome
 }
 
 /* Partitions take turns to go first. Returns 1 if any may have more. */
-static int read_readers(struct weir_consumer *consumer, struct weir_source *source,
-                        struct weir_batch *batch, bool has_drained, struct weir_error *error)
+static int read_partitions(struct weir_consumer *consumer, struct weir_source *source,
+                           struct weir_batch *batch, bool has_drained, struct weir_error *error)
 {
     const uint32_t partitions = source->topic->partitions;
     const uint32_t first = source->turn;
     bool has_more = false;
-    heed_changes(source);
+    note_changes(source);
     if (source->is_exhausted || !weir_batch_is_open(batch)) {
         return !source->is_exhausted;
     }
@@ -87,7 +87,7 @@ static int read_readers(struct weir_consumer *consumer, struct weir_source *sour
     return has_more;
 }
 
-static int follow_readers(struct weir_source *source, struct weir_error *error)
+static int follow_logs(struct weir_source *source, struct weir_error *error)
 {
     int code = WEIR_OK;
     for (uint32_t partition = 0; partition < source->topic->partitions && code == WEIR_OK;
@@ -101,21 +101,21 @@ static int follow_readers(struct weir_source *source, struct weir_error *error)
     return code;
 }
 
-/* What a look does about a topic that somebody else is draining. */
+/* What a pass over the topics does about one that another thread is draining. */
 enum patience {
-    PASSES_BY,
-    AWAITS_CHANGE, /* or its turn, whichever comes first */
-    AWAITS_TURN,
+    SKIPS_DRAIN,
+    AWAITS_CHANGE, /* or the lock, whichever comes first */
+    AWAITS_LOCK,
 };
 
-static bool take_turn(const struct weir_source *source, enum patience patience)
+static bool lock_drain(const struct weir_source *source, enum patience patience)
 {
     struct weir_topic *topic = source->topic;
-    if (patience == PASSES_BY) {
+    if (patience == SKIPS_DRAIN) {
         return !atomic_load(&topic->is_stuck) && weir_try_lock(&topic->drain_lock);
     }
-    /* A long drain stores a window every few microseconds, and each can be read meanwhile. */
-    for (uint32_t tries = 0; patience == AWAITS_CHANGE && tries < TURN_TRIES; tries++) {
+    /* A long drain stores a batch every few microseconds, and each can be read meanwhile. */
+    for (uint32_t tries = 0; patience == AWAITS_CHANGE && tries < LOCK_TRIES; tries++) {
         if (weir_try_lock(&topic->drain_lock)) {
             return true;
         }
@@ -134,23 +134,25 @@ static int read_source(struct weir_consumer *consumer, struct weir_source *sourc
 {
     struct weir_topic *topic = source->topic;
     const size_t count = batch->count;
-    int code = read_readers(consumer, source, batch, false, error);
+    int code = read_partitions(consumer, source, batch, false, error);
     if (code != 0 || batch->count > count) {
         return code;
     }
     if (consumer->balancer->storage.is_read_only) {
-        code = batch->count > 0 ? WEIR_OK : follow_readers(source, error);
-        return code < 0 || batch->count > 0 ? code
-                                            : read_readers(consumer, source, batch, false, error);
+        if (batch->count > 0) {
+            return WEIR_OK;
+        }
+        code = follow_logs(source, error);
+        return code < 0 ? code : read_partitions(consumer, source, batch, false, error);
     }
-    if (!take_turn(source, patience)) {
+    if (!lock_drain(source, patience)) {
         return patience == AWAITS_CHANGE;
     }
     weir_linger_note_consumer_drain(topic);
-    /* A failure of the drain is the producers' and the status's to tell. Reading goes on. */
+    /* Producers and the status report a failure of the drain. Reading goes on. */
     const int stored = weir_drain_and_unlock(
         topic, (uint32_t)weir_max(weir_min(batch->capacity, INT32_MAX), LEAST_DRAIN), NULL);
-    code = read_readers(consumer, source, batch, true, error);
+    code = read_partitions(consumer, source, batch, true, error);
     return code != 0 ? code : stored > 0;
 }
 
@@ -188,8 +190,11 @@ static void close_windows(struct weir_consumer *consumer, struct weir_source *so
     }
 }
 
-/* Whoever lacks room asks only once, and what is in the way may not have been folded yet. */
-static void heed_pressure(struct weir_consumer *consumer, struct weir_source *source)
+/*
+ * A producer that lacks room asks only once, and the messages in its way may not be folded yet. So
+ * the windows close now, and again when all that is stored has been read.
+ */
+static void note_pressure(struct weir_consumer *consumer, struct weir_source *source)
 {
     const uint32_t pressure = atomic_load(&source->topic->quota.pressure);
     if (pressure != source->seen_pressure) {
@@ -213,7 +218,7 @@ static void start_look(struct weir_consumer *consumer, struct weir_batch *batch)
     if (consumer->fold != NULL || consumer->retry_ns != WEIR_NEVER) {
         batch->now_ns = weir_clock_now_ns();
     }
-    if (consumer->has_letters && consumer->retry_ns == WEIR_NEVER) {
+    if (consumer->has_dead_letters && consumer->retry_ns == WEIR_NEVER) {
         /* No partition waits for the dead-letter topic any more. */
         weir_background_error_set(&consumer->balancer->work, &consumer->client.failure, WEIR_OK,
                                   NULL);
@@ -223,11 +228,20 @@ static void start_look(struct weir_consumer *consumer, struct weir_batch *batch)
         struct weir_source *source = &consumer->sources[at];
         source->is_dirty = source->is_dirty || retries;
         if (consumer->fold != NULL && source->topic != NULL) {
-            heed_pressure(consumer, source);
+            note_pressure(consumer, source);
         }
     }
     consumer->retry_ns = retries ? WEIR_NEVER : consumer->retry_ns;
     sort_sources(consumer);
+}
+
+/* The order of a pass: the first source, then the promoted one, then the rest. */
+static uint32_t place_at_step(uint32_t step, uint32_t promoted)
+{
+    if (step == 0 || step > promoted) {
+        return step;
+    }
+    return step == 1 ? promoted : step - 1;
 }
 
 /* One pass over the topics. Returns 1 if another is worth taking at once. */
@@ -248,11 +262,12 @@ static int look(struct weir_consumer *consumer, struct weir_batch *batch, enum p
     }
     start_look(consumer, batch);
     /* In a fair poll a lower topic comes second. Half the batch is kept for it, or all it needs. */
-    const uint32_t lucky = is_fair ? 1 + consumer->polls / FAIR_POLL % (count - 1) : 1;
-    const bool needs_all = is_fair && consumer->sources[consumer->order[lucky]].is_crowded_out;
-    const size_t first_capacity = needs_all ? 0 : is_fair ? capacity / 2 : capacity;
+    const uint32_t promoted = is_fair ? 1 + consumer->polls / FAIR_POLL % (count - 1) : 1;
+    const bool needs_all = is_fair && consumer->sources[consumer->order[promoted]].is_crowded_out;
+    const size_t shared_capacity = is_fair ? capacity / 2 : capacity;
+    const size_t first_capacity = needs_all ? 0 : shared_capacity;
     for (uint32_t step = 0; step < count && weir_batch_is_open(batch); step++) {
-        const uint32_t at = step == 0 || step > lucky ? step : step == 1 ? lucky : step - 1;
+        const uint32_t at = place_at_step(step, promoted);
         struct weir_source *source = &consumer->sources[consumer->order[at]];
         if (consumer->fold != NULL && (step + 1 == count || (is_fair && step == 1))) {
             add_summaries(consumer, batch, capacity);
@@ -291,7 +306,7 @@ static void start_listening(struct weir_consumer *consumer)
     }
 }
 
-/* Else its own drain would wake it, and so would every message while it is busy. */
+/* Otherwise its own drain would wake it, and so would every message while it is busy. */
 static void stop_listening(struct weir_consumer *consumer)
 {
     for (uint32_t at = 0; at < consumer->source_count; at++) {
@@ -308,7 +323,7 @@ static int64_t next_due(const struct weir_consumer *consumer)
                                                       : weir_fold_deadline(consumer->fold));
 }
 
-static void nap(struct weir_consumer *consumer, int64_t deadline_ns)
+static void sleep_until(struct weir_consumer *consumer, int64_t deadline_ns)
 {
     weir_client_set_waiting(&consumer->client, true);
     weir_work_sleep(&consumer->balancer->work, weir_consumer_waiter(consumer),
@@ -336,8 +351,9 @@ static int wait_spinning(struct weir_consumer *consumer, struct weir_batch *batc
         }
         weir_relax();
         /* Now and then it gives way, since the drainer may be waiting for this very processor. */
-        code = look(consumer, batch,
-                    (spins + 1) % SPINS_PER_LOOK_AT_CLOCK == 0 ? AWAITS_CHANGE : PASSES_BY, error);
+        code =
+            look(consumer, batch,
+                 (spins + 1) % SPINS_PER_LOOK_AT_CLOCK == 0 ? AWAITS_CHANGE : SKIPS_DRAIN, error);
     }
     return code;
 }
@@ -355,19 +371,18 @@ static int wait_sleeping(struct weir_consumer *consumer, struct weir_batch *batc
         consumer->is_flowing = false;
         if (!lingers) {
             start_listening(consumer);
-            code = look(consumer, batch, deadline_ns == 0 ? AWAITS_TURN : AWAITS_CHANGE, error);
+            code = look(consumer, batch, deadline_ns == 0 ? AWAITS_LOCK : AWAITS_CHANGE, error);
         }
         if (code < 0 || batch->count > 0 || must_return(consumer, deadline_ns)) {
             break;
         }
         if (code == 0 && !atomic_load(&consumer->member.has_changes)) {
-            nap(consumer, lingers
-                              ? weir_clock_earlier(deadline_ns,
-                                                   weir_clock_after(weir_clock_now_ns(), linger_ns))
-                              : deadline_ns);
+            const int64_t linger_end_ns =
+                lingers ? weir_clock_after(weir_clock_now_ns(), linger_ns) : WEIR_NEVER;
+            sleep_until(consumer, weir_clock_earlier(deadline_ns, linger_end_ns));
         }
         stop_listening(consumer);
-        code = look(consumer, batch, PASSES_BY, error);
+        code = look(consumer, batch, SKIPS_DRAIN, error);
     }
     return code;
 }
@@ -385,40 +400,41 @@ static bool is_flooded(const struct weir_consumer *consumer)
 }
 
 /* In a flood the next messages are microseconds away, and going to sleep costs more than that. */
-static int ride_flood(struct weir_consumer *consumer, struct weir_batch *batch,
-                      struct weir_error *error)
+static int spin_in_flood(struct weir_consumer *consumer, struct weir_batch *batch,
+                         struct weir_error *error)
 {
     int code = 0;
     for (uint32_t looks = 0; looks < FLOOD_LOOKS && code >= 0 && batch->count == 0; looks++) {
         for (uint32_t pauses = 0; pauses < FLOOD_PAUSES; pauses++) {
             weir_pause();
         }
-        code = look(consumer, batch, PASSES_BY, error);
+        code = look(consumer, batch, SKIPS_DRAIN, error);
     }
     return code;
 }
 
-static int fill(struct weir_consumer *consumer, struct weir_batch *batch, int64_t timeout_ns,
-                struct weir_error *error)
+static int fill_batch(struct weir_consumer *consumer, struct weir_batch *batch, int64_t timeout_ns,
+                      struct weir_error *error)
 {
     const bool spins = (consumer->options.flags & WEIR_CONSUMER_SPIN) != 0;
-    const enum patience patience = timeout_ns == 0 && !spins ? AWAITS_TURN : PASSES_BY;
+    const enum patience patience = timeout_ns == 0 && !spins ? AWAITS_LOCK : SKIPS_DRAIN;
     int code = look(consumer, batch, patience, error);
     const int64_t deadline_ns = batch->count == 0 ? weir_clock_deadline(timeout_ns) : 0;
-    /* What is stored already is worked through whatever the timeout, though it may all be folded.
-     */
+    /* What is stored already is read whatever the timeout, though it may all be folded. */
     for (uint32_t rounds = 0; code > 0 && batch->count == 0 && rounds < 1024; rounds++) {
         code = look(consumer, batch, patience, error);
     }
     if (code < 0 || batch->count > 0 || (timeout_ns == 0 && !consumer->has_fd)) {
         return code;
     }
-    if (!spins && timeout_ns != 0 && is_flooded(consumer) &&
-        ((code = ride_flood(consumer, batch, error)) < 0 || batch->count > 0)) {
-        return code;
+    if (!spins && timeout_ns != 0 && is_flooded(consumer)) {
+        code = spin_in_flood(consumer, batch, error);
+        if (code < 0 || batch->count > 0) {
+            return code;
+        }
     }
     if (spins && timeout_ns != 0) {
-        /* Only the registry reads this, so it needs no fence on the way to a message. */
+        /* Only the client list reads this, so it needs no fence on the way to a message. */
         atomic_store_explicit(&consumer->client.is_waiting, true, memory_order_relaxed);
         code = wait_spinning(consumer, batch, deadline_ns, error);
         atomic_store_explicit(&consumer->client.is_waiting, false, memory_order_relaxed);
@@ -455,7 +471,7 @@ int weir_consumer_poll(struct weir_consumer *consumer, struct weir_message *mess
     consumer->polls++;
     weir_member_enter_poll(&consumer->member);
     weir_consumer_release(consumer);
-    code = fill(consumer, &batch, timeout_ns, &cause);
+    code = fill_batch(consumer, &batch, timeout_ns, &cause);
     consumer->is_flowing = consumer->is_flowing || batch.count > 0;
     atomic_store_explicit(&consumer->delivered, consumer->stats.delivered, memory_order_relaxed);
     weir_member_leave_poll(&consumer->member, consumer->has_fd && batch.count == 0 && code >= 0);

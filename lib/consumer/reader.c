@@ -10,7 +10,7 @@
 /* Folding delivers little, and a poll must still come back to look at the other partitions. */
 #define FOLDED_PER_VIEW 4096U
 #define READ_AHEAD_BYTES 2048U
-#define MOST_STUMBLES 8U
+#define MOST_READ_TRIES 8U
 
 void weir_batch_add(struct weir_consumer *consumer, struct weir_batch *batch,
                     const struct weir_message *message)
@@ -86,12 +86,12 @@ static bool pass_on(struct weir_consumer *consumer, struct weir_source *source,
     int count = 1;
     if (consumer->fold != NULL) {
         reader->fold.read_end = message->offset;
-        consumer->is_inside = true;
+        consumer->is_in_callback = true;
         count = (int)weir_fold_offer(consumer->fold, &reader->fold, message, batch->now_ns,
                                      message->offset < reader->caught_up_at,
                                      batch->capacity - batch->count, out);
-        consumer->is_inside = false;
-    } else if (consumer->has_letters) {
+        consumer->is_in_callback = false;
+    } else if (consumer->has_dead_letters) {
         count = weir_poison_screen(consumer, source, out, batch);
     }
     for (int at = 0; at < count; at++) {
@@ -124,12 +124,12 @@ static bool read_view(struct weir_consumer *consumer, struct weir_source *source
 {
     struct weir_cursor *cursor = &source->readers[reading->origin.partition].cursor;
     const size_t count = batch->count;
-    bool ran_on = true;
-    if (consumer->fold == NULL && !consumer->has_letters &&
+    bool may_go_on = true;
+    if (consumer->fold == NULL && !consumer->has_dead_letters &&
         batch->stride == sizeof(struct weir_message)) {
         read_plain(consumer, reading, batch);
     } else {
-        ran_on = read_screened(consumer, source, reading, batch);
+        may_go_on = read_screened(consumer, source, reading, batch);
     }
     const uint32_t taken = view->size - reading->left;
     weir_cursor_advance(cursor, &consumer->balancer->storage, reading->offset, taken);
@@ -142,7 +142,7 @@ static bool read_view(struct weir_consumer *consumer, struct weir_source *source
         consumer->buffer.used += taken;
     }
     batch->is_closed = batch->is_closed || consumer->view_count == WEIR_VIEWS;
-    return taken > 0 || !ran_on;
+    return taken > 0 || !may_go_on;
 }
 
 static void add_gap(struct weir_consumer *consumer, struct weir_batch *batch,
@@ -183,14 +183,15 @@ static void track_catching_up(struct weir_consumer *consumer, struct weir_partit
 static int read_once(struct weir_consumer *consumer, struct weir_source *source,
                      struct reading *reading, struct weir_batch *batch, struct weir_error *error)
 {
+    weir_assert(consumer->view_count < WEIR_VIEWS);
     struct weir_log *log = weir_topic_log(source->topic, reading->origin.partition);
     struct weir_cursor *cursor = &source->readers[reading->origin.partition].cursor;
     struct weir_view *view = &consumer->views[consumer->view_count];
     const size_t most = consumer->fold != NULL ? FOLDED_PER_VIEW : batch->capacity - batch->count;
     struct weir_gap gap = {0};
     int outcome = WEIR_READ_AGAIN;
-    for (uint32_t stumbles = 0; outcome == WEIR_READ_AGAIN; stumbles++) {
-        if (stumbles == MOST_STUMBLES) {
+    for (uint32_t tries = 0; outcome == WEIR_READ_AGAIN; tries++) {
+        if (tries == MOST_READ_TRIES) {
             return weir_fail(error, WEIR_E_IO, "%s/%u reads differently each time", source->name,
                              log->partition);
         }
@@ -207,7 +208,7 @@ static int read_once(struct weir_consumer *consumer, struct weir_source *source,
                 return 1;
             }
             outcome = weir_log_find_sound_record(log, cursor, &gap, error);
-            cursor->wants_copy = stumbles > 0;
+            cursor->wants_copy = tries > 0;
         }
     }
     if (outcome == WEIR_READ_GAP) {
@@ -218,7 +219,10 @@ static int read_once(struct weir_consumer *consumer, struct weir_source *source,
     return outcome < 0 ? outcome : outcome == WEIR_READ_GAP;
 }
 
-/* The owner retires them, and reading then finds the gap. Returns whether a reader gave one. */
+/*
+ * The store's owner retires expired segments, and reading then finds the gap. A read-only bus
+ * cannot, so it adds the gap here. Returns whether it did.
+ */
 static bool pass_expired(struct weir_consumer *consumer, struct weir_source *source,
                          const struct reading *reading, struct weir_batch *batch)
 {
@@ -254,6 +258,7 @@ static bool awaits_retry(struct weir_consumer *consumer, const struct weir_parti
 int weir_reader_read(struct weir_consumer *consumer, struct weir_source *source, uint32_t partition,
                      struct weir_batch *batch, bool has_drained, struct weir_error *error)
 {
+    weir_assert(source->readers[partition].tenure != 0);
     struct weir_partition_reader *reader = &source->readers[partition];
     const struct weir_log *log = weir_topic_log(source->topic, partition);
     const uint64_t end = atomic_load(&log->end);
@@ -285,7 +290,7 @@ int weir_reader_read(struct weir_consumer *consumer, struct weir_source *source,
     }
     const size_t count = batch->count;
     const int code = read_once(consumer, source, &reading, batch, error);
-    if (consumer->has_letters) {
+    if (consumer->has_dead_letters) {
         reader->is_rejected = false;
         reader->batch_start = first;
         weir_poison_record(consumer, source, partition);
@@ -298,5 +303,8 @@ int weir_reader_read(struct weir_consumer *consumer, struct weir_source *source,
         (code == 0 ? weir_log_serving(log) != 0 : code > 0 && batch->is_closed)) {
         return WEIR_READER_CROWDED_OUT;
     }
-    return code <= 0 ? code : reader->cursor.offset < limit;
+    if (code <= 0) {
+        return code;
+    }
+    return reader->cursor.offset < limit ? WEIR_READER_MAY_HAVE_MORE : WEIR_READER_EXHAUSTED;
 }

@@ -1,8 +1,9 @@
-/* What every part of a consumer needs: the check of its handle, and finding and storing a
- * partition. */
+/*
+ * What the consumer's files share: checking its handle, releasing a batch, finding a reader and
+ * storing its commit.
+ */
 #include "consumer/consumer.h"
 
-#include "base/name.h"
 #include "log/seek.h"
 
 int weir_consumer_check(const struct weir_consumer *consumer, bool moves, struct weir_error *error)
@@ -13,7 +14,7 @@ int weir_consumer_check(const struct weir_consumer *consumer, bool moves, struct
     if (weir_fork_is_child(consumer->generation)) {
         return weir_fail_forked(error);
     }
-    return moves && consumer->is_inside
+    return moves && consumer->is_in_callback
                ? weir_fail(error, WEIR_E_INVALID, "a consumer's callback may only commit")
                : WEIR_OK;
 }
@@ -80,10 +81,11 @@ static struct weir_topic *aging_topic(struct weir_consumer *consumer,
                                       const struct weir_message *message)
 {
     struct weir_source *source = NULL;
-    return weir_consumer_find_reader(consumer, message, &source, NULL) == WEIR_OK &&
-                   atomic_load(&source->topic->quota.topic_files.max_age_ns) != 0
-               ? source->topic
-               : NULL;
+    if (weir_consumer_find_reader(consumer, message, &source, NULL) < 0) {
+        return NULL;
+    }
+    struct weir_topic *topic = source->topic;
+    return atomic_load(&topic->quota.topic_files.max_age_ns) != 0 ? topic : NULL;
 }
 
 int64_t weir_consumer_stored_by_ns(struct weir_consumer *consumer,

@@ -9,18 +9,19 @@ static void announce(struct weir_consumer *consumer, uint32_t change, struct wei
     struct weir_partition_reader *reader = &source->readers[partition];
     if (consumer->options.on_assignment != NULL &&
         (reader->is_announced || change == WEIR_CHANGE_GAINED)) {
-        consumer->is_inside = true;
+        consumer->is_in_callback = true;
         const int cancel_state = weir_cancel_suspend();
         consumer->options.on_assignment(consumer->options.context, consumer, change, source->name,
                                         partition);
         weir_cancel_resume(cancel_state);
-        consumer->is_inside = false;
+        consumer->is_in_callback = false;
     }
     reader->is_announced = change == WEIR_CHANGE_GAINED;
 }
 
 static void drop_reader(struct weir_consumer *consumer, struct weir_partition_reader *reader)
 {
+    weir_assert(reader->tenure != 0);
     if (consumer->fold != NULL) {
         weir_fold_forget(consumer->fold, &reader->fold);
     }
@@ -35,7 +36,7 @@ static void yield_reader(struct weir_consumer *consumer, struct weir_source *sou
 {
     struct weir_partition_reader *reader = &source->readers[partition];
     announce(consumer, WEIR_CHANGE_YIELDING, source, partition);
-    if (consumer->has_letters) {
+    if (consumer->has_dead_letters) {
         /* Leaving in good order makes nothing suspect that was not suspect before. */
         reader->commit.delivered = reader->suspect_end;
         reader->commit.on_trial = 0;
@@ -46,6 +47,7 @@ static void yield_reader(struct weir_consumer *consumer, struct weir_source *sou
 static void take_reader(struct weir_consumer *consumer, struct weir_partition_reader *reader,
                         uint32_t tenure, const struct weir_commit *commit)
 {
+    weir_assert(reader->tenure == 0 && tenure != 0);
     *reader =
         (struct weir_partition_reader){.cursor.offset = commit->offset,
                                        .commit = *commit,
@@ -53,7 +55,7 @@ static void take_reader(struct weir_consumer *consumer, struct weir_partition_re
                                        .batch_start = UINT64_MAX,
                                        .tenure = tenure,
                                        .owes_gap = (commit->flags & WEIR_COMMIT_REPLACED) != 0};
-    if (consumer->has_letters) {
+    if (consumer->has_dead_letters) {
         weir_poison_inherit(reader);
     }
     atomic_fetch_add(&consumer->partitions, 1);
@@ -71,8 +73,7 @@ static void reconcile_reader(struct weir_consumer *consumer, struct weir_source 
         drop_reader(consumer, reader);
     }
     if (must_yield && reader->fold.holding.first != 0) {
-        /* Its summaries come first, so that the next owner does not deliver those messages again.
-         */
+        /* Its summaries come first, or the next owner would deliver those messages again. */
         weir_fold_close(consumer->fold, &reader->fold);
         reader->is_leaving = true;
         weir_member_set_changed(&consumer->member, true);
