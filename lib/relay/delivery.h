@@ -1,12 +1,12 @@
 /*
- * A delivery is the relay's copy of one message or gap. A topic queue is one topic's way through
- * the relay.
+ * A delivery is the relay's copy of one message or gap. A topic queue holds one topic's deliveries
+ * and its limits.
  *
- *   intake --> schedule --> tickets --> (the sink) --> done, or dead-lettered --> committed
+ *   fetch ---> schedule --> tickets --> (the sink) --> done, or dead-lettered --> committed
  *                 ^                         |
  *                 +--------- retry ---------+
  *
- * The ledger owns a delivery from first to last, and the other modules only link it.
+ * uncommitted.c owns a delivery from first to last, and the other modules only link it.
  */
 #ifndef WEIR_RELAY_DELIVERY_H
 #define WEIR_RELAY_DELIVERY_H
@@ -20,14 +20,13 @@
 struct weir_topic_queue {
     char topic[WEIR_NAME_SIZE];
     int32_t priority;
-    /* The topic queue takes no more once the whole relay holds this much. The rest is for higher
-     * ones. */
+    /* It takes no more once the whole relay holds this much. The rest is for higher priorities. */
     uint32_t ceiling_messages;
     uint64_t ceiling_bytes;
     bool is_paused;
     struct weir_heap *held;  /* deliveries that were read and do not fit yet, by arrival */
     struct weir_heap *ready; /* the schedule's keys, by the arrival of their oldest delivery */
-    struct weir_partition_queue **partition_queues; /* the ledger's, by partition */
+    struct weir_partition_queue **partition_queues; /* uncommitted.c's, by partition */
     uint32_t partition_queue_count;
 };
 
@@ -41,7 +40,7 @@ struct weir_delivery {
     struct weir_sink_batch *batch;
     char *reason; /* why the sink refused it, or NULL */
     uint64_t ticket;
-    int64_t stored_by_ns; /* on the clock of ages */
+    int64_t stored_by_ns; /* as an age of the store */
     uint32_t outcome;
     bool is_settled;
     bool is_revoked; /* its partition has changed hands, so it is neither sent nor committed */

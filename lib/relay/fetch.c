@@ -28,8 +28,8 @@ static bool starts_a_priority(const struct weir_relay *relay, size_t index)
 
 static uint64_t ceiling_at(uint64_t bound, uint64_t steps_down, uint64_t steps)
 {
-    const uint64_t quota = steps > 0 ? bound / FETCH_RESERVE_DIVISOR / steps : 0;
-    const uint64_t reserved = steps_down * (quota > 0 ? quota : 1);
+    const uint64_t part = steps > 0 ? bound / FETCH_RESERVE_DIVISOR / steps : 0;
+    const uint64_t reserved = steps_down * (part > 0 ? part : 1);
 
     return reserved < bound ? bound - reserved : 1;
 }
@@ -232,6 +232,6 @@ void weir_fetch_reassign(struct weir_relay *relay, uint32_t change, const char *
     if (change == WEIR_CHANGE_GAINED) {
         relay->has_new_partitions = true;
     } else {
-        weir_uncommitted_disown(topic_queue_of(relay, topic), partition);
+        weir_uncommitted_revoke(topic_queue_of(relay, topic), partition);
     }
 }

@@ -1,9 +1,9 @@
 /*
  * Reading from the bus, as far as the bounds on what is in flight allow.
  *
- * A topic queue without room is paused and the consumer goes on polling, so that higher topic
- * queues are still heard and partitions still change hands. A message's size is known only once it
- * is delivered, so messages are polled one at a time. One that does not fit is held, and closes its
+ * A topic queue without room is paused and the consumer goes on polling, so that topics of higher
+ * priority are still read and partitions still change hands. A message's size is known only once it
+ * is delivered, so messages are polled one at a time. One that does not fit is held, and pauses its
  * own priority and those below until it does: beyond the bounds, the relay holds one message for
  * each priority.
  *

@@ -38,6 +38,7 @@ static bool is_threadless(const struct weir_relay *relay)
 /* With the lock, so that the relay cannot be stopped and freed before the wake has returned. */
 static void wake_worker(struct weir_relay *relay)
 {
+    weir_assert(weir_holds(&relay->lock));
     if (!relay->is_woken) {
         relay->is_woken = true;
         weir_consumer_wake(relay->consumer);
@@ -48,8 +49,10 @@ static void wake_worker(struct weir_relay *relay)
 /* Called with the lock, which it lets go of meanwhile. Returns when more is due. */
 static int64_t work_rounds(struct weir_relay *relay, int most)
 {
+    weir_assert(weir_holds(&relay->lock));
     int64_t deadline_ns = 0;
 
+    weir_assert(!relay->is_working);
     relay->is_working = true;
     relay->worker = pthread_self();
     weir_unlock(&relay->lock);
@@ -64,6 +67,7 @@ static int64_t work_rounds(struct weir_relay *relay, int most)
 
 static bool is_in_callback(const struct weir_relay *relay)
 {
+    weir_assert(weir_holds(&relay->lock));
     return relay->is_working && pthread_equal(relay->worker, pthread_self());
 }
 
@@ -96,8 +100,9 @@ static int check_threadless(const struct weir_relay *relay, struct weir_error *e
 }
 
 /* With the lock: waits until no other thread works. */
-static int await_turn(struct weir_relay *relay, struct weir_error *error)
+static int await_idle(struct weir_relay *relay, struct weir_error *error)
 {
+    weir_assert(weir_holds(&relay->lock));
     if (is_in_callback(relay)) {
         return weir_fail(error, WEIR_E_INVALID, "this call cannot be made from a relay's callback");
     }
@@ -115,7 +120,7 @@ int weir_relay_step(struct weir_relay *relay, int64_t *wait_ns, struct weir_erro
         return result;
     }
     weir_lock(&relay->lock);
-    result = await_turn(relay, error);
+    result = await_idle(relay, error);
     const int64_t deadline_ns = result == WEIR_OK ? work_rounds(relay, RELAY_ROUNDS_PER_STEP) : 0;
 
     weir_unlock(&relay->lock);
@@ -133,7 +138,7 @@ int weir_relay_fd(struct weir_relay *relay, struct weir_error *error)
         return result;
     }
     weir_lock(&relay->lock);
-    result = await_turn(relay, error);
+    result = await_idle(relay, error);
     if (result == WEIR_OK) {
         result = weir_consumer_fd(relay->consumer, error);
     }
@@ -273,8 +278,8 @@ static int free_relay(struct weir_relay *relay, struct weir_error *error)
     return result;
 }
 
-static int equip_relay(struct weir_relay *relay, struct weir_balancer *balancer,
-                       const char *const *topics, size_t topic_count, struct weir_error *error)
+static int init_parts(struct weir_relay *relay, struct weir_balancer *balancer,
+                      const char *const *topics, size_t topic_count, struct weir_error *error)
 {
     const struct weir_relay_options *options = &relay->options;
     int result = weir_fetch_init(relay, balancer, topics, topic_count, error);
@@ -340,7 +345,7 @@ int weir_relay_create(struct weir_balancer *balancer, const char *const *topics,
     if (*relay == NULL) {
         return weir_fail_memory(error);
     }
-    result = equip_relay(*relay, balancer, topics, topic_count, error);
+    result = init_parts(*relay, balancer, topics, topic_count, error);
     if (result == WEIR_OK) {
         result = start_relay(*relay, balancer, topics, topic_count, error);
     }
@@ -356,6 +361,7 @@ int weir_relay_create(struct weir_balancer *balancer, const char *const *topics,
 /* With the lock: waits until every outcome has come and has been acted on. */
 static void await_outcomes(struct weir_relay *relay, int64_t deadline_ns)
 {
+    weir_assert(weir_holds(&relay->lock));
     do {
         const bool is_due = relay->is_woken || relay->has_work;
 
@@ -401,7 +407,7 @@ static int end_work(struct weir_relay *relay, struct weir_error *error)
         relay->is_closing = true;
         wake_worker(relay);
     }
-    const int result = await_turn(relay, error);
+    const int result = await_idle(relay, error);
 
     weir_unlock(&relay->lock);
     if (result == WEIR_OK && !is_threadless(relay)) {

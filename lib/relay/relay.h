@@ -44,7 +44,7 @@ struct weir_relay {
     struct weir_backoff dead_lettering;
     struct weir_message view; /* polled and, while `has_view`, not yet copied */
     struct weir_topic_queue *last_topic_queue;
-    size_t open_topic_queues; /* so many, from the first, are read */
+    size_t open_topic_queues; /* how many, from the first, are not paused */
     size_t batched;           /* the messages of all batches that the sink may still look at */
     int64_t next_batch_ns;    /* by the rate limit */
     uint32_t retrying;        /* deliveries that have failed and are not settled */

@@ -56,6 +56,7 @@ static void leave_batch(struct weir_relay *relay, struct weir_delivery *delivery
     struct weir_sink_batch *batch = delivery->batch;
 
     delivery->batch = NULL;
+    weir_assert(batch->owed > 0);
     if (--batch->owed == 0) {
         relay->batched -= batch->count;
         weir_sys_free(batch);
@@ -159,6 +160,7 @@ static uint64_t count_outcomes(const struct weir_relay_stats *stats)
 
 static void publish_state(struct weir_relay *relay)
 {
+    weir_assert(weir_holds(&relay->lock));
     struct weir_client *client = &relay->consumer->client;
     struct weir_error cause;
     weir_background_error_set(&relay->consumer->balancer->work, &client->failure,
@@ -172,8 +174,7 @@ static void publish_state(struct weir_relay *relay)
 
 /* ---- Batches --------------------------------------------------------------------------------- */
 
-/* The highest topic queue with a key that may be ready, and among equals the one that waited
- * longest. */
+/* Of the topic queues with a key that may be ready: the highest, then the longest waiting. */
 static struct weir_topic_queue *choose_topic_queue(const struct weir_relay *relay)
 {
     struct weir_topic_queue *chosen = NULL;
@@ -354,7 +355,7 @@ static int64_t settle_what_is_due(struct weir_relay *relay)
                                                            : WEIR_NEVER);
 }
 
-/* Returns when there is more to read, short of news from the consumer. */
+/* Returns when there is more to read, unless the consumer wakes the relay sooner. */
 static int64_t read_what_is_due(struct weir_relay *relay, bool is_stopping)
 {
     if (relay->reading.due_ns > weir_clock_now_ns()) {
@@ -370,6 +371,7 @@ static int64_t read_what_is_due(struct weir_relay *relay, bool is_stopping)
 
 int64_t weir_round_run(struct weir_relay *relay)
 {
+    weir_assert(!weir_holds(&relay->lock));
     if (relay->reading.failures > 0) {
         /* No poll clears the descriptor during a back-off, and a host's loop would spin on it. */
         weir_waiter_clear(weir_consumer_waiter(relay->consumer));
@@ -399,6 +401,7 @@ int64_t weir_round_run(struct weir_relay *relay)
 
 void weir_round_await_change(struct weir_relay *relay, int64_t deadline_ns)
 {
+    weir_assert(weir_holds(&relay->lock));
     const uint32_t seen = weir_event_read(&relay->changed);
 
     weir_unlock(&relay->lock);
@@ -408,6 +411,7 @@ void weir_round_await_change(struct weir_relay *relay, int64_t deadline_ns)
 
 void weir_round_wait(struct weir_relay *relay, int64_t deadline_ns)
 {
+    weir_assert(!weir_holds(&relay->lock));
     if (relay->reading.failures == 0) {
         note_result(
             relay, &relay->reading,
@@ -424,6 +428,7 @@ void weir_round_wait(struct weir_relay *relay, int64_t deadline_ns)
 
 int weir_round_finish(struct weir_relay *relay, struct weir_error *error)
 {
+    weir_assert(!weir_holds(&relay->lock));
     const int64_t deadline_ns = weir_clock_deadline(ROUND_CLOSING_NS);
 
     weir_tickets_recall(&relay->tickets);

@@ -12,10 +12,10 @@
 
 #include "relay/relay.h"
 
-/* Returns when the next round is due, unless the consumer or the sink has news sooner. */
+/* Returns when the next round is due, unless the consumer or the sink wakes the relay sooner. */
 int64_t weir_round_run(struct weir_relay *relay);
 
-/* Sleeps until that deadline or that news. */
+/* Sleeps until that deadline or such a wake. */
 void weir_round_wait(struct weir_relay *relay, int64_t deadline_ns);
 
 /* The last round: gives up on what the sink still owes, and commits the rest. */

@@ -1,5 +1,6 @@
 #include "relay/schedule.h"
 
+#include "base/assert.h"
 #include "base/error.h"
 #include "os/clock.h"
 #include "os/sys.h"
@@ -46,7 +47,7 @@ void weir_schedule_destroy(struct weir_schedule *schedule)
     weir_sys_free(schedule->buckets);
 }
 
-static uint64_t mark_dirty(uint64_t hash, uint64_t word)
+static uint64_t mix(uint64_t hash, uint64_t word)
 {
     hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
     return hash ^ (hash >> 32);
@@ -55,13 +56,13 @@ static uint64_t mark_dirty(uint64_t hash, uint64_t word)
 static uint64_t hash_delivery(uint64_t seed, const struct weir_delivery *delivery)
 {
     const unsigned char *key = delivery->message.key;
-    uint64_t hash = mark_dirty(seed, (uintptr_t)delivery->topic_queue);
+    uint64_t hash = mix(seed, (uintptr_t)delivery->topic_queue);
 
     if (key == NULL) {
-        return mark_dirty(hash, (uint64_t)delivery->message.partition + 256);
+        return mix(hash, (uint64_t)delivery->message.partition + 256);
     }
     for (uint32_t index = 0; index < delivery->message.key_size; index++) {
-        hash = mark_dirty(hash, key[index]);
+        hash = mix(hash, key[index]);
     }
     return hash;
 }
@@ -80,6 +81,7 @@ static struct weir_schedule_key *key_of(struct weir_schedule *schedule,
             return key;
         }
     }
+    weir_assert(schedule->unused != NULL);
     key = schedule->unused;
     schedule->unused = key->next;
     *key = (struct weir_schedule_key){.next = *bucket,
@@ -92,6 +94,7 @@ static struct weir_schedule_key *key_of(struct weir_schedule *schedule,
 
 static void forget_key(struct weir_schedule *schedule, struct weir_schedule_key *key)
 {
+    weir_assert(!key->is_listed && key->queue == NULL);
     struct weir_schedule_key **link = &schedule->buckets[key->hash & schedule->bucket_mask];
 
     while (*link != key) {
@@ -181,6 +184,7 @@ uint32_t weir_schedule_take(struct weir_schedule *schedule, struct weir_topic_qu
 
 void weir_schedule_finish(struct weir_schedule *schedule, struct weir_delivery *delivery)
 {
+    weir_assert(delivery->key->taken > 0);
     struct weir_schedule_key *key = delivery->key;
 
     delivery->key = NULL;
@@ -194,6 +198,7 @@ void weir_schedule_finish(struct weir_schedule *schedule, struct weir_delivery *
 
 void weir_schedule_retry(struct weir_delivery *delivery, int64_t due_ns)
 {
+    weir_assert(delivery->key->taken > 0);
     struct weir_schedule_key *key = delivery->key;
 
     key->taken--;

@@ -33,8 +33,7 @@ void weir_schedule_advance(struct weir_schedule *schedule, int64_t now_ns);
 /* When the next back-off ends, or WEIR_NEVER. */
 int64_t weir_schedule_deadline(const struct weir_schedule *schedule);
 
-/* Takes up to `limit` deliveries for one batch, and returns how many. With none, no key is ready.
- */
+/* Takes up to `limit` deliveries for one batch, and returns how many. 0 means no key is ready. */
 uint32_t weir_schedule_take(struct weir_schedule *schedule, struct weir_topic_queue *topic_queue,
                             uint32_t limit, int64_t now_ns, struct weir_delivery_queue *batch);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "os/mutex.h"
 #include "os/sys.h"
 
 int weir_tickets_init(struct weir_tickets *tickets, uint32_t in_flight_messages,
@@ -23,6 +24,7 @@ void weir_tickets_destroy(struct weir_tickets *tickets)
 
 uint64_t weir_tickets_issue(struct weir_tickets *tickets, struct weir_delivery_queue *batch)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_RELAY));
     const uint64_t first = tickets->issued + 1;
 
     while (batch->first != NULL) {
@@ -73,6 +75,7 @@ static char *copy_reason(const char *reason)
 static void answer_ticket(struct weir_tickets *tickets, struct weir_delivery **link,
                           uint32_t outcome)
 {
+    weir_assert(tickets->owed > 0);
     struct weir_delivery *delivery = *link;
 
     *link = delivery->next;
@@ -88,6 +91,7 @@ static void answer_ticket(struct weir_tickets *tickets, struct weir_delivery **l
 int weir_tickets_answer(struct weir_tickets *tickets, uint64_t first, size_t count,
                         uint32_t outcome, const char *reason, struct weir_error *error)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_RELAY));
     for (size_t index = 0; index < count; index++) {
         if (*find_ticket(tickets, first + index) == NULL) {
             return weir_fail(error, WEIR_E_INVALID,

@@ -31,7 +31,7 @@ uint64_t weir_tickets_issue(struct weir_tickets *tickets, struct weir_delivery_q
 int weir_tickets_answer(struct weir_tickets *tickets, uint64_t first, size_t count,
                         uint32_t outcome, const char *reason, struct weir_error *error);
 
-/* Answers all that are still owed with a retry. */
+/* Answers all that are still owed with a retry. Only a close calls it, without the lock. */
 void weir_tickets_recall(struct weir_tickets *tickets);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/assert.h"
 #include "os/sys.h"
 
 /* One partition's deliveries, oldest first. */
@@ -111,6 +112,7 @@ void weir_uncommitted_admit(struct weir_uncommitted *uncommitted,
 
 void weir_uncommitted_settle(struct weir_uncommitted *uncommitted, struct weir_delivery *delivery)
 {
+    weir_assert(!delivery->is_settled);
     struct weir_partition_queue *partition_queue = delivery->partition_queue;
 
     delivery->is_settled = true;
@@ -159,6 +161,7 @@ int weir_uncommitted_commit(struct weir_uncommitted *uncommitted, struct weir_co
             return result;
         }
         while (partition_queue->first != NULL && partition_queue->first->is_settled) {
+            weir_assert(uncommitted->messages > 0);
             uncommitted->messages--;
             uncommitted->bytes -= weir_delivery_bytes(&partition_queue->first->message);
             free_first(partition_queue);
@@ -169,7 +172,7 @@ int weir_uncommitted_commit(struct weir_uncommitted *uncommitted, struct weir_co
     return WEIR_OK;
 }
 
-void weir_uncommitted_disown(struct weir_topic_queue *topic_queue, uint32_t partition)
+void weir_uncommitted_revoke(struct weir_topic_queue *topic_queue, uint32_t partition)
 {
     if (partition >= topic_queue->partition_queue_count ||
         topic_queue->partition_queues[partition] == NULL) {

@@ -32,8 +32,8 @@ void weir_uncommitted_settle(struct weir_uncommitted *uncommitted, struct weir_d
 int weir_uncommitted_commit(struct weir_uncommitted *uncommitted, struct weir_consumer *consumer,
                             struct weir_error *error);
 
-/* Makes orphans of a partition's deliveries. */
-void weir_uncommitted_disown(struct weir_topic_queue *topic_queue, uint32_t partition);
+/* The partition has changed hands: its deliveries are neither sent nor committed. */
+void weir_uncommitted_revoke(struct weir_topic_queue *topic_queue, uint32_t partition);
 
 /* Frees a topic queue's deliveries, wherever else they are linked. */
 void weir_uncommitted_discard(struct weir_topic_queue *topic_queue);
