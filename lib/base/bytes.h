@@ -79,7 +79,7 @@ static inline uint64_t weir_max(uint64_t left, uint64_t right)
     return left > right ? left : right;
 }
 
-/* Subtracts, and stops at zero. */
+/* Saturating subtraction: the result stops at zero. */
 static inline uint64_t weir_less(uint64_t from, uint64_t amount)
 {
     return from > amount ? from - amount : 0;

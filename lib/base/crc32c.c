@@ -64,7 +64,9 @@ __attribute__((target("pclmul"))) static inline __m128i carry(uint64_t state, si
                                 _mm_cvtsi32_si128((int)carries[words - 1]), 0);
 }
 
-/* The instruction takes three cycles and can start in each, so three strands cost as much as one.
+/*
+ * The instruction takes three cycles and can start in each, so three interleaved sums cost as much
+ * as one.
  */
 __attribute__((target("pclmul"))) static inline uint64_t braid(uint64_t first, const uint8_t *bytes,
                                                                size_t words)

@@ -14,8 +14,11 @@ static void blank_control_bytes(char *text)
     }
 }
 
-/* A long path gives way in its middle, so that the cause after it is kept. */
-static void keep_text(struct weir_error *error, const char *text)
+/*
+ * Text that is too long, as with a long path, is cut in its middle, so that the cause after it is
+ * kept.
+ */
+static void store_text(struct weir_error *error, const char *text)
 {
     const size_t length = strlen(text);
     const int half = (int)(sizeof error->text / 2) - 2;
@@ -40,7 +43,7 @@ void weir_error_set(struct weir_error *error, int code, const char *format, ...)
     va_end(arguments);
     error->code = code;
     error->system_code = 0;
-    keep_text(error, text);
+    store_text(error, text);
 }
 
 void weir_error_set_system(struct weir_error *error, int result, const char *format, ...)

@@ -12,10 +12,10 @@ struct weir_reporter {
     struct weir_error first_damage; /* of messages or metadata; its code is 0 while there is none */
 };
 
-/* Fills in the finding's size and text. A NULL reporter hears nothing. */
+#define WEIR_FINDING(what) ((struct weir_finding){.kind = (what)})
+
+/* Fills in the finding's size and text. Does nothing if the reporter is NULL. */
 void weir_report(struct weir_reporter *reporter, struct weir_finding finding, const char *format,
                  ...) WEIR_PRINTF(3, 4);
-
-#define WEIR_FINDING(what) ((struct weir_finding){.kind = (what)})
 
 #endif

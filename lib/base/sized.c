@@ -21,9 +21,9 @@ static int read_size(const void *theirs, size_t *size, const char *what, struct 
 
 void weir_sized_copy(void *to, size_t to_size, const void *from, size_t from_size)
 {
-    const size_t shared = to_size < from_size ? to_size : from_size;
-    memcpy(to, from, shared);
-    memset((char *)to + shared, 0, to_size - shared);
+    const size_t common = to_size < from_size ? to_size : from_size;
+    memcpy(to, from, common);
+    memset((char *)to + common, 0, to_size - common);
 }
 
 int weir_sized_read(void *ours, size_t our_size, const void *theirs, const char *what,

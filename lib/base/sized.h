@@ -9,7 +9,7 @@
 
 #include <weir.h>
 
-/* The structs that the library needs whole ended here in release 1.0. They may grow after it. */
+/* The sizes in release 1.0 of the structs that the library needs whole. They may only grow. */
 #define WEIR_MESSAGE_LEAST (offsetof(struct weir_message, attempts) + sizeof(uint32_t))
 #define WEIR_HEADER_LEAST (offsetof(struct weir_header, value_size) + sizeof(size_t))
 

@@ -1,18 +1,21 @@
 #include "format/codec.h"
 
+#include "base/assert.h"
 #include "os/vector.h"
 
 void weir_put_bytes(struct weir_encoder *encoder, const void *bytes, size_t size)
 {
-    uint8_t *grown = encoder->has_failed ? NULL
-                                         : weir_vector_grow(encoder->bytes, &encoder->capacity,
-                                                            encoder->size + size, 1);
-    encoder->has_failed = grown == NULL;
-    if (grown != NULL) {
-        memcpy(grown + encoder->size, bytes, size);
-        encoder->bytes = grown;
-        encoder->size += size;
+    if (encoder->has_failed) {
+        return;
     }
+    uint8_t *grown = weir_vector_grow(encoder->bytes, &encoder->capacity, encoder->size + size, 1);
+    if (grown == NULL) {
+        encoder->has_failed = true;
+        return;
+    }
+    memcpy(grown + encoder->size, bytes, size);
+    encoder->bytes = grown;
+    encoder->size += size;
 }
 
 void weir_put(struct weir_encoder *encoder, uint64_t number)
@@ -61,6 +64,7 @@ uint32_t weir_get32(struct weir_decoder *decoder, uint32_t most)
 
 void weir_get_text(struct weir_decoder *decoder, char *text, size_t capacity)
 {
+    weir_assert(capacity > 0);
     size_t size = (size_t)weir_get(decoder, capacity - 1);
     if (size > (size_t)(decoder->end - decoder->next) || memchr(decoder->next, 0, size) != NULL) {
         decoder->has_failed = true;

@@ -1,5 +1,5 @@
 /*
- * Writing and reading the fields of a metadata metadata file.
+ * Writing and reading the fields of a metadata file.
  *
  * Numbers are unsigned LEB128, and text is a length and its bytes. A failure sticks, so a caller
  * checks once, at the end; after one, reads give zeros.

@@ -1,5 +1,6 @@
 #include "format/index.h"
 
+#include "base/assert.h"
 #include "base/crc32c.h"
 
 #define TRAILER_MAGIC "weirindx"
@@ -52,6 +53,7 @@ struct weir_record_place weir_index_find_time(const struct weir_index *index, in
 uint32_t weir_footer_encode(uint8_t footer[WEIR_FOOTER_MOST], const struct weir_index *index,
                             const struct weir_summary *summary, uint32_t salt)
 {
+    weir_assert(index->count <= WEIR_INDEX_ENTRIES);
     uint8_t *next = footer;
     uint32_t count = 0;
     for (; count < index->count && index->entries[count].place.position < summary->used; count++) {

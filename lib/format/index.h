@@ -32,7 +32,7 @@ struct weir_index {
     uint32_t count;
     uint32_t stride;
     uint32_t next_position; /* the first record from here on gets an entry */
-    bool is_whole;          /* false if some records were never shown to it */
+    bool is_whole;          /* false if some records were never noted in it */
     int64_t latest_ns;
     struct {
         struct weir_record_place place;

@@ -5,10 +5,10 @@
  *   body  0 size and flags, 4 key size, 6 headers size, 8 timestamp,
  *        16 key and headers padded to 8, value padded to 8
  *
- * The producer writes the body into its ring and sums it; the drain adds the head and extends that
- * sum. The index is the offset within the segment. The salt is new for each use of a segment's
- * file, so what an earlier use left there does not verify, and since it also hides the index, no
- * value can be made to look like a run of heads.
+ * The producer writes the body into its ring and checksums it; the drain adds the head and extends
+ * that checksum. The index is the offset within the segment. The salt is new for each use of a
+ * segment's file, so what an earlier use left there does not verify, and since it also hides the
+ * index, no value can be made to look like a run of heads.
  */
 #ifndef WEIR_FORMAT_RECORD_H
 #define WEIR_FORMAT_RECORD_H
@@ -94,7 +94,7 @@ static inline uint32_t weir_record_extend(bool fast, uint32_t state, uint64_t in
     return (uint32_t)weir_crc32c_instruction(weir_crc32c_instruction(half, words[2]), words[3]);
 }
 
-/* The checksum that a record with this head and this sum of its body must carry. */
+/* The checksum that a record with this head and this checksum of its body must carry. */
 static inline uint32_t weir_record_checksum(bool fast, const uint8_t *record, uint32_t salt,
                                             uint32_t body_checksum)
 {
@@ -120,6 +120,7 @@ static inline uint32_t weir_record_probe(const uint8_t *record, uint32_t salt, u
 {
     const uint32_t size = weir_record_size(record);
     const uint32_t index = weir_record_index(record, salt);
+    /* An index below the range wraps round, so one comparison tests both ends. */
     return index - first_index <= last_index - first_index && size <= room ? size : 0;
 }
 

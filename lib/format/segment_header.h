@@ -1,7 +1,8 @@
 /*
- * The first bytes of a segment. All but its birth can also be told from its path.
+ * The first bytes of a segment. All but the time of its creation can also be told from its path.
  *
- *   0 magic, 8 format, 12 salt, 16 topic id, 24 base, 32 age at birth, 40 partition, last: checksum
+ *   0 magic, 8 format, 12 salt, 16 topic id, 24 base offset, 32 the store's age at creation,
+ *  40 partition, 60 checksum
  */
 #ifndef WEIR_FORMAT_SEGMENT_HEADER_H
 #define WEIR_FORMAT_SEGMENT_HEADER_H
@@ -19,7 +20,7 @@ struct weir_segment_header {
 void weir_segment_header_encode(struct weir_segment_header header,
                                 uint8_t bytes[WEIR_SEGMENT_HEADER]);
 
-/* Returns whether the bytes are this header, with whatever birth, and gives that birth. */
+/* Returns whether the bytes are this header, whatever their `created_ns`, and gives that. */
 bool weir_segment_header_matches(struct weir_segment_header header,
                                  const uint8_t bytes[WEIR_SEGMENT_HEADER], int64_t *created_ns);
 

@@ -9,7 +9,7 @@ static mode_t for_any_group(mode_t mode)
 }
 
 /* Tries nothing that is needless, since a sandbox may end a process for a chown. */
-static bool give_away(const struct weir_access *access, int fd, const struct stat *status)
+static bool match_owner(const struct weir_access *access, int fd, const struct stat *status)
 {
     if (status->st_uid == 0 && (access->user != 0 || status->st_gid != access->group)) {
         return weir_sys_set_owner(fd, access->user, access->group) == 0;
@@ -19,7 +19,7 @@ static bool give_away(const struct weir_access *access, int fd, const struct sta
            weir_sys_set_owner(fd, UNCHANGED_USER, access->group) == 0;
 }
 
-static void narrow(int fd, const struct stat *status, mode_t allowed)
+static void restrict_mode(int fd, const struct stat *status, mode_t allowed)
 {
     const mode_t excess = status->st_mode & (S_IRWXG | S_IRWXO) & ~allowed;
     if (excess != 0) {
@@ -27,25 +27,28 @@ static void narrow(int fd, const struct stat *status, mode_t allowed)
     }
 }
 
-static void conform(const struct weir_access *access, int fd)
+static void match_store(const struct weir_access *access, int fd)
 {
     struct stat status;
-    /* With another group, the store's own reads through the bits for others, so those must stay. */
-    if (weir_sys_stat(fd, "", &status) == 0 && give_away(access, fd, &status)) {
-        narrow(fd, &status, access->mode);
+    /*
+     * If the file keeps another group, the store's group reads it through the bits for others, so
+     * those must stay.
+     */
+    if (weir_sys_stat(fd, "", &status) == 0 && match_owner(access, fd, &status)) {
+        restrict_mode(fd, &status, access->mode);
     }
 }
 
 int weir_access_create(const struct weir_access *access, int directory, const char *path, int flags)
 {
-    /* Only what was certainly made here is given away: a link could lead anywhere. */
+    /* Only a file that was certainly made here changes its owner: a link could lead anywhere. */
     const int existing = (flags & O_EXCL) != 0 ? -ENOENT : weir_sys_open(directory, path, flags);
     if (existing != -ENOENT) {
         return existing;
     }
     const int fd = weir_sys_open(directory, path, flags | O_CREAT | O_EXCL);
     if (fd >= 0) {
-        conform(access, fd);
+        match_store(access, fd);
     }
     return fd;
 }
@@ -66,7 +69,7 @@ int weir_access_make_directory(const struct weir_access *access, int directory, 
         (void)weir_directory_remove(directory, path);
         return fd;
     }
-    conform(access, fd);
+    match_store(access, fd);
     weir_sys_close(fd);
     return 0;
 }
@@ -89,7 +92,7 @@ int weir_access_enter(const struct weir_access *access, int directory, const cha
         weir_sys_close(fd);
         return result < 0 ? result : -EPERM;
     }
-    const mode_t for_strangers = (access->mode & S_IRWXO) | for_any_group(access->mode);
-    narrow(fd, &status, give_away(access, fd, &status) ? access->mode : for_strangers);
+    const mode_t for_others = (access->mode & S_IRWXO) | for_any_group(access->mode);
+    restrict_mode(fd, &status, match_owner(access, fd, &status) ? access->mode : for_others);
     return fd;
 }

@@ -23,8 +23,9 @@ int weir_access_create(const struct weir_access *access, int directory, const ch
 int weir_access_make_directory(const struct weir_access *access, int directory, const char *path);
 
 /*
- * Opens a directory of the store's alone in a place that others can write to, such as /dev/shm,
- * and brings it in line with the store. Gives -EPERM for one that a stranger has put there.
+ * Opens a directory that only this store uses, in a place that others can write to, such as
+ * /dev/shm, and gives it the store's owner and mode. Gives -EPERM for one that another user has put
+ * there.
  */
 int weir_access_enter(const struct weir_access *access, int directory, const char *path);
 

@@ -1,5 +1,5 @@
 /*
- * A counter that any number of passing threads can wait on, for callers that have no waiter.
+ * A counter that any number of threads can wait on, for callers that have no weir_waiter.
  *
  * Read it, look for what is awaited, then wait for it to differ from what was read.
  */

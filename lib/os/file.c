@@ -145,7 +145,11 @@ int weir_directory_list(int directory, const char *path, weir_entry_fn *visit, v
     ssize_t size = 1;
     while (result == 0 && size > 0) {
         size = weir_sys_read_directory(fd, entries, sizeof entries);
-        result = size < 0 ? (int)size : visit_entries(fd, entries, (size_t)size, visit, context);
+        if (size < 0) {
+            result = (int)size;
+        } else {
+            result = visit_entries(fd, entries, (size_t)size, visit, context);
+        }
     }
     weir_sys_close(fd);
     return result;

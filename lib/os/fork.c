@@ -2,12 +2,15 @@
 
 #include <fcntl.h>
 
+#include "base/assert.h"
 #include "os/sys.h"
 
 _Atomic uint32_t weir_fork_count;
 
 static pthread_once_t handlers_once = PTHREAD_ONCE_INIT;
-/* It has no rank: fork takes it in whatever thread the host chooses, and nothing is taken under it.
+
+/*
+ * It has no rank: fork takes it in whatever thread the host chooses, and nothing is taken under it.
  */
 static pthread_mutex_t claims_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct weir_claim *claims;
@@ -66,6 +69,7 @@ void weir_claim_drop(struct weir_claim *claim)
     weir_sys_mutex_lock(&claims_lock);
     struct weir_claim **link = &claims;
     while (*link != claim) {
+        weir_assert(*link != NULL);
         link = &(*link)->next;
     }
     *link = claim->next;

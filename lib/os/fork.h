@@ -3,7 +3,8 @@
  *
  * A claim is a flock on a directory, which nobody maps and nobody can delete from under it. A child
  * would share that lock and keep it alive after its parent, so the child's copies are closed as it
- * starts. It also starts a new generation, by which inherited handles know that they are not its.
+ * starts. It also starts a new generation, by which inherited handles know that they are the
+ * parent's.
  */
 #ifndef WEIR_OS_FORK_H
 #define WEIR_OS_FORK_H

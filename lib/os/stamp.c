@@ -11,8 +11,10 @@
 #define WINDOW_NS INT64_C(100000)
 #define SURVEY_NS (10 * WEIR_MILLISECOND)
 #define STALE_SURVEY_NS WEIR_SECOND
-/* A reading that took longer than this was interrupted, and does not tie the two together. */
-#define TIGHT_CYCLES 4096U
+/*
+ * A reading that took longer than this was interrupted, and cannot match the counter to the clock.
+ */
+#define MOST_READING_CYCLES 4096U
 
 bool weir_stamper_is_possible(void)
 {
@@ -31,13 +33,13 @@ bool weir_stamper_is_possible(void)
 }
 
 /* The rate comes from the monotonic clock, which nobody steps. */
-static void survey(struct weir_stamper *stamper)
+static void measure_rate(struct weir_stamper *stamper)
 {
     const uint64_t before = weir_cycles();
     const int64_t now_ns = weir_clock_now_ns();
     const uint64_t cycles = weir_cycles();
     const int64_t span_ns = now_ns - stamper->survey_ns;
-    if (span_ns < SURVEY_NS || cycles - before > TIGHT_CYCLES) {
+    if (span_ns < SURVEY_NS || cycles - before > MOST_READING_CYCLES) {
         return;
     }
     if (span_ns < STALE_SURVEY_NS && cycles > stamper->survey_cycles) {
@@ -63,7 +65,7 @@ int64_t weir_stamper_anchor(struct weir_stamper *stamper)
     /* A slow sender comes here for every message, and must not pay for a second clock each time. */
     if (stamper->window_cycles == 0 || stamper->anchor_cycles - stamper->survey_cycles >=
                                            stamper->window_cycles * (SURVEY_NS / WINDOW_NS)) {
-        survey(stamper);
+        measure_rate(stamper);
         stamper->window_cycles =
             stamper->scale == 0 ? 0 : ((uint64_t)WINDOW_NS << 32U) / stamper->scale;
     }

@@ -34,26 +34,26 @@
 #define THREAD_STACK_BYTES (512 * WEIR_KIB)
 #define LONGEST_SLEEP_SECONDS 86400
 
-static int outcome(int result)
+static int or_errno(int result)
 {
     return result < 0 ? -errno : result;
 }
 
-static ssize_t size_outcome(ssize_t result)
+static ssize_t size_or_errno(ssize_t result)
 {
     return result < 0 ? -errno : result;
 }
 
-/* Ends a call that libc makes a cancellation point. */
-static ssize_t resumed(int state, ssize_t result)
+/* Ends a call that libc makes a cancellation point. Returns its result, or a negated errno. */
+static ssize_t resume_cancel(int state, ssize_t result)
 {
-    const ssize_t kept = size_outcome(result);
+    const ssize_t kept = size_or_errno(result);
     weir_cancel_resume(state);
     return kept;
 }
 
 /* Asked beforehand, because the kernel refuses with SIGXFSZ, which would end the host. */
-static bool passes_file_limit(uint64_t end)
+static bool exceeds_file_limit(uint64_t end)
 {
     struct rlimit limit;
     return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY &&
@@ -64,9 +64,9 @@ static bool passes_file_limit(uint64_t end)
 static int above_standard_streams(int fd)
 {
     if (fd < 0 || fd >= STANDARD_DESCRIPTORS) {
-        return outcome(fd);
+        return or_errno(fd);
     }
-    const int moved = outcome(fcntl(fd, F_DUPFD_CLOEXEC, STANDARD_DESCRIPTORS));
+    const int moved = or_errno(fcntl(fd, F_DUPFD_CLOEXEC, STANDARD_DESCRIPTORS));
     weir_sys_close(fd);
     return moved;
 }
@@ -121,32 +121,32 @@ int weir_sys_open(int directory, const char *path, int flags)
 void weir_sys_close(int fd)
 {
     const int state = weir_cancel_suspend();
-    (void)resumed(state, close(fd));
+    (void)resume_cancel(state, close(fd));
 }
 
 ssize_t weir_sys_pread(int fd, void *bytes, size_t size, uint64_t position)
 {
     const int state = weir_cancel_suspend();
-    return resumed(state, pread(fd, bytes, size, (off_t)position));
+    return resume_cancel(state, pread(fd, bytes, size, (off_t)position));
 }
 
 ssize_t weir_sys_pwrite(int fd, const void *bytes, size_t size, uint64_t position)
 {
-    if (passes_file_limit(position + size)) {
+    if (exceeds_file_limit(position + size)) {
         return -EFBIG;
     }
     const int state = weir_cancel_suspend();
-    return resumed(state, pwrite(fd, bytes, size, (off_t)position));
+    return resume_cancel(state, pwrite(fd, bytes, size, (off_t)position));
 }
 
 ssize_t weir_sys_read_directory(int fd, void *entries, size_t size)
 {
-    return size_outcome(syscall(SYS_getdents64, fd, entries, size));
+    return size_or_errno(syscall(SYS_getdents64, fd, entries, size));
 }
 
 int weir_sys_stat(int directory, const char *path, struct stat *status)
 {
-    return outcome(fstatat(directory, path, status, AT_EMPTY_PATH));
+    return or_errno(fstatat(directory, path, status, AT_EMPTY_PATH));
 }
 
 uint64_t weir_sys_birth_ns(int fd)
@@ -160,28 +160,29 @@ uint64_t weir_sys_birth_ns(int fd)
         uint32_t after_birth[41];
     } status = {0};
     const long result = syscall(SYS_statx, fd, "", AT_EMPTY_PATH, STATX_BIRTH_TIME, &status);
-    return result < 0 || (status.mask & STATX_BIRTH_TIME) == 0
-               ? 0
-               : status.seconds * WEIR_SECOND + status.nanoseconds;
+    if (result < 0 || (status.mask & STATX_BIRTH_TIME) == 0) {
+        return 0;
+    }
+    return status.seconds * WEIR_SECOND + status.nanoseconds;
 }
 
 int weir_sys_set_owner(int fd, uid_t user, gid_t group)
 {
-    return outcome(fchown(fd, user, group));
+    return or_errno(fchown(fd, user, group));
 }
 
 int weir_sys_set_mode(int fd, mode_t mode)
 {
-    return outcome(fchmod(fd, mode));
+    return or_errno(fchmod(fd, mode));
 }
 
 static int allocate_blocks(int fd, int mode, uint64_t size)
 {
-    if (passes_file_limit(size)) {
+    if (exceeds_file_limit(size)) {
         return -EFBIG;
     }
     const int state = weir_cancel_suspend();
-    return (int)resumed(state, fallocate(fd, mode, 0, (off_t)size));
+    return (int)resume_cancel(state, fallocate(fd, mode, 0, (off_t)size));
 }
 
 int weir_sys_fallocate(int fd, uint64_t size)
@@ -196,39 +197,39 @@ int weir_sys_unshare(int fd, uint64_t size)
 
 int weir_sys_truncate(int fd, uint64_t size)
 {
-    return passes_file_limit(size) ? -EFBIG : outcome(ftruncate(fd, (off_t)size));
+    return exceeds_file_limit(size) ? -EFBIG : or_errno(ftruncate(fd, (off_t)size));
 }
 
 int weir_sys_sync_file(int fd)
 {
     const int state = weir_cancel_suspend();
-    return (int)resumed(state, fdatasync(fd));
+    return (int)resume_cancel(state, fdatasync(fd));
 }
 
 int weir_sys_sync_directory(int fd)
 {
     const int state = weir_cancel_suspend();
-    return (int)resumed(state, fsync(fd));
+    return (int)resume_cancel(state, fsync(fd));
 }
 
 int weir_sys_make_directory(int directory, const char *path)
 {
-    return outcome(mkdirat(directory, path, 0777));
+    return or_errno(mkdirat(directory, path, 0777));
 }
 
 int weir_sys_rename(int directory, const char *from, const char *to)
 {
-    return outcome(renameat(directory, from, directory, to));
+    return or_errno(renameat(directory, from, directory, to));
 }
 
 int weir_sys_unlink(int directory, const char *path, int flags)
 {
-    return outcome(unlinkat(directory, path, flags));
+    return or_errno(unlinkat(directory, path, flags));
 }
 
 int weir_sys_lock(int fd)
 {
-    return outcome(flock(fd, LOCK_EX | LOCK_NB));
+    return or_errno(flock(fd, LOCK_EX | LOCK_NB));
 }
 
 void weir_sys_unlock(int fd)
@@ -243,7 +244,7 @@ int weir_sys_redirect(int fd, int target)
 
 int weir_sys_set_file_flags(int fd, int flags)
 {
-    return (int)size_outcome(syscall(SYS_ioctl, fd, SET_FILE_FLAGS, &flags));
+    return (int)size_or_errno(syscall(SYS_ioctl, fd, SET_FILE_FLAGS, &flags));
 }
 
 int weir_sys_working_directory(char *path, size_t capacity)
@@ -290,7 +291,7 @@ void weir_sys_unmap(void *address, size_t size)
 
 int weir_sys_advise(void *address, size_t size, int advice)
 {
-    return outcome(madvise(address, size, advice));
+    return or_errno(madvise(address, size, advice));
 }
 
 int weir_sys_eventfd(void)
@@ -301,14 +302,14 @@ int weir_sys_eventfd(void)
 void weir_sys_eventfd_add(int fd)
 {
     const int state = weir_cancel_suspend();
-    (void)resumed(state, eventfd_write(fd, 1));
+    (void)resume_cancel(state, eventfd_write(fd, 1));
 }
 
 uint64_t weir_sys_eventfd_take(int fd)
 {
     eventfd_t count = 0;
     const int state = weir_cancel_suspend();
-    return resumed(state, eventfd_read(fd, &count)) == 0 ? count : 0;
+    return resume_cancel(state, eventfd_read(fd, &count)) == 0 ? count : 0;
 }
 
 int weir_sys_start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
@@ -376,7 +377,7 @@ void weir_sys_futex_wake(void *word)
 
 int weir_sys_membarrier(int command)
 {
-    return (int)size_outcome(syscall(SYS_membarrier, command, 0, 0));
+    return (int)size_or_errno(syscall(SYS_membarrier, command, 0, 0));
 }
 
 int64_t weir_sys_clock_ns(clockid_t clock)
@@ -406,7 +407,8 @@ uint64_t weir_sys_random(void)
 {
     uint64_t value = 0;
     const int state = weir_cancel_suspend();
-    if (resumed(state, getrandom(&value, sizeof value, GRND_NONBLOCK)) == (ssize_t)sizeof value) {
+    if (resume_cancel(state, getrandom(&value, sizeof value, GRND_NONBLOCK)) ==
+        (ssize_t)sizeof value) {
         return value;
     }
     /* Early in a boot the pool is not ready. What is asked for is difference, not secrecy. */

@@ -1,5 +1,6 @@
 #include "os/wait_set.h"
 
+#include "base/assert.h"
 #include "base/bytes.h"
 #include "os/sys.h"
 
@@ -9,13 +10,15 @@
 
 void weir_wait_set_arm(struct weir_wait_set *wait_set, uint32_t slot)
 {
-    /* The word before the summary, and the other way round in ringing, so no bit is stranded. */
+    weir_assert(slot < WEIR_WAITERS);
+    /* The word before the summary, and the other way round in waking, so no bit is missed. */
     atomic_fetch_or(&wait_set->words[slot / 32], weir_bit(slot % 32));
     atomic_fetch_or(&wait_set->summary, weir_bit(slot / 32));
 }
 
 void weir_wait_set_disarm(struct weir_wait_set *wait_set, uint32_t slot)
 {
+    weir_assert(slot < WEIR_WAITERS);
     atomic_fetch_and(&wait_set->words[slot / 32], ~weir_bit(slot % 32));
 }
 

@@ -1,13 +1,11 @@
 /*
- * Wait sets: telling any number of waiters of an event, at the price of one load while none
- * listens.
+ * Wait sets: waking any number of waiters on an event, at the price of one load while none waits.
  *
- * Waiters sit in a table that outlives them, so a wait set is a set of bits and ringing takes no
- * lock. A listener arms the wait set, looks for the event once more, and sleeps. Ringing disarms
- * it.
+ * Waiters sit in a table that outlives them, so a wait set is a set of bits and waking takes no
+ * lock. A waiter arms its bit, looks for the event once more, and sleeps. Waking disarms every bit.
  *
- * That needs a full fence on each side. Listeners pay theirs by arming. A ringer pays with a
- * sequentially consistent store of the event, or leaves it to the listeners: see weir_fence_others.
+ * That needs a full fence on each side. Waiters pay theirs by arming. The waker pays with a
+ * sequentially consistent store of the event, or leaves it to the waiters: see weir_fence_others.
  */
 #ifndef WEIR_OS_WAIT_SET_H
 #define WEIR_OS_WAIT_SET_H

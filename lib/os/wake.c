@@ -37,7 +37,7 @@ static void make_readable(struct weir_waiter *waiter)
     atomic_fetch_add(&waiter->writers, 1);
     const int fd = atomic_load(&waiter->fd);
     if (fd >= 0) {
-        /* Counted first: a clear that finds nothing to read yet leaves the debt to the next. */
+        /* Counted first: a clear that finds nothing to read yet leaves that to the next one. */
         atomic_fetch_add(&waiter->writes_owed, 1);
         weir_sys_eventfd_add(fd);
     }

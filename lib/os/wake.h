@@ -1,8 +1,8 @@
 /*
  * Sleeping and waking, with no lock on the waking side.
  *
- * A waiter is one sleeper's place, with a descriptor on request. A signal stays until the waiter is
- * cleared, so the sequence is always: clear, look for work, sleep.
+ * A waiter is what one thread sleeps on, with a descriptor to poll on request. A signal stays until
+ * the waiter is cleared, so the sequence is always: clear, look for work, sleep.
  */
 #ifndef WEIR_OS_WAKE_H
 #define WEIR_OS_WAKE_H
