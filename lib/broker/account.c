@@ -23,13 +23,14 @@ void weir_storage_refund(struct weir_storage *storage, uint64_t bytes)
 static uint64_t room_of(const struct weir_account *account)
 {
     const struct weir_storage *storage = account->storage;
-    const uint64_t shared = weir_less(storage->budget_bytes, storage->promised_bytes);
-    const uint64_t own = weir_less(account->reserve_bytes, account->disk_bytes);
-    return weir_min(weir_min(shared + own, weir_less(storage->budget_bytes, storage->used_bytes)),
+    const uint64_t unpromised = weir_less(storage->budget_bytes, storage->promised_bytes);
+    const uint64_t unused_reserve = weir_less(account->reserve_bytes, account->disk_bytes);
+    return weir_min(weir_min(unpromised + unused_reserve,
+                             weir_less(storage->budget_bytes, storage->used_bytes)),
                     weir_less(account->limit_bytes, account->disk_bytes));
 }
 
-static void book(struct weir_account *account, uint64_t disk_bytes, uint64_t reserve_bytes)
+static void set_usage(struct weir_account *account, uint64_t disk_bytes, uint64_t reserve_bytes)
 {
     struct weir_storage *storage = account->storage;
     storage->used_bytes += disk_bytes - account->disk_bytes;
@@ -44,7 +45,7 @@ bool weir_account_pay(struct weir_account *account, uint64_t bytes, bool must)
     weir_lock(&account->storage->lock);
     const bool pays = must || bytes <= room_of(account);
     if (pays) {
-        book(account, account->disk_bytes + bytes, account->reserve_bytes);
+        set_usage(account, account->disk_bytes + bytes, account->reserve_bytes);
     }
     weir_unlock(&account->storage->lock);
     return pays;
@@ -53,7 +54,7 @@ bool weir_account_pay(struct weir_account *account, uint64_t bytes, bool must)
 void weir_account_refund(struct weir_account *account, uint64_t bytes)
 {
     weir_lock(&account->storage->lock);
-    book(account, account->disk_bytes - bytes, account->reserve_bytes);
+    set_usage(account, account->disk_bytes - bytes, account->reserve_bytes);
     weir_unlock(&account->storage->lock);
 }
 
@@ -78,7 +79,7 @@ void weir_account_set_limits(struct weir_account *account, uint64_t limit_bytes,
 {
     weir_lock(&account->storage->lock);
     account->limit_bytes = limit_bytes;
-    book(account, account->disk_bytes, reserve_bytes);
+    set_usage(account, account->disk_bytes, reserve_bytes);
     weir_unlock(&account->storage->lock);
 }
 

@@ -1,6 +1,7 @@
 /*
  * The count of bytes on disk. No file is made or grown before it is paid for here, which is what
- * keeps the store within its budget. All of it is under the storage's lock.
+ * keeps the store within its budget. The counts are under the storage's lock, which these functions
+ * take themselves.
  */
 #ifndef WEIR_BROKER_ACCOUNT_H
 #define WEIR_BROKER_ACCOUNT_H
@@ -18,7 +19,7 @@ struct weir_account {
 void weir_storage_set_budget(struct weir_storage *storage, uint64_t bytes);
 void weir_account_init(struct weir_account *account, struct weir_storage *storage);
 
-/* Pays for a file that belongs to no topic, if the budget has room or `must` be overdrawn. */
+/* Pays for a file that belongs to no topic, if the budget has room. With `must` it may overdraw. */
 bool weir_storage_pay(struct weir_storage *storage, uint64_t bytes, bool must);
 void weir_storage_refund(struct weir_storage *storage, uint64_t bytes);
 
@@ -30,7 +31,7 @@ uint64_t weir_account_disk(struct weir_account *account);
 void weir_account_set_limits(struct weir_account *account, uint64_t limit_bytes,
                              uint64_t reserve_bytes);
 
-/* A file that is being deleted is room on its way, which is worth waiting for. */
+/* A file that is being deleted will soon free room, which is worth waiting for. */
 void weir_storage_begin_deletion(struct weir_storage *storage);
 void weir_storage_end_deletion(struct weir_storage *storage);
 void weir_storage_await_deletions(struct weir_storage *storage);

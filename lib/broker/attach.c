@@ -65,7 +65,7 @@ int weir_storage_write_identity(const struct weir_storage *storage, const char *
     return result;
 }
 
-/* A directory of root's may be a mount point, and then the catalog shows whose the store is. */
+/* A directory that root owns may be a mount point. The catalog's owner is then the store's. */
 static struct weir_access access_of(int directory, const struct stat *status)
 {
     struct stat catalog;
@@ -87,7 +87,10 @@ int weir_storage_enter(struct weir_storage *storage, const char *directory, bool
     }
     memcpy(storage->path, path, sizeof path);
     int result = may_make ? weir_directory_make(AT_FDCWD, path) : 0;
-    if (result == 0 && (result = weir_directory_open(AT_FDCWD, path)) >= 0) {
+    if (result == 0) {
+        result = weir_directory_open(AT_FDCWD, path);
+    }
+    if (result >= 0) {
         storage->directory = result;
         result = weir_sys_stat(storage->directory, "", &status);
     }
@@ -112,8 +115,8 @@ int weir_storage_enter(struct weir_storage *storage, const char *directory, bool
 }
 
 /* Returns how many identity files are sound, if they are this broker's. */
-static int recognise(const struct weir_broker *broker, int directory, const char *path,
-                     struct weir_error *error)
+static int check_identity(const struct weir_broker *broker, int directory, const char *path,
+                          struct weir_error *error)
 {
     struct weir_identity found = {0};
     const int sound = weir_identity_read(directory, &found);
@@ -138,8 +141,9 @@ static int recognise(const struct weir_broker *broker, int directory, const char
     return sound;
 }
 
-static int take_over(struct weir_broker *broker, const struct weir_access *access, int directory,
-                     const char *path, int sound, bool tests_writing, struct weir_error *error)
+static int lock_for_writing(struct weir_broker *broker, const struct weir_access *access,
+                            int directory, const char *path, int sound, bool tests_writing,
+                            struct weir_error *error)
 {
     weir_claim_drop(&broker->claim);
     int result = weir_claim_take(&broker->claim, directory);
@@ -148,7 +152,7 @@ static int take_over(struct weir_broker *broker, const struct weir_access *acces
     }
     if (result == 0 && (tests_writing || sound == 1)) {
         result = weir_identity_write(access, directory, &broker->identity);
-        /* A file with a bad sector may refuse its repair too, and its twin still stands. */
+        /* A file with a bad sector may refuse its repair too, and the other one is still sound. */
         result = result == -EIO && !tests_writing ? 0 : result;
     } else if (result == 0) {
         /* Opening for writing shows a read-only mount, and needs no free block. */
@@ -157,13 +161,14 @@ static int take_over(struct weir_broker *broker, const struct weir_access *acces
             weir_sys_close(result);
         }
     }
-    return result < 0 && result != -ENOSPC && result != -EDQUOT
-               ? weir_fail_system(error, result, "cannot write to the broker %s", path)
-               : WEIR_OK;
+    if (result < 0 && result != -ENOSPC && result != -EDQUOT) {
+        return weir_fail_system(error, result, "cannot write to the broker %s", path);
+    }
+    return WEIR_OK;
 }
 
 /* Others may be using the old descriptor, so its number is kept. */
-static int install(struct weir_broker *broker, int directory)
+static int install_directory(struct weir_broker *broker, int directory)
 {
     const int old = atomic_load(&broker->directory);
     int result = 0;
@@ -181,10 +186,11 @@ void weir_broker_choose_access(struct weir_broker *broker, const struct weir_sto
 {
     bool is_safe = false;
     (void)weir_file_is_safe_to_map(atomic_load(&broker->directory), &is_safe);
-    atomic_store(&broker->is_readable_mapped,
-                 storage->may_map && (atomic_load(&broker->flags) & WEIR_BROKER_REMOVABLE) == 0);
-    atomic_store(&broker->is_writable_mapped, atomic_load(&broker->is_readable_mapped) && is_safe &&
-                                                  storage->append_mode != WEIR_APPEND_PWRITE);
+    const bool is_removable = (atomic_load(&broker->flags) & WEIR_BROKER_REMOVABLE) != 0;
+    const bool maps_reads = storage->may_map && !is_removable;
+    const bool maps_writes = maps_reads && is_safe && storage->append_mode != WEIR_APPEND_PWRITE;
+    atomic_store(&broker->is_readable_mapped, maps_reads);
+    atomic_store(&broker->is_writable_mapped, maps_writes);
 }
 
 int weir_broker_attach(struct weir_broker *broker, struct weir_storage *storage, bool tests_writing,
@@ -196,19 +202,20 @@ int weir_broker_attach(struct weir_broker *broker, struct weir_storage *storage,
     if (directory < 0) {
         return weir_fail_system(error, directory, "cannot open the broker %s", path);
     }
-    int code = recognise(broker, directory, path, error);
+    int code = check_identity(broker, directory, path, error);
     if (code == 1) {
         weir_report(reporter, WEIR_FINDING(WEIR_FOUND_METADATA),
                     "%s/identity or its copy is damaged or missing", path);
     }
     if (code > 0 && !storage->is_read_only) {
-        code = take_over(broker, &storage->access, directory, path, code, tests_writing, error);
+        code =
+            lock_for_writing(broker, &storage->access, directory, path, code, tests_writing, error);
     }
     if (code < 0) {
         weir_sys_close(directory);
         return code;
     }
-    const int result = install(broker, directory);
+    const int result = install_directory(broker, directory);
     weir_broker_choose_access(broker, storage);
     return result < 0 ? weir_fail_system(error, result, "cannot open the broker %s", path) : 0;
 }
@@ -216,6 +223,7 @@ int weir_broker_attach(struct weir_broker *broker, struct weir_storage *storage,
 void weir_storage_place_broker(struct weir_storage *storage, uint32_t id, const char *location,
                                uint32_t flags)
 {
+    weir_assert(id < WEIR_MAX_BROKERS);
     struct weir_broker *broker = &storage->brokers[id];
     char path[2 * WEIR_PATH_SIZE] = "";
     const bool is_inside = location[0] != '/';
@@ -257,6 +265,7 @@ int weir_storage_create_broker(struct weir_storage *storage, uint64_t store_id,
 
 static void set_bit(_Atomic uint32_t *mask, uint32_t id, bool is_set)
 {
+    weir_assert(id < WEIR_MAX_BROKERS);
     if (is_set) {
         atomic_fetch_or(mask, weir_bit(id));
     } else {
@@ -276,6 +285,7 @@ void weir_storage_set_leaving(struct weir_storage *storage, uint32_t id, bool is
 
 void weir_storage_forget_broker(struct weir_storage *storage, uint32_t id)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     set_bit(&storage->online, id, false);
     set_bit(&storage->known, id, false);
     set_bit(&storage->leaving, id, false);

@@ -1,8 +1,8 @@
 /*
- * Which directories make up a store: entering its own, and defining, attaching and forgetting
+ * Which directories make up a store: opening its own, and defining, attaching and forgetting
  * brokers.
  *
- * All of it is called under `admin`, or while the store opens.
+ * All of it is called under the balancer's `admin` lock, or while the store opens.
  */
 #ifndef WEIR_BROKER_ATTACH_H
 #define WEIR_BROKER_ATTACH_H
@@ -51,7 +51,7 @@ void weir_broker_choose_access(struct weir_broker *broker, const struct weir_sto
 void weir_storage_set_known(struct weir_storage *storage, uint32_t id, bool is_known);
 void weir_storage_set_leaving(struct weir_storage *storage, uint32_t id, bool is_leaving);
 
-/* Takes a broker out of every mask, and lets go of its lock. Its files stay. */
+/* Takes a broker out of every mask, and unlocks its directory. Its files stay. */
 void weir_storage_forget_broker(struct weir_storage *storage, uint32_t id);
 
 /* While the store opens: a newer catalog is about to name the brokers anew. */

@@ -2,7 +2,11 @@
 
 void weir_broker_count_reader(struct weir_broker *broker, bool has_joined)
 {
-    atomic_fetch_add(&broker->readers, has_joined ? 1 : UINT32_MAX);
+    if (has_joined) {
+        atomic_fetch_add(&broker->readers, 1);
+    } else {
+        atomic_fetch_sub(&broker->readers, 1);
+    }
 }
 
 void weir_broker_count_sync(struct weir_broker *broker, int64_t span_ns)
@@ -17,7 +21,7 @@ void weir_broker_count_sync(struct weir_broker *broker, int64_t span_ns)
 
 bool weir_broker_demand_sync(struct weir_broker *broker, bool is_new_demand)
 {
-    atomic_fetch_add(&broker->demands, is_new_demand);
+    atomic_fetch_add(&broker->demands, is_new_demand ? 1 : 0);
     return !atomic_exchange(&broker->is_urgent, true);
 }
 

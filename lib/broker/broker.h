@@ -4,15 +4,16 @@
 #ifndef WEIR_BROKER_BROKER_H
 #define WEIR_BROKER_BROKER_H
 
+#include <stdatomic.h>
+
 #include "format/identity.h"
 #include "os/fork.h"
-#include <stdatomic.h>
 
 struct weir_broker {
     struct weir_identity identity;
     struct weir_claim claim;
-    _Atomic int directory;       /* its number stays the same when the broker returns */
-    _Atomic uint32_t generation; /* counts those returns */
+    _Atomic int directory;       /* its number stays the same when the broker comes back */
+    _Atomic uint32_t generation; /* counts the times that it was attached */
     _Atomic uint32_t flags;
     _Atomic bool is_readable_mapped;
     _Atomic bool is_writable_mapped;
@@ -37,7 +38,7 @@ struct weir_broker {
     struct weir_error problem;     /* why it is offline */
 };
 
-/* Counts records in or, with amounts that wrap, out. */
+/* Adds to what it holds. Negated amounts wrap round, and so subtract. */
 static inline void weir_broker_count(struct weir_broker *broker, uint64_t bytes, uint64_t messages)
 {
     atomic_fetch_add_explicit(&broker->bytes, bytes, memory_order_relaxed);
@@ -57,7 +58,7 @@ static inline void weir_broker_count_read(struct weir_broker *broker, uint64_t b
 void weir_broker_count_reader(struct weir_broker *broker, bool has_joined);
 void weir_broker_count_sync(struct weir_broker *broker, int64_t span_ns);
 
-/* Both return whether that is news to its worker, which must then be woken. */
+/* Both return whether the flag was clear, in which case the broker's worker must be woken. */
 static inline bool weir_broker_mark_dirty(struct weir_broker *broker)
 {
     return !atomic_load(&broker->is_dirty) && !atomic_exchange(&broker->is_dirty, true);

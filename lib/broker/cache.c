@@ -33,21 +33,33 @@ static void close_resource(const struct weir_handle *handle)
     }
 }
 
-static void leave_idle(struct weir_pool *pool, const struct weir_handle *handle)
+static void remove_from_idle(struct weir_pool *pool, const struct weir_handle *handle)
 {
-    *(handle->newer != NULL ? &handle->newer->older : &pool->newest) = handle->older;
-    *(handle->older != NULL ? &handle->older->newer : &pool->oldest) = handle->newer;
+    if (handle->newer != NULL) {
+        handle->newer->older = handle->older;
+    } else {
+        pool->newest = handle->older;
+    }
+    if (handle->older != NULL) {
+        handle->older->newer = handle->newer;
+    } else {
+        pool->oldest = handle->newer;
+    }
 }
 
-static void join_idle(struct weir_pool *pool, struct weir_handle *handle)
+static void add_to_idle(struct weir_pool *pool, struct weir_handle *handle)
 {
     handle->newer = NULL;
     handle->older = pool->newest;
-    *(pool->newest != NULL ? &pool->newest->newer : &pool->oldest) = handle;
+    if (pool->newest != NULL) {
+        pool->newest->newer = handle;
+    } else {
+        pool->oldest = handle;
+    }
     pool->newest = handle;
 }
 
-static void cut_loose(struct weir_handle *handle)
+static void detach(struct weir_handle *handle)
 {
     struct weir_handle **link = handle->owner;
     while (*link != handle) {
@@ -57,9 +69,11 @@ static void cut_loose(struct weir_handle *handle)
     handle->owner = NULL;
 }
 
-/* Lets go of the lock meanwhile: unmapping megabytes must not hold up the others. */
+/* Locked, but lets go meanwhile: unmapping megabytes must not hold up the others. */
 static void discard(struct weir_cache *cache, struct weir_handle *handle)
 {
+    weir_assert(weir_holds(&cache->lock));
+    weir_assert(handle->users == 0 && handle->owner == NULL);
     const struct weir_handle resource = *handle;
     cache->pools[handle->kind].count--;
     cache->pools[handle->kind].bytes -= handle->size;
@@ -72,13 +86,14 @@ static void discard(struct weir_cache *cache, struct weir_handle *handle)
 
 static void discard_idle(struct weir_cache *cache, struct weir_handle *handle)
 {
-    leave_idle(&cache->pools[handle->kind], handle);
-    cut_loose(handle);
+    remove_from_idle(&cache->pools[handle->kind], handle);
+    detach(handle);
     discard(cache, handle);
 }
 
 static void keep_within_limits(struct weir_cache *cache, struct weir_pool *pool)
 {
+    weir_assert(weir_holds(&cache->lock));
     while (pool->oldest != NULL && (pool->count > pool->most || pool->bytes > pool->most_bytes)) {
         discard_idle(cache, pool->oldest);
     }
@@ -94,7 +109,7 @@ struct weir_handle *weir_cache_find(struct weir_cache *cache, struct weir_handle
         handle = handle->sibling;
     }
     if (handle != NULL && handle->users++ == 0) {
-        leave_idle(&cache->pools[handle->kind], handle);
+        remove_from_idle(&cache->pools[handle->kind], handle);
     }
     weir_unlock(&cache->lock);
     return handle;
@@ -133,18 +148,19 @@ void weir_cache_release(struct weir_cache *cache, struct weir_handle *handle)
     }
     weir_lock(&cache->lock);
     struct weir_pool *pool = &cache->pools[handle->kind];
+    weir_assert(handle->users > 0);
+    if (handle->users == 1 && handle->owner != NULL) {
+        /*
+         * Trimmed while this one is in use, so that a segment larger than the limit is not mapped
+         * anew each time. That may let go of the lock, so the handle is looked at again below.
+         */
+        keep_within_limits(cache, pool);
+    }
     handle->users--;
     if (handle->users == 0 && handle->owner == NULL) {
         discard(cache, handle);
     } else if (handle->users == 0) {
-        /* Trimmed first, so that a segment larger than the limit is not mapped anew each time. */
-        handle->users++;
-        keep_within_limits(cache, pool);
-        if (--handle->users == 0 && handle->owner == NULL) {
-            discard(cache, handle);
-        } else if (handle->users == 0) {
-            join_idle(pool, handle);
-        }
+        add_to_idle(pool, handle);
     }
     weir_unlock(&cache->lock);
 }
@@ -162,7 +178,7 @@ void weir_cache_forget(struct weir_cache *cache, struct weir_handle **owner, uin
         if (handle->users == 0) {
             discard_idle(cache, handle);
         } else {
-            cut_loose(handle);
+            detach(handle);
         }
         handle = *owner;
     }

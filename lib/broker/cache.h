@@ -1,9 +1,9 @@
 /*
  * The bounded cache of descriptors and mappings of segment files.
  *
- * A handle is one descriptor or one mapping. It hangs in the list of the segment that it belongs
+ * A handle is one descriptor or one mapping. It is kept in the list of the segment that it belongs
  * to, so finding it takes no look-up by name. Idle handles are closed, least recently used first,
- * to keep within the limits. One in use is never closed, but it may be cut loose from its segment,
+ * to keep within the limits. One in use is never closed, but it may be detached from its segment,
  * and is then closed by its last user. Any thread may call.
  */
 #ifndef WEIR_BROKER_CACHE_H
@@ -20,7 +20,7 @@ enum weir_handle_kind {
 
 struct weir_handle {
     struct weir_handle *sibling;
-    struct weir_handle **owner; /* the segment's list, or NULL once cut loose */
+    struct weir_handle **owner; /* the segment's list, or NULL once detached */
     struct weir_handle *newer;  /* among the idle */
     struct weir_handle *older;
     uint8_t *map;
@@ -62,7 +62,7 @@ struct weir_handle *weir_cache_add(struct weir_cache *cache, struct weir_handle 
 /* NULL is ignored. */
 void weir_cache_release(struct weir_cache *cache, struct weir_handle *handle);
 
-/* Cuts loose the handles of a list that are on the given brokers: all, or only the mappings. */
+/* Detaches the handles of a list that are on the given brokers: all, or only the mappings. */
 void weir_cache_forget(struct weir_cache *cache, struct weir_handle **owner, uint32_t brokers,
                        bool only_maps);
 

@@ -21,7 +21,7 @@ int weir_identity_read(int directory, struct weir_identity *identity)
 {
     const int second = read_one(directory, identity_names[1], identity);
     const int first = read_one(directory, identity_names[0], identity);
-    /* One unreadable file is what its twin is for. */
+    /* There are two so that one may be unreadable. */
     if ((first == -EIO && second > 0) || (second == -EIO && first > 0)) {
         return 1;
     }

@@ -35,8 +35,9 @@ void weir_storage_init(struct weir_storage *storage, struct weir_work *work,
 void weir_storage_destroy(struct weir_storage *storage)
 {
     for (uint32_t broker = 0; broker < WEIR_MAX_BROKERS; broker++) {
-        if (atomic_load(&storage->brokers[broker].directory) >= 0) {
-            weir_sys_close(atomic_load(&storage->brokers[broker].directory));
+        const int directory = weir_storage_broker_fd(storage, broker);
+        if (directory >= 0) {
+            weir_sys_close(directory);
         }
         weir_claim_drop(&storage->brokers[broker].claim);
     }
@@ -79,6 +80,7 @@ void weir_storage_age_at_least(struct weir_storage *storage, int64_t age_ns)
 
 void weir_storage_path(struct weir_storage *storage, uint32_t broker, char path[WEIR_PATH_SIZE])
 {
+    weir_assert(broker < WEIR_MAX_BROKERS);
     weir_lock(&storage->lock);
     memcpy(path, storage->brokers[broker].path, WEIR_PATH_SIZE);
     weir_unlock(&storage->lock);
@@ -95,16 +97,19 @@ int weir_storage_fail(struct weir_storage *storage, uint32_t broker, int result,
 
 void weir_storage_take_online(struct weir_storage *storage, uint32_t broker)
 {
+    weir_assert(broker < WEIR_MAX_BROKERS);
     atomic_fetch_or(&storage->online, weir_bit(broker));
 }
 
 void weir_storage_take_offline(struct weir_storage *storage, uint32_t broker,
                                const struct weir_error *problem)
 {
+    weir_assert(broker < WEIR_MAX_BROKERS);
     weir_lock(&storage->lock);
     storage->brokers[broker].problem = *problem;
     weir_unlock(&storage->lock);
-    if ((atomic_fetch_and(&storage->online, ~weir_bit(broker)) & weir_bit(broker)) != 0) {
+    const uint32_t were_online = atomic_fetch_and(&storage->online, ~weir_bit(broker));
+    if ((were_online & weir_bit(broker)) != 0) {
         weir_work_ask_checkpoint(storage->work);
         weir_work_wake(storage->work, WEIR_SLOT_BROKERS + broker);
     }

@@ -1,6 +1,6 @@
 /*
  * The store's directory and its brokers, with what all logs share: the cache of open files, the
- * count of bytes on disk, and the clock of ages.
+ * count of bytes on disk, and the store's age, which is the clock that retention goes by.
  */
 #ifndef WEIR_BROKER_STORAGE_H
 #define WEIR_BROKER_STORAGE_H
@@ -21,7 +21,7 @@ struct weir_storage {
     struct weir_claim claim;
     char path[WEIR_PATH_SIZE];
     struct weir_broker brokers[WEIR_MAX_BROKERS];
-    _Atomic uint32_t known; /* masks of brokers, which change under `admin` */
+    _Atomic uint32_t known; /* masks of brokers, which change under the `admin` lock */
     _Atomic uint32_t leaving;
     bool has_counter;
     bool can_fence_others;
@@ -39,16 +39,26 @@ struct weir_storage {
     bool may_map;
     bool has_fast_crc;
     _Atomic uint32_t deletions; /* spares that are being deleted */
-    struct weir_event dropped;
+    struct weir_event dropped;  /* one of those is gone */
 };
 
 void weir_storage_init(struct weir_storage *storage, struct weir_work *work,
                        const struct weir_bus_options *options);
 void weir_storage_destroy(struct weir_storage *storage);
 
+static inline int weir_storage_broker_fd(const struct weir_storage *storage, uint32_t broker)
+{
+    return atomic_load(&storage->brokers[broker].directory);
+}
+
+void weir_storage_path(struct weir_storage *storage, uint32_t broker, char path[WEIR_PATH_SIZE]);
+
+/* Whether a broker lies outside the store's directory. */
+bool weir_storage_is_outside(struct weir_storage *storage, uint32_t broker);
+
 void weir_storage_ask_maintenance(struct weir_storage *storage, uint32_t brokers);
 
-/* The clock of ages. It never runs faster than real time, whatever happens to the wall clock. */
+/* The store's age. It never runs faster than real time, whatever happens to the wall clock. */
 int64_t weir_storage_age_ns(const struct weir_storage *storage);
 void weir_storage_set_age(struct weir_storage *storage, int64_t age_at_boot_ns);
 void weir_storage_age_at_least(struct weir_storage *storage, int64_t age_ns);
@@ -56,12 +66,9 @@ void weir_storage_age_at_least(struct weir_storage *storage, int64_t age_ns);
 /* Describes a failed call on a file of a broker. */
 int weir_storage_fail(struct weir_storage *storage, uint32_t broker, int result, const char *action,
                       const char *path, struct weir_error *error);
-void weir_storage_path(struct weir_storage *storage, uint32_t broker, char path[WEIR_PATH_SIZE]);
+
 void weir_storage_take_online(struct weir_storage *storage, uint32_t broker);
 void weir_storage_take_offline(struct weir_storage *storage, uint32_t broker,
                                const struct weir_error *problem);
-
-/* Whether a broker lies outside the store's directory. */
-bool weir_storage_is_outside(struct weir_storage *storage, uint32_t broker);
 
 #endif

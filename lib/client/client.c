@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define SINK_PATIENCE_NS (60 * WEIR_SECOND)
+#define SINK_TIMEOUT_NS (60 * WEIR_SECOND)
 
 void weir_clients_init(struct weir_clients *clients, struct weir_work *work)
 {
@@ -24,9 +24,10 @@ void weir_client_init(struct weir_client *client, const struct weir_client_info 
 }
 
 /* The lowest number that no other client of the same description has. */
-static uint32_t free_instance(const struct weir_clients *clients,
-                              const struct weir_client_info *info)
+static uint32_t lowest_free_instance(const struct weir_clients *clients,
+                                     const struct weir_client_info *info)
 {
+    weir_assert(weir_holds(&clients->lock));
     bool is_taken[WEIR_MAX_CLIENTS + 1] = {false};
     for (uint32_t slot = WEIR_SLOT_CLIENTS; slot < WEIR_WAITERS; slot++) {
         const struct weir_client *other = clients->table[slot];
@@ -54,13 +55,15 @@ int weir_client_register(struct weir_clients *clients, struct weir_client *clien
     }
     if (slot < end) {
         client->slot = slot;
-        client->info.instance = free_instance(clients, &client->info);
+        client->info.instance = lowest_free_instance(clients, &client->info);
         clients->table[slot] = client;
     }
     weir_unlock(&clients->lock);
-    return slot < end ? WEIR_OK
-                      : weir_fail(error, WEIR_E_LIMIT, "a bus has at most %d clients at once",
-                                  WEIR_MAX_CLIENTS);
+    if (slot == end) {
+        return weir_fail(error, WEIR_E_LIMIT, "a bus has at most %d clients at once",
+                         WEIR_MAX_CLIENTS);
+    }
+    return WEIR_OK;
 }
 
 void weir_client_unregister(struct weir_clients *clients, const struct weir_client *client)
@@ -80,10 +83,11 @@ int weir_client_status(struct weir_work *work, const struct weir_client *client,
     }
     const int64_t since_ns = atomic_load(&client->unanswered_ns);
     const int64_t span_ns = since_ns == 0 ? 0 : weir_clock_now_ns() - since_ns;
-    return span_ns < SINK_PATIENCE_NS
-               ? WEIR_OK
-               : weir_fail(error, WEIR_E_AGAIN, "the sink has given no outcome for %d seconds",
-                           (int)(span_ns / WEIR_SECOND));
+    if (span_ns < SINK_TIMEOUT_NS) {
+        return WEIR_OK;
+    }
+    return weir_fail(error, WEIR_E_AGAIN, "the sink has given no outcome for %d seconds",
+                     (int)(span_ns / WEIR_SECOND));
 }
 
 void weir_client_set_alarm(struct weir_clients *clients, struct weir_client *client,
@@ -162,7 +166,7 @@ void weir_clients_list(struct weir_clients *clients, struct weir_listing *listin
     weir_unlock(&clients->lock);
 }
 
-/* A sink that fails is an outage, which is a relay's ordinary work and in its own status. */
+/* A sink that fails is an outage, which a relay expects, and shows in its own status. */
 int weir_clients_status(struct weir_clients *clients, struct weir_error *error)
 {
     struct weir_error cause;

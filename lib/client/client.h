@@ -1,5 +1,6 @@
 /*
- * The table of a bus's producers and consumers. Each has a slot, with a waiter to sleep on.
+ * The table of a bus's producers and consumers. Each has a slot, with a waiter to sleep on, and a
+ * status that any thread may ask for.
  */
 #ifndef WEIR_CLIENT_CLIENT_H
 #define WEIR_CLIENT_CLIENT_H
@@ -38,7 +39,7 @@ int weir_client_register(struct weir_clients *clients, struct weir_client *clien
 void weir_client_unregister(struct weir_clients *clients, const struct weir_client *client);
 void weir_clients_list(struct weir_clients *clients, struct weir_listing *listing);
 
-/* Ends the client's present or next wait, which asks whether it was woken. Safe in a handler. */
+/* Ends the client's present or next wait, which then takes the flag. Safe in a signal handler. */
 void weir_client_wake(struct weir_clients *clients, struct weir_client *client);
 bool weir_client_take_wake(struct weir_client *client);
 void weir_client_set_waiting(struct weir_client *client, bool is_waiting);
@@ -57,7 +58,7 @@ void weir_client_note_sink(struct weir_client *client, bool owes, bool has_answe
 int weir_client_status(struct weir_work *work, const struct weir_client *client,
                        struct weir_error *error);
 
-/* The first that is held up by a failure of the bus's, and not by its sink. */
+/* The status of the first client that is held up by a failure in the bus, and not by its sink. */
 int weir_clients_status(struct weir_clients *clients, struct weir_error *error);
 
 #endif

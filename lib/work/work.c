@@ -129,10 +129,12 @@ int weir_background_error_get(struct weir_work *work, const struct weir_backgrou
 void weir_work_set_error(struct weir_work *work, uint32_t kind, int code,
                          const struct weir_error *error)
 {
+    weir_assert(kind < WEIR_BACKGROUND_KINDS);
     weir_background_error_set(work, &work->errors[kind], code, error);
 }
 
 int weir_work_get_error(struct weir_work *work, uint32_t kind, struct weir_error *error)
 {
+    weir_assert(kind < WEIR_BACKGROUND_KINDS);
     return weir_background_error_get(work, &work->errors[kind], error);
 }

@@ -1,6 +1,6 @@
 /*
- * The meeting point of the bus's threads: who sleeps where, what background work is wanted, and how
- * it went.
+ * What the bus's threads signal each other through: the table of waiters, the requests for
+ * background work, and the last error of each kind of that work.
  *
  * Any layer may ask for work here, without knowing who does it. The workers themselves are in bus/.
  */
@@ -29,12 +29,12 @@
 
 /* An error that no call could return, kept until the work succeeds. */
 struct weir_background_error {
-    _Atomic uint32_t failures; /* ever, so that a waiter can tell a fresh one */
+    _Atomic uint32_t failures; /* counts them all, so that a waiter can tell a new one */
     _Atomic bool is_set;
     struct weir_error error;
 };
 
-/* What the bus lends to the layers below it. */
+/* How the layers below the bus call up into it. */
 struct weir_work_hooks {
     void *context;
     /* Does a threadless bus's work, and returns when more is due. NULL if there never is any. */
@@ -66,7 +66,7 @@ void weir_work_destroy(struct weir_work *work);
 /* Only while no worker's thread runs. */
 void weir_work_set_threadless(struct weir_work *work, bool is_threadless);
 
-/* Wakes a worker. Without threads, all of them hang on the drainer's waiter. */
+/* Wakes a worker. Without threads, all of them use the drainer's waiter. */
 void weir_work_wake(struct weir_work *work, uint32_t slot);
 
 /* Tells whoever waits for room in the budget to look again. */
@@ -75,11 +75,13 @@ static inline void weir_work_announce_room(struct weir_work *work)
     weir_wait_set_wake(&work->room, work->waiters);
 }
 
-/* The first has a checkpoint made at once, and the second within the sync interval. */
+/* Has a checkpoint made at once. */
 void weir_work_ask_checkpoint(struct weir_work *work);
+
+/* Notes a change of metadata, and has a checkpoint made within the sync interval. */
 void weir_work_edited(struct weir_work *work);
 
-/* A checkpoint takes over what was asked for. The first returns what to give to the second. */
+/* Beginning clears the requests, and returns the count of edits to confirm once it is durable. */
 uint32_t weir_work_begin_checkpoint(struct weir_work *work);
 void weir_work_confirm_checkpoint(struct weir_work *work, uint32_t edits);
 
