@@ -40,15 +40,17 @@ struct weir_fingerprint weir_ring_directory_fingerprint(const struct weir_ring_d
 }
 
 /*
- * A copy is born later. A snapshot keeps the birth and the inode, but has another path and device.
- * A rename changes only the path, and a remount of an overlay only the device and the inode.
+ * A copy is created later. A snapshot keeps the creation time and the inode, but has another path
+ * and device. A rename changes only the path, and a remount of an overlay only the device and the
+ * inode.
  */
 static bool is_same_place(const struct weir_fingerprint *then, const struct weir_fingerprint *now)
 {
-    const bool has_births = then->birth_ns != 0 && now->birth_ns != 0;
+    const bool has_times = then->birth_ns != 0 && now->birth_ns != 0;
     const bool has_same_inode = then->inode == now->inode;
-    return (has_births ? then->birth_ns == now->birth_ns : has_same_inode) &&
-           (then->path_hash == now->path_hash || (then->device == now->device && has_same_inode));
+    const bool is_same_creation = has_times ? then->birth_ns == now->birth_ns : has_same_inode;
+    const bool is_same_file = then->device == now->device && has_same_inode;
+    return is_same_creation && (then->path_hash == now->path_hash || is_same_file);
 }
 
 void weir_ring_directory_recognise(struct weir_ring_directory *rings,
@@ -65,7 +67,7 @@ void weir_ring_directory_recognise(struct weir_ring_directory *rings,
     }
 }
 
-static void name_directory(struct weir_ring_directory *rings)
+static void set_path(struct weir_ring_directory *rings)
 {
     if (!rings->is_outside) {
         (void)snprintf(rings->path, sizeof rings->path, "%s/" RINGS, rings->storage->path);
@@ -76,16 +78,19 @@ static void name_directory(struct weir_ring_directory *rings)
                    rings->token);
 }
 
-static int enter_inside(const struct weir_ring_directory *rings)
+static int open_inside(const struct weir_ring_directory *rings)
 {
-    const int result =
-        rings->storage->is_read_only
-            ? 0
-            : weir_access_make_directory(&rings->storage->access, rings->storage->directory, RINGS);
-    return result < 0 ? result : weir_directory_open(rings->storage->directory, RINGS);
+    const struct weir_storage *storage = rings->storage;
+    if (!storage->is_read_only) {
+        const int result = weir_access_make_directory(&storage->access, storage->directory, RINGS);
+        if (result < 0) {
+            return result;
+        }
+    }
+    return weir_directory_open(storage->directory, RINGS);
 }
 
-static int enter_outside(const struct weir_ring_directory *rings)
+static int open_outside(const struct weir_ring_directory *rings)
 {
     const struct weir_access *access = &rings->storage->access;
     if (rings->storage->is_read_only) {
@@ -102,13 +107,15 @@ int weir_ring_directory_open(struct weir_ring_directory *rings, uint64_t store_i
                              struct weir_error *error)
 {
     rings->store_id = store_id;
-    rings->token = rings->token != 0 ? rings->token : rings->storage->inode;
+    if (rings->token == 0) {
+        rings->token = rings->storage->inode;
+    }
     bool is_safe = false;
     int result = weir_file_is_safe_to_map(rings->storage->directory, &is_safe);
     rings->is_outside = !is_safe || rings->choice[0] != '\0';
-    name_directory(rings);
+    set_path(rings);
     if (result == 0) {
-        result = rings->is_outside ? enter_outside(rings) : enter_inside(rings);
+        result = rings->is_outside ? open_outside(rings) : open_inside(rings);
     }
     rings->fd = result < 0 ? -1 : result;
     /* Without the directory, reading and committing still work. */
@@ -124,11 +131,12 @@ int weir_ring_directory_open(struct weir_ring_directory *rings, uint64_t store_i
 
 void weir_ring_directory_revive(struct weir_ring_directory *rings)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     struct stat status;
     if (rings->fd < 0 || weir_sys_stat(rings->fd, "", &status) < 0 || status.st_nlink != 0) {
         return;
     }
-    const int fd = rings->is_outside ? enter_outside(rings) : enter_inside(rings);
+    const int fd = rings->is_outside ? open_outside(rings) : open_inside(rings);
     if (fd >= 0) {
         /* Others may be using the old descriptor, so its number is kept. */
         (void)weir_sys_redirect(fd, rings->fd);
@@ -168,9 +176,11 @@ int weir_ring_directory_check(const struct weir_ring_directory *rings, const cha
     if (result < 0) {
         return weir_fail_system(error, result, "cannot keep rings in %s", directory);
     }
-    return is_safe ? WEIR_OK
-                   : weir_fail(error, WEIR_E_INVALID,
-                               "rings need ext4, xfs or tmpfs, and %s is on none", directory);
+    if (!is_safe) {
+        return weir_fail(error, WEIR_E_INVALID, "rings need ext4, xfs or tmpfs, and %s is on none",
+                         directory);
+    }
+    return WEIR_OK;
 }
 
 int weir_ring_directory_move(struct weir_ring_directory *rings, const char *directory,

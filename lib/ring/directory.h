@@ -1,9 +1,9 @@
 /*
  * The directory of the rings and cursors files: "rings" in the store, or one of its own outside it.
  *
- * A directory outside is named weir-STORE-TOKEN. The offsets record the token, with a fingerprint
- * of the store's directory. The same directory finds the directory again, also after a rename or a
- * remount, and a copy of it draws a new token.
+ * A directory outside is named weir-STORE-TOKEN. The offsets file records the token, with a
+ * fingerprint of the store's directory. So a store finds its rings again, also after a rename or a
+ * remount, while a copy of the store draws a new token.
  */
 #ifndef WEIR_RING_DIRECTORY_H
 #define WEIR_RING_DIRECTORY_H
@@ -22,15 +22,18 @@ struct weir_ring_directory {
     char path[WEIR_PATH_SIZE + 64];
 };
 
-void weir_ring_directory_init(struct weir_ring_directory *rings, struct weir_storage *storage);
-
 /* What tells a directory from its copies. */
 struct weir_fingerprint {
     uint64_t device;
     uint64_t inode;
-    uint64_t birth_ns; /* 0 if the filesystem does not keep it */
+    uint64_t birth_ns; /* when it was created; 0 if the filesystem does not keep that */
     uint64_t path_hash;
 };
+
+void weir_ring_directory_init(struct weir_ring_directory *rings, struct weir_storage *storage);
+
+/* Sets the parent directory, as the catalog has it. */
+void weir_ring_directory_choose(struct weir_ring_directory *rings, const char *choice);
 
 /* Of the store's directory, now. */
 struct weir_fingerprint weir_ring_directory_fingerprint(const struct weir_ring_directory *rings);
@@ -43,10 +46,10 @@ int weir_ring_directory_open(struct weir_ring_directory *rings, uint64_t store_i
                              struct weir_error *error);
 void weir_ring_directory_close(struct weir_ring_directory *rings);
 
-/* Under `admin`. Makes the directory again if it was removed, as a cleaner of /dev/shm may do. */
+/* Under the `admin` lock. Makes the directory again if a cleaner of /dev/shm has removed it. */
 void weir_ring_directory_revive(struct weir_ring_directory *rings);
 
-/* Whether `directory`, which may be NULL, is another than the rings are in. */
+/* Whether `directory`, which may be NULL, differs from the parent that was chosen. */
 bool weir_ring_directory_differs(const struct weir_ring_directory *rings, const char *directory);
 
 /* Makes `directory` if need be, and refuses one that rings are not safe in. */
@@ -56,9 +59,6 @@ int weir_ring_directory_check(const struct weir_ring_directory *rings, const cha
 /* Goes over to a directory in `directory`. No ring or cursors file may be open. */
 int weir_ring_directory_move(struct weir_ring_directory *rings, const char *directory,
                              struct weir_error *error);
-
-/* Takes what the catalog says. */
-void weir_ring_directory_choose(struct weir_ring_directory *rings, const char *choice);
 
 /* Recovery has met a ring or a checkpoint that used the serials below `end`. */
 void weir_ring_directory_skip_serials(struct weir_ring_directory *rings, uint64_t end);

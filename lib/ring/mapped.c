@@ -5,7 +5,7 @@
 #include "base/bytes.h"
 #include "os/file.h"
 
-/* A write takes a block of the file's own, or fails with an error where a store would not. */
+/* Writing a block allocates it, or fails with an error where a mapped store would raise SIGBUS. */
 static int rewrite(int fd, uint32_t size)
 {
     uint8_t block[WEIR_BLOCK];

@@ -18,7 +18,7 @@ struct weir_mapped {
 int weir_mapped_create(struct weir_mapped *mapped, const struct weir_access *access, int directory,
                        const char *name, uint32_t size);
 
-/* Gives -EINVAL for a file whose size no such file has. */
+/* Gives -EINVAL for a size that no ring or cursors file can have. */
 int weir_mapped_open(struct weir_mapped *mapped, int directory, const char *name);
 
 void weir_mapped_close(struct weir_mapped *mapped);

@@ -35,6 +35,7 @@ static void save_progress(struct weir_ring *ring)
 void weir_ring_format(struct weir_ring *ring, uint8_t *memory, uint32_t size,
                       const struct weir_ring_identity *identity)
 {
+    weir_assert(size > WEIR_RING_HEADER && size % 8 == 0 && (uintptr_t)memory % 8 == 0);
     *ring = (struct weir_ring){.memory = memory, .size = size, .identity = *identity};
     ring->writer.position = WEIR_RING_HEADER;
     weir_ring_close_batch(ring, WEIR_RING_HEADER);
@@ -106,13 +107,18 @@ static void find_head(struct weir_ring *ring)
     }
 }
 
+static bool is_ahead(const struct weir_progress *left, const struct weir_progress *right)
+{
+    return left->sequence > right->sequence ||
+           (left->sequence == right->sequence && left->done > right->done);
+}
+
 uint32_t weir_ring_recover(struct weir_ring *ring, const struct weir_progress *recorded)
 {
     struct weir_progress *progress = &ring->progress;
     const uint32_t written = weir_ring_written(ring);
     if (recorded != NULL &&
-        (!is_position(ring, progress->position) || recorded->sequence > progress->sequence ||
-         (recorded->sequence == progress->sequence && recorded->done > progress->done))) {
+        (!is_position(ring, progress->position) || is_ahead(recorded, progress))) {
         *progress = *recorded;
     }
     if (!is_position(ring, progress->position) || progress->done > progress->batch) {
@@ -162,6 +168,7 @@ void weir_ring_open_batch(struct weir_ring *ring, uint32_t frames)
 
 void weir_ring_mark_done(struct weir_ring *ring, uint32_t frames)
 {
+    weir_assert(ring->progress.done + frames <= ring->progress.batch);
     ring->progress.done += frames;
     atomic_store_explicit(weir_ring_word(ring, slot_at(slot_choice(ring)) + SLOT_DONE_AT),
                           htole32(ring->progress.done), memory_order_release);

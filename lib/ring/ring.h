@@ -10,7 +10,7 @@
  *          256 which of two progress slots counts, 264 and 288 the slots
  *   frame    0 check, 4 partition, 6 flags, 8 content, padded to 8
  *
- * Content starts with its own size, in the low 30 bits of a word. A partition is a partition.
+ * Content starts with its own size, in the low 30 bits of a word.
  */
 #ifndef WEIR_RING_RING_H
 #define WEIR_RING_RING_H
@@ -18,6 +18,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "base/assert.h"
 #include "base/bytes.h"
 
 #define WEIR_RING_HEADER 512U
@@ -72,7 +73,7 @@ static inline uint64_t weir_ring_size(uint64_t ring_bytes)
 void weir_ring_format(struct weir_ring *ring, uint8_t *memory, uint32_t size,
                       const struct weir_ring_identity *identity);
 
-/* Takes up a ring that another process left. Returns false if this is not one. */
+/* Opens a ring that another process left. Returns false if this is not one. */
 bool weir_ring_attach(struct weir_ring *ring, uint8_t *memory, uint32_t size);
 
 /*
@@ -86,6 +87,7 @@ static inline _Atomic uint32_t *weir_ring_word(const struct weir_ring *ring, uin
     return (_Atomic uint32_t *)(void *)(ring->memory + at);
 }
 
+/* What a frame's checksum is XORed with, to tie it to its ring, number and partition. */
 static inline uint32_t weir_ring_seal(const struct weir_ring *ring, uint64_t sequence,
                                       uint32_t partition)
 {
@@ -122,10 +124,13 @@ static inline void weir_ring_commit(struct weir_ring *ring, uint32_t size, uint3
                                     uint32_t checksum)
 {
     const uint32_t start = ring->writer.reserved;
+    weir_assert(size % 8 == 0);
+    weir_assert(start + WEIR_FRAME_PREFIX + size <= ring->size - WEIR_FRAME_PREFIX);
     const uint64_t sequence = ring->writer.sequence++;
     weir_store64(ring->memory + start, (uint64_t)partition << 32U |
                                            (checksum ^ weir_ring_seal(ring, sequence, partition)));
     if (start != ring->writer.position) {
+        /* It has wrapped, so the next reservation must look at the tail. */
         ring->writer.limit = 0;
     }
     ring->writer.position = start + WEIR_FRAME_PREFIX + size;
