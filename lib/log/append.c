@@ -32,8 +32,8 @@ static struct weir_handle *take_mapping(struct weir_log *log, const struct weir_
     /* A page that is not mapped yet costs a fault, and one pwrite is cheaper than several. */
     const bool is_cheap =
         log->active->is_warm || (uint64_t)append->count * append->entries->size < WEIR_BLOCK;
-    if (!log->active->is_reserved ||
-        !((is_busy && is_cheap) || storage->append_mode == WEIR_APPEND_MAPPED)) {
+    const bool wants_mapping = (is_busy && is_cheap) || storage->append_mode == WEIR_APPEND_MAPPED;
+    if (!log->active->is_reserved || !wants_mapping) {
         return NULL;
     }
     for (uint32_t rest = log->active->present; rest != 0; rest &= rest - 1) {
@@ -84,7 +84,7 @@ static struct run encode(struct weir_log *log, const struct weir_append *append,
         if (size > room) {
             break;
         }
-        /* A reused segment has long left the cache. */
+        /* A reused segment has long left the processor's cache. */
         if (room > LOG_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
             weir_prefetch_span(out + LOG_AHEAD_BYTES, size, true);
         }
@@ -104,9 +104,10 @@ static int write_copies(struct weir_log *log, uint32_t brokers, const uint8_t *b
     for (; brokers != 0; brokers &= brokers - 1) {
         const uint32_t broker = weir_bit_first(brokers);
         const int result = weir_segment_write(log, log->active, broker, bytes, size, position);
-        const int code =
-            result < 0 ? weir_segment_fail_over(log, log->active, broker, result, "write", error)
-                       : 0;
+        if (result >= 0) {
+            continue;
+        }
+        const int code = weir_segment_fail_over(log, log->active, broker, result, "write", error);
         if (code < 0) {
             /* Some of it may have landed, and must not be mixed with what comes next. */
             log->needs_sealing = true;
@@ -130,9 +131,11 @@ static int write_large(struct weir_log *log, const struct weir_append *append, s
     *run = (struct run){.count = 1, .size = WEIR_RECORD_HEAD + entry->size};
     const int code = write_copies(log, segment->present, append->staging, WEIR_RECORD_HEAD,
                                   place.position, error);
-    return code < 0 ? code
-                    : write_copies(log, segment->present, entry->body, entry->size,
-                                   place.position + WEIR_RECORD_HEAD, error);
+    if (code < 0) {
+        return code;
+    }
+    return write_copies(log, segment->present, entry->body, entry->size,
+                        place.position + WEIR_RECORD_HEAD, error);
 }
 
 static int write_run(struct weir_log *log, const struct weir_append *append, uint32_t room,
@@ -158,6 +161,8 @@ static int write_run(struct weir_log *log, const struct weir_append *append, uin
 static void publish(struct weir_log *log, struct run run)
 {
     struct weir_segment *segment = log->active;
+    weir_assert(run.count > 0 && segment->end == atomic_load(&log->end));
+    weir_assert(segment->used + run.size <= segment->capacity);
     segment->used += run.size;
     segment->counted_bytes += run.size;
     segment->end += run.count;
@@ -173,7 +178,7 @@ static void publish(struct weir_log *log, struct run run)
     weir_log_make_dirty(log, segment->present);
 }
 
-/* Its first messages expire only with its last. */
+/* A segment's first messages expire only with its last, so it must not span too long a time. */
 static bool is_too_old(const struct weir_log *log, int64_t max_age_ns)
 {
     return max_age_ns != 0 &&
@@ -184,6 +189,8 @@ static bool is_too_old(const struct weir_log *log, int64_t max_age_ns)
 int weir_log_append(struct weir_log *log, const struct weir_append *append,
                     struct weir_error *error)
 {
+    weir_assert(weir_holds(&log->lock));
+    weir_assert(append->count > 0 && append->entries->size % 8 == 0);
     const uint32_t first_size = WEIR_RECORD_HEAD + append->entries[0].size;
     weir_log_drop_offline(log);
     if (weir_log_serving(log) == 0) {

@@ -18,6 +18,7 @@
  */
 static inline bool weir_log_is_flooded(const struct weir_log *log)
 {
+    weir_assert(weir_holds(&log->lock));
     return log->unsynced_bytes >
            weir_min(512 * WEIR_KIB, atomic_load(&log->topic_files->segment_bytes) / 2);
 }

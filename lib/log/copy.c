@@ -10,7 +10,7 @@
 int weir_log_wipe(struct weir_log *log, uint32_t broker, struct weir_error *error)
 {
     struct weir_storage *storage = log->topic_files->storage;
-    const int directory = atomic_load(&storage->brokers[broker].directory);
+    const int directory = weir_storage_broker_fd(storage, broker);
     const struct weir_path path = weir_log_path(log);
     int result = weir_segment_remove_below(directory, path.text, UINT64_MAX);
     if (result == 0) {
@@ -23,9 +23,10 @@ int weir_log_wipe(struct weir_log *log, uint32_t broker, struct weir_error *erro
     if (result == 0) {
         result = weir_directory_sync(directory, log->topic_files->directory_name);
     }
-    return result < 0 && result != -ENOENT
-               ? weir_storage_fail(storage, broker, result, "remove", path.text, error)
-               : WEIR_OK;
+    if (result < 0 && result != -ENOENT) {
+        return weir_storage_fail(storage, broker, result, "remove", path.text, error);
+    }
+    return WEIR_OK;
 }
 
 int weir_log_start_copy(struct weir_log *log, uint32_t broker, struct weir_error *error)
@@ -45,6 +46,8 @@ int weir_log_start_copy(struct weir_log *log, uint32_t broker, struct weir_error
 
 static void unpin_locked(struct weir_log *log, struct weir_segment *segment)
 {
+    weir_assert(weir_holds(&log->lock));
+    weir_assert(segment->pins > 0);
     segment->pins--;
     weir_log_settle(log, segment);
 }
@@ -63,6 +66,18 @@ static void lose_file(struct weir_log *log, struct weir_segment *segment, uint32
     }
 }
 
+static int mend_records(struct weir_walk *walk)
+{
+    int result = 0;
+    while ((result = weir_walk_next(walk)) > 0) {
+        result = weir_walk_mend(walk);
+        if (result != 0) {
+            break;
+        }
+    }
+    return result;
+}
+
 static int mend_copy(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                      struct weir_error *error)
 {
@@ -77,8 +92,7 @@ static int mend_copy(struct weir_log *log, struct weir_segment *segment, uint32_
     }
     if (result == 0) {
         weir_unlock(&log->lock);
-        while ((result = weir_walk_next(&walk)) > 0 && (result = weir_walk_mend(&walk)) == 0) {
-        }
+        result = mend_records(&walk);
         /* Even with nothing to write: another thread, or an earlier try, may not have synced. */
         if (result == 0 && walk.copies > 1) {
             synced = weir_sys_sync_file(walk.files[0]->fd);
@@ -89,19 +103,21 @@ static int mend_copy(struct weir_log *log, struct weir_segment *segment, uint32_
     if (synced < 0) {
         return weir_log_fail_sync(log, broker, synced, weir_segment_path(log, segment).text, error);
     }
-    return result < 0
-               ? weir_segment_fail_over(log, segment, walk.failed_broker, result, "mend", error)
-               : 0;
+    if (result < 0) {
+        return weir_segment_fail_over(log, segment, walk.failed_broker, result, "mend", error);
+    }
+    return WEIR_OK;
 }
 
 int weir_log_mend(struct weir_log *log, struct weir_segment *segment, struct weir_error *error)
 {
+    weir_assert(weir_holds(&log->lock));
+    weir_assert(segment->pins > 0);
     int code = WEIR_OK;
-    /* Until the end, or the copy that has the sound records could be dropped meanwhile. */
+    /* Set throughout, or the copy that has the sound records could be dropped meanwhile. */
     segment->needs_mending = true;
     for (uint32_t broker = 0; broker < WEIR_MAX_BROKERS && code == WEIR_OK; broker++) {
-        if ((weir_segment_fit(segment) & atomic_load(&log->topic_files->storage->online) &
-             weir_bit(broker)) != 0) {
+        if ((weir_segment_fit(segment) & weir_log_online(log) & weir_bit(broker)) != 0) {
             code = mend_copy(log, segment, broker, error);
         }
     }
@@ -109,10 +125,11 @@ int weir_log_mend(struct weir_log *log, struct weir_segment *segment, struct wei
     return code;
 }
 
-/* Lets go of the lock meanwhile. */
+/* Locked, but lets go meanwhile. */
 static int copy_file(struct weir_log *log, struct weir_segment *segment, uint32_t source_broker,
                      const char *path, uint32_t *failed_broker)
 {
+    weir_assert(weir_holds(&log->lock));
     struct weir_storage *storage = log->topic_files->storage;
     const uint32_t broker = *failed_broker;
     const uint32_t capacity = segment->capacity;
@@ -124,11 +141,12 @@ static int copy_file(struct weir_log *log, struct weir_segment *segment, uint32_
     }
     result = weir_log_make_directory(log, broker);
     weir_unlock(&log->lock);
-    const int fd = result < 0
-                       ? result
-                       : weir_storage_open_file(storage, broker, path, O_RDWR | O_CREAT | O_EXCL);
-    result = fd < 0 ? fd : weir_copy_bytes(source, fd, capacity, failed_broker);
-    if (fd >= 0) {
+    if (result >= 0) {
+        result = weir_storage_open_file(storage, broker, path, O_RDWR | O_CREAT | O_EXCL);
+    }
+    if (result >= 0) {
+        const int fd = result;
+        result = weir_copy_bytes(source, fd, capacity, failed_broker);
         weir_sys_close(fd);
     }
     weir_cache_release(&storage->cache, source);
@@ -136,16 +154,17 @@ static int copy_file(struct weir_log *log, struct weir_segment *segment, uint32_
     return result;
 }
 
-/* Lets go of the lock meanwhile. */
+/* Locked, but lets go meanwhile. */
 static int sync_names(struct weir_log *log, uint32_t broker, struct weir_error *error)
 {
+    weir_assert(weir_holds(&log->lock));
     struct weir_storage *storage = log->topic_files->storage;
     const struct weir_path path = weir_log_path(log);
     const char *const paths[] = {path.text, log->topic_files->directory_name, "."};
     int result = weir_log_make_directory(log, broker);
     weir_unlock(&log->lock);
     for (size_t at = 0; at < sizeof paths / sizeof *paths && result == 0; at++) {
-        result = weir_directory_sync(atomic_load(&storage->brokers[broker].directory), paths[at]);
+        result = weir_directory_sync(weir_storage_broker_fd(storage, broker), paths[at]);
     }
     weir_lock(&log->lock);
     if (result == 0) {
@@ -157,8 +176,8 @@ static int sync_names(struct weir_log *log, uint32_t broker, struct weir_error *
 }
 
 /* A current copy's new file is unfit until its name is durable, so that its source is kept. */
-static int take_file(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
-                     struct weir_error *error)
+static int adopt_copied_file(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
+                             struct weir_error *error)
 {
     const uint32_t bit = weir_bit(broker);
     weir_cache_forget(&log->topic_files->storage->cache, &segment->handles, bit, false);
@@ -172,14 +191,16 @@ static int take_file(struct weir_log *log, struct weir_segment *segment, uint32_
     log->directory_sync_pending |= bit;
     const int code =
         (atomic_load(&log->current) & bit) != 0 ? sync_names(log, broker, error) : WEIR_OK;
-    segment->unfit &= code < 0 ? UINT32_MAX : ~bit;
+    if (code >= 0) {
+        segment->unfit &= ~bit;
+    }
     return code;
 }
 
 static int copy_segment(struct weir_log *log, struct weir_segment *segment, uint32_t source,
                         uint32_t broker, struct weir_error *error)
 {
-    const int directory = atomic_load(&log->topic_files->storage->brokers[broker].directory);
+    const int directory = weir_storage_broker_fd(log->topic_files->storage, broker);
     const struct weir_path path = weir_spare_path(log->topic_files, weir_segment_new_salt());
     uint32_t failed_broker = broker;
     int result = copy_file(log, segment, source, path.text, &failed_broker);
@@ -189,22 +210,22 @@ static int copy_segment(struct weir_log *log, struct weir_segment *segment, uint
     }
     if (result < 0 || !is_wanted) {
         (void)weir_file_remove(directory, path.text);
-        return result < 0
-                   ? weir_segment_fail_over(log, segment, failed_broker, result, "copy", error)
-                   : 0;
+        if (result < 0) {
+            return weir_segment_fail_over(log, segment, failed_broker, result, "copy", error);
+        }
+        return WEIR_OK;
     }
-    return take_file(log, segment, broker, error);
+    return adopt_copied_file(log, segment, broker, error);
 }
 
 static uint32_t sources_for(const struct weir_log *log, const struct weir_segment *segment,
                             uint32_t broker)
 {
-    return weir_segment_fit(segment) & atomic_load(&log->topic_files->storage->online) &
-           ~weir_bit(broker);
+    return weir_segment_fit(segment) & weir_log_online(log) & ~weir_bit(broker);
 }
 
-static int restore(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
-                   uint64_t *lacking, struct weir_error *error)
+static int restore_segment(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
+                           uint64_t *lacking, struct weir_error *error)
 {
     const uint32_t sources = sources_for(log, segment, broker);
     if (sources == 0) {
@@ -214,14 +235,18 @@ static int restore(struct weir_log *log, struct weir_segment *segment, uint32_t 
         return weir_log_mend(log, segment, error);
     }
     const uint32_t source = weir_bit_first(sources);
-    /* The file that is about to be replaced may hold records that its source lacks. */
-    int code = (segment->present & weir_bit(broker)) != 0 ? mend_copy(log, segment, source, error)
-                                                          : WEIR_OK;
+    int code = WEIR_OK;
+    if ((segment->present & weir_bit(broker)) != 0) {
+        /* The file that is about to be replaced may hold records that its source lacks. */
+        code = mend_copy(log, segment, source, error);
+    }
     if (code < 0 || sources_for(log, segment, broker) != sources) {
         return code;
     }
     *lacking = weir_segment_price(segment->capacity, weir_bit(broker));
-    /* A move is the store's matter: for its duration a topic has one copy more than it pays for. */
+    /*
+     * The store pays, not the topic, which has one copy more than its quota covers during a move.
+     */
     if (!weir_storage_pay(log->topic_files->storage, *lacking, false)) {
         return weir_fail(error, WEIR_E_FULL, "the budget has no room to copy %s",
                          weir_log_path(log).text);
@@ -234,14 +259,15 @@ static int restore(struct weir_log *log, struct weir_segment *segment, uint32_t 
 
 void weir_log_complete(struct weir_log *log, struct weir_segment *segment)
 {
+    weir_assert(weir_holds(&log->lock));
     uint32_t rest = weir_log_writing(log) & ~weir_segment_fit(segment);
     for (uint64_t lacking = 0; rest != 0; rest &= rest - 1) {
-        /* The broker's broker worker tries again, and reports a failure. */
-        (void)restore(log, segment, weir_bit_first(rest), &lacking, NULL);
+        /* The broker's worker tries again, and reports a failure. */
+        (void)restore_segment(log, segment, weir_bit_first(rest), &lacking, NULL);
     }
 }
 
-static struct weir_segment *find_work(const struct weir_log *log, uint32_t broker)
+static struct weir_segment *find_incomplete_segment(const struct weir_log *log, uint32_t broker)
 {
     for (uint32_t index = atomic_load(&log->count); index > 0; index--) {
         struct weir_segment *segment = weir_log_segment(log, index - 1);
@@ -256,10 +282,16 @@ static struct weir_segment *find_work(const struct weir_log *log, uint32_t broke
 
 uint32_t weir_log_whole_copies(const struct weir_log *log)
 {
+    weir_assert(weir_holds(&log->lock));
     uint32_t whole = weir_log_serving(log);
-    for (uint32_t rest = weir_bit_count(whole) > 1 ? whole : 0; rest != 0; rest &= rest - 1) {
-        whole &= find_work(log, weir_bit_first(rest)) == NULL ? UINT32_MAX
-                                                              : ~weir_bit(weir_bit_first(rest));
+    if (weir_bit_count(whole) <= 1) {
+        return whole;
+    }
+    for (uint32_t rest = whole; rest != 0; rest &= rest - 1) {
+        const uint32_t broker = weir_bit_first(rest);
+        if (find_incomplete_segment(log, broker) != NULL) {
+            whole &= ~weir_bit(broker);
+        }
     }
     return whole;
 }
@@ -283,10 +315,10 @@ int weir_log_restore_step(struct weir_log *log, uint32_t broker, uint64_t *lacki
     int code = WEIR_OK;
     weir_lock(&log->lock);
     if (weir_log_serving(log) != 0 && (weir_log_writing(log) & weir_bit(broker)) != 0) {
-        struct weir_segment *segment = find_work(log, broker);
+        struct weir_segment *segment = find_incomplete_segment(log, broker);
         if (segment != NULL) {
             segment->pins++;
-            code = restore(log, segment, broker, lacking, error);
+            code = restore_segment(log, segment, broker, lacking, error);
             unpin_locked(log, segment);
             if (code == WEIR_OK && (weir_log_whole_copies(log) & weir_bit(broker)) != 0) {
                 /* A copy that it replaces may go now. */

@@ -2,8 +2,8 @@
  * Making a copy of a log on another broker, and healing one copy from the others.
  *
  * A new copy takes every append from its first moment, and gets the older segments one at a time.
- * Each is copied under a spare's name, synced, and only then named. Only the broker's broker worker
- * calls.
+ * Each is copied under a spare's name, synced, and only then named. Only the worker of the
+ * receiving broker makes a new copy. Recovery and verifying also heal.
  */
 #ifndef WEIR_LOG_COPY_H
 #define WEIR_LOG_COPY_H
@@ -18,7 +18,7 @@ int weir_log_start_copy(struct weir_log *log, uint32_t broker, struct weir_error
 
 /*
  * Copies or mends one segment, and returns 1; or 0 if the copy lacks nothing, and is now current.
- * With WEIR_E_FULL, `*lacking` says how many bytes the ledger would have to allow.
+ * With WEIR_E_FULL, `*lacking` says how many bytes the budget would have to allow.
  */
 int weir_log_restore_step(struct weir_log *log, uint32_t broker, uint64_t *lacking,
                           struct weir_error *error);

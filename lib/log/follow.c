@@ -6,14 +6,17 @@
 #include "log/walk.h"
 #include "os/sys.h"
 
-/* A log that goes round faster than it can be listed is followed as far as it was seen. */
+/*
+ * A log whose segments are replaced faster than they can be listed is followed as far as it was
+ * seen.
+ */
 #define LISTING_TRIES 8U
 
 int weir_log_list_live(struct weir_log *log, struct weir_segment_names *names,
                        struct weir_error *error)
 {
-    const uint32_t brokers =
-        atomic_load(&log->current) & atomic_load(&log->topic_files->storage->online);
+    weir_assert(weir_holds(&log->lock));
+    const uint32_t brokers = atomic_load(&log->current) & weir_log_online(log);
     int code = weir_log_list(log, brokers, names, NULL, error);
     for (uint32_t tries = 0; tries < LISTING_TRIES && code == WEIR_OK && names->count > 0;
          tries++) {
@@ -26,7 +29,9 @@ int weir_log_list_live(struct weir_log *log, struct weir_segment_names *names,
             break;
         }
     }
-    log->has_directory |= code == WEIR_OK && names->count > 0 ? brokers : 0;
+    if (code == WEIR_OK && names->count > 0) {
+        log->has_directory |= brokers;
+    }
     return code;
 }
 
@@ -40,7 +45,7 @@ static bool is_listed(const struct weir_segment_names *names, const struct weir_
     return false;
 }
 
-static void leave_active(struct weir_log *log)
+static void close_active(struct weir_log *log)
 {
     struct weir_segment *segment = log->active;
     if (segment != NULL) {
@@ -51,12 +56,12 @@ static void leave_active(struct weir_log *log)
     }
 }
 
-static int take_names(struct weir_log *log, const struct weir_segment_names *names,
-                      struct weir_error *error)
+static int apply_listing(struct weir_log *log, const struct weir_segment_names *names,
+                         struct weir_error *error)
 {
     while (atomic_load(&log->count) > 0 && !is_listed(names, weir_log_segment(log, 0))) {
         if (atomic_load(&log->count) == 1) {
-            leave_active(log);
+            close_active(log);
         }
         weir_log_retire_first(log);
         weir_log_release(log);
@@ -64,11 +69,10 @@ static int take_names(struct weir_log *log, const struct weir_segment_names *nam
     for (size_t at = 0; at < names->count; at++) {
         const struct weir_segment_name *name = &names->names[at];
         if (name->base < atomic_load(&log->end) ||
-            (atomic_load(&log->count) > 0 &&
-             name->base <= weir_log_segment(log, atomic_load(&log->count) - 1)->base)) {
+            (atomic_load(&log->count) > 0 && name->base <= weir_log_last_segment(log)->base)) {
             continue;
         }
-        leave_active(log);
+        close_active(log);
         const int code = weir_log_adopt(log, name, error);
         if (code < 0) {
             return code;
@@ -76,7 +80,7 @@ static int take_names(struct weir_log *log, const struct weir_segment_names *nam
         atomic_store(&log->end, name->base);
         atomic_store(&log->start,
                      weir_max(atomic_load(&log->start), weir_log_segment(log, 0)->base));
-        log->active = weir_log_segment(log, atomic_load(&log->count) - 1);
+        log->active = weir_log_last_segment(log);
         log->active->is_known = true;
         weir_index_start(log->index, log->active->capacity);
         weir_log_resize(log, log->active, WEIR_SEGMENT_HEADER, name->base);
@@ -102,26 +106,29 @@ static int extend(struct weir_log *log, struct weir_error *error)
         weir_log_resize(log, segment, walk.next.position, segment->base + walk.next.index);
         atomic_store(&log->end, segment->end);
     }
-    return result < 0 ? weir_segment_fail(log, segment, walk.failed_broker, result, "read", error)
-                      : 0;
+    if (result < 0) {
+        return weir_segment_fail(log, segment, walk.failed_broker, result, "read", error);
+    }
+    return WEIR_OK;
 }
 
 /* Retention leaves a partition's directory where it is. Only a move or a deletion takes it. */
-static bool is_deserted(const struct weir_log *log)
+static bool are_directories_gone(const struct weir_log *log)
 {
     struct stat status;
-    uint32_t rest = weir_log_serving(log);
-    while (rest != 0 &&
-           weir_sys_stat(
-               atomic_load(&log->topic_files->storage->brokers[weir_bit_first(rest)].directory),
-               weir_log_path(log).text, &status) == -ENOENT) {
-        rest &= rest - 1;
+    for (uint32_t rest = weir_log_serving(log); rest != 0; rest &= rest - 1) {
+        const int directory =
+            weir_storage_broker_fd(log->topic_files->storage, weir_bit_first(rest));
+        if (weir_sys_stat(directory, weir_log_path(log).text, &status) != -ENOENT) {
+            return false;
+        }
     }
-    return rest == 0;
+    return true;
 }
 
 int weir_log_follow_locked(struct weir_log *log, struct weir_error *error)
 {
+    weir_assert(weir_holds(&log->lock));
     if (weir_log_serving(log) == 0) {
         return WEIR_OK;
     }
@@ -131,7 +138,8 @@ int weir_log_follow_locked(struct weir_log *log, struct weir_error *error)
     struct weir_segment_names names = {0};
     int code =
         log->index == NULL ? weir_fail_memory(error) : weir_log_list_live(log, &names, error);
-    if (code == WEIR_OK && names.count == 0 && log->has_directory != 0 && is_deserted(log)) {
+    if (code == WEIR_OK && names.count == 0 && log->has_directory != 0 &&
+        are_directories_gone(log)) {
         code =
             weir_fail(error, WEIR_E_OFFLINE,
                       "%.*s/%u moved to another broker or was deleted; open the store anew",
@@ -139,7 +147,7 @@ int weir_log_follow_locked(struct weir_log *log, struct weir_error *error)
                       log->topic_files->directory_name, log->partition);
     }
     if (code == WEIR_OK) {
-        code = take_names(log, &names, error);
+        code = apply_listing(log, &names, error);
     }
     weir_sys_free(names.names);
     return code == WEIR_OK && log->active != NULL ? extend(log, error) : code;

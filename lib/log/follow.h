@@ -6,19 +6,21 @@
 
 #include "log/log.h"
 
+struct weir_segment_names;
+
 /* Drops the segments that have been retired, and moves the end over the records that verify. */
 int weir_log_follow(struct weir_log *log, struct weir_error *error);
+/* Locked. The same. */
 int weir_log_follow_locked(struct weir_log *log, struct weir_error *error);
 
 /*
- * Lists a directory that may be changing. One pass can miss a new name and see a newer one, so this
- * takes from a second pass only what is no newer than the first one saw.
+ * Locked. Lists a directory that may be changing. One pass can miss a new name and see a newer one,
+ * so this takes from a second pass only what is no newer than the first one saw.
  */
-struct weir_segment_names;
 int weir_log_list_live(struct weir_log *log, struct weir_segment_names *names,
                        struct weir_error *error);
 
-/* Takes the owner's word for what is durable. */
+/* Moves the durable offset up to the one that the owner has recorded. */
 void weir_log_follow_durable(struct weir_log *log, uint64_t durable);
 
 #endif

@@ -71,8 +71,8 @@ int weir_log_list(struct weir_log *log, uint32_t brokers, struct weir_segment_na
     names->count = 0;
     for (; brokers != 0; brokers &= brokers - 1) {
         struct lister lister = {log, names, reporter, weir_bit_first(brokers)};
-        const int result = weir_directory_list(
-            atomic_load(&storage->brokers[lister.broker].directory), path.text, add_name, &lister);
+        const int result = weir_directory_list(weir_storage_broker_fd(storage, lister.broker),
+                                               path.text, add_name, &lister);
         if (result < 0) {
             return weir_storage_fail(storage, lister.broker, result, "list", path.text, error);
         }
@@ -94,7 +94,7 @@ static int measure(struct weir_log *log, struct weir_segment *segment, uint32_t 
     for (; brokers != 0; brokers &= brokers - 1) {
         const uint32_t broker = weir_bit_first(brokers);
         uint64_t size = 0;
-        const int result = weir_file_size(atomic_load(&storage->brokers[broker].directory),
+        const int result = weir_file_size(weir_storage_broker_fd(storage, broker),
                                           weir_segment_path(log, segment).text, &size);
         if (result < 0 && result != -ENOENT && result != -EISDIR) {
             return weir_segment_fail(log, segment, broker, result, "measure", error);
@@ -106,7 +106,9 @@ static int measure(struct weir_log *log, struct weir_segment *segment, uint32_t 
         }
         if (result == 0) {
             segment->present |= weir_bit(broker);
-            segment->unfit |= size < segment->capacity ? weir_bit(broker) : 0;
+            if (size < segment->capacity) {
+                segment->unfit |= weir_bit(broker);
+            }
         }
     }
     return WEIR_OK;
@@ -115,6 +117,7 @@ static int measure(struct weir_log *log, struct weir_segment *segment, uint32_t 
 void weir_log_resize(struct weir_log *log, struct weir_segment *segment, uint32_t used,
                      uint64_t end)
 {
+    weir_assert(weir_holds(&log->lock));
     weir_log_count(log, segment->present, (uint64_t)used - segment->used, end - segment->end, 1);
     segment->used = used;
     segment->end = end;
@@ -124,6 +127,7 @@ void weir_log_resize(struct weir_log *log, struct weir_segment *segment, uint32_
 int weir_log_adopt(struct weir_log *log, const struct weir_segment_name *name,
                    struct weir_error *error)
 {
+    weir_assert(weir_holds(&log->lock));
     struct weir_segment *segment =
         weir_log_make_slot(log) ? weir_sys_allocate(sizeof *segment) : NULL;
     if (segment == NULL) {
@@ -137,7 +141,7 @@ int weir_log_adopt(struct weir_log *log, const struct weir_segment_name *name,
     }
     segment->used = segment->capacity;
     if (atomic_load(&log->count) > 0) {
-        struct weir_segment *before = weir_log_segment(log, atomic_load(&log->count) - 1);
+        struct weir_segment *before = weir_log_last_segment(log);
         weir_log_resize(log, before, before->used, name->base);
     }
     weir_log_push(log, segment);

@@ -96,8 +96,8 @@ static int write_again(struct weir_walk *walk, uint32_t position)
 }
 
 /* One pass over a segment's tail, which fills one copy from the others. */
-static int level_copy(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
-                      const struct weir_loading *loading, struct weir_walk *walk)
+static int recover_copy(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
+                        const struct weir_loading *loading, struct weir_walk *walk)
 {
     const bool is_read_only = log->topic_files->storage->is_read_only;
     const bool is_last = segment == log->active;
@@ -133,19 +133,22 @@ static int level_copy(struct weir_log *log, struct weir_segment *segment, uint32
     return result;
 }
 
-static int level(struct weir_log *log, struct weir_segment *segment,
-                 const struct weir_loading *loading, struct weir_error *error)
+static int recover_segment(struct weir_log *log, struct weir_segment *segment,
+                           const struct weir_loading *loading, struct weir_error *error)
 {
     const bool is_read_only = log->topic_files->storage->is_read_only;
     struct weir_walk walk;
     struct weir_record_place end = WEIR_FIRST_RECORD;
-    for (uint32_t rest = weir_segment_fit(segment); rest != 0;
-         rest = is_read_only ? 0 : rest & (rest - 1)) {
-        const int result = level_copy(log, segment, weir_bit_first(rest), loading, &walk);
+    for (uint32_t rest = weir_segment_fit(segment); rest != 0; rest &= rest - 1) {
+        const int result = recover_copy(log, segment, weir_bit_first(rest), loading, &walk);
         if (result < 0) {
             return weir_segment_fail(log, segment, walk.failed_broker, result, "recover", error);
         }
         end = walk.next;
+        if (is_read_only) {
+            /* One pass reads all copies. The further ones only write. */
+            break;
+        }
     }
     if (segment == log->active) {
         segment->is_known = true;
@@ -159,10 +162,10 @@ static int level(struct weir_log *log, struct weir_segment *segment,
 }
 
 /*
- * A failed write may have left records behind the sealed ones, which a skip would let back in. No
- * later sync covers this segment, since it takes nothing more.
+ * A failed write may have left records behind the sealed ones, which skipping offsets would make
+ * valid again. No later sync covers this segment, since it takes nothing more.
  */
-static void erase_strays(struct weir_log *log, struct weir_segment *segment, uint32_t from)
+static void erase_stray_records(struct weir_log *log, struct weir_segment *segment, uint32_t from)
 {
     static const uint8_t zeros[1024];
     const uint32_t to = segment->capacity - WEIR_TRAILER - log->index->count * WEIR_INDEX_ENTRY;
@@ -188,7 +191,7 @@ static bool has_footer(struct weir_log *log, struct weir_segment *last, bool rep
             summary.span > 0) {
             weir_log_resize(log, last, last->used, last->base + summary.span);
             if (repairs) {
-                erase_strays(log, last, summary.used);
+                erase_stray_records(log, last, summary.used);
             }
             return true;
         }
@@ -229,11 +232,12 @@ static void write_header(struct weir_log *log, struct weir_segment *segment)
 static int read_tail(struct weir_log *log, const struct weir_loading *loading,
                      struct weir_error *error)
 {
-    struct weir_segment *last = weir_log_segment(log, atomic_load(&log->count) - 1);
+    struct weir_segment *last = weir_log_last_segment(log);
     last->created_ns = weir_segment_read_created_ns(log, last);
     weir_storage_age_at_least(log->topic_files->storage, last->created_ns);
-    last->created_ns =
-        last->created_ns < 0 ? weir_storage_age_ns(log->topic_files->storage) : last->created_ns;
+    if (last->created_ns < 0) {
+        last->created_ns = weir_storage_age_ns(log->topic_files->storage);
+    }
     const bool repairs = loading->is_unclean && !log->topic_files->storage->is_read_only;
     log->active = was_sealed(log, last, repairs) ? NULL : last;
     const bool needs_all = loading->on_tail != NULL || repairs;
@@ -241,13 +245,16 @@ static int read_tail(struct weir_log *log, const struct weir_loading *loading,
     for (uint32_t index = 0; index < atomic_load(&log->count) && code == WEIR_OK; index++) {
         struct weir_segment *segment = weir_log_segment(log, index);
         const bool is_active = log->active != NULL && segment == log->active;
-        if (repairs && segment->base >= log->synced.offset &&
-            (segment == last ||
-             (segment->created_ns = weir_segment_read_created_ns(log, segment)) >= 0)) {
-            write_header(log, segment);
+        if (repairs && segment->base >= log->synced.offset) {
+            if (segment != last) {
+                segment->created_ns = weir_segment_read_created_ns(log, segment);
+            }
+            if (segment == last || segment->created_ns >= 0) {
+                write_header(log, segment);
+            }
         }
         if (is_active || (needs_all && segment->end > log->synced.offset)) {
-            code = level(log, segment, loading, error);
+            code = recover_segment(log, segment, loading, error);
         }
     }
     return code;
@@ -296,7 +303,9 @@ static uint64_t choose_end(struct weir_log *log, const struct weir_loading *load
     }
     note_missing(log, loading, weir_max(found, atomic_load(&log->start)), promised);
     if (!loading->was_cut) {
-        /* After a kill, the last segment may have been consumed and retired since the mark. */
+        /*
+         * After a kill, the last segment may have been consumed and retired since the checkpoint.
+         */
         if (atomic_load(&log->count) > 0 || !loading->is_unclean) {
             note_missing(log, loading, known, loading->highest_commit);
         }
@@ -310,10 +319,12 @@ static void close_last(struct weir_log *log, uint64_t found)
 {
     struct weir_storage *storage = log->topic_files->storage;
     struct weir_segment *last = log->active;
-    if (last == NULL ||
-        (atomic_load(&log->end) == found &&
-         (storage->is_read_only ||
-          (weir_segment_fit(last) == weir_log_writing(log) && last->capacity >= WEIR_BLOCK)))) {
+    if (last == NULL) {
+        return;
+    }
+    const bool is_writable =
+        weir_segment_fit(last) == weir_log_writing(log) && last->capacity >= WEIR_BLOCK;
+    if (atomic_load(&log->end) == found && (storage->is_read_only || is_writable)) {
         return;
     }
     if (found < log->synced.offset) {
@@ -330,7 +341,7 @@ static void close_last(struct weir_log *log, uint64_t found)
     }
 }
 
-static void settle_start(struct weir_log *log, const struct weir_loading *loading)
+static void choose_start(struct weir_log *log, const struct weir_loading *loading)
 {
     while (atomic_load(&log->count) > 0 && weir_log_segment(log, 0) != log->active &&
            weir_log_segment(log, 0)->end <= log->recorded_start) {
@@ -350,7 +361,7 @@ static void settle_start(struct weir_log *log, const struct weir_loading *loadin
     weir_log_release(log);
 }
 
-static void go_live(struct weir_log *log)
+static void finish_loading(struct weir_log *log)
 {
     struct weir_storage *storage = log->topic_files->storage;
     atomic_store(&log->is_loaded, true);
@@ -363,18 +374,19 @@ static void go_live(struct weir_log *log)
         return;
     }
     weir_log_drop_offline(log);
-    log->directory_sync_pending = atomic_load(&log->current);
+    const uint32_t current = atomic_load(&log->current);
+    log->directory_sync_pending = current;
     if (atomic_load(&log->end) > log->synced.offset) {
         log->changes++;
-        weir_log_make_dirty(log, atomic_load(&log->current));
+        weir_log_make_dirty(log, current);
     }
-    if (weir_bit_count(atomic_load(&log->current)) > 1) {
-        weir_storage_ask_maintenance(storage, atomic_load(&log->current));
+    if (weir_bit_count(current) > 1) {
+        weir_storage_ask_maintenance(storage, current);
     }
 }
 
-/* Records after the mark have no age of their own, and must not start a new life at this open. */
-static void date_tail(struct weir_log *log, const struct weir_loading *loading)
+/* Records after the checkpoint have no recorded age, and must not count as new at this open. */
+static void estimate_tail_age(struct weir_log *log, const struct weir_loading *loading)
 {
     const int64_t max_age_ns = atomic_load(&log->topic_files->max_age_ns);
     if (log->active == NULL || log->last_append_end == atomic_load(&log->end) || max_age_ns == 0 ||
@@ -400,13 +412,12 @@ static int load(struct weir_log *log, const struct weir_loading *loading, struct
     if (code < 0) {
         return code;
     }
-    const uint64_t found =
-        atomic_load(&log->count) > 0 ? weir_log_segment(log, atomic_load(&log->count) - 1)->end : 0;
+    const uint64_t found = atomic_load(&log->count) > 0 ? weir_log_last_segment(log)->end : 0;
     atomic_store(&log->end, choose_end(log, loading, found));
-    date_tail(log, loading);
+    estimate_tail_age(log, loading);
     close_last(log, found);
-    settle_start(log, loading);
-    go_live(log);
+    choose_start(log, loading);
+    finish_loading(log);
     return WEIR_OK;
 }
 
@@ -437,9 +448,10 @@ void weir_log_add_gap(struct weir_log *log)
     const uint64_t found = atomic_load(&log->end);
     atomic_store(&log->end, skip_offset(log, found, 0));
     close_last(log, found);
-    atomic_store(&log->start,
-                 atomic_load(&log->count) > 0 ? atomic_load(&log->start) : atomic_load(&log->end));
-    go_live(log);
+    if (atomic_load(&log->count) == 0) {
+        atomic_store(&log->start, atomic_load(&log->end));
+    }
+    finish_loading(log);
     weir_unlock(&log->lock);
 }
 

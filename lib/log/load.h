@@ -1,12 +1,12 @@
 /*
  * Opening a log: finding its end, whatever happened to it.
  *
- * The files are the authority, and the checkpoint's mark says where to start reading them. Every
+ * The files are the authority, and the log's checkpoint says where to start reading them. Every
  * record that verifies is kept, so nothing is discarded that could come back; holes become gaps
- * when a reader meets them. Copies are brought level in the tail. The end never falls below the
- * mark or a commit, so offsets that were promised are not given out again and no cursor needs
- * repair. After a power cut one more offset is skipped, to stand for the messages that nobody can
- * count.
+ * when a reader meets them. The tail of each copy is filled from the others. The end never falls
+ * below the checkpoint or a commit, so offsets that were promised are not given out again and no
+ * cursor needs repair. After a power cut one more offset is skipped, to stand for the messages that
+ * nobody can count.
  */
 #ifndef WEIR_LOG_LOAD_H
 #define WEIR_LOG_LOAD_H
@@ -14,7 +14,7 @@
 #include "base/finding.h"
 #include "log/log.h"
 
-/* Sees the head of each record that was appended after the mark: once for each copy. */
+/* Sees the head of each record that was appended after the checkpoint: once for each copy. */
 typedef void weir_tail_fn(void *context, uint32_t partition, const uint8_t *record,
                           bool is_first_copy);
 
@@ -23,7 +23,7 @@ struct weir_loading {
     uint64_t highest_commit;
     int64_t checkpoint_age_ns; /* since when appends have kept to the age limit, or 0 if unknown */
     bool is_unclean;           /* the topic had producers when its last owner ended */
-    bool was_cut;              /* and what had not been synced may be lost */
+    bool was_cut;              /* in a power cut, so what had not been synced may be lost */
     weir_tail_fn *on_tail;
     void *context;
     struct weir_reporter *reporter;
@@ -37,7 +37,7 @@ void weir_log_restore_checkpoint(struct weir_log *log,
 int weir_log_load(struct weir_log *log, const struct weir_loading *loading,
                   struct weir_error *error);
 
-/* Right after loading: how many records from after the mark had been retired. */
+/* Right after loading: how many records from after the checkpoint had been retired. */
 uint64_t weir_log_retired_since_checkpoint(struct weir_log *log);
 
 /* Right after loading: puts a gap at the end, as after a power cut. */

@@ -17,6 +17,7 @@ int weir_log_fail_offline(const struct weir_log *log, struct weir_error *error)
 
 uint32_t weir_log_find(const struct weir_log *log, uint64_t offset)
 {
+    weir_assert(weir_holds(&log->lock));
     uint32_t low = 0;
     uint32_t high = atomic_load(&log->count);
     while (low < high) {
@@ -32,14 +33,15 @@ uint32_t weir_log_find(const struct weir_log *log, uint64_t offset)
 
 bool weir_log_make_slot(struct weir_log *log)
 {
+    weir_assert(weir_holds(&log->lock));
     const size_t size = sizeof(struct weir_segment *);
-    if (log->first > 0 && log->first >= atomic_load(&log->count)) {
-        memmove(log->segments, log->segments + log->first, atomic_load(&log->count) * size);
+    const uint32_t count = atomic_load(&log->count);
+    if (log->first > 0 && log->first >= count) {
+        memmove(log->segments, log->segments + log->first, count * size);
         log->first = 0;
     }
-    struct weir_segment **grown =
-        weir_vector_grow(log->segments, &log->segments_capacity,
-                         (size_t)log->first + atomic_load(&log->count) + 1, size);
+    struct weir_segment **grown = weir_vector_grow(log->segments, &log->segments_capacity,
+                                                   (size_t)log->first + count + 1, size);
     if (grown != NULL) {
         log->segments = grown;
     }
@@ -48,6 +50,8 @@ bool weir_log_make_slot(struct weir_log *log)
 
 void weir_log_push(struct weir_log *log, struct weir_segment *segment)
 {
+    weir_assert(weir_holds(&log->lock));
+    weir_assert(log->first + atomic_load(&log->count) < log->segments_capacity);
     log->segments[log->first + atomic_load(&log->count)] = segment;
     atomic_fetch_add(&log->count, 1);
     weir_log_count(log, segment->present, segment->used, segment->end - segment->base, 1);
@@ -65,6 +69,8 @@ static void count_on_brokers(struct weir_storage *storage, uint32_t brokers, uin
 void weir_log_count(struct weir_log *log, uint32_t brokers, uint64_t bytes, uint64_t messages,
                     int64_t sign)
 {
+    weir_assert(weir_holds(&log->lock));
+    weir_assert(sign == 1 || sign == -1);
     const uint64_t factor = (uint64_t)sign;
     atomic_store_explicit(&log->bytes, atomic_load(&log->bytes) + bytes * factor,
                           memory_order_relaxed);
@@ -84,6 +90,7 @@ static void pay_for(struct weir_topic_files *topic_files, struct weir_segment *s
 
 void weir_log_account(struct weir_log *log, struct weir_segment *segment)
 {
+    weir_assert(weir_holds(&log->lock));
     uint32_t content = WEIR_FILE_OVERHEAD;
     content += segment == log->active ? segment->used : segment->capacity;
     if (segment->is_retired && segment->pins == 0) {
@@ -96,8 +103,10 @@ void weir_log_account(struct weir_log *log, struct weir_segment *segment)
 
 int64_t weir_log_last_append_ns(struct weir_log *log)
 {
-    if (log->last_append_end != atomic_load(&log->end)) {
-        log->last_append_end = atomic_load(&log->end);
+    weir_assert(weir_holds(&log->lock));
+    const uint64_t end = atomic_load(&log->end);
+    if (log->last_append_end != end) {
+        log->last_append_end = end;
         log->last_append_ns = weir_storage_age_ns(log->topic_files->storage);
     }
     return log->last_append_ns;
@@ -105,9 +114,10 @@ int64_t weir_log_last_append_ns(struct weir_log *log)
 
 struct weir_point weir_log_point(const struct weir_log *log)
 {
+    weir_assert(weir_holds(&log->lock));
     struct weir_point point = {.offset = atomic_load(&log->end)};
     if (atomic_load(&log->count) > 0) {
-        const struct weir_segment *last = weir_log_segment(log, atomic_load(&log->count) - 1);
+        const struct weir_segment *last = weir_log_last_segment(log);
         point.salt = last->salt;
         point.position = last == log->active && !log->needs_sealing ? last->used : 0;
     }
@@ -117,6 +127,7 @@ struct weir_point weir_log_point(const struct weir_log *log)
 int weir_log_fail_over(struct weir_log *log, uint32_t broker, const struct weir_error *cause,
                        struct weir_error *error)
 {
+    weir_assert(weir_holds(&log->lock));
     if (cause->code != WEIR_E_IO || (weir_log_serving(log) & ~weir_bit(broker)) == 0) {
         return weir_fail_with(error, cause);
     }
@@ -127,28 +138,35 @@ int weir_log_fail_over(struct weir_log *log, uint32_t broker, const struct weir_
 
 void weir_log_drop_offline(struct weir_log *log)
 {
-    const uint32_t online = atomic_load(&log->topic_files->storage->online);
-    const uint32_t offline = (atomic_load(&log->current) | atomic_load(&log->filling)) & ~online;
-    if (offline != 0 && atomic_load(&log->is_loaded) &&
-        (atomic_load(&log->current) & online) != 0) {
+    weir_assert(weir_holds(&log->lock));
+    const uint32_t online = weir_log_online(log);
+    const uint32_t current = atomic_load(&log->current);
+    const uint32_t offline = (current | atomic_load(&log->filling)) & ~online;
+    if (offline != 0 && atomic_load(&log->is_loaded) && (current & online) != 0) {
         weir_log_drop_copies(log, offline);
     }
 }
 
 void weir_log_drop_files(struct weir_log *log, struct weir_segment *segment, uint32_t brokers)
 {
+    weir_assert(weir_holds(&log->lock));
     if (!segment->is_retired) {
         count_on_brokers(log->topic_files->storage, segment->present & brokers,
                          0 - (uint64_t)segment->used, segment->base - segment->end);
     }
     segment->present &= ~brokers;
-    segment->unfit = weir_segment_fit(segment) == 0 ? 0 : segment->unfit & ~brokers;
+    segment->unfit &= ~brokers;
+    if (weir_segment_fit(segment) == 0) {
+        /* No better file is left to replace the others with. */
+        segment->unfit = 0;
+    }
     weir_cache_forget(&log->topic_files->storage->cache, &segment->handles, brokers, false);
     weir_log_account(log, segment);
 }
 
 void weir_log_drop_copies(struct weir_log *log, uint32_t brokers)
 {
+    weir_assert(weir_holds(&log->lock));
     atomic_fetch_and(&log->current, ~brokers);
     atomic_fetch_and(&log->filling, ~brokers);
     log->has_directory &= ~brokers;
@@ -166,11 +184,14 @@ void weir_log_drop_copies(struct weir_log *log, uint32_t brokers)
 
 void weir_log_advance(struct weir_log *log)
 {
+    weir_assert(weir_holds(&log->lock));
     const struct weir_point *least = NULL;
     for (uint32_t copies = atomic_load(&log->current) | atomic_load(&log->filling); copies != 0;
          copies &= copies - 1) {
         const struct weir_point *point = &log->synced_on[weir_bit_first(copies)];
-        least = least == NULL || point->offset < least->offset ? point : least;
+        if (least == NULL || point->offset < least->offset) {
+            least = point;
+        }
     }
     if (least != NULL && least->offset >= log->synced.offset &&
         atomic_load(&log->sync_failure) == 0) {
@@ -185,11 +206,11 @@ void weir_log_advance(struct weir_log *log)
 
 void weir_log_make_dirty(struct weir_log *log, uint32_t brokers)
 {
+    weir_assert(weir_holds(&log->lock));
     struct weir_storage *storage = log->topic_files->storage;
     for (; brokers != 0; brokers &= brokers - 1) {
         const uint32_t broker = weir_bit_first(brokers);
-        /* The broker worker clears the flag before it takes this log's lock, so it cannot be
-         * missed. */
+        /* The worker clears the flag before it takes this log's lock, so it misses nothing. */
         if (weir_broker_mark_dirty(&storage->brokers[broker])) {
             weir_work_wake(storage->work, WEIR_SLOT_BROKERS + broker);
         }

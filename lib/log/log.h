@@ -5,9 +5,10 @@
  * rename, when no durable record depends on it any more, and becomes a spare when its last view has
  * ended. Retiring and releasing go in order, so a kill never leaves a hole.
  *
- * The lock guards all but the atomics, which are written under it. It is held for appends and for
- * work on names, and never for a sync. It comes before the cache's lock and the ledger's.
- * Functions take it themselves unless they say "locked".
+ * The lock guards all but the atomics. Those may be read without it, and once the log is loaded all
+ * but `wanted` and `lowest_commit` are written under it. It is held for appends and for work on
+ * names, and across a sync only in recovery and in rescue.h. os/mutex.h gives the lock order.
+ * Functions take the lock themselves unless they say "locked".
  */
 #ifndef WEIR_LOG_LOG_H
 #define WEIR_LOG_LOG_H
@@ -16,7 +17,7 @@
 #include "log/loss.h"
 #include "log/topic_files.h"
 
-/* What a file costs beyond its blocks: a directory entry, and a share of the extent blocks. */
+/* What a file costs beyond its blocks: a directory entry, and its part of the extent blocks. */
 #define WEIR_FILE_OVERHEAD 128U
 
 struct weir_segment {
@@ -24,7 +25,7 @@ struct weir_segment {
     struct weir_handle *handles;
     uint64_t base;
     uint64_t end;
-    int64_t created_ns; /* both on the clock of ages */
+    int64_t created_ns; /* both are ages of the store */
     int64_t last_append_ns;
     int64_t latest_ns; /* the highest timestamp */
     uint64_t paid_bytes;
@@ -33,13 +34,13 @@ struct weir_segment {
     uint32_t capacity;
     uint32_t used; /* the end of the records; the capacity until that is known */
     uint32_t pins;
-    uint32_t returns; /* of its brokers, by the time that it was released */
+    uint32_t returns; /* weir_spare_returns of its brokers when it was released */
     uint32_t present; /* the brokers that have a file of it */
     uint32_t unfit;   /* those whose file is read, but is to be replaced by a copy of another */
     bool is_known;    /* `used` and `last_append_ns` have been read, or need not be */
     bool has_latest;
     bool is_reserved; /* its blocks were reserved by this process, so it may be written mapped */
-    bool is_warm;     /* it has been round before, and is likely to be mapped still */
+    bool is_warm;     /* it is a reused spare, and is likely to be mapped still */
     bool is_retired;
     bool is_released;
     bool needs_mending;
@@ -69,13 +70,13 @@ struct weir_log {
     _Atomic uint64_t end;
     _Atomic uint64_t durable;
     _Atomic uint64_t wanted;   /* somebody waits for this to be durable */
-    _Atomic uint64_t lost_end; /* of the last segment whose only file was removed by a stranger */
+    _Atomic uint64_t lost_end; /* of the last segment whose only file was removed from outside */
     _Atomic uint64_t lowest_commit; /* the lowest commit of any group; 0 without one */
     _Atomic uint64_t bytes;
     _Atomic uint32_t count; /* of live segments */
     _Atomic uint32_t current;
     _Atomic uint32_t filling; /* copies that take appends, but lack older segments */
-    _Atomic int sync_failure; /* a negated errno; the durable mark is frozen */
+    _Atomic int sync_failure; /* a negated errno; the durable offset is frozen */
     _Atomic bool is_loaded;
 
     struct weir_segment **segments; /* the live ones, from `first` on */
@@ -100,7 +101,7 @@ struct weir_log {
     uint64_t unsynced_bytes;
     uint64_t unrecorded_bytes;
     bool was_busy; /* between the last two syncs */
-    /* Changes that a checkpoint must keep before the durable mark moves on. */
+    /* Changes that a checkpoint must keep before the durable offset moves on. */
     uint32_t changes;
     uint32_t recorded_changes;
     struct weir_losses losses;
@@ -108,27 +109,60 @@ struct weir_log {
 
 void weir_log_init(struct weir_log *log, struct weir_topic_files *topic_files, uint32_t partition);
 
+/* Before it is loaded: says which brokers have its current copies. */
+void weir_log_set_copies(struct weir_log *log, uint32_t brokers);
+
+void weir_log_set_lowest_commit(struct weir_log *log, uint64_t lowest_commit);
+
+/* A broker is back, and nothing that was known of its files can be trusted. */
+void weir_log_note_return(struct weir_log *log, uint32_t broker);
+
+/* Locked. A live segment, counting from the oldest. */
 static inline struct weir_segment *weir_log_segment(const struct weir_log *log, uint32_t index)
 {
+    weir_assert(weir_holds(&log->lock));
+    weir_assert(index < atomic_load(&log->count));
     return log->segments[log->first + index];
 }
 
+/* Locked. There must be one. */
+static inline struct weir_segment *weir_log_last_segment(const struct weir_log *log)
+{
+    return weir_log_segment(log, atomic_load(&log->count) - 1);
+}
+
+/* The bytes on disk that a segment counts for, with a file on each of these brokers. */
+static inline uint64_t weir_segment_price(uint32_t capacity, uint32_t brokers)
+{
+    return (weir_whole_blocks(capacity) + WEIR_FILE_OVERHEAD) * weir_bit_count(brokers);
+}
+
+/* The brokers that have a file of it which is not to be replaced. */
 static inline uint32_t weir_segment_fit(const struct weir_segment *segment)
 {
     return segment->present & ~segment->unfit;
 }
 
-static inline uint32_t weir_log_serving(const struct weir_log *log)
+/* The store's brokers that are online, with or without a copy of this log. */
+static inline uint32_t weir_log_online(const struct weir_log *log)
 {
-    return atomic_load(&log->is_loaded)
-               ? atomic_load(&log->current) & atomic_load(&log->topic_files->storage->online)
-               : 0;
+    return atomic_load(&log->topic_files->storage->online);
 }
 
+/* The brokers that can be read from: online, with a current copy. */
+static inline uint32_t weir_log_serving(const struct weir_log *log)
+{
+    if (!atomic_load(&log->is_loaded)) {
+        return 0;
+    }
+    return atomic_load(&log->current) & weir_log_online(log);
+}
+
+/* The brokers that take appends: online, with a copy that is current or being filled. */
 static inline uint32_t weir_log_writing(const struct weir_log *log)
 {
-    return (atomic_load(&log->current) | atomic_load(&log->filling)) &
-           atomic_load(&log->topic_files->storage->online);
+    const uint32_t copies = atomic_load(&log->current) | atomic_load(&log->filling);
+    return copies & weir_log_online(log);
 }
 
 int weir_log_fail_offline(const struct weir_log *log, struct weir_error *error);
@@ -140,16 +174,19 @@ uint32_t weir_log_find(const struct weir_log *log, uint64_t offset);
 bool weir_log_make_slot(struct weir_log *log);
 void weir_log_push(struct weir_log *log, struct weir_segment *segment);
 
-/* Locked. Counts bytes and messages in or, with a sign of -1, out of the loads. */
+/* Locked. Adds to the sizes of the log and its brokers or, with a sign of -1, subtracts. */
 void weir_log_count(struct weir_log *log, uint32_t brokers, uint64_t bytes, uint64_t messages,
                     int64_t sign);
 
-/* Locked. Brings the ledger and the topic's content in line with a segment's state. */
+/*
+ * Locked. Brings the count of bytes on disk and the topic's content in line with a segment's state.
+ */
 void weir_log_account(struct weir_log *log, struct weir_segment *segment);
 
 /* Locked. The age at the last append, or a little later. */
 int64_t weir_log_last_append_ns(struct weir_log *log);
 
+/* Locked. Its present end. */
 struct weir_point weir_log_point(const struct weir_log *log);
 
 /*
@@ -168,23 +205,12 @@ void weir_log_drop_files(struct weir_log *log, struct weir_segment *segment, uin
 /* Locked. Stops counting the copies on some brokers, whose files stay. */
 void weir_log_drop_copies(struct weir_log *log, uint32_t brokers);
 
-/* Locked. Moves the mark of what all copies have synced, and the durable mark if it may follow. */
+/*
+ * Locked. Moves `synced` to what all copies have synced, and the durable offset if it may follow.
+ */
 void weir_log_advance(struct weir_log *log);
 
 /* Locked. Has a sync scheduled. */
 void weir_log_make_dirty(struct weir_log *log, uint32_t brokers);
-
-static inline uint64_t weir_segment_price(uint32_t capacity, uint32_t brokers)
-{
-    return (weir_whole_blocks(capacity) + WEIR_FILE_OVERHEAD) * weir_bit_count(brokers);
-}
-
-void weir_log_set_lowest_commit(struct weir_log *log, uint64_t lowest_commit);
-
-/* Before it is loaded: says which brokers have its current copies. */
-void weir_log_set_copies(struct weir_log *log, uint32_t brokers);
-
-/* A broker is back, and nothing that was known of its files can be trusted. */
-void weir_log_note_return(struct weir_log *log, uint32_t broker);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <weir.h>
 
+#include "base/assert.h"
 #include "base/bytes.h"
 
 static uint32_t find_note(const struct weir_losses *losses, uint32_t from, bool is_risk)
@@ -17,7 +18,9 @@ static void forget_one(struct weir_losses *losses)
 {
     uint32_t risks = 0;
     for (uint32_t at = 0; at < losses->count; at++) {
-        risks += losses->notes[at].reason == WEIR_LOSS_AT_RISK;
+        if (losses->notes[at].reason == WEIR_LOSS_AT_RISK) {
+            risks++;
+        }
     }
     const bool joins = risks > WEIR_LOSSES / 2;
     const uint32_t oldest = find_note(losses, 0, joins);
@@ -47,6 +50,7 @@ void weir_losses_note(struct weir_losses *losses, uint64_t from, uint64_t to, ui
     if (losses->count == WEIR_LOSSES) {
         forget_one(losses);
     }
+    weir_assert(losses->count < WEIR_LOSSES);
     losses->notes[losses->count++] = (struct weir_loss){from, to, reason};
 }
 

@@ -10,16 +10,24 @@
 #define READ_BUFFER_BYTES (128 * WEIR_KIB)
 #define GUESSED_RECORD_BYTES 512U
 
+static bool is_idler(const struct weir_broker *left, const struct weir_broker *right)
+{
+    const uint32_t left_readers = atomic_load(&left->readers);
+    const uint32_t right_readers = atomic_load(&right->readers);
+    if (left_readers != right_readers) {
+        return left_readers < right_readers;
+    }
+    return atomic_load(&left->read_bytes) < atomic_load(&right->read_bytes);
+}
+
 uint32_t weir_storage_idlest_broker(const struct weir_storage *storage, uint32_t brokers)
 {
+    weir_assert(brokers != 0);
     uint32_t best = weir_bit_first(brokers);
     for (brokers &= brokers - 1; brokers != 0; brokers &= brokers - 1) {
-        const struct weir_broker *rival = &storage->brokers[weir_bit_first(brokers)];
-        const struct weir_broker *holder = &storage->brokers[best];
-        if (atomic_load(&rival->readers) < atomic_load(&holder->readers) ||
-            (atomic_load(&rival->readers) == atomic_load(&holder->readers) &&
-             atomic_load(&rival->read_bytes) < atomic_load(&holder->read_bytes))) {
-            best = weir_bit_first(brokers);
+        const uint32_t broker = weir_bit_first(brokers);
+        if (is_idler(&storage->brokers[broker], &storage->brokers[best])) {
+            best = broker;
         }
     }
     return best;
@@ -60,24 +68,26 @@ static int find_segment(struct weir_log *log, const struct weir_cursor *cursor,
         return give_gap(log, cursor, atomic_load(&log->start), gap);
     }
     const bool is_active = log->active != NULL && cursor->offset >= log->active->base;
-    const uint32_t index =
-        is_active ? atomic_load(&log->count) - 1 : weir_log_find(log, cursor->offset);
-    *segment = index < atomic_load(&log->count) ? weir_log_segment(log, index) : NULL;
-    if (*segment == NULL || cursor->offset < (*segment)->base) {
-        return give_gap(log, cursor, *segment == NULL ? atomic_load(&log->end) : (*segment)->base,
-                        gap);
+    const uint32_t count = atomic_load(&log->count);
+    const uint32_t index = is_active ? count - 1 : weir_log_find(log, cursor->offset);
+    if (index >= count) {
+        return give_gap(log, cursor, atomic_load(&log->end), gap);
+    }
+    *segment = weir_log_segment(log, index);
+    if (cursor->offset < (*segment)->base) {
+        return give_gap(log, cursor, (*segment)->base, gap);
     }
     return WEIR_READ_VIEW;
 }
 
 /* A reader in another process holds no pin, so a record that fails may have been retired. */
-static bool was_overtaken(struct weir_log *log, const struct weir_segment *segment)
+static bool was_retired_by_owner(struct weir_log *log, const struct weir_segment *segment)
 {
     struct weir_storage *storage = log->topic_files->storage;
     uint64_t size = 0;
     for (uint32_t rest = segment->present & atomic_load(&storage->online); rest != 0;
          rest &= rest - 1) {
-        if (weir_file_size(atomic_load(&storage->brokers[weir_bit_first(rest)].directory),
+        if (weir_file_size(weir_storage_broker_fd(storage, weir_bit_first(rest)),
                            weir_segment_path(log, segment).text, &size) == -ENOENT) {
             return storage->is_read_only;
         }
@@ -96,9 +106,10 @@ static int walk_to_cursor(struct weir_walk *walk, struct weir_log *log,
     if (cursor->salt != segment->salt || cursor->position == 0) {
         struct weir_index index;
         /* Without an index, the walk from the start finds out which copy is failing. */
-        from = record > 0 && weir_log_index(log, segment, &index) == 0
-                   ? weir_index_find(&index, record)
-                   : WEIR_FIRST_RECORD;
+        from = WEIR_FIRST_RECORD;
+        if (record > 0 && weir_log_index(log, segment, &index) == 0) {
+            from = weir_index_find(&index, record);
+        }
     }
     result = weir_walk_start(walk, log, segment, UINT32_MAX, cursor->source, from);
     if (result < 0) {
@@ -107,7 +118,10 @@ static int walk_to_cursor(struct weir_walk *walk, struct weir_log *log,
     do {
         result = weir_walk_next(walk);
     } while (result > 0 && walk->place.index < record);
-    walk->failed_broker = result > 0 ? walk->files[walk->copy]->broker : walk->failed_broker;
+    if (result > 0) {
+        /* Nothing has failed: this tells the caller which broker had the record. */
+        walk->failed_broker = walk->files[walk->copy]->broker;
+    }
     weir_walk_end(walk);
     return result;
 }
@@ -125,7 +139,7 @@ static int find_sound_record(struct weir_log *log, struct weir_segment *segment,
         return code < 0 ? code : WEIR_READ_AGAIN;
     }
     const uint64_t found = result > 0 ? segment->base + walk.place.index : segment->end;
-    if (found > cursor->offset && was_overtaken(log, segment)) {
+    if (found > cursor->offset && was_retired_by_owner(log, segment)) {
         const uint64_t start = atomic_load(&log->start);
         const int code = weir_log_follow_locked(log, error);
         if (code < 0 || atomic_load(&log->start) > start) {
@@ -140,11 +154,11 @@ static int find_sound_record(struct weir_log *log, struct weir_segment *segment,
     if (found > cursor->offset) {
         (void)give_gap(log, cursor, found, gap);
     }
-    const bool lands = result > 0 && (found == cursor->offset || gap->to == found);
+    const bool is_on_record = result > 0 && (found == cursor->offset || gap->to == found);
     cursor->salt = segment->salt;
-    cursor->position = lands ? walk.place.position : 0;
-    cursor->size = lands ? walk.size : 0;
-    set_source(cursor, storage, lands ? weir_bit(walk.failed_broker) : 0);
+    cursor->position = is_on_record ? walk.place.position : 0;
+    cursor->size = is_on_record ? walk.size : 0;
+    set_source(cursor, storage, is_on_record ? weir_bit(walk.failed_broker) : 0);
     return found > cursor->offset ? WEIR_READ_GAP : WEIR_READ_AGAIN;
 }
 
@@ -239,7 +253,7 @@ static int read_segment(struct weir_log *log, struct weir_segment *segment,
     }
     const int result = open_view(log, segment, cursor, most, buffer, view);
     if (result == -ENOENT) {
-        /* The walk leaves out a copy whose file is gone, once its idle descriptor is. */
+        /* The walk leaves out a copy whose file is gone, once no descriptor of it is cached. */
         return find_sound_record(log, segment, cursor, gap, error);
     }
     if (result >= 0) {

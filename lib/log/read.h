@@ -58,14 +58,14 @@ void weir_view_end(struct weir_view *view);
 /* Moves a cursor, and stops counting it among its broker's readers. */
 void weir_cursor_move(struct weir_cursor *cursor, struct weir_storage *storage, uint64_t offset);
 
-/* The broker among some that has the fewest readers, and of those the least read. */
-uint32_t weir_storage_idlest_broker(const struct weir_storage *storage, uint32_t brokers);
-
-/* Moves past `bytes` of the view that it gave, which end at `offset`. */
+/* Moves past `bytes` of the cursor's last view, which end at `offset`. */
 void weir_cursor_advance(struct weir_cursor *cursor, struct weir_storage *storage, uint64_t offset,
                          uint32_t bytes);
 
 /* Moves past a gap, which is cut short at `limit` if its messages can be counted. */
 void weir_cursor_pass_gap(struct weir_cursor *cursor, struct weir_gap *gap, uint64_t limit);
+
+/* The broker among some that has the fewest readers, and of those the least read. */
+uint32_t weir_storage_idlest_broker(const struct weir_storage *storage, uint32_t brokers);
 
 #endif

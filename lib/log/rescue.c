@@ -4,10 +4,10 @@
 
 #include "log/segment.h"
 
-static int look_for(struct weir_log *log, const struct weir_segment *segment, uint32_t broker)
+static int stat_file(struct weir_log *log, const struct weir_segment *segment, uint32_t broker)
 {
     struct stat status;
-    return weir_sys_stat(atomic_load(&log->topic_files->storage->brokers[broker].directory),
+    return weir_sys_stat(weir_storage_broker_fd(log->topic_files->storage, broker),
                          weir_segment_path(log, segment).text, &status);
 }
 
@@ -17,7 +17,7 @@ static int copy_back(struct weir_log *log, const struct weir_segment *segment,
 {
     struct weir_storage *storage = log->topic_files->storage;
     const struct weir_path spare = weir_spare_path(log->topic_files, weir_segment_new_salt());
-    const int directory = atomic_load(&storage->brokers[source->broker].directory);
+    const int directory = weir_storage_broker_fd(storage, source->broker);
     uint32_t failed_broker = source->broker;
     const int fd =
         weir_storage_open_file(storage, source->broker, spare.text, O_RDWR | O_CREAT | O_EXCL);
@@ -46,7 +46,8 @@ static int rescue(struct weir_log *log, struct weir_segment *segment, uint32_t b
     if (result < 0) {
         return result;
     }
-    if ((result = weir_log_make_directory(log, broker)) == 0) {
+    result = weir_log_make_directory(log, broker);
+    if (result == 0) {
         result = copy_back(log, segment, source);
     }
     weir_cache_release(cache, source);
@@ -59,7 +60,7 @@ static int rescue(struct weir_log *log, struct weir_segment *segment, uint32_t b
 
 static int sync_directories(const struct weir_log *log, uint32_t broker)
 {
-    const int directory = atomic_load(&log->topic_files->storage->brokers[broker].directory);
+    const int directory = weir_storage_broker_fd(log->topic_files->storage, broker);
     int result = weir_directory_sync(directory, weir_log_path(log).text);
     if (result == 0) {
         result = weir_directory_sync(directory, log->topic_files->directory_name);
@@ -69,7 +70,8 @@ static int sync_directories(const struct weir_log *log, uint32_t broker)
 
 int weir_log_keep_file(struct weir_log *log, struct weir_segment *segment, uint32_t broker)
 {
-    int result = look_for(log, segment, broker);
+    weir_assert(weir_holds(&log->lock));
+    int result = stat_file(log, segment, broker);
     if (result != -ENOENT) {
         return result;
     }
@@ -77,9 +79,11 @@ int weir_log_keep_file(struct weir_log *log, struct weir_segment *segment, uint3
     log->has_directory &= ~weir_bit(broker);
     for (uint32_t index = 0; index < atomic_load(&log->count); index++) {
         struct weir_segment *other = weir_log_segment(log, index);
-        if ((other->present & weir_bit(broker)) != 0 && look_for(log, other, broker) == -ENOENT) {
+        if ((other->present & weir_bit(broker)) != 0 && stat_file(log, other, broker) == -ENOENT) {
             const int rescued = rescue(log, other, broker);
-            result = other == segment ? rescued : result;
+            if (other == segment) {
+                result = rescued;
+            }
         }
     }
     /* If the directories cannot be synced now, the next sync of the log must try again. */
@@ -91,9 +95,10 @@ int weir_log_keep_file(struct weir_log *log, struct weir_segment *segment, uint3
 int weir_log_check_files(const struct weir_log *log, struct weir_error *error)
 {
     const uint64_t lost_end = atomic_load(&log->lost_end);
-    return lost_end <= atomic_load(&log->start)
-               ? WEIR_OK
-               : weir_fail(error, WEIR_E_DAMAGED,
-                           "files of %s were removed, with messages below the offset %" PRIu64,
-                           weir_log_path(log).text, lost_end);
+    if (lost_end <= atomic_load(&log->start)) {
+        return WEIR_OK;
+    }
+    return weir_fail(error, WEIR_E_DAMAGED,
+                     "files of %s were removed, with messages below the offset %" PRIu64,
+                     weir_log_path(log).text, lost_end);
 }

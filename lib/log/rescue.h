@@ -2,8 +2,8 @@
  * Segments whose files were removed behind the bus's back.
  *
  * A descriptor outlives its file's name, and a sync of it succeeds, though no recovery could find
- * what it holds. So whoever vouches for a segment checks its name. A file that is still open is
- * copied back into place. Any other is lost, which the log reports for as long as it matters.
+ * what it holds. So syncing and verifying a segment also check its name. A file that is still open
+ * is copied back into place. Any other is lost, which the log reports for as long as it matters.
  */
 #ifndef WEIR_LOG_RESCUE_H
 #define WEIR_LOG_RESCUE_H

@@ -34,18 +34,27 @@ bool weir_log_oldest(struct weir_log *log, struct weir_oldest *oldest)
     return has_any;
 }
 
+static uint64_t first_live_offset(const struct weir_log *log)
+{
+    return atomic_load(&log->count) > 0 ? weir_log_segment(log, 0)->base : atomic_load(&log->end);
+}
+
 void weir_log_retire_first(struct weir_log *log)
 {
+    weir_assert(weir_holds(&log->lock));
     struct weir_segment *segment = weir_log_segment(log, 0);
-    *(log->retired == NULL ? &log->retired : &log->last_retired->next) = segment;
+    weir_assert(segment != log->active);
+    if (log->retired == NULL) {
+        log->retired = segment;
+    } else {
+        log->last_retired->next = segment;
+    }
     log->last_retired = segment;
     segment->next = NULL;
     segment->is_retired = true;
     log->first++;
     atomic_fetch_sub(&log->count, 1);
-    atomic_store(&log->start, weir_max(atomic_load(&log->start),
-                                       atomic_load(&log->count) > 0 ? weir_log_segment(log, 0)->base
-                                                                    : atomic_load(&log->end)));
+    atomic_store(&log->start, weir_max(atomic_load(&log->start), first_live_offset(log)));
     weir_log_count(log, segment->present, segment->used, segment->end - segment->base, -1);
     weir_log_account(log, segment);
 }
@@ -93,7 +102,7 @@ static bool rename_to_spare(struct weir_log *log, struct weir_segment *segment)
     segment->is_reserved = segment->is_reserved && (segment->present & ~online) == 0;
     for (uint32_t rest = segment->present & online; rest != 0; rest &= rest - 1) {
         const uint32_t broker = weir_bit_first(rest);
-        const int directory = atomic_load(&storage->brokers[broker].directory);
+        const int directory = weir_storage_broker_fd(storage, broker);
         if (weir_sys_rename(directory, from.text, to.text) == 0) {
             continue;
         }
@@ -118,6 +127,7 @@ static bool needs_checkpoint(const struct weir_log *log, const struct weir_segme
 
 void weir_log_release(struct weir_log *log)
 {
+    weir_assert(weir_holds(&log->lock));
     struct weir_storage *storage = log->topic_files->storage;
     while (log->retired != NULL) {
         struct weir_segment *segment = log->retired;
@@ -130,7 +140,9 @@ void weir_log_release(struct weir_log *log)
         } else if (!rename_to_spare(log, segment)) {
             return;
         }
-        log->changes += is_recorded ? 0 : 1;
+        if (!is_recorded) {
+            log->changes++;
+        }
         log->retired = segment->next;
         segment->is_released = true;
         weir_log_settle(log, segment);
@@ -142,22 +154,22 @@ static uint64_t first_kept(const struct weir_log *log)
     if (log->retired != NULL) {
         return log->retired->base;
     }
-    return atomic_load(&log->count) > 0 ? weir_log_segment(log, 0)->base : atomic_load(&log->end);
+    return first_live_offset(log);
 }
 
 void weir_log_sweep(struct weir_log *log, uint32_t broker)
 {
     weir_lock(&log->lock);
     if ((weir_log_serving(log) & weir_bit(broker)) != 0) {
-        (void)weir_segment_remove_below(
-            atomic_load(&log->topic_files->storage->brokers[broker].directory),
-            weir_log_path(log).text, first_kept(log));
+        (void)weir_segment_remove_below(weir_storage_broker_fd(log->topic_files->storage, broker),
+                                        weir_log_path(log).text, first_kept(log));
     }
     weir_unlock(&log->lock);
 }
 
 void weir_log_settle(struct weir_log *log, struct weir_segment *segment)
 {
+    weir_assert(weir_holds(&log->lock));
     weir_log_account(log, segment);
     if (!segment->is_released || segment->pins > 0) {
         return;
@@ -173,7 +185,9 @@ void weir_log_unpin(struct weir_log *log, struct weir_segment *segment)
 {
     struct weir_storage *storage = log->topic_files->storage;
     weir_lock(&log->lock);
-    const bool is_last = --segment->pins == 0;
+    weir_assert(segment->pins > 0);
+    segment->pins--;
+    const bool is_last = segment->pins == 0;
     if (is_last && segment->is_retired) {
         weir_log_settle(log, segment);
     }
@@ -200,7 +214,7 @@ void weir_log_unload(struct weir_log *log)
     log->needs_sealing = false;
     log->has_directory = 0;
     for (; atomic_load(&log->count) > 0; atomic_fetch_sub(&log->count, 1)) {
-        struct weir_segment *segment = weir_log_segment(log, atomic_load(&log->count) - 1);
+        struct weir_segment *segment = weir_log_last_segment(log);
         weir_log_count(log, segment->present, segment->used, segment->end - segment->base, -1);
         abandon(log, segment);
     }

@@ -3,7 +3,7 @@
  *
  * Retiring moves the start. The file keeps its name until a checkpoint has made that start, and the
  * commits that allowed it, durable; unless none of its records was ever synced, which is why a log
- * that is consumed in time goes round without waiting for the disk.
+ * that is consumed in time reuses its segments without waiting for the disk.
  */
 #ifndef WEIR_LOG_RETIRE_H
 #define WEIR_LOG_RETIRE_H
@@ -22,7 +22,10 @@ struct weir_oldest {
     bool has_retired; /* segments that wait for a checkpoint */
 };
 
-/* Returns false if the log has no message to give up. The last two fields are set either way. */
+/*
+ * Returns false if the log has no message to give up. `slack_bytes` and `has_retired` are always
+ * set.
+ */
 bool weir_log_oldest(struct weir_log *log, struct weir_oldest *oldest);
 
 /* Retires the oldest segment, if it still has these offsets. */
@@ -37,7 +40,10 @@ void weir_log_retire_first(struct weir_log *log);
 /* Locked. Releases the retired segments that may go, or asks for the checkpoint that they need. */
 void weir_log_release(struct weir_log *log);
 
-/* Removes the files that were released while their broker was away, or leaves them to an open. */
+/*
+ * Removes the files that were released while their broker was away, or leaves that to the next
+ * open.
+ */
 void weir_log_sweep(struct weir_log *log, uint32_t broker);
 
 /* Locked. Accounts for a segment, and makes it a spare if it is released and has no pin. */

@@ -12,17 +12,19 @@ static uint32_t capacity_for(uint32_t used)
     return capacity - used >= weir_footer_room(capacity) ? capacity : capacity + WEIR_BLOCK;
 }
 
-/* Takes a segment's name away again, which makes it a spare. */
-static int unname(struct weir_log *log, struct weir_segment *segment, struct weir_error *error)
+static int remove_files(struct weir_log *log, struct weir_segment *segment,
+                        struct weir_error *error)
 {
     struct weir_storage *storage = log->topic_files->storage;
     for (uint32_t rest = segment->present & atomic_load(&storage->online); rest != 0;
          rest &= rest - 1) {
         const uint32_t broker = weir_bit_first(rest);
-        const int result = weir_file_remove(atomic_load(&storage->brokers[broker].directory),
+        const int result = weir_file_remove(weir_storage_broker_fd(storage, broker),
                                             weir_segment_path(log, segment).text);
-        const int code =
-            result < 0 ? weir_segment_fail_over(log, segment, broker, result, "remove", error) : 0;
+        if (result >= 0) {
+            continue;
+        }
+        const int code = weir_segment_fail_over(log, segment, broker, result, "remove", error);
         if (code < 0) {
             return code;
         }
@@ -35,9 +37,10 @@ static int remove_empty(struct weir_log *log, struct weir_error *error)
 {
     struct weir_segment *segment = log->active;
     log->needs_sealing = true;
-    const int code = segment->pins > 0
-                         ? weir_fail(error, WEIR_E_AGAIN, "an empty segment is being read")
-                         : unname(log, segment, error);
+    if (segment->pins > 0) {
+        return weir_fail(error, WEIR_E_AGAIN, "an empty segment is being read");
+    }
+    const int code = remove_files(log, segment, error);
     if (code < 0) {
         return code;
     }
@@ -60,7 +63,9 @@ static void trim(struct weir_log *log, struct weir_segment *segment, uint32_t ca
          rest &= rest - 1) {
         struct weir_handle *file = NULL;
         if (weir_segment_open(log, segment, weir_bit_first(rest), &file) == 0) {
-            trimmed |= weir_sys_truncate(file->fd, capacity) == 0 ? weir_bit(file->broker) : 0;
+            if (weir_sys_truncate(file->fd, capacity) == 0) {
+                trimmed |= weir_bit(file->broker);
+            }
             weir_cache_release(&storage->cache, file);
         }
     }
@@ -73,6 +78,7 @@ static void trim(struct weir_log *log, struct weir_segment *segment, uint32_t ca
 void weir_log_write_footer(struct weir_log *log, struct weir_segment *segment,
                            const struct weir_index *index)
 {
+    weir_assert(weir_holds(&log->lock));
     uint8_t footer[WEIR_FOOTER_MOST];
     const struct weir_summary summary = {
         .used = segment->used,
@@ -83,9 +89,8 @@ void weir_log_write_footer(struct weir_log *log, struct weir_segment *segment,
         segment->capacity - segment->used < size) {
         return;
     }
-    for (uint32_t rest =
-             weir_segment_fit(segment) & atomic_load(&log->topic_files->storage->online);
-         rest != 0; rest &= rest - 1) {
+    for (uint32_t rest = weir_segment_fit(segment) & weir_log_online(log); rest != 0;
+         rest &= rest - 1) {
         (void)weir_segment_write(log, segment, weir_bit_first(rest), footer, size,
                                  segment->capacity - size);
     }
@@ -93,6 +98,7 @@ void weir_log_write_footer(struct weir_log *log, struct weir_segment *segment,
 
 int weir_log_seal(struct weir_log *log, struct weir_error *error)
 {
+    weir_assert(weir_holds(&log->lock));
     struct weir_segment *segment = log->active;
     if (segment == NULL) {
         return WEIR_OK;
@@ -125,8 +131,9 @@ uint32_t weir_log_next_capacity(const struct weir_log *log, uint32_t used)
     return (uint32_t)weir_min(doubled, most);
 }
 
-/* The largest file that the ledger allows, leaving some room for the other partitions. */
-static uint32_t affordable(struct weir_log *log, uint32_t brokers, uint32_t least, uint32_t wanted)
+/* The largest file that the budget allows, leaving some room for the other partitions. */
+static uint32_t affordable_capacity(struct weir_log *log, uint32_t brokers, uint32_t least,
+                                    uint32_t wanted)
 {
     struct weir_topic_files *topic_files = log->topic_files;
     const uint64_t price = weir_segment_price(wanted, brokers);
@@ -138,13 +145,14 @@ static uint32_t affordable(struct weir_log *log, uint32_t brokers, uint32_t leas
     if (room >= price) {
         return wanted;
     }
-    const uint64_t quota = room / weir_bit_count(brokers) / weir_min(topic_files->partitions, 16);
-    return (uint32_t)weir_max(weir_less(quota, WEIR_FILE_OVERHEAD) / WEIR_BLOCK * WEIR_BLOCK,
+    const uint64_t portion = room / weir_bit_count(brokers) / weir_min(topic_files->partitions, 16);
+    return (uint32_t)weir_max(weir_less(portion, WEIR_FILE_OVERHEAD) / WEIR_BLOCK * WEIR_BLOCK,
                               least);
 }
 
-static int obtain(struct weir_log *log, uint32_t brokers, uint32_t least,
-                  struct weir_segment **segment, uint32_t *failed_broker, struct weir_error *error)
+static int obtain_spare(struct weir_log *log, uint32_t brokers, uint32_t least,
+                        struct weir_segment **segment, uint32_t *failed_broker,
+                        struct weir_error *error)
 {
     struct weir_topic_files *topic_files = log->topic_files;
     const uint32_t wanted = (uint32_t)weir_max(weir_log_next_capacity(log, log->last_used), least);
@@ -155,7 +163,7 @@ static int obtain(struct weir_log *log, uint32_t brokers, uint32_t least,
     if (*segment != NULL) {
         return WEIR_OK;
     }
-    uint32_t capacity = affordable(log, brokers, least, wanted);
+    uint32_t capacity = affordable_capacity(log, brokers, least, wanted);
     int code = weir_spare_make(topic_files, brokers, capacity, segment, failed_broker, error);
     while (code == WEIR_E_NO_SPACE && (weir_spare_drop(topic_files, false) || capacity > least)) {
         capacity = (uint32_t)weir_max(least, weir_whole_blocks(capacity / 8));
@@ -164,14 +172,15 @@ static int obtain(struct weir_log *log, uint32_t brokers, uint32_t least,
     return code;
 }
 
-/* Makes a spare the active segment. If that fails on a copy, it is left spoiled. */
+/* Makes a spare the active segment. If that fails on a copy, the segment needs sealing. */
 static int activate(struct weir_log *log, struct weir_segment *segment, struct weir_error *error)
 {
+    weir_assert(log->active == NULL && segment->pins == 0);
     struct weir_storage *storage = log->topic_files->storage;
     const struct weir_path old_path = weir_spare_path(log->topic_files, segment->salt);
     uint8_t header[WEIR_SEGMENT_HEADER];
     segment->base = atomic_load(&log->end);
-    segment->end = atomic_load(&log->end);
+    segment->end = segment->base;
     segment->salt = weir_segment_new_salt();
     segment->created_ns = weir_storage_age_ns(storage);
     segment->used = WEIR_SEGMENT_HEADER;
@@ -188,7 +197,7 @@ static int activate(struct weir_log *log, struct weir_segment *segment, struct w
     int code = WEIR_OK;
     for (uint32_t rest = segment->present; rest != 0; rest &= rest - 1) {
         const uint32_t broker = weir_bit_first(rest);
-        const int directory = atomic_load(&storage->brokers[broker].directory);
+        const int directory = weir_storage_broker_fd(storage, broker);
         int result =
             weir_sys_rename(directory, old_path.text, weir_segment_path(log, segment).text);
         if (result < 0) {
@@ -206,8 +215,8 @@ static int activate(struct weir_log *log, struct weir_segment *segment, struct w
     return code;
 }
 
-static int obtain_in_directory(struct weir_log *log, uint32_t least, struct weir_segment **segment,
-                               uint32_t *failed_broker, struct weir_error *error)
+static int prepare_segment(struct weir_log *log, uint32_t least, struct weir_segment **segment,
+                           uint32_t *failed_broker, struct weir_error *error)
 {
     const uint32_t brokers = weir_log_writing(log);
     if (brokers == 0 || weir_log_serving(log) == 0) {
@@ -221,11 +230,12 @@ static int obtain_in_directory(struct weir_log *log, uint32_t least, struct weir
                                      weir_log_path(log).text, error);
         }
     }
-    return obtain(log, brokers, least, segment, failed_broker, error);
+    return obtain_spare(log, brokers, least, segment, failed_broker, error);
 }
 
 int weir_log_roll(struct weir_log *log, uint32_t record_size, struct weir_error *error)
 {
+    weir_assert(weir_holds(&log->lock));
     int code = weir_log_seal(log, error);
     if (code < 0) {
         return code;
@@ -241,8 +251,10 @@ int weir_log_roll(struct weir_log *log, uint32_t record_size, struct weir_error 
     while (code == WEIR_OK && segment == NULL) {
         struct weir_error cause;
         uint32_t failed_broker = 0;
-        if (obtain_in_directory(log, least, &segment, &failed_broker, &cause) < 0) {
-            log->has_directory &= cause.code == WEIR_E_IO ? ~weir_bit(failed_broker) : UINT32_MAX;
+        if (prepare_segment(log, least, &segment, &failed_broker, &cause) < 0) {
+            if (cause.code == WEIR_E_IO) {
+                log->has_directory &= ~weir_bit(failed_broker);
+            }
             code = weir_log_fail_over(log, failed_broker, &cause, error);
         }
     }

@@ -19,7 +19,7 @@ int weir_log_seal(struct weir_log *log, struct weir_error *error);
 void weir_log_write_footer(struct weir_log *log, struct weir_segment *segment,
                            const struct weir_index *index);
 
-/* Seals, and starts a segment with room for a record. Gives WEIR_E_FULL if the ledger has none. */
+/* Seals, and starts a segment with room for a record. Gives WEIR_E_FULL if the budget has none. */
 int weir_log_roll(struct weir_log *log, uint32_t record_size, struct weir_error *error);
 
 /* The size that the next segment should have, after one in which `used` bytes were used. */

@@ -8,6 +8,7 @@
 int weir_log_read_footer(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                          struct weir_index *index, struct weir_summary *summary)
 {
+    weir_assert(weir_holds(&log->lock));
     uint8_t tail[WEIR_FOOTER_MOST];
     if (segment->capacity < WEIR_BLOCK) {
         return WEIR_FOOTER_ABSENT;
@@ -34,8 +35,7 @@ static void make_known(struct weir_log *log, struct weir_segment *segment, uint3
 static bool load_footer(struct weir_log *log, struct weir_segment *segment,
                         struct weir_index *index)
 {
-    for (uint32_t rest = segment->present & atomic_load(&log->topic_files->storage->online);
-         rest != 0; rest &= rest - 1) {
+    for (uint32_t rest = segment->present & weir_log_online(log); rest != 0; rest &= rest - 1) {
         struct weir_summary summary;
         if (weir_log_read_footer(log, segment, weir_bit_first(rest), index, &summary) ==
             WEIR_FOOTER_SOUND) {
@@ -48,7 +48,8 @@ static bool load_footer(struct weir_log *log, struct weir_segment *segment,
     return false;
 }
 
-static int rebuild(struct weir_log *log, struct weir_segment *segment, struct weir_index *index)
+static int rebuild_index(struct weir_log *log, struct weir_segment *segment,
+                         struct weir_index *index)
 {
     struct weir_walk walk;
     weir_index_start(index, segment->capacity);
@@ -74,16 +75,20 @@ static int rebuild(struct weir_log *log, struct weir_segment *segment, struct we
 
 int weir_log_index(struct weir_log *log, struct weir_segment *segment, struct weir_index *index)
 {
+    weir_assert(weir_holds(&log->lock));
     if (segment == log->active) {
-        const int result = log->index->is_whole ? 0 : rebuild(log, segment, index);
-        if (result == 0 && !log->index->is_whole) {
-            *log->index = *index;
+        int result = 0;
+        if (!log->index->is_whole) {
+            result = rebuild_index(log, segment, index);
+            if (result == 0) {
+                *log->index = *index;
+            }
         }
         *index = *log->index;
         return result;
     }
-    const int result =
-        load_footer(log, segment, index) && index->is_whole ? 0 : rebuild(log, segment, index);
+    const bool has_whole_index = load_footer(log, segment, index) && index->is_whole;
+    const int result = has_whole_index ? 0 : rebuild_index(log, segment, index);
     if (result == 0) {
         segment->latest_ns = index->latest_ns;
         segment->has_latest = true;
@@ -93,11 +98,12 @@ int weir_log_index(struct weir_log *log, struct weir_segment *segment, struct we
 
 void weir_log_learn(struct weir_log *log, struct weir_segment *segment)
 {
+    weir_assert(weir_holds(&log->lock));
     struct weir_index index;
     if (segment->is_known || load_footer(log, segment, &index)) {
         return;
     }
-    (void)rebuild(log, segment, &index);
+    (void)rebuild_index(log, segment, &index);
     make_known(log, segment, segment->used, weir_storage_age_ns(log->topic_files->storage));
 }
 
@@ -162,6 +168,7 @@ int weir_log_find_time(struct weir_log *log, int64_t timestamp_ns, uint64_t *off
 /* Locked. The age of the store when a segment took its last record. */
 static int64_t last_append_of(struct weir_log *log, struct weir_segment *segment)
 {
+    weir_assert(weir_holds(&log->lock));
     weir_log_learn(log, segment);
     return segment == log->active ? weir_log_last_append_ns(log) : segment->last_append_ns;
 }

@@ -13,7 +13,7 @@ int weir_log_read_footer(struct weir_log *log, struct weir_segment *segment, uin
 /* Locked. Gives a segment's index. Returns a negated errno. */
 int weir_log_index(struct weir_log *log, struct weir_segment *segment, struct weir_index *index);
 
-/* Locked. Makes a sealed segment's age known; if the disk cannot tell, it is new. */
+/* Locked. Reads a sealed segment's used size and age. If the disk cannot tell, it counts as new. */
 void weir_log_learn(struct weir_log *log, struct weir_segment *segment);
 
 /* The first offset whose timestamp is not earlier, or the end. */

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/crc32c.h"
 #include "base/name.h"
 #include "format/segment_header.h"
 #include "os/file.h"
@@ -51,9 +50,10 @@ static int remove_if_segment(void *context, int directory, const char *name)
     const uint64_t *limit = context;
     uint64_t base = 0;
     uint32_t salt = 0;
-    return weir_segment_parse_name(name, &base, &salt) && base < *limit
-               ? weir_file_remove(directory, name)
-               : 0;
+    if (!weir_segment_parse_name(name, &base, &salt) || base >= *limit) {
+        return 0;
+    }
+    return weir_file_remove(directory, name);
 }
 
 int weir_segment_remove_below(int directory, const char *path, uint64_t limit)
@@ -92,7 +92,7 @@ bool weir_segment_decode_header(const struct weir_log *log, const struct weir_se
 static int open_or_create(const struct weir_storage *storage, uint32_t broker, const char *path,
                           int flags)
 {
-    const int directory = atomic_load(&storage->brokers[broker].directory);
+    const int directory = weir_storage_broker_fd(storage, broker);
     return (flags & O_CREAT) != 0 ? weir_access_create(&storage->access, directory, path, flags)
                                   : weir_sys_open(directory, path, flags);
 }
@@ -111,6 +111,7 @@ int weir_storage_open_file(struct weir_storage *storage, uint32_t broker, const 
 int weir_segment_open(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                       struct weir_handle **handle)
 {
+    weir_assert(weir_holds(&log->lock));
     struct weir_storage *storage = log->topic_files->storage;
     struct weir_handle wanted = {.kind = WEIR_HANDLE_FD,
                                  .broker = broker,
@@ -128,7 +129,7 @@ int weir_segment_open(struct weir_log *log, struct weir_segment *segment, uint32
     return *handle == NULL ? -ENOMEM : 0;
 }
 
-/* Maps no more than the file has, since a touch beyond its end would raise SIGBUS. */
+/* Maps no more than the file has, since an access beyond its end would raise SIGBUS. */
 static int map_file(struct weir_storage *storage, int fd, uint32_t capacity,
                     struct weir_handle *mapping)
 {
@@ -151,6 +152,7 @@ static int map_file(struct weir_storage *storage, int fd, uint32_t capacity,
 int weir_segment_map(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                      struct weir_handle **handle)
 {
+    weir_assert(weir_holds(&log->lock));
     struct weir_storage *storage = log->topic_files->storage;
     struct weir_handle *file = NULL;
     struct weir_handle wanted = {.kind = WEIR_HANDLE_MAP,
@@ -178,6 +180,7 @@ int weir_segment_map(struct weir_log *log, struct weir_segment *segment, uint32_
 int weir_segment_read(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                       void *bytes, size_t size, uint32_t position)
 {
+    weir_assert(weir_holds(&log->lock));
     struct weir_handle *file = NULL;
     int result = weir_segment_open(log, segment, broker, &file);
     if (result == 0) {
@@ -189,6 +192,7 @@ int weir_segment_read(struct weir_log *log, struct weir_segment *segment, uint32
 
 int64_t weir_segment_read_created_ns(struct weir_log *log, struct weir_segment *segment)
 {
+    weir_assert(weir_holds(&log->lock));
     uint8_t header[WEIR_SEGMENT_HEADER];
     int64_t created_ns = -1;
     for (uint32_t rest = segment->present; rest != 0 && created_ns < 0; rest &= rest - 1) {
@@ -202,6 +206,7 @@ int64_t weir_segment_read_created_ns(struct weir_log *log, struct weir_segment *
 int weir_segment_write(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                        const void *bytes, size_t size, uint32_t position)
 {
+    weir_assert(weir_holds(&log->lock));
     struct weir_handle *file = NULL;
     int result = weir_segment_open(log, segment, broker, &file);
     if (result == 0) {
@@ -222,6 +227,7 @@ int weir_segment_fail_over(struct weir_log *log, const struct weir_segment *segm
                            uint32_t broker, int result, const char *action,
                            struct weir_error *error)
 {
+    weir_assert(weir_holds(&log->lock));
     struct weir_error cause;
     (void)weir_segment_fail(log, segment, broker, result, action, &cause);
     return weir_log_fail_over(log, broker, &cause, error);
@@ -229,7 +235,7 @@ int weir_segment_fail_over(struct weir_log *log, const struct weir_segment *segm
 
 static int make_directory(struct weir_storage *storage, uint32_t broker, const char *path)
 {
-    const int directory = atomic_load(&storage->brokers[broker].directory);
+    const int directory = weir_storage_broker_fd(storage, broker);
     const int result = weir_access_make_directory(&storage->access, directory, path);
     if (result != -EMFILE && result != -ENFILE) {
         return result;
@@ -240,6 +246,7 @@ static int make_directory(struct weir_storage *storage, uint32_t broker, const c
 
 void weir_segment_unshare(struct weir_log *log, struct weir_segment *segment, uint32_t broker)
 {
+    weir_assert(weir_holds(&log->lock));
     struct weir_handle *file = NULL;
     int result = weir_segment_open(log, segment, broker, &file);
     if (result == 0) {
@@ -251,6 +258,7 @@ void weir_segment_unshare(struct weir_log *log, struct weir_segment *segment, ui
 
 int weir_log_make_directory(struct weir_log *log, uint32_t broker)
 {
+    weir_assert(weir_holds(&log->lock));
     if ((log->has_directory & weir_bit(broker)) != 0) {
         return 0;
     }
@@ -259,7 +267,9 @@ int weir_log_make_directory(struct weir_log *log, uint32_t broker)
     if (result == 0) {
         result = make_directory(log->topic_files->storage, broker, weir_log_path(log).text);
     }
-    log->has_directory |= result == 0 ? weir_bit(broker) : 0;
+    if (result == 0) {
+        log->has_directory |= weir_bit(broker);
+    }
     return result;
 }
 
@@ -275,8 +285,9 @@ int weir_copy_bytes(const struct weir_handle *source, int fd, uint32_t capacity,
     for (uint32_t done = 0; done < capacity && result >= 0; done += COPY_PIECE) {
         const size_t size = (size_t)weir_min(capacity - done, COPY_PIECE);
         result = weir_file_read(source->fd, piece, size, done);
-        *failed_broker = result < 0 ? source->broker : *failed_broker;
-        if (result == 0) {
+        if (result < 0) {
+            *failed_broker = source->broker;
+        } else {
             result = weir_file_write(fd, piece, size, done);
         }
     }

@@ -1,13 +1,11 @@
 /*
  * The files of one segment: their names, their header, and handles on them.
  *
- * A file is Directory/PARTITION/BASE-SALT.seg, or Directory/spare-SALT once it is released. The
- * name holds all that reading needs, so a damaged header costs no message.
+ * A file is TOPIC/PARTITION/BASE-SALT.seg, or TOPIC/spare-SALT once it is released, where TOPIC is
+ * the topic's directory on a broker. The name holds all that reading needs, so a damaged header
+ * (see format/segment_header.h) costs no message.
  *
- *   header  0 magic, 8 format, 12 salt, 16 topic id, 24 base offset, 32 age at birth,
- *          40 partition, 60 checksum
- *
- * Whatever takes a log is called with it locked.
+ * Whatever takes a log that is not const is called with it locked.
  */
 #ifndef WEIR_LOG_SEGMENT_H
 #define WEIR_LOG_SEGMENT_H
@@ -28,13 +26,13 @@ struct weir_path weir_spare_path(const struct weir_topic_files *topic_files, uin
 bool weir_segment_parse_name(const char *name, uint64_t *base, uint32_t *salt);
 uint32_t weir_segment_new_salt(void);
 
-/* Removes a directory's segments with a lower base, and no stranger. Returns a negated errno. */
+/* Removes a directory's segments with a lower base, and no other file. Returns a negated errno. */
 int weir_segment_remove_below(int directory, const char *path, uint64_t limit);
 
 void weir_segment_encode_header(const struct weir_log *log, const struct weir_segment *segment,
                                 uint8_t header[WEIR_SEGMENT_HEADER]);
 
-/* Returns whether the header is this segment's, and gives its age at birth. */
+/* Returns whether the header is this segment's, and gives the store's age at its creation. */
 bool weir_segment_decode_header(const struct weir_log *log, const struct weir_segment *segment,
                                 const uint8_t header[WEIR_SEGMENT_HEADER], int64_t *created_ns);
 
@@ -48,7 +46,7 @@ int weir_segment_open(struct weir_log *log, struct weir_segment *segment, uint32
 int weir_segment_map(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                      struct weir_handle **handle);
 
-/* The age at birth in a sound header, or -1. */
+/* The store's age at the segment's creation, from a sound header, or -1. */
 int64_t weir_segment_read_created_ns(struct weir_log *log, struct weir_segment *segment);
 
 /* A copy of the store may share its blocks. If they stay shared, it is not written mapped. */
@@ -71,7 +69,9 @@ int weir_segment_fail_over(struct weir_log *log, const struct weir_segment *segm
 /* Makes the log's directory on a broker, if it is not known to be there. */
 int weir_log_make_directory(struct weir_log *log, uint32_t broker);
 
-/* Fills a new file and syncs it. Returns a negated errno; `*culprit` is set if the source failed.
+/*
+ * Fills a new file and syncs it. Returns a negated errno, and sets `*failed_broker` if the source
+ * failed.
  */
 int weir_copy_bytes(const struct weir_handle *source, int fd, uint32_t capacity,
                     uint32_t *failed_broker);

@@ -30,6 +30,7 @@ static bool is_useful(const struct weir_topic_files *topic_files,
 
 void weir_spare_put(struct weir_topic_files *topic_files, struct weir_segment *segment)
 {
+    weir_assert(segment->pins == 0);
     const bool is_kept = is_useful(topic_files, segment);
     segment->is_warm = atomic_load(&topic_files->is_resident);
     weir_lock(&topic_files->storage->lock);
@@ -43,6 +44,7 @@ void weir_spare_put(struct weir_topic_files *topic_files, struct weir_segment *s
 
 static struct weir_segment *unlist(struct weir_segment **link)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_STORAGE));
     struct weir_segment *segment = link == NULL ? NULL : *link;
     if (segment != NULL) {
         *link = segment->next;
@@ -122,12 +124,13 @@ int weir_spare_make(struct weir_topic_files *topic_files, uint32_t brokers, uint
 
 void weir_spare_delete(struct weir_topic_files *topic_files, struct weir_segment *segment)
 {
+    weir_assert(segment->pins == 0);
     struct weir_storage *storage = topic_files->storage;
     weir_cache_forget(&storage->cache, &segment->handles, UINT32_MAX, false);
     for (uint32_t rest = segment->present & atomic_load(&storage->online); rest != 0;
          rest &= rest - 1) {
         /* One that cannot be removed now is swept up by the next open. */
-        (void)weir_file_remove(atomic_load(&storage->brokers[weir_bit_first(rest)].directory),
+        (void)weir_file_remove(weir_storage_broker_fd(storage, weir_bit_first(rest)),
                                weir_spare_path(topic_files, segment->salt).text);
     }
     weir_account_refund(&topic_files->account, segment->paid_bytes);

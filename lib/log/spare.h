@@ -9,7 +9,7 @@
 
 #include "log/log.h"
 
-/* Counts the returns of these brokers. One that returns is swept clear of spares. */
+/* Counts how often these brokers were attached. One that comes back has its spares deleted. */
 uint32_t weir_spare_returns(const struct weir_storage *storage, uint32_t brokers);
 
 void weir_spare_put(struct weir_topic_files *topic_files, struct weir_segment *segment);
@@ -18,7 +18,7 @@ void weir_spare_put(struct weir_topic_files *topic_files, struct weir_segment *s
 struct weir_segment *weir_spare_take(struct weir_topic_files *topic_files, uint32_t brokers,
                                      uint32_t least, uint32_t most);
 
-/* Makes a new one, on every broker or none. Names the broker that failed in `*culprit`. */
+/* Makes a new one, on every broker or none. Names the broker that failed in `*failed_broker`. */
 int weir_spare_make(struct weir_topic_files *topic_files, uint32_t brokers, uint32_t capacity,
                     struct weir_segment **made, uint32_t *failed_broker, struct weir_error *error);
 

@@ -10,14 +10,15 @@
 /* A checkpoint after this much bounds what an unclean open reads, and costs a slow log nothing. */
 #define RECORD_EVERY_BYTES WEIR_MIB
 
-static bool is_copy(const struct weir_log *log, uint32_t broker)
+static bool takes_appends(const struct weir_log *log, uint32_t broker)
 {
     return atomic_load(&log->is_loaded) && (weir_log_writing(log) & weir_bit(broker)) != 0;
 }
 
-/* Lets go of the lock meanwhile. */
+/* Locked, but lets go meanwhile. */
 static int sync_timed(struct weir_log *log, uint32_t broker, int fd, bool is_directory)
 {
+    weir_assert(weir_holds(&log->lock));
     weir_unlock(&log->lock);
     const int64_t start_ns = weir_clock_now_ns();
     const int result = is_directory ? weir_directory_sync(fd, "") : weir_sys_sync_file(fd);
@@ -30,6 +31,7 @@ static int sync_timed(struct weir_log *log, uint32_t broker, int fd, bool is_dir
 int weir_log_fail_sync(struct weir_log *log, uint32_t broker, int result, const char *path,
                        struct weir_error *error)
 {
+    weir_assert(weir_holds(&log->lock));
     struct weir_error cause;
     (void)weir_storage_fail(log->topic_files->storage, broker, result, "sync", path, &cause);
     cause.code = WEIR_E_IO;
@@ -53,17 +55,21 @@ static int fail_open(struct weir_log *log, uint32_t broker, int result, const ch
 static int keep_file(struct weir_log *log, uint64_t base, uint32_t broker)
 {
     const uint32_t index = weir_log_find(log, base);
-    struct weir_segment *segment =
-        index < atomic_load(&log->count) ? weir_log_segment(log, index) : NULL;
-    return segment != NULL && segment->base == base && (segment->present & weir_bit(broker)) != 0
-               ? weir_log_keep_file(log, segment, broker)
-               : 0;
+    if (index == atomic_load(&log->count)) {
+        return 0;
+    }
+    struct weir_segment *segment = weir_log_segment(log, index);
+    if (segment->base != base || (segment->present & weir_bit(broker)) == 0) {
+        return 0;
+    }
+    return weir_log_keep_file(log, segment, broker);
 }
 
 static int sync_segments(struct weir_log *log, uint32_t broker, uint64_t target,
                          const struct weir_pace *pace, struct weir_error *error)
 {
-    for (uint64_t next = log->synced_on[broker].offset; next < target && is_copy(log, broker);) {
+    for (uint64_t next = log->synced_on[broker].offset;
+         next < target && takes_appends(log, broker);) {
         const uint32_t index = weir_log_find(log, next);
         if (index == atomic_load(&log->count) || weir_log_segment(log, index)->base >= target) {
             break;
@@ -87,7 +93,8 @@ static int sync_segments(struct weir_log *log, uint32_t broker, uint64_t target,
         if (result < 0) {
             return weir_log_fail_sync(log, broker, result, path.text, error);
         }
-        if ((result = keep_file(log, base, broker)) < 0) {
+        result = keep_file(log, base, broker);
+        if (result < 0) {
             return fail_open(log, broker, result, path.text, error);
         }
         if (pace != NULL && next < target) {
@@ -104,10 +111,11 @@ static int sync_directory(struct weir_log *log, uint32_t broker, const char *pat
 {
     const int fd =
         weir_storage_open_file(log->topic_files->storage, broker, path, O_RDONLY | O_DIRECTORY);
+    if (fd == -ENOENT && atomic_load(&log->count) == 0) {
+        return WEIR_OK;
+    }
     if (fd < 0) {
-        return fd == -ENOENT && atomic_load(&log->count) == 0
-                   ? WEIR_OK
-                   : fail_open(log, broker, fd, path, error);
+        return fail_open(log, broker, fd, path, error);
     }
     const int result = sync_timed(log, broker, fd, true);
     weir_sys_close(fd);
@@ -125,7 +133,7 @@ static int sync_names(struct weir_log *log, uint32_t broker, struct weir_error *
     if (code == WEIR_OK && syncs_parents) {
         code = sync_directory(log, broker, ".", error);
     }
-    if (code == WEIR_OK && syncs_parents && is_copy(log, broker)) {
+    if (code == WEIR_OK && syncs_parents && takes_appends(log, broker)) {
         log->parent_synced |= weir_bit(broker);
     }
     return code;
@@ -135,8 +143,8 @@ static void finish_sync(struct weir_log *log, uint32_t broker, struct weir_point
 {
     log->synced_on[broker] = target;
     /* What was retired in the meantime was skipped, and is safe only once the start is. */
-    if (log->recorded_start < atomic_load(&log->start) &&
-        log->synced.offset < atomic_load(&log->start)) {
+    const uint64_t start = atomic_load(&log->start);
+    if (log->recorded_start < start && log->synced.offset < start) {
         log->changes++;
     }
     weir_log_advance(log);
@@ -148,6 +156,7 @@ static void finish_sync(struct weir_log *log, uint32_t broker, struct weir_point
 static int sync_locked(struct weir_log *log, uint32_t broker, const struct weir_pace *pace,
                        struct weir_error *error)
 {
+    weir_assert(weir_holds(&log->lock));
     const struct weir_point target = weir_log_point(log);
     const bool needs_names = (log->directory_sync_pending & weir_bit(broker)) != 0;
     if (target.offset == log->synced_on[broker].offset) {
@@ -156,6 +165,7 @@ static int sync_locked(struct weir_log *log, uint32_t broker, const struct weir_
         }
         return WEIR_OK;
     }
+    /* The bytes are counted once for all copies, by the lowest broker. */
     if (broker == weir_bit_first(weir_log_writing(log) | weir_bit(broker))) {
         log->was_busy = weir_log_is_flooded(log);
         log->unrecorded_bytes += log->unsynced_bytes;
@@ -164,10 +174,10 @@ static int sync_locked(struct weir_log *log, uint32_t broker, const struct weir_
     (void)weir_log_last_append_ns(log);
     log->directory_sync_pending &= ~weir_bit(broker);
     int code = sync_segments(log, broker, target.offset, pace, error);
-    if (code == WEIR_OK && needs_names && is_copy(log, broker)) {
+    if (code == WEIR_OK && needs_names && takes_appends(log, broker)) {
         code = sync_names(log, broker, error);
     }
-    if (code == WEIR_OK && is_copy(log, broker)) {
+    if (code == WEIR_OK && takes_appends(log, broker)) {
         finish_sync(log, broker, target);
     } else if (needs_names) {
         log->directory_sync_pending |= weir_bit(broker);
@@ -181,7 +191,7 @@ int weir_log_sync(struct weir_log *log, uint32_t broker, const struct weir_pace 
     int code = WEIR_OK;
     weir_lock(&log->lock);
     weir_log_drop_offline(log);
-    if (is_copy(log, broker) && atomic_load(&log->sync_failure) == 0) {
+    if (takes_appends(log, broker) && atomic_load(&log->sync_failure) == 0) {
         code = sync_locked(log, broker, pace, error);
     }
     weir_unlock(&log->lock);
@@ -191,11 +201,12 @@ int weir_log_sync(struct weir_log *log, uint32_t broker, const struct weir_pace 
 int weir_log_check_syncs(const struct weir_log *log, struct weir_error *error)
 {
     const int result = atomic_load(&log->sync_failure);
-    return result == 0
-               ? WEIR_OK
-               : weir_fail_system(error, result,
-                                  "nothing more in %s can become durable, since a sync failed",
-                                  weir_log_path(log).text);
+    if (result == 0) {
+        return WEIR_OK;
+    }
+    return weir_fail_system(error, result,
+                            "nothing more in %s can become durable, since a sync failed",
+                            weir_log_path(log).text);
 }
 
 int weir_log_demand(struct weir_log *log, uint64_t offset, struct weir_error *error)
@@ -226,6 +237,7 @@ int weir_log_demand(struct weir_log *log, uint64_t offset, struct weir_error *er
 void weir_log_take_checkpoint(struct weir_log *log, struct weir_log_checkpoint *checkpoint,
                               struct weir_pending_checkpoint *pending_checkpoint)
 {
+    weir_assert(weir_holds(&log->lock));
     *checkpoint = (struct weir_log_checkpoint){
         .start = atomic_load(&log->start), .synced = log->synced, .losses = log->losses};
     /* An age is only good for the end that it was taken at, and loading ties it to `synced`. */

@@ -20,7 +20,7 @@ struct weir_topic_files {
     _Atomic uint32_t segment_bytes;
     _Atomic uint32_t segment_messages;
     _Atomic int64_t max_age_ns; /* or 0 */
-    _Atomic bool is_resident;   /* small enough to stay mapped while it goes round */
+    _Atomic bool is_resident;   /* small enough for all its segments to stay mapped */
     _Atomic uint64_t content;   /* the bytes of one copy that only retention can free */
     struct weir_account account;
     struct weir_segment *spares; /* under the storage's lock */

@@ -10,7 +10,6 @@
 #include "log/seek.h"
 #include "log/segment.h"
 #include "log/walk.h"
-#include "os/file.h"
 
 /* One copy of one segment, under examination. */
 struct exam {
@@ -35,7 +34,7 @@ static bool is_gone(const struct exam *exam)
            (weir_log_serving(exam->log) & weir_bit(exam->broker)) == 0;
 }
 
-static void complain(struct exam *exam, uint64_t from, uint64_t to, const char *what)
+static void report_damage(struct exam *exam, uint64_t from, uint64_t to, const char *what)
 {
     char root[WEIR_PATH_SIZE];
     if (is_gone(exam)) {
@@ -60,7 +59,7 @@ static void note_hole(struct exam *exam, uint64_t from, uint64_t to)
     while (from < to) {
         const struct weir_gap gap = weir_losses_explain(&exam->log->losses, from, to, 0);
         if (gap.reason == WEIR_GAP_DAMAGED) {
-            complain(exam, gap.from, gap.to, "messages are damaged or missing");
+            report_damage(exam, gap.from, gap.to, "messages are damaged or missing");
         }
         from = gap.to;
     }
@@ -96,7 +95,7 @@ static int examine_records(struct exam *exam, uint64_t end, uint32_t limit)
     return result;
 }
 
-static int examine_frame(struct exam *exam, uint64_t end)
+static int examine_header_and_footer(struct exam *exam, uint64_t end)
 {
     struct weir_log *log = exam->log;
     struct weir_segment *segment = exam->segment;
@@ -110,7 +109,7 @@ static int examine_frame(struct exam *exam, uint64_t end)
     }
     int result = weir_segment_read(log, segment, exam->broker, header, sizeof header, 0);
     if (result == 0 && !weir_segment_decode_header(log, segment, header, &created_ns)) {
-        complain(exam, segment->base, segment->base, "the header is damaged");
+        report_damage(exam, segment->base, segment->base, "the header is damaged");
         if (!log->topic_files->storage->is_read_only) {
             weir_segment_encode_header(log, segment, header);
             result = weir_segment_write(log, segment, exam->broker, header, sizeof header, 0);
@@ -118,7 +117,7 @@ static int examine_frame(struct exam *exam, uint64_t end)
     }
     if (result == 0 && end < exam->excused_from &&
         weir_log_read_footer(log, segment, exam->broker, &index, &summary) == WEIR_FOOTER_DAMAGED) {
-        complain(exam, segment->base, segment->base, "the index is damaged");
+        report_damage(exam, segment->base, segment->base, "the index is damaged");
         if (!segment->is_retired && weir_log_index(log, segment, &index) == 0) {
             weir_log_write_footer(log, segment, &index);
         }
@@ -126,19 +125,19 @@ static int examine_frame(struct exam *exam, uint64_t end)
     return result == -ENOENT ? 0 : result;
 }
 
-static int examine_segment(const struct exam *blank, struct weir_error *error)
+static int examine_segment(const struct exam *initial, struct weir_error *error)
 {
-    struct weir_log *log = blank->log;
-    const uint64_t end = blank->segment->end;
-    const uint32_t limit = blank->segment->used;
+    struct weir_log *log = initial->log;
+    const uint64_t end = initial->segment->end;
+    const uint32_t limit = initial->segment->used;
     struct exam first = {0};
     uint32_t faults = 0;
     for (uint32_t rest = weir_log_serving(log); rest != 0; rest &= rest - 1) {
-        struct exam exam = *blank;
+        struct exam exam = *initial;
         exam.broker = weir_bit_first(rest);
         int result = examine_records(&exam, end, limit);
         if (result == 0 && (exam.segment->present & weir_bit(exam.broker)) != 0) {
-            result = examine_frame(&exam, end);
+            result = examine_header_and_footer(&exam, end);
         }
         if (result < 0) {
             return weir_segment_fail(log, exam.segment, exam.broker, result, "read", error);
@@ -149,15 +148,17 @@ static int examine_segment(const struct exam *blank, struct weir_error *error)
         }
         if (first.log != NULL && first.faults + exam.faults == 0 && end <= exam.excused_from &&
             (first.records != exam.records || first.digest != exam.digest)) {
-            complain(&exam, exam.segment->base, end, "the copies differ");
+            report_damage(&exam, exam.segment->base, end, "the copies differ");
         }
-        first = first.log == NULL ? exam : first;
+        if (first.log == NULL) {
+            first = exam;
+        }
         faults += exam.faults;
     }
     if (faults == 0 || log->topic_files->storage->is_read_only) {
         return WEIR_OK;
     }
-    const int code = weir_log_mend(log, blank->segment, error);
+    const int code = weir_log_mend(log, initial->segment, error);
     /* The broker workers copy the files that are missing, and try again if that failed. */
     weir_storage_ask_maintenance(log->topic_files->storage, atomic_load(&log->current));
     return code;
@@ -179,9 +180,8 @@ static void report_missing(const struct exam *exam, uint64_t from, uint64_t to)
 static void examine_edges(const struct exam *exam)
 {
     const struct weir_log *log = exam->log;
-    const uint64_t last = atomic_load(&log->count) > 0
-                              ? weir_log_segment(log, atomic_load(&log->count) - 1)->end
-                              : atomic_load(&log->start);
+    const uint64_t last =
+        atomic_load(&log->count) > 0 ? weir_log_last_segment(log)->end : atomic_load(&log->start);
     for (uint32_t at = 0; at < log->losses.count; at++) {
         const struct weir_loss *note = &log->losses.notes[at];
         if (note->reason == WEIR_GAP_DAMAGED && note->to == atomic_load(&log->start)) {
@@ -199,9 +199,11 @@ static void examine_edges(const struct exam *exam)
 static void rescue_files(struct weir_log *log, struct weir_segment *segment)
 {
     const struct weir_storage *storage = log->topic_files->storage;
-    for (uint32_t rest = storage->is_read_only ? 0
-                                               : segment->present & atomic_load(&storage->online);
-         rest != 0; rest &= rest - 1) {
+    if (storage->is_read_only) {
+        return;
+    }
+    for (uint32_t rest = segment->present & atomic_load(&storage->online); rest != 0;
+         rest &= rest - 1) {
         if (weir_log_keep_file(log, segment, weir_bit_first(rest)) < 0) {
             weir_cache_forget(&log->topic_files->storage->cache, &segment->handles,
                               weir_bit(weir_bit_first(rest)), false);
@@ -231,6 +233,7 @@ int weir_log_verify(struct weir_log *log, const char *topic, bool is_live,
         rescue_files(log, exam.segment);
         exam.segment->pins++;
         code = examine_segment(&exam, error);
+        weir_assert(exam.segment->pins > 0);
         exam.segment->pins--;
         weir_log_settle(log, exam.segment);
     }

@@ -9,7 +9,9 @@ static int add_copy(struct weir_walk *walk, struct weir_log *log, struct weir_se
                     uint32_t broker)
 {
     const int result = weir_segment_open(log, segment, broker, &walk->files[walk->copies]);
-    walk->copies += result == 0 ? 1 : 0;
+    if (result == 0) {
+        walk->copies++;
+    }
     walk->failed_broker = broker;
     return result == -ENOENT ? 0 : result;
 }
@@ -17,6 +19,7 @@ static int add_copy(struct weir_walk *walk, struct weir_log *log, struct weir_se
 int weir_walk_start(struct weir_walk *walk, struct weir_log *log, struct weir_segment *segment,
                     uint32_t brokers, uint32_t preferred, struct weir_record_place from)
 {
+    weir_assert(weir_holds(&log->lock));
     walk->storage = log->topic_files->storage;
     walk->copies = 0;
     walk->salt = segment->salt;
@@ -47,10 +50,11 @@ void weir_walk_end(struct weir_walk *walk)
     }
 }
 
-/* Points at `size` bytes, at most a window's, which lie within the limit. */
+/* Points at `size` bytes, at most a buffer's worth, which lie within the limit. */
 static int peek(struct weir_walk *walk, uint32_t copy, uint32_t position, uint32_t size,
                 const uint8_t **bytes)
 {
+    weir_assert(size <= WEIR_WALK_BUFFER_BYTES && position + size <= walk->limit);
     struct weir_walk_buffer *buffer = &walk->buffers[copy == 0 ? 0 : 1];
     if (buffer->size == 0 || buffer->copy != copy || position < buffer->position ||
         position + size > buffer->position + buffer->size) {
