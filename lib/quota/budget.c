@@ -179,7 +179,7 @@ struct weir_topic_options weir_budget_options(struct weir_budget *budget,
     return options;
 }
 
-static bool is_member(const struct weir_budget *budget, const struct weir_quota *quota)
+static bool has_quota(const struct weir_budget *budget, const struct weir_quota *quota)
 {
     const struct weir_quota *member = budget->quotas;
     while (member != NULL && member != quota) {
@@ -190,7 +190,7 @@ static bool is_member(const struct weir_budget *budget, const struct weir_quota 
 
 static void count_overhead(struct weir_budget *budget, struct weir_quota *quota, int64_t bytes)
 {
-    if (!is_member(budget, quota)) {
+    if (!has_quota(budget, quota)) {
         budget->overhead_bytes += (uint64_t)bytes;
         if (bytes < 0) {
             weir_work_announce_room(budget->storage->work);
@@ -219,7 +219,7 @@ void weir_budget_charge(struct weir_budget *budget, struct weir_quota *quota, in
 /* What a topic, or with NULL the store, could still promise. */
 struct room {
     uint64_t own;      /* under its limit */
-    uint64_t reserved; /* of its floor */
+    uint64_t reserved; /* of its guaranteed bytes */
     uint64_t shared;
     uint64_t shared_headroom;
 };
@@ -308,8 +308,8 @@ uint32_t weir_budget_refill(struct weir_budget *budget, struct weir_quota *quota
     uint32_t taken = 0;
     weir_lock(&budget->lock);
     /* Others take from the pool meanwhile, and being outrun is no reason to be refused. */
-    for (bool goes_on = is_member(budget, quota); goes_on && taken == 0;) {
-        goes_on = top_up(budget, quota, needed) && needed > 0;
+    for (bool tries_again = has_quota(budget, quota); tries_again && taken == 0;) {
+        tries_again = top_up(budget, quota, needed) && needed > 0;
         taken = needed > 0 ? weir_quota_take(quota, needed) : 0;
     }
     weir_unlock(&budget->lock);

@@ -1,10 +1,10 @@
 /*
- * Sharing the store's budget among topics, and the credit that lets a producer accept a message.
+ * Dividing the store's budget among topics, and the credit that lets a producer accept a message.
  *
- * The ledger counts files, after the fact. This counts promises: what the logs hold, and the credit
- * that is out, whether it lies in a topic's pool, in a producer's hand or, spent, in a ring. Credit
- * is granted only while all of that fits, so the drain has somewhere to put what was accepted.
- * Producers take it from the pool without a lock, and the drain tops the pool up.
+ * broker/account.h counts files, after the fact. This counts promises: what the logs hold, and the
+ * credit that is out, whether it lies in a topic's pool, with a producer or, spent, in a ring.
+ * Credit is granted only while all of that fits, so the drain has somewhere to put what was
+ * accepted. Producers take it from the pool without a lock, and the drain tops the pool up.
  *
  * The lock comes before any log's.
  */
@@ -25,18 +25,18 @@ void weir_budget_init(struct weir_budget *budget, struct weir_storage *storage);
 void weir_budget_destroy(struct weir_budget *budget);
 void weir_budget_set_total(struct weir_budget *budget, uint64_t total_bytes);
 
-/* Refuses options that could not work. `replaced` is the share that they are for, or NULL. */
+/* Refuses options that could not work. `replaced` is the quota that they are for, or NULL. */
 int weir_budget_check(struct weir_budget *budget, const struct weir_topic_options *options,
                       const struct weir_quota *replaced, struct weir_error *error);
 
-/* Adds a share, or changes the options of one that is there. */
+/* Adds a quota, or changes the options of one that is there. */
 void weir_budget_set(struct weir_budget *budget, struct weir_quota *quota,
                      const struct weir_topic_options *options);
 void weir_budget_remove(struct weir_budget *budget, struct weir_quota *quota);
 struct weir_topic_options weir_budget_options(struct weir_budget *budget,
                                               const struct weir_quota *quota);
 
-/* Counts files that are made whatever the budget says: metadata, and rings that were found. */
+/* Counts files that are made whatever the budget says: metadata, and recovered rings. */
 void weir_budget_charge(struct weir_budget *budget, struct weir_quota *quota, int64_t bytes);
 
 /*

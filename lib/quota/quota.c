@@ -36,6 +36,7 @@ uint64_t weir_budget_fixed(const struct weir_topic_options *options)
 
 uint64_t weir_quota_usage(const struct weir_quota *quota)
 {
+    weir_assert(weir_holds_rank(WEIR_RANK_BUDGET));
     return (atomic_load(&quota->topic_files.content) + atomic_load(&quota->outstanding)) *
                quota->options.replicas +
            weir_budget_fixed(&quota->options);
@@ -58,7 +59,7 @@ void weir_quota_give(struct weir_quota *quota, uint32_t credit)
     uint32_t pool = atomic_load(&quota->pool);
     uint32_t pooled = 0;
     do {
-        /* The other half of the word is for a refill that is under way. */
+        /* The upper half of the range is left for a refill that is under way. */
         pooled = (uint32_t)weir_min(credit, weir_less(INT32_MAX, pool));
     } while (!atomic_compare_exchange_weak(&quota->pool, &pool, pool + pooled));
     if (pooled < credit) {
@@ -79,7 +80,7 @@ void weir_quota_cancel(struct weir_quota *quota, uint64_t credit)
 
 void weir_quota_note_commit(struct weir_quota *quota)
 {
-    /* Most commits find it clear, and a store would take the line from the producers. */
+    /* Most commits find it clear, and a store would take the cache line from the producers. */
     if (atomic_load(&quota->is_starved)) {
         atomic_store(&quota->is_starved, false);
     }

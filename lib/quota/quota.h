@@ -13,7 +13,7 @@ struct weir_quota {
     struct weir_quota *next;
     struct weir_topic_options options; /* with defaults; from here on, under the budget's lock */
     uint64_t ring_bytes;
-    uint64_t guaranteed_bytes; /* its reserve, or the small share that every topic keeps */
+    uint64_t guaranteed_bytes; /* its reserve, or the small part that every topic keeps */
     uint64_t headroom_bytes;
 
     _Atomic uint64_t outstanding; /* credit is in bytes of one copy */
@@ -29,6 +29,17 @@ struct weir_quota {
     _Atomic uint64_t expired;
     struct weir_wait_set stored; /* its consumers have something to look at */
 };
+
+/* Makes the topic's logs, or returns false for want of memory. */
+bool weir_quota_init(struct weir_quota *quota, struct weir_storage *storage, const char *topic,
+                     uint64_t topic_id, uint32_t partitions);
+void weir_quota_destroy(struct weir_quota *quota);
+
+/* Sets the counts of lost messages to those of the last checkpoint. */
+void weir_quota_restore_losses(struct weir_quota *quota, uint64_t evicted, uint64_t expired);
+
+/* With the budget locked. What a topic has promised, without its rings. */
+uint64_t weir_quota_usage(const struct weir_quota *quota);
 
 /* What a record costs in credit, with its part of the blocks that small segments leave unused. */
 struct weir_cost_model {
@@ -52,7 +63,7 @@ void weir_quota_give(struct weir_quota *quota, uint32_t credit);
 /* After credit has come back, unspent or as stored messages: wakes those who were short of it. */
 static inline void weir_quota_wake_waiters(struct weir_quota *quota)
 {
-    /* Pairs with the store in retention's search, after which the searcher looks once more. */
+    /* Pairs with the store in retention's find_candidate, whose caller then looks once more. */
     if (atomic_load(&quota->is_awaited) && atomic_exchange(&quota->is_awaited, false)) {
         weir_work_announce_room(quota->topic_files.storage->work);
     }
@@ -69,14 +80,6 @@ static inline uint32_t weir_quota_take(struct weir_quota *quota, uint32_t needed
     } while (taken != 0 && !atomic_compare_exchange_weak(&quota->pool, &pool, pool - taken));
     return taken;
 }
-
-/* Locked. What a topic has promised, without its rings. */
-uint64_t weir_quota_usage(const struct weir_quota *quota);
-
-/* Makes the topic's logs, or returns false for want of memory. */
-bool weir_quota_init(struct weir_quota *quota, struct weir_storage *storage, const char *topic,
-                     uint64_t topic_id, uint32_t partitions);
-void weir_quota_destroy(struct weir_quota *quota);
 
 /* For messages in a ring that an earlier owner left, which were accepted without asking. */
 void weir_quota_grant(struct weir_quota *quota, uint64_t credit);
@@ -99,8 +102,5 @@ static inline void weir_quota_end_storing(struct weir_quota *quota, uint64_t cre
 
 /* A commit may have made room, so topping up is worth another try. */
 void weir_quota_note_commit(struct weir_quota *quota);
-
-/* Takes what the last checkpoint had counted. */
-void weir_quota_restore_losses(struct weir_quota *quota, uint64_t evicted, uint64_t expired);
 
 #endif

@@ -46,8 +46,8 @@ static bool goes_before(const struct candidate *left, const struct candidate *ri
     return left->oldest.last_append_ns < right->oldest.last_append_ns;
 }
 
-static void consider(struct weir_quota *quota, const struct weir_shortage *shortage,
-                     struct candidate *best)
+static void find_candidate(struct weir_quota *quota, const struct weir_shortage *shortage,
+                           struct candidate *best)
 {
     struct weir_storage *storage = quota->topic_files.storage;
     bool is_held_back = false;
@@ -80,10 +80,11 @@ static uint64_t uncommitted(const struct weir_log *log, const struct weir_oldest
 
 bool weir_retention_free(struct weir_budget *budget, const struct weir_shortage *shortage)
 {
+    weir_assert(weir_holds(&budget->lock));
     struct candidate best = {0};
     for (struct weir_quota *quota = budget->quotas; quota != NULL; quota = quota->next) {
         if (may_give(quota, shortage)) {
-            consider(quota, shortage, &best);
+            find_candidate(quota, shortage, &best);
         }
     }
     if (best.log == NULL) {
@@ -114,8 +115,8 @@ static bool drop_a_spare(const struct weir_budget *budget, const struct weir_quo
 }
 
 /* Finds the log with the most slack. Returns whether retired segments await a checkpoint. */
-static bool survey_logs(const struct weir_budget *budget, const struct weir_quota *asker,
-                        bool is_own, struct weir_log **slackest)
+static bool find_most_slack(const struct weir_budget *budget, const struct weir_quota *asker,
+                            bool is_own, struct weir_log **log_to_seal)
 {
     uint32_t most_slack = 2 * WEIR_BLOCK;
     bool has_retired = false;
@@ -128,35 +129,36 @@ static bool survey_logs(const struct weir_budget *budget, const struct weir_quot
             has_retired = has_retired || oldest.has_retired;
             if (oldest.slack_bytes > most_slack) {
                 most_slack = oldest.slack_bytes;
-                *slackest = &quota->logs[partition];
+                *log_to_seal = &quota->logs[partition];
             }
         }
     }
     return has_retired;
 }
 
-static int clear(struct weir_budget *budget, struct weir_quota *asker, bool is_own,
-                 bool is_disk_full)
+static int free_disk_step(struct weir_budget *budget, struct weir_quota *asker, bool is_own,
+                          bool is_disk_full)
 {
-    struct weir_log *slackest = NULL;
+    weir_assert(weir_holds(&budget->lock));
+    struct weir_log *log_to_seal = NULL;
     if (drop_a_spare(budget, asker, is_own)) {
         return WEIR_OK;
     }
-    if (survey_logs(budget, asker, is_own, &slackest)) {
+    if (find_most_slack(budget, asker, is_own, &log_to_seal)) {
         weir_work_ask_checkpoint(budget->storage->work);
         return WEIR_E_AGAIN;
     }
-    const struct weir_shortage gentle = {asker, is_own, is_disk_full, true};
+    const struct weir_shortage lossless = {asker, is_own, is_disk_full, true};
     const struct weir_shortage dire = {asker, is_own, true, is_disk_full};
-    const bool has_freed = weir_retention_free(budget, &gentle) ||
-                           (slackest != NULL && weir_log_seal_early(slackest)) ||
+    const bool has_freed = weir_retention_free(budget, &lossless) ||
+                           (log_to_seal != NULL && weir_log_seal_early(log_to_seal)) ||
                            weir_retention_free(budget, &dire);
     return has_freed ? WEIR_OK : WEIR_E_FULL;
 }
 
 int weir_retention_free_disk(struct weir_budget *budget, struct weir_quota *asker, bool is_own)
 {
-    return clear(budget, asker, is_own, false);
+    return free_disk_step(budget, asker, is_own, false);
 }
 
 int weir_retention_make_room(struct weir_budget *budget, struct weir_quota *asker, uint64_t bytes,
@@ -169,7 +171,7 @@ int weir_retention_make_room(struct weir_budget *budget, struct weir_quota *aske
         weir_account_disk(&asker->topic_files.account) + bytes * asker->options.replicas >
             max_bytes;
     const uint64_t price = bytes * asker->options.replicas;
-    const int code = clear(budget, asker, is_own, is_disk_full);
+    const int code = free_disk_step(budget, asker, is_own, is_disk_full);
     weir_unlock(&budget->lock);
     if (code != WEIR_E_FULL || is_disk_full) {
         return code;
@@ -190,7 +192,7 @@ void weir_retention_shrink(struct weir_budget *budget, struct weir_quota *quota)
         weir_lock(&storage->lock);
         const bool is_overdrawn = storage->used_bytes > budget->total_bytes;
         weir_unlock(&storage->lock);
-        code = is_own || is_overdrawn ? clear(budget, quota, is_own, false) : WEIR_E_FULL;
+        code = is_own || is_overdrawn ? free_disk_step(budget, quota, is_own, false) : WEIR_E_FULL;
     }
     weir_unlock(&budget->lock);
 }

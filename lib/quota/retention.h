@@ -3,7 +3,8 @@
  *
  * Nothing goes before its room is needed. Then first goes what every group has committed, and after
  * that what drop-oldest topics may lose, from the lowest priority up. No topic loses anything for
- * another while it is within its floor, or for one of lower priority that is above its own.
+ * another while it is within its guaranteed bytes, or for one of lower priority that is above its
+ * own guarantee.
  */
 #ifndef WEIR_QUOTA_RETENTION_H
 #define WEIR_QUOTA_RETENTION_H
@@ -21,12 +22,14 @@ struct weir_shortage {
 bool weir_retention_free(struct weir_budget *budget, const struct weir_shortage *shortage);
 
 /*
- * With the budget locked. Takes one step towards room in the ledger for a file. Returns
- * WEIR_E_AGAIN if a checkpoint must come first, or WEIR_E_FULL if no step is left.
+ * With the budget locked. Takes one step towards room for a file in the count of bytes on disk.
+ * Returns WEIR_E_AGAIN if a checkpoint must come first, or WEIR_E_FULL if no step is left.
  */
 int weir_retention_free_disk(struct weir_budget *budget, struct weir_quota *asker, bool is_own);
 
-/* The same for a segment of `bytes` that the ledger, or else the disk itself, has refused. */
+/*
+ * The same for a segment of `bytes` that the count, or else the disk, has refused. Takes the lock.
+ */
 int weir_retention_make_room(struct weir_budget *budget, struct weir_quota *asker, uint64_t bytes,
                              bool is_disk_full);
 
