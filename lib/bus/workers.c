@@ -82,7 +82,10 @@ void weir_workers_stop(struct weir_bus *bus)
 
 static int check_threadless(struct weir_bus *bus, struct weir_error *error)
 {
-    const int code = weir_balancer_check(bus == NULL ? NULL : &bus->balancer, true, error);
+    if (bus == NULL) {
+        return weir_fail(error, WEIR_E_INVALID, "the bus or its balancer is NULL");
+    }
+    const int code = weir_balancer_check(&bus->balancer, true, error);
     return code == WEIR_OK && !bus->balancer.work.is_threadless
                ? weir_fail(error, WEIR_E_INVALID,
                            "the bus was not opened with WEIR_OPEN_THREADLESS")
