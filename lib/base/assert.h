@@ -7,9 +7,6 @@
 #ifndef WEIR_BASE_ASSERT_H
 #define WEIR_BASE_ASSERT_H
 
-#include <stdbool.h>
-#include <stddef.h>
-
 #ifdef WEIR_CHECKS
 
 _Noreturn void weir_assert_fail(const char *condition, const char *file, int line);

@@ -14,10 +14,7 @@ static void blank_control_bytes(char *text)
     }
 }
 
-/*
- * Text that is too long, as with a long path, is cut in its middle, so that the cause after it is
- * kept.
- */
+/* Long text is cut in its middle, where a path would be, so that the cause after it is kept. */
 static void store_text(struct weir_error *error, const char *text)
 {
     const size_t length = strlen(text);

@@ -244,9 +244,7 @@ static int restore_segment(struct weir_log *log, struct weir_segment *segment, u
         return code;
     }
     *lacking = weir_segment_price(segment->capacity, weir_bit(broker));
-    /*
-     * The store pays, not the topic, which has one copy more than its quota covers during a move.
-     */
+    /* The store pays, since during a move a topic has one copy more than its quota covers. */
     if (!weir_storage_pay(log->topic_files->storage, *lacking, false)) {
         return weir_fail(error, WEIR_E_FULL, "the budget has no room to copy %s",
                          weir_log_path(log).text);

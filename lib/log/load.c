@@ -303,9 +303,7 @@ static uint64_t choose_end(struct weir_log *log, const struct weir_loading *load
     }
     note_missing(log, loading, weir_max(found, atomic_load(&log->start)), promised);
     if (!loading->was_cut) {
-        /*
-         * After a kill, the last segment may have been consumed and retired since the checkpoint.
-         */
+        /* The last segment may have been consumed and retired between a checkpoint and a kill. */
         if (atomic_load(&log->count) > 0 || !loading->is_unclean) {
             note_missing(log, loading, known, loading->highest_commit);
         }

@@ -205,9 +205,7 @@ void weir_log_drop_files(struct weir_log *log, struct weir_segment *segment, uin
 /* Locked. Stops counting the copies on some brokers, whose files stay. */
 void weir_log_drop_copies(struct weir_log *log, uint32_t brokers);
 
-/*
- * Locked. Moves `synced` to what all copies have synced, and the durable offset if it may follow.
- */
+/* Locked. Moves `synced` to what all copies have synced, and `durable` if it may follow. */
 void weir_log_advance(struct weir_log *log);
 
 /* Locked. Has a sync scheduled. */
