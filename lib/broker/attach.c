@@ -76,8 +76,8 @@ static struct weir_access access_of(int directory, const struct stat *status)
                                 .mode = status->st_mode};
 }
 
-int weir_storage_enter(struct weir_storage *storage, const char *directory, bool may_make,
-                       struct weir_error *error)
+int weir_storage_open_directory(struct weir_storage *storage, const char *directory, bool may_make,
+                                struct weir_error *error)
 {
     char path[WEIR_PATH_SIZE];
     struct stat status = {0};

@@ -11,8 +11,8 @@
 #include "broker/storage.h"
 
 /* Opens the store's directory, making it if `may_make`. An owner also locks it. */
-int weir_storage_enter(struct weir_storage *storage, const char *directory, bool may_make,
-                       struct weir_error *error);
+int weir_storage_open_directory(struct weir_storage *storage, const char *directory, bool may_make,
+                                struct weir_error *error);
 
 /* How the catalog names a directory: relative to the store if it lies inside, else absolute. */
 int weir_storage_locate(const struct weir_storage *storage, const char *directory,

@@ -148,7 +148,7 @@ static int settle_topic(struct weir_topic *topic, struct weir_error *error)
         struct weir_log *log = weir_topic_log(topic, partition);
         if (atomic_load(&log->is_loaded) && log->synced.offset < atomic_load(&log->end)) {
             is_clean = false;
-            code = weir_log_demand(log, atomic_load(&log->end), error);
+            code = weir_log_request_sync(log, atomic_load(&log->end), error);
             if (code == WEIR_E_AGAIN) {
                 code = weir_fail(error, WEIR_E_IO, "%s/%u was not synced", topic->name, partition);
             }
@@ -240,7 +240,7 @@ static void demand_syncs(const struct weir_topic_snapshot *snapshot)
         for (uint32_t partition = 0; partition < topic->partitions; partition++) {
             struct weir_log *log = weir_topic_log(topic, partition);
             if (atomic_load(&log->is_loaded)) {
-                (void)weir_log_demand(log, atomic_load(&log->end), NULL);
+                (void)weir_log_request_sync(log, atomic_load(&log->end), NULL);
             }
         }
     }

@@ -135,11 +135,6 @@ bool weir_client_take_wake(struct weir_client *client)
     return atomic_load(&client->is_woken) && atomic_exchange(&client->is_woken, false);
 }
 
-void weir_client_set_waiting(struct weir_client *client, bool is_waiting)
-{
-    atomic_store(&client->is_waiting, is_waiting);
-}
-
 void weir_client_note_sink(struct weir_client *client, bool owes, bool has_answered)
 {
     if (!owes) {

@@ -42,7 +42,12 @@ void weir_clients_list(struct weir_clients *clients, struct weir_listing *listin
 /* Ends the client's present or next wait, which then takes the flag. Safe in a signal handler. */
 void weir_client_wake(struct weir_clients *clients, struct weir_client *client);
 bool weir_client_take_wake(struct weir_client *client);
-void weir_client_set_waiting(struct weir_client *client, bool is_waiting);
+
+/* Only statistics read it. */
+static inline void weir_client_set_waiting(struct weir_client *client, bool is_waiting)
+{
+    atomic_store_explicit(&client->is_waiting, is_waiting, memory_order_relaxed);
+}
 
 /* For a client that waits on its descriptor: has it signalled at a time, or WEIR_NEVER. */
 void weir_client_set_alarm(struct weir_clients *clients, struct weir_client *client,

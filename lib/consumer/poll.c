@@ -435,9 +435,9 @@ static int fill_batch(struct weir_consumer *consumer, struct weir_batch *batch, 
     }
     if (spins && timeout_ns != 0) {
         /* Only the client list reads this, so it needs no fence on the way to a message. */
-        atomic_store_explicit(&consumer->client.is_waiting, true, memory_order_relaxed);
+        weir_client_set_waiting(&consumer->client, true);
         code = wait_spinning(consumer, batch, deadline_ns, error);
-        atomic_store_explicit(&consumer->client.is_waiting, false, memory_order_relaxed);
+        weir_client_set_waiting(&consumer->client, false);
         if (code < 0 || batch->count > 0 || !consumer->has_fd) {
             return code;
         }

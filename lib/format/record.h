@@ -161,13 +161,14 @@ static inline void weir_record_decode(struct weir_message *message, const uint8_
 }
 
 /* What the records of one append share. */
-struct weir_stamp {
+struct weir_append_origin {
     uint64_t producer_id;
     int64_t stored_ns;
 };
 
 static inline void weir_record_write_head(bool fast, uint8_t *record, uint32_t salt, uint32_t index,
-                                          struct weir_stamp stamp, const struct weir_entry *entry)
+                                          struct weir_append_origin stamp,
+                                          const struct weir_entry *entry)
 {
     const uint32_t checksum =
         weir_record_extend(fast, entry->checksum ^ salt, index, (uint64_t)stamp.stored_ns,

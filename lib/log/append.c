@@ -70,7 +70,7 @@ static struct run encode(struct weir_log *log, const struct weir_append *append,
     const struct weir_segment *segment = log->active;
     const bool fast = log->topic_files->storage->has_fast_crc;
     const uint32_t salt = segment->salt;
-    const struct weir_stamp stamp = append->stamp;
+    const struct weir_append_origin stamp = append->stamp;
     const uint32_t first = (uint32_t)(segment->end - segment->base);
     const uint32_t most = (uint32_t)weir_min(
         append->count,

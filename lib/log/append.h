@@ -26,7 +26,7 @@ static inline bool weir_log_is_flooded(const struct weir_log *log)
 struct weir_append {
     const struct weir_entry *entries;
     uint32_t count;
-    struct weir_stamp stamp;
+    struct weir_append_origin stamp;
     uint8_t *staging; /* WEIR_STAGING_BYTES for the log to use */
 };
 

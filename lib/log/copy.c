@@ -49,7 +49,7 @@ static void unpin_locked(struct weir_log *log, struct weir_segment *segment)
     weir_assert(weir_holds(&log->lock));
     weir_assert(segment->pins > 0);
     segment->pins--;
-    weir_log_settle(log, segment);
+    weir_log_recycle_if_unused(log, segment);
 }
 
 /* A file has gone from under the log, and is to be copied again. */
@@ -117,7 +117,7 @@ int weir_log_mend(struct weir_log *log, struct weir_segment *segment, struct wei
     /* Set throughout, or the copy that has the sound records could be dropped meanwhile. */
     segment->needs_mending = true;
     for (uint32_t broker = 0; broker < WEIR_MAX_BROKERS && code == WEIR_OK; broker++) {
-        if ((weir_segment_fit(segment) & weir_log_online(log) & weir_bit(broker)) != 0) {
+        if ((weir_segment_intact_copies(segment) & weir_log_online(log) & weir_bit(broker)) != 0) {
             code = mend_copy(log, segment, broker, error);
         }
     }
@@ -175,7 +175,8 @@ static int sync_names(struct weir_log *log, uint32_t broker, struct weir_error *
     return weir_log_fail_over(log, broker, &cause, error);
 }
 
-/* A current copy's new file is unfit until its name is durable, so that its source is kept. */
+/* A current copy's new file is needs_replacing until its name is durable, so that its source is
+ * kept. */
 static int adopt_copied_file(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                              struct weir_error *error)
 {
@@ -185,14 +186,14 @@ static int adopt_copied_file(struct weir_log *log, struct weir_segment *segment,
     /* If the source is damaged, a third copy may have what it lacks. */
     segment->needs_mending = weir_bit_count(segment->present & ~bit) > 1;
     segment->present |= bit;
-    segment->unfit |= bit;
+    segment->needs_replacing |= bit;
     segment->is_reserved = false;
     weir_log_count(log, segment->present, segment->used, segment->end - segment->base, 1);
     log->directory_sync_pending |= bit;
     const int code =
         (atomic_load(&log->current) & bit) != 0 ? sync_names(log, broker, error) : WEIR_OK;
     if (code >= 0) {
-        segment->unfit &= ~bit;
+        segment->needs_replacing &= ~bit;
     }
     return code;
 }
@@ -221,7 +222,7 @@ static int copy_segment(struct weir_log *log, struct weir_segment *segment, uint
 static uint32_t sources_for(const struct weir_log *log, const struct weir_segment *segment,
                             uint32_t broker)
 {
-    return weir_segment_fit(segment) & weir_log_online(log) & ~weir_bit(broker);
+    return weir_segment_intact_copies(segment) & weir_log_online(log) & ~weir_bit(broker);
 }
 
 static int restore_segment(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
@@ -231,7 +232,7 @@ static int restore_segment(struct weir_log *log, struct weir_segment *segment, u
     if (sources == 0) {
         return WEIR_OK;
     }
-    if ((weir_segment_fit(segment) & weir_bit(broker)) != 0) {
+    if ((weir_segment_intact_copies(segment) & weir_bit(broker)) != 0) {
         return weir_log_mend(log, segment, error);
     }
     const uint32_t source = weir_bit_first(sources);
@@ -258,7 +259,7 @@ static int restore_segment(struct weir_log *log, struct weir_segment *segment, u
 void weir_log_complete(struct weir_log *log, struct weir_segment *segment)
 {
     weir_assert(weir_holds(&log->lock));
-    uint32_t rest = weir_log_writing(log) & ~weir_segment_fit(segment);
+    uint32_t rest = weir_log_writing(log) & ~weir_segment_intact_copies(segment);
     for (uint64_t lacking = 0; rest != 0; rest &= rest - 1) {
         /* The broker's worker tries again, and reports a failure. */
         (void)restore_segment(log, segment, weir_bit_first(rest), &lacking, NULL);
@@ -270,7 +271,7 @@ static struct weir_segment *find_incomplete_segment(const struct weir_log *log, 
     for (uint32_t index = atomic_load(&log->count); index > 0; index--) {
         struct weir_segment *segment = weir_log_segment(log, index - 1);
         const bool is_lacking =
-            (weir_segment_fit(segment) & weir_bit(broker)) == 0 && segment != log->active;
+            (weir_segment_intact_copies(segment) & weir_bit(broker)) == 0 && segment != log->active;
         if ((is_lacking || segment->needs_mending) && sources_for(log, segment, broker) != 0) {
             return segment;
         }

@@ -101,13 +101,13 @@ static int measure(struct weir_log *log, struct weir_segment *segment, uint32_t 
         }
         size = weir_min(size, LARGEST_SEGMENT);
         if (result == 0 && size > segment->capacity) {
-            segment->unfit = segment->present;
+            segment->needs_replacing = segment->present;
             segment->capacity = (uint32_t)size;
         }
         if (result == 0) {
             segment->present |= weir_bit(broker);
             if (size < segment->capacity) {
-                segment->unfit |= weir_bit(broker);
+                segment->needs_replacing |= weir_bit(broker);
             }
         }
     }

@@ -25,7 +25,7 @@ int weir_log_list(struct weir_log *log, uint32_t brokers, struct weir_segment_na
 
 /*
  * Locked. Adds a sealed segment that ends where it starts, and ends the one before it there. A copy
- * that is shorter than another counts as unfit.
+ * that is shorter than another counts as needs_replacing.
  */
 int weir_log_adopt(struct weir_log *log, const struct weir_segment_name *name,
                    struct weir_error *error);

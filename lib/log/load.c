@@ -120,7 +120,7 @@ static int recover_copy(struct weir_log *log, struct weir_segment *segment, uint
         }
         if (loading->on_tail != NULL) {
             loading->on_tail(loading->context, log->partition, walk->head,
-                             broker == weir_bit_first(weir_segment_fit(segment)));
+                             broker == weir_bit_first(weir_segment_intact_copies(segment)));
         }
         if (!is_read_only && (result = weir_walk_mend(walk)) < 0) {
             break;
@@ -139,7 +139,7 @@ static int recover_segment(struct weir_log *log, struct weir_segment *segment,
     const bool is_read_only = log->topic_files->storage->is_read_only;
     struct weir_walk walk;
     struct weir_record_place end = WEIR_FIRST_RECORD;
-    for (uint32_t rest = weir_segment_fit(segment); rest != 0; rest &= rest - 1) {
+    for (uint32_t rest = weir_segment_intact_copies(segment); rest != 0; rest &= rest - 1) {
         const int result = recover_copy(log, segment, weir_bit_first(rest), loading, &walk);
         if (result < 0) {
             return weir_segment_fail(log, segment, walk.failed_broker, result, "recover", error);
@@ -169,7 +169,7 @@ static void erase_stray_records(struct weir_log *log, struct weir_segment *segme
 {
     static const uint8_t zeros[1024];
     const uint32_t to = segment->capacity - WEIR_TRAILER - log->index->count * WEIR_INDEX_ENTRY;
-    for (uint32_t rest = weir_segment_fit(segment); rest != 0; rest &= rest - 1) {
+    for (uint32_t rest = weir_segment_intact_copies(segment); rest != 0; rest &= rest - 1) {
         struct weir_handle *file = NULL;
         if (weir_segment_open(log, segment, weir_bit_first(rest), &file) < 0) {
             continue;
@@ -212,7 +212,7 @@ static bool was_sealed(struct weir_log *log, struct weir_segment *last, bool rep
     weir_log_resize(log, last, last->used, log->synced.offset);
     if (repairs) {
         /* The disk that failed the last write may have failed the footer too. This writes one. */
-        weir_log_learn(log, last);
+        weir_log_load_summary(log, last);
         (void)has_footer(log, last, repairs);
     }
     return true;
@@ -302,7 +302,7 @@ static uint64_t choose_end(struct weir_log *log, const struct weir_loading *load
         return known;
     }
     note_missing(log, loading, weir_max(found, atomic_load(&log->start)), promised);
-    if (!loading->was_cut) {
+    if (!loading->had_power_cut) {
         /* The last segment may have been consumed and retired between a checkpoint and a kill. */
         if (atomic_load(&log->count) > 0 || !loading->is_unclean) {
             note_missing(log, loading, known, loading->highest_commit);
@@ -321,7 +321,7 @@ static void close_last(struct weir_log *log, uint64_t found)
         return;
     }
     const bool is_writable =
-        weir_segment_fit(last) == weir_log_writing(log) && last->capacity >= WEIR_BLOCK;
+        weir_segment_intact_copies(last) == weir_log_writing(log) && last->capacity >= WEIR_BLOCK;
     if (atomic_load(&log->end) == found && (storage->is_read_only || is_writable)) {
         return;
     }
@@ -351,7 +351,7 @@ static void choose_start(struct weir_log *log, const struct weir_loading *loadin
         /* Durable records are released only after a checkpoint has moved the start. */
         note_missing(log, loading, log->recorded_start, weir_min(first, log->synced.offset));
     }
-    if (loading->was_cut && first > log->synced.offset && atomic_load(&log->count) > 0) {
+    if (loading->had_power_cut && first > log->synced.offset && atomic_load(&log->count) > 0) {
         weir_losses_note(&log->losses, weir_max(log->recorded_start, log->synced.offset), first,
                          WEIR_GAP_UNCLEAN);
     }

@@ -23,7 +23,7 @@ struct weir_loading {
     uint64_t highest_commit;
     int64_t checkpoint_age_ns; /* since when appends have kept to the age limit, or 0 if unknown */
     bool is_unclean;           /* the topic had producers when its last owner ended */
-    bool was_cut;              /* in a power cut, so what had not been synced may be lost */
+    bool had_power_cut;        /* in a power cut, so what had not been synced may be lost */
     weir_tail_fn *on_tail;
     void *context;
     struct weir_reporter *reporter;

@@ -155,10 +155,10 @@ void weir_log_drop_files(struct weir_log *log, struct weir_segment *segment, uin
                          0 - (uint64_t)segment->used, segment->base - segment->end);
     }
     segment->present &= ~brokers;
-    segment->unfit &= ~brokers;
-    if (weir_segment_fit(segment) == 0) {
+    segment->needs_replacing &= ~brokers;
+    if (weir_segment_intact_copies(segment) == 0) {
         /* No better file is left to replace the others with. */
-        segment->unfit = 0;
+        segment->needs_replacing = 0;
     }
     weir_cache_forget(&log->topic_files->storage->cache, &segment->handles, brokers, false);
     weir_log_account(log, segment);

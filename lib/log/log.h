@@ -34,10 +34,11 @@ struct weir_segment {
     uint32_t capacity;
     uint32_t used; /* the end of the records; the capacity until that is known */
     uint32_t pins;
-    uint32_t returns; /* weir_spare_returns of its brokers when it was released */
-    uint32_t present; /* the brokers that have a file of it */
-    uint32_t unfit;   /* those whose file is read, but is to be replaced by a copy of another */
-    bool is_known;    /* `used` and `last_append_ns` have been read, or need not be */
+    uint32_t generations; /* weir_spare_generations of its brokers when it was released */
+    uint32_t present;     /* the brokers that have a file of it */
+    uint32_t
+        needs_replacing; /* those whose file is read, but is to be replaced by a copy of another */
+    bool is_known;       /* `used` and `last_append_ns` have been read, or need not be */
     bool has_latest;
     bool is_reserved; /* its blocks were reserved by this process, so it may be written mapped */
     bool is_warm;     /* it is a reused spare, and is likely to be mapped still */
@@ -138,9 +139,9 @@ static inline uint64_t weir_segment_price(uint32_t capacity, uint32_t brokers)
 }
 
 /* The brokers that have a file of it which is not to be replaced. */
-static inline uint32_t weir_segment_fit(const struct weir_segment *segment)
+static inline uint32_t weir_segment_intact_copies(const struct weir_segment *segment)
 {
-    return segment->present & ~segment->unfit;
+    return segment->present & ~segment->needs_replacing;
 }
 
 /* The store's brokers that are online, with or without a copy of this log. */

@@ -17,7 +17,7 @@ bool weir_log_oldest(struct weir_log *log, struct weir_oldest *oldest)
         oldest->slack_bytes = log->active->capacity - log->active->used;
     }
     if (has_any) {
-        weir_log_learn(log, segment);
+        weir_log_load_summary(log, segment);
         oldest->base = segment->base;
         oldest->end = segment->end;
         oldest->is_active = segment == log->active;
@@ -98,7 +98,7 @@ static bool rename_to_spare(struct weir_log *log, struct weir_segment *segment)
     const struct weir_path from = weir_segment_path(log, segment);
     const struct weir_path to = weir_spare_path(log->topic_files, segment->salt);
     const uint32_t online = atomic_load(&storage->online);
-    segment->returns = weir_spare_returns(storage, segment->present);
+    segment->generations = weir_spare_generations(storage, segment->present);
     segment->is_reserved = segment->is_reserved && (segment->present & ~online) == 0;
     for (uint32_t rest = segment->present & online; rest != 0; rest &= rest - 1) {
         const uint32_t broker = weir_bit_first(rest);
@@ -145,7 +145,7 @@ void weir_log_release(struct weir_log *log)
         }
         log->retired = segment->next;
         segment->is_released = true;
-        weir_log_settle(log, segment);
+        weir_log_recycle_if_unused(log, segment);
     }
 }
 
@@ -167,7 +167,7 @@ void weir_log_sweep(struct weir_log *log, uint32_t broker)
     weir_unlock(&log->lock);
 }
 
-void weir_log_settle(struct weir_log *log, struct weir_segment *segment)
+void weir_log_recycle_if_unused(struct weir_log *log, struct weir_segment *segment)
 {
     weir_assert(weir_holds(&log->lock));
     weir_log_account(log, segment);
@@ -189,7 +189,7 @@ void weir_log_unpin(struct weir_log *log, struct weir_segment *segment)
     segment->pins--;
     const bool is_last = segment->pins == 0;
     if (is_last && segment->is_retired) {
-        weir_log_settle(log, segment);
+        weir_log_recycle_if_unused(log, segment);
     }
     weir_unlock(&log->lock);
     if (is_last) {
@@ -203,7 +203,7 @@ static void abandon(struct weir_log *log, struct weir_segment *segment)
     segment->is_retired = true;
     segment->is_released = true;
     weir_cache_forget(&log->topic_files->storage->cache, &segment->handles, UINT32_MAX, false);
-    weir_log_settle(log, segment);
+    weir_log_recycle_if_unused(log, segment);
 }
 
 void weir_log_unload(struct weir_log *log)

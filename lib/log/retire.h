@@ -47,7 +47,7 @@ void weir_log_release(struct weir_log *log);
 void weir_log_sweep(struct weir_log *log, uint32_t broker);
 
 /* Locked. Accounts for a segment, and makes it a spare if it is released and has no pin. */
-void weir_log_settle(struct weir_log *log, struct weir_segment *segment);
+void weir_log_recycle_if_unused(struct weir_log *log, struct weir_segment *segment);
 
 void weir_log_unpin(struct weir_log *log, struct weir_segment *segment);
 

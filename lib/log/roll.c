@@ -89,7 +89,7 @@ void weir_log_write_footer(struct weir_log *log, struct weir_segment *segment,
         segment->capacity - segment->used < size) {
         return;
     }
-    for (uint32_t rest = weir_segment_fit(segment) & weir_log_online(log); rest != 0;
+    for (uint32_t rest = weir_segment_intact_copies(segment) & weir_log_online(log); rest != 0;
          rest &= rest - 1) {
         (void)weir_segment_write(log, segment, weir_bit_first(rest), footer, size,
                                  segment->capacity - size);

@@ -96,7 +96,7 @@ int weir_log_index(struct weir_log *log, struct weir_segment *segment, struct we
     return result;
 }
 
-void weir_log_learn(struct weir_log *log, struct weir_segment *segment)
+void weir_log_load_summary(struct weir_log *log, struct weir_segment *segment)
 {
     weir_assert(weir_holds(&log->lock));
     struct weir_index index;
@@ -169,7 +169,7 @@ int weir_log_find_time(struct weir_log *log, int64_t timestamp_ns, uint64_t *off
 static int64_t last_append_of(struct weir_log *log, struct weir_segment *segment)
 {
     weir_assert(weir_holds(&log->lock));
-    weir_log_learn(log, segment);
+    weir_log_load_summary(log, segment);
     return segment == log->active ? weir_log_last_append_ns(log) : segment->last_append_ns;
 }
 

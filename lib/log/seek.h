@@ -14,7 +14,7 @@ int weir_log_read_footer(struct weir_log *log, struct weir_segment *segment, uin
 int weir_log_index(struct weir_log *log, struct weir_segment *segment, struct weir_index *index);
 
 /* Locked. Reads a sealed segment's used size and age. If the disk cannot tell, it counts as new. */
-void weir_log_learn(struct weir_log *log, struct weir_segment *segment);
+void weir_log_load_summary(struct weir_log *log, struct weir_segment *segment);
 
 /* The first offset whose timestamp is not earlier, or the end. */
 int weir_log_find_time(struct weir_log *log, int64_t timestamp_ns, uint64_t *offset,

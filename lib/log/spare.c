@@ -3,13 +3,13 @@
 #include "log/segment.h"
 #include "os/file.h"
 
-uint32_t weir_spare_returns(const struct weir_storage *storage, uint32_t brokers)
+uint32_t weir_spare_generations(const struct weir_storage *storage, uint32_t brokers)
 {
-    uint32_t returns = 0;
+    uint32_t generations = 0;
     for (; brokers != 0; brokers &= brokers - 1) {
-        returns += atomic_load(&storage->brokers[weir_bit_first(brokers)].generation);
+        generations += atomic_load(&storage->brokers[weir_bit_first(brokers)].generation);
     }
-    return returns;
+    return generations;
 }
 
 /* On a copy-on-write filesystem, overwriting needs new blocks, so reuse gains nothing. */
@@ -17,7 +17,7 @@ static bool is_reusable(const struct weir_topic_files *topic_files,
                         const struct weir_segment *segment)
 {
     return segment->is_reserved &&
-           segment->returns == weir_spare_returns(topic_files->storage, segment->present);
+           segment->generations == weir_spare_generations(topic_files->storage, segment->present);
 }
 
 static bool is_useful(const struct weir_topic_files *topic_files,

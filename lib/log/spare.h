@@ -10,7 +10,7 @@
 #include "log/log.h"
 
 /* Counts how often these brokers were attached. One that comes back has its spares deleted. */
-uint32_t weir_spare_returns(const struct weir_storage *storage, uint32_t brokers);
+uint32_t weir_spare_generations(const struct weir_storage *storage, uint32_t brokers);
 
 void weir_spare_put(struct weir_topic_files *topic_files, struct weir_segment *segment);
 

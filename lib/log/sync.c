@@ -209,7 +209,7 @@ int weir_log_check_syncs(const struct weir_log *log, struct weir_error *error)
                             weir_log_path(log).text);
 }
 
-int weir_log_demand(struct weir_log *log, uint64_t offset, struct weir_error *error)
+int weir_log_request_sync(struct weir_log *log, uint64_t offset, struct weir_error *error)
 {
     struct weir_storage *storage = log->topic_files->storage;
     if (atomic_load(&log->durable) >= offset) {
@@ -248,8 +248,8 @@ void weir_log_take_checkpoint(struct weir_log *log, struct weir_log_checkpoint *
     log->unrecorded_bytes = 0;
 }
 
-void weir_log_recorded(struct weir_log *log,
-                       const struct weir_pending_checkpoint *pending_checkpoint)
+void weir_log_confirm_checkpoint(struct weir_log *log,
+                                 const struct weir_pending_checkpoint *pending_checkpoint)
 {
     weir_lock(&log->lock);
     log->recorded_start = pending_checkpoint->start;

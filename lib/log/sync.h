@@ -31,7 +31,7 @@ int weir_log_check_syncs(const struct weir_log *log, struct weir_error *error);
  * Has the brokers' workers sync up to `offset` now. Returns WEIR_OK once it is durable, or
  * WEIR_E_AGAIN.
  */
-int weir_log_demand(struct weir_log *log, uint64_t offset, struct weir_error *error);
+int weir_log_request_sync(struct weir_log *log, uint64_t offset, struct weir_error *error);
 
 /* What a checkpoint is about to record of a log. */
 struct weir_pending_checkpoint {
@@ -45,7 +45,7 @@ void weir_log_take_checkpoint(struct weir_log *log, struct weir_log_checkpoint *
                               struct weir_pending_checkpoint *pending_checkpoint);
 
 /* The checkpoint is durable. */
-void weir_log_recorded(struct weir_log *log,
-                       const struct weir_pending_checkpoint *pending_checkpoint);
+void weir_log_confirm_checkpoint(struct weir_log *log,
+                                 const struct weir_pending_checkpoint *pending_checkpoint);
 
 #endif

@@ -235,7 +235,7 @@ int weir_log_verify(struct weir_log *log, const char *topic, bool is_live,
         code = examine_segment(&exam, error);
         weir_assert(exam.segment->pins > 0);
         exam.segment->pins--;
-        weir_log_settle(log, exam.segment);
+        weir_log_recycle_if_unused(log, exam.segment);
     }
     weir_unlock(&log->lock);
     return code;

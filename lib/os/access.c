@@ -80,7 +80,7 @@ static bool may_have_made(const struct weir_access *access, const struct stat *s
            status->st_uid == 0 || (access->mode & (S_IWGRP | S_IWOTH)) != 0;
 }
 
-int weir_access_enter(const struct weir_access *access, int directory, const char *path)
+int weir_access_open_directory(const struct weir_access *access, int directory, const char *path)
 {
     struct stat status;
     const int fd = open_without_following(directory, path);

@@ -27,6 +27,6 @@ int weir_access_make_directory(const struct weir_access *access, int directory, 
  * /dev/shm, and gives it the store's owner and mode. Gives -EPERM for one that another user has put
  * there.
  */
-int weir_access_enter(const struct weir_access *access, int directory, const char *path);
+int weir_access_open_directory(const struct weir_access *access, int directory, const char *path);
 
 #endif

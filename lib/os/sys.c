@@ -149,7 +149,7 @@ int weir_sys_stat(int directory, const char *path, struct stat *status)
     return or_errno(fstatat(directory, path, status, AT_EMPTY_PATH));
 }
 
-uint64_t weir_sys_birth_ns(int fd)
+uint64_t weir_sys_created_ns(int fd)
 {
     /* The layout of struct statx, which older releases of musl lack. */
     struct {

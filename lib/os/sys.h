@@ -30,7 +30,7 @@ ssize_t weir_sys_read_directory(int fd, void *entries, size_t size);
 /* An empty path means `directory` itself, which may then be any file. */
 int weir_sys_stat(int directory, const char *path, struct stat *status);
 /* When a file was made, which no copy can imitate. 0 if unknown. */
-uint64_t weir_sys_birth_ns(int fd);
+uint64_t weir_sys_created_ns(int fd);
 int weir_sys_set_owner(int fd, uid_t user, gid_t group);
 int weir_sys_set_mode(int fd, mode_t mode);
 int weir_sys_fallocate(int fd, uint64_t size);

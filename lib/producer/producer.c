@@ -164,8 +164,8 @@ int weir_producer_flush(struct weir_producer *producer, uint32_t level, int64_t 
     }
     /* All are asked for before any is waited for, so that they share a round of syncs. */
     for (uint32_t partition = 1; partition < topic->partitions; partition++) {
-        (void)weir_log_demand(weir_topic_log(topic, partition), atomic_load(&ends[partition]),
-                              NULL);
+        (void)weir_log_request_sync(weir_topic_log(topic, partition), atomic_load(&ends[partition]),
+                                    NULL);
     }
     for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
         code = weir_flush_log(topic, partition, atomic_load(&ends[partition]), deadline_ns, error);

@@ -224,7 +224,8 @@ struct room {
     uint64_t shared_headroom;
 };
 
-static struct room measure_room(const struct weir_budget *budget, const struct weir_quota *asker)
+static struct room measure_room(const struct weir_budget *budget,
+                                const struct weir_quota *requester)
 {
     struct room room = {.own = UINT64_MAX / 2};
     uint64_t promised = budget->overhead_bytes;
@@ -238,7 +239,7 @@ static struct room measure_room(const struct weir_budget *budget, const struct w
         used += weir_less(usage, twice) + quota->ring_bytes;
         promised += weir_max(usage + quota->ring_bytes, quota->guaranteed_bytes);
         room.shared_headroom += quota->headroom_bytes;
-        if (quota == asker) {
+        if (quota == requester) {
             room.own = weir_less(promisable(own_limit(&quota->options)), usage);
             room.reserved = weir_less(quota->guaranteed_bytes, usage + quota->ring_bytes);
         }
@@ -250,10 +251,10 @@ static struct room measure_room(const struct weir_budget *budget, const struct w
     return room;
 }
 
-static void recall_pools(const struct weir_budget *budget, const struct weir_quota *asker)
+static void recall_pools(const struct weir_budget *budget, const struct weir_quota *requester)
 {
     for (struct weir_quota *quota = budget->quotas; quota != NULL; quota = quota->next) {
-        if (quota != asker) {
+        if (quota != requester) {
             atomic_fetch_sub(&quota->outstanding, atomic_exchange(&quota->pool, 0));
         }
     }
@@ -263,27 +264,27 @@ static void recall_pools(const struct weir_budget *budget, const struct weir_quo
  * Retires segments until `wanted` bytes fit with room to spare for the next segments' files, or
  * nothing more may go. Only for the `needed` ones does it go as far as active segments.
  */
-static uint64_t free_room(struct weir_budget *budget, struct weir_quota *asker, uint64_t needed,
+static uint64_t free_room(struct weir_budget *budget, struct weir_quota *requester, uint64_t needed,
                           uint64_t wanted, bool counts_limit)
 {
     for (bool has_recalled = false;;) {
-        struct room room = measure_room(budget, asker);
+        struct room room = measure_room(budget, requester);
         room.own = counts_limit ? room.own : UINT64_MAX / 2;
         const uint64_t available = weir_min(room.own, room.reserved + room.shared);
-        const bool lacks_own = counts_limit && wanted + asker->headroom_bytes > room.own;
+        const bool lacks_own = counts_limit && wanted + requester->headroom_bytes > room.own;
         const bool lacks_shared =
             wanted > room.reserved && wanted - room.reserved + room.shared_headroom > room.shared;
-        const struct weir_shortage own = {asker, true, room.own < needed, false};
-        const struct weir_shortage shared = {asker, false, room.reserved + room.shared < needed,
+        const struct weir_shortage own = {requester, true, room.own < needed, false};
+        const struct weir_shortage shared = {requester, false, room.reserved + room.shared < needed,
                                              false};
         if ((lacks_own && weir_retention_free(budget, &own)) ||
             (lacks_shared && weir_retention_free(budget, &shared))) {
             continue;
         }
-        if (!shared.is_dire || has_recalled) {
+        if (!shared.may_take_active || has_recalled) {
             return available;
         }
-        recall_pools(budget, asker);
+        recall_pools(budget, requester);
         has_recalled = true;
     }
 }

@@ -18,15 +18,15 @@ static bool is_above_guarantee(const struct weir_quota *quota)
 
 static bool may_give(const struct weir_quota *quota, const struct weir_shortage *shortage)
 {
-    return quota == shortage->asker || (!shortage->is_own && is_above_guarantee(quota));
+    return quota == shortage->requester || (!shortage->is_own && is_above_guarantee(quota));
 }
 
 static bool may_lose(const struct weir_quota *quota, const struct weir_shortage *shortage)
 {
-    const struct weir_quota *asker = shortage->asker;
+    const struct weir_quota *requester = shortage->requester;
     return quota->options.when_full == WEIR_FULL_DROP_OLDEST && !shortage->is_lossless &&
-           (asker == NULL || quota->options.priority <= asker->options.priority ||
-            (shortage->is_dire && !is_above_guarantee(asker)));
+           (requester == NULL || quota->options.priority <= requester->options.priority ||
+            (shortage->may_take_active && !is_above_guarantee(requester)));
 }
 
 static bool goes_before(const struct candidate *left, const struct candidate *right)
@@ -51,13 +51,13 @@ static void find_candidate(struct weir_quota *quota, const struct weir_shortage 
 {
     struct weir_storage *storage = quota->topic_files.storage;
     bool is_held_back = false;
-    if (shortage->is_dire) {
+    if (shortage->may_take_active) {
         atomic_store(&quota->is_awaited, true);
     }
     for (uint32_t partition = 0; partition < quota->topic_files.partitions; partition++) {
         struct candidate next = {.quota = quota, .log = &quota->logs[partition]};
         if (atomic_load(&next.log->count) == 0 || !weir_log_oldest(next.log, &next.oldest) ||
-            (next.oldest.is_active && !shortage->is_dire)) {
+            (next.oldest.is_active && !shortage->may_take_active)) {
             continue;
         }
         next.is_lossy = next.oldest.end > atomic_load(&next.log->lowest_commit);
@@ -97,17 +97,18 @@ bool weir_retention_free(struct weir_budget *budget, const struct weir_shortage 
     return true;
 }
 
-static bool is_within_reach(const struct weir_quota *quota, const struct weir_quota *asker,
+static bool is_within_reach(const struct weir_quota *quota, const struct weir_quota *requester,
                             bool is_own)
 {
-    return quota == asker || !is_own;
+    return quota == requester || !is_own;
 }
 
-static bool drop_a_spare(const struct weir_budget *budget, const struct weir_quota *asker,
+static bool drop_a_spare(const struct weir_budget *budget, const struct weir_quota *requester,
                          bool is_own)
 {
     for (struct weir_quota *quota = budget->quotas; quota != NULL; quota = quota->next) {
-        if (is_within_reach(quota, asker, is_own) && weir_spare_drop(&quota->topic_files, false)) {
+        if (is_within_reach(quota, requester, is_own) &&
+            weir_spare_drop(&quota->topic_files, false)) {
             return true;
         }
     }
@@ -115,14 +116,14 @@ static bool drop_a_spare(const struct weir_budget *budget, const struct weir_quo
 }
 
 /* Finds the log with the most slack. Returns whether retired segments await a checkpoint. */
-static bool find_most_slack(const struct weir_budget *budget, const struct weir_quota *asker,
+static bool find_most_slack(const struct weir_budget *budget, const struct weir_quota *requester,
                             bool is_own, struct weir_log **log_to_seal)
 {
     uint32_t most_slack = 2 * WEIR_BLOCK;
     bool has_retired = false;
     for (struct weir_quota *quota = budget->quotas; quota != NULL; quota = quota->next) {
         for (uint32_t partition = 0;
-             is_within_reach(quota, asker, is_own) && partition < quota->topic_files.partitions;
+             is_within_reach(quota, requester, is_own) && partition < quota->topic_files.partitions;
              partition++) {
             struct weir_oldest oldest;
             (void)weir_log_oldest(&quota->logs[partition], &oldest);
@@ -136,49 +137,49 @@ static bool find_most_slack(const struct weir_budget *budget, const struct weir_
     return has_retired;
 }
 
-static int free_disk_step(struct weir_budget *budget, struct weir_quota *asker, bool is_own,
+static int free_disk_step(struct weir_budget *budget, struct weir_quota *requester, bool is_own,
                           bool is_disk_full)
 {
     weir_assert(weir_holds(&budget->lock));
     struct weir_log *log_to_seal = NULL;
-    if (drop_a_spare(budget, asker, is_own)) {
+    if (drop_a_spare(budget, requester, is_own)) {
         return WEIR_OK;
     }
-    if (find_most_slack(budget, asker, is_own, &log_to_seal)) {
+    if (find_most_slack(budget, requester, is_own, &log_to_seal)) {
         weir_work_ask_checkpoint(budget->storage->work);
         return WEIR_E_AGAIN;
     }
-    const struct weir_shortage lossless = {asker, is_own, is_disk_full, true};
-    const struct weir_shortage dire = {asker, is_own, true, is_disk_full};
+    const struct weir_shortage lossless = {requester, is_own, is_disk_full, true};
+    const struct weir_shortage dire = {requester, is_own, true, is_disk_full};
     const bool has_freed = weir_retention_free(budget, &lossless) ||
                            (log_to_seal != NULL && weir_log_seal_early(log_to_seal)) ||
                            weir_retention_free(budget, &dire);
     return has_freed ? WEIR_OK : WEIR_E_FULL;
 }
 
-int weir_retention_free_disk(struct weir_budget *budget, struct weir_quota *asker, bool is_own)
+int weir_retention_free_disk(struct weir_budget *budget, struct weir_quota *requester, bool is_own)
 {
-    return free_disk_step(budget, asker, is_own, false);
+    return free_disk_step(budget, requester, is_own, false);
 }
 
-int weir_retention_make_room(struct weir_budget *budget, struct weir_quota *asker, uint64_t bytes,
-                             bool is_disk_full)
+int weir_retention_make_room(struct weir_budget *budget, struct weir_quota *requester,
+                             uint64_t bytes, bool is_disk_full)
 {
     weir_lock(&budget->lock);
-    const uint64_t max_bytes = asker->options.max_bytes;
+    const uint64_t max_bytes = requester->options.max_bytes;
     const bool is_own =
         !is_disk_full && max_bytes != 0 &&
-        weir_account_disk(&asker->topic_files.account) + bytes * asker->options.replicas >
+        weir_account_disk(&requester->topic_files.account) + bytes * requester->options.replicas >
             max_bytes;
-    const uint64_t price = bytes * asker->options.replicas;
-    const int code = free_disk_step(budget, asker, is_own, is_disk_full);
+    const uint64_t price = bytes * requester->options.replicas;
+    const int code = free_disk_step(budget, requester, is_own, is_disk_full);
     weir_unlock(&budget->lock);
     if (code != WEIR_E_FULL || is_disk_full) {
         return code;
     }
     /* There may be nothing left to free only because another thread is freeing it. */
     weir_storage_await_deletions(budget->storage);
-    return weir_account_room(&asker->topic_files.account) >= price ? WEIR_OK : code;
+    return weir_account_room(&requester->topic_files.account) >= price ? WEIR_OK : code;
 }
 
 void weir_retention_shrink(struct weir_budget *budget, struct weir_quota *quota)

@@ -12,10 +12,10 @@
 #include "quota/budget.h"
 
 struct weir_shortage {
-    struct weir_quota *asker; /* or NULL for the store itself */
-    bool is_own;              /* the asker's limit is short, so other topics cannot help */
-    bool is_dire;             /* active segments may go too */
-    bool is_lossless;         /* only what every group has committed may go */
+    struct weir_quota *requester; /* or NULL for the store itself */
+    bool is_own;                  /* the requester's limit is short, so other topics cannot help */
+    bool may_take_active;         /* active segments may go too */
+    bool is_lossless;             /* only what every group has committed may go */
 };
 
 /* With the budget locked. Retires one segment, or returns false if none may go. */
@@ -25,13 +25,13 @@ bool weir_retention_free(struct weir_budget *budget, const struct weir_shortage 
  * With the budget locked. Takes one step towards room for a file in the count of bytes on disk.
  * Returns WEIR_E_AGAIN if a checkpoint must come first, or WEIR_E_FULL if no step is left.
  */
-int weir_retention_free_disk(struct weir_budget *budget, struct weir_quota *asker, bool is_own);
+int weir_retention_free_disk(struct weir_budget *budget, struct weir_quota *requester, bool is_own);
 
 /*
  * The same for a segment of `bytes` that the count, or else the disk, has refused. Takes the lock.
  */
-int weir_retention_make_room(struct weir_budget *budget, struct weir_quota *asker, uint64_t bytes,
-                             bool is_disk_full);
+int weir_retention_make_room(struct weir_budget *budget, struct weir_quota *requester,
+                             uint64_t bytes, bool is_disk_full);
 
 /* Gives back what a topic may lose, while it or the store is above a limit that was lowered. */
 void weir_retention_shrink(struct weir_budget *budget, struct weir_quota *quota);

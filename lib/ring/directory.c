@@ -35,7 +35,7 @@ struct weir_fingerprint weir_ring_directory_fingerprint(const struct weir_ring_d
     return (struct weir_fingerprint){
         .device = rings->storage->device,
         .inode = rings->storage->inode,
-        .birth_ns = weir_sys_birth_ns(rings->storage->directory),
+        .created_ns = weir_sys_created_ns(rings->storage->directory),
         .path_hash = weir_hash_key(rings->storage->path, strlen(rings->storage->path))};
 }
 
@@ -46,9 +46,9 @@ struct weir_fingerprint weir_ring_directory_fingerprint(const struct weir_ring_d
  */
 static bool is_same_place(const struct weir_fingerprint *then, const struct weir_fingerprint *now)
 {
-    const bool has_times = then->birth_ns != 0 && now->birth_ns != 0;
+    const bool has_times = then->created_ns != 0 && now->created_ns != 0;
     const bool has_same_inode = then->inode == now->inode;
-    const bool is_same_creation = has_times ? then->birth_ns == now->birth_ns : has_same_inode;
+    const bool is_same_creation = has_times ? then->created_ns == now->created_ns : has_same_inode;
     const bool is_same_file = then->device == now->device && has_same_inode;
     return is_same_creation && (then->path_hash == now->path_hash || is_same_file);
 }
@@ -100,7 +100,7 @@ static int open_outside(const struct weir_ring_directory *rings)
         (void)weir_access_make_directory(access, AT_FDCWD, rings->choice);
     }
     const int result = weir_access_make_directory(access, AT_FDCWD, rings->path);
-    return result < 0 ? result : weir_access_enter(access, AT_FDCWD, rings->path);
+    return result < 0 ? result : weir_access_open_directory(access, AT_FDCWD, rings->path);
 }
 
 int weir_ring_directory_open(struct weir_ring_directory *rings, uint64_t store_id,

@@ -26,7 +26,7 @@ struct weir_ring_directory {
 struct weir_fingerprint {
     uint64_t device;
     uint64_t inode;
-    uint64_t birth_ns; /* when it was created; 0 if the filesystem does not keep that */
+    uint64_t created_ns; /* when it was created; 0 if the filesystem does not keep that */
     uint64_t path_hash;
 };
 

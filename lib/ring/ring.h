@@ -88,8 +88,8 @@ static inline _Atomic uint32_t *weir_ring_word(const struct weir_ring *ring, uin
 }
 
 /* What a frame's checksum is XORed with, to tie it to its ring, number and partition. */
-static inline uint32_t weir_ring_seal(const struct weir_ring *ring, uint64_t sequence,
-                                      uint32_t partition)
+static inline uint32_t weir_ring_frame_salt(const struct weir_ring *ring, uint64_t sequence,
+                                            uint32_t partition)
 {
     return (uint32_t)(ring->identity.producer_id + sequence) ^ (partition * 0x9e3779b1U);
 }
@@ -127,8 +127,9 @@ static inline void weir_ring_commit(struct weir_ring *ring, uint32_t size, uint3
     weir_assert(size % 8 == 0);
     weir_assert(start + WEIR_FRAME_PREFIX + size <= ring->size - WEIR_FRAME_PREFIX);
     const uint64_t sequence = ring->writer.sequence++;
-    weir_store64(ring->memory + start, (uint64_t)partition << 32U |
-                                           (checksum ^ weir_ring_seal(ring, sequence, partition)));
+    weir_store64(ring->memory + start,
+                 (uint64_t)partition << 32U |
+                     (checksum ^ weir_ring_frame_salt(ring, sequence, partition)));
     if (start != ring->writer.position) {
         /* It has wrapped, so the next reservation must look at the tail. */
         ring->writer.limit = 0;
@@ -191,7 +192,7 @@ static inline uint32_t weir_ring_read(const struct weir_ring *ring, uint32_t pos
     frame->content = start + WEIR_FRAME_PREFIX;
     frame->size = weir_pad8(weir_load32(frame->content) & WEIR_FRAME_SIZE_MASK);
     frame->partition = weir_load16(start + 4);
-    frame->checksum = weir_load32(start) ^ weir_ring_seal(ring, sequence, frame->partition);
+    frame->checksum = weir_load32(start) ^ weir_ring_frame_salt(ring, sequence, frame->partition);
     frame->is_skipped = (weir_load16(start + 6) & WEIR_FRAME_SKIP) != 0;
     return position + WEIR_FRAME_PREFIX + frame->size;
 }

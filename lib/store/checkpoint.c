@@ -60,7 +60,7 @@ static void confirm_topic(struct weir_topic *topic)
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         struct weir_log *log = weir_topic_log(topic, partition);
         const uint64_t durable = atomic_load(&log->durable);
-        weir_log_recorded(log, &topic->pending_checkpoints[partition]);
+        weir_log_confirm_checkpoint(log, &topic->pending_checkpoints[partition]);
         if (atomic_load(&log->durable) != durable) {
             weir_durable_offsets_note(registry);
         }

@@ -117,7 +117,7 @@ static void encode_ring_directory(const struct weir_store *store, struct weir_en
     const struct weir_fingerprint fingerprint = weir_ring_directory_fingerprint(store->rings);
     weir_put(encoder, fingerprint.device);
     weir_put(encoder, fingerprint.inode);
-    weir_put(encoder, fingerprint.birth_ns);
+    weir_put(encoder, fingerprint.created_ns);
     weir_put(encoder, fingerprint.path_hash);
     weir_put(encoder, store->rings->token);
     weir_put(encoder, store->rings->first_serial);
@@ -184,7 +184,7 @@ static bool decode_clock(struct weir_store *store, struct weir_decoder *decoder,
 
 /* Returns the logs' topic, if the catalog has it. */
 static const struct weir_topic *decode_logs(struct weir_store *store, struct weir_decoder *decoder,
-                                            bool was_cut)
+                                            bool had_power_cut)
 {
     struct weir_topic *topic = weir_topic_with_id(store->registry, weir_get(decoder, UINT64_MAX));
     const bool is_live = weir_get(decoder, 1) != 0;
@@ -198,7 +198,7 @@ static const struct weir_topic *decode_logs(struct weir_store *store, struct wei
         weir_topic_restore_refusals(topic, counts + 2);
     }
     const uint32_t partitions = weir_get32(decoder, WEIR_MAX_PARTITIONS);
-    const uint32_t unclean = WEIR_PENDING_UNCLEAN | (was_cut ? WEIR_PENDING_CUT : 0);
+    const uint32_t unclean = WEIR_PENDING_UNCLEAN | (had_power_cut ? WEIR_PENDING_CUT : 0);
     for (uint32_t partition = 0; partition < partitions && !decoder->has_failed; partition++) {
         struct weir_log_checkpoint checkpoint = {0};
         const uint32_t pending = weir_get32(decoder, WEIR_PENDING_UNCLEAN | WEIR_PENDING_CUT);
@@ -270,7 +270,7 @@ static void decode_ring_directory(struct weir_store *store, struct weir_decoder 
     struct weir_fingerprint fingerprint;
     fingerprint.device = weir_get(decoder, UINT64_MAX);
     fingerprint.inode = weir_get(decoder, UINT64_MAX);
-    fingerprint.birth_ns = weir_get(decoder, UINT64_MAX);
+    fingerprint.created_ns = weir_get(decoder, UINT64_MAX);
     fingerprint.path_hash = weir_get(decoder, UINT64_MAX);
     weir_ring_directory_recognise(store->rings, &fingerprint, weir_get(decoder, UINT64_MAX));
     recovered_state->first_serial = weir_get(decoder, INT64_MAX);
@@ -293,13 +293,13 @@ static void decode_ends(struct weir_store *store, struct weir_decoder *decoder)
 int weir_offsets_decode(struct weir_store *store, struct weir_decoder *decoder,
                         struct weir_recovered_state *recovered_state, struct weir_error *error)
 {
-    const bool was_cut = decode_clock(store, decoder, recovered_state);
+    const bool had_power_cut = decode_clock(store, decoder, recovered_state);
     int code = WEIR_OK;
     recovered_state->next_serial = weir_get(decoder, INT64_MAX);
     weir_ring_directory_skip_serials(store->rings, recovered_state->next_serial);
     for (uint32_t left = weir_get32(decoder, WEIR_MAX_TOPICS); left > 0 && code == WEIR_OK;
          left--) {
-        const struct weir_topic *topic = decode_logs(store, decoder, was_cut);
+        const struct weir_topic *topic = decode_logs(store, decoder, had_power_cut);
         code = decode_rings(decoder, topic, recovered_state) ? WEIR_OK : weir_fail_memory(error);
     }
     while (code == WEIR_OK) {

@@ -266,7 +266,7 @@ int weir_store_open(struct weir_store *store, const char *directory,
                                      .context = options->context};
     const bool may_make = (options->flags & (WEIR_OPEN_EXISTING | WEIR_OPEN_READ_ONLY)) == 0;
     weir_budget_set_total(store->budget, DEFAULT_BUDGET);
-    int code = weir_storage_enter(store->storage, directory, may_make, error);
+    int code = weir_storage_open_directory(store->storage, directory, may_make, error);
     const int is_new = code < 0 ? code : find_store(store, options, may_make, &reporter, error);
     code = is_new < 0 ? is_new : read_catalog(store, &reporter, error);
     if (code == WEIR_OK && options->budget_bytes != 0 && !store->storage->is_read_only) {

@@ -51,7 +51,7 @@ static int load_log(struct weir_store *store, struct weir_topic *topic, uint32_t
     struct weir_loading loading = {
         .topic = topic->name,
         .is_unclean = atomic_load(&placement->pending) != 0,
-        .was_cut = (atomic_load(&placement->pending) & WEIR_PENDING_CUT) != 0,
+        .had_power_cut = (atomic_load(&placement->pending) & WEIR_PENDING_CUT) != 0,
         .on_tail = needs_tail ? read_tail_record : NULL,
         .checkpoint_age_ns =
             recovered_state->is_of_release_1 ? 0 : recovered_state->recorded_age_ns,

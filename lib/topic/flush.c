@@ -69,7 +69,7 @@ int weir_flush_log(struct weir_topic *topic, uint32_t partition, uint64_t offset
     const uint32_t failures = count_failures(work, brokers);
     for (;;) {
         const uint32_t seen = weir_event_read(&work->progress);
-        int code = weir_log_demand(log, offset, error);
+        int code = weir_log_request_sync(log, offset, error);
         if (code < 0 && (atomic_load(&topic->blocked) & WEIR_BLOCKED_DELETED) != 0) {
             return weir_topic_fail_deleted(topic, error);
         }

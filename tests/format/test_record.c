@@ -17,7 +17,7 @@ static void write_record(uint8_t record[RECORD_BYTES], uint32_t salt)
     weir_store64(body, BODY_BYTES);
     const struct weir_entry entry = {body, 9, BODY_BYTES,
                                      weir_crc32c_words(false, WEIR_CRC_START, body, BODY_BYTES)};
-    weir_record_write_head(false, record, salt, 3, (struct weir_stamp){7, 8}, &entry);
+    weir_record_write_head(false, record, salt, 3, (struct weir_append_origin){7, 8}, &entry);
 }
 
 static void any_flipped_bit_is_noticed(void **state)

@@ -114,12 +114,12 @@ WRAP(int, stat, int directory, const char *path, struct stat *status)
     return result;
 }
 
-WRAP(uint64_t, birth_ns, int fd)
+WRAP(uint64_t, created_ns, int fd)
 {
     struct seam_call call = FILE_CALL(CALL_STAT, fd, "");
-    const uint64_t birth_ns = seam_enter(&call) ? real_birth_ns(fd) : 0;
+    const uint64_t created_ns = seam_enter(&call) ? real_created_ns(fd) : 0;
     seam_leave(&call, call.result);
-    return birth_ns;
+    return created_ns;
 }
 
 WRAP(int, set_owner, int fd, uid_t user, gid_t group)
