@@ -1,9 +1,9 @@
 #include "base/assert.h"
 
-#ifdef WEIR_CHECKS
-
 #include <stdio.h>
 #include <stdlib.h>
+
+#ifdef WEIR_CHECKS
 
 _Noreturn void weir_assert_fail(const char *condition, const char *file, int line)
 {
