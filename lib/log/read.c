@@ -118,10 +118,6 @@ static int walk_to_cursor(struct weir_walk *walk, struct weir_log *log,
     do {
         result = weir_walk_next(walk);
     } while (result > 0 && walk->place.index < record);
-    if (result > 0) {
-        /* Nothing has failed: this tells the caller which broker had the record. */
-        walk->failed_broker = walk->files[walk->copy]->broker;
-    }
     weir_walk_end(walk);
     return result;
 }
@@ -158,7 +154,7 @@ static int find_sound_record(struct weir_log *log, struct weir_segment *segment,
     cursor->salt = segment->salt;
     cursor->position = is_on_record ? walk.place.position : 0;
     cursor->size = is_on_record ? walk.size : 0;
-    set_source(cursor, storage, is_on_record ? weir_bit(walk.failed_broker) : 0);
+    set_source(cursor, storage, is_on_record ? weir_bit(walk.broker) : 0);
     return found > cursor->offset ? WEIR_READ_GAP : WEIR_READ_AGAIN;
 }
 

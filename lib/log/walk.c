@@ -111,6 +111,7 @@ static int probe(struct weir_walk *walk, uint32_t copy, uint32_t position)
         walk->place = (struct weir_record_place){index, position};
         walk->size = size;
         walk->copy = copy;
+        walk->broker = walk->files[copy]->broker;
     }
     return result;
 }

@@ -37,7 +37,8 @@ struct weir_walk {
     /* The record that was found last. */
     struct weir_record_place place;
     uint32_t size;
-    uint32_t copy;
+    uint32_t copy; /* the index in `files` of the copy that had it */
+    uint32_t broker;
     uint8_t head[WEIR_RECORD_LEAST];
 
     struct weir_walk_buffer buffers[2];
