@@ -12,7 +12,7 @@ subdir('support')
 
 # These mirror lib/. FOLDER/test_NAME.c is the test FOLDER/NAME.
 library_tests = {
-  'base': ['checksums', 'conventions'],
+  'base': ['bitset', 'checksums', 'conventions'],
   'os': ['mutex', 'wake'],
   'format': ['index', 'record'],
   'broker': ['failover', 'return'],
@@ -20,7 +20,7 @@ library_tests = {
   'log': ['loss', 'sync', 'verify'],
   'quota': ['accounting', 'age', 'retention'],
   'topic': ['placement'],
-  'group': ['assign', 'churn', 'group'],
+  'group': ['assign', 'churn', 'group', 'members'],
   'store': ['open', 'ring_recovery'],
   'balancer': ['changes', 'topic'],
   'producer': ['back_pressure', 'publish', 'serialize'],

@@ -1,5 +1,5 @@
 lib_sources += files('assert.c', 'crc32c.c', 'error.c', 'finding.c', 'hash.c', 'name.c', 'sized.c')
 shared_headers += files(
-  'assert.h', 'bytes.h', 'cancel.h', 'crc32c.h', 'error.h', 'finding.h', 'hash.h', 'name.h',
-  'sized.h',
+  'assert.h', 'bitset.h', 'bytes.h', 'cancel.h', 'crc32c.h', 'error.h', 'finding.h', 'hash.h',
+  'name.h', 'sized.h',
 )

@@ -1,5 +1,5 @@
 /*
- * A consumer: a source for each of its topics, and in each a reader for each partition.
+ * A consumer: a source for each of its topics, and in each a reader for each partition it owns.
  *
  * All of it belongs to the one thread that is using the consumer. It takes the registry's lock only
  * to learn of changes and to commit, and a log's only once for each view.
@@ -8,6 +8,7 @@
 #define WEIR_CONSUMER_CONSUMER_H
 
 #include "balancer/balancer.h"
+#include "base/bitset.h"
 #include "consumer/dead_letter.h"
 #include "consumer/fold.h"
 #include "group/member.h"
@@ -17,7 +18,9 @@
 /* A batch lies in at most this many segments, which bounds what one consumer keeps mapped. */
 #define WEIR_VIEWS 16U
 
+/* It is allocated on its own, and keeps its address for as long as the partition is owned. */
 struct weir_partition_reader {
+    struct weir_source *source;
     struct weir_cursor cursor;
     struct weir_commit commit; /* as the group has it */
     struct weir_fold_partition fold;
@@ -28,7 +31,8 @@ struct weir_partition_reader {
     uint64_t suspect_end;  /* messages below it come singly */
     uint64_t batch_start;  /* the first offset of the last batch */
     int64_t retry_ns;      /* while the dead-letter topic is full: when to try it again */
-    uint32_t tenure;       /* 0 if it is not owned */
+    uint32_t partition;
+    uint32_t tenure;
     bool is_announced;
     bool owes_gap; /* for a topic that was made again */
     bool is_rejected;
@@ -37,16 +41,18 @@ struct weir_partition_reader {
 };
 
 struct weir_source {
-    struct weir_topic *topic; /* NULL while there is none of that name */
-    struct weir_partition_reader *readers;
+    struct weir_topic *topic;               /* NULL while there is none of that name */
+    struct weir_partition_reader **readers; /* by partition */
+    size_t reader_capacity;
+    uint32_t reader_count;
     uint32_t turn;
     uint32_t seen_change_count;
     uint32_t seen_pressure;
-    bool is_exhausted;   /* no bit of `unread` is set */
-    bool is_dirty;       /* a reader may have more, though the topic has not changed */
     bool is_crowded_out; /* the reader whose turn it is needs an empty batch */
     bool is_pressed;     /* its windows close once more, when all that is stored has been read */
-    uint32_t unread[WEIR_MAX_PARTITIONS / 32]; /* a bit for each reader that may have more */
+    /* These two may also hold partitions that are no longer owned. */
+    struct weir_bitset ready; /* may have more; taken before reading, and put back if so */
+    struct weir_bitset moved; /* may have something to commit */
     char name[WEIR_NAME_SIZE];
 };
 
@@ -73,7 +79,7 @@ struct weir_consumer {
     _Atomic uint64_t delivered;
     _Atomic uint32_t partitions;
     struct weir_member member;
-    struct weir_subscription **subscriptions; /* the member fills it in */
+    struct weir_membership *memberships; /* one for each source; the member fills them in */
     struct weir_client client;
 };
 
@@ -103,13 +109,43 @@ void weir_batch_add(struct weir_consumer *consumer, struct weir_batch *batch,
 /* `moves` is for the calls that a callback may not make. */
 int weir_consumer_check(const struct weir_consumer *consumer, bool moves, struct weir_error *error);
 
-static inline struct weir_lease weir_reader_lease(const struct weir_consumer *consumer,
-                                                  const struct weir_source *source,
-                                                  uint32_t partition)
+static inline size_t weir_source_index(const struct weir_consumer *consumer,
+                                       const struct weir_source *source)
 {
-    return (struct weir_lease){source->topic, (size_t)(source - consumer->sources), partition,
-                               source->readers[partition].tenure};
+    return (size_t)(source - consumer->sources);
 }
+
+static inline struct weir_lease weir_reader_lease(const struct weir_consumer *consumer,
+                                                  const struct weir_partition_reader *reader)
+{
+    return (struct weir_lease){reader->source->topic, weir_source_index(consumer, reader->source),
+                               reader->partition, reader->tenure};
+}
+
+static inline struct weir_log *weir_reader_log(const struct weir_partition_reader *reader)
+{
+    return weir_topic_log(reader->source->topic, reader->partition);
+}
+
+static inline void weir_reader_set_ready(const struct weir_partition_reader *reader)
+{
+    weir_bitset_add(&reader->source->ready, reader->partition);
+}
+
+static inline void weir_reader_set_moved(const struct weir_partition_reader *reader)
+{
+    weir_bitset_add(&reader->source->moved, reader->partition);
+}
+
+/* source.c: a partition's reader, or NULL if it is not owned. */
+struct weir_partition_reader *weir_source_reader(const struct weir_source *source,
+                                                 uint32_t partition);
+/* Makes a blank reader, or returns NULL for want of memory. */
+struct weir_partition_reader *weir_source_add_reader(struct weir_source *source,
+                                                     uint32_t partition);
+/* Frees it. */
+void weir_source_remove_reader(struct weir_partition_reader *reader);
+void weir_source_set_all_ready(struct weir_source *source);
 
 /* tenure.c: takes up, announces and gives up partitions as the group assigns them. */
 int weir_consumer_reconcile(struct weir_consumer *consumer, bool announces,
@@ -123,7 +159,7 @@ enum weir_reader_outcome {
 };
 
 /* reader.c: reads one partition into a batch. Returns a weir_reader_outcome. */
-int weir_reader_read(struct weir_consumer *consumer, struct weir_source *source, uint32_t partition,
+int weir_reader_read(struct weir_consumer *consumer, struct weir_partition_reader *reader,
                      struct weir_batch *batch, bool has_drained, struct weir_error *error);
 
 /* poison.c: what a dead-letter topic adds. */
@@ -131,21 +167,19 @@ void weir_poison_inherit(struct weir_partition_reader *reader);
 /* For a seek: what has been committed is read again as if for the first time. */
 void weir_poison_forgive(struct weir_partition_reader *reader);
 /* Returns 1 to deliver the message, 0 to pass over it, or WEIR_E_AGAIN to stop before it. */
-int weir_poison_screen(struct weir_consumer *consumer, struct weir_source *source,
+int weir_poison_screen(struct weir_consumer *consumer, struct weir_partition_reader *reader,
                        struct weir_message *message, struct weir_batch *batch);
 /* Records what is being delivered, before it is. */
-void weir_poison_record(struct weir_consumer *consumer, struct weir_source *source,
-                        uint32_t partition);
+void weir_poison_record(struct weir_consumer *consumer, struct weir_partition_reader *reader);
 
 /* state.c: stores a reader's commit, or returns false if its tenure is over. */
-bool weir_reader_store(struct weir_consumer *consumer, const struct weir_source *source,
-                       uint32_t partition);
+bool weir_reader_store(struct weir_consumer *consumer, const struct weir_partition_reader *reader);
 int weir_reader_fail_fenced(const struct weir_source *source, uint32_t partition,
                             struct weir_error *error);
 int weir_consumer_find_source(struct weir_consumer *consumer, const char *name,
                               struct weir_source **source, struct weir_error *error);
 int weir_consumer_find_reader(struct weir_consumer *consumer, const struct weir_message *message,
-                              struct weir_source **source, struct weir_error *error);
+                              struct weir_partition_reader **reader, struct weir_error *error);
 
 /* For a relay, which keeps messages: the age by which one was stored, and whether it is too old. */
 int64_t weir_consumer_stored_by_ns(struct weir_consumer *consumer,

@@ -1,17 +1,19 @@
 /* Moving a consumer's cursors, and committing them. */
 #include "consumer/consumer.h"
 
-static int commit_reader(struct weir_consumer *consumer, struct weir_source *source,
-                         uint32_t partition, uint64_t offset, struct weir_error *error)
+static bool is_stalled(const struct weir_consumer *consumer)
 {
-    weir_assert(source->readers[partition].tenure != 0);
-    struct weir_partition_reader *reader = &source->readers[partition];
+    return atomic_load(&consumer->member.presence) == WEIR_MEMBER_STALLED;
+}
+
+static int commit_reader(struct weir_consumer *consumer, struct weir_partition_reader *reader,
+                         uint64_t offset, struct weir_error *error)
+{
     const uint32_t flags = reader->owes_gap ? WEIR_COMMIT_REPLACED : 0;
     if (consumer->fold != NULL) {
         offset = weir_min(offset, weir_fold_lowest_held(consumer->fold, &reader->fold));
     }
-    if (offset == reader->commit.offset && flags == reader->commit.flags &&
-        atomic_load(&consumer->member.presence) != WEIR_MEMBER_STALLED) {
+    if (offset == reader->commit.offset && flags == reader->commit.flags && !is_stalled(consumer)) {
         return WEIR_OK;
     }
     reader->commit.offset = offset;
@@ -19,9 +21,9 @@ static int commit_reader(struct weir_consumer *consumer, struct weir_source *sou
     if (reader->commit.on_trial <= offset) {
         reader->commit.on_trial = 0;
     }
-    return weir_reader_store(consumer, source, partition)
+    return weir_reader_store(consumer, reader)
                ? WEIR_OK
-               : weir_reader_fail_fenced(source, partition, error);
+               : weir_reader_fail_fenced(reader->source, reader->partition, error);
 }
 
 static int check_committer(const struct weir_consumer *consumer, struct weir_error *error)
@@ -33,6 +35,31 @@ static int check_committer(const struct weir_consumer *consumer, struct weir_err
                : code;
 }
 
+static int commit_source(struct weir_consumer *consumer, struct weir_source *source,
+                         struct weir_error *error)
+{
+    struct weir_bitset_lap lap = weir_bitset_lap_from(0);
+    int code = WEIR_OK;
+    /* A stalled member is told of its loss even if it has nothing new to commit. */
+    for (uint32_t at = 0; at < source->reader_count && is_stalled(consumer); at++) {
+        weir_reader_set_moved(source->readers[at]);
+    }
+    for (uint32_t partition = 0; weir_bitset_take(&source->moved, &lap, &partition);) {
+        struct weir_partition_reader *reader = weir_source_reader(source, partition);
+        if (reader == NULL) {
+            continue;
+        }
+        if (commit_reader(consumer, reader, reader->cursor.offset, error) < 0) {
+            code = WEIR_E_FENCED;
+        }
+        if (reader->commit.offset != reader->cursor.offset) {
+            /* Repeats hold it back, and their summary comes without a read. */
+            weir_reader_set_moved(reader);
+        }
+    }
+    return code;
+}
+
 int weir_consumer_commit(struct weir_consumer *consumer, struct weir_error *error)
 {
     int code = check_committer(consumer, error);
@@ -40,14 +67,8 @@ int weir_consumer_commit(struct weir_consumer *consumer, struct weir_error *erro
         return code;
     }
     for (uint32_t at = 0; at < consumer->source_count; at++) {
-        struct weir_source *source = &consumer->sources[at];
-        for (uint32_t partition = 0; source->topic != NULL && partition < source->topic->partitions;
-             partition++) {
-            const struct weir_partition_reader *reader = &source->readers[partition];
-            if (reader->tenure != 0 &&
-                commit_reader(consumer, source, partition, reader->cursor.offset, error) < 0) {
-                code = WEIR_E_FENCED;
-            }
+        if (commit_source(consumer, &consumer->sources[at], error) < 0) {
+            code = WEIR_E_FENCED;
         }
     }
     return code;
@@ -56,18 +77,16 @@ int weir_consumer_commit(struct weir_consumer *consumer, struct weir_error *erro
 int weir_consumer_commit_through(struct weir_consumer *consumer, const struct weir_message *message,
                                  struct weir_error *error)
 {
-    struct weir_source *source = NULL;
+    struct weir_partition_reader *reader = NULL;
     int code = check_committer(consumer, error);
-    if (code < 0 || (code = weir_consumer_find_reader(consumer, message, &source, error)) < 0) {
+    if (code < 0 || (code = weir_consumer_find_reader(consumer, message, &reader, error)) < 0) {
         return code;
     }
-    const struct weir_partition_reader *reader = &source->readers[message->partition];
     const uint64_t reach = consumer->fold == NULL
                                ? message->next_offset
                                : weir_fold_reach(consumer->fold, &reader->fold, message);
     const uint64_t offset = weir_min(reach, reader->cursor.offset);
-    return commit_reader(consumer, source, message->partition,
-                         weir_max(reader->commit.offset, offset), error);
+    return commit_reader(consumer, reader, weir_max(reader->commit.offset, offset), error);
 }
 
 /* A change to some of a consumer's readers. */
@@ -77,26 +96,34 @@ struct move {
     uint32_t whence;
     int64_t target;
     uint64_t stop;
-    int (*apply)(struct weir_consumer *consumer, struct weir_source *source, uint32_t partition,
+    int (*apply)(struct weir_consumer *consumer, struct weir_partition_reader *reader,
                  const struct move *move, struct weir_error *error);
 };
+
+static int move_reader(struct weir_consumer *consumer, struct weir_partition_reader *reader,
+                       const struct move *move, struct weir_error *error)
+{
+    weir_reader_set_ready(reader);
+    return move->apply(consumer, reader, move, error);
+}
 
 static int move_source(struct weir_consumer *consumer, struct weir_source *source,
                        const struct move *move, struct weir_error *error)
 {
-    const bool is_all = move->partition == WEIR_ALL_PARTITIONS;
-    int code = is_all ? WEIR_OK : weir_topic_check_partition(source->topic, move->partition, error);
-    if (code == WEIR_OK && !is_all && source->readers[move->partition].tenure == 0) {
-        code = weir_reader_fail_fenced(source, move->partition, error);
-    }
-    for (uint32_t partition = 0; partition < source->topic->partitions && code == WEIR_OK;
-         partition++) {
-        if ((is_all || partition == move->partition) && source->readers[partition].tenure != 0) {
-            code = move->apply(consumer, source, partition, move, error);
+    int code = WEIR_OK;
+    if (move->partition == WEIR_ALL_PARTITIONS) {
+        for (uint32_t at = 0; at < source->reader_count && code == WEIR_OK; at++) {
+            code = move_reader(consumer, source->readers[at], move, error);
         }
+        return code;
     }
-    source->is_dirty = true;
-    return code;
+    code = weir_topic_check_partition(source->topic, move->partition, error);
+    if (code < 0) {
+        return code;
+    }
+    struct weir_partition_reader *reader = weir_source_reader(source, move->partition);
+    return reader == NULL ? weir_reader_fail_fenced(source, move->partition, error)
+                          : move_reader(consumer, reader, move, error);
 }
 
 static int move_readers(struct weir_consumer *consumer, const struct move *move,
@@ -118,20 +145,19 @@ static int move_readers(struct weir_consumer *consumer, const struct move *move,
     return code;
 }
 
-static int plan_seek(struct weir_consumer *consumer, struct weir_source *source, uint32_t partition,
+static int plan_seek(struct weir_consumer *consumer, struct weir_partition_reader *reader,
                      const struct move *move, struct weir_error *error)
 {
     (void)consumer;
-    return weir_topic_resolve(source->topic, partition, move->whence, move->target,
-                              &source->readers[partition].seek_to, error);
+    return weir_topic_resolve(reader->source->topic, reader->partition, move->whence, move->target,
+                              &reader->seek_to, error);
 }
 
-static int finish_seek(struct weir_consumer *consumer, struct weir_source *source,
-                       uint32_t partition, const struct move *move, struct weir_error *error)
+static int finish_seek(struct weir_consumer *consumer, struct weir_partition_reader *reader,
+                       const struct move *move, struct weir_error *error)
 {
     (void)move;
     (void)error;
-    struct weir_partition_reader *reader = &source->readers[partition];
     if (consumer->fold != NULL) {
         weir_fold_forget(consumer->fold, &reader->fold);
     }
@@ -141,6 +167,7 @@ static int finish_seek(struct weir_consumer *consumer, struct weir_source *sourc
     reader->retry_ns = 0;
     reader->batch_start = UINT64_MAX;
     reader->owes_gap = false;
+    weir_reader_set_moved(reader);
     return WEIR_OK;
 }
 
@@ -158,12 +185,12 @@ int weir_consumer_seek(struct weir_consumer *consumer, const char *topic, uint32
     return move_readers(consumer, &move, error);
 }
 
-static int set_stop(struct weir_consumer *consumer, struct weir_source *source, uint32_t partition,
+static int set_stop(struct weir_consumer *consumer, struct weir_partition_reader *reader,
                     const struct move *move, struct weir_error *error)
 {
     (void)consumer;
     (void)error;
-    source->readers[partition].stop = move->stop;
+    reader->stop = move->stop;
     return WEIR_OK;
 }
 
@@ -176,13 +203,13 @@ int weir_consumer_stop_at(struct weir_consumer *consumer, const char *topic, uin
     return code < 0 ? code : move_readers(consumer, &move, error);
 }
 
-static int close_reader_windows(struct weir_consumer *consumer, struct weir_source *source,
-                                uint32_t partition, const struct move *move,
+static int close_reader_windows(struct weir_consumer *consumer,
+                                struct weir_partition_reader *reader, const struct move *move,
                                 struct weir_error *error)
 {
     (void)move;
     (void)error;
-    weir_fold_close(consumer->fold, &source->readers[partition].fold);
+    weir_fold_close(consumer->fold, &reader->fold);
     return WEIR_OK;
 }
 

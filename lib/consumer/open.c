@@ -81,10 +81,13 @@ static void describe_consumer(const struct weir_client *client, struct weir_clie
 
 static void free_consumer(struct weir_consumer *consumer)
 {
+    for (uint32_t at = 0; at < consumer->source_count; at++) {
+        weir_sys_free((void *)consumer->sources[at].readers);
+    }
     weir_dead_letters_destroy(&consumer->letters);
     weir_fold_destroy(consumer->fold);
     weir_sys_free(consumer->buffer.bytes);
-    weir_sys_free(consumer->subscriptions);
+    weir_sys_free(consumer->memberships);
     weir_sys_free(consumer->order);
     weir_sys_free(consumer->sources);
     weir_sys_free(consumer);
@@ -100,9 +103,9 @@ static struct weir_consumer *make_consumer(struct weir_balancer *balancer,
     }
     consumer->sources = weir_sys_allocate(count * sizeof *consumer->sources);
     consumer->order = weir_sys_allocate(count * sizeof *consumer->order);
-    consumer->subscriptions = weir_sys_allocate(count * sizeof(struct weir_subscription *));
+    consumer->memberships = weir_sys_allocate(count * sizeof *consumer->memberships);
     consumer->fold = folds(options) ? weir_fold_create(options) : NULL;
-    if (consumer->sources == NULL || consumer->order == NULL || consumer->subscriptions == NULL ||
+    if (consumer->sources == NULL || consumer->order == NULL || consumer->memberships == NULL ||
         (folds(options) && consumer->fold == NULL)) {
         free_consumer(consumer);
         return NULL;
@@ -119,8 +122,8 @@ static struct weir_consumer *make_consumer(struct weir_balancer *balancer,
     consumer->stamper.has_counter = balancer->storage.has_counter;
     consumer->has_dead_letters = options->dead_letter_topic != NULL;
     const struct weir_member_options membership = {.client = &consumer->client,
-                                                   .subscriptions = consumer->subscriptions,
-                                                   .subscription_count = count,
+                                                   .memberships = consumer->memberships,
+                                                   .membership_count = count,
                                                    .stall_timeout_ns = options->stall_timeout_ns,
                                                    .counts_attempts = consumer->has_dead_letters};
     weir_member_init(&consumer->member, &balancer->coordinator, &membership);

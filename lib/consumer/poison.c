@@ -34,11 +34,10 @@ void weir_poison_forgive(struct weir_partition_reader *reader)
     }
 }
 
-static int send_dead_letter(struct weir_consumer *consumer, struct weir_source *source,
+static int send_dead_letter(struct weir_consumer *consumer, struct weir_partition_reader *reader,
                             const struct weir_message *message, const char *reason,
                             struct weir_error *error)
 {
-    struct weir_partition_reader *reader = &source->readers[message->partition];
     struct weir_error cause;
     const int code = weir_dead_letters_send(&consumer->letters, message, reason, &cause);
     weir_background_error_set(&consumer->balancer->work, &consumer->client.failure, code, &cause);
@@ -49,16 +48,15 @@ static int send_dead_letter(struct weir_consumer *consumer, struct weir_source *
     }
     consumer->stats.dead_lettered++;
     weir_commit_set_attempts(&reader->commit, message->offset, WEIR_ATTEMPTS_DEAD);
-    (void)weir_reader_store(consumer, source, message->partition);
+    (void)weir_reader_store(consumer, reader);
     weir_sys_free(reader->reason);
     reader->reason = NULL;
     return WEIR_OK;
 }
 
-int weir_poison_screen(struct weir_consumer *consumer, struct weir_source *source,
+int weir_poison_screen(struct weir_consumer *consumer, struct weir_partition_reader *reader,
                        struct weir_message *message, struct weir_batch *batch)
 {
-    struct weir_partition_reader *reader = &source->readers[message->partition];
     const uint32_t attempts = weir_commit_attempts(&reader->commit, message->offset);
     reader->retry_ns = 0;
     if (attempts == WEIR_ATTEMPTS_DEAD) {
@@ -66,7 +64,7 @@ int weir_poison_screen(struct weir_consumer *consumer, struct weir_source *sourc
     }
     if (attempts >= consumer->options.max_attempts) {
         const char *reason = reader->reason != NULL ? reader->reason : "its handler crashed";
-        return send_dead_letter(consumer, source, message, reason, NULL) < 0 ? WEIR_E_AGAIN : 0;
+        return send_dead_letter(consumer, reader, message, reason, NULL) < 0 ? WEIR_E_AGAIN : 0;
     }
     message->attempts = attempts;
     if (message->offset < reader->suspect_end) {
@@ -79,29 +77,27 @@ int weir_poison_screen(struct weir_consumer *consumer, struct weir_source *sourc
     return 1;
 }
 
-void weir_poison_record(struct weir_consumer *consumer, struct weir_source *source,
-                        uint32_t partition)
+void weir_poison_record(struct weir_consumer *consumer, struct weir_partition_reader *reader)
 {
-    struct weir_partition_reader *reader = &source->readers[partition];
     if (reader->commit.on_trial != reader->cursor.offset ||
         reader->batch_start == reader->cursor.offset) {
         reader->commit.on_trial = 0;
     }
     reader->commit.delivered = weir_max(reader->cursor.offset, reader->suspect_end);
-    (void)weir_reader_store(consumer, source, partition);
+    (void)weir_reader_store(consumer, reader);
 }
 
 static int check_rejection(struct weir_consumer *consumer, const struct weir_message *message,
-                           struct weir_source **source, struct weir_error *error)
+                           struct weir_partition_reader **found, struct weir_error *error)
 {
     int code = weir_consumer_check(consumer, true, error);
     if (code == WEIR_OK && !consumer->has_dead_letters) {
         return weir_fail(error, WEIR_E_INVALID, "rejecting needs the option dead_letter_topic");
     }
-    if (code < 0 || (code = weir_consumer_find_reader(consumer, message, source, error)) < 0) {
+    if (code < 0 || (code = weir_consumer_find_reader(consumer, message, found, error)) < 0) {
         return code;
     }
-    const struct weir_partition_reader *reader = &(*source)->readers[message->partition];
+    const struct weir_partition_reader *reader = *found;
     if (message->kind != WEIR_KIND_MESSAGE || reader->is_rejected ||
         message->offset < weir_max(reader->batch_start, reader->commit.offset) ||
         message->offset >= reader->cursor.offset) {
@@ -115,22 +111,21 @@ static int check_rejection(struct weir_consumer *consumer, const struct weir_mes
 int weir_consumer_reject(struct weir_consumer *consumer, const struct weir_message *message,
                          const char *reason, struct weir_error *error)
 {
-    struct weir_source *source = NULL;
-    int code = check_rejection(consumer, message, &source, error);
+    struct weir_partition_reader *reader = NULL;
+    int code = check_rejection(consumer, message, &reader, error);
     if (code < 0) {
         return code;
     }
-    struct weir_partition_reader *reader = &source->readers[message->partition];
     const uint32_t attempts = weir_commit_attempts(&reader->commit, message->offset) + 1;
     weir_commit_set_attempts(&reader->commit, message->offset, attempts);
     reader->commit.on_trial = 0;
-    if (!weir_reader_store(consumer, source, message->partition)) {
-        return weir_fail(error, WEIR_E_FENCED, "%s/%u has changed hands", source->name,
+    if (!weir_reader_store(consumer, reader)) {
+        return weir_fail(error, WEIR_E_FENCED, "%s/%u has changed hands", reader->source->name,
                          message->partition);
     }
     reason = reason == NULL ? "rejected" : reason;
     const bool is_last_attempt = attempts >= consumer->options.max_attempts;
-    code = is_last_attempt ? send_dead_letter(consumer, source, message, reason, error) : WEIR_OK;
+    code = is_last_attempt ? send_dead_letter(consumer, reader, message, reason, error) : WEIR_OK;
     if (code < 0 && reader->reason == NULL) {
         reader->reason = weir_sys_allocate(REASON_SIZE);
     }
@@ -140,6 +135,7 @@ int weir_consumer_reject(struct weir_consumer *consumer, const struct weir_messa
     weir_cursor_move(&reader->cursor, &consumer->balancer->storage,
                      message->offset + (is_last_attempt && code == WEIR_OK));
     reader->is_rejected = true;
-    source->is_dirty = true;
+    weir_reader_set_ready(reader);
+    weir_reader_set_moved(reader);
     return code;
 }

@@ -17,37 +17,24 @@
 #define FOLLOW_NS (10 * WEIR_MILLISECOND)
 #define SPINS_PER_LOOK_AT_CLOCK 64U
 
-/* How many readers can be skipped from this one on, as far as one word of bits shows. */
-static uint32_t count_exhausted(const struct weir_source *source, uint32_t partition)
-{
-    const uint32_t rest = source->unread[partition / 32] >> partition % 32;
-    const uint32_t count = rest == 0 ? 32 - partition % 32 : weir_bit_first(rest);
-    return (uint32_t)weir_min(count, source->topic->partitions - partition);
-}
-
 static void note_changes(struct weir_source *source)
 {
     const uint32_t change_count = atomic_load(&source->topic->change_count);
-    if (source->is_dirty || change_count != source->seen_change_count) {
-        for (uint32_t word = 0; word * 32 < source->topic->partitions; word++) {
-            source->unread[word] = UINT32_MAX;
-        }
-        source->is_dirty = false;
-        source->is_exhausted = false;
+    if (change_count != source->seen_change_count) {
         source->seen_change_count = change_count;
+        weir_source_set_all_ready(source);
     }
 }
 
 /* The first reader that is crowded out keeps the turn, or steady traffic would starve it. */
 static void end_turn(struct weir_source *source, uint32_t partition, int outcome)
 {
-    if (outcome == WEIR_READER_EXHAUSTED) {
-        source->unread[partition / 32] &= ~weir_bit(partition % 32);
+    if (outcome != WEIR_READER_EXHAUSTED) {
+        weir_bitset_add(&source->ready, partition);
     }
     if (!source->is_crowded_out) {
-        const uint32_t next = partition + 1 == source->topic->partitions ? 0 : partition + 1;
         source->is_crowded_out = outcome == WEIR_READER_CROWDED_OUT;
-        source->turn = source->is_crowded_out ? partition : next;
+        source->turn = source->is_crowded_out ? partition : partition + 1;
     }
 }
 
@@ -55,49 +42,36 @@ static void end_turn(struct weir_source *source, uint32_t partition, int outcome
 static int read_partitions(struct weir_consumer *consumer, struct weir_source *source,
                            struct weir_batch *batch, bool has_drained, struct weir_error *error)
 {
-    const uint32_t partitions = source->topic->partitions;
-    const uint32_t first = source->turn;
-    bool has_more = false;
+    struct weir_bitset_lap lap = weir_bitset_lap_from(source->turn);
+    uint32_t partition = 0;
     note_changes(source);
-    if (source->is_exhausted || !weir_batch_is_open(batch)) {
-        return !source->is_exhausted;
+    if (weir_batch_is_open(batch)) {
+        source->is_crowded_out = false;
     }
-    source->is_crowded_out = false;
-    for (uint32_t step = 0; step < partitions; step++) {
-        const uint32_t partition = first + step - (first + step < partitions ? 0 : partitions);
-        const uint32_t skipped = count_exhausted(source, partition);
-        if (skipped > 0) {
-            step += skipped - 1;
-            continue;
-        }
-        if (!weir_batch_is_open(batch)) {
-            return 1;
-        }
-        const int code =
-            source->readers[partition].tenure == 0
-                ? WEIR_READER_EXHAUSTED
-                : weir_reader_read(consumer, source, partition, batch, has_drained, error);
+    while (weir_batch_is_open(batch) && weir_bitset_take(&source->ready, &lap, &partition)) {
+        struct weir_partition_reader *reader = weir_source_reader(source, partition);
+        const int code = reader == NULL
+                             ? WEIR_READER_EXHAUSTED
+                             : weir_reader_read(consumer, reader, batch, has_drained, error);
         end_turn(source, partition, code);
         if (code < 0) {
             return code;
         }
-        has_more = has_more || code != WEIR_READER_EXHAUSTED;
     }
-    source->is_exhausted = !has_more;
-    return has_more;
+    return !weir_bitset_is_empty(&source->ready);
 }
 
 static int follow_logs(struct weir_source *source, struct weir_error *error)
 {
     int code = WEIR_OK;
-    for (uint32_t partition = 0; partition < source->topic->partitions && code == WEIR_OK;
-         partition++) {
-        if (source->readers[partition].cursor.offset < source->readers[partition].stop) {
-            code = weir_log_follow(weir_topic_log(source->topic, partition), error);
+    for (uint32_t at = 0; at < source->reader_count && code == WEIR_OK; at++) {
+        const struct weir_partition_reader *reader = source->readers[at];
+        if (reader->cursor.offset < reader->stop) {
+            code = weir_log_follow(weir_reader_log(reader), error);
         }
     }
     weir_durable_offsets_read(source->topic->registry);
-    source->is_dirty = true;
+    weir_source_set_all_ready(source);
     return code;
 }
 
@@ -183,9 +157,9 @@ static void sort_sources(const struct weir_consumer *consumer)
 
 static void close_windows(struct weir_consumer *consumer, struct weir_source *source)
 {
-    for (uint32_t partition = 0; partition < source->topic->partitions; partition++) {
-        if (source->readers[partition].caught_up_at == 0) {
-            weir_fold_close(consumer->fold, &source->readers[partition].fold);
+    for (uint32_t at = 0; at < source->reader_count; at++) {
+        if (source->readers[at]->caught_up_at == 0) {
+            weir_fold_close(consumer->fold, &source->readers[at]->fold);
         }
     }
 }
@@ -226,7 +200,9 @@ static void start_look(struct weir_consumer *consumer, struct weir_batch *batch)
     const bool retries = batch->now_ns >= consumer->retry_ns;
     for (uint32_t at = 0; at < consumer->source_count; at++) {
         struct weir_source *source = &consumer->sources[at];
-        source->is_dirty = source->is_dirty || retries;
+        if (retries) {
+            weir_source_set_all_ready(source);
+        }
         if (consumer->fold != NULL && source->topic != NULL) {
             note_pressure(consumer, source);
         }
@@ -279,7 +255,7 @@ static int look(struct weir_consumer *consumer, struct weir_batch *batch, enum p
         if (code < 0) {
             return code;
         }
-        if (source->is_pressed && source->is_exhausted) {
+        if (source->is_pressed && weir_bitset_is_empty(&source->ready)) {
             source->is_pressed = false;
             close_windows(consumer, source);
         }

@@ -78,10 +78,9 @@ static void read_plain(struct weir_consumer *consumer, struct reading *shared,
 }
 
 /* Returns false if the message must wait. */
-static bool pass_on(struct weir_consumer *consumer, struct weir_source *source,
+static bool pass_on(struct weir_consumer *consumer, struct weir_partition_reader *reader,
                     struct weir_message *message, struct weir_batch *batch)
 {
-    struct weir_partition_reader *reader = &source->readers[message->partition];
     struct weir_message out[2] = {*message};
     int count = 1;
     if (consumer->fold != NULL) {
@@ -92,7 +91,7 @@ static bool pass_on(struct weir_consumer *consumer, struct weir_source *source,
                                      batch->capacity - batch->count, out);
         consumer->is_in_callback = false;
     } else if (consumer->has_dead_letters) {
-        count = weir_poison_screen(consumer, source, out, batch);
+        count = weir_poison_screen(consumer, reader, out, batch);
     }
     for (int at = 0; at < count; at++) {
         weir_batch_add(consumer, batch, &out[at]);
@@ -103,7 +102,7 @@ static bool pass_on(struct weir_consumer *consumer, struct weir_source *source,
 }
 
 /* Returns false if it stopped at a sound record. */
-static bool read_screened(struct weir_consumer *consumer, struct weir_source *source,
+static bool read_screened(struct weir_consumer *consumer, struct weir_partition_reader *reader,
                           struct reading *reading, struct weir_batch *batch)
 {
     reading->limit = weir_min(reading->limit, reading->offset + FOLDED_PER_VIEW);
@@ -111,7 +110,7 @@ static bool read_screened(struct weir_consumer *consumer, struct weir_source *so
          step_over(reading, size)) {
         struct weir_message message;
         weir_record_decode(&message, reading->next, size, reading->offset, &reading->origin);
-        if (!pass_on(consumer, source, &message, batch)) {
+        if (!pass_on(consumer, reader, &message, batch)) {
             return false;
         }
     }
@@ -119,17 +118,17 @@ static bool read_screened(struct weir_consumer *consumer, struct weir_source *so
 }
 
 /* Returns whether it moved, or stopped for a reason other than a bad record. */
-static bool read_view(struct weir_consumer *consumer, struct weir_source *source,
+static bool read_view(struct weir_consumer *consumer, struct weir_partition_reader *reader,
                       struct weir_view *view, struct reading *reading, struct weir_batch *batch)
 {
-    struct weir_cursor *cursor = &source->readers[reading->origin.partition].cursor;
+    struct weir_cursor *cursor = &reader->cursor;
     const size_t count = batch->count;
     bool may_go_on = true;
     if (consumer->fold == NULL && !consumer->has_dead_letters &&
         batch->stride == sizeof(struct weir_message)) {
         read_plain(consumer, reading, batch);
     } else {
-        may_go_on = read_screened(consumer, source, reading, batch);
+        may_go_on = read_screened(consumer, reader, reading, batch);
     }
     const uint32_t taken = view->size - reading->left;
     weir_cursor_advance(cursor, &consumer->balancer->storage, reading->offset, taken);
@@ -180,20 +179,20 @@ static void track_catching_up(struct weir_consumer *consumer, struct weir_partit
 }
 
 /* Takes one view or one gap. Returns 1 if it did, and 0 if the reader can give nothing now. */
-static int read_once(struct weir_consumer *consumer, struct weir_source *source,
+static int read_once(struct weir_consumer *consumer, struct weir_partition_reader *reader,
                      struct reading *reading, struct weir_batch *batch, struct weir_error *error)
 {
     weir_assert(consumer->view_count < WEIR_VIEWS);
-    struct weir_log *log = weir_topic_log(source->topic, reading->origin.partition);
-    struct weir_cursor *cursor = &source->readers[reading->origin.partition].cursor;
+    struct weir_log *log = weir_reader_log(reader);
+    struct weir_cursor *cursor = &reader->cursor;
     struct weir_view *view = &consumer->views[consumer->view_count];
     const size_t most = consumer->fold != NULL ? FOLDED_PER_VIEW : batch->capacity - batch->count;
     struct weir_gap gap = {0};
     int outcome = WEIR_READ_AGAIN;
     for (uint32_t tries = 0; outcome == WEIR_READ_AGAIN; tries++) {
         if (tries == MOST_READ_TRIES) {
-            return weir_fail(error, WEIR_E_IO, "%s/%u reads differently each time", source->name,
-                             log->partition);
+            return weir_fail(error, WEIR_E_IO, "%s/%u reads differently each time",
+                             reader->source->name, log->partition);
         }
         outcome = weir_log_read(log, cursor, most, &consumer->buffer, view, &gap, error);
         if (outcome == WEIR_READ_VIEW) {
@@ -204,7 +203,7 @@ static int read_once(struct weir_consumer *consumer, struct weir_source *source,
             attempt.base = view->base;
             attempt.limit = weir_min(reading->limit, view->end);
             attempt.is_trusted = reading->is_trusted && view->segment != NULL;
-            if (read_view(consumer, source, view, &attempt, batch)) {
+            if (read_view(consumer, reader, view, &attempt, batch)) {
                 return 1;
             }
             outcome = weir_log_find_sound_record(log, cursor, &gap, error);
@@ -213,7 +212,7 @@ static int read_once(struct weir_consumer *consumer, struct weir_source *source,
     }
     if (outcome == WEIR_READ_GAP) {
         weir_cursor_pass_gap(cursor, &gap, reading->limit);
-        source->readers[reading->origin.partition].fold.read_end = gap.to;
+        reader->fold.read_end = gap.to;
         add_gap(consumer, batch, reading->origin, &gap);
     }
     return outcome < 0 ? outcome : outcome == WEIR_READ_GAP;
@@ -223,23 +222,21 @@ static int read_once(struct weir_consumer *consumer, struct weir_source *source,
  * The store's owner retires expired segments, and reading then finds the gap. A read-only bus
  * cannot, so it adds the gap here. Returns whether it did.
  */
-static bool pass_expired(struct weir_consumer *consumer, struct weir_source *source,
+static bool pass_expired(struct weir_consumer *consumer, struct weir_partition_reader *reader,
                          const struct reading *reading, struct weir_batch *batch)
 {
     struct weir_storage *storage = &consumer->balancer->storage;
-    const uint32_t partition = reading->origin.partition;
     if (!storage->is_read_only) {
-        weir_retention_expire_log(&source->topic->quota, partition);
+        weir_retention_expire_log(&reader->source->topic->quota, reader->partition);
         return false;
     }
     const uint64_t end =
-        weir_min(weir_log_skip_expired(weir_topic_log(source->topic, partition), reading->offset),
-                 reading->limit);
+        weir_min(weir_log_skip_expired(weir_reader_log(reader), reading->offset), reading->limit);
     if (end == reading->offset) {
         return false;
     }
-    weir_cursor_move(&source->readers[partition].cursor, storage, end);
-    source->readers[partition].fold.read_end = end;
+    weir_cursor_move(&reader->cursor, storage, end);
+    reader->fold.read_end = end;
     add_gap(consumer, batch, reading->origin,
             &(struct weir_gap){reading->offset, end, WEIR_GAP_EXPIRED, true});
     return true;
@@ -255,12 +252,49 @@ static bool awaits_retry(struct weir_consumer *consumer, const struct weir_parti
     return true;
 }
 
-int weir_reader_read(struct weir_consumer *consumer, struct weir_source *source, uint32_t partition,
+/* Reads from a reader that has something to give. Returns a weir_reader_outcome. */
+static int read_available(struct weir_consumer *consumer, struct weir_partition_reader *reader,
+                          struct reading *reading, struct weir_batch *batch,
+                          struct weir_error *error)
+{
+    const struct weir_log *log = weir_reader_log(reader);
+    const uint64_t first = reading->offset;
+    if (reader->owes_gap) {
+        reader->owes_gap = false;
+        add_gap(consumer, batch, reading->origin,
+                &(struct weir_gap){first, first, WEIR_GAP_DELETED, false});
+        return WEIR_READER_MAY_HAVE_MORE;
+    }
+    if (atomic_load(&log->topic_files->max_age_ns) != 0 &&
+        pass_expired(consumer, reader, reading, batch)) {
+        return WEIR_READER_MAY_HAVE_MORE;
+    }
+    const size_t count = batch->count;
+    const int code = read_once(consumer, reader, reading, batch, error);
+    if (consumer->has_dead_letters) {
+        reader->is_rejected = false;
+        reader->batch_start = first;
+        weir_poison_record(consumer, reader);
+    }
+    if (consumer->fold != NULL) {
+        track_catching_up(consumer, reader, reading->limit);
+    }
+    /* A suspect comes alone, and a copy may need all the memory that the batch has for copies. */
+    if (count > 0 && batch->count == count &&
+        (code == 0 ? weir_log_serving(log) != 0 : code > 0 && batch->is_closed)) {
+        return WEIR_READER_CROWDED_OUT;
+    }
+    if (code <= 0) {
+        return code;
+    }
+    return reader->cursor.offset < reading->limit ? WEIR_READER_MAY_HAVE_MORE
+                                                  : WEIR_READER_EXHAUSTED;
+}
+
+int weir_reader_read(struct weir_consumer *consumer, struct weir_partition_reader *reader,
                      struct weir_batch *batch, bool has_drained, struct weir_error *error)
 {
-    weir_assert(source->readers[partition].tenure != 0);
-    struct weir_partition_reader *reader = &source->readers[partition];
-    const struct weir_log *log = weir_topic_log(source->topic, partition);
+    const struct weir_log *log = weir_reader_log(reader);
     const uint64_t end = atomic_load(&log->end);
     const uint64_t limit = readable_end(consumer, log, reader, end);
     const uint64_t first = reader->cursor.offset;
@@ -272,39 +306,14 @@ int weir_reader_read(struct weir_consumer *consumer, struct weir_source *source,
     if ((first >= limit && !reader->owes_gap) || awaits_retry(consumer, reader)) {
         return WEIR_READER_EXHAUSTED;
     }
-    struct reading reading = {
-        .origin = {.topic = source->name, .partition = partition, .tenure = reader->tenure},
-        .offset = first,
-        .limit = limit,
-        .is_trusted = is_trusted,
-        .has_fast_crc = consumer->balancer->storage.has_fast_crc};
-    if (reader->owes_gap) {
-        reader->owes_gap = false;
-        add_gap(consumer, batch, reading.origin,
-                &(struct weir_gap){first, first, WEIR_GAP_DELETED, false});
-        return WEIR_READER_MAY_HAVE_MORE;
-    }
-    if (atomic_load(&log->topic_files->max_age_ns) != 0 &&
-        pass_expired(consumer, source, &reading, batch)) {
-        return WEIR_READER_MAY_HAVE_MORE;
-    }
-    const size_t count = batch->count;
-    const int code = read_once(consumer, source, &reading, batch, error);
-    if (consumer->has_dead_letters) {
-        reader->is_rejected = false;
-        reader->batch_start = first;
-        weir_poison_record(consumer, source, partition);
-    }
-    if (consumer->fold != NULL) {
-        track_catching_up(consumer, reader, limit);
-    }
-    /* A suspect comes alone, and a copy may need all the memory that the batch has for copies. */
-    if (count > 0 && batch->count == count &&
-        (code == 0 ? weir_log_serving(log) != 0 : code > 0 && batch->is_closed)) {
-        return WEIR_READER_CROWDED_OUT;
-    }
-    if (code <= 0) {
-        return code;
-    }
-    return reader->cursor.offset < limit ? WEIR_READER_MAY_HAVE_MORE : WEIR_READER_EXHAUSTED;
+    struct reading reading = {.origin = {.topic = reader->source->name,
+                                         .partition = reader->partition,
+                                         .tenure = reader->tenure},
+                              .offset = first,
+                              .limit = limit,
+                              .is_trusted = is_trusted,
+                              .has_fast_crc = consumer->balancer->storage.has_fast_crc};
+    const int outcome = read_available(consumer, reader, &reading, batch, error);
+    weir_reader_set_moved(reader);
+    return outcome;
 }

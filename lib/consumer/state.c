@@ -33,11 +33,10 @@ void weir_consumer_release(struct weir_consumer *consumer)
     }
 }
 
-bool weir_reader_store(struct weir_consumer *consumer, const struct weir_source *source,
-                       uint32_t partition)
+bool weir_reader_store(struct weir_consumer *consumer, const struct weir_partition_reader *reader)
 {
-    const struct weir_lease lease = weir_reader_lease(consumer, source, partition);
-    return weir_member_store(&consumer->member, &lease, &source->readers[partition].commit);
+    const struct weir_lease lease = weir_reader_lease(consumer, reader);
+    return weir_member_store(&consumer->member, &lease, &reader->commit);
 }
 
 int weir_reader_fail_fenced(const struct weir_source *source, uint32_t partition,
@@ -61,30 +60,31 @@ int weir_consumer_find_source(struct weir_consumer *consumer, const char *name,
 }
 
 int weir_consumer_find_reader(struct weir_consumer *consumer, const struct weir_message *message,
-                              struct weir_source **source, struct weir_error *error)
+                              struct weir_partition_reader **reader, struct weir_error *error)
 {
     if (message == NULL) {
         return weir_fail(error, WEIR_E_INVALID, "the message is NULL");
     }
-    const int code = weir_consumer_find_source(consumer, message->topic, source, error);
-    if (code == WEIR_OK &&
-        ((*source)->topic == NULL || message->partition >= (*source)->topic->partitions ||
-         message->tenure == 0 ||
-         (*source)->readers[message->partition].tenure != message->tenure)) {
-        return weir_reader_fail_fenced(*source, message->partition, error);
+    struct weir_source *source = NULL;
+    const int code = weir_consumer_find_source(consumer, message->topic, &source, error);
+    if (code < 0) {
+        return code;
     }
-    return code;
+    *reader = weir_source_reader(source, message->partition);
+    return *reader != NULL && (*reader)->tenure == message->tenure
+               ? WEIR_OK
+               : weir_reader_fail_fenced(source, message->partition, error);
 }
 
 /* Returns the message's topic if it has an age limit. */
 static struct weir_topic *aging_topic(struct weir_consumer *consumer,
                                       const struct weir_message *message)
 {
-    struct weir_source *source = NULL;
-    if (weir_consumer_find_reader(consumer, message, &source, NULL) < 0) {
+    struct weir_partition_reader *reader = NULL;
+    if (weir_consumer_find_reader(consumer, message, &reader, NULL) < 0) {
         return NULL;
     }
-    struct weir_topic *topic = source->topic;
+    struct weir_topic *topic = reader->source->topic;
     return atomic_load(&topic->quota.topic_files.max_age_ns) != 0 ? topic : NULL;
 }
 

@@ -3,181 +3,212 @@
 
 #include "base/cancel.h"
 
-static void announce(struct weir_consumer *consumer, uint32_t change, struct weir_source *source,
-                     uint32_t partition)
+static void announce(struct weir_consumer *consumer, uint32_t change,
+                     struct weir_partition_reader *reader)
 {
-    struct weir_partition_reader *reader = &source->readers[partition];
     if (consumer->options.on_assignment != NULL &&
         (reader->is_announced || change == WEIR_CHANGE_GAINED)) {
         consumer->is_in_callback = true;
         const int cancel_state = weir_cancel_suspend();
-        consumer->options.on_assignment(consumer->options.context, consumer, change, source->name,
-                                        partition);
+        consumer->options.on_assignment(consumer->options.context, consumer, change,
+                                        reader->source->name, reader->partition);
         weir_cancel_resume(cancel_state);
         consumer->is_in_callback = false;
     }
     reader->is_announced = change == WEIR_CHANGE_GAINED;
 }
 
-static void drop_reader(struct weir_consumer *consumer, struct weir_partition_reader *reader)
+/* Returns NULL for want of memory. */
+static struct weir_partition_reader *take_reader(struct weir_consumer *consumer,
+                                                 struct weir_source *source,
+                                                 const struct weir_lease *lease,
+                                                 const struct weir_commit *commit)
 {
-    weir_assert(reader->tenure != 0);
-    if (consumer->fold != NULL) {
-        weir_fold_forget(consumer->fold, &reader->fold);
+    weir_assert(lease->tenure != 0);
+    struct weir_partition_reader *reader = weir_source_add_reader(source, lease->partition);
+    if (reader == NULL) {
+        return NULL;
     }
-    weir_cursor_move(&reader->cursor, &consumer->balancer->storage, 0);
-    weir_sys_free(reader->reason);
-    *reader = (struct weir_partition_reader){0};
-    atomic_fetch_sub(&consumer->partitions, 1);
-}
-
-static void yield_reader(struct weir_consumer *consumer, struct weir_source *source,
-                         uint32_t partition)
-{
-    struct weir_partition_reader *reader = &source->readers[partition];
-    announce(consumer, WEIR_CHANGE_YIELDING, source, partition);
-    if (consumer->has_dead_letters) {
-        /* Leaving in good order makes nothing suspect that was not suspect before. */
-        reader->commit.delivered = reader->suspect_end;
-        reader->commit.on_trial = 0;
-        (void)weir_reader_store(consumer, source, partition);
-    }
-}
-
-static void take_reader(struct weir_consumer *consumer, struct weir_partition_reader *reader,
-                        uint32_t tenure, const struct weir_commit *commit)
-{
-    weir_assert(reader->tenure == 0 && tenure != 0);
-    *reader =
-        (struct weir_partition_reader){.cursor.offset = commit->offset,
-                                       .commit = *commit,
-                                       .stop = UINT64_MAX,
-                                       .batch_start = UINT64_MAX,
-                                       .tenure = tenure,
-                                       .owes_gap = (commit->flags & WEIR_COMMIT_REPLACED) != 0};
+    reader->cursor.offset = commit->offset;
+    reader->commit = *commit;
+    reader->stop = UINT64_MAX;
+    reader->batch_start = UINT64_MAX;
+    reader->tenure = lease->tenure;
+    reader->owes_gap = (commit->flags & WEIR_COMMIT_REPLACED) != 0;
     if (consumer->has_dead_letters) {
         weir_poison_inherit(reader);
     }
     atomic_fetch_add(&consumer->partitions, 1);
+    return reader;
 }
 
-static void reconcile_reader(struct weir_consumer *consumer, struct weir_source *source,
-                             uint32_t partition, bool announces)
+static void drop_reader(struct weir_consumer *consumer, struct weir_partition_reader *reader)
 {
-    struct weir_partition_reader *reader = &source->readers[partition];
-    struct weir_lease lease = weir_reader_lease(consumer, source, partition);
-    struct weir_commit commit = {0};
-    const bool must_yield = weir_member_look(&consumer->member, &lease, &commit);
-    if (reader->tenure != 0 && reader->tenure != lease.tenure) {
-        announce(consumer, WEIR_CHANGE_LOST, source, partition);
-        drop_reader(consumer, reader);
+    if (consumer->fold != NULL) {
+        weir_fold_forget(consumer->fold, &reader->fold);
+        /* Spent entries name the reader by its address. No batch is out, so they can go now. */
+        weir_fold_recycle(consumer->fold);
     }
-    if (must_yield && reader->fold.holding.first != 0) {
+    weir_cursor_move(&reader->cursor, &consumer->balancer->storage, 0);
+    weir_sys_free(reader->reason);
+    weir_source_remove_reader(reader);
+    atomic_fetch_sub(&consumer->partitions, 1);
+}
+
+static void lose_reader(struct weir_consumer *consumer, struct weir_partition_reader *reader)
+{
+    announce(consumer, WEIR_CHANGE_LOST, reader);
+    drop_reader(consumer, reader);
+}
+
+static void yield_reader(struct weir_consumer *consumer, struct weir_partition_reader *reader)
+{
+    announce(consumer, WEIR_CHANGE_YIELDING, reader);
+    if (consumer->has_dead_letters) {
+        /* Leaving in good order makes nothing suspect that was not suspect before. */
+        reader->commit.delivered = reader->suspect_end;
+        reader->commit.on_trial = 0;
+        (void)weir_reader_store(consumer, reader);
+    }
+    drop_reader(consumer, reader);
+}
+
+/* `reader` is NULL if the partition was never taken up. */
+static void hand_on(struct weir_consumer *consumer, struct weir_partition_reader *reader,
+                    const struct weir_lease *lease)
+{
+    if (reader != NULL && reader->fold.holding.first != 0) {
         /* Its summaries come first, or the next owner would deliver those messages again. */
         weir_fold_close(consumer->fold, &reader->fold);
         reader->is_leaving = true;
-        weir_member_set_changed(&consumer->member, true);
-    } else if (must_yield) {
-        if (reader->tenure != 0) {
-            yield_reader(consumer, source, partition);
-            drop_reader(consumer, reader);
-        }
-        weir_member_yield(&consumer->member, &lease);
-    } else if (lease.tenure != 0 && reader->tenure == 0) {
-        take_reader(consumer, reader, lease.tenure, &commit);
-    } else {
-        reader->is_leaving = false;
+        weir_member_look_again(&consumer->member, lease);
+        return;
     }
-    if (reader->tenure != 0 && !reader->is_announced && announces) {
-        announce(consumer, WEIR_CHANGE_GAINED, source, partition);
+    if (reader != NULL) {
+        yield_reader(consumer, reader);
+    }
+    weir_member_yield(&consumer->member, lease);
+}
+
+static void keep_reader(struct weir_consumer *consumer, struct weir_partition_reader *reader,
+                        const struct weir_lease *lease, bool announces)
+{
+    reader->is_leaving = false;
+    weir_reader_set_ready(reader);
+    if (!reader->is_announced && announces) {
+        announce(consumer, WEIR_CHANGE_GAINED, reader);
+    } else if (!reader->is_announced) {
+        weir_member_look_again(&consumer->member, lease);
+    }
+}
+
+/* Returns false for want of memory, and leaves the partition to be looked at again. */
+static bool reconcile_partition(struct weir_consumer *consumer, struct weir_source *source,
+                                uint32_t partition, bool announces)
+{
+    struct weir_partition_reader *reader = weir_source_reader(source, partition);
+    struct weir_lease lease = {source->topic, weir_source_index(consumer, source), partition, 0};
+    struct weir_commit commit = {0};
+    const bool must_yield = weir_member_look(&consumer->member, &lease, &commit);
+    if (reader != NULL && reader->tenure != lease.tenure) {
+        lose_reader(consumer, reader);
+        reader = NULL;
+    }
+    if (must_yield) {
+        hand_on(consumer, reader, &lease);
+    } else if (lease.tenure != 0) {
+        reader = reader != NULL ? reader : take_reader(consumer, source, &lease, &commit);
+        if (reader == NULL) {
+            weir_member_look_again(&consumer->member, &lease);
+            return false;
+        }
+        keep_reader(consumer, reader, &lease, announces);
+    }
+    return true;
+}
+
+static bool reconcile_source(struct weir_consumer *consumer, struct weir_source *source,
+                             bool announces)
+{
+    struct weir_bitset *changed =
+        &consumer->memberships[weir_source_index(consumer, source)].changed;
+    struct weir_bitset_lap lap = weir_bitset_lap_from(0);
+    bool is_done = true;
+    for (uint32_t partition = 0; weir_bitset_take(changed, &lap, &partition);) {
+        /* The bit may be of an earlier or a later topic of that name. */
+        if (source->topic != NULL && partition < source->topic->partitions &&
+            !reconcile_partition(consumer, source, partition, announces)) {
+            is_done = false;
+        }
+    }
+    return is_done;
+}
+
+static void give_up_reader(struct weir_consumer *consumer, struct weir_partition_reader *reader)
+{
+    struct weir_lease lease = weir_reader_lease(consumer, reader);
+    struct weir_commit commit;
+    (void)weir_member_look(&consumer->member, &lease, &commit);
+    if (lease.tenure == reader->tenure) {
+        yield_reader(consumer, reader);
+    } else {
+        lose_reader(consumer, reader);
     }
 }
 
 static void detach(struct weir_consumer *consumer, struct weir_source *source)
 {
+    while (source->reader_count > 0) {
+        give_up_reader(consumer, source->readers[0]);
+    }
     if (source->topic != NULL) {
         weir_wait_set_disarm(&source->topic->accepted, consumer->client.slot);
         weir_wait_set_disarm(&source->topic->quota.stored, consumer->client.slot);
         weir_topic_release(source->topic);
     }
-    weir_sys_free(source->readers);
-    source->readers = NULL;
     source->topic = NULL;
     source->is_crowded_out = false;
     source->is_pressed = false;
 }
 
-static void reconcile_source(struct weir_consumer *consumer, struct weir_source *source,
-                             bool announces)
-{
-    for (uint32_t partition = 0; source->topic != NULL && partition < source->topic->partitions;
-         partition++) {
-        reconcile_reader(consumer, source, partition, announces);
-    }
-    source->is_dirty = true;
-}
-
 /* Follows a topic that was deleted, or made again. */
-static bool follow_topic(struct weir_consumer *consumer, struct weir_source *source, bool announces)
+static void follow_topic(struct weir_consumer *consumer, struct weir_source *source)
 {
-    struct weir_topic *topic =
-        weir_member_topic(&consumer->member, (size_t)(source - consumer->sources));
+    const size_t index = weir_source_index(consumer, source);
+    struct weir_topic *topic = weir_member_topic(&consumer->member, index);
     if (topic == source->topic) {
         if (topic != NULL) {
             weir_topic_release(topic);
         }
-        return true;
+        return;
     }
-    reconcile_source(consumer, source, announces);
     detach(consumer, source);
-    if (topic == NULL) {
-        return true;
+    if (topic != NULL) {
+        source->topic = topic;
+        source->turn = 0;
+        source->seen_pressure = atomic_load(&topic->quota.pressure);
+        /* News of this topic may have been taken for news of the last. */
+        weir_member_recall_owned(&consumer->member, index);
     }
-    source->readers = weir_sys_allocate(topic->partitions * sizeof *source->readers);
-    if (source->readers == NULL) {
-        weir_topic_release(topic);
-        return false;
-    }
-    source->topic = topic;
-    source->turn = 0;
-    source->seen_pressure = atomic_load(&topic->quota.pressure);
-    return true;
 }
 
 int weir_consumer_reconcile(struct weir_consumer *consumer, bool announces,
                             struct weir_error *error)
 {
-    weir_member_set_changed(&consumer->member, !announces);
+    bool is_done = true;
+    weir_member_clear_changes(&consumer->member);
     for (uint32_t at = 0; at < consumer->source_count; at++) {
-        if (!follow_topic(consumer, &consumer->sources[at], announces)) {
-            weir_member_set_changed(&consumer->member, true);
-            return weir_fail_memory(error);
+        follow_topic(consumer, &consumer->sources[at]);
+        if (!reconcile_source(consumer, &consumer->sources[at], announces)) {
+            is_done = false;
         }
-        reconcile_source(consumer, &consumer->sources[at], announces);
     }
-    return WEIR_OK;
+    return is_done ? WEIR_OK : weir_fail_memory(error);
 }
 
 void weir_consumer_give_up_all(struct weir_consumer *consumer)
 {
     for (uint32_t at = 0; at < consumer->source_count; at++) {
-        struct weir_source *source = &consumer->sources[at];
-        for (uint32_t partition = 0; source->topic != NULL && partition < source->topic->partitions;
-             partition++) {
-            struct weir_lease lease = weir_reader_lease(consumer, source, partition);
-            struct weir_commit commit;
-            struct weir_partition_reader *reader = &source->readers[partition];
-            if (reader->tenure == 0) {
-                continue;
-            }
-            (void)weir_member_look(&consumer->member, &lease, &commit);
-            if (lease.tenure == reader->tenure) {
-                yield_reader(consumer, source, partition);
-            } else {
-                announce(consumer, WEIR_CHANGE_LOST, source, partition);
-            }
-            drop_reader(consumer, reader);
-        }
-        detach(consumer, source);
+        detach(consumer, &consumer->sources[at]);
     }
 }

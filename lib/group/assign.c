@@ -18,16 +18,49 @@ static uint32_t least_loaded_member(const struct weir_assign_problem *problem, s
     return best;
 }
 
+/* The last answer of least_loaded_member, which holds for all partitions of a topic. */
+struct least_loaded {
+    bool is_known;
+    uint32_t topic;
+    uint32_t member;
+    uint32_t load;
+};
+
+/*
+ * The same answer, mostly without a search. A member that gives a partition away keeps more than
+ * the least load, so the next with that load can only come after the last.
+ */
+static uint32_t next_least_loaded(const struct weir_assign_problem *problem, size_t partition,
+                                  struct least_loaded *last)
+{
+    if (last->is_known && last->topic == problem->topics[partition]) {
+        if (last->member == WEIR_NOBODY) {
+            return WEIR_NOBODY;
+        }
+        for (; last->member < problem->members; last->member++) {
+            if (problem->loads[last->member] == last->load &&
+                may_own(problem, partition, last->member)) {
+                return last->member;
+            }
+        }
+    }
+    const uint32_t member = least_loaded_member(problem, partition);
+    *last = (struct least_loaded){true, problem->topics[partition], member,
+                                  member == WEIR_NOBODY ? 0 : problem->loads[member]};
+    return member;
+}
+
 /* Gives out the partitions with no owner, or else those of owners who have more than `level`. */
 static bool spread(const struct weir_assign_problem *problem, size_t level)
 {
+    struct least_loaded last = {0};
     bool has_moved = false;
     for (size_t partition = 0; partition < problem->partitions; partition++) {
         const uint32_t owner = problem->owners[partition];
         if (owner != WEIR_NOBODY && problem->loads[owner] <= level) {
             continue;
         }
-        const uint32_t next_owner = least_loaded_member(problem, partition);
+        const uint32_t next_owner = next_least_loaded(problem, partition, &last);
         if (next_owner == WEIR_NOBODY ||
             (owner != WEIR_NOBODY && problem->loads[owner] < problem->loads[next_owner] + 2)) {
             continue;

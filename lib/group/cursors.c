@@ -34,19 +34,19 @@ static void keep_cursors(struct weir_coordinator *coordinator,
                          struct weir_subscription *subscription, struct weir_mapped file)
 {
     weir_budget_charge(coordinator->budget, NULL, budget_bytes(coordinator, &file));
-    weir_lock(&coordinator->registry->lock);
+    weir_lock(&subscription->cursors_lock);
     subscription->file = file;
-    weir_unlock(&coordinator->registry->lock);
+    weir_unlock(&subscription->cursors_lock);
 }
 
 void weir_cursors_close(struct weir_coordinator *coordinator,
                         struct weir_subscription *subscription, bool is_kept)
 {
     weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
-    weir_lock(&coordinator->registry->lock);
+    weir_lock(&subscription->cursors_lock);
     struct weir_mapped file = subscription->file;
     subscription->file.memory = NULL;
-    weir_unlock(&coordinator->registry->lock);
+    weir_unlock(&subscription->cursors_lock);
     if (file.memory == NULL) {
         return;
     }

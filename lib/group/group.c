@@ -76,6 +76,7 @@ static void free_subscription(struct weir_coordinator *coordinator,
                               struct weir_subscription *subscription, bool is_kept)
 {
     weir_cursors_close(coordinator, subscription, is_kept);
+    weir_mutex_destroy(&subscription->cursors_lock);
     weir_sys_free(subscription->assignments);
     weir_sys_free(subscription);
 }
@@ -136,6 +137,7 @@ struct weir_subscription *weir_group_subscribe(struct weir_coordinator *coordina
     }
     struct weir_subscription *subscription = weir_sys_allocate(sizeof *subscription);
     if (subscription != NULL) {
+        weir_mutex_init(&subscription->cursors_lock, WEIR_RANK_CURSORS);
         subscription->group = group;
         subscription->is_tentative = true;
         weir_name_copy(subscription->topic_name, topic_name);
@@ -161,6 +163,7 @@ bool weir_subscription_bind(struct weir_coordinator *coordinator,
         assignments[0].commit.flags = flags;
     }
     weir_cursors_close(coordinator, subscription, false);
+    weir_lock(&subscription->cursors_lock);
     weir_lock(&coordinator->registry->lock);
     struct weir_assignment *old = subscription->assignments;
     subscription->assignments = assignments;
@@ -168,7 +171,9 @@ bool weir_subscription_bind(struct weir_coordinator *coordinator,
     subscription->partitions = topic == NULL ? 0 : topic->partitions;
     subscription->id = weir_sys_random() | 1U;
     weir_group_reassign(coordinator, subscription->group);
+    weir_subscription_notify(subscription);
     weir_unlock(&coordinator->registry->lock);
+    weir_unlock(&subscription->cursors_lock);
     weir_sys_free(old);
     return true;
 }
@@ -198,6 +203,15 @@ bool weir_groups_rebind(struct weir_coordinator *coordinator, struct weir_topic 
     return has_any;
 }
 
+/* Messages are kept for a commit that is still on its way to the file, since a kill undoes it. */
+static uint64_t offset_after_kill(const struct weir_subscription *subscription, uint32_t partition)
+{
+    const struct weir_assignment *assignment = &subscription->assignments[partition];
+    return assignment == subscription->saving
+               ? weir_min(assignment->commit.offset, subscription->saved_offset)
+               : assignment->commit.offset;
+}
+
 uint64_t weir_groups_update_lowest_commit(const struct weir_coordinator *coordinator,
                                           struct weir_topic *topic, uint32_t partition)
 {
@@ -209,7 +223,7 @@ uint64_t weir_groups_update_lowest_commit(const struct weir_coordinator *coordin
              subscription != NULL && group->name[0] != '\0'; subscription = subscription->next) {
             if (subscription->topic == topic) {
                 const uint64_t offset = subscription->assignments[partition].commit.offset;
-                lowest = weir_min(lowest, offset);
+                lowest = weir_min(lowest, offset_after_kill(subscription, partition));
                 highest = weir_max(highest, offset);
             }
         }
@@ -251,11 +265,15 @@ void weir_subscription_reset(struct weir_coordinator *coordinator,
                              const struct weir_commit *commits)
 {
     weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_lock(&subscription->cursors_lock);
+    for (uint32_t at = 0; at < subscription->partitions; at++) {
+        weir_commit_save(&commits[at], &subscription->file, at);
+    }
+    weir_unlock(&subscription->cursors_lock);
     weir_lock(&coordinator->registry->lock);
     weir_assert(subscription->group->members == NULL);
     for (uint32_t at = 0; at < subscription->partitions; at++) {
         subscription->assignments[at].commit = commits[at];
-        weir_commit_save(&commits[at], &subscription->file, at);
     }
     weir_unlock(&coordinator->registry->lock);
     weir_group_confirm(subscription->group);

@@ -26,8 +26,13 @@ struct weir_subscription {
     struct weir_group *group;
     struct weir_topic *topic; /* NULL while there is none of that name */
     struct weir_assignment *assignments;
+    /* Orders the writes to `file`. That and `id` change under both this and `admin`. */
+    struct weir_mutex cursors_lock;
     struct weir_mapped file;
     uint64_t id; /* names the file */
+    /* Under the registry's lock: a commit that is not in the file yet, and the offset that is. */
+    const struct weir_assignment *saving;
+    uint64_t saved_offset;
     uint32_t partitions;
     bool is_tentative; /* the call that made it may yet fail */
     char topic_name[WEIR_NAME_SIZE];

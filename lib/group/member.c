@@ -5,8 +5,8 @@
 static void revoke_assignments(const struct weir_member *member)
 {
     weir_assert(weir_holds_rank(WEIR_RANK_REGISTRY));
-    for (size_t at = 0; at < member->subscription_count; at++) {
-        const struct weir_subscription *subscription = member->subscriptions[at];
+    for (size_t at = 0; at < member->membership_count; at++) {
+        const struct weir_subscription *subscription = member->memberships[at].subscription;
         for (uint32_t partition = 0; partition < subscription->partitions; partition++) {
             struct weir_assignment *assignment = &subscription->assignments[partition];
             if (assignment->next_owner == member) {
@@ -14,6 +14,7 @@ static void revoke_assignments(const struct weir_member *member)
             }
             if (assignment->owner == member) {
                 assignment->owner = NULL;
+                weir_bitset_add(&member->memberships[at].changed, partition);
             }
         }
     }
@@ -32,7 +33,7 @@ static int subscribe(struct weir_member *member, size_t at, const char *name, bo
     if (subscription == NULL) {
         return weir_fail_memory(error);
     }
-    member->subscriptions[at] = subscription;
+    member->memberships[at].subscription = subscription;
     if (subscription->topic == NULL) {
         const bool was_replaced = subscription->id != 0;
         if (!weir_subscription_bind(coordinator, subscription, topic,
@@ -56,8 +57,8 @@ void weir_member_init(struct weir_member *member, struct weir_coordinator *coord
 {
     member->coordinator = coordinator;
     member->client = options->client;
-    member->subscriptions = options->subscriptions;
-    member->subscription_count = options->subscription_count;
+    member->memberships = options->memberships;
+    member->membership_count = options->membership_count;
     member->stall_timeout_ns = options->stall_timeout_ns;
     member->counts_attempts = options->counts_attempts;
     atomic_store(&member->presence, WEIR_MEMBER_AWAY);
@@ -73,7 +74,7 @@ int weir_member_subscribe(struct weir_member *member, const char *group, const c
     if (code < 0) {
         return code;
     }
-    for (size_t at = 0; at < member->subscription_count && code == WEIR_OK; at++) {
+    for (size_t at = 0; at < member->membership_count && code == WEIR_OK; at++) {
         code = subscribe(member, at, topics[at], from_end, &is_new, error);
     }
     if (code < 0) {
@@ -157,6 +158,7 @@ static int64_t watch_member(struct weir_member *member, int64_t now_ns)
         atomic_compare_exchange_strong(&member->presence, &presence, WEIR_MEMBER_STALLED)) {
         atomic_store(&member->is_stalled, true);
         revoke_assignments(member);
+        weir_member_notify(member);
     }
     return due_ns;
 }
@@ -191,7 +193,7 @@ int64_t weir_members_watch(struct weir_coordinator *coordinator)
 struct weir_topic *weir_member_topic(const struct weir_member *member, size_t subscription)
 {
     weir_lock(&member->coordinator->registry->lock);
-    struct weir_topic *topic = member->subscriptions[subscription]->topic;
+    struct weir_topic *topic = member->memberships[subscription].subscription->topic;
     if (topic != NULL) {
         weir_topic_retain(topic);
     }
@@ -203,13 +205,22 @@ static struct weir_assignment *assignment_of(const struct weir_member *member,
                                              const struct weir_lease *lease)
 {
     weir_assert(weir_holds_rank(WEIR_RANK_REGISTRY));
-    const struct weir_subscription *subscription = member->subscriptions[lease->subscription];
+    const struct weir_subscription *subscription =
+        member->memberships[lease->subscription].subscription;
     if (subscription->topic != lease->topic) {
         return NULL;
     }
     weir_assert(lease->partition < subscription->partitions);
     struct weir_assignment *assignment = &subscription->assignments[lease->partition];
     return assignment->owner == member ? assignment : NULL;
+}
+
+/* NULL if the lease's tenure is over. */
+static struct weir_assignment *held_assignment(const struct weir_member *member,
+                                               const struct weir_lease *lease)
+{
+    struct weir_assignment *assignment = assignment_of(member, lease);
+    return assignment != NULL && assignment->tenure == lease->tenure ? assignment : NULL;
 }
 
 bool weir_member_look(const struct weir_member *member, struct weir_lease *lease,
@@ -230,51 +241,97 @@ bool weir_member_look(const struct weir_member *member, struct weir_lease *lease
 void weir_member_yield(struct weir_member *member, const struct weir_lease *lease)
 {
     weir_lock(&member->coordinator->registry->lock);
-    struct weir_assignment *assignment = assignment_of(member, lease);
-    if (assignment != NULL && assignment->tenure == lease->tenure) {
-        weir_assignment_hand_over(member->coordinator, assignment);
+    if (held_assignment(member, lease) != NULL) {
+        weir_assignment_hand_over(member->coordinator,
+                                  member->memberships[lease->subscription].subscription,
+                                  lease->partition);
     }
     weir_unlock(&member->coordinator->registry->lock);
+}
+
+/* Gives the commit its version and makes it the group's. Returns false if the tenure is over. */
+static bool begin_saving(const struct weir_member *member, const struct weir_lease *lease,
+                         struct weir_commit *commit)
+{
+    struct weir_subscription *subscription = member->memberships[lease->subscription].subscription;
+    weir_lock(&member->coordinator->registry->lock);
+    struct weir_assignment *assignment = held_assignment(member, lease);
+    if (assignment != NULL) {
+        subscription->saving = assignment;
+        subscription->saved_offset = assignment->commit.offset;
+        commit->version = assignment->commit.version + 1;
+        assignment->commit = *commit;
+    }
+    weir_unlock(&member->coordinator->registry->lock);
+    return assignment != NULL;
+}
+
+static void end_saving(const struct weir_member *member, const struct weir_lease *lease)
+{
+    weir_lock(&member->coordinator->registry->lock);
+    member->memberships[lease->subscription].subscription->saving = NULL;
+    (void)weir_groups_update_lowest_commit(member->coordinator, lease->topic, lease->partition);
+    weir_unlock(&member->coordinator->registry->lock);
+}
+
+static void announce_commit(struct weir_work *work, struct weir_topic *topic, bool is_saved)
+{
+    weir_work_edited(work);
+    if (!is_saved) {
+        weir_work_ask_checkpoint(work);
+    }
+    weir_quota_note_commit(&topic->quota);
+    weir_work_announce_room(work);
+    if (atomic_load(&topic->is_high) || atomic_load(&topic->is_stuck)) {
+        weir_work_wake(work, WEIR_SLOT_DRAINER);
+    }
 }
 
 bool weir_member_store(struct weir_member *member, const struct weir_lease *lease,
                        const struct weir_commit *commit)
 {
     struct weir_coordinator *coordinator = member->coordinator;
-    struct weir_topic *topic = lease->topic;
-    const struct weir_subscription *subscription = member->subscriptions[lease->subscription];
+    struct weir_subscription *subscription = member->memberships[lease->subscription].subscription;
     struct weir_commit saved = *commit;
-    weir_lock(&coordinator->registry->lock);
-    struct weir_assignment *assignment = assignment_of(member, lease);
-    const bool owns = assignment != NULL && assignment->tenure == lease->tenure;
+    weir_lock(&subscription->cursors_lock);
+    const bool owns = begin_saving(member, lease, &saved);
     if (owns) {
-        saved.version = assignment->commit.version + 1;
-        assignment->commit = saved;
+        /* This may wait for the disk in a page fault, so the registry's lock is not held. */
         weir_commit_save(&saved, &subscription->file, lease->partition);
-        (void)weir_groups_update_lowest_commit(coordinator, topic, lease->partition);
+        end_saving(member, lease);
     }
     const uint64_t id = subscription->id;
     bool is_saved = subscription->file.memory != NULL;
-    weir_unlock(&coordinator->registry->lock);
+    weir_unlock(&subscription->cursors_lock);
     if (owns && member->group->name[0] != '\0') {
         if (is_saved && member->counts_attempts && coordinator->rings->is_outside) {
             is_saved =
                 weir_cursors_copy_write(&member->copy, coordinator, id, lease->partition, &saved);
         }
-        weir_work_edited(coordinator->work);
-        if (!is_saved) {
-            weir_work_ask_checkpoint(coordinator->work);
-        }
-        weir_quota_note_commit(&topic->quota);
-        weir_work_announce_room(coordinator->work);
-        if (atomic_load(&topic->is_high) || atomic_load(&topic->is_stuck)) {
-            weir_work_wake(coordinator->work, WEIR_SLOT_DRAINER);
-        }
+        announce_commit(coordinator->work, lease->topic, is_saved);
     }
     return owns;
 }
 
-void weir_member_set_changed(struct weir_member *member, bool has_changes)
+void weir_member_clear_changes(struct weir_member *member)
 {
-    atomic_store(&member->has_changes, has_changes);
+    atomic_store(&member->has_changes, false);
+}
+
+void weir_member_look_again(struct weir_member *member, const struct weir_lease *lease)
+{
+    weir_bitset_add(&member->memberships[lease->subscription].changed, lease->partition);
+    atomic_store(&member->has_changes, true);
+}
+
+void weir_member_recall_owned(struct weir_member *member, size_t subscription)
+{
+    struct weir_membership *membership = &member->memberships[subscription];
+    weir_lock(&member->coordinator->registry->lock);
+    for (uint32_t partition = 0; partition < membership->subscription->partitions; partition++) {
+        if (membership->subscription->assignments[partition].owner == member) {
+            weir_bitset_add(&membership->changed, partition);
+        }
+    }
+    weir_unlock(&member->coordinator->registry->lock);
 }

@@ -10,6 +10,7 @@
 
 #include "group/cursors.h"
 
+#include "base/bitset.h"
 #include "client/client.h"
 
 /* The values of `presence`. A higher one is the time at which the member was first seen away. */
@@ -18,13 +19,19 @@
 #define WEIR_MEMBER_PARKED 2 /* waiting on its descriptor */
 #define WEIR_MEMBER_STALLED 3
 
+/* A member's part in one subscription. */
+struct weir_membership {
+    struct weir_subscription *subscription;
+    struct weir_bitset changed; /* the partitions whose assignment the member must look at */
+};
+
 struct weir_member {
     struct weir_member *next;
     struct weir_coordinator *coordinator;
     struct weir_group *group;
     struct weir_client *client;
-    struct weir_subscription **subscriptions; /* the caller's array, one for each of its topics */
-    size_t subscription_count;
+    struct weir_membership *memberships; /* the caller's array, one for each of its topics */
+    size_t membership_count;
     int64_t stall_timeout_ns;
     uint32_t index; /* during a rebalance */
     _Atomic int64_t presence;
@@ -37,8 +44,8 @@ struct weir_member {
 
 struct weir_member_options {
     struct weir_client *client;
-    struct weir_subscription **subscriptions;
-    size_t subscription_count;
+    struct weir_membership *memberships;
+    size_t membership_count;
     int64_t stall_timeout_ns;
     bool counts_attempts;
 };
@@ -55,10 +62,11 @@ void weir_member_leave(struct weir_member *member);
 void weir_member_enter_poll(struct weir_member *member);
 void weir_member_leave_poll(struct weir_member *member, bool is_parked);
 
-/*
- * The consumer clears `has_changes` before it looks at its assignments, and sets it to look again.
- */
-void weir_member_set_changed(struct weir_member *member, bool has_changes);
+/* The consumer calls this before it takes from its sets of changed partitions. */
+void weir_member_clear_changes(struct weir_member *member);
+
+/* Counts all that it owns of one subscription as changed. */
+void weir_member_recall_owned(struct weir_member *member, size_t subscription);
 
 /* Declares the stalls that are due, and returns when to look again. */
 int64_t weir_members_watch(struct weir_coordinator *coordinator);
@@ -79,7 +87,10 @@ bool weir_member_look(const struct weir_member *member, struct weir_lease *lease
                       struct weir_commit *commit);
 void weir_member_yield(struct weir_member *member, const struct weir_lease *lease);
 
-/* Stores a commit, or returns false if the tenure is over. */
+/* Puts a partition back among the changed ones, for the consumer's next look. */
+void weir_member_look_again(struct weir_member *member, const struct weir_lease *lease);
+
+/* Stores a commit, or returns false if the tenure is over. It may fault on the cursors file. */
 bool weir_member_store(struct weir_member *member, const struct weir_lease *lease,
                        const struct weir_commit *commit);
 

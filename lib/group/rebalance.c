@@ -3,18 +3,50 @@
 #include "group/assign.h"
 #include "group/member.h"
 
-static void notify_member(struct weir_member *member)
+void weir_member_notify(struct weir_member *member)
 {
-    if (member != NULL) {
-        atomic_store(&member->has_changes, true);
-        weir_waiter_signal(&member->coordinator->work->waiters[member->client->slot]);
+    atomic_store(&member->has_changes, true);
+    weir_waiter_signal(&member->coordinator->work->waiters[member->client->slot]);
+}
+
+/* NULL if the member does not read that topic. */
+static struct weir_membership *membership_in(const struct weir_member *member,
+                                             const struct weir_subscription *subscription)
+{
+    for (size_t at = 0; at < member->membership_count; at++) {
+        if (member->memberships[at].subscription == subscription) {
+            return &member->memberships[at];
+        }
+    }
+    return NULL;
+}
+
+void weir_subscription_notify(const struct weir_subscription *subscription)
+{
+    weir_assert(weir_holds_rank(WEIR_RANK_REGISTRY));
+    for (struct weir_member *member = subscription->group->members; member != NULL;
+         member = member->next) {
+        if (membership_in(member, subscription) != NULL) {
+            weir_member_notify(member);
+        }
+    }
+}
+
+static void notify_owner(const struct weir_subscription *subscription, uint32_t partition)
+{
+    struct weir_member *owner = subscription->assignments[partition].owner;
+    if (owner != NULL) {
+        /* The bit before the flag: the consumer clears the flag before it takes bits. */
+        weir_bitset_add(&membership_in(owner, subscription)->changed, partition);
+        weir_member_notify(owner);
     }
 }
 
 void weir_assignment_hand_over(struct weir_coordinator *coordinator,
-                               struct weir_assignment *assignment)
+                               const struct weir_subscription *subscription, uint32_t partition)
 {
     weir_assert(weir_holds(&coordinator->registry->lock));
+    struct weir_assignment *assignment = &subscription->assignments[partition];
     assignment->owner = assignment->next_owner;
     coordinator->next_tenure++;
     if (coordinator->next_tenure == 0) {
@@ -22,18 +54,7 @@ void weir_assignment_hand_over(struct weir_coordinator *coordinator,
         coordinator->next_tenure = 1;
     }
     assignment->tenure = coordinator->next_tenure;
-    notify_member(assignment->owner);
-}
-
-static bool subscribes(const struct weir_member *member,
-                       const struct weir_subscription *subscription)
-{
-    for (size_t at = 0; at < member->subscription_count; at++) {
-        if (member->subscriptions[at] == subscription) {
-            return true;
-        }
-    }
-    return false;
+    notify_owner(subscription, partition);
 }
 
 /* The arguments of weir_assign, in one allocation. */
@@ -83,7 +104,7 @@ static void fill_problem(const struct problem *problem, const struct weir_group 
             if (member->index != WEIR_NOBODY) {
                 problem->members[member->index] = member;
                 problem->eligible[(size_t)topic * problem->arguments.members + member->index] =
-                    subscribes(member, subscription);
+                    membership_in(member, subscription) != NULL;
             }
         }
         for (uint32_t partition = 0; partition < subscription->partitions; partition++, next++) {
@@ -94,13 +115,39 @@ static void fill_problem(const struct problem *problem, const struct weir_group 
     }
 }
 
+static void name_next_owner(struct weir_coordinator *coordinator,
+                            const struct weir_subscription *subscription, uint32_t partition,
+                            struct weir_member *next_owner)
+{
+    struct weir_assignment *assignment = &subscription->assignments[partition];
+    const bool is_new = assignment->next_owner != next_owner;
+    assignment->next_owner = next_owner;
+    if (assignment->owner == NULL && next_owner != NULL) {
+        weir_assignment_hand_over(coordinator, subscription, partition);
+    } else if (is_new) {
+        notify_owner(subscription, partition);
+    }
+}
+
+static void apply_solution(struct weir_coordinator *coordinator, const struct problem *problem,
+                           const struct weir_group *group)
+{
+    const uint32_t *owner = problem->arguments.owners;
+    for (const struct weir_subscription *subscription = group->subscriptions; subscription != NULL;
+         subscription = subscription->next) {
+        for (uint32_t partition = 0; partition < subscription->partitions; partition++, owner++) {
+            name_next_owner(coordinator, subscription, partition,
+                            *owner == WEIR_NOBODY ? NULL : problem->members[*owner]);
+        }
+    }
+}
+
 void weir_group_reassign(struct weir_coordinator *coordinator, struct weir_group *group)
 {
     weir_assert(weir_holds(&coordinator->registry->lock));
     struct problem problem;
     for (struct weir_member *member = group->members; member != NULL; member = member->next) {
         atomic_store(&member->has_peers, group->member_count > 1);
-        notify_member(member);
     }
     const bool was_unsettled = group->is_unsettled;
     group->is_unsettled = group->members != NULL && !allocate_problem(&problem, group);
@@ -114,16 +161,6 @@ void weir_group_reassign(struct weir_coordinator *coordinator, struct weir_group
     }
     fill_problem(&problem, group);
     weir_assign(&problem.arguments);
-    const uint32_t *owner = problem.arguments.owners;
-    for (const struct weir_subscription *subscription = group->subscriptions; subscription != NULL;
-         subscription = subscription->next) {
-        for (uint32_t partition = 0; partition < subscription->partitions; partition++, owner++) {
-            struct weir_assignment *assignment = &subscription->assignments[partition];
-            assignment->next_owner = *owner == WEIR_NOBODY ? NULL : problem.members[*owner];
-            if (assignment->owner == NULL && assignment->next_owner != NULL) {
-                weir_assignment_hand_over(coordinator, assignment);
-            }
-        }
-    }
+    apply_solution(coordinator, &problem, group);
     weir_sys_free(problem.members);
 }

@@ -1,6 +1,6 @@
 /*
  * Sharing a group's partitions among its members, whenever either changes. Under the registry's
- * lock.
+ * lock. Only a member that gains a partition or is to give one up hears of it.
  */
 #ifndef WEIR_GROUP_REBALANCE_H
 #define WEIR_GROUP_REBALANCE_H
@@ -12,6 +12,12 @@ void weir_group_reassign(struct weir_coordinator *coordinator, struct weir_group
 
 /* Gives an assignment to its next owner, with a new tenure. */
 void weir_assignment_hand_over(struct weir_coordinator *coordinator,
-                               struct weir_assignment *assignment);
+                               const struct weir_subscription *subscription, uint32_t partition);
+
+/* Wakes a member, to look at its topics and at the partitions that are marked as changed. */
+void weir_member_notify(struct weir_member *member);
+
+/* Does that for each member of a subscription whose topic has come or gone. */
+void weir_subscription_notify(const struct weir_subscription *subscription);
 
 #endif

@@ -16,6 +16,7 @@ enum weir_rank {
     WEIR_RANK_DRAIN,    /* a topic's rings */
     WEIR_RANK_BUDGET,   /* the quotas of all topics */
     WEIR_RANK_LOG,      /* one partition's segments; held across writes, not routine syncs */
+    WEIR_RANK_CURSORS,  /* one subscription's cursors file; held across faults on it */
     WEIR_RANK_REGISTRY, /* the lists of topics and groups, placement and assignment */
     WEIR_RANK_METADATA, /* the images of the catalog and the offsets */
     WEIR_RANK_CLIENTS,  /* the table of producers and consumers */
