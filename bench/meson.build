@@ -17,8 +17,10 @@ bench_dependencies = [bench_weir_dep, example_common_dep]
 
 bench_sources = files(
   'cases/backlog.c',
+  'cases/durable.c',
   'cases/iot_buffer.c',
   'cases/kafka_model.c',
+  'cases/members.c',
   'cases/open.c',
   'cases/paced.c',
   'cases/replay.c',

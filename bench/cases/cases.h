@@ -57,6 +57,7 @@ extern const struct bench_case spin_case;
 extern const struct bench_case wake_case;
 extern const struct bench_case cpu_case;
 extern const struct bench_case durable_case;
+extern const struct bench_case members_case;
 extern const struct bench_case open_case;
 extern const struct bench_case wear_case;
 extern const struct bench_case storm_case;

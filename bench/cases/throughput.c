@@ -96,31 +96,3 @@ const struct bench_case fan_in_case = {
     .summary = "four producers, 100,000 keys, 16 partitions, two groups",
     .run = run_fan_in,
     .bars = (const struct bar[]){{"weir", "mutex", AT_LEAST, 3}, {0}}};
-
-static void run_durable(const struct settings *settings, struct sheet *sheet)
-{
-    static const struct {
-        const char *system;
-        uint32_t threads;
-    } entries[] = {{"weir", 8}, {"pwrite", 1}};
-    struct workload workload = usual_workload();
-    workload.is_backlog = true;
-    workload.is_durable = true;
-    workload.log_bytes = 0;
-    workload.warm_ns = SECOND / 10;
-    workload.window_ns = SECOND * 3 / 4;
-    for (uint32_t turn = 0; turn < rounds_of(settings, 5) * COUNT_OF(entries); turn++) {
-        const char *system = entries[turn % COUNT_OF(entries)].system;
-        struct outcome outcome;
-        workload.producers = entries[turn % COUNT_OF(entries)].threads;
-        if (round_run_named(settings, system, workload, &outcome)) {
-            sheet_add(sheet, system, RATE_UNIT, outcome.per_second);
-        }
-    }
-}
-
-const struct bench_case durable_case = {
-    .name = "durable",
-    .summary = "eight threads that wait for each message to be durable; pwrite has one",
-    .run = run_durable,
-    .bars = (const struct bar[]){{"weir", "pwrite", AT_LEAST, 3}, {0}}};
