@@ -292,7 +292,8 @@ int weir_topic_get(struct weir_balancer *balancer, const char *topic,
 
 /*
  * Replaces all of a topic's options, so a zero restores a default: get them, change some, set them.
- * The number of partitions stays, and must be given as it is or as 0.
+ * The number of partitions stays, and must be given as it is or as 0. More replicas than the budget
+ * has room for get WEIR_E_FULL.
  */
 int weir_topic_set(struct weir_balancer *balancer, const char *topic,
                    const struct weir_topic_options *options, struct weir_error *error);
@@ -407,15 +408,17 @@ int weir_broker_add(struct weir_balancer *balancer, const char *directory, uint3
 
 /*
  * Moves a broker's copies to the others and forgets it. Refuses if that would lose a partition's
- * only current copy or leave a topic too few brokers. After WEIR_E_AGAIN the copies go on moving,
- * and a later call forgets the broker.
+ * only current copy or leave a topic too few brokers, and with WEIR_E_FULL if the budget has no
+ * room for one more copy of the largest. After WEIR_E_AGAIN the copies go on moving, and a later
+ * call forgets the broker.
  */
 int weir_broker_remove(struct weir_balancer *balancer, uint32_t broker, int64_t timeout_ns,
                        struct weir_error *error);
 
 /*
  * Waits until every copy that can be restored is current, then moves partitions until no move would
- * even out the stored bytes. After WEIR_E_AGAIN, call it again.
+ * even out the stored bytes. After WEIR_E_AGAIN, call it again. A move never evicts, and one that
+ * finds no room gives WEIR_E_FULL.
  */
 int weir_broker_rebalance(struct weir_balancer *balancer, int64_t timeout_ns,
                           struct weir_error *error);
@@ -549,7 +552,8 @@ int weir_producer_reserve(struct weir_producer *producer, const struct weir_enve
 
 /*
  * Publishes the first `value_size` bytes of the reservation; more than was reserved aborts it.
- * Only a durable producer blocks here, and if its sync fails the message is accepted all the same.
+ * Only a durable producer blocks here. After its WEIR_E_IO or WEIR_E_IN_DOUBT the message may be
+ * accepted all the same; after any other error it is not.
  */
 int weir_producer_commit(struct weir_producer *producer, size_t value_size,
                          struct weir_error *error);
@@ -708,7 +712,8 @@ void weir_consumer_release(struct weir_consumer *consumer);
 /*
  * Commits all that has been delivered. A commit survives a kill at once, and a power cut after the
  * next sync. It never passes a rejected message or a repeat that is not yet reported. Returns
- * WEIR_E_FENCED if a partition was lost, and WEIR_E_INVALID without a group. Does not block.
+ * WEIR_E_FENCED if a partition was lost, and WEIR_E_INVALID without a group. Does not block,
+ * except for a page fault on the group's cursors file.
  */
 int weir_consumer_commit(struct weir_consumer *consumer, struct weir_error *error);
 

@@ -18,7 +18,7 @@ library_tests = {
   'broker': ['failover', 'return'],
   'ring': ['ring'],
   'log': ['loss', 'sync', 'verify'],
-  'quota': ['accounting', 'age', 'retention'],
+  'quota': ['accounting', 'age', 'retention', 'space'],
   'topic': ['placement'],
   'group': ['assign', 'churn', 'group', 'members'],
   'store': ['open', 'ring_recovery'],
@@ -26,8 +26,8 @@ library_tests = {
   'producer': ['back_pressure', 'publish', 'serialize'],
   'consumer': ['commit', 'fold', 'poison', 'poll', 'seek', 'wait'],
   'relay': ['delivery', 'faults', 'flow', 'lifecycle', 'stress'],
-  'bus': ['exposition', 'guest', 'metrics', 'model', 'resources', 'scale', 'silence', 'stats',
-    'stress'],
+  'bus': ['exposition', 'guest', 'metrics', 'model', 'resources', 'scale', 'silence', 'stalls',
+    'stats', 'stress'],
 }
 foreach folder, names : library_tests
   foreach name : names

@@ -22,7 +22,6 @@ void weir_balancer_destroy(struct weir_balancer *balancer)
     weir_mutex_destroy(&balancer->admin);
     weir_store_destroy(&balancer->store);
     weir_registry_destroy(&balancer->registry);
-    weir_budget_destroy(&balancer->budget);
     weir_ring_directory_close(&balancer->rings);
     weir_storage_destroy(&balancer->storage);
     weir_clients_destroy(&balancer->clients);

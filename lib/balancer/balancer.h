@@ -2,8 +2,9 @@
  * The balancer: the one owner of a bus's parts, and the place where they are changed together.
  *
  * It is never on the path of a message. Producers and consumers hold their topics directly, and
- * come here to open and to close. `admin` makes one such change, or one checkpoint, happen at a
- * time. Background work needs it too, so nothing may wait for that work while holding it.
+ * come here to open and to close, for which the catalog's lock is enough. `admin` makes one change
+ * of topics or brokers happen at a time. That may wait for a broker's disk, so nothing else waits
+ * for `admin`.
  */
 #ifndef WEIR_BALANCER_BALANCER_H
 #define WEIR_BALANCER_BALANCER_H
@@ -52,5 +53,14 @@ int weir_balancer_join(struct weir_balancer *balancer, struct weir_member *membe
                        const char *group, const char *const *topics, bool from_end,
                        struct weir_error *error);
 void weir_balancer_leave(struct weir_balancer *balancer, struct weir_member *member);
+
+/*
+ * Claims the room for a group's subscriptions that are new, and takes the catalog's lock. After a
+ * success, the second call unlocks and ends the claim.
+ */
+int weir_balancer_begin_group(struct weir_balancer *balancer, const char *group,
+                              const char *const *topics, size_t topic_count,
+                              struct weir_account *claim, struct weir_error *error);
+void weir_balancer_end_group(struct weir_balancer *balancer, struct weir_account *claim);
 
 #endif

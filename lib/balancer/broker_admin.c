@@ -5,9 +5,12 @@
 #include "broker/identity.h"
 #include "log/load.h"
 #include "os/file.h"
+#include "quota/room.h"
 #include "store/checkpoint.h"
+#include "store/footprint.h"
 #include "store/recover.h"
 #include "store/topic_directory.h"
+#include "topic/move.h"
 #include "topic/placement.h"
 
 static bool has_broker(const _Atomic uint32_t *mask, uint32_t id)
@@ -113,80 +116,95 @@ static void forget_broker(struct weir_balancer *balancer, uint32_t id)
     weir_work_set_error(&balancer->work, WEIR_BACKGROUND_MAINTENANCE + id, WEIR_OK, NULL);
 }
 
-struct broker_change {
-    struct weir_balancer *balancer;
-    uint32_t id;
-};
-
-static void undo_addition(void *context)
+/* Records that a broker is added or removed, and then makes it so. */
+static int toggle_broker(struct weir_balancer *balancer, uint32_t id, struct weir_error *error)
 {
-    const struct broker_change *change = context;
-    forget_broker(change->balancer, change->id);
+    weir_lock(&balancer->store.lock);
+    const int code = weir_checkpoint_change(
+        &balancer->store, &(struct weir_change){.toggled_brokers = weir_bit(id)}, error);
+    if (code == WEIR_OK) {
+        weir_storage_set_known(&balancer->storage, id, !has_broker(&balancer->storage.known, id));
+        weir_footprint_update(&balancer->store);
+    }
+    weir_unlock(&balancer->store.lock);
+    return code;
 }
 
-static void undo_removal(void *context)
+static int checkpoint(struct weir_balancer *balancer, struct weir_error *error)
 {
-    const struct broker_change *change = context;
-    weir_storage_set_known(&change->balancer->storage, change->id, true);
+    weir_lock(&balancer->store.lock);
+    const int code = weir_checkpoint(&balancer->store, error);
+    weir_unlock(&balancer->store.lock);
+    return code;
 }
 
-static int start_broker(struct weir_balancer *balancer, uint32_t id, struct weir_error *error)
+static int start_broker(struct weir_balancer *balancer, uint32_t id, const char *location,
+                        struct weir_error *error)
 {
-    const int code =
-        balancer->work.hooks.start_broker_worker(balancer->work.hooks.context, id, error);
+    const int code = weir_work_start(&balancer->work, WEIR_SLOT_BROKERS + id, error);
     if (code < 0 || has_broker(&balancer->storage.online, id)) {
         return code;
     }
-    return weir_broker_attach(&balancer->storage.brokers[id], &balancer->storage, false, NULL,
-                              error);
+    return weir_broker_attach(&balancer->storage.brokers[id], &balancer->storage, location, false,
+                              NULL, error);
+}
+
+static int make_broker(struct weir_balancer *balancer, const char *location, uint32_t flags,
+                       struct weir_error *error)
+{
+    const int made = weir_storage_create_broker(&balancer->storage, balancer->store.store_id,
+                                                location, flags, error);
+    if (made < 0) {
+        return made;
+    }
+    const uint32_t id = (uint32_t)made;
+    int code = start_broker(balancer, id, location, error);
+    if (code < 0 || (code = weir_recover_broker(&balancer->store, id, error)) < 0 ||
+        (code = toggle_broker(balancer, id, error)) < 0) {
+        forget_broker(balancer, id);
+        return code;
+    }
+    /* For its mirror. */
+    weir_storage_ask_maintenance(&balancer->storage, weir_bit(id));
+    return made;
 }
 
 static int add_new(struct weir_balancer *balancer, const char *location, uint32_t flags,
                    struct weir_error *error)
 {
+    struct weir_account claim;
+    weir_lock(&balancer->store.lock);
+    const uint64_t bytes = weir_footprint_of_broker(&balancer->store, location);
+    weir_unlock(&balancer->store.lock);
     int code = weir_topic_directories_require_none(&balancer->store, location, error);
-    if (code < 0) {
+    if (code < 0 ||
+        (code = weir_room_begin(&balancer->budget, &claim, bytes, (struct weir_shortage){0},
+                                "another broker", error)) < 0) {
         return code;
     }
-    const int id = weir_storage_create_broker(&balancer->storage, balancer->store.store_id,
-                                              location, flags, error);
-    if (id < 0) {
-        return id;
-    }
-    struct broker_change change = {balancer, (uint32_t)id};
-    code = start_broker(balancer, change.id, error);
-    if (code < 0 || (code = weir_recover_broker(&balancer->store, change.id, error)) < 0) {
-        forget_broker(balancer, change.id);
-        return code;
-    }
-    code = weir_checkpoint_change(
-        &balancer->store, &(struct weir_change){.undo = undo_addition, .context = &change}, error);
-    if (code == WEIR_OK && weir_placement_plan(&balancer->registry)) {
-        weir_work_ask_checkpoint(&balancer->work);
-    }
-    return code < 0 ? code : id;
+    code = make_broker(balancer, location, flags, error);
+    weir_room_end(&balancer->budget, &claim);
+    return code;
 }
 
 /* Once it is attached, its copies serve and may be written, so there is no way back. */
 static int take_back(struct weir_balancer *balancer, uint32_t id, const char *location,
                      uint32_t flags, struct weir_error *error)
 {
-    const uint32_t old_flags = atomic_load(&balancer->storage.brokers[id].flags);
-    char old_location[WEIR_PATH_SIZE];
-    memcpy(old_location, balancer->storage.brokers[id].location, sizeof old_location);
     const bool was_online = has_broker(&balancer->storage.online, id);
     struct weir_error cause;
-    weir_storage_place_broker(&balancer->storage, id, location, flags);
-    int code = start_broker(balancer, id, error);
+    int code = start_broker(balancer, id, location, error);
     if (code < 0) {
-        weir_storage_place_broker(&balancer->storage, id, old_location, old_flags);
         return code;
     }
+    weir_lock(&balancer->store.lock);
+    weir_storage_place_broker(&balancer->storage, id, location, flags);
     weir_storage_set_leaving(&balancer->storage, id, false);
-    code = was_online ? WEIR_OK : weir_recover_broker(&balancer->store, id, &cause);
+    weir_footprint_update(&balancer->store);
+    weir_unlock(&balancer->store.lock);
     weir_broker_choose_access(&balancer->storage.brokers[id], &balancer->storage);
-    (void)weir_placement_plan(&balancer->registry);
-    if (code < 0 || weir_checkpoint(&balancer->store, &cause) < 0) {
+    code = was_online ? WEIR_OK : weir_recover_broker(&balancer->store, id, &cause);
+    if (code < 0 || checkpoint(balancer, &cause) < 0) {
         return weir_checkpoint_fail_in_doubt(error, &cause);
     }
     return (int)id;
@@ -319,6 +337,22 @@ static int check_removable(const struct weir_balancer *balancer, uint32_t id,
     return WEIR_OK;
 }
 
+static void set_leaving(struct weir_balancer *balancer, uint32_t id, bool is_leaving)
+{
+    weir_lock(&balancer->store.lock);
+    weir_storage_set_leaving(&balancer->storage, id, is_leaving);
+    weir_unlock(&balancer->store.lock);
+    weir_work_ask_checkpoint(&balancer->work);
+}
+
+static uint64_t catalog_written(struct weir_balancer *balancer)
+{
+    weir_lock(&balancer->store.lock);
+    const uint64_t written = balancer->store.catalog.pair.written;
+    weir_unlock(&balancer->store.lock);
+    return written;
+}
+
 /* Returns WEIR_E_AGAIN while the broker still has a copy that counts. */
 static int try_remove(struct weir_balancer *balancer, uint32_t id, struct weir_error *error)
 {
@@ -327,9 +361,13 @@ static int try_remove(struct weir_balancer *balancer, uint32_t id, struct weir_e
     if (code < 0 || (code = check_removable(balancer, id, error)) < 0) {
         return code;
     }
+    code = weir_moves_set_aside(&balancer->registry,
+                                weir_moves_largest(&balancer->registry, weir_bit(id)), error);
+    if (code < 0) {
+        return code;
+    }
     if (!has_broker(&balancer->storage.leaving, id)) {
-        weir_storage_set_leaving(&balancer->storage, id, true);
-        weir_work_ask_checkpoint(&balancer->work);
+        set_leaving(balancer, id, true);
     }
     if (!weir_placement_is_settled(&balancer->registry)) {
         return WEIR_E_AGAIN;
@@ -343,12 +381,7 @@ static int try_remove(struct weir_balancer *balancer, uint32_t id, struct weir_e
     if (!is_empty) {
         return WEIR_E_AGAIN;
     }
-    weir_storage_set_known(&balancer->storage, id, false);
-    code = weir_checkpoint_change(
-        &balancer->store,
-        &(struct weir_change){.undo = undo_removal,
-                              .context = &(struct broker_change){balancer, id}},
-        error);
+    code = toggle_broker(balancer, id, error);
     if (code == WEIR_OK) {
         forget_broker(balancer, id);
     }
@@ -358,11 +391,11 @@ static int try_remove(struct weir_balancer *balancer, uint32_t id, struct weir_e
 static int try_rebalance(struct weir_balancer *balancer, uint32_t unused, struct weir_error *error)
 {
     (void)unused;
-    (void)error;
     if (!weir_placement_is_settled(&balancer->registry)) {
         return WEIR_E_AGAIN;
     }
-    return weir_placement_start_move(&balancer->registry) ? WEIR_E_AGAIN : WEIR_OK;
+    const int code = weir_placement_start_move(&balancer->registry, error);
+    return code > 0 ? WEIR_E_AGAIN : code;
 }
 
 /* Tries again after each piece of background work, until that work fails or the time is up. */
@@ -374,7 +407,7 @@ static int retry_until_done(struct weir_balancer *balancer,
     uint32_t failures[WEIR_BACKGROUND_KINDS];
     int code = weir_balancer_check(balancer, true, error);
     for (uint32_t kind = 0; code == WEIR_OK && kind < WEIR_BACKGROUND_KINDS; kind++) {
-        failures[kind] = atomic_load(&balancer->work.errors[kind].failures);
+        failures[kind] = weir_work_failures(&balancer->work, kind);
     }
     while (code == WEIR_OK) {
         const uint32_t seen = weir_event_read(&balancer->work.progress);
@@ -387,12 +420,10 @@ static int retry_until_done(struct weir_balancer *balancer,
         if (weir_clock_remaining(deadline_ns) == 0) {
             return weir_fail(error, WEIR_E_AGAIN, "copies are still being moved");
         }
-        weir_work_await(&balancer->work, seen, deadline_ns);
+        weir_work_await(&balancer->work, &balancer->work.progress, seen, deadline_ns);
         code = WEIR_OK;
         for (uint32_t kind = 0; code == WEIR_OK && kind < WEIR_BACKGROUND_KINDS; kind++) {
-            if (atomic_load(&balancer->work.errors[kind].failures) != failures[kind]) {
-                code = weir_work_get_error(&balancer->work, kind, error);
-            }
+            code = weir_work_fresh_error(&balancer->work, kind, failures[kind], error);
         }
     }
     return code;
@@ -404,11 +435,11 @@ static int call_off_removal(struct weir_balancer *balancer, uint32_t id, uint64_
 {
     weir_lock(&balancer->admin);
     const bool is_leaving = has_broker(&balancer->storage.leaving, id);
-    weir_storage_set_leaving(&balancer->storage, id, false);
-    const bool may_be_recorded = is_leaving && balancer->store.catalog.pair.written != written;
-    const bool is_in_doubt = may_be_recorded && weir_checkpoint(&balancer->store, NULL) < 0;
+    set_leaving(balancer, id, false);
+    weir_moves_give_back(&balancer->registry);
+    const bool may_be_recorded = is_leaving && catalog_written(balancer) != written;
+    const bool is_in_doubt = may_be_recorded && checkpoint(balancer, NULL) < 0;
     weir_unlock(&balancer->admin);
-    weir_work_ask_checkpoint(&balancer->work);
     return is_in_doubt ? weir_checkpoint_fail_in_doubt(error, cause) : weir_fail_with(error, cause);
 }
 
@@ -420,10 +451,8 @@ int weir_broker_remove(struct weir_balancer *balancer, uint32_t broker, int64_t 
     if (code < 0 || (code = check_known(balancer, broker, error)) < 0) {
         return code;
     }
-    weir_lock(&balancer->admin);
     const bool was_leaving = has_broker(&balancer->storage.leaving, broker);
-    const uint64_t written = balancer->store.catalog.pair.written;
-    weir_unlock(&balancer->admin);
+    const uint64_t written = catalog_written(balancer);
     code = retry_until_done(balancer, try_remove, broker, timeout_ns, &cause);
     if (code == WEIR_OK || code == WEIR_E_AGAIN || was_leaving) {
         return code < 0 ? weir_fail_with(error, &cause) : WEIR_OK;
@@ -449,8 +478,8 @@ static int promote_topic(struct weir_store *store, struct weir_topic *topic, uin
         if (weir_log_serving(log) != 0 || !is_placed) {
             continue;
         }
-        weir_log_promote(log, id);
         weir_topic_set_pending(topic, partition, WEIR_PENDING_UNCLEAN | WEIR_PENDING_CUT);
+        weir_log_promote(log, id);
         count++;
     }
     const int code = count == 0 ? WEIR_OK : weir_recover_logs(store, topic, NULL, error);
@@ -471,8 +500,8 @@ static int promote(struct weir_balancer *balancer, uint32_t id, struct weir_erro
         }
         count += promoted;
     }
-    (void)weir_placement_plan(&balancer->registry);
-    if (weir_checkpoint(&balancer->store, &cause) < 0) {
+    weir_storage_note_change(&balancer->storage);
+    if (checkpoint(balancer, &cause) < 0) {
         return weir_checkpoint_fail_in_doubt(error, &cause);
     }
     return count;
@@ -491,6 +520,5 @@ int weir_broker_promote(struct weir_balancer *balancer, uint32_t broker, struct 
     }
     code = code < 0 ? code : promote(balancer, broker, error);
     weir_unlock(&balancer->admin);
-    weir_work_wake(&balancer->work, WEIR_SLOT_DRAINER);
     return code;
 }

@@ -4,6 +4,7 @@
 #include "base/sized.h"
 #include "log/seek.h"
 #include "store/checkpoint.h"
+#include "store/footprint.h"
 
 static void list_subscription(const struct weir_subscription *subscription,
                               struct weir_listing *listing)
@@ -109,8 +110,11 @@ static void undo_reset(void *context)
 static int reset_group(struct weir_balancer *balancer, struct weir_topic *topic, const char *name,
                        uint32_t partition, struct weir_commit *commits, struct weir_error *error)
 {
-    weir_assert(weir_holds(&balancer->admin));
+    weir_assert(weir_holds(&balancer->store.lock));
     struct weir_coordinator *coordinator = &balancer->coordinator;
+    if (weir_topic_is_deleted(topic)) {
+        return weir_topic_fail_deleted(topic, error);
+    }
     struct weir_group *group = weir_group_named(coordinator, name);
     int code = check_empty(balancer, group, error);
     if (code < 0 || (code = weir_group_obtain(coordinator, name, &group, error)) < 0) {
@@ -149,8 +153,12 @@ static int resolve_and_reset(struct weir_balancer *balancer, struct weir_topic *
             code = weir_topic_resolve(topic, at, whence, target, &commits[at].offset, error);
         }
     }
-    if (code == WEIR_OK) {
+    struct weir_account claim;
+    const char *const name = topic->name;
+    if (code == WEIR_OK &&
+        (code = weir_balancer_begin_group(balancer, group, &name, 1, &claim, error)) == WEIR_OK) {
         code = reset_group(balancer, topic, group, partition, commits, error);
+        weir_balancer_end_group(balancer, &claim);
     }
     weir_sys_free(commits);
     return code;
@@ -164,13 +172,11 @@ int weir_group_reset(struct weir_balancer *balancer, const char *group, const ch
     if (code < 0 || (code = weir_name_check(group, "group", error)) < 0) {
         return code;
     }
-    weir_lock(&balancer->admin);
     code = weir_balancer_find_topic(balancer, topic, &found, error);
     if (code == WEIR_OK) {
         code = resolve_and_reset(balancer, found, group, partition, whence, target, error);
         weir_topic_release(found);
     }
-    weir_unlock(&balancer->admin);
     return code;
 }
 
@@ -180,7 +186,7 @@ int weir_group_delete(struct weir_balancer *balancer, const char *group, struct 
     if (code < 0 || (code = weir_name_check(group, "group", error)) < 0) {
         return code;
     }
-    weir_lock(&balancer->admin);
+    weir_lock(&balancer->store.lock);
     struct weir_group *found = weir_group_named(&balancer->coordinator, group);
     code = found == NULL ? weir_fail(error, WEIR_E_NOT_FOUND, "%s has no group \"%s\"",
                                      balancer->storage.path, group)
@@ -193,7 +199,8 @@ int weir_group_delete(struct weir_balancer *balancer, const char *group, struct 
         weir_group_unlist(&balancer->coordinator, found);
         weir_group_destroy(&balancer->coordinator, found, false);
         weir_groups_update_lowest_commits(&balancer->coordinator);
+        weir_footprint_update(&balancer->store);
     }
-    weir_unlock(&balancer->admin);
+    weir_unlock(&balancer->store.lock);
     return code;
 }

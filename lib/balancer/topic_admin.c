@@ -8,10 +8,13 @@
 #include "group/group.h"
 #include "log/read.h"
 #include "log/segment.h"
+#include "quota/room.h"
 #include "store/checkpoint.h"
+#include "store/footprint.h"
 #include "store/recover.h"
 #include "store/topic_directory.h"
 #include "topic/placement.h"
+#include "topic/tend.h"
 
 static int read_options(const struct weir_balancer *balancer, const char *name,
                         const struct weir_topic_options *given, struct weir_topic_options *options,
@@ -31,8 +34,10 @@ static int read_options(const struct weir_balancer *balancer, const char *name,
     return WEIR_OK;
 }
 
-static int check_fit(struct weir_balancer *balancer, const struct weir_topic_options *options,
-                     struct weir_topic *topic, struct weir_error *error)
+/* Claims what the topic, which is NULL if it is new, will take beyond its messages. */
+static int claim_room(struct weir_balancer *balancer, const char *name,
+                      const struct weir_topic_options *options, struct weir_topic *topic,
+                      struct weir_account *claim, struct weir_error *error)
 {
     const uint32_t hosts = weir_bit_count(weir_placement_hosts(&balancer->registry));
     if (options->replicas > hosts &&
@@ -40,23 +45,42 @@ static int check_fit(struct weir_balancer *balancer, const struct weir_topic_opt
         return weir_fail(error, WEIR_E_LIMIT, "%u replicas need as many working brokers, not %u",
                          options->replicas, hosts);
     }
-    const int code =
-        weir_budget_check(&balancer->budget, options, topic == NULL ? NULL : &topic->quota, error);
-    const uint64_t before = topic == NULL ? 0 : weir_budget_fixed(&topic->quota.options);
-    const uint64_t more = weir_less(weir_budget_fixed(options), before);
-    if (code < 0 || more == 0) {
-        return code;
-    }
-    return weir_checkpoint_claim(&balancer->store, NULL, more, false, error);
+    weir_lock(&balancer->store.lock);
+    const uint64_t added =
+        topic != NULL ? 0 : weir_footprint_of_topic(&balancer->store, name, options->partitions);
+    const uint64_t footprint = balancer->store.footprint_bytes + added;
+    weir_unlock(&balancer->store.lock);
+    const int code = weir_budget_check(&balancer->budget, options,
+                                       topic == NULL ? NULL : &topic->quota, footprint, error);
+    const uint64_t before = topic == NULL ? 0 : weir_quota_fixed(&topic->quota.options);
+    const struct weir_shortage shortage = {.brokers = UINT32_MAX, .is_lossless = topic != NULL};
+    return code < 0
+               ? code
+               : weir_room_begin(&balancer->budget, claim,
+                                 added + weir_less(weir_quota_fixed(options), before), shortage,
+                                 topic == NULL ? "another topic" : "more replicas", error);
 }
 
-static void tear_down_topic(struct weir_balancer *balancer, struct weir_topic *topic)
+/* Under the catalog's lock. */
+static void withdraw_topic(struct weir_balancer *balancer, struct weir_topic *topic)
 {
-    weir_assert(weir_holds(&balancer->admin));
     weir_topic_unlist(topic);
     weir_topic_shut(topic);
     (void)weir_groups_rebind(&balancer->coordinator, topic, true);
+}
+
+/* For one that is not listed. The newest tombstone stays, since a roll may be making a file still.
+ */
+static void tear_down_topic(struct weir_balancer *balancer, struct weir_topic *topic,
+                            bool has_files)
+{
+    weir_topic_shut(topic);
     weir_topic_empty(topic);
+    if (has_files) {
+        weir_topic_directories_remove_deleted(&balancer->store, balancer->store.tombstones);
+    }
+    weir_account_clear(&topic->quota.topic_files.account);
+    weir_work_announce_progress(&balancer->work);
     weir_topic_release(topic);
 }
 
@@ -68,7 +92,39 @@ struct creation {
 static void undo_creation(void *context)
 {
     const struct creation *creation = context;
-    tear_down_topic(creation->balancer, creation->topic);
+    withdraw_topic(creation->balancer, creation->topic);
+}
+
+static int record_topic(struct weir_balancer *balancer, struct weir_topic *topic,
+                        struct weir_error *error)
+{
+    const struct weir_change change = {.undo = undo_creation,
+                                       .context = &(struct creation){balancer, topic}};
+    weir_lock(&balancer->store.lock);
+    weir_topic_enlist(topic);
+    const int code = weir_checkpoint_change(&balancer->store, &change, error);
+    if (code == WEIR_OK && weir_groups_rebind(&balancer->coordinator, topic, false)) {
+        /* Their cursors files have new names. After a failure, the checkpointer tries again. */
+        (void)weir_checkpoint(&balancer->store, NULL);
+    }
+    weir_unlock(&balancer->store.lock);
+    return code;
+}
+
+static int make_topic(struct weir_balancer *balancer, const char *name,
+                      const struct weir_topic_options *options, struct weir_error *error)
+{
+    struct weir_topic *topic =
+        weir_topic_make(&balancer->registry, name, weir_sys_random() | 1U, options);
+    if (topic == NULL) {
+        return weir_fail_memory(error);
+    }
+    weir_placement_place(topic);
+    int code = weir_recover_logs(&balancer->store, topic, NULL, error);
+    if (code < 0 || (code = record_topic(balancer, topic, error)) < 0) {
+        tear_down_topic(balancer, topic, false);
+    }
+    return code;
 }
 
 static int create_topic(struct weir_balancer *balancer, const char *name,
@@ -83,30 +139,13 @@ static int create_topic(struct weir_balancer *balancer, const char *name,
     if (balancer->registry.topic_count == WEIR_MAX_TOPICS) {
         return weir_fail(error, WEIR_E_LIMIT, "a store has at most %d topics", WEIR_MAX_TOPICS);
     }
+    struct weir_account claim;
     int code = weir_topic_complete_options(options, error);
-    if (code < 0 || (code = check_fit(balancer, options, NULL, error)) < 0) {
+    if (code < 0 || (code = claim_room(balancer, name, options, NULL, &claim, error)) < 0) {
         return code;
     }
-    struct weir_topic *topic =
-        weir_topic_add(&balancer->registry, name, weir_sys_random() | 1U, options);
-    if (topic == NULL) {
-        return weir_fail_memory(error);
-    }
-    weir_placement_place(topic);
-    code = weir_recover_logs(&balancer->store, topic, NULL, error);
-    if (code < 0) {
-        tear_down_topic(balancer, topic);
-        return code;
-    }
-    code = weir_checkpoint_change(
-        &balancer->store,
-        &(struct weir_change){.undo = undo_creation,
-                              .context = &(struct creation){balancer, topic}},
-        error);
-    if (code == WEIR_OK && weir_groups_rebind(&balancer->coordinator, topic, false)) {
-        /* Their cursors files have new names. After a failure, the checkpointer tries again. */
-        (void)weir_checkpoint(&balancer->store, NULL);
-    }
+    code = make_topic(balancer, name, options, error);
+    weir_room_end(&balancer->budget, &claim);
     return code;
 }
 
@@ -147,6 +186,31 @@ static void keep_unknown_options(struct weir_topic *topic, struct weir_topic_opt
     }
 }
 
+/* More copies count from the moment that they are known to fit, since the topic goes on growing. */
+static int record_options(struct weir_balancer *balancer, struct weir_topic *topic,
+                          const struct weir_topic_options *options, struct weir_error *error)
+{
+    struct weir_account *account = &topic->quota.topic_files.account;
+    const uint64_t more_copies = weir_less(options->replicas, atomic_load(&topic->replicas));
+    const struct weir_shortage shortage = {.brokers = UINT32_MAX, .is_lossless = true};
+    int code =
+        weir_room_claim(&balancer->budget, account, (struct weir_amounts){.copies = more_copies},
+                        shortage, "more replicas", error);
+    if (code < 0) {
+        return code;
+    }
+    weir_lock(&balancer->store.lock);
+    code = weir_checkpoint_change(&balancer->store,
+                                  &(struct weir_change){.topic = topic, .options = options}, error);
+    if (code == WEIR_OK) {
+        weir_topic_apply(topic, options);
+    } else {
+        weir_account_add(account, (struct weir_amounts){.copies = 0 - more_copies});
+    }
+    weir_unlock(&balancer->store.lock);
+    return code;
+}
+
 static int set_options(struct weir_balancer *balancer, struct weir_topic *topic,
                        struct weir_topic_options *options, struct weir_error *error)
 {
@@ -158,18 +222,14 @@ static int set_options(struct weir_balancer *balancer, struct weir_topic *topic,
                          topic->partitions);
     }
     options->partitions = topic->partitions;
+    struct weir_account claim;
     int code = weir_topic_complete_options(options, error);
-    if (code < 0 || (code = check_fit(balancer, options, topic, error)) < 0) {
+    if (code < 0 || (code = claim_room(balancer, topic->name, options, topic, &claim, error)) < 0) {
         return code;
     }
-    code = weir_checkpoint_change(&balancer->store,
-                                  &(struct weir_change){.topic = topic, .options = options}, error);
-    if (code < 0) {
-        return code;
-    }
-    weir_topic_apply(topic, options);
-    (void)weir_budget_refill(&balancer->budget, &topic->quota, 0);
-    weir_work_ask_expiry(&balancer->work);
+    code = record_options(balancer, topic, options, error);
+    weir_room_end(&balancer->budget, &claim);
+    weir_credit_settle(&balancer->budget, &topic->quota, 0, 0);
     return code;
 }
 
@@ -195,17 +255,17 @@ int weir_topic_set(struct weir_balancer *balancer, const char *topic,
 static int delete_topic(struct weir_balancer *balancer, struct weir_topic *topic,
                         struct weir_error *error)
 {
+    weir_lock(&balancer->store.lock);
     const int code = weir_checkpoint_delete_topic(&balancer->store, topic, error);
-    if (code < 0) {
-        return code;
+    if (code == WEIR_OK) {
+        withdraw_topic(balancer, topic);
+        weir_footprint_update(&balancer->store);
     }
-    tear_down_topic(balancer, topic);
-    /*
-     * A broker worker may be making a file there still, so the newest tombstone stays for a later
-     * sweep.
-     */
-    weir_topic_directories_remove_deleted(&balancer->store, balancer->store.tombstones);
-    return WEIR_OK;
+    weir_unlock(&balancer->store.lock);
+    if (code == WEIR_OK) {
+        tear_down_topic(balancer, topic, true);
+    }
+    return code;
 }
 
 int weir_topic_delete(struct weir_balancer *balancer, const char *topic, struct weir_error *error)
@@ -225,34 +285,17 @@ int weir_topic_delete(struct weir_balancer *balancer, const char *topic, struct 
     return code;
 }
 
-static uint64_t count_accepted(struct weir_topic *topic)
-{
-    uint64_t accepted = 0;
-    weir_lock(&topic->drain_lock);
-    for (const struct weir_producer_ring *producer_ring = topic->producer_rings;
-         producer_ring != NULL; producer_ring = producer_ring->next) {
-        const struct weir_progress *progress = &producer_ring->ring.progress;
-        accepted +=
-            weir_ring_written(&producer_ring->ring) - (uint32_t)progress->sequence - progress->done;
-    }
-    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-        accepted += atomic_load(&weir_topic_log(topic, partition)->end);
-    }
-    weir_unlock(&topic->drain_lock);
-    return accepted;
-}
-
 static int producer_status(struct weir_topic *topic)
 {
     int code = weir_topic_status(topic, NULL);
     code = code < 0 ? code : weir_topic_check_online(topic, NULL);
-    return code == WEIR_OK && atomic_load(&topic->quota.is_starved) ? WEIR_E_FULL : code;
+    return code == WEIR_OK && atomic_load(&topic->quota.is_full) ? WEIR_E_FULL : code;
 }
 
 static void describe_topic(struct weir_topic *topic, struct weir_listing *listing)
 {
     struct weir_topic_info info = {
-        .accepted = count_accepted(topic),
+        .accepted = weir_topic_count_accepted(topic),
         .refused_ring = atomic_load(&topic->refusals[WEIR_REFUSED_RING]),
         .refused_full = atomic_load(&topic->refusals[WEIR_REFUSED_FULL]),
         .refused_size = atomic_load(&topic->refusals[WEIR_REFUSED_SIZE]),
@@ -260,7 +303,7 @@ static void describe_topic(struct weir_topic *topic, struct weir_listing *listin
         .evicted = atomic_load(&topic->quota.evicted),
         .expired = atomic_load(&topic->quota.expired),
         .backlog = weir_topic_backlog(topic),
-        .disk_bytes = weir_account_disk(&topic->quota.topic_files.account),
+        .disk_bytes = weir_account_read(&topic->quota.topic_files.account).files,
         .partitions = topic->partitions,
         .replicas = atomic_load(&topic->replicas),
         .status = producer_status(topic)};
@@ -300,9 +343,8 @@ int weir_topic_watch(struct weir_balancer *balancer, const char *topic, uint64_t
     if (code < 0 || (code = weir_balancer_find_topic(balancer, topic, &found, error)) < 0) {
         return code;
     }
-    weir_topic_set_watch(found, (struct weir_watch){on_cross, context, high, low});
+    weir_tend_set_watch(found, (struct weir_watch){on_cross, context, high, low});
     weir_topic_release(found);
-    weir_work_wake(&balancer->work, WEIR_SLOT_DRAINER);
     return WEIR_OK;
 }
 

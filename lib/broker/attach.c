@@ -193,12 +193,43 @@ void weir_broker_choose_access(struct weir_broker *broker, const struct weir_sto
     atomic_store(&broker->is_writable_mapped, maps_writes);
 }
 
-int weir_broker_attach(struct weir_broker *broker, struct weir_storage *storage, bool tests_writing,
-                       struct weir_reporter *reporter, struct weir_error *error)
+static void make_path(const struct weir_storage *storage, const char *location,
+                      char path[WEIR_PATH_SIZE])
+{
+    char whole[2 * WEIR_PATH_SIZE] = "";
+    const bool is_inside = location[0] != '/';
+    (void)snprintf(whole, sizeof whole, "%s%s%s", is_inside ? storage->path : "",
+                   is_inside ? "/" : "", location);
+    whole[WEIR_PATH_SIZE - 1] = '\0';
+    memcpy(path, whole, WEIR_PATH_SIZE);
+}
+
+void weir_broker_await_disk(struct weir_storage *storage, uint32_t id)
 {
     char path[WEIR_PATH_SIZE];
-    weir_storage_path(storage, broker->identity.id, path);
-    const int directory = weir_directory_open(storage->directory, broker->location);
+    struct weir_identity identity;
+    weir_storage_path(storage, id, path);
+    const int directory = weir_directory_open(AT_FDCWD, path);
+    if (directory < 0) {
+        return;
+    }
+    const int fd = weir_identity_read(directory, &identity) > 0
+                       ? weir_sys_open(directory, WEIR_IDENTITY_FILE, O_WRONLY)
+                       : -1;
+    if (fd >= 0) {
+        (void)weir_sys_sync_file(fd);
+        weir_sys_close(fd);
+    }
+    weir_sys_close(directory);
+}
+
+int weir_broker_attach(struct weir_broker *broker, struct weir_storage *storage,
+                       const char *location, bool tests_writing, struct weir_reporter *reporter,
+                       struct weir_error *error)
+{
+    char path[WEIR_PATH_SIZE];
+    make_path(storage, location, path);
+    const int directory = weir_directory_open(storage->directory, location);
     if (directory < 0) {
         return weir_fail_system(error, directory, "cannot open the broker %s", path);
     }
@@ -225,11 +256,8 @@ void weir_storage_place_broker(struct weir_storage *storage, uint32_t id, const 
 {
     weir_assert(id < WEIR_MAX_BROKERS);
     struct weir_broker *broker = &storage->brokers[id];
-    char path[2 * WEIR_PATH_SIZE] = "";
-    const bool is_inside = location[0] != '/';
-    (void)snprintf(path, sizeof path, "%s%s%s", is_inside ? storage->path : "",
-                   is_inside ? "/" : "", location);
-    path[WEIR_PATH_SIZE - 1] = '\0';
+    char path[WEIR_PATH_SIZE];
+    make_path(storage, location, path);
     atomic_store(&broker->flags, flags);
     weir_lock(&storage->lock);
     memcpy(broker->location, location, strlen(location) + 1);
@@ -259,7 +287,7 @@ int weir_storage_create_broker(struct weir_storage *storage, uint64_t store_id,
         return weir_fail_system(error, result, "cannot make the broker %s",
                                 storage->brokers[id].path);
     }
-    weir_storage_define_broker(storage, &identity, location, flags);
+    storage->brokers[id].identity = identity;
     return (int)id;
 }
 
@@ -276,11 +304,13 @@ static void set_bit(_Atomic uint32_t *mask, uint32_t id, bool is_set)
 void weir_storage_set_known(struct weir_storage *storage, uint32_t id, bool is_known)
 {
     set_bit(&storage->known, id, is_known);
+    weir_storage_note_change(storage);
 }
 
 void weir_storage_set_leaving(struct weir_storage *storage, uint32_t id, bool is_leaving)
 {
     set_bit(&storage->leaving, id, is_leaving);
+    weir_storage_note_change(storage);
 }
 
 void weir_storage_forget_broker(struct weir_storage *storage, uint32_t id)

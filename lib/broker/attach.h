@@ -3,6 +3,7 @@
  * brokers.
  *
  * All of it is called under the balancer's `admin` lock, or while the store opens.
+ * What a checkpoint records also takes the catalog's lock.
  */
 #ifndef WEIR_BROKER_ATTACH_H
 #define WEIR_BROKER_ATTACH_H
@@ -34,7 +35,7 @@ void weir_storage_define_broker(struct weir_storage *storage, const struct weir_
 void weir_storage_place_broker(struct weir_storage *storage, uint32_t id, const char *location,
                                uint32_t flags);
 
-/* Makes a directory with no identity a new broker, and returns its id. */
+/* Gives a directory the identity of a new broker, which is not known yet, and returns its id. */
 int weir_storage_create_broker(struct weir_storage *storage, uint64_t store_id,
                                const char *location, uint32_t flags, struct weir_error *error);
 
@@ -42,8 +43,12 @@ int weir_storage_create_broker(struct weir_storage *storage, uint64_t store_id,
  * Opens a broker's directory, which the caller then takes online. An owner also locks it, and with
  * `tests_writing` makes sure that the disk takes a write and a sync.
  */
-int weir_broker_attach(struct weir_broker *broker, struct weir_storage *storage, bool tests_writing,
-                       struct weir_reporter *reporter, struct weir_error *error);
+int weir_broker_attach(struct weir_broker *broker, struct weir_storage *storage,
+                       const char *location, bool tests_writing, struct weir_reporter *reporter,
+                       struct weir_error *error);
+
+/* Without a lock. If an offline broker's disk hangs, this is where, and not in attaching it. */
+void weir_broker_await_disk(struct weir_storage *storage, uint32_t id);
 
 /* Decides whether the broker's files may be mapped. */
 void weir_broker_choose_access(struct weir_broker *broker, const struct weir_storage *storage);

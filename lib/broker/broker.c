@@ -19,27 +19,6 @@ void weir_broker_count_sync(struct weir_broker *broker, int64_t span_ns)
     }
 }
 
-bool weir_broker_demand_sync(struct weir_broker *broker, bool is_new_demand)
-{
-    atomic_fetch_add(&broker->demands, is_new_demand ? 1 : 0);
-    return !atomic_exchange(&broker->is_urgent, true);
-}
-
-void weir_broker_take_dirty(struct weir_broker *broker)
-{
-    atomic_store(&broker->is_dirty, false);
-}
-
-bool weir_broker_take_urgency(struct weir_broker *broker)
-{
-    return atomic_exchange(&broker->is_urgent, false);
-}
-
-uint32_t weir_broker_take_demands(struct weir_broker *broker)
-{
-    return atomic_exchange(&broker->demands, 0);
-}
-
 bool weir_broker_take_maintenance(struct weir_broker *broker)
 {
     return atomic_exchange(&broker->has_maintenance, false);

@@ -18,13 +18,9 @@ struct weir_broker {
     _Atomic bool is_readable_mapped;
     _Atomic bool is_writable_mapped;
 
-    _Atomic bool is_dirty;  /* something on it awaits a sync */
-    _Atomic bool is_urgent; /* and somebody awaits that sync */
     _Atomic bool has_maintenance;
-    _Atomic uint32_t demands; /* for a sync, since the last one started */
 
     _Atomic uint32_t readers;
-    _Atomic uint64_t appended_bytes;
     _Atomic uint64_t bytes;
     _Atomic uint64_t messages;
     _Atomic uint64_t read_bytes;
@@ -45,11 +41,6 @@ static inline void weir_broker_count(struct weir_broker *broker, uint64_t bytes,
     atomic_fetch_add_explicit(&broker->messages, messages, memory_order_relaxed);
 }
 
-static inline void weir_broker_count_append(struct weir_broker *broker, uint64_t bytes)
-{
-    atomic_fetch_add_explicit(&broker->appended_bytes, bytes, memory_order_relaxed);
-}
-
 static inline void weir_broker_count_read(struct weir_broker *broker, uint64_t bytes)
 {
     atomic_fetch_add(&broker->read_bytes, bytes);
@@ -58,18 +49,7 @@ static inline void weir_broker_count_read(struct weir_broker *broker, uint64_t b
 void weir_broker_count_reader(struct weir_broker *broker, bool has_joined);
 void weir_broker_count_sync(struct weir_broker *broker, int64_t span_ns);
 
-/* Both return whether the flag was clear, in which case the broker's worker must be woken. */
-static inline bool weir_broker_mark_dirty(struct weir_broker *broker)
-{
-    return !atomic_load(&broker->is_dirty) && !atomic_exchange(&broker->is_dirty, true);
-}
-
-bool weir_broker_demand_sync(struct weir_broker *broker, bool is_new_demand);
-
-/* Its worker takes each request before it does the work, so that none can be missed. */
-void weir_broker_take_dirty(struct weir_broker *broker);
-bool weir_broker_take_urgency(struct weir_broker *broker);
-uint32_t weir_broker_take_demands(struct weir_broker *broker);
+/* Its worker takes the request before it does the work, so that none can be missed. */
 bool weir_broker_take_maintenance(struct weir_broker *broker);
 
 #endif

@@ -25,6 +25,7 @@ void weir_storage_init(struct weir_storage *storage, struct weir_work *work,
     weir_cache_init(&storage->cache,
                     options->open_files != 0 ? options->open_files : default_open_files(),
                     options->mapped_bytes != 0 ? options->mapped_bytes : DEFAULT_MAPPED_BYTES);
+    weir_accounts_init(&storage->accounts);
     weir_mutex_init(&storage->lock, WEIR_RANK_STORAGE);
     storage->has_fast_crc = weir_crc32c_is_fast();
     for (uint32_t broker = 0; broker < WEIR_MAX_BROKERS; broker++) {
@@ -46,6 +47,7 @@ void weir_storage_destroy(struct weir_storage *storage)
         weir_sys_close(storage->directory);
     }
     weir_mutex_destroy(&storage->lock);
+    weir_accounts_destroy(&storage->accounts);
     weir_cache_destroy(&storage->cache);
 }
 
@@ -95,10 +97,17 @@ int weir_storage_fail(struct weir_storage *storage, uint32_t broker, int result,
     return weir_fail_system(error, result, "cannot %s %s/%s", action, root, path);
 }
 
+void weir_storage_note_change(struct weir_storage *storage)
+{
+    atomic_fetch_add(&storage->epoch, 1);
+    weir_work_wake_drainers(storage->work);
+}
+
 void weir_storage_take_online(struct weir_storage *storage, uint32_t broker)
 {
     weir_assert(broker < WEIR_MAX_BROKERS);
     atomic_fetch_or(&storage->online, weir_bit(broker));
+    weir_storage_note_change(storage);
 }
 
 void weir_storage_take_offline(struct weir_storage *storage, uint32_t broker,
@@ -110,7 +119,7 @@ void weir_storage_take_offline(struct weir_storage *storage, uint32_t broker,
     weir_unlock(&storage->lock);
     const uint32_t were_online = atomic_fetch_and(&storage->online, ~weir_bit(broker));
     if ((were_online & weir_bit(broker)) != 0) {
-        weir_work_ask_checkpoint(storage->work);
+        weir_storage_note_change(storage);
         weir_work_wake(storage->work, WEIR_SLOT_BROKERS + broker);
     }
 }

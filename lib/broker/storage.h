@@ -1,12 +1,13 @@
 /*
  * The store's directory and its brokers, with what all logs share: the cache of open files, the
- * count of bytes on disk, and the store's age, which is the clock that retention goes by.
+ * accounts of disk, and the store's age, which is the clock that retention goes by.
  */
 #ifndef WEIR_BROKER_STORAGE_H
 #define WEIR_BROKER_STORAGE_H
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "broker/account.h"
 #include "broker/broker.h"
 #include "broker/cache.h"
 #include "os/access.h"
@@ -26,10 +27,9 @@ struct weir_storage {
     bool has_counter;
     bool can_fence_others;
     struct weir_cache cache;
+    struct weir_accounts accounts;
     struct weir_mutex lock;
-    uint64_t budget_bytes;
-    uint64_t used_bytes;
-    uint64_t promised_bytes;        /* the used ones, and the unused part of each reserve */
+    _Atomic uint32_t epoch;         /* counts the changes to the masks of brokers */
     _Atomic uint32_t online;        /* a mask of brokers */
     _Atomic uint32_t failed_broker; /* the broker of the last weir_storage_fail */
     _Atomic int64_t age_base_ns;
@@ -38,8 +38,6 @@ struct weir_storage {
     bool is_read_only;
     bool may_map;
     bool has_fast_crc;
-    _Atomic uint32_t deletions; /* spares that are being deleted */
-    struct weir_event dropped;  /* one of those is gone */
 };
 
 void weir_storage_init(struct weir_storage *storage, struct weir_work *work,
@@ -66,6 +64,9 @@ void weir_storage_age_at_least(struct weir_storage *storage, int64_t age_ns);
 /* Describes a failed call on a file of a broker. */
 int weir_storage_fail(struct weir_storage *storage, uint32_t broker, int result, const char *action,
                       const char *path, struct weir_error *error);
+
+/* After a mask of brokers has changed: has every topic's copies planned anew. */
+void weir_storage_note_change(struct weir_storage *storage);
 
 void weir_storage_take_online(struct weir_storage *storage, uint32_t broker);
 void weir_storage_take_offline(struct weir_storage *storage, uint32_t broker,

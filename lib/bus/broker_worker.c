@@ -2,33 +2,34 @@
 #include "broker/attach.h"
 #include "bus/bus.h"
 #include "log/copy.h"
+#include "quota/excess.h"
 #include "store/checkpoint.h"
 #include "store/recover.h"
 #include "topic/placement.h"
 
 #define PROBE_NS (2 * WEIR_SECOND)
 
-/* Returns 1 if there is more to do at once. */
+/* Returns 1 if there is more to do at once, or WEIR_E_AGAIN once room has been announced. */
 static int restore_copies(struct weir_balancer *balancer, struct weir_topic *topic, uint32_t broker,
                           struct weir_error *error)
 {
     int code = WEIR_OK;
-    for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
-        struct weir_log *log = weir_topic_log(topic, partition);
-        uint64_t lacking = 0;
-        code = weir_placement_renew(topic, partition, broker, error);
-        if (code == WEIR_OK &&
-            weir_bit_count(atomic_load(&log->current) | atomic_load(&log->filling)) > 1) {
-            code = weir_log_restore_step(log, broker, &lacking, error);
-        }
-        if (code == WEIR_E_FULL) {
-            weir_lock(&balancer->admin);
-            code = weir_checkpoint_claim(&balancer->store, &topic->quota, lacking, false, error);
-            weir_unlock(&balancer->admin);
-            code = code < 0 ? code : 1;
-        }
+    if (!weir_topic_files_hold(&topic->quota.topic_files)) {
+        return code;
     }
-    return (atomic_load(&topic->blocked) & WEIR_BLOCKED_DELETED) != 0 ? WEIR_OK : code;
+    for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
+        code = weir_placement_renew(topic, partition, broker, error);
+        code = code < 0 ? code
+                        : weir_log_restore_step(weir_topic_log(topic, partition), broker, error);
+    }
+    if (code == WEIR_E_FULL) {
+        weir_wait_set_arm(&balancer->work.room, WEIR_SLOT_BROKERS + broker);
+        code = weir_excess_free(&balancer->budget, weir_shortage_lossless(&topic->quota), false,
+                                error);
+        code = code < 0 ? code : 1;
+    }
+    weir_topic_files_let_go(&topic->quota.topic_files);
+    return weir_topic_is_deleted(topic) ? WEIR_OK : code;
 }
 
 static int do_maintenance(struct weir_balancer *balancer, uint32_t broker, struct weir_error *error)
@@ -40,8 +41,6 @@ static int do_maintenance(struct weir_balancer *balancer, uint32_t broker, struc
         code = restore_copies(balancer, snapshot.topics[index], broker, error);
     }
     weir_topic_snapshot_release(&snapshot);
-    /* Copying pins a segment and counts it twice, which may have kept a producer waiting. */
-    weir_work_announce_room(&balancer->work);
     return code;
 }
 
@@ -49,35 +48,42 @@ static void maintain_if_due(struct weir_worker *worker, uint32_t broker, int64_t
 {
     struct weir_balancer *balancer = &worker->bus->balancer;
     struct weir_error cause;
-    if (now_ns < worker->retry_ns ||
+    if ((now_ns < worker->retry_ns && !worker->awaits_room) ||
         (!weir_broker_take_maintenance(&balancer->storage.brokers[broker]) &&
          worker->retry_ns == 0)) {
         return;
     }
     const int code = do_maintenance(balancer, broker, &cause);
-    weir_work_set_error(&balancer->work, WEIR_BACKGROUND_MAINTENANCE + broker, code, &cause);
+    worker->awaits_room = code == WEIR_E_AGAIN;
     worker->retry_ns = code < 0 ? now_ns + WEIR_RETRY_NS : 0;
+    weir_work_set_error(&balancer->work, WEIR_BACKGROUND_MAINTENANCE + broker,
+                        worker->awaits_room ? WEIR_OK : code, &cause);
     if (code > 0) {
         weir_storage_ask_maintenance(&balancer->storage, weir_bit(broker));
     }
     weir_event_raise(&balancer->work.progress);
 }
 
-static void probe(struct weir_balancer *balancer, uint32_t broker)
+/* Returns false if an administrative call is under way, which may be waiting for another disk. */
+static bool probe(struct weir_balancer *balancer, uint32_t broker)
 {
     struct weir_storage *storage = &balancer->storage;
     struct weir_error problem;
-    weir_lock(&balancer->admin);
+    weir_broker_await_disk(storage, broker);
+    if (!weir_try_lock(&balancer->admin)) {
+        return false;
+    }
     if ((atomic_load(&balancer->storage.known) & ~atomic_load(&storage->online) &
          weir_bit(broker)) != 0) {
         memset(balancer->store.mirrors[broker], 0, sizeof balancer->store.mirrors[broker]);
-        if (weir_broker_attach(&balancer->storage.brokers[broker], storage, true, NULL, &problem) <
-                0 ||
+        if (weir_broker_attach(&storage->brokers[broker], storage,
+                               storage->brokers[broker].location, true, NULL, &problem) < 0 ||
             weir_recover_broker(&balancer->store, broker, &problem) < 0) {
             weir_storage_take_offline(storage, broker, &problem);
         }
     }
     weir_unlock(&balancer->admin);
+    return true;
 }
 
 int64_t weir_broker_worker_step(struct weir_worker *worker)
@@ -89,13 +95,15 @@ int64_t weir_broker_worker_step(struct weir_worker *worker)
         memset(balancer->store.mirrors[broker], 0, sizeof balancer->store.mirrors[broker]);
         weir_work_set_error(&balancer->work, WEIR_BACKGROUND_SYNC + broker, WEIR_OK, NULL);
         weir_work_set_error(&balancer->work, WEIR_BACKGROUND_MAINTENANCE + broker, WEIR_OK, NULL);
-        if (worker->probe_ns != 0 && now_ns >= worker->probe_ns) {
-            probe(balancer, broker);
+        if ((atomic_load(&balancer->storage.known) & weir_bit(broker)) == 0) {
             worker->probe_ns = 0;
+            return WEIR_NEVER;
         }
-        worker->probe_ns = worker->probe_ns == 0 ? now_ns + PROBE_NS : worker->probe_ns;
-        return (atomic_load(&balancer->storage.known) & weir_bit(broker)) != 0 ? worker->probe_ns
-                                                                               : WEIR_NEVER;
+        if (now_ns >= worker->probe_ns) {
+            const bool is_put_off = worker->probe_ns != 0 && !probe(balancer, broker);
+            worker->probe_ns = now_ns + (is_put_off ? WEIR_RETRY_NS : PROBE_NS);
+        }
+        return worker->probe_ns;
     }
     worker->probe_ns = 0;
     const int64_t sync_ns = weir_syncer_step(worker, now_ns);

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 #include "base/sized.h"
+#include "log/marks.h"
 #include "log/sync.h"
+#include "quota/excess.h"
 #include "store/checkpoint.h"
 #include "store/open.h"
 #include "topic/drain.h"
@@ -56,7 +58,7 @@ static void init_bus(struct weir_bus *bus, const struct weir_bus_options *option
     weir_balancer_init(&bus->balancer, options,
                        (struct weir_work_hooks){.context = bus,
                                                 .step = is_read_only ? NULL : weir_workers_step,
-                                                .start_broker_worker = weir_workers_start_broker});
+                                                .start_worker = weir_workers_start_one});
     weir_mutex_init(&bus->step_lock, WEIR_RANK_STEP);
     for (uint32_t slot = 0; slot < WEIR_SLOT_CLIENTS; slot++) {
         bus->workers[slot] = (struct weir_worker){.bus = bus, .slot = slot};
@@ -103,16 +105,18 @@ int weir_bus_open(const char *directory, const struct weir_bus_options *options,
     }
     init_bus(made, &ours);
     struct weir_storage *storage = &made->balancer.storage;
+    /* Until it is open, this thread does all the work. */
+    const bool is_threadless = storage->work->is_threadless;
+    weir_work_set_threadless(storage->work, true);
     weir_lock(&made->balancer.admin);
     code = weir_store_open(&made->balancer.store, directory, &ours, error);
     weir_unlock(&made->balancer.admin);
     if (code == WEIR_OK && !storage->is_read_only) {
-        const bool is_threadless = storage->work->is_threadless;
-        weir_work_set_threadless(storage->work, true);
         /* What cannot be stored now stays in its ring, and the status tells why. */
         (void)store_rings(&made->balancer, NULL);
+        code = weir_store_lower_budget(&made->balancer.store, error);
         weir_work_set_threadless(storage->work, is_threadless);
-        code = weir_workers_start(made, error);
+        code = code < 0 ? code : weir_workers_start(made, error);
     }
     if (code < 0) {
         weir_workers_stop(made);
@@ -146,7 +150,7 @@ static int settle_topic(struct weir_topic *topic, struct weir_error *error)
     }
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         struct weir_log *log = weir_topic_log(topic, partition);
-        if (atomic_load(&log->is_loaded) && log->synced.offset < atomic_load(&log->end)) {
+        if (atomic_load(&log->is_loaded) && weir_log_synced(log) < atomic_load(&log->end)) {
             is_clean = false;
             code = weir_log_request_sync(log, atomic_load(&log->end), error);
             if (code == WEIR_E_AGAIN) {
@@ -174,15 +178,18 @@ static bool settle_store(struct weir_bus *bus, struct weir_error *first)
     for (uint32_t rest = atomic_load(&balancer->storage.online); rest != 0; rest &= rest - 1) {
         keep_first(first, weir_syncer_sync_all(bus, weir_bit_first(rest), &cause), &cause);
     }
-    /* Only now, since the flush and the syncs may take `admin` themselves. */
-    weir_lock(&balancer->admin);
+    weir_lock(&balancer->store.lock);
     for (uint32_t index = 0; index < balancer->registry.topic_count; index++) {
         keep_first(first, settle_topic(balancer->registry.topics[index], &cause), &cause);
     }
     const int code = weir_checkpoint(&balancer->store, &cause);
     keep_first(first, code, &cause);
     (void)weir_durable_offsets_write(&balancer->registry, true);
-    weir_unlock(&balancer->admin);
+    weir_unlock(&balancer->store.lock);
+    for (uint32_t index = 0; index < balancer->registry.topic_count; index++) {
+        /* What this leaves, the next open finds. */
+        (void)weir_excess_tidy(&balancer->budget, &balancer->registry.topics[index]->quota, NULL);
+    }
     for (uint32_t rest = atomic_load(&balancer->storage.online); rest != 0; rest &= rest - 1) {
         /* A mirror that fails is no error: the store's own files hold everything. */
         (void)weir_checkpoint_mirror(&balancer->store, weir_bit_first(rest), NULL);
@@ -213,8 +220,7 @@ struct weir_balancer *weir_bus_balancer(struct weir_bus *bus)
 static int flush_commits(struct weir_work *work, uint32_t edits, int64_t deadline_ns,
                          struct weir_error *error)
 {
-    const _Atomic uint32_t *failures = &work->errors[WEIR_BACKGROUND_CHECKPOINT].failures;
-    const uint32_t old_failures = atomic_load(failures);
+    const uint32_t failures = weir_work_failures(work, WEIR_BACKGROUND_CHECKPOINT);
     int code = WEIR_OK;
     while (code == WEIR_OK) {
         const uint32_t seen = weir_event_read(&work->progress);
@@ -225,10 +231,8 @@ static int flush_commits(struct weir_work *work, uint32_t edits, int64_t deadlin
         if (weir_clock_remaining(deadline_ns) == 0) {
             return weir_fail(error, WEIR_E_AGAIN, "the commits are not durable yet");
         }
-        weir_work_await(work, seen, deadline_ns);
-        if (atomic_load(failures) != old_failures) {
-            code = weir_work_get_error(work, WEIR_BACKGROUND_CHECKPOINT, error);
-        }
+        weir_work_await(work, &work->progress, seen, deadline_ns);
+        code = weir_work_fresh_error(work, WEIR_BACKGROUND_CHECKPOINT, failures, error);
     }
     return code;
 }
@@ -254,7 +258,7 @@ static int await_syncs(const struct weir_topic_snapshot *snapshot, int64_t deadl
         for (uint32_t partition = 0; partition < topic->partitions; partition++) {
             const uint64_t wanted = atomic_load(&weir_topic_log(topic, partition)->wanted);
             const int code = weir_flush_log(topic, partition, wanted, deadline_ns, error);
-            if (code < 0 && (atomic_load(&topic->blocked) & WEIR_BLOCKED_DELETED) == 0) {
+            if (code < 0 && !weir_topic_is_deleted(topic)) {
                 return code;
             }
         }
@@ -271,7 +275,7 @@ static int check_unseen_tails(const struct weir_topic_snapshot *snapshot, struct
             const struct weir_log *log = weir_topic_log(topic, partition);
             if (!atomic_load(&log->is_loaded) &&
                 atomic_load(&topic->placements[partition].pending) != 0 &&
-                (atomic_load(&topic->blocked) & WEIR_BLOCKED_DELETED) == 0) {
+                !weir_topic_is_deleted(topic)) {
                 return weir_log_fail_offline(log, error);
             }
         }

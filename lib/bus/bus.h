@@ -1,10 +1,10 @@
 /*
  * The bus: a balancer, and the background work that keeps it going.
  *
- * There are three kinds of worker. The drainer drains at the linger deadline and watches clocks for
- * clients, and never waits for a sync. The checkpointer makes checkpoints and plans where copies
- * go. Each broker's worker syncs and copies on that broker. Each is a step that returns when it is
- * next due, run by a thread of its own or, one after the other, by whoever steps a threadless bus.
+ * There are three kinds of worker. A drainer tends the topics on one set of brokers and watches
+ * clocks for clients, and never waits for a sync. The checkpointer makes checkpoints. Each broker's
+ * worker syncs and copies on that broker. Each is a step that returns when it is next due, run by a
+ * thread of its own or, one after the other, by whoever steps a threadless bus.
  */
 #ifndef WEIR_BUS_BUS_H
 #define WEIR_BUS_BUS_H
@@ -15,13 +15,13 @@ struct weir_worker {
     struct weir_bus *bus;
     pthread_t thread;
     uint32_t slot;
-    bool is_running;
-    int64_t due_ns;            /* of the next sync or checkpoint, or 0 */
-    int64_t retry_ns;          /* of what has failed, or 0 */
-    int64_t probe_ns;          /* of a broker that is offline, or 0 */
-    uint64_t appended_bytes;   /* to its broker, when the last sync of everything started */
-    uint32_t expected_demands; /* the demands that a sync waits for, until `gather_ns` */
-    int64_t gather_ns;
+    _Atomic bool is_running;
+    int64_t due_ns;   /* of the next checkpoint, or 0 */
+    int64_t retry_ns; /* of what has failed, or 0 */
+    int64_t probe_ns; /* of a broker that is offline, or 0 */
+    bool is_in_round; /* of routine syncs */
+    bool has_round_failed;
+    bool awaits_room; /* for a copy */
 };
 
 struct weir_bus {
@@ -40,11 +40,13 @@ void weir_drainer_watch_members(struct weir_bus *bus);
 
 /* The part of a broker worker's step that syncs. */
 int64_t weir_syncer_step(struct weir_worker *worker, int64_t now_ns);
+
+/* With no thread running. */
 int weir_syncer_sync_all(struct weir_bus *bus, uint32_t broker, struct weir_error *error);
 
 /* The hooks of struct weir_work. `context` is the bus. */
 int64_t weir_workers_step(void *context);
-int weir_workers_start_broker(void *context, uint32_t broker, struct weir_error *error);
+int weir_workers_start_one(void *context, uint32_t slot, struct weir_error *error);
 
 int weir_workers_start(struct weir_bus *bus, struct weir_error *error);
 

@@ -55,19 +55,17 @@ int weir_bus_get_stats(struct weir_bus *bus, struct weir_bus_stats *stats, struc
     }
     struct weir_bus_stats ours = {.status = weir_bus_status(bus, NULL)};
     weir_topic_snapshot_take(&snapshot, &balancer->registry);
-    weir_lock(&balancer->budget.lock);
+    weir_lock(&balancer->storage.accounts.lock);
     ours.budget_bytes = balancer->budget.total_bytes;
+    ours.used_bytes = balancer->storage.accounts.sums.files;
     for (uint32_t index = 0; index < snapshot.count; index++) {
-        ours.ring_bytes += snapshot.topics[index]->quota.ring_bytes;
+        ours.ring_bytes += snapshot.topics[index]->quota.topic_files.account.amounts.rings;
         for (uint32_t partition = 0; partition < snapshot.topics[index]->partitions; partition++) {
             ours.degraded_partitions += is_degraded(snapshot.topics[index], partition);
         }
     }
-    weir_unlock(&balancer->budget.lock);
+    weir_unlock(&balancer->storage.accounts.lock);
     weir_topic_snapshot_release(&snapshot);
-    weir_lock(&balancer->storage.lock);
-    ours.used_bytes = balancer->storage.used_bytes;
-    weir_unlock(&balancer->storage.lock);
     ours.left_bytes = weir_less(ours.budget_bytes, ours.used_bytes);
     weir_cache_usage(&balancer->storage.cache, &ours.open_files, &ours.mapped_bytes);
     return weir_sized_write(stats, &ours, sizeof ours, "weir_bus_stats", error);
@@ -113,17 +111,15 @@ static int verify_topic(struct weir_topic *topic, struct weir_reporter *reporter
         struct weir_log *log = weir_topic_log(topic, partition);
         const uint32_t copies = weir_bit_count(weir_log_serving(log));
         const uint32_t replicas = atomic_load(&topic->replicas);
-        if (copies < replicas && (atomic_load(&topic->blocked) & WEIR_BLOCKED_DELETED) == 0) {
+        if (copies < replicas && !weir_topic_is_deleted(topic)) {
             const struct weir_finding finding = {
                 .kind = WEIR_FOUND_BROKER, .topic = topic->name, .partition = partition};
             weir_report(reporter, finding, "%s/%u has %u of its %u copies", topic->name, partition,
                         copies, replicas);
         }
         code = copies == 0 ? WEIR_OK : weir_log_verify(log, topic->name, is_live, reporter, error);
-        /* The segments that it pinned may have stood in a producer's way. */
-        weir_work_announce_room(topic->registry->work);
     }
-    return (atomic_load(&topic->blocked) & WEIR_BLOCKED_DELETED) != 0 ? WEIR_OK : code;
+    return weir_topic_is_deleted(topic) ? WEIR_OK : code;
 }
 
 int weir_bus_verify(struct weir_bus *bus, weir_finding_fn *on_finding, void *context,
@@ -137,10 +133,12 @@ int weir_bus_verify(struct weir_bus *bus, weir_finding_fn *on_finding, void *con
         return code;
     }
     weir_lock(&balancer->admin);
+    weir_lock(&balancer->store.lock);
     code = verify_metadata_file(balancer, balancer->store.catalog.name, &reporter, error);
     code = code < 0
                ? code
                : verify_metadata_file(balancer, balancer->store.offsets.name, &reporter, error);
+    weir_unlock(&balancer->store.lock);
     for (uint32_t rest = atomic_load(&balancer->storage.known); rest != 0; rest &= rest - 1) {
         verify_broker(balancer, weir_bit_first(rest), &reporter);
     }

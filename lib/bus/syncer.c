@@ -1,201 +1,206 @@
 /*
- * When a broker worker syncs: at the interval, or at once for whoever waits.
+ * When a broker's worker syncs: at the interval, and at once for whoever waits.
  *
- * Writing back a flood in one burst stalls everything else that needs the disk or the processors.
- * So a heavy round starts early, and rests between files until the time when it was due.
+ * It takes turns between a file that is awaited and one that is due. So a waiter of the highest
+ * priority sits through at most one other sync, and waiters cannot starve the routine.
  */
 #include "bus/bus.h"
 #include "log/sync.h"
 
 #include "broker/identity.h"
+#include "log/replicas.h"
 #include "topic/durable_offsets.h"
 #include "topic/producer_ring.h"
 
-#define HEAVY_BYTES (8 * WEIR_MIB)
-#define BURST_BYTES WEIR_MIB
-#define RESTS_PER_WORK 4
-#define EARLY_PART 4 /* of the interval */
-#define MOST_GATHER_NS 250000
-
-struct round {
-    struct weir_worker *worker;
-    uint32_t broker;
-    bool is_for_waiters; /* it covers only the logs that somebody waits for */
-    int64_t rest_until_ns;
-    uint64_t burst_bytes;
-    int64_t burst_ns;
-};
-
-static struct weir_broker *broker_of(const struct weir_worker *worker)
+static uint32_t broker_of(const struct weir_worker *worker)
 {
-    return &worker->bus->balancer.storage.brokers[worker->slot - WEIR_SLOT_BROKERS];
+    return worker->slot - WEIR_SLOT_BROKERS;
 }
 
-static void rest(void *context, uint64_t bytes, int64_t span_ns)
+static struct weir_sync_queue *queue_of(const struct weir_worker *worker)
 {
-    struct round *round = context;
-    struct weir_worker *worker = round->worker;
-    struct weir_waiter *waiter = &worker->bus->balancer.work.waiters[worker->slot];
-    round->burst_bytes += bytes;
-    round->burst_ns += span_ns;
-    if (round->burst_bytes < BURST_BYTES) {
-        return;
-    }
-    const int64_t until_ns = weir_clock_earlier(
-        round->rest_until_ns, weir_clock_now_ns() + RESTS_PER_WORK * round->burst_ns);
-    round->burst_bytes = 0;
-    round->burst_ns = 0;
-    for (weir_waiter_clear(waiter);
-         weir_clock_remaining(until_ns) != 0 && !atomic_load(&broker_of(worker)->is_urgent) &&
-         !atomic_load(&worker->bus->is_stopping);
-         weir_waiter_clear(waiter)) {
-        weir_waiter_sleep(waiter, until_ns);
-    }
-    /* Whatever signals were cleared here are for the broker worker's next step. */
-    weir_waiter_signal(waiter);
-}
-
-static int sync_topic(struct weir_topic *topic, struct round *round, struct weir_error *error)
-{
-    const struct weir_pace pace = {rest, round};
-    int failure = WEIR_OK;
-    bool has_moved = false;
-    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-        struct weir_log *log = weir_topic_log(topic, partition);
-        const uint64_t durable = atomic_load(&log->durable);
-        if ((weir_log_writing(log) & weir_bit(round->broker)) != 0 &&
-            (!round->is_for_waiters || atomic_load(&log->wanted) > durable)) {
-            const int code =
-                weir_log_sync(log, round->broker, round->rest_until_ns != 0 ? &pace : NULL,
-                              failure < 0 ? NULL : error);
-            failure = failure < 0 ? failure : code;
-            has_moved = has_moved || atomic_load(&log->durable) != durable;
-        }
-    }
-    if (has_moved) {
-        weir_topic_announce(topic);
-        weir_durable_offsets_note(topic->registry);
-    }
-    if (!round->is_for_waiters) {
-        struct weir_error cause;
-        weir_background_error_set(topic->registry->work, &topic->lost_ring,
-                                  weir_producer_rings_check_files(topic, &cause), &cause);
-    }
-    return (atomic_load(&topic->blocked) & WEIR_BLOCKED_DELETED) != 0 ? WEIR_OK : failure;
+    return &worker->bus->balancer.registry.queues[broker_of(worker)];
 }
 
 /* Without its identity, the next open would not look at what a broker holds. */
 static int keep_identity(struct weir_balancer *balancer, uint32_t broker, struct weir_error *error)
 {
     struct weir_storage *storage = &balancer->storage;
+    const int directory = weir_storage_broker_fd(storage, broker);
     struct stat status;
-    if (weir_sys_stat(atomic_load(&storage->brokers[broker].directory), WEIR_IDENTITY_FILE,
-                      &status) != -ENOENT) {
+    int result = 0;
+    if (weir_sys_stat(directory, WEIR_IDENTITY_FILE, &status) != -ENOENT) {
         return WEIR_OK;
     }
     /* It may be gone because the broker has been removed just now. */
-    weir_lock(&balancer->admin);
-    const int result = (atomic_load(&storage->online) & weir_bit(broker)) == 0
-                           ? 0
-                           : weir_identity_write(&storage->access,
-                                                 atomic_load(&storage->brokers[broker].directory),
-                                                 &balancer->storage.brokers[broker].identity);
-    weir_unlock(&balancer->admin);
+    weir_lock(&balancer->store.lock);
+    if ((atomic_load(&storage->known) & atomic_load(&storage->online) & weir_bit(broker)) != 0) {
+        result =
+            weir_identity_write(&storage->access, directory, &storage->brokers[broker].identity);
+    }
+    weir_unlock(&balancer->store.lock);
     return result < 0
                ? weir_storage_fail(storage, broker, result, "make", WEIR_IDENTITY_FILE, error)
                : WEIR_OK;
 }
 
-static int run_round(struct weir_bus *bus, struct round *round, struct weir_error *error)
-{
-    struct weir_topic_snapshot snapshot;
-    struct weir_error cause;
-    const int identity = keep_identity(&bus->balancer, round->broker, &cause);
-    int failure = WEIR_OK;
-    weir_topic_snapshot_take(&snapshot, &bus->balancer.registry);
-    for (uint32_t index = 0; index < snapshot.count; index++) {
-        const int code = sync_topic(snapshot.topics[index], round, failure < 0 ? NULL : error);
-        failure = failure < 0 ? failure : code;
-    }
-    weir_topic_snapshot_release(&snapshot);
-    /* Its logs may have given the broker up meanwhile, and other copies serve. */
-    const bool is_online =
-        (atomic_load(&bus->balancer.storage.online) & weir_bit(round->broker)) != 0;
-    return failure == WEIR_OK && identity < 0 && is_online ? weir_fail_with(error, &cause)
-                                                           : failure;
-}
-
-int weir_syncer_sync_all(struct weir_bus *bus, uint32_t broker, struct weir_error *error)
-{
-    return run_round(bus, &(struct round){.broker = broker}, error);
-}
-
-/*
- * The waiters that the last sync released are about to ask again. Starting without them would split
- * the waiters into two groups that take turns, each for a whole sync.
- */
-static void await_demands(const struct weir_worker *worker)
-{
-    const struct weir_broker *broker = broker_of(worker);
-    while (atomic_load(&broker->demands) < worker->expected_demands &&
-           weir_clock_remaining(worker->gather_ns) != 0) {
-        weir_sys_yield();
-    }
-}
-
-static void sync_now(struct weir_worker *worker, struct round *round)
+/* Its logs may have given the broker up meanwhile, and other copies serve. */
+static void note_failure(struct weir_worker *worker, int code, const struct weir_error *cause)
 {
     struct weir_balancer *balancer = &worker->bus->balancer;
-    struct weir_broker *broker = broker_of(worker);
+    if (code < 0 && (atomic_load(&balancer->storage.online) & weir_bit(broker_of(worker))) != 0) {
+        worker->has_round_failed = true;
+        weir_work_set_error(&balancer->work, WEIR_BACKGROUND_SYNC + broker_of(worker), code, cause);
+        weir_event_raise(&balancer->work.progress);
+    }
+}
+
+static void clear_failure(struct weir_worker *worker)
+{
+    weir_work_set_error(&worker->bus->balancer.work, WEIR_BACKGROUND_SYNC + broker_of(worker),
+                        WEIR_OK, NULL);
+}
+
+/* Returns 1 if the log has more to sync. */
+static int sync_step(struct weir_worker *worker, struct weir_log *log, uint64_t goal)
+{
     struct weir_error cause;
-    if (weir_broker_take_urgency(broker)) {
-        round->rest_until_ns = 0;
-    }
-    const uint32_t served = weir_broker_take_demands(broker);
-    const int64_t start_ns = weir_clock_now_ns();
-    const int code = run_round(worker->bus, round, &cause);
-    const int64_t end_ns = weir_clock_now_ns();
-    worker->expected_demands = served + atomic_load(&broker->demands);
-    worker->gather_ns = end_ns + weir_clock_earlier(end_ns - start_ns, MOST_GATHER_NS);
-    weir_work_set_error(&balancer->work, WEIR_BACKGROUND_SYNC + round->broker, code, &cause);
+    const uint64_t durable = atomic_load(&log->durable);
+    const int code = weir_log_sync(log, broker_of(worker), goal, &cause);
+    note_failure(worker, code, &cause);
     if (code < 0) {
-        (void)weir_broker_mark_dirty(broker);
+        weir_event_raise(&log->topic_files->progress);
     }
-    weir_event_raise(&balancer->work.progress);
+    if (atomic_load(&log->durable) != durable) {
+        weir_durable_offsets_note(&worker->bus->balancer.registry);
+    }
+    return code;
+}
+
+static bool serve_awaited(struct weir_worker *worker)
+{
+    struct weir_log *log = weir_sync_queue_take(queue_of(worker), WEIR_SYNC_AWAITED);
+    struct weir_error cause;
+    if (log == NULL) {
+        return false;
+    }
+    const int identity = keep_identity(&worker->bus->balancer, broker_of(worker), &cause);
+    const uint64_t goal = weir_log_begin_sync(log, broker_of(worker), WEIR_SYNC_AWAITED);
+    const int code = sync_step(worker, log, goal);
+    if (code > 0) {
+        (void)weir_log_request_sync(log, goal, NULL);
+    } else if (code == WEIR_OK && !worker->is_in_round) {
+        clear_failure(worker);
+    }
+    note_failure(worker, identity, &cause);
+    weir_topic_files_let_go(log->topic_files);
+    return true;
+}
+
+static bool serve_due(struct weir_worker *worker)
+{
+    struct weir_log *log = weir_sync_queue_take(queue_of(worker), WEIR_SYNC_DUE);
+    if (log == NULL) {
+        return false;
+    }
+    const uint64_t goal = weir_log_begin_sync(log, broker_of(worker), WEIR_SYNC_DUE);
+    while (sync_step(worker, log, goal) > 0) {
+        (void)serve_awaited(worker);
+    }
+    weir_topic_files_let_go(log->topic_files);
+    return true;
+}
+
+static void begin_round(struct weir_worker *worker)
+{
+    struct weir_balancer *balancer = &worker->bus->balancer;
+    struct weir_topic_snapshot snapshot;
+    struct weir_error cause;
+    worker->is_in_round = true;
+    worker->has_round_failed = false;
+    weir_sync_queue_make_due(queue_of(worker));
+    note_failure(worker, keep_identity(balancer, broker_of(worker), &cause), &cause);
+    weir_topic_snapshot_take(&snapshot, &balancer->registry);
+    for (uint32_t index = 0; index < snapshot.count; index++) {
+        weir_producer_rings_check_files(snapshot.topics[index]);
+    }
+    weir_topic_snapshot_release(&snapshot);
+}
+
+static void end_round(struct weir_worker *worker)
+{
+    worker->is_in_round = false;
+    if (!worker->has_round_failed) {
+        clear_failure(worker);
+    }
+    weir_drainer_watch_members(worker->bus);
+}
+
+/* The interval counts from acceptance, and a message may have lingered. */
+static int64_t next_round_ns(const struct weir_worker *worker)
+{
+    const struct weir_work *work = &worker->bus->balancer.work;
+    const int64_t since_ns = atomic_load(&queue_of(worker)->dirty_since_ns);
+    if (since_ns == 0 || work->sync_interval_ns < 0) {
+        return WEIR_NEVER;
+    }
+    return weir_clock_after(since_ns,
+                            work->sync_interval_ns -
+                                weir_clock_earlier(work->linger_ns, work->sync_interval_ns / 2));
+}
+
+/* Between rounds, mirrors and copies get their turn too. */
+static bool must_pause(const struct weir_worker *worker)
+{
+    const struct weir_broker *broker = &worker->bus->balancer.storage.brokers[broker_of(worker)];
+    return weir_clock_remaining(next_round_ns(worker)) == 0 ||
+           (!worker->is_in_round && atomic_load(&broker->has_maintenance));
 }
 
 int64_t weir_syncer_step(struct weir_worker *worker, int64_t now_ns)
 {
-    const struct weir_balancer *balancer = &worker->bus->balancer;
-    struct weir_broker *broker = broker_of(worker);
-    const bool has_thread = !balancer->work.is_threadless;
-    const int64_t early_ns = has_thread ? balancer->work.sync_interval_ns / EARLY_PART : 0;
-    struct round round = {.worker = worker, .broker = worker->slot - WEIR_SLOT_BROKERS};
-    const bool is_heavy =
-        atomic_load(&broker->appended_bytes) - worker->appended_bytes >= HEAVY_BYTES;
-    if (worker->due_ns != 0 && now_ns >= worker->due_ns - (is_heavy ? early_ns : 0)) {
-        round.rest_until_ns = now_ns < worker->due_ns ? worker->due_ns : 0;
-        worker->due_ns = 0;
-        worker->appended_bytes = atomic_load(&broker->appended_bytes);
-        weir_broker_take_dirty(broker);
-        sync_now(worker, &round);
-        weir_drainer_watch_members(worker->bus);
-    } else if (atomic_load(&broker->is_urgent)) {
-        if (has_thread) {
-            await_demands(worker);
+    bool has_served = false;
+    if (now_ns >= next_round_ns(worker)) {
+        begin_round(worker);
+    }
+    do {
+        has_served = serve_awaited(worker);
+        if (worker->is_in_round && serve_due(worker)) {
+            has_served = true;
+        } else if (worker->is_in_round) {
+            end_round(worker);
         }
-        round.is_for_waiters = true;
-        sync_now(worker, &round);
+    } while (has_served && !must_pause(worker));
+    return has_served ? now_ns : next_round_ns(worker);
+}
+
+static int sync_whole(struct weir_log *log, uint32_t broker, struct weir_error *error)
+{
+    int code = 1;
+    weir_lock(&log->lock);
+    weir_log_drop_offline(log);
+    weir_unlock(&log->lock);
+    while (code > 0) {
+        code = weir_log_sync(log, broker, UINT64_MAX, error);
     }
-    if (atomic_load(&broker->is_dirty) && worker->due_ns == 0 &&
-        balancer->work.sync_interval_ns > 0) {
-        /* The interval counts from acceptance, and a message may have lingered. */
-        const int64_t linger_ns =
-            weir_clock_earlier(balancer->work.linger_ns, balancer->work.sync_interval_ns / 2);
-        worker->due_ns = weir_clock_after(now_ns, balancer->work.sync_interval_ns - linger_ns);
+    return code;
+}
+
+int weir_syncer_sync_all(struct weir_bus *bus, uint32_t broker, struct weir_error *error)
+{
+    struct weir_registry *registry = &bus->balancer.registry;
+    struct weir_error cause;
+    const int identity = keep_identity(&bus->balancer, broker, &cause);
+    int failure = WEIR_OK;
+    for (uint32_t index = 0; index < registry->topic_count; index++) {
+        for (uint32_t partition = 0; partition < registry->topics[index]->partitions; partition++) {
+            const int code = sync_whole(weir_topic_log(registry->topics[index], partition), broker,
+                                        failure < 0 ? NULL : error);
+            failure = failure < 0 ? failure : code;
+        }
     }
-    if (worker->due_ns == 0) {
-        return WEIR_NEVER;
-    }
-    return now_ns < worker->due_ns - early_ns ? worker->due_ns - early_ns : worker->due_ns;
+    weir_durable_offsets_note(registry);
+    const bool is_online = (atomic_load(&bus->balancer.storage.online) & weir_bit(broker)) != 0;
+    return failure == WEIR_OK && identity < 0 && is_online ? weir_fail_with(error, &cause)
+                                                           : failure;
 }

@@ -97,19 +97,17 @@ void weir_client_set_alarm(struct weir_clients *clients, struct weir_client *cli
         weir_waiter_signal(&clients->work->waiters[client->slot]);
     } else if (alarm_ns != WEIR_NEVER && atomic_exchange(&client->alarm_ns, alarm_ns) != alarm_ns) {
         atomic_store(&clients->has_alarms, true);
-        weir_work_wake(clients->work, WEIR_SLOT_DRAINER);
+        weir_work_wake_drainers(clients->work);
     }
 }
 
 int64_t weir_clients_fire_alarms(struct weir_clients *clients)
 {
     int64_t next_ns = WEIR_NEVER;
-    if (!atomic_exchange(&clients->has_alarms, false)) {
-        return next_ns;
-    }
     const int64_t now_ns = weir_clock_now_ns();
     weir_lock(&clients->lock);
-    for (uint32_t slot = WEIR_SLOT_CLIENTS; slot < WEIR_WAITERS; slot++) {
+    const bool has_alarms = atomic_exchange(&clients->has_alarms, false);
+    for (uint32_t slot = WEIR_SLOT_CLIENTS; has_alarms && slot < WEIR_WAITERS; slot++) {
         struct weir_client *client = clients->table[slot];
         int64_t alarm_ns = client == NULL ? 0 : atomic_load(&client->alarm_ns);
         if (alarm_ns > now_ns) {

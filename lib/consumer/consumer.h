@@ -21,6 +21,7 @@
 /* It is allocated on its own, and keeps its address for as long as the partition is owned. */
 struct weir_partition_reader {
     struct weir_source *source;
+    struct weir_listener listener;
     struct weir_cursor cursor;
     struct weir_commit commit; /* as the group has it */
     struct weir_fold_partition fold;
@@ -46,7 +47,6 @@ struct weir_source {
     size_t reader_capacity;
     uint32_t reader_count;
     uint32_t turn;
-    uint32_t seen_change_count;
     uint32_t seen_pressure;
     bool is_crowded_out; /* the reader whose turn it is needs an empty batch */
     bool is_pressed;     /* its windows close once more, when all that is stored has been read */
@@ -76,6 +76,7 @@ struct weir_consumer {
     bool has_fd;
     bool is_flowing; /* the last look found messages, so a lingering one need not listen */
     bool is_in_callback;
+    _Atomic bool is_asleep; /* or about to be, so the logs that it listens to must wake it */
     _Atomic uint64_t delivered;
     _Atomic uint32_t partitions;
     struct weir_member member;
@@ -161,6 +162,13 @@ enum weir_reader_outcome {
 /* reader.c: reads one partition into a batch. Returns a weir_reader_outcome. */
 int weir_reader_read(struct weir_consumer *consumer, struct weir_partition_reader *reader,
                      struct weir_batch *batch, bool has_drained, struct weir_error *error);
+
+/*
+ * look.c: one pass over the topics. With `waits`, it waits for other threads' drains. Returns 1 if
+ * another is worth taking at once.
+ */
+int weir_consumer_look(struct weir_consumer *consumer, struct weir_batch *batch, bool waits,
+                       struct weir_error *error);
 
 /* poison.c: what a dead-letter topic adds. */
 void weir_poison_inherit(struct weir_partition_reader *reader);

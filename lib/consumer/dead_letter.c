@@ -182,8 +182,7 @@ int weir_dead_letters_send(struct weir_dead_letters *letters, const struct weir_
     if (code == WEIR_OK && (code = publish_what_fits(letters, message, reason, error)) == WEIR_OK) {
         code = sync_letter(letters, error);
     }
-    if (letters->producer != NULL &&
-        (atomic_load(&letters->producer->topic->blocked) & WEIR_BLOCKED_DELETED) != 0) {
+    if (letters->producer != NULL && weir_topic_is_deleted(letters->producer->topic)) {
         weir_dead_letters_destroy(letters);
     }
     return code;

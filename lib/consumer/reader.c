@@ -227,7 +227,7 @@ static bool pass_expired(struct weir_consumer *consumer, struct weir_partition_r
 {
     struct weir_storage *storage = &consumer->balancer->storage;
     if (!storage->is_read_only) {
-        weir_retention_expire_log(&reader->source->topic->quota, reader->partition);
+        (void)weir_retention_expire(&reader->source->topic->quota, reader->partition);
         return false;
     }
     const uint64_t end =

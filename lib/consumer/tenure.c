@@ -2,6 +2,7 @@
 #include "consumer/consumer.h"
 
 #include "base/cancel.h"
+#include "log/marks.h"
 
 static void announce(struct weir_consumer *consumer, uint32_t change,
                      struct weir_partition_reader *reader)
@@ -38,6 +39,12 @@ static struct weir_partition_reader *take_reader(struct weir_consumer *consumer,
     if (consumer->has_dead_letters) {
         weir_poison_inherit(reader);
     }
+    reader->listener = (struct weir_listener){
+        .ready = &source->ready,
+        .waiter = weir_consumer_waiter(consumer),
+        .is_asleep = &consumer->is_asleep,
+        .wants_durable = (consumer->options.flags & WEIR_CONSUMER_DURABLE) != 0};
+    weir_log_listen(weir_reader_log(reader), &reader->listener);
     atomic_fetch_add(&consumer->partitions, 1);
     return reader;
 }
@@ -49,6 +56,7 @@ static void drop_reader(struct weir_consumer *consumer, struct weir_partition_re
         /* Spent entries name the reader by its address. No batch is out, so they can go now. */
         weir_fold_recycle(consumer->fold);
     }
+    weir_log_stop_listening(weir_reader_log(reader), &reader->listener);
     weir_cursor_move(&reader->cursor, &consumer->balancer->storage, 0);
     weir_sys_free(reader->reason);
     weir_source_remove_reader(reader);
@@ -163,7 +171,7 @@ static void detach(struct weir_consumer *consumer, struct weir_source *source)
     }
     if (source->topic != NULL) {
         weir_wait_set_disarm(&source->topic->accepted, consumer->client.slot);
-        weir_wait_set_disarm(&source->topic->quota.stored, consumer->client.slot);
+        weir_wait_set_disarm(&source->topic->quota.pressed, consumer->client.slot);
         weir_topic_release(source->topic);
     }
     source->topic = NULL;

@@ -24,16 +24,23 @@ static uint32_t slot_bytes(const struct weir_subscription *subscription)
 }
 
 /* With room for the copy in the roster. */
-static int64_t budget_bytes(const struct weir_coordinator *coordinator,
-                            const struct weir_mapped *file)
+static uint64_t budget_bytes(const struct weir_coordinator *coordinator, uint64_t file_bytes)
 {
-    return (int64_t)file->size * (coordinator->rings->is_outside ? 2 : 1);
+    return file_bytes * (coordinator->rings->is_outside ? 2 : 1);
+}
+
+uint64_t weir_cursors_bytes(const struct weir_coordinator *coordinator, uint32_t partitions)
+{
+    return budget_bytes(coordinator,
+                        weir_whole_blocks((uint64_t)partitions * 2 * WEIR_COMMIT_SLOT)) +
+           2 * WEIR_FILE_OVERHEAD;
 }
 
 static void keep_cursors(struct weir_coordinator *coordinator,
                          struct weir_subscription *subscription, struct weir_mapped file)
 {
-    weir_budget_charge(coordinator->budget, NULL, budget_bytes(coordinator, &file));
+    weir_account_add(&coordinator->budget->store,
+                     (struct weir_amounts){.other_files = budget_bytes(coordinator, file.size)});
     weir_lock(&subscription->cursors_lock);
     subscription->file = file;
     weir_unlock(&subscription->cursors_lock);
@@ -42,7 +49,7 @@ static void keep_cursors(struct weir_coordinator *coordinator,
 void weir_cursors_close(struct weir_coordinator *coordinator,
                         struct weir_subscription *subscription, bool is_kept)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     weir_lock(&subscription->cursors_lock);
     struct weir_mapped file = subscription->file;
     subscription->file.memory = NULL;
@@ -51,17 +58,19 @@ void weir_cursors_close(struct weir_coordinator *coordinator,
         return;
     }
     weir_mapped_close(&file);
-    weir_budget_charge(coordinator->budget, NULL, -budget_bytes(coordinator, &file));
     if (!is_kept &&
         weir_roster_remove(coordinator->rings, weir_roster_cursors(subscription->id)) == 0) {
         (void)weir_file_remove(coordinator->rings->fd, name_cursors(subscription).text);
     }
+    weir_account_add(
+        &coordinator->budget->store,
+        (struct weir_amounts){.other_files = 0 - budget_bytes(coordinator, file.size)});
 }
 
 int weir_cursors_make(struct weir_coordinator *coordinator, struct weir_subscription *subscription,
                       struct weir_error *error)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     const struct cursors_name name = name_cursors(subscription);
     const uint32_t size = (uint32_t)weir_whole_blocks(slot_bytes(subscription));
     struct weir_mapped file = {0};
@@ -175,7 +184,7 @@ static int recover_cursors(struct weir_coordinator *coordinator,
 int weir_cursors_recover(struct weir_coordinator *coordinator, struct weir_reporter *reporter,
                          struct weir_error *error)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     int code = WEIR_OK;
     for (const struct weir_group *group = coordinator->groups; group != NULL; group = group->next) {
         for (struct weir_subscription *subscription = group->subscriptions;
@@ -214,7 +223,7 @@ static int sweep_cursors(void *coordinator, int directory, const char *name)
 
 void weir_cursors_sweep(struct weir_coordinator *coordinator)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     (void)weir_directory_list(coordinator->storage->directory, WEIR_ROSTER, sweep_cursors,
                               coordinator);
     if (coordinator->rings->fd >= 0) {
@@ -224,7 +233,7 @@ void weir_cursors_sweep(struct weir_coordinator *coordinator)
 
 void weir_cursors_remove_all(struct weir_coordinator *coordinator)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     for (const struct weir_group *group = coordinator->groups; group != NULL; group = group->next) {
         for (struct weir_subscription *subscription = group->subscriptions; subscription != NULL;
              subscription = subscription->next) {

@@ -18,7 +18,7 @@ struct weir_cursors_copy {
     int fd;
 };
 
-/* All but the calls on a copy are made under `admin`. */
+/* All but the calls on a copy are made under the catalog's lock. */
 
 /*
  * A full disk is no error, since only commits can free it. Without the file, each commit asks for a
@@ -43,5 +43,8 @@ bool weir_cursors_copy_write(struct weir_cursors_copy *copy,
                              const struct weir_coordinator *coordinator, uint64_t subscription_id,
                              uint32_t partition, const struct weir_commit *commit);
 void weir_cursors_copy_close(struct weir_cursors_copy *copy);
+
+/* The disk that one subscription's files take. */
+uint64_t weir_cursors_bytes(const struct weir_coordinator *coordinator, uint32_t partitions);
 
 #endif

@@ -15,7 +15,7 @@ void weir_coordinator_init(struct weir_coordinator *coordinator, struct weir_reg
 
 struct weir_group *weir_group_named(const struct weir_coordinator *coordinator, const char *name)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     struct weir_group *group = coordinator->groups;
     while (group != NULL && strcmp(group->name, name) != 0) {
         group = group->next;
@@ -37,7 +37,7 @@ static void enlist_group(struct weir_coordinator *coordinator, struct weir_group
 
 void weir_group_unlist(struct weir_coordinator *coordinator, const struct weir_group *group)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     weir_lock(&coordinator->registry->lock);
     struct weir_group **link = &coordinator->groups;
     while (*link != group) {
@@ -51,7 +51,7 @@ void weir_group_unlist(struct weir_coordinator *coordinator, const struct weir_g
 int weir_group_obtain(struct weir_coordinator *coordinator, const char *name,
                       struct weir_group **group, struct weir_error *error)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     *group = name[0] == '\0' ? NULL : weir_group_named(coordinator, name);
     if (*group != NULL) {
         return WEIR_OK;
@@ -84,7 +84,7 @@ static void free_subscription(struct weir_coordinator *coordinator,
 void weir_group_destroy(struct weir_coordinator *coordinator, struct weir_group *group,
                         bool is_kept)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     weir_assert(group->members == NULL);
     while (group->subscriptions != NULL) {
         struct weir_subscription *subscription = group->subscriptions;
@@ -96,7 +96,7 @@ void weir_group_destroy(struct weir_coordinator *coordinator, struct weir_group 
 
 void weir_group_withdraw(struct weir_coordinator *coordinator, struct weir_group *group)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     for (struct weir_subscription **link = &group->subscriptions; *link != NULL;) {
         struct weir_subscription *subscription = *link;
         if (!subscription->is_tentative) {
@@ -117,7 +117,7 @@ void weir_group_withdraw(struct weir_coordinator *coordinator, struct weir_group
 
 void weir_group_confirm(struct weir_group *group)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     for (struct weir_subscription *subscription = group->subscriptions; subscription != NULL;
          subscription = subscription->next) {
         subscription->is_tentative = false;
@@ -127,7 +127,7 @@ void weir_group_confirm(struct weir_group *group)
 struct weir_subscription *weir_group_subscribe(struct weir_coordinator *coordinator,
                                                struct weir_group *group, const char *topic_name)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     struct weir_subscription **link = &group->subscriptions;
     while (*link != NULL && strcmp((*link)->topic_name, topic_name) < 0) {
         link = &(*link)->next;
@@ -153,7 +153,7 @@ bool weir_subscription_bind(struct weir_coordinator *coordinator,
                             struct weir_subscription *subscription, struct weir_topic *topic,
                             uint32_t flags)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     struct weir_assignment *assignments = NULL;
     if (topic != NULL) {
         assignments = weir_sys_allocate(topic->partitions * sizeof *assignments);
@@ -181,7 +181,7 @@ bool weir_subscription_bind(struct weir_coordinator *coordinator,
 bool weir_groups_rebind(struct weir_coordinator *coordinator, struct weir_topic *topic,
                         bool is_gone)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     bool has_any = false;
     for (struct weir_group *group = coordinator->groups; group != NULL; group = group->next) {
         for (struct weir_subscription *subscription = group->subscriptions; subscription != NULL;
@@ -234,24 +234,23 @@ uint64_t weir_groups_update_lowest_commit(const struct weir_coordinator *coordin
 
 void weir_groups_update_lowest_commits(struct weir_coordinator *coordinator)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     weir_lock(&coordinator->registry->lock);
     for (uint32_t index = 0; index < coordinator->registry->topic_count; index++) {
         struct weir_topic *topic = coordinator->registry->topics[index];
         for (uint32_t partition = 0; partition < topic->partitions; partition++) {
             (void)weir_groups_update_lowest_commit(coordinator, topic, partition);
         }
-        weir_quota_note_commit(&topic->quota);
+        weir_topic_note_commit(topic);
     }
     weir_unlock(&coordinator->registry->lock);
-    weir_work_announce_room(coordinator->work);
-    weir_work_wake(coordinator->work, WEIR_SLOT_DRAINER);
+    weir_work_wake_drainers(coordinator->work);
 }
 
 void weir_subscription_propose(const struct weir_subscription *subscription, uint32_t partition,
                                struct weir_commit *commits)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     for (uint32_t at = 0; at < subscription->partitions; at++) {
         if (partition != WEIR_ALL_PARTITIONS && partition != at) {
             commits[at] = subscription->assignments[at].commit;
@@ -264,7 +263,7 @@ void weir_subscription_reset(struct weir_coordinator *coordinator,
                              struct weir_subscription *subscription,
                              const struct weir_commit *commits)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     weir_lock(&subscription->cursors_lock);
     for (uint32_t at = 0; at < subscription->partitions; at++) {
         weir_commit_save(&commits[at], &subscription->file, at);
@@ -282,7 +281,7 @@ void weir_subscription_reset(struct weir_coordinator *coordinator,
 
 void weir_subscription_restore(struct weir_subscription *subscription, uint64_t id)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     subscription->is_tentative = false;
     subscription->id = id;
 }
@@ -290,6 +289,6 @@ void weir_subscription_restore(struct weir_subscription *subscription, uint64_t 
 void weir_subscription_restore_commit(struct weir_subscription *subscription, uint32_t partition,
                                       const struct weir_commit *commit)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     subscription->assignments[partition].commit = *commit;
 }

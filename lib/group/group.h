@@ -47,7 +47,7 @@ struct weir_group {
     char name[WEIR_NAME_SIZE];
 };
 
-/* All groups of a store. Its lists change under both `admin` and the registry's lock. */
+/* All groups of a store. Its lists change under both the catalog's lock and the registry's lock. */
 struct weir_coordinator {
     struct weir_registry *registry;
     struct weir_work *work;
@@ -61,7 +61,7 @@ struct weir_coordinator {
 
 void weir_coordinator_init(struct weir_coordinator *coordinator, struct weir_registry *registry);
 
-/* What follows is called under `admin`, unless it says otherwise. */
+/* What follows is called under the catalog's lock, unless it says otherwise. */
 
 struct weir_group *weir_group_named(const struct weir_coordinator *coordinator, const char *name);
 

@@ -67,7 +67,7 @@ void weir_member_init(struct weir_member *member, struct weir_coordinator *coord
 int weir_member_subscribe(struct weir_member *member, const char *group, const char *const *topics,
                           bool from_end, struct weir_error *error)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     struct weir_coordinator *coordinator = member->coordinator;
     bool is_new = false;
     int code = weir_group_obtain(coordinator, group, &member->group, error);
@@ -92,7 +92,7 @@ int weir_member_subscribe(struct weir_member *member, const char *group, const c
 
 void weir_member_join(struct weir_member *member)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     struct weir_coordinator *coordinator = member->coordinator;
     weir_lock(&coordinator->registry->lock);
     member->next = member->group->members;
@@ -135,7 +135,7 @@ void weir_member_leave_poll(struct weir_member *member, bool is_parked)
     atomic_store(&member->presence, is_parked ? WEIR_MEMBER_PARKED : WEIR_MEMBER_AWAY);
     if (!is_parked && atomic_load(&member->has_peers) &&
         !atomic_load(&member->coordinator->is_watching_members)) {
-        weir_work_wake(member->coordinator->work, WEIR_SLOT_DRAINER);
+        weir_work_wake_drainers(member->coordinator->work);
     }
 }
 
@@ -280,11 +280,7 @@ static void announce_commit(struct weir_work *work, struct weir_topic *topic, bo
     if (!is_saved) {
         weir_work_ask_checkpoint(work);
     }
-    weir_quota_note_commit(&topic->quota);
-    weir_work_announce_room(work);
-    if (atomic_load(&topic->is_high) || atomic_load(&topic->is_stuck)) {
-        weir_work_wake(work, WEIR_SLOT_DRAINER);
-    }
+    weir_topic_note_commit(topic);
 }
 
 bool weir_member_store(struct weir_member *member, const struct weir_lease *lease,

@@ -53,7 +53,8 @@ struct weir_member_options {
 void weir_member_init(struct weir_member *member, struct weir_coordinator *coordinator,
                       const struct weir_member_options *options);
 
-/* Under `admin`. Finds or makes its group and subscriptions. Returns 1 if some must be recorded. */
+/* Under the catalog's lock. Finds or makes its group and subscriptions. Returns 1 if some must be
+ * recorded. */
 int weir_member_subscribe(struct weir_member *member, const char *group, const char *const *topics,
                           bool from_end, struct weir_error *error);
 void weir_member_join(struct weir_member *member);

@@ -154,7 +154,7 @@ void weir_group_reassign(struct weir_coordinator *coordinator, struct weir_group
     /* weir_members_watch tries again after a pause, so its own failure must not wake it. */
     if (group->is_unsettled ? !was_unsettled : group->member_count > 1) {
         atomic_store(&coordinator->is_watching_members, false);
-        weir_work_wake(coordinator->work, WEIR_SLOT_DRAINER);
+        weir_work_wake_drainers(coordinator->work);
     }
     if (group->members == NULL || group->is_unsettled) {
         return;

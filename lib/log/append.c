@@ -1,5 +1,7 @@
 #include "log/append.h"
 
+#include "log/marks.h"
+#include "log/replicas.h"
 #include "log/roll.h"
 #include "log/segment.h"
 #include "os/cpu.h"
@@ -7,12 +9,6 @@
 #define LOG_AHEAD_BYTES 2048U
 #define PIECE_BYTES 32U
 #define SHORT_BODY_BYTES 512U
-
-/* The entries that one write takes. */
-struct run {
-    uint32_t count;
-    uint32_t size;
-};
 
 static uint32_t room_in(const struct weir_log *log)
 {
@@ -28,7 +24,7 @@ static uint32_t room_in(const struct weir_log *log)
 static struct weir_handle *take_mapping(struct weir_log *log, const struct weir_append *append)
 {
     const struct weir_storage *storage = log->topic_files->storage;
-    const bool is_busy = log->was_busy || weir_log_is_flooded(log);
+    const bool is_busy = atomic_load(&log->is_busy);
     /* A page that is not mapped yet costs a fault, and one pwrite is cheaper than several. */
     const bool is_cheap =
         log->active->is_warm || (uint64_t)append->count * append->entries->size < WEIR_BLOCK;
@@ -64,8 +60,8 @@ static inline void copy_body(uint8_t *to, const uint8_t *from, uint32_t size)
 }
 
 /* Encodes as many entries as fit in `room`. */
-static struct run encode(struct weir_log *log, const struct weir_append *append, uint8_t *out,
-                         uint32_t room)
+static struct weir_run encode(struct weir_log *log, const struct weir_append *append, uint8_t *out,
+                              uint32_t room)
 {
     const struct weir_segment *segment = log->active;
     const bool fast = log->topic_files->storage->has_fast_crc;
@@ -95,7 +91,7 @@ static struct run encode(struct weir_log *log, const struct weir_append *append,
         room -= size;
         place.position += size;
     }
-    return (struct run){place.index - first, place.position - segment->used};
+    return (struct weir_run){place.index - first, place.position - segment->used};
 }
 
 static int write_copies(struct weir_log *log, uint32_t brokers, const uint8_t *bytes, uint32_t size,
@@ -111,6 +107,7 @@ static int write_copies(struct weir_log *log, uint32_t brokers, const uint8_t *b
         if (code < 0) {
             /* Some of it may have landed, and must not be mixed with what comes next. */
             log->needs_sealing = true;
+            weir_log_show(log);
             return code;
         }
     }
@@ -118,7 +115,7 @@ static int write_copies(struct weir_log *log, uint32_t brokers, const uint8_t *b
 }
 
 /* A record larger than the staging buffer goes out straight from the ring. */
-static int write_large(struct weir_log *log, const struct weir_append *append, struct run *run,
+static int write_large(struct weir_log *log, const struct weir_append *append, struct weir_run *run,
                        struct weir_error *error)
 {
     const struct weir_segment *segment = log->active;
@@ -128,7 +125,7 @@ static int write_large(struct weir_log *log, const struct weir_append *append, s
     weir_record_write_head(log->topic_files->storage->has_fast_crc, append->staging, segment->salt,
                            place.index, append->stamp, entry);
     weir_index_note(log->index, place, weir_body_timestamp(entry->body));
-    *run = (struct run){.count = 1, .size = WEIR_RECORD_HEAD + entry->size};
+    *run = (struct weir_run){.count = 1, .size = WEIR_RECORD_HEAD + entry->size};
     const int code = write_copies(log, segment->present, append->staging, WEIR_RECORD_HEAD,
                                   place.position, error);
     if (code < 0) {
@@ -139,7 +136,7 @@ static int write_large(struct weir_log *log, const struct weir_append *append, s
 }
 
 static int write_run(struct weir_log *log, const struct weir_append *append, uint32_t room,
-                     struct run *run, struct weir_error *error)
+                     struct weir_run *run, struct weir_error *error)
 {
     const struct weir_segment *segment = log->active;
     struct weir_handle *mapping = take_mapping(log, append);
@@ -158,36 +155,60 @@ static int write_run(struct weir_log *log, const struct weir_append *append, uin
     return write_copies(log, segment->present, append->staging, run->size, segment->used, error);
 }
 
-static void publish(struct weir_log *log, struct run run)
+uint64_t weir_log_publish(struct weir_log *log, struct weir_run run)
 {
     struct weir_segment *segment = log->active;
     weir_assert(run.count > 0 && segment->end == atomic_load(&log->end));
     weir_assert(segment->used + run.size <= segment->capacity);
     segment->used += run.size;
-    segment->counted_bytes += run.size;
     segment->end += run.count;
-    log->unsynced_bytes += run.size;
-    atomic_fetch_add_explicit(&log->topic_files->content, run.size, memory_order_relaxed);
     weir_log_count(log, segment->present, run.size, run.count, 1);
-    /* Readers only take this as a hint to come for the lock, which orders the bytes. */
-    atomic_store_explicit(&log->end, segment->end, memory_order_release);
-    for (uint32_t rest = segment->present; rest != 0; rest &= rest - 1) {
-        weir_broker_count_append(&log->topic_files->storage->brokers[weir_bit_first(rest)],
-                                 run.size);
+    weir_lock(&log->marks.lock);
+    /* With a fence, before the listeners' sets are looked at: see base/bitset.h. */
+    atomic_store(&log->end, segment->end);
+    log->marks.unsynced_bytes += run.size;
+    if (weir_marks_is_flooded(log)) {
+        atomic_store_explicit(&log->is_busy, true, memory_order_relaxed);
     }
-    weir_log_make_dirty(log, segment->present);
+    if (atomic_load(&log->topic_files->max_age_ns) != 0) {
+        (void)weir_marks_last_append_ns(log);
+    }
+    weir_marks_show(log);
+    weir_marks_notify(log, true, false);
+    weir_unlock(&log->marks.lock);
+    weir_log_want_spare(log, segment->used > segment->capacity - segment->capacity / 4);
+    const struct weir_amounts change = weir_log_reckon(log, segment);
+    weir_assert(change.files == 0);
+    if (change.moving != 0) {
+        weir_account_add(&log->topic_files->account,
+                         (struct weir_amounts){.moving = change.moving});
+    }
+    return change.live;
 }
 
-/* A segment's first messages expire only with its last, so it must not span too long a time. */
-static bool is_too_old(const struct weir_log *log, int64_t max_age_ns)
+/*
+ * A segment's first messages expire only with its last, so it must not span too long a time. But
+ * sealing it early wastes the rest of its block, which no credit covers.
+ */
+static bool is_too_old(const struct weir_log *log)
 {
-    return max_age_ns != 0 &&
-           weir_storage_age_ns(log->topic_files->storage) - log->active->created_ns >=
-               weir_age_grain_ns(max_age_ns);
+    struct weir_account *account = &log->topic_files->account;
+    const int64_t max_age_ns = atomic_load(&log->topic_files->max_age_ns);
+    if (max_age_ns == 0 ||
+        weir_storage_age_ns(log->topic_files->storage) - log->active->created_ns <
+            weir_age_grain_ns(max_age_ns)) {
+        return false;
+    }
+    weir_lock(&account->accounts->lock);
+    const uint64_t room =
+        weir_min(weir_account_own_room(account),
+                 weir_account_reserved_room(account) + weir_account_shared_room(account, 0));
+    weir_unlock(&account->accounts->lock);
+    return room >= WEIR_BLOCK;
 }
 
-int weir_log_append(struct weir_log *log, const struct weir_append *append,
-                    struct weir_error *error)
+int weir_log_write(struct weir_log *log, const struct weir_append *append, struct weir_run *run,
+                   struct weir_error *error)
 {
     weir_assert(weir_holds(&log->lock));
     weir_assert(append->count > 0 && append->entries->size % 8 == 0);
@@ -196,23 +217,8 @@ int weir_log_append(struct weir_log *log, const struct weir_append *append,
     if (weir_log_serving(log) == 0) {
         return weir_log_fail_offline(log, error);
     }
-    const int64_t max_age_ns = atomic_load(&log->topic_files->max_age_ns);
-    uint32_t room = room_in(log);
-    int code = WEIR_OK;
-    if (room < first_size || is_too_old(log, max_age_ns)) {
-        code = weir_log_roll(log, first_size, error);
-        room = room_in(log);
-    }
-    struct run run = {0};
-    if (code == WEIR_OK) {
-        code = write_run(log, append, room, &run, error);
-    }
-    if (code < 0) {
-        return code;
-    }
-    publish(log, run);
-    if (max_age_ns != 0) {
-        (void)weir_log_last_append_ns(log);
-    }
-    return (int)run.count;
+    const int code = room_in(log) < first_size || is_too_old(log)
+                         ? weir_log_roll(log, first_size, error)
+                         : WEIR_OK;
+    return code < 0 ? code : write_run(log, append, room_in(log), run, error);
 }

@@ -12,17 +12,6 @@
 
 #define WEIR_STAGING_BYTES (128 * 1024U)
 
-/*
- * Locked. Whether the log has taken so much since its last sync that writing back a whole folio
- * for a few bytes more would add little. No folio is larger than its file.
- */
-static inline bool weir_log_is_flooded(const struct weir_log *log)
-{
-    weir_assert(weir_holds(&log->lock));
-    return log->unsynced_bytes >
-           weir_min(512 * WEIR_KIB, atomic_load(&log->topic_files->segment_bytes) / 2);
-}
-
 struct weir_append {
     const struct weir_entry *entries;
     uint32_t count;
@@ -30,8 +19,20 @@ struct weir_append {
     uint8_t *staging; /* WEIR_STAGING_BYTES for the log to use */
 };
 
-/* Locked. Appends the first entries, at least one, and returns how many; or fails and adds none. */
-int weir_log_append(struct weir_log *log, const struct weir_append *append,
-                    struct weir_error *error);
+/* Records that have been written behind a log's end. */
+struct weir_run {
+    uint32_t count;
+    uint32_t size;
+};
+
+/* Locked. Writes the first entries, at least one, or fails. A kill may then keep them. */
+int weir_log_write(struct weir_log *log, const struct weir_append *append, struct weir_run *run,
+                   struct weir_error *error);
+
+/*
+ * Still locked. Moves the end past them. Returns the bytes by which `live` has grown, which the
+ * caller puts in the account in place of their credit.
+ */
+uint64_t weir_log_publish(struct weir_log *log, struct weir_run run);
 
 #endif

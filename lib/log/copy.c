@@ -1,5 +1,8 @@
 #include "log/copy.h"
 
+#include "log/listing.h"
+#include "log/marks.h"
+#include "log/replicas.h"
 #include "log/retire.h"
 #include "log/roll.h"
 #include "log/segment.h"
@@ -26,6 +29,9 @@ int weir_log_wipe(struct weir_log *log, uint32_t broker, struct weir_error *erro
     if (result < 0 && result != -ENOENT) {
         return weir_storage_fail(storage, broker, result, "remove", path.text, error);
     }
+    weir_lock(&log->lock);
+    weir_log_forget_stale(log, weir_bit(broker));
+    weir_unlock(&log->lock);
     return WEIR_OK;
 }
 
@@ -36,20 +42,16 @@ int weir_log_start_copy(struct weir_log *log, uint32_t broker, struct weir_error
         weir_log_serving(log) == 0 ? weir_log_fail_offline(log, error) : weir_log_seal(log, error);
     if (code == WEIR_OK) {
         log->has_directory &= ~weir_bit(broker);
-        log->parent_synced &= ~weir_bit(broker);
-        log->synced_on[broker] = weir_log_point(log);
+        weir_lock(&log->marks.lock);
+        log->marks.synced_parents &= ~weir_bit(broker);
+        log->marks.copies[broker].synced = log->marks.tip;
+        log->marks.copies[broker].written_back = 0;
         atomic_fetch_or(&log->filling, weir_bit(broker));
+        weir_unlock(&log->marks.lock);
+        atomic_fetch_or(&log->repairing, weir_bit(broker));
     }
     weir_unlock(&log->lock);
     return code;
-}
-
-static void unpin_locked(struct weir_log *log, struct weir_segment *segment)
-{
-    weir_assert(weir_holds(&log->lock));
-    weir_assert(segment->pins > 0);
-    segment->pins--;
-    weir_log_recycle_if_unused(log, segment);
 }
 
 /* A file has gone from under the log, and is to be copied again. */
@@ -62,7 +64,7 @@ static void lose_file(struct weir_log *log, struct weir_segment *segment, uint32
         weir_log_drop_copies(log, weir_bit(broker));
     } else {
         weir_log_drop_files(log, segment, weir_bit(broker));
-        weir_storage_ask_maintenance(log->topic_files->storage, weir_bit(broker));
+        weir_log_ask_repair(log, weir_bit(broker));
     }
 }
 
@@ -122,6 +124,7 @@ int weir_log_mend(struct weir_log *log, struct weir_segment *segment, struct wei
         }
     }
     segment->needs_mending = code < 0;
+    atomic_fetch_or(&log->repairing, code < 0 ? segment->present : 0);
     return code;
 }
 
@@ -185,11 +188,13 @@ static int adopt_copied_file(struct weir_log *log, struct weir_segment *segment,
     weir_log_count(log, segment->present, segment->used, segment->end - segment->base, -1);
     /* If the source is damaged, a third copy may have what it lacks. */
     segment->needs_mending = weir_bit_count(segment->present & ~bit) > 1;
+    weir_lock(&log->marks.lock);
     segment->present |= bit;
+    log->marks.unsynced_names |= bit;
+    weir_unlock(&log->marks.lock);
     segment->needs_replacing |= bit;
     segment->is_reserved = false;
     weir_log_count(log, segment->present, segment->used, segment->end - segment->base, 1);
-    log->directory_sync_pending |= bit;
     const int code =
         (atomic_load(&log->current) & bit) != 0 ? sync_names(log, broker, error) : WEIR_OK;
     if (code >= 0) {
@@ -226,7 +231,7 @@ static uint32_t sources_for(const struct weir_log *log, const struct weir_segmen
 }
 
 static int restore_segment(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
-                           uint64_t *lacking, struct weir_error *error)
+                           struct weir_error *error)
 {
     const uint32_t sources = sources_for(log, segment, broker);
     if (sources == 0) {
@@ -244,25 +249,27 @@ static int restore_segment(struct weir_log *log, struct weir_segment *segment, u
     if (code < 0 || sources_for(log, segment, broker) != sources) {
         return code;
     }
-    *lacking = weir_segment_price(segment->capacity, weir_bit(broker));
-    /* The store pays, since during a move a topic has one copy more than its quota covers. */
-    if (!weir_storage_pay(log->topic_files->storage, *lacking, false)) {
+    /* Not against the topic's own limit, since this copy or this file replaces another. */
+    const uint64_t price = weir_segment_price(segment->capacity, weir_bit(broker));
+    if (!weir_account_take_files(&log->topic_files->account,
+                                 (struct weir_amounts){.other_files = price})) {
         return weir_fail(error, WEIR_E_FULL, "the budget has no room to copy %s",
                          weir_log_path(log).text);
     }
     code = copy_segment(log, segment, source, broker, error);
-    weir_log_account(log, segment);
-    weir_storage_refund(log->topic_files->storage, *lacking);
+    struct weir_amounts change = weir_log_reckon(log, segment);
+    change.other_files = 0 - price;
+    weir_account_add(&log->topic_files->account, change);
     return code;
 }
 
 void weir_log_complete(struct weir_log *log, struct weir_segment *segment)
 {
     weir_assert(weir_holds(&log->lock));
-    uint32_t rest = weir_log_writing(log) & ~weir_segment_intact_copies(segment);
-    for (uint64_t lacking = 0; rest != 0; rest &= rest - 1) {
+    for (uint32_t rest = weir_log_writing(log) & ~weir_segment_intact_copies(segment); rest != 0;
+         rest &= rest - 1) {
         /* The broker's worker tries again, and reports a failure. */
-        (void)restore_segment(log, segment, weir_bit_first(rest), &lacking, NULL);
+        (void)restore_segment(log, segment, weir_bit_first(rest), NULL);
     }
 }
 
@@ -301,33 +308,67 @@ static int make_current(struct weir_log *log, uint32_t broker, struct weir_error
     const int code = sync_names(log, broker, error);
     if (code == WEIR_OK && (atomic_load(&log->filling) & weir_bit(broker)) != 0 &&
         weir_log_serving(log) != 0) {
-        atomic_fetch_and(&log->filling, ~weir_bit(broker));
+        weir_lock(&log->marks.lock);
         atomic_fetch_or(&log->current, weir_bit(broker));
+        atomic_fetch_and(&log->filling, ~weir_bit(broker));
+        weir_unlock(&log->marks.lock);
         weir_work_ask_checkpoint(log->topic_files->storage->work);
     }
     return code;
 }
 
-int weir_log_restore_step(struct weir_log *log, uint32_t broker, uint64_t *lacking,
-                          struct weir_error *error)
+static int restore_next(struct weir_log *log, uint32_t broker, struct weir_error *error)
 {
+    struct weir_segment *segment = find_incomplete_segment(log, broker);
+    if (segment == NULL) {
+        return (atomic_load(&log->filling) & weir_bit(broker)) != 0
+                   ? make_current(log, broker, error)
+                   : WEIR_OK;
+    }
+    segment->pins++;
+    const int code = restore_segment(log, segment, broker, error);
+    weir_log_unpin(log, segment);
+    if (code == WEIR_OK && (weir_log_whole_copies(log) & weir_bit(broker)) != 0) {
+        /* A copy that it replaces may go now. */
+        weir_topic_files_ask(log->topic_files, WEIR_CHORE_PLAN);
+    }
+    return code < 0 ? code : 1;
+}
+
+int weir_log_restore_step(struct weir_log *log, uint32_t broker, struct weir_error *error)
+{
+    const uint32_t bit = weir_bit(broker);
     int code = WEIR_OK;
+    if ((atomic_fetch_and(&log->repairing, ~bit) & bit) == 0) {
+        return WEIR_OK;
+    }
     weir_lock(&log->lock);
-    if (weir_log_serving(log) != 0 && (weir_log_writing(log) & weir_bit(broker)) != 0) {
-        struct weir_segment *segment = find_incomplete_segment(log, broker);
-        if (segment != NULL) {
-            segment->pins++;
-            code = restore_segment(log, segment, broker, lacking, error);
-            unpin_locked(log, segment);
-            if (code == WEIR_OK && (weir_log_whole_copies(log) & weir_bit(broker)) != 0) {
-                /* A copy that it replaces may go now. */
-                weir_work_ask_checkpoint(log->topic_files->storage->work);
-            }
-            code = code < 0 ? code : 1;
-        } else if ((atomic_load(&log->filling) & weir_bit(broker)) != 0) {
-            code = make_current(log, broker, error);
-        }
+    if (weir_log_serving(log) != 0 && (weir_log_writing(log) & bit) != 0) {
+        code = restore_next(log, broker, error);
     }
     weir_unlock(&log->lock);
+    if (code != WEIR_OK) {
+        atomic_fetch_or(&log->repairing, bit);
+    }
     return code;
+}
+
+void weir_log_count_stale(struct weir_log *log, uint32_t broker)
+{
+    weir_assert(weir_holds(&log->lock));
+    const int directory = weir_storage_broker_fd(log->topic_files->storage, broker);
+    struct weir_segment_names names = {0};
+    uint64_t bytes = WEIR_BLOCK;
+    /* What cannot be measured cannot be wiped either, and the wiping reports that. */
+    (void)weir_log_list(log, weir_bit(broker), &names, NULL, NULL);
+    for (size_t at = 0; at < names.count; at++) {
+        const struct weir_segment file = {.base = names.names[at].base,
+                                          .salt = names.names[at].salt};
+        uint64_t size = 0;
+        if (weir_file_size(directory, weir_segment_path(log, &file).text, &size) == 0) {
+            bytes += weir_whole_blocks(size) + WEIR_FILE_OVERHEAD;
+        }
+    }
+    weir_sys_free(names.names);
+    weir_log_add_stale(log, weir_bit(broker), bytes);
 }

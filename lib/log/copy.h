@@ -18,10 +18,9 @@ int weir_log_start_copy(struct weir_log *log, uint32_t broker, struct weir_error
 
 /*
  * Copies or mends one segment, and returns 1; or 0 if the copy lacks nothing, and is now current.
- * With WEIR_E_FULL, `*lacking` says how many bytes the budget would have to allow.
+ * It takes the log's lock only if a repair was asked for on that broker.
  */
-int weir_log_restore_step(struct weir_log *log, uint32_t broker, uint64_t *lacking,
-                          struct weir_error *error);
+int weir_log_restore_step(struct weir_log *log, uint32_t broker, struct weir_error *error);
 
 /* Locked. The copies that serve and await no file or mending from another. */
 uint32_t weir_log_whole_copies(const struct weir_log *log);
@@ -31,5 +30,8 @@ void weir_log_complete(struct weir_log *log, struct weir_segment *segment);
 
 /* Locked, but lets go meanwhile. Fills each copy of a pinned segment from the others. */
 int weir_log_mend(struct weir_log *log, struct weir_segment *segment, struct weir_error *error);
+
+/* Locked. Starts to pay for a stale copy that was found on a working broker. */
+void weir_log_count_stale(struct weir_log *log, uint32_t broker);
 
 #endif

@@ -64,7 +64,7 @@ static int apply_listing(struct weir_log *log, const struct weir_segment_names *
             close_active(log);
         }
         weir_log_retire_first(log);
-        weir_log_release(log);
+        (void)weir_log_release(log, NULL);
     }
     for (size_t at = 0; at < names->count; at++) {
         const struct weir_segment_name *name = &names->names[at];

@@ -5,6 +5,8 @@
 #include "log/copy.h"
 #include "log/follow.h"
 #include "log/listing.h"
+#include "log/marks.h"
+#include "log/replicas.h"
 #include "log/retire.h"
 #include "log/roll.h"
 #include "log/seek.h"
@@ -18,10 +20,11 @@ void weir_log_restore_checkpoint(struct weir_log *log, const struct weir_log_che
     atomic_store(&log->start, checkpoint->start);
     atomic_store(&log->end, weir_max(checkpoint->start, checkpoint->synced.offset));
     atomic_store(&log->durable, checkpoint->synced.offset);
-    log->synced = checkpoint->synced;
-    log->recorded_start = checkpoint->start;
-    log->last_append_ns = checkpoint->last_append_ns;
-    log->last_append_end = checkpoint->synced.offset;
+    log->marks.synced = checkpoint->synced;
+    atomic_store(&log->recorded_start, checkpoint->start);
+    atomic_store(&log->inherited, atomic_load(&log->end));
+    log->marks.last_append_ns = checkpoint->last_append_ns;
+    log->marks.last_append_end = checkpoint->synced.offset;
     log->losses = checkpoint->losses;
 }
 
@@ -64,7 +67,7 @@ static int adopt_files(struct weir_log *log, const struct weir_loading *loading,
 static struct weir_record_place tail_start(const struct weir_log *log,
                                            const struct weir_segment *segment)
 {
-    const struct weir_point *synced = &log->synced;
+    const struct weir_point *synced = &log->marks.synced;
     if (synced->salt == segment->salt && synced->offset >= segment->base &&
         synced->position >= WEIR_SEGMENT_HEADER && synced->position <= segment->capacity &&
         synced->position % 8 == 0) {
@@ -109,7 +112,7 @@ static int recover_copy(struct weir_log *log, struct weir_segment *segment, uint
     const uint32_t start = walk->next.position;
     if (is_last) {
         walk->span = UINT32_MAX;
-        walk->searches = loading->is_unclean || walk->next.position != log->synced.position;
+        walk->searches = loading->is_unclean || walk->next.position != log->marks.synced.position;
         weir_index_start(log->index, segment->capacity);
         log->index->is_whole = walk->next.position == WEIR_SEGMENT_HEADER;
     }
@@ -205,11 +208,11 @@ static bool was_sealed(struct weir_log *log, struct weir_segment *last, bool rep
     if (has_footer(log, last, repairs)) {
         return true;
     }
-    if (log->synced.salt != last->salt || log->synced.position != 0 ||
-        log->synced.offset <= last->base) {
+    if (log->marks.synced.salt != last->salt || log->marks.synced.position != 0 ||
+        log->marks.synced.offset <= last->base) {
         return false;
     }
-    weir_log_resize(log, last, last->used, log->synced.offset);
+    weir_log_resize(log, last, last->used, log->marks.synced.offset);
     if (repairs) {
         /* The disk that failed the last write may have failed the footer too. This writes one. */
         weir_log_load_summary(log, last);
@@ -245,7 +248,7 @@ static int read_tail(struct weir_log *log, const struct weir_loading *loading,
     for (uint32_t index = 0; index < atomic_load(&log->count) && code == WEIR_OK; index++) {
         struct weir_segment *segment = weir_log_segment(log, index);
         const bool is_active = log->active != NULL && segment == log->active;
-        if (repairs && segment->base >= log->synced.offset) {
+        if (repairs && segment->base >= log->marks.synced.offset) {
             if (segment != last) {
                 segment->created_ns = weir_segment_read_created_ns(log, segment);
             }
@@ -253,7 +256,7 @@ static int read_tail(struct weir_log *log, const struct weir_loading *loading,
                 write_header(log, segment);
             }
         }
-        if (is_active || (needs_all && segment->end > log->synced.offset)) {
+        if (is_active || (needs_all && segment->end > log->marks.synced.offset)) {
             code = recover_segment(log, segment, loading, error);
         }
     }
@@ -272,7 +275,7 @@ static void note_missing(struct weir_log *log, const struct weir_loading *loadin
                                              .offset = from,
                                              .count = gap.to - from};
         if (gap.is_counted) {
-            weir_losses_note(&log->losses, from, gap.to, WEIR_GAP_DAMAGED);
+            weir_log_note_loss(log, from, gap.to, WEIR_GAP_DAMAGED);
             weir_report(loading->reporter, finding,
                         "%s has lost the durable offsets %" PRIu64 " to %" PRIu64,
                         weir_log_path(log).text, from, gap.to - 1);
@@ -285,15 +288,15 @@ static void note_missing(struct weir_log *log, const struct weir_loading *loadin
 static uint64_t skip_offset(struct weir_log *log, uint64_t known, uint64_t highest_commit)
 {
     const uint64_t end = weir_max(known, highest_commit) + 1;
-    weir_losses_note(&log->losses, log->synced.offset, end, WEIR_LOSS_AT_RISK);
-    weir_losses_note(&log->losses, known, end, WEIR_GAP_UNCLEAN);
+    weir_log_note_loss(log, log->marks.synced.offset, end, WEIR_LOSS_AT_RISK);
+    weir_log_note_loss(log, known, end, WEIR_GAP_UNCLEAN);
     return end;
 }
 
 /* Decides where offsets go on, given where the files end. */
 static uint64_t choose_end(struct weir_log *log, const struct weir_loading *loading, uint64_t found)
 {
-    const uint64_t promised = weir_max(log->synced.offset, atomic_load(&log->start));
+    const uint64_t promised = weir_max(log->marks.synced.offset, atomic_load(&log->start));
     uint64_t known = weir_max(found, promised);
     for (uint32_t at = 0; at < log->losses.count; at++) {
         known = weir_max(known, log->losses.notes[at].to);
@@ -325,9 +328,9 @@ static void close_last(struct weir_log *log, uint64_t found)
     if (atomic_load(&log->end) == found && (storage->is_read_only || is_writable)) {
         return;
     }
-    if (found < log->synced.offset) {
+    if (found < log->marks.synced.offset) {
         /* Its durable records are damaged, so it stays exactly as it is. */
-        log->active = NULL;
+        weir_log_end_active(log);
         last->is_known = false;
         weir_log_resize(log, last, last->capacity, atomic_load(&log->end));
         return;
@@ -342,60 +345,82 @@ static void close_last(struct weir_log *log, uint64_t found)
 static void choose_start(struct weir_log *log, const struct weir_loading *loading)
 {
     while (atomic_load(&log->count) > 0 && weir_log_segment(log, 0) != log->active &&
-           weir_log_segment(log, 0)->end <= log->recorded_start) {
+           weir_log_segment(log, 0)->end <= atomic_load(&log->recorded_start)) {
         weir_log_retire_first(log);
     }
     const uint64_t first =
         atomic_load(&log->count) > 0 ? weir_log_segment(log, 0)->base : atomic_load(&log->end);
     if (!log->topic_files->storage->is_read_only || !loading->is_unclean) {
         /* Durable records are released only after a checkpoint has moved the start. */
-        note_missing(log, loading, log->recorded_start, weir_min(first, log->synced.offset));
+        note_missing(log, loading, atomic_load(&log->recorded_start),
+                     weir_min(first, log->marks.synced.offset));
     }
-    if (loading->had_power_cut && first > log->synced.offset && atomic_load(&log->count) > 0) {
-        weir_losses_note(&log->losses, weir_max(log->recorded_start, log->synced.offset), first,
-                         WEIR_GAP_UNCLEAN);
+    if (loading->had_power_cut && first > log->marks.synced.offset &&
+        atomic_load(&log->count) > 0) {
+        weir_log_note_loss(log,
+                           weir_max(atomic_load(&log->recorded_start), log->marks.synced.offset),
+                           first, WEIR_GAP_UNCLEAN);
     }
     atomic_store(&log->start, weir_max(atomic_load(&log->start), first));
-    weir_log_release(log);
+    (void)weir_log_release(log, NULL);
 }
 
-static void finish_loading(struct weir_log *log)
+static void set_end(struct weir_log *log, uint64_t end)
 {
-    struct weir_storage *storage = log->topic_files->storage;
-    atomic_store(&log->is_loaded, true);
+    atomic_fetch_add(&log->inherited, end - atomic_exchange(&log->end, end));
+}
+
+static void start(struct weir_log *log)
+{
+    struct weir_marks *marks = &log->marks;
+    log->is_read = false;
     log->loaded_end = atomic_load(&log->end);
-    atomic_store(&log->sync_failure, 0);
+    weir_lock(&marks->lock);
     for (uint32_t broker = 0; broker < WEIR_MAX_BROKERS; broker++) {
-        log->synced_on[broker] = log->synced;
+        marks->copies[broker].synced = marks->synced;
+        marks->copies[broker].written_back = 0;
     }
-    if (storage->is_read_only) {
+    marks->unsynced_names = atomic_load(&log->current);
+    marks->changes += atomic_load(&log->end) > marks->synced.offset;
+    weir_marks_show(log);
+    atomic_store(&log->sync_failure, 0);
+    atomic_store(&log->is_loaded, true);
+    weir_unlock(&marks->lock);
+    if (log->topic_files->storage->is_read_only) {
         return;
     }
-    weir_log_drop_offline(log);
-    const uint32_t current = atomic_load(&log->current);
-    log->directory_sync_pending = current;
-    if (atomic_load(&log->end) > log->synced.offset) {
-        log->changes++;
-        weir_log_make_dirty(log, current);
+    weir_log_refresh(log);
+    if (weir_bit_count(atomic_load(&log->current)) > 1) {
+        weir_log_ask_repair(log, atomic_load(&log->current));
     }
-    if (weir_bit_count(current) > 1) {
-        weir_storage_ask_maintenance(storage, current);
+}
+
+bool weir_log_start(struct weir_log *log)
+{
+    weir_lock(&log->lock);
+    const bool starts = log->is_read;
+    if (starts) {
+        start(log);
     }
+    weir_unlock(&log->lock);
+    return starts;
 }
 
 /* Records after the checkpoint have no recorded age, and must not count as new at this open. */
 static void estimate_tail_age(struct weir_log *log, const struct weir_loading *loading)
 {
     const int64_t max_age_ns = atomic_load(&log->topic_files->max_age_ns);
-    if (log->active == NULL || log->last_append_end == atomic_load(&log->end) || max_age_ns == 0 ||
-        loading->checkpoint_age_ns == 0) {
+    if (log->active == NULL || log->marks.last_append_end == atomic_load(&log->end) ||
+        max_age_ns == 0 || loading->checkpoint_age_ns == 0) {
         return;
     }
     const int64_t full_ns =
         weir_clock_after(log->active->created_ns, weir_age_grain_ns(max_age_ns));
     const int64_t latest_ns =
         full_ns > loading->checkpoint_age_ns ? full_ns : loading->checkpoint_age_ns;
-    log->last_append_ns = weir_clock_earlier(weir_log_last_append_ns(log), latest_ns);
+    weir_lock(&log->marks.lock);
+    log->marks.last_append_ns = weir_clock_earlier(weir_marks_last_append_ns(log), latest_ns);
+    weir_unlock(&log->marks.lock);
 }
 
 static int load(struct weir_log *log, const struct weir_loading *loading, struct weir_error *error)
@@ -411,11 +436,11 @@ static int load(struct weir_log *log, const struct weir_loading *loading, struct
         return code;
     }
     const uint64_t found = atomic_load(&log->count) > 0 ? weir_log_last_segment(log)->end : 0;
-    atomic_store(&log->end, choose_end(log, loading, found));
+    set_end(log, choose_end(log, loading, found));
     estimate_tail_age(log, loading);
     close_last(log, found);
     choose_start(log, loading);
-    finish_loading(log);
+    log->is_read = true;
     return WEIR_OK;
 }
 
@@ -435,7 +460,8 @@ uint64_t weir_log_retired_since_checkpoint(struct weir_log *log)
 {
     weir_lock(&log->lock);
     const uint64_t count =
-        weir_less(atomic_load(&log->start), weir_max(log->recorded_start, log->synced.offset));
+        weir_less(atomic_load(&log->start),
+                  weir_max(atomic_load(&log->recorded_start), log->marks.synced.offset));
     weir_unlock(&log->lock);
     return count;
 }
@@ -444,12 +470,12 @@ void weir_log_add_gap(struct weir_log *log)
 {
     weir_lock(&log->lock);
     const uint64_t found = atomic_load(&log->end);
-    atomic_store(&log->end, skip_offset(log, found, 0));
+    set_end(log, skip_offset(log, found, 0));
     close_last(log, found);
     if (atomic_load(&log->count) == 0) {
         atomic_store(&log->start, atomic_load(&log->end));
     }
-    finish_loading(log);
+    start(log);
     weir_unlock(&log->lock);
 }
 
@@ -457,8 +483,11 @@ void weir_log_promote(struct weir_log *log, uint32_t broker)
 {
     weir_log_unload(log);
     weir_lock(&log->lock);
+    weir_log_forget_stale(log, weir_bit(broker));
+    weir_lock(&log->marks.lock);
     atomic_store(&log->current, weir_bit(broker));
     atomic_store(&log->filling, 0);
-    log->synced = (struct weir_point){.offset = atomic_load(&log->end)};
+    log->marks.synced = (struct weir_point){.offset = atomic_load(&log->end)};
+    weir_unlock(&log->marks.lock);
     weir_unlock(&log->lock);
 }

@@ -33,9 +33,12 @@ struct weir_loading {
 void weir_log_restore_checkpoint(struct weir_log *log,
                                  const struct weir_log_checkpoint *checkpoint);
 
-/* Loads from the current copies that are online. After a failure it can be tried again. */
+/* Reads the current copies that are online. After a failure it can be tried again. */
 int weir_log_load(struct weir_log *log, const struct weir_loading *loading,
                   struct weir_error *error);
+
+/* Lets a log that has just been read serve, and returns whether it was one. */
+bool weir_log_start(struct weir_log *log);
 
 /* Right after loading: how many records from after the checkpoint had been retired. */
 uint64_t weir_log_retired_since_checkpoint(struct weir_log *log);

@@ -5,6 +5,7 @@
 void weir_log_init(struct weir_log *log, struct weir_topic_files *topic_files, uint32_t partition)
 {
     weir_mutex_init(&log->lock, WEIR_RANK_LOG);
+    weir_mutex_init(&log->marks.lock, WEIR_RANK_MARKS);
     log->topic_files = topic_files;
     log->partition = partition;
 }
@@ -36,6 +37,7 @@ bool weir_log_make_slot(struct weir_log *log)
     weir_assert(weir_holds(&log->lock));
     const size_t size = sizeof(struct weir_segment *);
     const uint32_t count = atomic_load(&log->count);
+    weir_lock(&log->marks.lock);
     if (log->first > 0 && log->first >= count) {
         memmove(log->segments, log->segments + log->first, count * size);
         log->first = 0;
@@ -45,6 +47,7 @@ bool weir_log_make_slot(struct weir_log *log)
     if (grown != NULL) {
         log->segments = grown;
     }
+    weir_unlock(&log->marks.lock);
     return grown != NULL;
 }
 
@@ -52,15 +55,18 @@ void weir_log_push(struct weir_log *log, struct weir_segment *segment)
 {
     weir_assert(weir_holds(&log->lock));
     weir_assert(log->first + atomic_load(&log->count) < log->segments_capacity);
+    weir_lock(&log->marks.lock);
     log->segments[log->first + atomic_load(&log->count)] = segment;
     atomic_fetch_add(&log->count, 1);
+    weir_unlock(&log->marks.lock);
     weir_log_count(log, segment->present, segment->used, segment->end - segment->base, 1);
     weir_log_account(log, segment);
 }
 
-static void count_on_brokers(struct weir_storage *storage, uint32_t brokers, uint64_t bytes,
-                             uint64_t messages)
+void weir_log_count_on(const struct weir_log *log, uint32_t brokers, uint64_t bytes,
+                       uint64_t messages)
 {
+    struct weir_storage *storage = log->topic_files->storage;
     for (; brokers != 0; brokers &= brokers - 1) {
         weir_broker_count(&storage->brokers[weir_bit_first(brokers)], bytes, messages);
     }
@@ -74,166 +80,80 @@ void weir_log_count(struct weir_log *log, uint32_t brokers, uint64_t bytes, uint
     const uint64_t factor = (uint64_t)sign;
     atomic_store_explicit(&log->bytes, atomic_load(&log->bytes) + bytes * factor,
                           memory_order_relaxed);
-    count_on_brokers(log->topic_files->storage, brokers, bytes * factor, messages * factor);
+    weir_log_count_on(log, brokers, bytes * factor, messages * factor);
 }
 
-static void pay_for(struct weir_topic_files *topic_files, struct weir_segment *segment)
+uint32_t weir_segment_capacity_for(uint32_t used)
 {
-    const uint64_t price = weir_segment_price(segment->capacity, segment->present);
-    if (price > segment->paid_bytes) {
-        (void)weir_account_pay(&topic_files->account, price - segment->paid_bytes, true);
-    } else if (price < segment->paid_bytes) {
-        weir_account_refund(&topic_files->account, segment->paid_bytes - price);
+    const uint32_t capacity = (uint32_t)weir_whole_blocks(used + WEIR_TRAILER);
+    return capacity - used >= weir_footer_room(capacity) ? capacity : capacity + WEIR_BLOCK;
+}
+
+/* What only retention could free. Nothing can be given back while no broker serves the log. */
+static uint32_t live_bytes_of(const struct weir_log *log, const struct weir_segment *segment)
+{
+    const bool is_served = (atomic_load(&log->current) & weir_log_online(log)) != 0;
+    if (segment->is_retired && segment->pins == 0 && (is_served || segment->is_released)) {
+        return 0;
     }
+    if (segment != log->active || !is_served) {
+        return (uint32_t)weir_whole_blocks(segment->capacity) + WEIR_FILE_OVERHEAD;
+    }
+    /* A limit on messages may seal it anywhere in its last block, so each pays a part of that. */
+    const uint32_t most_messages = atomic_load(&log->topic_files->segment_messages);
+    const uint32_t messages = (uint32_t)weir_min(segment->end - segment->base, most_messages);
+    const uint32_t waste = most_messages == UINT32_MAX
+                               ? 0
+                               : (uint32_t)((uint64_t)messages * WEIR_BLOCK / most_messages);
+    return segment->used + weir_footer_room(segment->capacity) + waste + WEIR_FILE_OVERHEAD;
+}
+
+struct weir_amounts weir_log_reckon(struct weir_log *log, struct weir_segment *segment)
+{
+    weir_assert(weir_holds(&log->lock));
+    const uint64_t price = weir_segment_price(segment->capacity, segment->present);
+    const uint32_t live_bytes = live_bytes_of(log, segment);
+    struct weir_amounts change = {.files = price - segment->paid_bytes,
+                                  .live = (uint64_t)live_bytes - segment->live_bytes};
+    change.moving = atomic_load(&log->is_moving) ? change.live : 0;
     segment->paid_bytes = price;
+    segment->live_bytes = live_bytes;
+    atomic_store_explicit(&log->live_bytes, atomic_load(&log->live_bytes) + change.live,
+                          memory_order_relaxed);
+    return change;
 }
 
 void weir_log_account(struct weir_log *log, struct weir_segment *segment)
 {
-    weir_assert(weir_holds(&log->lock));
-    uint32_t content = WEIR_FILE_OVERHEAD;
-    content += segment == log->active ? segment->used : segment->capacity;
-    if (segment->is_retired && segment->pins == 0) {
-        content = 0;
-    }
-    atomic_fetch_add(&log->topic_files->content, (uint64_t)content - segment->counted_bytes);
-    segment->counted_bytes = content;
-    pay_for(log->topic_files, segment);
-}
-
-int64_t weir_log_last_append_ns(struct weir_log *log)
-{
-    weir_assert(weir_holds(&log->lock));
-    const uint64_t end = atomic_load(&log->end);
-    if (log->last_append_end != end) {
-        log->last_append_end = end;
-        log->last_append_ns = weir_storage_age_ns(log->topic_files->storage);
-    }
-    return log->last_append_ns;
-}
-
-struct weir_point weir_log_point(const struct weir_log *log)
-{
-    weir_assert(weir_holds(&log->lock));
-    struct weir_point point = {.offset = atomic_load(&log->end)};
-    if (atomic_load(&log->count) > 0) {
-        const struct weir_segment *last = weir_log_last_segment(log);
-        point.salt = last->salt;
-        point.position = last == log->active && !log->needs_sealing ? last->used : 0;
-    }
-    return point;
-}
-
-int weir_log_fail_over(struct weir_log *log, uint32_t broker, const struct weir_error *cause,
-                       struct weir_error *error)
-{
-    weir_assert(weir_holds(&log->lock));
-    if (cause->code != WEIR_E_IO || (weir_log_serving(log) & ~weir_bit(broker)) == 0) {
-        return weir_fail_with(error, cause);
-    }
-    weir_storage_take_offline(log->topic_files->storage, broker, cause);
-    weir_log_drop_copies(log, weir_bit(broker));
-    return WEIR_OK;
-}
-
-void weir_log_drop_offline(struct weir_log *log)
-{
-    weir_assert(weir_holds(&log->lock));
-    const uint32_t online = weir_log_online(log);
-    const uint32_t current = atomic_load(&log->current);
-    const uint32_t offline = (current | atomic_load(&log->filling)) & ~online;
-    if (offline != 0 && atomic_load(&log->is_loaded) && (current & online) != 0) {
-        weir_log_drop_copies(log, offline);
+    const struct weir_amounts change = weir_log_reckon(log, segment);
+    if (change.files != 0 || change.live != 0) {
+        weir_account_add(&log->topic_files->account, change);
     }
 }
 
-void weir_log_drop_files(struct weir_log *log, struct weir_segment *segment, uint32_t brokers)
+void weir_log_want_spare(struct weir_log *log, bool wants_spare)
 {
     weir_assert(weir_holds(&log->lock));
-    if (!segment->is_retired) {
-        count_on_brokers(log->topic_files->storage, segment->present & brokers,
-                         0 - (uint64_t)segment->used, segment->base - segment->end);
-    }
-    segment->present &= ~brokers;
-    segment->needs_replacing &= ~brokers;
-    if (weir_segment_intact_copies(segment) == 0) {
-        /* No better file is left to replace the others with. */
-        segment->needs_replacing = 0;
-    }
-    weir_cache_forget(&log->topic_files->storage->cache, &segment->handles, brokers, false);
-    weir_log_account(log, segment);
-}
-
-void weir_log_drop_copies(struct weir_log *log, uint32_t brokers)
-{
-    weir_assert(weir_holds(&log->lock));
-    atomic_fetch_and(&log->current, ~brokers);
-    atomic_fetch_and(&log->filling, ~brokers);
-    log->has_directory &= ~brokers;
-    log->parent_synced &= ~brokers;
-    for (uint32_t index = 0; index < atomic_load(&log->count); index++) {
-        weir_log_drop_files(log, weir_log_segment(log, index), brokers);
-    }
-    for (struct weir_segment *segment = log->retired; segment != NULL; segment = segment->next) {
-        weir_log_drop_files(log, segment, brokers);
-    }
-    log->changes++;
-    weir_log_advance(log);
-    weir_work_ask_checkpoint(log->topic_files->storage->work);
-}
-
-void weir_log_advance(struct weir_log *log)
-{
-    weir_assert(weir_holds(&log->lock));
-    const struct weir_point *least = NULL;
-    for (uint32_t copies = atomic_load(&log->current) | atomic_load(&log->filling); copies != 0;
-         copies &= copies - 1) {
-        const struct weir_point *point = &log->synced_on[weir_bit_first(copies)];
-        if (least == NULL || point->offset < least->offset) {
-            least = point;
-        }
-    }
-    if (least != NULL && least->offset >= log->synced.offset &&
-        atomic_load(&log->sync_failure) == 0) {
-        log->synced = *least;
-    }
-    if (log->changes == log->recorded_changes) {
-        atomic_store(&log->durable, log->synced.offset);
-    } else if (atomic_load(&log->durable) < log->synced.offset) {
-        weir_work_ask_checkpoint(log->topic_files->storage->work);
+    if (atomic_load(&log->wants_spare) != wants_spare) {
+        atomic_store(&log->wants_spare, wants_spare);
+        atomic_fetch_add(&log->topic_files->spares_wanted, wants_spare ? 1 : UINT32_MAX);
     }
 }
 
-void weir_log_make_dirty(struct weir_log *log, uint32_t brokers)
+void weir_log_ask_repair(struct weir_log *log, uint32_t brokers)
 {
-    weir_assert(weir_holds(&log->lock));
-    struct weir_storage *storage = log->topic_files->storage;
-    for (; brokers != 0; brokers &= brokers - 1) {
-        const uint32_t broker = weir_bit_first(brokers);
-        /* The worker clears the flag before it takes this log's lock, so it misses nothing. */
-        if (weir_broker_mark_dirty(&storage->brokers[broker])) {
-            weir_work_wake(storage->work, WEIR_SLOT_BROKERS + broker);
-        }
-    }
+    atomic_fetch_or(&log->repairing, brokers);
+    weir_storage_ask_maintenance(log->topic_files->storage, brokers);
 }
 
 void weir_log_set_lowest_commit(struct weir_log *log, uint64_t lowest_commit)
 {
     atomic_store(&log->lowest_commit, lowest_commit);
+    (void)weir_topic_files_set_may_retire(log->topic_files, true);
 }
 
 void weir_log_set_copies(struct weir_log *log, uint32_t brokers)
 {
     weir_assert(!atomic_load(&log->is_loaded));
     atomic_store(&log->current, brokers);
-}
-
-void weir_log_note_return(struct weir_log *log, uint32_t broker)
-{
-    weir_lock(&log->lock);
-    if (((atomic_load(&log->current) | atomic_load(&log->filling)) & weir_bit(broker)) != 0) {
-        log->needs_sealing = log->active != NULL;
-        log->has_directory &= ~weir_bit(broker);
-    }
-    weir_unlock(&log->lock);
 }

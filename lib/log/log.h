@@ -5,20 +5,25 @@
  * rename, when no durable record depends on it any more, and becomes a spare when its last view has
  * ended. Retiring and releasing go in order, so a kill never leaves a hole.
  *
- * The lock guards all but the atomics. Those may be read without it, and once the log is loaded all
- * but `wanted` and `lowest_commit` are written under it. It is held for appends and for work on
- * names, and across a sync only in recovery and in rescue.h. os/mutex.h gives the lock order.
- * Functions take the lock themselves unless they say "locked".
+ * A log has two locks. `lock` is for its files, and is held while waiting for their disks. The one
+ * in `marks` never is, and is all that a sync, a checkpoint or a waiting consumer needs. So a
+ * frozen disk holds up only those who read or write this log. The list of segments, with each one's
+ * name and brokers, and the losses, change under both. Atomics may be read without either.
+ * Functions take the locks themselves, unless they say "locked", which means `lock`.
  */
 #ifndef WEIR_LOG_LOG_H
 #define WEIR_LOG_LOG_H
 
+#include "base/bitset.h"
 #include "format/index.h"
 #include "log/loss.h"
 #include "log/topic_files.h"
 
 /* What a file costs beyond its blocks: a directory entry, and its part of the extent blocks. */
 #define WEIR_FILE_OVERHEAD 128U
+
+/* What one copy of a log may take beyond its live bytes: a directory, and a last, partial block. */
+#define WEIR_LOG_OVERHEAD (2 * (WEIR_BLOCK + 2 * WEIR_FILE_OVERHEAD))
 
 struct weir_segment {
     struct weir_segment *next; /* among the retired or the spares */
@@ -27,9 +32,9 @@ struct weir_segment {
     uint64_t end;
     int64_t created_ns; /* both are ages of the store */
     int64_t last_append_ns;
-    int64_t latest_ns; /* the highest timestamp */
-    uint64_t paid_bytes;
-    uint32_t counted_bytes;
+    int64_t latest_ns;   /* the highest timestamp */
+    uint64_t paid_bytes; /* its part of the account's `files` */
+    uint32_t live_bytes; /* and of `live` */
     uint32_t salt;
     uint32_t capacity;
     uint32_t used; /* the end of the records; the capacity until that is known */
@@ -62,6 +67,43 @@ struct weir_log_checkpoint {
     struct weir_losses losses;
 };
 
+/* The syncing of one copy. */
+struct weir_copy {
+    struct weir_point synced;
+    uint64_t written_back;       /* the files below it are synced, but perhaps not their names */
+    struct weir_log *next_dirty; /* these two are under the lock of the broker's queue */
+    struct weir_log *next_awaited;
+};
+
+/* A consumer's wish to hear when it could read further. */
+struct weir_listener {
+    struct weir_listener *next;
+    struct weir_bitset *ready; /* gets the log's partition */
+    struct weir_waiter *waiter;
+    const _Atomic bool *is_asleep; /* the waiter is signalled only then */
+    bool wants_durable;
+};
+
+/* How far a log is stored, synced and recorded. Masks are of brokers. */
+struct weir_marks {
+    struct weir_mutex lock;
+    struct weir_listener *listeners;
+    struct weir_point tip;   /* the end, which is what a sync aims at */
+    uint64_t unsynced_bytes; /* since the last sync started */
+    uint32_t dirty;          /* where it is queued for a routine sync */
+    uint32_t awaited;        /* where it is queued because somebody waits */
+    uint32_t unsynced_names; /* where a segment's name awaits a sync */
+    uint32_t synced_parents; /* where the directory's own name is durable */
+    /* Changes that a checkpoint must keep before the durable offset moves on. */
+    uint32_t changes;
+    uint32_t recorded_changes;
+    uint64_t unrecorded_bytes;
+    uint64_t last_append_end; /* the end when `last_append_ns` was read */
+    int64_t last_append_ns;
+    struct weir_point synced; /* on every copy */
+    struct weir_copy copies[WEIR_MAX_BROKERS];
+};
+
 struct weir_log {
     struct weir_mutex lock;
     struct weir_topic_files *topic_files;
@@ -70,15 +112,28 @@ struct weir_log {
     _Atomic uint64_t start;
     _Atomic uint64_t end;
     _Atomic uint64_t durable;
-    _Atomic uint64_t wanted;   /* somebody waits for this to be durable */
-    _Atomic uint64_t lost_end; /* of the last segment whose only file was removed from outside */
+    _Atomic uint64_t wanted; /* somebody waits for this to be durable */
+    _Atomic uint64_t recorded_start;
     _Atomic uint64_t lowest_commit; /* the lowest commit of any group; 0 without one */
+    /* For retention: 0 if nothing can be retired, and UINT64_MAX if only the active segment. */
+    _Atomic uint64_t oldest_end;
+    _Atomic int64_t oldest_ns;
+    _Atomic uint32_t slack_bytes; /* that trimming the active segment would give back */
+    _Atomic uint32_t count;       /* of live segments */
     _Atomic uint64_t bytes;
-    _Atomic uint32_t count; /* of live segments */
+    _Atomic uint64_t live_bytes; /* its part of the account's `live` */
+    _Atomic uint64_t inherited;  /* offsets that were not appended since the store was opened */
+    _Atomic uint64_t lost_end;   /* of the last segment whose only file was removed from outside */
     _Atomic uint32_t current;
-    _Atomic uint32_t filling; /* copies that take appends, but lack older segments */
-    _Atomic int sync_failure; /* a negated errno; the durable offset is frozen */
+    _Atomic uint32_t filling;   /* copies that take appends, but lack older segments */
+    _Atomic uint32_t repairing; /* brokers whose worker should look for something to restore */
+    _Atomic uint32_t stale;     /* brokers whose dropped copies are still paid for */
+    _Atomic int sync_failure;   /* a negated errno; the durable offset is frozen */
     _Atomic bool is_loaded;
+    _Atomic bool is_busy; /* it takes so much between syncs that it is written mapped */
+    _Atomic bool is_moving;
+    _Atomic bool has_retired;
+    _Atomic bool wants_spare;
 
     struct weir_segment **segments; /* the live ones, from `first` on */
     size_t segments_capacity;
@@ -87,24 +142,13 @@ struct weir_log {
     struct weir_index *index; /* of the active one */
     struct weir_segment *retired;
     struct weir_segment *last_retired;
-    uint32_t last_used;              /* by the last sealed one, which sizes the next */
-    bool needs_sealing;              /* a write failed, so the active one must be sealed */
-    uint32_t has_directory;          /* the brokers on which its directory is known to exist */
-    uint32_t directory_sync_pending; /* the brokers on which a segment's name awaits a sync */
-    uint32_t parent_synced;          /* the brokers on which the directory's own name is durable */
-
-    struct weir_point synced; /* on every copy */
-    struct weir_point synced_on[WEIR_MAX_BROKERS];
-    uint64_t recorded_start;
-    uint64_t loaded_end;      /* an earlier owner may have called all below it durable */
-    uint64_t last_append_end; /* the end when `last_append_ns` was read */
-    int64_t last_append_ns;
-    uint64_t unsynced_bytes;
-    uint64_t unrecorded_bytes;
-    bool was_busy; /* between the last two syncs */
-    /* Changes that a checkpoint must keep before the durable offset moves on. */
-    uint32_t changes;
-    uint32_t recorded_changes;
+    uint32_t last_used;     /* by the last sealed one, which sizes the next */
+    bool needs_sealing;     /* a write failed, so the active one must be sealed */
+    bool is_read;           /* its files have been read, and it is yet to be started */
+    uint32_t has_directory; /* the brokers on which its directory is known to exist */
+    uint64_t loaded_end;    /* an earlier owner may have called all below it durable */
+    uint64_t stale_bytes;
+    struct weir_marks marks;
     struct weir_losses losses;
 };
 
@@ -115,13 +159,10 @@ void weir_log_set_copies(struct weir_log *log, uint32_t brokers);
 
 void weir_log_set_lowest_commit(struct weir_log *log, uint64_t lowest_commit);
 
-/* A broker is back, and nothing that was known of its files can be trusted. */
-void weir_log_note_return(struct weir_log *log, uint32_t broker);
-
-/* Locked. A live segment, counting from the oldest. */
+/* With either lock. A live segment, counting from the oldest. */
 static inline struct weir_segment *weir_log_segment(const struct weir_log *log, uint32_t index)
 {
-    weir_assert(weir_holds(&log->lock));
+    weir_assert(weir_holds(&log->lock) || weir_holds(&log->marks.lock));
     weir_assert(index < atomic_load(&log->count));
     return log->segments[log->first + index];
 }
@@ -175,41 +216,27 @@ uint32_t weir_log_find(const struct weir_log *log, uint64_t offset);
 bool weir_log_make_slot(struct weir_log *log);
 void weir_log_push(struct weir_log *log, struct weir_segment *segment);
 
+/* Adds to the sizes of some brokers. */
+void weir_log_count_on(const struct weir_log *log, uint32_t brokers, uint64_t bytes,
+                       uint64_t messages);
+
 /* Locked. Adds to the sizes of the log and its brokers or, with a sign of -1, subtracts. */
 void weir_log_count(struct weir_log *log, uint32_t brokers, uint64_t bytes, uint64_t messages,
                     int64_t sign);
 
-/*
- * Locked. Brings the count of bytes on disk and the topic's content in line with a segment's state.
- */
+/* The smallest file that holds `used` bytes and its footer. */
+uint32_t weir_segment_capacity_for(uint32_t used);
+
+/* Locked. Brings a segment's own figures in line with its state, and returns the change. */
+struct weir_amounts weir_log_reckon(struct weir_log *log, struct weir_segment *segment);
+
+/* Locked. The same, and makes that change to the account. */
 void weir_log_account(struct weir_log *log, struct weir_segment *segment);
 
-/* Locked. The age at the last append, or a little later. */
-int64_t weir_log_last_append_ns(struct weir_log *log);
+/* Locked. Says whether the topic's drainer should have a spare ready for it. */
+void weir_log_want_spare(struct weir_log *log, bool wants_spare);
 
-/* Locked. Its present end. */
-struct weir_point weir_log_point(const struct weir_log *log);
-
-/*
- * Locked. A call on one copy has failed. If the disk is at fault and another current copy serves,
- * takes the broker offline and returns WEIR_OK. Otherwise returns the failure.
- */
-int weir_log_fail_over(struct weir_log *log, uint32_t broker, const struct weir_error *cause,
-                       struct weir_error *error);
-
-/* Locked. Stops counting copies that are offline, unless no current one would be left. */
-void weir_log_drop_offline(struct weir_log *log);
-
-/* Locked. Stops counting one segment's files on some brokers. */
-void weir_log_drop_files(struct weir_log *log, struct weir_segment *segment, uint32_t brokers);
-
-/* Locked. Stops counting the copies on some brokers, whose files stay. */
-void weir_log_drop_copies(struct weir_log *log, uint32_t brokers);
-
-/* Locked. Moves `synced` to what all copies have synced, and `durable` if it may follow. */
-void weir_log_advance(struct weir_log *log);
-
-/* Locked. Has a sync scheduled. */
-void weir_log_make_dirty(struct weir_log *log, uint32_t brokers);
+/* Has the workers of some brokers look for files to copy or to mend. */
+void weir_log_ask_repair(struct weir_log *log, uint32_t brokers);
 
 #endif

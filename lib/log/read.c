@@ -145,7 +145,7 @@ static int find_sound_record(struct weir_log *log, struct weir_segment *segment,
     }
     if (result > 0 && walk.copy != 0 && !storage->is_read_only) {
         segment->needs_mending = true;
-        weir_storage_ask_maintenance(storage, segment->present);
+        weir_log_ask_repair(log, segment->present);
     }
     if (found > cursor->offset) {
         (void)give_gap(log, cursor, found, gap);
@@ -279,20 +279,20 @@ int weir_log_read(struct weir_log *log, struct weir_cursor *cursor, size_t most,
 
 void weir_view_end(struct weir_view *view)
 {
+    struct weir_log *log = view->log;
     if (view->segment == NULL) {
         return;
     }
-    struct weir_cache *cache = &view->log->topic_files->storage->cache;
-    if (view->size == 0 && !atomic_load(&view->log->topic_files->is_resident)) {
-        /* Read to its end. In a long backlog nobody is likely to be back soon. */
-        weir_lock(&view->log->lock);
-        if (view->segment != view->log->active) {
-            weir_cache_forget(cache, &view->segment->handles, UINT32_MAX, true);
-        }
-        weir_unlock(&view->log->lock);
+    struct weir_cache *cache = &log->topic_files->storage->cache;
+    weir_lock(&log->lock);
+    /* Read to its end. In a long backlog nobody is likely to be back soon. */
+    if (view->size == 0 && view->segment != log->active &&
+        !atomic_load(&log->topic_files->is_resident)) {
+        weir_cache_forget(cache, &view->segment->handles, UINT32_MAX, true);
     }
     weir_cache_release(cache, view->mapping);
-    weir_log_unpin(view->log, view->segment);
+    weir_log_unpin(log, view->segment);
+    weir_unlock(&log->lock);
     view->segment = NULL;
 }
 

@@ -87,8 +87,10 @@ int weir_log_keep_file(struct weir_log *log, struct weir_segment *segment, uint3
         }
     }
     /* If the directories cannot be synced now, the next sync of the log must try again. */
-    log->parent_synced &= ~weir_bit(broker);
-    log->directory_sync_pending |= weir_bit(broker);
+    weir_lock(&log->marks.lock);
+    log->marks.synced_parents &= ~weir_bit(broker);
+    log->marks.unsynced_names |= weir_bit(broker);
+    weir_unlock(&log->marks.lock);
     return result < 0 ? result : sync_directories(log, broker);
 }
 

@@ -1,42 +1,24 @@
 #include "log/retire.h"
 
+#include "log/marks.h"
+#include "log/replicas.h"
 #include "log/roll.h"
 #include "log/seek.h"
 #include "log/segment.h"
 #include "log/spare.h"
 #include "os/file.h"
 
-bool weir_log_oldest(struct weir_log *log, struct weir_oldest *oldest)
-{
-    weir_lock(&log->lock);
-    struct weir_segment *segment = atomic_load(&log->count) > 0 ? weir_log_segment(log, 0) : NULL;
-    const bool has_any =
-        segment != NULL && segment->end > segment->base && weir_log_serving(log) != 0;
-    *oldest = (struct weir_oldest){.has_retired = log->retired != NULL};
-    if (log->active != NULL && weir_log_serving(log) != 0) {
-        oldest->slack_bytes = log->active->capacity - log->active->used;
-    }
-    if (has_any) {
-        weir_log_load_summary(log, segment);
-        oldest->base = segment->base;
-        oldest->end = segment->end;
-        oldest->is_active = segment == log->active;
-        oldest->last_append_ns =
-            oldest->is_active ? weir_log_last_append_ns(log) : segment->last_append_ns;
-        oldest->is_pinned = segment->pins > 0;
-        oldest->all_are_pinned = true;
-        for (uint32_t index = 0; index < atomic_load(&log->count) && oldest->all_are_pinned;
-             index++) {
-            oldest->all_are_pinned = weir_log_segment(log, index)->pins > 0;
-        }
-    }
-    weir_unlock(&log->lock);
-    return has_any;
-}
-
 static uint64_t first_live_offset(const struct weir_log *log)
 {
     return atomic_load(&log->count) > 0 ? weir_log_segment(log, 0)->base : atomic_load(&log->end);
+}
+
+static void note_retired(struct weir_log *log)
+{
+    const bool has_retired = log->retired != NULL;
+    if (atomic_exchange(&log->has_retired, has_retired) != has_retired) {
+        atomic_fetch_add(&log->topic_files->retired_logs, has_retired ? 1 : UINT32_MAX);
+    }
 }
 
 void weir_log_retire_first(struct weir_log *log)
@@ -52,47 +34,85 @@ void weir_log_retire_first(struct weir_log *log)
     log->last_retired = segment;
     segment->next = NULL;
     segment->is_retired = true;
+    note_retired(log);
+    weir_lock(&log->marks.lock);
     log->first++;
     atomic_fetch_sub(&log->count, 1);
     atomic_store(&log->start, weir_max(atomic_load(&log->start), first_live_offset(log)));
+    weir_marks_show(log);
+    weir_unlock(&log->marks.lock);
     weir_log_count(log, segment->present, segment->used, segment->end - segment->base, -1);
     weir_log_account(log, segment);
 }
 
-bool weir_log_retire(struct weir_log *log, const struct weir_oldest *oldest, uint32_t reason)
+/* Returns NULL if the log has no message to give up. */
+static struct weir_segment *find_oldest(const struct weir_log *log)
 {
-    weir_lock(&log->lock);
     struct weir_segment *segment = atomic_load(&log->count) > 0 ? weir_log_segment(log, 0) : NULL;
-    const bool is_same =
-        segment != NULL && segment->base == oldest->base && segment->end == oldest->end;
-    if (is_same) {
-        if (segment == log->active) {
-            /* It is about to be reused, so it keeps its size and needs no footer. */
-            log->last_used = segment->used;
-            log->active = NULL;
-            log->needs_sealing = false;
+    return segment != NULL && segment->end > segment->base && weir_log_serving(log) != 0 ? segment
+                                                                                         : NULL;
+}
+
+/* Returns how many of its messages were not committed. */
+static uint64_t retire_oldest(struct weir_log *log, struct weir_segment *segment, bool is_reused)
+{
+    if (segment == log->active) {
+        /* It is about to be reused or deleted, so it keeps its size and needs no footer. */
+        log->last_used = segment->used;
+        weir_log_end_active(log);
+    }
+    segment->is_reserved = segment->is_reserved && is_reused;
+    weir_log_retire_first(log);
+    return weir_less(segment->end, weir_max(segment->base, atomic_load(&log->lowest_commit)));
+}
+
+static bool are_all_pinned(const struct weir_log *log)
+{
+    uint32_t index = 0;
+    while (index < atomic_load(&log->count) && weir_log_segment(log, index)->pins > 0) {
+        index++;
+    }
+    return index == atomic_load(&log->count);
+}
+
+uint64_t weir_log_evict(struct weir_log *log, uint64_t most_end, bool may_be_active, bool is_reused)
+{
+    struct weir_segment *segment = find_oldest(log);
+    if (segment == NULL || are_all_pinned(log)) {
+        atomic_store(&log->oldest_end, 0);
+        return 0;
+    }
+    if (segment->end > most_end || (segment == log->active && !may_be_active)) {
+        weir_log_show(log);
+        return 0;
+    }
+    return retire_oldest(log, segment, is_reused);
+}
+
+int64_t weir_log_expire(struct weir_log *log, int64_t max_age_ns, uint64_t *lost)
+{
+    const int64_t now_ns = weir_storage_age_ns(log->topic_files->storage);
+    int64_t next_ns = WEIR_NEVER;
+    weir_lock(&log->lock);
+    for (struct weir_segment *segment = NULL; (segment = find_oldest(log)) != NULL;) {
+        const int64_t expiry_ns =
+            weir_clock_after(weir_log_last_append_in(log, segment), max_age_ns);
+        if (expiry_ns > now_ns) {
+            next_ns = expiry_ns;
+            break;
         }
-        if (reason == WEIR_GAP_EXPIRED) {
-            /* Old messages should leave the disk, and not linger in a spare. */
-            segment->is_reserved = false;
-            weir_losses_note(&log->losses, segment->base, segment->end, reason);
-        }
-        weir_log_retire_first(log);
-        weir_log_release(log);
+        weir_log_note_loss(log, segment->base, segment->end, WEIR_GAP_EXPIRED);
+        /* Old messages should leave the disk, and not linger in a spare. */
+        *lost += retire_oldest(log, segment, false);
+        weir_topic_files_ask(log->topic_files, WEIR_CHORE_TIDY);
+        weir_work_announce_progress(log->topic_files->storage->work);
     }
     weir_unlock(&log->lock);
-    return is_same;
+    return next_ns;
 }
 
-bool weir_log_seal_early(struct weir_log *log)
-{
-    weir_lock(&log->lock);
-    const bool seals = log->active != NULL && weir_log_seal(log, NULL) == WEIR_OK;
-    weir_unlock(&log->lock);
-    return seals;
-}
-
-static bool rename_to_spare(struct weir_log *log, struct weir_segment *segment)
+static int rename_to_spare(struct weir_log *log, struct weir_segment *segment,
+                           struct weir_error *error)
 {
     struct weir_storage *storage = log->topic_files->storage;
     const struct weir_path from = weir_segment_path(log, segment);
@@ -108,45 +128,62 @@ static bool rename_to_spare(struct weir_log *log, struct weir_segment *segment)
         }
         segment->is_reserved = false;
         const int result = weir_file_remove(directory, from.text);
-        if (result < 0 &&
-            weir_segment_fail_over(log, segment, broker, result, "remove", NULL) < 0) {
-            return false;
+        const int code =
+            result < 0 ? weir_segment_fail_over(log, segment, broker, result, "remove", error) : 0;
+        if (code < 0) {
+            return code;
         }
     }
-    return true;
+    segment->is_warm = atomic_load(&log->topic_files->is_resident);
+    return WEIR_OK;
 }
 
 /* Files alone would not show where the log ends, what was durable, or that messages expired. */
 static bool needs_checkpoint(const struct weir_log *log, const struct weir_segment *segment)
 {
     const bool is_last_file = atomic_load(&log->count) == 0 && segment->next == NULL;
-    return is_last_file || segment->base < weir_max(log->synced.offset, log->loaded_end) ||
+    return is_last_file || segment->base < weir_max(log->marks.synced.offset, log->loaded_end) ||
            weir_losses_explain(&log->losses, segment->base, segment->end, 0).reason ==
                WEIR_GAP_EXPIRED;
 }
 
-void weir_log_release(struct weir_log *log)
+/* One that goes unrecorded holds the durable offset back until a checkpoint has the new start. */
+static bool may_release(struct weir_log *log, const struct weir_segment *segment)
+{
+    if (segment->end <= atomic_load(&log->recorded_start)) {
+        return true;
+    }
+    weir_lock(&log->marks.lock);
+    const bool may_go = !needs_checkpoint(log, segment);
+    log->marks.changes += may_go;
+    weir_unlock(&log->marks.lock);
+    return may_go;
+}
+
+int weir_log_release(struct weir_log *log, struct weir_error *error)
 {
     weir_assert(weir_holds(&log->lock));
     struct weir_storage *storage = log->topic_files->storage;
+    bool has_released = false;
+    int code = WEIR_OK;
     while (log->retired != NULL) {
         struct weir_segment *segment = log->retired;
-        const bool is_recorded = segment->end <= log->recorded_start;
         if (storage->is_read_only) {
             segment->present = 0;
-        } else if (!is_recorded && needs_checkpoint(log, segment)) {
+        } else if (!may_release(log, segment)) {
             weir_work_ask_checkpoint(storage->work);
-            return;
-        } else if (!rename_to_spare(log, segment)) {
-            return;
-        }
-        if (!is_recorded) {
-            log->changes++;
+            code = WEIR_E_AGAIN;
+            break;
+        } else if ((code = rename_to_spare(log, segment, error)) < 0) {
+            break;
         }
         log->retired = segment->next;
         segment->is_released = true;
         weir_log_recycle_if_unused(log, segment);
+        has_released = true;
     }
+    note_retired(log);
+    return has_released ? 1 : code;
 }
 
 static uint64_t first_kept(const struct weir_log *log)
@@ -159,18 +196,20 @@ static uint64_t first_kept(const struct weir_log *log)
 
 void weir_log_sweep(struct weir_log *log, uint32_t broker)
 {
-    weir_lock(&log->lock);
+    weir_assert(weir_holds(&log->lock));
     if ((weir_log_serving(log) & weir_bit(broker)) != 0) {
         (void)weir_segment_remove_below(weir_storage_broker_fd(log->topic_files->storage, broker),
                                         weir_log_path(log).text, first_kept(log));
     }
-    weir_unlock(&log->lock);
 }
 
 void weir_log_recycle_if_unused(struct weir_log *log, struct weir_segment *segment)
 {
     weir_assert(weir_holds(&log->lock));
     weir_log_account(log, segment);
+    if (atomic_load(&log->oldest_end) == 0) {
+        weir_log_show(log);
+    }
     if (!segment->is_released || segment->pins > 0) {
         return;
     }
@@ -183,17 +222,12 @@ void weir_log_recycle_if_unused(struct weir_log *log, struct weir_segment *segme
 
 void weir_log_unpin(struct weir_log *log, struct weir_segment *segment)
 {
-    struct weir_storage *storage = log->topic_files->storage;
-    weir_lock(&log->lock);
-    weir_assert(segment->pins > 0);
+    weir_assert(weir_holds(&log->lock) && segment->pins > 0);
     segment->pins--;
-    const bool is_last = segment->pins == 0;
-    if (is_last && segment->is_retired) {
+    if (segment->pins == 0 && (segment->is_retired || atomic_load(&log->oldest_end) == 0)) {
         weir_log_recycle_if_unused(log, segment);
-    }
-    weir_unlock(&log->lock);
-    if (is_last) {
-        weir_work_announce_room(storage->work);
+        (void)weir_topic_files_set_may_retire(log->topic_files, true);
+        weir_work_announce_progress(log->topic_files->storage->work);
     }
 }
 
@@ -209,12 +243,17 @@ static void abandon(struct weir_log *log, struct weir_segment *segment)
 void weir_log_unload(struct weir_log *log)
 {
     weir_lock(&log->lock);
-    atomic_store(&log->is_loaded, false);
-    log->active = NULL;
-    log->needs_sealing = false;
+    weir_log_end_move(log);
+    weir_log_end_active(log);
+    log->is_read = false;
     log->has_directory = 0;
-    for (; atomic_load(&log->count) > 0; atomic_fetch_sub(&log->count, 1)) {
-        struct weir_segment *segment = weir_log_last_segment(log);
+    weir_lock(&log->marks.lock);
+    atomic_store(&log->is_loaded, false);
+    const uint32_t count = atomic_exchange(&log->count, 0);
+    weir_marks_show(log);
+    weir_unlock(&log->marks.lock);
+    for (uint32_t index = 0; index < count; index++) {
+        struct weir_segment *segment = log->segments[log->first + index];
         weir_log_count(log, segment->present, segment->used, segment->end - segment->base, -1);
         abandon(log, segment);
     }
@@ -223,13 +262,23 @@ void weir_log_unload(struct weir_log *log)
         log->retired = segment->next;
         abandon(log, segment);
     }
+    note_retired(log);
     weir_unlock(&log->lock);
 }
 
 void weir_log_destroy(struct weir_log *log)
 {
-    weir_log_unload(log);
+    weir_assert(atomic_load(&log->count) == 0 && log->retired == NULL);
     weir_sys_free(log->segments);
     weir_sys_free(log->index);
+    weir_mutex_destroy(&log->marks.lock);
     weir_mutex_destroy(&log->lock);
+}
+
+void weir_log_close(struct weir_log *log)
+{
+    weir_log_unload(log);
+    weir_lock(&log->lock);
+    weir_log_forget_stale(log, UINT32_MAX);
+    weir_unlock(&log->lock);
 }

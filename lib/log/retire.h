@@ -10,49 +10,49 @@
 
 #include "log/log.h"
 
-/* The oldest segment, as retention sees it. */
-struct weir_oldest {
-    uint64_t base;
-    uint64_t end;
-    int64_t last_append_ns;
-    uint32_t slack_bytes; /* that sealing the active segment would give back */
-    bool is_active;
-    bool is_pinned;
-    bool all_are_pinned;
-    bool has_retired; /* segments that wait for a checkpoint */
-};
+/*
+ * Locked, and touches no file. Retires the oldest segment for room, if it ends by `most_end`, and
+ * is sealed or `may_be_active`. Its file is kept for reuse only with `is_reused`. If readers pin
+ * every segment, nothing would be gained, and retention is shown none until that changes. Returns
+ * how many of its messages were not committed.
+ */
+uint64_t weir_log_evict(struct weir_log *log, uint64_t most_end, bool may_be_active,
+                        bool is_reused);
 
 /*
- * Returns false if the log has no message to give up. `slack_bytes` and `has_retired` are always
- * set.
+ * Retires the segments that are older than `max_age_ns`, and adds their uncommitted messages to
+ * `*lost`. Returns the age at which the next will be that old, or WEIR_NEVER if there is none.
  */
-bool weir_log_oldest(struct weir_log *log, struct weir_oldest *oldest);
-
-/* Retires the oldest segment, if it still has these offsets. */
-bool weir_log_retire(struct weir_log *log, const struct weir_oldest *oldest, uint32_t reason);
-
-/* Seals the active segment to give back its slack. */
-bool weir_log_seal_early(struct weir_log *log);
+int64_t weir_log_expire(struct weir_log *log, int64_t max_age_ns, uint64_t *lost);
 
 /* Locked. Moves the start past the oldest segment, which must not be active. */
 void weir_log_retire_first(struct weir_log *log);
 
-/* Locked. Releases the retired segments that may go, or asks for the checkpoint that they need. */
-void weir_log_release(struct weir_log *log);
+/*
+ * Locked. Releases the retired segments that may go, and returns 1 if there were any. Otherwise
+ * returns WEIR_E_AGAIN if some wait for a checkpoint, which it asks for.
+ */
+int weir_log_release(struct weir_log *log, struct weir_error *error);
 
 /*
- * Removes the files that were released while their broker was away, or leaves that to the next
- * open.
+ * Locked. Removes the files that were released while their broker was away, or leaves that to the
+ * next open.
  */
 void weir_log_sweep(struct weir_log *log, uint32_t broker);
 
 /* Locked. Accounts for a segment, and makes it a spare if it is released and has no pin. */
 void weir_log_recycle_if_unused(struct weir_log *log, struct weir_segment *segment);
 
+/* Locked. */
 void weir_log_unpin(struct weir_log *log, struct weir_segment *segment);
 
 /* Forgets every segment and touches no file. Those under a view go when it ends. */
 void weir_log_unload(struct weir_log *log);
+
+/* The same for good. */
+void weir_log_close(struct weir_log *log);
+
+/* It must have been closed. */
 void weir_log_destroy(struct weir_log *log);
 
 #endif

@@ -1,15 +1,18 @@
 #include "log/roll.h"
 
+#include "log/marks.h"
+#include "log/replicas.h"
 #include "log/segment.h"
 #include "log/spare.h"
 #include "os/file.h"
 
 #define FIRST_CAPACITY (64 * WEIR_KIB)
 
-static uint32_t capacity_for(uint32_t used)
+void weir_log_end_active(struct weir_log *log)
 {
-    const uint32_t capacity = (uint32_t)weir_whole_blocks(used + WEIR_TRAILER);
-    return capacity - used >= weir_footer_room(capacity) ? capacity : capacity + WEIR_BLOCK;
+    log->active = NULL;
+    log->needs_sealing = false;
+    weir_log_want_spare(log, false);
 }
 
 static int remove_files(struct weir_log *log, struct weir_segment *segment,
@@ -45,34 +48,49 @@ static int remove_empty(struct weir_log *log, struct weir_error *error)
         return code;
     }
     weir_log_count(log, segment->present, segment->used, 0, -1);
-    log->directory_sync_pending |= segment->present;
+    weir_log_end_active(log);
+    weir_lock(&log->marks.lock);
+    log->marks.unsynced_names |= segment->present;
     atomic_fetch_sub(&log->count, 1);
-    log->active = NULL;
-    log->needs_sealing = false;
+    weir_marks_show(log);
+    weir_unlock(&log->marks.lock);
     segment->is_retired = true;
+    segment->is_released = true;
     weir_log_account(log, segment);
     weir_spare_delete(log->topic_files, segment);
     return WEIR_OK;
 }
 
-static void trim(struct weir_log *log, struct weir_segment *segment, uint32_t capacity)
+int weir_log_trim(struct weir_log *log, struct weir_error *error)
 {
-    struct weir_storage *storage = log->topic_files->storage;
+    weir_assert(weir_holds(&log->lock));
+    struct weir_segment *segment = log->active;
+    const uint32_t capacity = segment == NULL ? 0 : weir_segment_capacity_for(segment->used);
     uint32_t trimmed = 0;
-    for (uint32_t rest = segment->present & atomic_load(&storage->online); rest != 0;
-         rest &= rest - 1) {
+    int code = WEIR_OK;
+    if (segment == NULL || capacity >= segment->capacity) {
+        return WEIR_OK;
+    }
+    for (uint32_t rest = segment->present & weir_log_online(log); rest != 0; rest &= rest - 1) {
+        const uint32_t broker = weir_bit_first(rest);
         struct weir_handle *file = NULL;
-        if (weir_segment_open(log, segment, weir_bit_first(rest), &file) == 0) {
-            if (weir_sys_truncate(file->fd, capacity) == 0) {
-                trimmed |= weir_bit(file->broker);
-            }
-            weir_cache_release(&storage->cache, file);
+        int result = weir_segment_open(log, segment, broker, &file);
+        if (result == 0) {
+            result = weir_sys_truncate(file->fd, capacity);
+            weir_cache_release(&log->topic_files->storage->cache, file);
+        }
+        trimmed |= result == 0 ? weir_bit(broker) : 0;
+        if (result < 0) {
+            code = weir_segment_fail(log, segment, broker, result, "trim", error);
         }
     }
     if (trimmed != 0) {
         segment->capacity = capacity;
         segment->is_reserved = segment->is_reserved && trimmed == segment->present;
+        weir_log_account(log, segment);
     }
+    weir_log_show(log);
+    return trimmed != 0 ? WEIR_OK : code;
 }
 
 void weir_log_write_footer(struct weir_log *log, struct weir_segment *segment,
@@ -106,28 +124,28 @@ int weir_log_seal(struct weir_log *log, struct weir_error *error)
     if (segment->end == segment->base) {
         return remove_empty(log, error);
     }
-    const uint32_t needed = capacity_for(segment->used);
-    if (needed + segment->capacity / 64 < segment->capacity) {
-        trim(log, segment, needed);
-    }
+    (void)weir_log_trim(log, NULL);
     segment->last_append_ns = weir_log_last_append_ns(log);
     segment->latest_ns = log->index->latest_ns;
     segment->has_latest = log->index->is_whole;
     weir_log_write_footer(log, segment, log->index);
     log->last_used = segment->used;
-    log->active = NULL;
-    log->needs_sealing = false;
+    weir_log_end_active(log);
     weir_log_account(log, segment);
+    weir_log_show(log);
+    (void)weir_topic_files_set_may_retire(log->topic_files, true);
     if (!atomic_load(&log->topic_files->is_resident)) {
         weir_cache_forget(&log->topic_files->storage->cache, &segment->handles, UINT32_MAX, true);
     }
     return WEIR_OK;
 }
 
-uint32_t weir_log_next_capacity(const struct weir_log *log, uint32_t used)
+/* The size that the next segment should have, after one in which `used` bytes were used. */
+static uint32_t next_capacity(const struct weir_log *log, uint32_t used)
 {
     const uint64_t most = atomic_load(&log->topic_files->segment_bytes);
-    const uint64_t doubled = used == 0 ? FIRST_CAPACITY : 2 * (uint64_t)capacity_for(used);
+    const uint64_t doubled =
+        used == 0 ? FIRST_CAPACITY : 2 * (uint64_t)weir_segment_capacity_for(used);
     return (uint32_t)weir_min(doubled, most);
 }
 
@@ -138,10 +156,10 @@ static uint32_t affordable_capacity(struct weir_log *log, uint32_t brokers, uint
     struct weir_topic_files *topic_files = log->topic_files;
     const uint64_t price = weir_segment_price(wanted, brokers);
     bool has_dropped = true;
-    while (has_dropped && weir_account_room(&topic_files->account) < price) {
+    while (has_dropped && weir_account_file_room(&topic_files->account) < price) {
         has_dropped = weir_spare_drop(topic_files, false);
     }
-    const uint64_t room = weir_account_room(&topic_files->account);
+    const uint64_t room = weir_account_file_room(&topic_files->account);
     if (room >= price) {
         return wanted;
     }
@@ -155,7 +173,7 @@ static int obtain_spare(struct weir_log *log, uint32_t brokers, uint32_t least,
                         struct weir_error *error)
 {
     struct weir_topic_files *topic_files = log->topic_files;
-    const uint32_t wanted = (uint32_t)weir_max(weir_log_next_capacity(log, log->last_used), least);
+    const uint32_t wanted = (uint32_t)weir_max(next_capacity(log, log->last_used), least);
     const uint32_t most =
         (uint32_t)weir_max(weir_min(atomic_load(&topic_files->segment_bytes), 4 * (uint64_t)wanted),
                            least + least / 2);
@@ -189,7 +207,6 @@ static int activate(struct weir_log *log, struct weir_segment *segment, struct w
     segment->is_released = false;
     segment->needs_mending = false;
     log->active = segment;
-    log->directory_sync_pending |= segment->present;
     weir_log_push(log, segment);
     weir_index_start(log->index, segment->capacity);
     weir_segment_encode_header(log, segment, header);
@@ -212,6 +229,11 @@ static int activate(struct weir_log *log, struct weir_segment *segment, struct w
         }
     }
     log->needs_sealing = code < 0;
+    /* Only after the renames, since a sync of the directory may start at any moment. */
+    weir_lock(&log->marks.lock);
+    log->marks.unsynced_names |= segment->present;
+    weir_marks_show(log);
+    weir_unlock(&log->marks.lock);
     return code;
 }
 
@@ -247,7 +269,7 @@ int weir_log_roll(struct weir_log *log, uint32_t record_size, struct weir_error 
         return weir_fail_memory(error);
     }
     struct weir_segment *segment = NULL;
-    const uint32_t least = capacity_for(WEIR_SEGMENT_HEADER + record_size);
+    const uint32_t least = weir_segment_capacity_for(WEIR_SEGMENT_HEADER + record_size);
     while (code == WEIR_OK && segment == NULL) {
         struct weir_error cause;
         uint32_t failed_broker = 0;
@@ -263,7 +285,22 @@ int weir_log_roll(struct weir_log *log, uint32_t record_size, struct weir_error 
     }
     code = activate(log, segment, error);
     if (atomic_load(&log->topic_files->max_age_ns) != 0 && atomic_load(&log->count) == 1) {
-        weir_work_wake(log->topic_files->storage->work, WEIR_SLOT_CHECKPOINTER);
+        weir_topic_files_ask(log->topic_files, WEIR_CHORE_EXPIRE);
     }
     return code;
+}
+
+void weir_log_prepare_spare(struct weir_log *log)
+{
+    struct weir_segment *spare = NULL;
+    uint32_t failed_broker = 0;
+    weir_lock(&log->lock);
+    const uint32_t brokers = log->active == NULL ? 0 : weir_log_writing(log) & log->has_directory;
+    const uint32_t capacity =
+        brokers == 0 ? 0 : next_capacity(log, log->active->capacity - WEIR_BLOCK / 2);
+    weir_unlock(&log->lock);
+    if (brokers != 0 && weir_spare_make(log->topic_files, brokers, capacity, &spare, &failed_broker,
+                                        NULL) == WEIR_OK) {
+        weir_spare_put(log->topic_files, spare);
+    }
 }

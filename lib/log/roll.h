@@ -1,5 +1,6 @@
 /*
- * Ending the active segment and starting the next. All of it is called with the log locked.
+ * Ending the active segment and starting the next. It is called with the log locked,
+ * unless it says otherwise.
  *
  * A segment is always a spare first, and gets its name by a rename, so a file that is named as a
  * segment has its full size.
@@ -22,7 +23,13 @@ void weir_log_write_footer(struct weir_log *log, struct weir_segment *segment,
 /* Seals, and starts a segment with room for a record. Gives WEIR_E_FULL if the budget has none. */
 int weir_log_roll(struct weir_log *log, uint32_t record_size, struct weir_error *error);
 
-/* The size that the next segment should have, after one in which `used` bytes were used. */
-uint32_t weir_log_next_capacity(const struct weir_log *log, uint32_t used);
+/* Gives back the active segment's unused blocks. It stays active. */
+int weir_log_trim(struct weir_log *log, struct weir_error *error);
+
+/* The active segment takes no more records, whatever becomes of it. */
+void weir_log_end_active(struct weir_log *log);
+
+/* Not locked. Makes the file of the next segment ahead of its roll, if the disk has room. */
+void weir_log_prepare_spare(struct weir_log *log);
 
 #endif

@@ -1,5 +1,6 @@
 #include "log/seek.h"
 
+#include "log/marks.h"
 #include "log/roll.h"
 #include "log/segment.h"
 #include "log/walk.h"
@@ -165,8 +166,7 @@ int weir_log_find_time(struct weir_log *log, int64_t timestamp_ns, uint64_t *off
     return result < 0 ? result : WEIR_OK;
 }
 
-/* Locked. The age of the store when a segment took its last record. */
-static int64_t last_append_of(struct weir_log *log, struct weir_segment *segment)
+int64_t weir_log_last_append_in(struct weir_log *log, struct weir_segment *segment)
 {
     weir_assert(weir_holds(&log->lock));
     weir_log_load_summary(log, segment);
@@ -178,7 +178,7 @@ int64_t weir_log_stored_by_ns(struct weir_log *log, uint64_t offset)
     weir_lock(&log->lock);
     const uint32_t index = weir_log_find(log, offset);
     const int64_t age_ns = index < atomic_load(&log->count)
-                               ? last_append_of(log, weir_log_segment(log, index))
+                               ? weir_log_last_append_in(log, weir_log_segment(log, index))
                                : weir_storage_age_ns(log->topic_files->storage);
     weir_unlock(&log->lock);
     return age_ns;
@@ -193,7 +193,7 @@ uint64_t weir_log_skip_expired(struct weir_log *log, uint64_t offset)
          max_age_ns != 0 && index < atomic_load(&log->count); index++) {
         struct weir_segment *segment = weir_log_segment(log, index);
         if (segment->base > offset ||
-            weir_clock_after(last_append_of(log, segment), max_age_ns) > now_ns) {
+            weir_clock_after(weir_log_last_append_in(log, segment), max_age_ns) > now_ns) {
             break;
         }
         offset = segment->end;
@@ -207,7 +207,8 @@ static int64_t time_since(struct weir_log *log, struct weir_segment *segment, in
 {
     const int64_t now_ns = weir_storage_age_ns(log->topic_files->storage);
     const int64_t created_ns = weir_segment_read_created_ns(log, segment);
-    const uint64_t least_ns = weir_less((uint64_t)now_ns, (uint64_t)last_append_of(log, segment));
+    const uint64_t least_ns =
+        weir_less((uint64_t)now_ns, (uint64_t)weir_log_last_append_in(log, segment));
     const uint64_t most_ns = weir_less((uint64_t)now_ns, created_ns < 0 ? 0 : (uint64_t)created_ns);
     const uint64_t wall_ns = weir_less((uint64_t)weir_clock_wall_ns(), (uint64_t)stored_ns);
     return (int64_t)weir_max(least_ns, weir_min(wall_ns, most_ns));

@@ -5,6 +5,7 @@
 
 #include "base/name.h"
 #include "format/segment_header.h"
+#include "log/replicas.h"
 #include "os/file.h"
 
 #define COPY_PIECE 65536U
@@ -108,14 +109,26 @@ int weir_storage_open_file(struct weir_storage *storage, uint32_t broker, const 
     return open_or_create(storage, broker, path, flags);
 }
 
+static struct weir_handle descriptor_on(const struct weir_storage *storage, uint32_t broker)
+{
+    return (struct weir_handle){.kind = WEIR_HANDLE_FD,
+                                .broker = broker,
+                                .generation = atomic_load(&storage->brokers[broker].generation)};
+}
+
+struct weir_handle *weir_segment_find_open(const struct weir_log *log, struct weir_segment *segment,
+                                           uint32_t broker)
+{
+    const struct weir_handle wanted = descriptor_on(log->topic_files->storage, broker);
+    return weir_cache_find(&log->topic_files->storage->cache, &segment->handles, &wanted);
+}
+
 int weir_segment_open(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                       struct weir_handle **handle)
 {
     weir_assert(weir_holds(&log->lock));
     struct weir_storage *storage = log->topic_files->storage;
-    struct weir_handle wanted = {.kind = WEIR_HANDLE_FD,
-                                 .broker = broker,
-                                 .generation = atomic_load(&storage->brokers[broker].generation)};
+    struct weir_handle wanted = descriptor_on(storage, broker);
     *handle = weir_cache_find(&storage->cache, &segment->handles, &wanted);
     if (*handle != NULL) {
         return 0;

@@ -40,6 +40,10 @@ bool weir_segment_decode_header(const struct weir_log *log, const struct weir_se
 int weir_storage_open_file(struct weir_storage *storage, uint32_t broker, const char *path,
                            int flags);
 
+/* With either lock. A descriptor that the cache has, or NULL. */
+struct weir_handle *weir_segment_find_open(const struct weir_log *log, struct weir_segment *segment,
+                                           uint32_t broker);
+
 /* Both return a negated errno. Release the handle to the cache. */
 int weir_segment_open(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                       struct weir_handle **handle);

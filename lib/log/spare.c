@@ -31,24 +31,30 @@ static bool is_useful(const struct weir_topic_files *topic_files,
 void weir_spare_put(struct weir_topic_files *topic_files, struct weir_segment *segment)
 {
     weir_assert(segment->pins == 0);
+    if (!weir_topic_files_hold(topic_files)) {
+        weir_spare_delete(topic_files, segment);
+        return;
+    }
     const bool is_kept = is_useful(topic_files, segment);
-    segment->is_warm = atomic_load(&topic_files->is_resident);
     weir_lock(&topic_files->storage->lock);
     segment->next = topic_files->spares;
     topic_files->spares = segment;
+    atomic_fetch_add(&topic_files->spare_count, 1);
     weir_unlock(&topic_files->storage->lock);
     if (!is_kept) {
-        weir_work_wake(topic_files->storage->work, WEIR_SLOT_CHECKPOINTER);
+        weir_topic_files_ask(topic_files, WEIR_CHORE_TIDY);
     }
+    weir_topic_files_let_go(topic_files);
 }
 
-static struct weir_segment *unlist(struct weir_segment **link)
+static struct weir_segment *unlist(struct weir_topic_files *topic_files, struct weir_segment **link)
 {
     weir_assert(weir_holds_rank(WEIR_RANK_STORAGE));
     struct weir_segment *segment = link == NULL ? NULL : *link;
     if (segment != NULL) {
         *link = segment->next;
         segment->next = NULL;
+        atomic_fetch_sub(&topic_files->spare_count, 1);
     }
     return segment;
 }
@@ -66,7 +72,7 @@ struct weir_segment *weir_spare_take(struct weir_topic_files *topic_files, uint3
             best = link;
         }
     }
-    struct weir_segment *segment = unlist(best);
+    struct weir_segment *segment = unlist(topic_files, best);
     weir_unlock(&topic_files->storage->lock);
     return segment;
 }
@@ -91,24 +97,31 @@ static int make_file(struct weir_topic_files *topic_files, struct weir_segment *
     return result < 0 ? result : 0;
 }
 
+static void refund(struct weir_topic_files *topic_files, uint64_t bytes)
+{
+    weir_account_add(&topic_files->account, (struct weir_amounts){.files = 0 - bytes});
+}
+
 int weir_spare_make(struct weir_topic_files *topic_files, uint32_t brokers, uint32_t capacity,
                     struct weir_segment **made, uint32_t *failed_broker, struct weir_error *error)
 {
     const uint64_t price = weir_segment_price(capacity, brokers);
-    if (!weir_account_pay(&topic_files->account, price, false)) {
+    if (!weir_account_take_files(&topic_files->account, (struct weir_amounts){.files = price})) {
         return weir_fail(error, WEIR_E_FULL, "the budget has no room for a segment of %s",
                          topic_files->directory_name);
     }
     struct weir_segment *segment = weir_sys_allocate(sizeof *segment);
     if (segment == NULL) {
-        weir_account_refund(&topic_files->account, price);
+        refund(topic_files, price);
         return weir_fail_memory(error);
     }
-    *segment = (struct weir_segment){.salt = weir_segment_new_salt(),
-                                     .capacity = capacity,
-                                     .paid_bytes = price,
-                                     .is_reserved = true,
-                                     .is_released = true};
+    *segment =
+        (struct weir_segment){.salt = weir_segment_new_salt(),
+                              .capacity = capacity,
+                              .paid_bytes = price,
+                              .generations = weir_spare_generations(topic_files->storage, brokers),
+                              .is_reserved = true,
+                              .is_released = true};
     for (; brokers != 0; brokers &= brokers - 1) {
         *failed_broker = weir_bit_first(brokers);
         const int result = make_file(topic_files, segment, *failed_broker);
@@ -133,7 +146,7 @@ void weir_spare_delete(struct weir_topic_files *topic_files, struct weir_segment
         (void)weir_file_remove(weir_storage_broker_fd(storage, weir_bit_first(rest)),
                                weir_spare_path(topic_files, segment->salt).text);
     }
-    weir_account_refund(&topic_files->account, segment->paid_bytes);
+    refund(topic_files, segment->paid_bytes);
     weir_sys_free(segment);
 }
 
@@ -151,15 +164,12 @@ bool weir_spare_drop(struct weir_topic_files *topic_files, bool only_useless)
             worst = link;
         }
     }
-    struct weir_segment *segment = unlist(worst);
-    if (segment != NULL) {
-        weir_storage_begin_deletion(storage);
-    }
+    struct weir_segment *segment = unlist(topic_files, worst);
     weir_unlock(&storage->lock);
     if (segment == NULL) {
         return false;
     }
     weir_spare_delete(topic_files, segment);
-    weir_storage_end_deletion(storage);
+    weir_work_announce_progress(storage->work);
     return true;
 }

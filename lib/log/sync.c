@@ -1,31 +1,31 @@
 #include "log/sync.h"
 
-#include "log/append.h"
+#include "log/marks.h"
+#include "log/replicas.h"
 #include "log/rescue.h"
-#include "log/retire.h"
 #include "log/segment.h"
-#include "os/clock.h"
 #include "os/file.h"
 
 /* A checkpoint after this much bounds what an unclean open reads, and costs a slow log nothing. */
 #define RECORD_EVERY_BYTES WEIR_MIB
 
-static bool takes_appends(const struct weir_log *log, uint32_t broker)
-{
-    return atomic_load(&log->is_loaded) && (weir_log_writing(log) & weir_bit(broker)) != 0;
-}
+/* One step of a sync. It is planned under the marks' lock, and carried out with none. */
+struct step {
+    struct weir_log *log;
+    uint32_t broker;
+    struct weir_point target;
+    struct weir_path path;    /* of the segment; empty if it has no file to sync */
+    struct weir_handle *file; /* if the cache had it open */
+    uint64_t base;
+    bool is_last;
+    bool syncs_names;
+    bool syncs_parents;
+};
 
-/* Locked, but lets go meanwhile. */
-static int sync_timed(struct weir_log *log, uint32_t broker, int fd, bool is_directory)
+static bool takes_syncs(const struct weir_log *log, uint32_t broker)
 {
-    weir_assert(weir_holds(&log->lock));
-    weir_unlock(&log->lock);
-    const int64_t start_ns = weir_clock_now_ns();
-    const int result = is_directory ? weir_directory_sync(fd, "") : weir_sys_sync_file(fd);
-    weir_broker_count_sync(&log->topic_files->storage->brokers[broker],
-                           weir_clock_now_ns() - start_ns);
-    weir_lock(&log->lock);
-    return result;
+    return atomic_load(&log->is_loaded) && (weir_log_writing(log) & weir_bit(broker)) != 0 &&
+           atomic_load(&log->sync_failure) == 0;
 }
 
 int weir_log_fail_sync(struct weir_log *log, uint32_t broker, int result, const char *path,
@@ -38,164 +38,230 @@ int weir_log_fail_sync(struct weir_log *log, uint32_t broker, int result, const 
     const int code = weir_log_fail_over(log, broker, &cause, error);
     if (code < 0) {
         atomic_store(&log->sync_failure, result);
+        weir_event_raise(&log->topic_files->progress);
     }
+    return code;
+}
+
+static int fail_sync(const struct step *step, int result, const char *path,
+                     struct weir_error *error)
+{
+    weir_lock(&step->log->lock);
+    const int code = weir_log_fail_sync(step->log, step->broker, result, path, error);
+    weir_unlock(&step->log->lock);
     return code;
 }
 
 /* No sync was made, so another try can be trusted. */
-static int fail_open(struct weir_log *log, uint32_t broker, int result, const char *path,
+static int fail_open(const struct step *step, int result, const char *path,
                      struct weir_error *error)
 {
     struct weir_error cause;
-    (void)weir_storage_fail(log->topic_files->storage, broker, result, "sync", path, &cause);
-    return weir_log_fail_over(log, broker, &cause, error);
-}
-
-/* The segment that had `base` may have been retired while the lock was let go. */
-static int keep_file(struct weir_log *log, uint64_t base, uint32_t broker)
-{
-    const uint32_t index = weir_log_find(log, base);
-    if (index == atomic_load(&log->count)) {
-        return 0;
-    }
-    struct weir_segment *segment = weir_log_segment(log, index);
-    if (segment->base != base || (segment->present & weir_bit(broker)) == 0) {
-        return 0;
-    }
-    return weir_log_keep_file(log, segment, broker);
-}
-
-static int sync_segments(struct weir_log *log, uint32_t broker, uint64_t target,
-                         const struct weir_pace *pace, struct weir_error *error)
-{
-    for (uint64_t next = log->synced_on[broker].offset;
-         next < target && takes_appends(log, broker);) {
-        const uint32_t index = weir_log_find(log, next);
-        if (index == atomic_load(&log->count) || weir_log_segment(log, index)->base >= target) {
-            break;
-        }
-        struct weir_segment *segment = weir_log_segment(log, index);
-        struct weir_handle *file = NULL;
-        next = segment->end;
-        if ((segment->present & weir_bit(broker)) == 0) {
-            continue;
-        }
-        const struct weir_path path = weir_segment_path(log, segment);
-        const uint64_t base = segment->base;
-        const uint32_t bytes = segment->used;
-        const int64_t start_ns = weir_clock_now_ns();
-        int result = weir_segment_open(log, segment, broker, &file);
-        if (result < 0) {
-            return fail_open(log, broker, result, path.text, error);
-        }
-        result = sync_timed(log, broker, file->fd, false);
-        weir_cache_release(&log->topic_files->storage->cache, file);
-        if (result < 0) {
-            return weir_log_fail_sync(log, broker, result, path.text, error);
-        }
-        result = keep_file(log, base, broker);
-        if (result < 0) {
-            return fail_open(log, broker, result, path.text, error);
-        }
-        if (pace != NULL && next < target) {
-            weir_unlock(&log->lock);
-            pace->rest(pace->context, bytes, weir_clock_now_ns() - start_ns);
-            weir_lock(&log->lock);
-        }
-    }
-    return WEIR_OK;
-}
-
-static int sync_directory(struct weir_log *log, uint32_t broker, const char *path,
-                          struct weir_error *error)
-{
-    const int fd =
-        weir_storage_open_file(log->topic_files->storage, broker, path, O_RDONLY | O_DIRECTORY);
-    if (fd == -ENOENT && atomic_load(&log->count) == 0) {
-        return WEIR_OK;
-    }
-    if (fd < 0) {
-        return fail_open(log, broker, fd, path, error);
-    }
-    const int result = sync_timed(log, broker, fd, true);
-    weir_sys_close(fd);
-    return result < 0 ? weir_log_fail_sync(log, broker, result, path, error) : WEIR_OK;
-}
-
-static int sync_names(struct weir_log *log, uint32_t broker, struct weir_error *error)
-{
-    const bool syncs_parents =
-        (log->parent_synced & weir_bit(broker)) == 0 && atomic_load(&log->count) > 0;
-    int code = sync_directory(log, broker, weir_log_path(log).text, error);
-    if (code == WEIR_OK && syncs_parents) {
-        code = sync_directory(log, broker, log->topic_files->directory_name, error);
-    }
-    if (code == WEIR_OK && syncs_parents) {
-        code = sync_directory(log, broker, ".", error);
-    }
-    if (code == WEIR_OK && syncs_parents && takes_appends(log, broker)) {
-        log->parent_synced |= weir_bit(broker);
-    }
+    (void)weir_storage_fail(step->log->topic_files->storage, step->broker, result, "sync", path,
+                            &cause);
+    weir_lock(&step->log->lock);
+    const int code = weir_log_fail_over(step->log, step->broker, &cause, error);
+    weir_unlock(&step->log->lock);
     return code;
 }
 
-static void finish_sync(struct weir_log *log, uint32_t broker, struct weir_point target)
+/* The index of the last live segment that starts by `offset`, or else 0. */
+static uint32_t find_by_base(const struct weir_log *log, uint64_t offset)
 {
-    log->synced_on[broker] = target;
+    uint32_t low = 0;
+    uint32_t high = atomic_load(&log->count);
+    while (high - low > 1) {
+        const uint32_t middle = low + (high - low) / 2;
+        *(weir_log_segment(log, middle)->base <= offset ? &low : &high) = middle;
+    }
+    return low;
+}
+
+static void choose_segment(struct step *step, uint64_t goal)
+{
+    const struct weir_log *log = step->log;
+    const struct weir_copy *copy = &log->marks.copies[step->broker];
+    const uint32_t index = find_by_base(log, weir_max(copy->synced.offset, copy->written_back));
+    const uint32_t count = atomic_load(&log->count);
+    struct weir_segment *segment = count == 0 ? NULL : weir_log_segment(log, index);
+    if (segment == NULL || segment->base >= step->target.offset) {
+        return;
+    }
+    if (index + 1 < count && weir_log_segment(log, index + 1)->base < step->target.offset) {
+        step->target =
+            (struct weir_point){weir_log_segment(log, index + 1)->base, segment->salt, 0};
+        step->is_last = step->target.offset >= goal;
+    }
+    if ((segment->present & weir_bit(step->broker)) != 0) {
+        step->base = segment->base;
+        step->path = weir_segment_path(log, segment);
+        step->file = weir_segment_find_open(log, segment, step->broker);
+    }
+}
+
+static void finish(const struct step *step)
+{
+    struct weir_log *log = step->log;
+    struct weir_marks *marks = &log->marks;
+    marks->copies[step->broker].synced = step->target;
+    marks->synced_parents |= step->syncs_parents ? weir_bit(step->broker) : 0;
     /* What was retired in the meantime was skipped, and is safe only once the start is. */
     const uint64_t start = atomic_load(&log->start);
-    if (log->recorded_start < start && log->synced.offset < start) {
-        log->changes++;
+    if (atomic_load(&log->recorded_start) < start && marks->synced.offset < start) {
+        marks->changes++;
     }
-    weir_log_advance(log);
-    if (log->unrecorded_bytes >= RECORD_EVERY_BYTES) {
+    weir_marks_advance(log);
+    if (marks->unrecorded_bytes >= RECORD_EVERY_BYTES) {
         weir_work_ask_checkpoint(log->topic_files->storage->work);
     }
 }
 
-static int sync_locked(struct weir_log *log, uint32_t broker, const struct weir_pace *pace,
-                       struct weir_error *error)
+/* Returns false if there is nothing to do on the disk. */
+static bool plan(struct step *step, uint64_t goal)
 {
-    weir_assert(weir_holds(&log->lock));
-    const struct weir_point target = weir_log_point(log);
-    const bool needs_names = (log->directory_sync_pending & weir_bit(broker)) != 0;
-    if (target.offset == log->synced_on[broker].offset) {
-        if (!needs_names || target.position == 0) {
-            finish_sync(log, broker, target);
+    struct weir_log *log = step->log;
+    struct weir_marks *marks = &log->marks;
+    const uint32_t bit = weir_bit(step->broker);
+    const uint64_t synced = marks->copies[step->broker].synced.offset;
+    step->target = marks->tip;
+    step->is_last = true;
+    if (marks->tip.offset == synced &&
+        ((marks->unsynced_names & bit) == 0 || marks->tip.position == 0)) {
+        finish(step);
+    }
+    if (synced >= weir_min(goal, marks->tip.offset)) {
+        return false;
+    }
+    choose_segment(step, goal);
+    if (step->is_last) {
+        step->syncs_names = (marks->unsynced_names & bit) != 0;
+        step->syncs_parents =
+            step->syncs_names && (marks->synced_parents & bit) == 0 && atomic_load(&log->count) > 0;
+        marks->unsynced_names &= ~bit;
+    }
+    return true;
+}
+
+static int sync_timed(const struct step *step, int fd, bool is_directory)
+{
+    const int64_t start_ns = weir_clock_now_ns();
+    const int result = is_directory ? weir_directory_sync(fd, "") : weir_sys_sync_file(fd);
+    weir_broker_count_sync(&step->log->topic_files->storage->brokers[step->broker],
+                           weir_clock_now_ns() - start_ns);
+    return result;
+}
+
+/* The segment's file is not where it was. That is as it should be if it has been retired. */
+static int keep_file(const struct step *step)
+{
+    struct weir_log *log = step->log;
+    int result = 0;
+    if (atomic_load(&log->start) > step->base) {
+        return 0;
+    }
+    weir_lock(&log->lock);
+    const uint32_t index = weir_log_find(log, step->base);
+    struct weir_segment *segment =
+        index < atomic_load(&log->count) ? weir_log_segment(log, index) : NULL;
+    if (segment != NULL && segment->base == step->base &&
+        (segment->present & weir_bit(step->broker)) != 0) {
+        result = weir_log_keep_file(log, segment, step->broker);
+    }
+    weir_unlock(&log->lock);
+    return result;
+}
+
+static int sync_segment(const struct step *step, struct weir_error *error)
+{
+    struct weir_storage *storage = step->log->topic_files->storage;
+    const char *path = step->path.text;
+    struct stat status;
+    int result = step->file != NULL ? step->file->fd
+                                    : weir_storage_open_file(storage, step->broker, path, O_RDWR);
+    if (result >= 0) {
+        const int fd = result;
+        result = sync_timed(step, fd, false);
+        if (step->file == NULL) {
+            weir_sys_close(fd);
         }
+        weir_cache_release(&storage->cache, step->file);
+        if (result < 0) {
+            return fail_sync(step, result, path, error);
+        }
+        result = weir_sys_stat(weir_storage_broker_fd(storage, step->broker), path, &status);
+    }
+    result = result == -ENOENT ? keep_file(step) : result;
+    return result < 0 ? fail_open(step, result, path, error) : WEIR_OK;
+}
+
+static int sync_directory(const struct step *step, const char *path, struct weir_error *error)
+{
+    const int fd = weir_storage_open_file(step->log->topic_files->storage, step->broker, path,
+                                          O_RDONLY | O_DIRECTORY);
+    if (fd == -ENOENT && atomic_load(&step->log->count) == 0) {
         return WEIR_OK;
     }
-    /* The bytes are counted once for all copies, by the lowest broker. */
-    if (broker == weir_bit_first(weir_log_writing(log) | weir_bit(broker))) {
-        log->was_busy = weir_log_is_flooded(log);
-        log->unrecorded_bytes += log->unsynced_bytes;
-        log->unsynced_bytes = 0;
+    if (fd < 0) {
+        return fail_open(step, fd, path, error);
     }
-    (void)weir_log_last_append_ns(log);
-    log->directory_sync_pending &= ~weir_bit(broker);
-    int code = sync_segments(log, broker, target.offset, pace, error);
-    if (code == WEIR_OK && needs_names && takes_appends(log, broker)) {
-        code = sync_names(log, broker, error);
-    }
-    if (code == WEIR_OK && takes_appends(log, broker)) {
-        finish_sync(log, broker, target);
-    } else if (needs_names) {
-        log->directory_sync_pending |= weir_bit(broker);
+    const int result = sync_timed(step, fd, true);
+    weir_sys_close(fd);
+    return result < 0 ? fail_sync(step, result, path, error) : WEIR_OK;
+}
+
+static int carry_out(const struct step *step, struct weir_error *error)
+{
+    const struct weir_path path = weir_log_path(step->log);
+    const char *const directories[] = {path.text, step->log->topic_files->directory_name, "."};
+    const size_t count = step->syncs_parents ? 3 : step->syncs_names;
+    int code = step->path.text[0] == '\0' ? WEIR_OK : sync_segment(step, error);
+    for (size_t at = 0; at < count && code == WEIR_OK && takes_syncs(step->log, step->broker);
+         at++) {
+        code = sync_directory(step, directories[at], error);
     }
     return code;
 }
 
-int weir_log_sync(struct weir_log *log, uint32_t broker, const struct weir_pace *pace,
-                  struct weir_error *error)
+int weir_log_sync(struct weir_log *log, uint32_t broker, uint64_t goal, struct weir_error *error)
 {
-    int code = WEIR_OK;
-    weir_lock(&log->lock);
-    weir_log_drop_offline(log);
-    if (takes_appends(log, broker) && atomic_load(&log->sync_failure) == 0) {
-        code = sync_locked(log, broker, pace, error);
+    struct weir_marks *marks = &log->marks;
+    struct step step = {.log = log, .broker = broker};
+    weir_lock(&marks->lock);
+    const bool has_work = takes_syncs(log, broker) && plan(&step, goal);
+    weir_unlock(&marks->lock);
+    if (!has_work) {
+        return WEIR_OK;
     }
-    weir_unlock(&log->lock);
-    return code;
+    const int code = carry_out(&step, error);
+    weir_lock(&marks->lock);
+    if (code < 0 || !takes_syncs(log, broker)) {
+        marks->unsynced_names |= step.syncs_names ? weir_bit(broker) : 0;
+        weir_marks_make_dirty(log, takes_syncs(log, broker) ? weir_bit(broker) : 0);
+    } else if (step.is_last) {
+        finish(&step);
+    } else {
+        marks->copies[broker].written_back = step.target.offset;
+    }
+    weir_unlock(&marks->lock);
+    return code < 0 ? code : !step.is_last;
+}
+
+uint64_t weir_log_begin_sync(struct weir_log *log, uint32_t broker, enum weir_sync_list list)
+{
+    struct weir_marks *marks = &log->marks;
+    weir_lock(&marks->lock);
+    *(list == WEIR_SYNC_AWAITED ? &marks->awaited : &marks->dirty) &= ~weir_bit(broker);
+    /* The bytes are counted once for all copies, by the lowest broker. */
+    if (broker == weir_bit_first(weir_log_writing(log) | weir_bit(broker)) &&
+        marks->unsynced_bytes > 0) {
+        atomic_store(&log->is_busy, weir_marks_is_flooded(log));
+        marks->unrecorded_bytes += marks->unsynced_bytes;
+        marks->unsynced_bytes = 0;
+        (void)weir_marks_last_append_ns(log);
+    }
+    const uint64_t goal = list == WEIR_SYNC_AWAITED ? atomic_load(&log->wanted) : marks->tip.offset;
+    weir_unlock(&marks->lock);
+    return goal;
 }
 
 int weir_log_check_syncs(const struct weir_log *log, struct weir_error *error)
@@ -211,51 +277,51 @@ int weir_log_check_syncs(const struct weir_log *log, struct weir_error *error)
 
 int weir_log_request_sync(struct weir_log *log, uint64_t offset, struct weir_error *error)
 {
-    struct weir_storage *storage = log->topic_files->storage;
+    uint32_t behind = 0;
     if (atomic_load(&log->durable) >= offset) {
         return WEIR_OK;
     }
+    weir_lock(&log->marks.lock);
     /* Also when it cannot be served now: a flush waits for this once the broker is back. */
-    uint64_t wanted = atomic_load(&log->wanted);
-    while (wanted < offset && !atomic_compare_exchange_weak(&log->wanted, &wanted, offset)) {
+    atomic_store(&log->wanted, weir_max(atomic_load(&log->wanted), offset));
+    for (uint32_t rest = weir_log_writing(log); rest != 0; rest &= rest - 1) {
+        const uint32_t broker = weir_bit_first(rest);
+        behind |= log->marks.copies[broker].synced.offset < offset ? weir_bit(broker) : 0;
+    }
+    weir_marks_make_awaited(log, behind);
+    weir_unlock(&log->marks.lock);
+    if (atomic_load(&log->durable) >= offset) {
+        return WEIR_OK;
     }
     if (atomic_load(&log->sync_failure) != 0) {
         return weir_log_check_syncs(log, error);
     }
-    if (weir_log_serving(log) == 0) {
-        return weir_log_fail_offline(log, error);
-    }
-    for (uint32_t rest = weir_log_writing(log); rest != 0; rest &= rest - 1) {
-        const uint32_t broker = weir_bit_first(rest);
-        if (weir_broker_demand_sync(&storage->brokers[broker], wanted < offset)) {
-            weir_work_wake(storage->work, WEIR_SLOT_BROKERS + broker);
-        }
-    }
-    return WEIR_E_AGAIN;
+    return weir_log_serving(log) == 0 ? weir_log_fail_offline(log, error) : WEIR_E_AGAIN;
 }
 
 void weir_log_take_checkpoint(struct weir_log *log, struct weir_log_checkpoint *checkpoint,
                               struct weir_pending_checkpoint *pending_checkpoint)
 {
-    weir_assert(weir_holds(&log->lock));
+    struct weir_marks *marks = &log->marks;
+    weir_lock(&marks->lock);
     *checkpoint = (struct weir_log_checkpoint){
-        .start = atomic_load(&log->start), .synced = log->synced, .losses = log->losses};
+        .start = atomic_load(&log->start), .synced = marks->synced, .losses = log->losses};
     /* An age is only good for the end that it was taken at, and loading ties it to `synced`. */
     checkpoint->last_append_ns =
-        atomic_load(&log->is_loaded) ? weir_log_last_append_ns(log) : log->last_append_ns;
-    *pending_checkpoint = (struct weir_pending_checkpoint){atomic_load(&log->start),
-                                                           log->synced.offset, log->changes};
-    log->unrecorded_bytes = 0;
+        atomic_load(&log->is_loaded) ? weir_marks_last_append_ns(log) : marks->last_append_ns;
+    *pending_checkpoint =
+        (struct weir_pending_checkpoint){checkpoint->start, marks->synced.offset, marks->changes};
+    marks->unrecorded_bytes = 0;
+    weir_unlock(&marks->lock);
 }
 
 void weir_log_confirm_checkpoint(struct weir_log *log,
                                  const struct weir_pending_checkpoint *pending_checkpoint)
 {
-    weir_lock(&log->lock);
-    log->recorded_start = pending_checkpoint->start;
-    log->recorded_changes = pending_checkpoint->changes;
-    atomic_store(&log->durable, weir_max(atomic_load(&log->durable), pending_checkpoint->synced));
-    weir_log_release(log);
-    weir_log_advance(log);
-    weir_unlock(&log->lock);
+    weir_lock(&log->marks.lock);
+    atomic_store(&log->recorded_start, pending_checkpoint->start);
+    log->marks.recorded_changes = pending_checkpoint->changes;
+    weir_marks_set_durable(log, pending_checkpoint->synced);
+    weir_marks_advance(log);
+    weir_unlock(&log->marks.lock);
 }

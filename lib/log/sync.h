@@ -8,17 +8,19 @@
 #ifndef WEIR_LOG_SYNC_H
 #define WEIR_LOG_SYNC_H
 
-#include "log/log.h"
+#include "log/sync_queue.h"
 
-/* Called between files, with the log unlocked: gets the last one's bytes and time, and may wait. */
-struct weir_pace {
-    void (*rest)(void *context, uint64_t bytes, int64_t span_ns);
-    void *context;
-};
+/*
+ * For a log that was taken from one of a broker's lists, which it may now join again. Returns the
+ * offset to sync up to.
+ */
+uint64_t weir_log_begin_sync(struct weir_log *log, uint32_t broker, enum weir_sync_list list);
 
-/* `pace` may be NULL. */
-int weir_log_sync(struct weir_log *log, uint32_t broker, const struct weir_pace *pace,
-                  struct weir_error *error);
+/*
+ * Syncs one segment towards `goal`, and with the last one their names. Returns 1 if more are left.
+ * It needs the log's own lock only after a failure.
+ */
+int weir_log_sync(struct weir_log *log, uint32_t broker, uint64_t goal, struct weir_error *error);
 
 /* Locked. A sync has failed, for whatever reason: drops the copy, or freezes the durable offset. */
 int weir_log_fail_sync(struct weir_log *log, uint32_t broker, int result, const char *path,
@@ -40,11 +42,10 @@ struct weir_pending_checkpoint {
     uint32_t changes;
 };
 
-/* Locked. */
 void weir_log_take_checkpoint(struct weir_log *log, struct weir_log_checkpoint *checkpoint,
                               struct weir_pending_checkpoint *pending_checkpoint);
 
-/* The checkpoint is durable. */
+/* The checkpoint is durable. Releasing the retired segments is left to the drainer. */
 void weir_log_confirm_checkpoint(struct weir_log *log,
                                  const struct weir_pending_checkpoint *pending_checkpoint);
 

@@ -4,6 +4,7 @@
 
 #include "log/copy.h"
 #include "log/follow.h"
+#include "log/marks.h"
 #include "log/rescue.h"
 #include "log/retire.h"
 #include "log/roll.h"
@@ -217,7 +218,7 @@ int weir_log_verify(struct weir_log *log, const char *topic, bool is_live,
     int code = WEIR_OK;
     weir_lock(&log->lock);
     struct exam exam = {.log = log, .topic = topic, .reporter = reporter};
-    exam.excused_from = is_live ? log->synced.offset : UINT64_MAX;
+    exam.excused_from = is_live ? weir_log_synced(log) : UINT64_MAX;
     const uint64_t end = atomic_load(&log->end);
     /* Its topic may have been deleted since the caller looked. */
     if (atomic_load(&log->is_loaded)) {
@@ -233,9 +234,7 @@ int weir_log_verify(struct weir_log *log, const char *topic, bool is_live,
         rescue_files(log, exam.segment);
         exam.segment->pins++;
         code = examine_segment(&exam, error);
-        weir_assert(exam.segment->pins > 0);
-        exam.segment->pins--;
-        weir_log_recycle_if_unused(log, exam.segment);
+        weir_log_unpin(log, exam.segment);
     }
     weir_unlock(&log->lock);
     return code;

@@ -2,6 +2,6 @@ lib_sources += files(
   'access.c', 'clock.c', 'file.c', 'fork.c', 'mutex.c', 'stamp.c', 'sys.c', 'wait_set.c', 'wake.c',
 )
 shared_headers += files(
-  'access.h', 'clock.h', 'cpu.h', 'event.h', 'file.h', 'fork.h', 'mutex.h', 'stamp.h', 'sys.h',
-  'vector.h', 'wait_set.h',
+  'access.h', 'clock.h', 'cpu.h', 'event.h', 'file.h', 'fork.h', 'mutex.h', 'spin.h', 'stamp.h',
+  'sys.h', 'vector.h', 'wait_set.h',
 )

@@ -47,10 +47,12 @@ void weir_lock(struct weir_mutex *mutex)
 /* It never waits, so it cannot deadlock in any order. */
 bool weir_try_lock(struct weir_mutex *mutex)
 {
-    weir_assert(!weir_holds_rank(mutex->rank));
-    const bool has_it = weir_sys_mutex_try_lock(&mutex->raw);
-    held[mutex->rank] = has_it ? mutex : NULL;
-    return has_it;
+    weir_assert(!weir_holds_rank(mutex->rank) || weir_holds(mutex));
+    if (!weir_sys_mutex_try_lock(&mutex->raw)) {
+        return false;
+    }
+    held[mutex->rank] = mutex;
+    return true;
 }
 
 void weir_unlock(struct weir_mutex *mutex)

@@ -10,18 +10,29 @@
 #include "os/sys.h"
 
 enum weir_rank {
-    WEIR_RANK_RELAY,    /* a relay's tickets and state */
-    WEIR_RANK_STEP,     /* the background work of a threadless bus */
-    WEIR_RANK_ADMIN,    /* administrative changes and checkpoints; held across syncs */
-    WEIR_RANK_DRAIN,    /* a topic's rings */
-    WEIR_RANK_BUDGET,   /* the quotas of all topics */
-    WEIR_RANK_LOG,      /* one partition's segments; held across writes, not routine syncs */
-    WEIR_RANK_CURSORS,  /* one subscription's cursors file; held across faults on it */
+    WEIR_RANK_RELAY, /* a relay's tickets and state */
+
+    /* These may be held while waiting for a broker's disk. */
+    WEIR_RANK_ADMIN, /* one change of topics or brokers at a time */
+    WEIR_RANK_STEP,  /* the background work of a threadless bus */
+    WEIR_RANK_DRAIN, /* the reading end of one ring */
+    WEIR_RANK_LOG,   /* one partition's files */
+
+    /* These may wait only for the directories of the store and the rings. */
+    WEIR_RANK_CATALOG, /* what a checkpoint records, and one checkpoint at a time */
+    WEIR_RANK_CURSORS, /* one cursors file */
+
+    /* These never wait for a disk. */
+    WEIR_RANK_WATCH,    /* the topics' watches and their callbacks */
     WEIR_RANK_REGISTRY, /* the lists of topics and groups, placement and assignment */
+    WEIR_RANK_RINGS,    /* a topic's list of rings */
+    WEIR_RANK_MARKS,    /* how far one partition is stored, synced and recorded */
+    WEIR_RANK_QUEUE,    /* the logs that one broker is to sync */
+    WEIR_RANK_BUDGET,   /* the accounts, and the quotas of all topics */
     WEIR_RANK_METADATA, /* the images of the catalog and the offsets */
     WEIR_RANK_CLIENTS,  /* the table of producers and consumers */
     WEIR_RANK_CACHE,    /* open and mapped segments */
-    WEIR_RANK_STORAGE,  /* the count of bytes on disk, the spares, and the brokers' names */
+    WEIR_RANK_STORAGE,  /* the spares, and the brokers' names */
     WEIR_RANK_ERRORS,   /* the texts of background errors */
 };
 

@@ -12,12 +12,12 @@
 
 #include "os/wake.h"
 
-#define WEIR_WAIT_SET_WORDS 32U
-#define WEIR_WAITERS (WEIR_WAIT_SET_WORDS * 32U)
+#define WEIR_WAIT_SET_WORDS 17U
+#define WEIR_WAITERS (WEIR_WAIT_SET_WORDS * 64U)
 
 struct weir_wait_set {
     _Atomic uint32_t summary; /* the words that may have a bit set */
-    _Atomic uint32_t words[WEIR_WAIT_SET_WORDS];
+    _Atomic uint64_t words[WEIR_WAIT_SET_WORDS];
 };
 
 void weir_wait_set_arm(struct weir_wait_set *wait_set, uint32_t slot);

@@ -2,13 +2,11 @@
 #include "producer/producer.h"
 
 #include "format/record.h"
-#include "os/cpu.h"
+#include "os/spin.h"
+#include "quota/room.h"
 #include "topic/drain.h"
-#include "topic/linger.h"
 
 #define SPREAD_BATCH_BYTES (16 * 1024)
-#define ROOM_SPIN_NS 50000
-#define TURN_TRIES 512U
 #define OWN_DRAIN_FRAMES 1024U
 
 static uint32_t least_loaded(const struct weir_producer *producer, uint32_t among)
@@ -60,7 +58,7 @@ void weir_admission_pick_partition(struct weir_producer *producer)
 {
     struct weir_spread *spread = &producer->spread;
     const struct weir_topic *topic = producer->topic;
-    if (atomic_load(&producer->producer_ring->drained) >= spread->since) {
+    if (weir_ring_drained(&producer->producer_ring->ring) >= spread->since) {
         memset(spread->sent, 0, sizeof spread->sent);
     }
     spread->since = producer->producer_ring->ring.writer.sequence + 1;
@@ -80,10 +78,9 @@ static int check_blocked(struct weir_producer *producer, struct weir_request *re
 {
     struct weir_topic *topic = producer->topic;
     if ((atomic_load(&topic->blocked) & WEIR_BLOCKED_FAULT) != 0) {
-        weir_lock(&topic->drain_lock);
-        (void)weir_drain_and_unlock(topic, UINT32_MAX, NULL);
+        (void)weir_drain_topic(topic, UINT32_MAX, true, NULL);
     }
-    if ((atomic_load(&topic->blocked) & WEIR_BLOCKED_DELETED) != 0) {
+    if (weir_topic_is_deleted(topic)) {
         return weir_topic_fail_deleted(topic, error);
     }
     const int code = weir_background_error_get(topic->registry->work, &topic->fault, error);
@@ -98,27 +95,54 @@ static int check_blocked(struct weir_producer *producer, struct weir_request *re
     if (weir_log_serving(log) != 0) {
         return WEIR_OK;
     }
-    return (atomic_load(&topic->blocked) & WEIR_BLOCKED_DELETED) != 0
-               ? weir_topic_fail_deleted(topic, error)
-               : weir_log_fail_offline(log, error);
+    return weir_topic_is_deleted(topic) ? weir_topic_fail_deleted(topic, error)
+                                        : weir_log_fail_offline(log, error);
 }
 
-static uint32_t find_credit(struct weir_topic *topic, uint32_t needed)
+/* Only what is stored can be retired, and storing gives back the part of its cost that was spare.
+ */
+static uint32_t take_credit(struct weir_producer *producer, uint32_t needed)
 {
-    struct weir_budget *budget = topic->registry->budget;
+    struct weir_topic *topic = producer->topic;
     uint32_t taken = weir_quota_take(&topic->quota, needed);
-    if (taken == 0 && weir_try_lock(&topic->drain_lock)) {
-        /* Only what is stored can be retired, and storing frees credit that was overestimated. */
-        (void)weir_drain_and_unlock(topic, UINT32_MAX, NULL);
+    if (taken == 0 &&
+        weir_drain_ring(topic, producer->producer_ring, UINT32_MAX, false, NULL) > 0) {
         taken = weir_quota_take(&topic->quota, needed);
     }
-    taken = taken != 0 ? taken : weir_budget_refill(budget, &topic->quota, needed);
+    taken = taken != 0 ? taken : weir_credit_take(topic->registry->budget, &topic->quota, needed);
     for (int stored = 1; taken == 0 && stored > 0;) {
-        weir_lock(&topic->drain_lock);
-        stored = weir_drain_and_unlock(topic, UINT32_MAX, NULL);
-        taken = weir_budget_refill(budget, &topic->quota, needed);
+        stored = weir_drain_topic(topic, UINT32_MAX, true, NULL);
+        taken = weir_credit_take(topic->registry->budget, &topic->quota, needed);
     }
     return taken;
+}
+
+static int find_credit(struct weir_producer *producer, uint32_t size, struct weir_error *error)
+{
+    struct weir_topic *topic = producer->topic;
+    const uint32_t cost = weir_record_cost(producer->surcharge, WEIR_RECORD_HEAD + size);
+    if (cost <= producer->credit) {
+        return WEIR_OK;
+    }
+    const uint32_t largest = weir_budget_largest(topic->registry->budget, &topic->quota,
+                                                 producer->producer_ring->file.size);
+    if (cost > largest) {
+        return weir_fail(error, WEIR_E_LIMIT,
+                         "a message of %u bytes cannot fit \"%s\": it needs %u, and its limit, the "
+                         "budget and the ring leave room for %u",
+                         size, topic->name, cost, largest);
+    }
+    producer->credit += take_credit(producer, cost - producer->credit);
+    if (cost <= producer->credit) {
+        return WEIR_OK;
+    }
+    return weir_topic_is_deleted(topic)
+               ? weir_topic_fail_deleted(topic, error)
+               : weir_fail(
+                     error, WEIR_E_FULL,
+                     "\"%s\" is full: its limit or the budget is reached, and what it holds is "
+                     "not committed by every group, or is being read",
+                     topic->name);
 }
 
 void weir_admission_return_credit(struct weir_producer *producer)
@@ -128,6 +152,7 @@ void weir_admission_return_credit(struct weir_producer *producer)
     if (producer->credit > 2 * chunk) {
         weir_quota_give(quota, producer->credit - chunk);
         producer->credit = chunk;
+        weir_work_announce_room(producer->topic->registry->work);
     }
 }
 
@@ -135,88 +160,34 @@ void weir_admission_return_credit(struct weir_producer *producer)
  * If somebody else has been draining, room will come in a moment, and the records will be in the
  * cache of the core that reads them. Taking over would only drag them across.
  */
-static uint8_t *await_drainer(struct weir_producer *producer, uint32_t size)
-{
-    struct weir_producer_ring *producer_ring = producer->producer_ring;
-    uint8_t *body = weir_ring_reserve(&producer_ring->ring, size);
-    if (body != NULL || atomic_load(&producer_ring->drained) == producer->seen_drained) {
-        return body;
-    }
-    const int64_t deadline_ns = weir_clock_now_ns() + ROOM_SPIN_NS;
-    while (body == NULL && weir_clock_now_ns() < deadline_ns) {
-        weir_pause();
-        body = weir_ring_reserve(&producer_ring->ring, size);
-    }
-    return body;
-}
-
-/* Returns true with the drain locked, or false if its holder has made room meanwhile. */
-static bool await_drain_lock(struct weir_producer *producer, uint32_t size)
-{
-    struct weir_topic *topic = producer->topic;
-    for (uint32_t tries = 0; atomic_load(&topic->is_rushed) && tries < TURN_TRIES; tries++) {
-        if (weir_try_lock(&topic->drain_lock)) {
-            return true;
-        }
-        weir_sys_yield();
-        if (weir_ring_reserve(&producer->producer_ring->ring, size) != NULL) {
-            return false;
-        }
-    }
-    weir_lock(&topic->drain_lock);
-    return true;
-}
-
-static int find_room(struct weir_producer *producer, uint32_t size, bool may_wait, uint8_t **body,
+static int find_room(struct weir_producer *producer, uint32_t size, uint8_t **body,
                      struct weir_error *error)
 {
-    struct weir_topic *topic = producer->topic;
-    for (*body = await_drainer(producer, size); *body == NULL;
-         *body = weir_ring_reserve(&producer->producer_ring->ring, size)) {
-        if (may_wait && !await_drain_lock(producer, size)) {
+    struct weir_ring *ring = &producer->producer_ring->ring;
+    bool is_helped = weir_ring_drained(ring) != producer->seen_drained;
+    for (struct weir_spin spin = {0}; (*body = weir_ring_reserve(ring, size)) == NULL;) {
+        if (is_helped && weir_spin_again(&spin)) {
             continue;
         }
-        if (!may_wait && !weir_try_lock(&topic->drain_lock)) {
-            producer->seen_drained = atomic_load(&producer->producer_ring->drained);
-            return weir_fail(error, WEIR_E_AGAIN, "the ring is full");
+        const int code = weir_drain_ring(producer->topic, producer->producer_ring, OWN_DRAIN_FRAMES,
+                                         false, error);
+        producer->seen_drained = weir_ring_drained(ring);
+        if (code < 0 && (code != WEIR_E_BUSY || is_helped)) {
+            return code == WEIR_E_BUSY ? weir_fail(error, WEIR_E_AGAIN, "the ring is full") : code;
         }
-        const int code =
-            weir_drain_producer_ring(topic, producer->producer_ring, OWN_DRAIN_FRAMES, error);
-        producer->seen_drained = atomic_load(&producer->producer_ring->drained);
-        weir_linger_note_producer_drain(topic);
-        weir_unlock(&topic->drain_lock);
-        if (code < 0) {
-            return code;
-        }
+        is_helped = is_helped || code == WEIR_E_BUSY;
     }
     return WEIR_OK;
 }
 
-static int try_admit(struct weir_producer *producer, struct weir_request *request, bool may_wait,
-                     uint8_t **body, struct weir_error *error)
+static int try_admit(struct weir_producer *producer, struct weir_request *request, uint8_t **body,
+                     struct weir_error *error)
 {
-    const struct weir_topic *topic = producer->topic;
-    const uint32_t cost = weir_record_cost(producer->cost_model, WEIR_RECORD_HEAD + request->size);
-    const int code =
-        atomic_load(&topic->blocked) == 0 ? WEIR_OK : check_blocked(producer, request, error);
-    if (code < 0) {
-        return code;
-    }
-    if (cost > atomic_load(&topic->quota.largest)) {
-        return weir_fail(error, WEIR_E_LIMIT,
-                         "a message of %u bytes cannot fit \"%s\", whose limit leaves room for %u",
-                         request->size, topic->name, (uint32_t)atomic_load(&topic->quota.largest));
-    }
-    if (cost > producer->credit) {
-        producer->credit += find_credit(producer->topic, cost - producer->credit);
-    }
-    if (cost > producer->credit) {
-        return weir_fail(error, WEIR_E_FULL,
-                         "\"%s\" is full: its limit or the budget is reached, and what it holds is "
-                         "not committed by every group, or is being read",
-                         topic->name);
-    }
-    return find_room(producer, request->size, may_wait, body, error);
+    int code = atomic_load(&producer->topic->blocked) == 0
+                   ? WEIR_OK
+                   : check_blocked(producer, request, error);
+    code = code < 0 ? code : find_credit(producer, request->size, error);
+    return code < 0 ? code : find_room(producer, request->size, body, error);
 }
 
 static int refuse(struct weir_topic *topic, int code)
@@ -233,30 +204,23 @@ int weir_admission_wait(struct weir_producer *producer, struct weir_request *req
                         int64_t timeout_ns, uint8_t **body, struct weir_error *error)
 {
     struct weir_topic *topic = producer->topic;
-    struct weir_storage *storage = topic->registry->storage;
+    struct weir_work *work = topic->registry->work;
     struct weir_client *client = &producer->client;
     struct weir_error cause;
-    int code = try_admit(producer, request, timeout_ns != 0, body, &cause);
+    int code = try_admit(producer, request, body, &cause);
     const int64_t deadline_ns = code < 0 ? weir_clock_deadline(timeout_ns) : 0;
     while (code < 0 && (deadline_ns != 0 || producer->has_fd)) {
-        weir_waiter_clear(&storage->work->waiters[client->slot]);
-        weir_wait_set_arm(&storage->work->room, client->slot);
-        if (code == WEIR_E_AGAIN) {
-            weir_wait_set_arm(&topic->quota.stored, client->slot);
-        }
-        const int before = code;
-        code = try_admit(producer, request, timeout_ns != 0, body, &cause);
-        if (code == WEIR_E_AGAIN && before != code) {
-            continue;
-        }
+        weir_waiter_clear(&work->waiters[client->slot]);
+        weir_wait_set_arm(&work->room, client->slot);
+        code = try_admit(producer, request, body, &cause);
         if ((code != WEIR_E_AGAIN && code != WEIR_E_FULL) ||
             weir_clock_remaining(deadline_ns) == 0 || weir_client_take_wake(client) ||
             (code == WEIR_E_AGAIN &&
-             weir_work_get_error(topic->registry->work, WEIR_BACKGROUND_CHECKPOINT, &cause) < 0)) {
+             weir_work_get_error(work, WEIR_BACKGROUND_CHECKPOINT, &cause) < 0)) {
             break;
         }
         weir_client_set_waiting(client, true);
-        weir_work_sleep(topic->registry->work, &storage->work->waiters[client->slot], deadline_ns);
+        weir_work_sleep(work, &work->waiters[client->slot], deadline_ns);
         weir_client_set_waiting(client, false);
     }
     if (code < 0) {

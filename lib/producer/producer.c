@@ -5,6 +5,7 @@
 #include "base/name.h"
 #include "base/sized.h"
 #include "log/sync.h"
+#include "quota/room.h"
 #include "topic/drain.h"
 
 #define FIRST_GUESS_BYTES 256U
@@ -21,7 +22,7 @@ static void describe_producer(const struct weir_client *client, struct weir_clie
 {
     const struct weir_producer_ring *producer_ring =
         ((const struct weir_producer *)client->handle)->producer_ring;
-    const uint64_t drained = atomic_load(&producer_ring->drained);
+    const uint64_t drained = weir_ring_drained(&producer_ring->ring);
     info->pending = weir_ring_written(&producer_ring->ring) - (uint32_t)drained;
     info->messages = drained + info->pending;
     info->ring_peak_bytes = weir_min(
@@ -62,7 +63,7 @@ static int start_producer(struct weir_producer *producer,
         return code;
     }
     producer->most_bytes = (uint32_t)(info.ring_bytes / 2);
-    producer->cost_model = producer->producer_ring->cost_model;
+    producer->surcharge = producer->producer_ring->surcharge;
     producer->guess_bytes = FIRST_GUESS_BYTES;
     producer->generation = balancer->generation;
     producer->is_fenced = true;
@@ -75,13 +76,10 @@ static int start_producer(struct weir_producer *producer,
     weir_client_init(&producer->client, &info, producer, describe_producer);
     code = weir_client_register(&balancer->clients, &producer->client, error);
     if (code < 0) {
-        weir_lock(&topic->drain_lock);
-        weir_producer_ring_destroy(topic, producer->producer_ring, false);
-        weir_unlock(&topic->drain_lock);
+        weir_producer_ring_close(topic, producer->producer_ring);
         return code;
     }
-    (void)weir_budget_refill(&balancer->budget, &topic->quota, 0);
-    weir_work_wake(&balancer->work, WEIR_SLOT_DRAINER);
+    weir_credit_settle(&balancer->budget, &topic->quota, 0, 0);
     return WEIR_OK;
 }
 
@@ -129,20 +127,15 @@ int weir_producer_close(struct weir_producer *producer, struct weir_error *error
     struct weir_topic *topic = producer->topic;
 
     code = weir_flush_stored(topic, producer->producer_ring, WEIR_NEVER, error);
-    weir_wait_set_disarm(&topic->quota.stored, producer->client.slot);
     weir_wait_set_disarm(&producer->balancer->work.room, producer->client.slot);
     weir_client_unregister(&producer->balancer->clients, &producer->client);
     if (!producer->is_fenced) {
         weir_topic_count_unfenced(topic, false);
     }
-    weir_quota_cancel(&topic->quota, producer->credit);
-    weir_lock(&topic->drain_lock);
-    const bool is_deleted = (atomic_load(&topic->blocked) & WEIR_BLOCKED_DELETED) != 0;
-    weir_producer_ring_close(producer->producer_ring);
-    if (code == WEIR_OK || is_deleted) {
-        weir_producer_ring_destroy(topic, producer->producer_ring, false);
-    }
-    weir_unlock(&topic->drain_lock);
+    weir_account_add(&topic->quota.topic_files.account,
+                     (struct weir_amounts){.credit = 0 - (uint64_t)producer->credit});
+    const bool is_deleted = weir_topic_is_deleted(topic);
+    weir_producer_ring_close(topic, producer->producer_ring);
     weir_topic_release(topic);
     weir_sys_free(producer);
     return is_deleted ? WEIR_OK : code;

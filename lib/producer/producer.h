@@ -28,8 +28,8 @@ struct weir_producer {
     uint32_t capacity;
     uint32_t partition;
     uint32_t credit;
-    struct weir_cost_model cost_model; /* the ring's, copied off the drain's cache line */
-    uint32_t most_bytes;               /* of key, headers and value */
+    uint32_t surcharge;  /* the ring's, copied off the drain's cache line */
+    uint32_t most_bytes; /* of key, headers and value */
     uint32_t generation;
     uint32_t quiet_commits; /* since one last found a thread to wake */
     uint32_t guess_bytes;   /* what a serializer is offered first */
@@ -39,7 +39,7 @@ struct weir_producer {
     bool has_fast_crc;
     bool has_fd;
     uint64_t sizes;        /* the body's first word, without the total size */
-    uint64_t seen_drained; /* the ring's `drained`, when it last drained it itself */
+    uint64_t seen_drained; /* weir_ring_drained, when it last drained it itself */
     int64_t timestamp_ns;  /* of the open reservation, or 0 for the time of its commit */
     struct weir_stamper stamper;
     struct weir_spread spread;

@@ -179,7 +179,7 @@ HOT int reserve_for(struct weir_producer *producer, const struct weir_envelope *
         weir_body_value_at((uint32_t)envelope->key_size, (uint32_t)headers_size);
     struct weir_request request =
         route(producer, envelope, value_at + weir_pad8((uint32_t)value_size));
-    const uint32_t cost = weir_record_cost(producer->cost_model, WEIR_RECORD_HEAD + request.size);
+    const uint32_t cost = weir_record_cost(producer->surcharge, WEIR_RECORD_HEAD + request.size);
     uint8_t *body = NULL;
     if (cost > producer->credit) {
         producer->credit += weir_quota_take(&producer->topic->quota, cost - producer->credit);
@@ -224,7 +224,7 @@ HOT bool reserve_bare(struct weir_producer *producer, size_t value_size)
     struct weir_producer_ring *producer_ring = producer->producer_ring;
     const uint32_t size = WEIR_BODY_HEAD + weir_pad8((uint32_t)value_size);
     const bool spreads = topic->partitions > 1;
-    if (weir_record_cost(producer->cost_model, WEIR_RECORD_HEAD + size) > producer->credit ||
+    if (weir_record_cost(producer->surcharge, WEIR_RECORD_HEAD + size) > producer->credit ||
         atomic_load_explicit(&topic->blocked, memory_order_relaxed) != 0 ||
         (spreads && producer->spread.left_bytes <= 0) ||
         !weir_ring_has_room(&producer_ring->ring, size)) {
@@ -283,6 +283,22 @@ HOT void fetch_ahead(const struct weir_ring *ring, uint32_t size)
     }
 }
 
+/* The message is accepted, so no code that could pass for a refusal may come of this. */
+COLD int await_durable(struct weir_producer *producer, struct weir_error *error)
+{
+    struct weir_error cause;
+    const int code = weir_producer_flush(producer, WEIR_LEVEL_DURABLE, WEIR_FOREVER, &cause);
+    if (code == WEIR_OK || code == WEIR_E_IO) {
+        return code == WEIR_OK ? code : weir_fail_with(error, &cause);
+    }
+    weir_error_set(error, WEIR_E_IN_DOUBT, "the message is accepted, but not durable: %s",
+                   cause.text);
+    if (error != NULL) {
+        error->system_code = cause.system_code;
+    }
+    return WEIR_E_IN_DOUBT;
+}
+
 HOT int commit(struct weir_producer *producer, uint32_t value_size, struct weir_error *error)
 {
     weir_assert(producer->body != NULL && value_size <= producer->capacity);
@@ -298,7 +314,7 @@ HOT int commit(struct weir_producer *producer, uint32_t value_size, struct weir_
     weir_store64(body, producer->sizes | size);
     weir_store64(body + 8, (uint64_t)timestamp_ns);
     producer->body = NULL;
-    const uint32_t cost = weir_record_cost(producer->cost_model, WEIR_RECORD_HEAD + padded);
+    const uint32_t cost = weir_record_cost(producer->surcharge, WEIR_RECORD_HEAD + padded);
     weir_assert(cost <= producer->credit);
     producer->credit -= cost;
     weir_ring_commit(ring, padded, producer->partition,
@@ -310,9 +326,7 @@ HOT int commit(struct weir_producer *producer, uint32_t value_size, struct weir_
         wake_sleepers(producer);
     }
     fetch_ahead(ring, padded);
-    return producer->is_durable
-               ? weir_producer_flush(producer, WEIR_LEVEL_DURABLE, WEIR_FOREVER, error)
-               : WEIR_OK;
+    return producer->is_durable ? await_durable(producer, error) : WEIR_OK;
 }
 
 int weir_producer_reserve(struct weir_producer *producer, const struct weir_envelope *envelope,

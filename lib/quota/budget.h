@@ -1,12 +1,11 @@
 /*
- * Dividing the store's budget among topics, and the credit that lets a producer accept a message.
+ * Dividing the store's budget among topics: their limits, the sizes of their segments, and the
+ * headroom that backlogs leave.
  *
- * broker/account.h counts files, after the fact. This counts promises: what the logs hold, and the
- * credit that is out, whether it lies in a topic's pool, with a producer or, spent, in a ring.
- * Credit is granted only while all of that fits, so the drain has somewhere to put what was
- * accepted. Producers take it from the pool without a lock, and the drain tops the pool up.
+ * A topic is a *backlog* once it holds more than the `passing_bytes` of one whose messages merely
+ * pass through. Only topics that are none, and groups, may use the headroom.
  *
- * The lock comes before any log's.
+ * All of it is under the accounts' lock, which functions take themselves unless they say "locked".
  */
 #ifndef WEIR_QUOTA_BUDGET_H
 #define WEIR_QUOTA_BUDGET_H
@@ -14,39 +13,61 @@
 #include "quota/quota.h"
 
 struct weir_budget {
-    struct weir_mutex lock;
     struct weir_storage *storage;
+    struct weir_accounts *accounts;
     struct weir_quota *quotas;
+    struct weir_account store; /* for metadata and cursors files, and the room for moves */
     uint64_t total_bytes;
-    uint64_t overhead_bytes; /* of files that belong to no topic */
+    uint64_t former_bytes; /* a higher total, which holds until the old rings are drained */
+    uint64_t headroom_bytes;
+    uint64_t passing_bytes;
+    uint64_t ahead_bytes; /* as a quota's, for all of them */
 };
 
 void weir_budget_init(struct weir_budget *budget, struct weir_storage *storage);
-void weir_budget_destroy(struct weir_budget *budget);
-void weir_budget_set_total(struct weir_budget *budget, uint64_t total_bytes);
 
-/* Refuses options that could not work. `replaced` is the quota that they are for, or NULL. */
+/* While the store opens. The total that it had before stays in force until the second call. */
+void weir_budget_set_total(struct weir_budget *budget, uint64_t total_bytes, uint64_t former_bytes);
+void weir_budget_end_former(struct weir_budget *budget);
+
+uint64_t weir_budget_default_ring(const struct weir_budget *budget);
+
+/* Sets aside what the store's own files may come to need. They are paid for on its account. */
+void weir_budget_set_aside(struct weir_budget *budget, uint64_t bytes);
+
+/*
+ * Refuses options that could not work, beside `other_bytes` of what is no topic's. `replaced` is
+ * the quota that they are for, or NULL. Without options, it checks the topics that there are.
+ */
 int weir_budget_check(struct weir_budget *budget, const struct weir_topic_options *options,
-                      const struct weir_quota *replaced, struct weir_error *error);
+                      const struct weir_quota *replaced, uint64_t other_bytes,
+                      struct weir_error *error);
 
 /* Adds a quota, or changes the options of one that is there. */
 void weir_budget_set(struct weir_budget *budget, struct weir_quota *quota,
                      const struct weir_topic_options *options);
+
+/* Waits until nobody holds it. Its files count until its account is cleared. */
 void weir_budget_remove(struct weir_budget *budget, struct weir_quota *quota);
+
 struct weir_topic_options weir_budget_options(struct weir_budget *budget,
                                               const struct weir_quota *quota);
 
-/* Counts files that are made whatever the budget says: metadata, and recovered rings. */
-void weir_budget_charge(struct weir_budget *budget, struct weir_quota *quota, int64_t bytes);
+/* Counts a ring that recovery found, or with a negated size one that has gone. */
+void weir_budget_count_ring(struct weir_budget *budget, struct weir_quota *quota, uint64_t bytes);
 
-/*
- * Frees budget for a ring of `quota`, or with NULL for any other use, and charges it if `keeps`.
- * Returns WEIR_E_AGAIN if a checkpoint must come first, or WEIR_E_FULL.
+/* Locked. After anything has changed that the sizes of segments and pools depend on. */
+void weir_budget_plan(struct weir_budget *budget);
+
+/* Locked. */
+bool weir_budget_is_backlog(const struct weir_budget *budget, const struct weir_quota *quota);
+
+/* The most credit that a producer with a ring of that size could ever be given. */
+uint32_t weir_budget_largest(struct weir_budget *budget, const struct weir_quota *quota,
+                             uint64_t ring_bytes);
+
+/* Walks the quotas from NULL. Holds the files of the one that it returns, and lets go of `quota`.
  */
-int weir_budget_claim(struct weir_budget *budget, struct weir_quota *quota, uint64_t bytes,
-                      bool keeps);
-
-/* Tops up the pool, retiring what it may, and takes `needed` from it as weir_quota_take does. */
-uint32_t weir_budget_refill(struct weir_budget *budget, struct weir_quota *quota, uint32_t needed);
+struct weir_quota *weir_budget_next(struct weir_budget *budget, struct weir_quota *quota);
 
 #endif

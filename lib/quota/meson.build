@@ -1,2 +1,2 @@
-lib_sources += files('budget.c', 'quota.c', 'retention.c')
-shared_headers += files('budget.h', 'retention.h')
+lib_sources += files('budget.c', 'excess.c', 'quota.c', 'retention.c', 'room.c')
+shared_headers += files('budget.h', 'excess.h', 'retention.h', 'room.h')

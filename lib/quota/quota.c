@@ -3,55 +3,42 @@
 #include "log/retire.h"
 #include "log/spare.h"
 
-bool weir_quota_init(struct weir_quota *quota, struct weir_storage *storage, const char *topic,
-                     uint64_t topic_id, uint32_t partitions)
+bool weir_quota_init(struct weir_quota *quota)
 {
+    const uint32_t partitions = quota->topic_files.partitions;
     quota->logs = weir_sys_allocate(partitions * sizeof *quota->logs);
-    if (quota->logs == NULL) {
-        return false;
-    }
-    weir_topic_files_init(&quota->topic_files, storage, topic, topic_id, partitions);
-    for (uint32_t partition = 0; partition < partitions; partition++) {
+    for (uint32_t partition = 0; quota->logs != NULL && partition < partitions; partition++) {
         weir_log_init(&quota->logs[partition], &quota->topic_files, partition);
     }
-    return true;
+    return quota->logs != NULL;
 }
 
 void weir_quota_destroy(struct weir_quota *quota)
 {
+    weir_assert(quota->topic_files.spares == NULL);
     for (uint32_t partition = 0; partition < quota->topic_files.partitions; partition++) {
         weir_log_destroy(&quota->logs[partition]);
-    }
-    while (weir_spare_drop(&quota->topic_files, false)) {
     }
     weir_sys_free(quota->logs);
 }
 
-uint64_t weir_budget_fixed(const struct weir_topic_options *options)
+void weir_quota_restore_losses(struct weir_quota *quota, uint64_t evicted, uint64_t expired)
 {
-    /* A directory for the topic, and for each partition a directory and a last, partial block. */
-    return (2 * (uint64_t)options->partitions + 1) * (WEIR_BLOCK + 2 * WEIR_FILE_OVERHEAD) *
-           options->replicas;
+    atomic_store(&quota->evicted, evicted);
+    atomic_store(&quota->expired, expired);
 }
 
-uint64_t weir_quota_usage(const struct weir_quota *quota)
+uint64_t weir_quota_fixed(const struct weir_topic_options *options)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_BUDGET));
-    return (atomic_load(&quota->topic_files.content) + atomic_load(&quota->outstanding)) *
-               quota->options.replicas +
-           weir_budget_fixed(&quota->options);
+    /* The topic's own directory is the half. */
+    return (2 * (uint64_t)options->partitions + 1) * WEIR_LOG_OVERHEAD / 2 * options->replicas;
 }
 
-struct weir_cost_model weir_quota_cost_model(const struct weir_quota *quota)
+uint32_t weir_quota_surcharge(const struct weir_quota *quota)
 {
-    const uint32_t waste = WEIR_BLOCK + 2 * WEIR_FILE_OVERHEAD;
-    struct weir_cost_model cost_model = {
-        .surcharge = waste / atomic_load(&quota->topic_files.segment_messages)};
-    while (cost_model.shift < 6 && atomic_load(&quota->topic_files.segment_bytes) >>
-                                       (cost_model.shift + 1) >= 2 * WEIR_BLOCK) {
-        cost_model.shift++;
-    }
-    return cost_model;
+    const uint32_t most_messages = atomic_load(&quota->topic_files.segment_messages);
+    return most_messages == UINT32_MAX ? 0
+                                       : (WEIR_BLOCK + 2 * WEIR_FILE_OVERHEAD) / most_messages + 1;
 }
 
 void weir_quota_give(struct weir_quota *quota, uint32_t credit)
@@ -63,31 +50,23 @@ void weir_quota_give(struct weir_quota *quota, uint32_t credit)
         pooled = (uint32_t)weir_min(credit, weir_less(INT32_MAX, pool));
     } while (!atomic_compare_exchange_weak(&quota->pool, &pool, pool + pooled));
     if (pooled < credit) {
-        atomic_fetch_sub(&quota->outstanding, credit - pooled);
+        weir_account_add(&quota->topic_files.account,
+                         (struct weir_amounts){.credit = (uint64_t)pooled - credit});
     }
-    weir_quota_wake_waiters(quota);
 }
 
-void weir_quota_grant(struct weir_quota *quota, uint64_t credit)
+bool weir_quota_recall(struct weir_quota *quota)
 {
-    atomic_fetch_add(&quota->outstanding, credit);
-}
-
-void weir_quota_cancel(struct weir_quota *quota, uint64_t credit)
-{
-    atomic_fetch_sub(&quota->outstanding, credit);
+    const uint64_t pool = atomic_exchange(&quota->pool, 0);
+    weir_account_add_locked(&quota->topic_files.account,
+                            &(struct weir_amounts){.credit = 0 - pool});
+    return pool > 0;
 }
 
 void weir_quota_note_commit(struct weir_quota *quota)
 {
     /* Most commits find it clear, and a store would take the cache line from the producers. */
-    if (atomic_load(&quota->is_starved)) {
-        atomic_store(&quota->is_starved, false);
+    if (atomic_load(&quota->is_full)) {
+        atomic_store(&quota->is_full, false);
     }
-}
-
-void weir_quota_restore_losses(struct weir_quota *quota, uint64_t evicted, uint64_t expired)
-{
-    atomic_store(&quota->evicted, evicted);
-    atomic_store(&quota->expired, expired);
 }

@@ -3,8 +3,7 @@
  *
  * Nothing goes before its room is needed. Then first goes what every group has committed, and after
  * that what drop-oldest topics may lose, from the lowest priority up. No topic loses anything for
- * another while it is within its guaranteed bytes, or for one of lower priority that is above its
- * own guarantee.
+ * another while it is within its reserve, and none for a backlog of lower priority.
  */
 #ifndef WEIR_QUOTA_RETENTION_H
 #define WEIR_QUOTA_RETENTION_H
@@ -13,33 +12,39 @@
 
 struct weir_shortage {
     struct weir_quota *requester; /* or NULL for the store itself */
+    uint32_t brokers;             /* the caller may wait for topics that lie on these alone */
     bool is_own;                  /* the requester's limit is short, so other topics cannot help */
-    bool may_take_active;         /* active segments may go too */
+    bool is_dire;                 /* somebody is refused otherwise, so active segments may go too */
     bool is_lossless;             /* only what every group has committed may go */
 };
 
-/* With the budget locked. Retires one segment, or returns false if none may go. */
-bool weir_retention_free(struct weir_budget *budget, const struct weir_shortage *shortage);
+static inline struct weir_shortage weir_shortage_of(struct weir_quota *requester)
+{
+    return (struct weir_shortage){.requester = requester,
+                                  .brokers = atomic_load(&requester->topic_files.brokers)};
+}
 
-/*
- * With the budget locked. Takes one step towards room for a file in the count of bytes on disk.
- * Returns WEIR_E_AGAIN if a checkpoint must come first, or WEIR_E_FULL if no step is left.
- */
-int weir_retention_free_disk(struct weir_budget *budget, struct weir_quota *requester, bool is_own);
+static inline struct weir_shortage weir_shortage_lossless(struct weir_quota *requester)
+{
+    struct weir_shortage shortage = weir_shortage_of(requester);
+    shortage.is_lossless = true;
+    return shortage;
+}
 
-/*
- * The same for a segment of `bytes` that the count, or else the disk, has refused. Takes the lock.
- */
-int weir_retention_make_room(struct weir_budget *budget, struct weir_quota *requester,
-                             uint64_t bytes, bool is_disk_full);
+static inline bool weir_shortage_reaches(const struct weir_shortage *shortage,
+                                         const struct weir_quota *quota)
+{
+    return quota == shortage->requester ||
+           (atomic_load(&quota->topic_files.brokers) & ~shortage->brokers) == 0;
+}
 
-/* Gives back what a topic may lose, while it or the store is above a limit that was lowered. */
-void weir_retention_shrink(struct weir_budget *budget, struct weir_quota *quota);
+/* Retires one segment, or returns false if none may go. After true, measure again. */
+bool weir_retention_retire(struct weir_budget *budget, const struct weir_shortage *shortage);
 
-/* Retires what is too old in one partition, as a consumer does before it takes anything. */
-void weir_retention_expire_log(struct weir_quota *quota, uint32_t partition);
+/* For the topic's drainer: waits for the log that retention found locked, and says so after. */
+void weir_retention_await_busy(struct weir_quota *quota);
 
-/* Retires what is older than `max_age_ns`. Returns the age at which to look again. */
-int64_t weir_retention_expire(struct weir_quota *quota, int64_t max_age_ns);
+/* Retires what is too old in one partition. Returns the age at which to look again. */
+int64_t weir_retention_expire(struct weir_quota *quota, uint32_t partition);
 
 #endif

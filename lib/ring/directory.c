@@ -131,7 +131,7 @@ int weir_ring_directory_open(struct weir_ring_directory *rings, uint64_t store_i
 
 void weir_ring_directory_revive(struct weir_ring_directory *rings)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     struct stat status;
     if (rings->fd < 0 || weir_sys_stat(rings->fd, "", &status) < 0 || status.st_nlink != 0) {
         return;

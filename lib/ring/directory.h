@@ -46,7 +46,7 @@ int weir_ring_directory_open(struct weir_ring_directory *rings, uint64_t store_i
                              struct weir_error *error);
 void weir_ring_directory_close(struct weir_ring_directory *rings);
 
-/* Under the `admin` lock. Makes the directory again if a cleaner of /dev/shm has removed it. */
+/* Under the catalog's lock. Makes the directory again if a cleaner of /dev/shm has removed it. */
 void weir_ring_directory_revive(struct weir_ring_directory *rings);
 
 /* Whether `directory`, which may be NULL, differs from the parent that was chosen. */

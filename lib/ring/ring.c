@@ -1,6 +1,7 @@
 #include "ring/ring.h"
 
 #include "base/crc32c.h"
+#include "os/sys.h"
 
 #define RING_MAGIC "weirring"
 #define RING_CHECKSUM_AT 40U
@@ -19,6 +20,33 @@ static uint32_t slot_choice(const struct weir_ring *ring)
         atomic_load_explicit(weir_ring_word(ring, SLOT_CHOICE_AT), memory_order_relaxed));
 }
 
+/* Each store is a release, so that the acquires in weir_ring_progress see them in this order. */
+static void show_progress(struct weir_ring *ring)
+{
+    const uint32_t version = atomic_load_explicit(&ring->shown.version, memory_order_relaxed);
+    atomic_store_explicit(&ring->shown.version, version + 1, memory_order_release);
+    atomic_store_explicit(&ring->shown.sequence, ring->progress.sequence, memory_order_release);
+    atomic_store_explicit(&ring->shown.position, ring->progress.position, memory_order_release);
+    atomic_store_explicit(&ring->shown.batch, ring->progress.batch, memory_order_release);
+    atomic_store_explicit(&ring->shown.done, ring->progress.done, memory_order_release);
+    atomic_store_explicit(&ring->shown.version, version + 2, memory_order_release);
+}
+
+struct weir_progress weir_ring_progress(const struct weir_ring *ring)
+{
+    for (;; weir_sys_yield()) {
+        struct weir_progress progress;
+        const uint32_t version = atomic_load(&ring->shown.version);
+        progress.sequence = atomic_load(&ring->shown.sequence);
+        progress.position = atomic_load(&ring->shown.position);
+        progress.batch = atomic_load(&ring->shown.batch);
+        progress.done = atomic_load(&ring->shown.done);
+        if (version % 2 == 0 && version == atomic_load(&ring->shown.version)) {
+            return progress;
+        }
+    }
+}
+
 static void save_progress(struct weir_ring *ring)
 {
     const uint32_t choice = (slot_choice(ring) & 1U) ^ 1U;
@@ -30,6 +58,7 @@ static void save_progress(struct weir_ring *ring)
     /* For whoever comes after a kill: the slot is whole before it is chosen. */
     atomic_store_explicit(weir_ring_word(ring, SLOT_CHOICE_AT), htole32(choice),
                           memory_order_release);
+    show_progress(ring);
 }
 
 void weir_ring_format(struct weir_ring *ring, uint8_t *memory, uint32_t size,
@@ -172,6 +201,7 @@ void weir_ring_mark_done(struct weir_ring *ring, uint32_t frames)
     ring->progress.done += frames;
     atomic_store_explicit(weir_ring_word(ring, slot_at(slot_choice(ring)) + SLOT_DONE_AT),
                           htole32(ring->progress.done), memory_order_release);
+    atomic_store_explicit(&ring->shown.done, ring->progress.done, memory_order_release);
 }
 
 void weir_ring_close_batch(struct weir_ring *ring, uint32_t position)

@@ -60,6 +60,14 @@ struct weir_ring {
     struct {
         _Alignas(WEIR_CACHE_LINE) _Atomic uint32_t tail;
         struct weir_progress progress;
+        /* A copy for other threads. The version is odd while it is being written. */
+        struct {
+            _Atomic uint64_t sequence;
+            _Atomic uint32_t version;
+            _Atomic uint32_t position;
+            _Atomic uint32_t batch;
+            _Atomic uint32_t done;
+        } shown;
     };
 };
 
@@ -167,6 +175,14 @@ static inline uint32_t weir_ring_used(const struct weir_ring *ring)
     const uint32_t tail = atomic_load(&ring->tail);
     const uint32_t head = weir_ring_head(ring);
     return head >= tail ? head - tail : head + (ring->size - WEIR_RING_HEADER) - tail;
+}
+
+struct weir_progress weir_ring_progress(const struct weir_ring *ring);
+
+/* The frames whose batches are closed. */
+static inline uint64_t weir_ring_drained(const struct weir_ring *ring)
+{
+    return atomic_load(&ring->shown.sequence);
 }
 
 /* ---- The reader ---- */

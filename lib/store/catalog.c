@@ -48,12 +48,13 @@ static void encode_topics(const struct weir_registry *registry, const struct wei
 void weir_catalog_encode(struct weir_store *store, const struct weir_change *change,
                          struct weir_encoder *encoder)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
-    weir_put(encoder, store->budget->total_bytes);
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
+    const uint32_t known = atomic_load(&store->storage->known) ^ change->toggled_brokers;
+    weir_put(encoder, weir_max(store->budget->total_bytes, store->budget->former_bytes));
     weir_put_text(encoder, store->rings->choice);
-    weir_put(encoder, atomic_load(&store->storage->known));
-    weir_put(encoder, atomic_load(&store->storage->leaving));
-    for (uint32_t rest = atomic_load(&store->storage->known); rest != 0; rest &= rest - 1) {
+    weir_put(encoder, known);
+    weir_put(encoder, atomic_load(&store->storage->leaving) & known);
+    for (uint32_t rest = known; rest != 0; rest &= rest - 1) {
         const struct weir_broker *broker = &store->storage->brokers[weir_bit_first(rest)];
         weir_put(encoder, broker->identity.uid);
         weir_put(encoder, atomic_load(&broker->flags));
@@ -76,7 +77,7 @@ static int fail_catalog(const struct weir_store *store, struct weir_error *error
 int weir_catalog_decode_brokers(struct weir_store *store, struct weir_decoder *decoder,
                                 struct weir_error *error)
 {
-    weir_budget_set_total(store->budget, weir_get(decoder, UINT64_MAX / 2048));
+    weir_budget_set_total(store->budget, weir_get(decoder, UINT64_MAX / 2048), 0);
     char ring_choice[WEIR_PATH_SIZE];
     weir_get_text(decoder, ring_choice, sizeof ring_choice);
     weir_ring_directory_choose(store->rings, ring_choice);
@@ -118,10 +119,11 @@ static int decode_topic(struct weir_store *store, struct weir_decoder *decoder,
         weir_topic_with_id(store->registry, id) != NULL) {
         return fail_catalog(store, error);
     }
-    struct weir_topic *topic = weir_topic_add(store->registry, name, id, &options);
+    struct weir_topic *topic = weir_topic_make(store->registry, name, id, &options);
     if (topic == NULL) {
         return weir_fail_memory(error);
     }
+    weir_topic_enlist(topic);
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         const uint32_t current =
             weir_get32(decoder, ALL_BROKERS) & atomic_load(&store->storage->known);

@@ -1,24 +1,13 @@
 #include "store/checkpoint.h"
 
-#include <inttypes.h>
-
 #include "log/sync.h"
 #include "store/catalog.h"
+#include "store/footprint.h"
 #include "store/offsets.h"
 #include "topic/durable_offsets.h"
 #include "topic/placement.h"
 
 static const struct weir_change no_change;
-
-static uint32_t mirrors_of(const struct weir_store *store)
-{
-    uint32_t mirrors = 0;
-    for (uint32_t rest = atomic_load(&store->storage->known); rest != 0; rest &= rest - 1) {
-        const uint32_t broker = weir_bit_first(rest);
-        mirrors |= store->storage->brokers[broker].location[0] == '/' ? weir_bit(broker) : 0;
-    }
-    return mirrors;
-}
 
 static int finish_draft(struct weir_store *store, struct weir_metadata_file *metadata_file,
                         struct weir_error *error)
@@ -48,9 +37,9 @@ static int draft_metadata_files(struct weir_store *store, const struct weir_chan
 static int write_metadata_file(struct weir_store *store, struct weir_metadata_file *metadata_file,
                                struct weir_error *error)
 {
-    return weir_metadata_file_write(metadata_file->name, &metadata_file->image,
-                                    &store->storage->access, store->storage->directory,
-                                    store->storage->path, &metadata_file->pair, error);
+    return weir_metadata_file_write(metadata_file, &metadata_file->image, &store->storage->access,
+                                    store->storage->directory, store->storage->path,
+                                    &metadata_file->pair, error);
 }
 
 static void confirm_topic(struct weir_topic *topic)
@@ -68,23 +57,7 @@ static void confirm_topic(struct weir_topic *topic)
     }
     weir_storage_ask_maintenance(registry->storage,
                                  maintenance & atomic_load(&registry->storage->online));
-    if (atomic_load(&topic->is_stuck)) {
-        weir_work_wake(registry->work, WEIR_SLOT_DRAINER);
-    }
-    weir_topic_announce(topic);
-}
-
-static void charge_metadata(struct weir_store *store)
-{
-    const uint64_t places = 1 + weir_bit_count(mirrors_of(store));
-    const uint64_t brokers = weir_bit_count(atomic_load(&store->storage->known));
-    const uint64_t file_bytes = store->catalog.pair.file_bytes + store->offsets.pair.file_bytes;
-    /* The file of durable offsets is never larger than the offsets. */
-    const uint64_t durable_offsets_bytes = weir_whole_blocks(store->offsets.image.size);
-    const uint64_t bytes =
-        2 * places * file_bytes + 3 * brokers * WEIR_BLOCK + durable_offsets_bytes;
-    weir_budget_charge(store->budget, NULL, (int64_t)(bytes - store->metadata_bytes));
-    store->metadata_bytes = bytes;
+    weir_topic_files_ask(&topic->quota.topic_files, WEIR_CHORE_TIDY);
 }
 
 /* Sets `is_durable` once either file of the `decisive` pair durably holds the new image. */
@@ -105,24 +78,27 @@ static int checkpoint(struct weir_store *store, const struct weir_change *change
         atomic_store(&store->has_tentative_images, false);
     }
     weir_work_set_error(store->work, WEIR_BACKGROUND_CHECKPOINT, code, &cause);
-    charge_metadata(store);
+    weir_footprint_charge(store);
     if (code == WEIR_OK) {
         for (uint32_t index = 0; index < store->registry->topic_count; index++) {
             confirm_topic(store->registry->topics[index]);
         }
         weir_work_confirm_checkpoint(store->work, edits);
-        weir_storage_ask_maintenance(storage, mirrors_of(store) & atomic_load(&storage->online));
-        weir_work_announce_room(store->work);
+        weir_storage_ask_maintenance(storage,
+                                     weir_footprint_mirrors(store) & atomic_load(&storage->online));
     } else {
         weir_work_ask_checkpoint(store->work);
+        for (uint32_t index = 0; index < store->registry->topic_count; index++) {
+            weir_event_raise(&store->registry->topics[index]->quota.topic_files.progress);
+        }
     }
-    weir_event_raise(&store->work->progress);
+    weir_work_announce_progress(store->work);
     return code < 0 ? weir_fail_with(error, &cause) : WEIR_OK;
 }
 
 int weir_checkpoint(struct weir_store *store, struct weir_error *error)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     bool is_durable = false;
     return checkpoint(store, &no_change, &store->offsets, &is_durable, error);
 }
@@ -142,7 +118,7 @@ int weir_checkpoint_fail_in_doubt(struct weir_error *error, const struct weir_er
 int weir_checkpoint_change(struct weir_store *store, const struct weir_change *change,
                            struct weir_error *error)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     const bool is_of_group = change->group != NULL || change->subscription != NULL;
     const struct weir_metadata_file *metadata_file =
         is_of_group ? &store->offsets : &store->catalog;
@@ -150,11 +126,13 @@ int weir_checkpoint_change(struct weir_store *store, const struct weir_change *c
     struct weir_error cause;
     bool is_durable = false;
     atomic_store(&store->has_tentative_images, true);
+    weir_footprint_update(store);
     if (checkpoint(store, change, metadata_file, &is_durable, &cause) == WEIR_OK || is_durable) {
         return WEIR_OK;
     }
     if (change->undo != NULL) {
         change->undo(change->context);
+        weir_footprint_update(store);
     }
     if (metadata_file->pair.written == written) {
         return weir_fail_with(error, &cause);
@@ -176,7 +154,7 @@ static void drop_first_tombstone(void *context)
 int weir_checkpoint_delete_topic(struct weir_store *store, const struct weir_topic *topic,
                                  struct weir_error *error)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     struct weir_tombstone *tombstone = weir_sys_allocate(sizeof *tombstone);
     if (tombstone == NULL) {
         return weir_fail_memory(error);
@@ -189,24 +167,6 @@ int weir_checkpoint_delete_topic(struct weir_store *store, const struct weir_top
         store,
         &(struct weir_change){.topic = topic, .undo = drop_first_tombstone, .context = store},
         error);
-}
-
-int weir_checkpoint_claim(struct weir_store *store, struct weir_quota *quota, uint64_t bytes,
-                          bool keeps, struct weir_error *error)
-{
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
-    int code = weir_budget_claim(store->budget, quota, bytes, keeps);
-    for (uint32_t tries = 0; code == WEIR_E_AGAIN && tries < 64; tries++) {
-        code = weir_checkpoint(store, error);
-        if (code < 0) {
-            return code;
-        }
-        code = weir_budget_claim(store->budget, quota, bytes, keeps);
-    }
-    return code == WEIR_OK ? code
-                           : weir_fail(error, WEIR_E_FULL,
-                                       "the budget of %s has no room for %" PRIu64 " more bytes",
-                                       store->storage->path, bytes);
 }
 
 static int mirror_metadata_file(struct weir_store *store,
@@ -228,7 +188,7 @@ static int mirror_metadata_file(struct weir_store *store,
     }
     weir_storage_path(store->storage, broker, place);
     const int code = weir_metadata_file_write(
-        metadata_file->name, &image, &store->storage->access,
+        metadata_file, &image, &store->storage->access,
         atomic_load(&store->storage->brokers[broker].directory), place, pair, error);
     weir_encoder_destroy(&image);
     return code;
@@ -236,7 +196,7 @@ static int mirror_metadata_file(struct weir_store *store,
 
 int weir_checkpoint_mirror(struct weir_store *store, uint32_t broker, struct weir_error *error)
 {
-    weir_assert(!weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(!weir_holds_rank(WEIR_RANK_CATALOG));
     struct weir_pair *pairs = store->mirrors[broker];
     const int code = mirror_metadata_file(store, &store->catalog, broker, &pairs[0], error);
     return code < 0 ? code : mirror_metadata_file(store, &store->offsets, broker, &pairs[1], error);

@@ -10,12 +10,13 @@
 
 #include "store/store.h"
 
-/* Under `admin`. A failure is also kept as a background error, and the checkpointer tries again. */
+/* Under the catalog's lock. A failure is also kept as a background error, and the checkpointer
+ * tries again. */
 int weir_checkpoint(struct weir_store *store, struct weir_error *error);
 
 /*
- * Under `admin`. WEIR_OK means that the change is durable. Otherwise it has been undone, and is in
- * no file either, unless the code is WEIR_E_IN_DOUBT.
+ * Under the catalog's lock. WEIR_OK means that the change is durable. Otherwise it has been undone,
+ * and is in no file either, unless the code is WEIR_E_IN_DOUBT.
  */
 int weir_checkpoint_change(struct weir_store *store, const struct weir_change *change,
                            struct weir_error *error);
@@ -27,11 +28,8 @@ int weir_checkpoint_delete_topic(struct weir_store *store, const struct weir_top
 /* For a change that cannot be undone, and that `cause` kept from being recorded or completed. */
 int weir_checkpoint_fail_in_doubt(struct weir_error *error, const struct weir_error *cause);
 
-/* Under `admin`. Frees budget as weir_budget_claim does, making the checkpoints that it needs. */
-int weir_checkpoint_claim(struct weir_store *store, struct weir_quota *quota, uint64_t bytes,
-                          bool keeps, struct weir_error *error);
-
-/* Brings one broker's mirror up to date. Only that broker's worker calls, without `admin`. */
+/* Brings one broker's mirror up to date. Only that broker's worker calls, without the catalog's
+ * lock. */
 int weir_checkpoint_mirror(struct weir_store *store, uint32_t broker, struct weir_error *error);
 
 #endif

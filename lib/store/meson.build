@@ -1,5 +1,7 @@
 lib_sources += files(
-  'catalog.c', 'checkpoint.c', 'metadata_file.c', 'offsets.c', 'open.c', 'recover.c',
+  'catalog.c', 'checkpoint.c', 'footprint.c', 'metadata_file.c', 'offsets.c', 'open.c', 'recover.c',
   'recovered_state.c', 'ring_recovery.c', 'store.c', 'topic_directory.c',
 )
-shared_headers += files('checkpoint.h', 'open.h', 'recover.h', 'store.h', 'topic_directory.h')
+shared_headers += files(
+  'checkpoint.h', 'footprint.h', 'open.h', 'recover.h', 'store.h', 'topic_directory.h',
+)

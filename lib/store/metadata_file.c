@@ -7,7 +7,6 @@
 
 #define METADATA_FILE_CHECKSUM_AT 32U
 #define LARGEST_METADATA_FILE (256 * WEIR_MIB)
-#define METADATA_FILE_SLACK 4096U
 
 struct file_name {
     char text[16];
@@ -239,10 +238,12 @@ static bool is_missing(const char *name, int directory, uint32_t side)
     return weir_sys_stat(directory, name_of(name, side).text, &status) == -ENOENT;
 }
 
-int weir_metadata_file_write(const char *name, const struct weir_encoder *image,
-                             const struct weir_access *access, int directory, const char *place,
-                             struct weir_pair *pair, struct weir_error *error)
+int weir_metadata_file_write(const struct weir_metadata_file *metadata,
+                             const struct weir_encoder *image, const struct weir_access *access,
+                             int directory, const char *place, struct weir_pair *pair,
+                             struct weir_error *error)
 {
+    const char *name = metadata->name;
     if (pair->generation != 0 &&
         (is_missing(name, directory, 0) || is_missing(name, directory, 1))) {
         /* The one that is left, if any, is whole, and the one that is missing goes first. */
@@ -254,10 +255,9 @@ int weir_metadata_file_write(const char *name, const struct weir_encoder *image,
     if (pair->generation == generation_of(image)) {
         return WEIR_OK;
     }
-    const uint64_t grown_bytes =
-        image->size + image->size / 4 + METADATA_FILE_SLACK / 2 > pair->file_bytes
-            ? weir_whole_blocks(2 * image->size + METADATA_FILE_SLACK)
-            : 0;
+    const uint64_t file_bytes =
+        weir_max(atomic_load(&metadata->file_bytes), weir_whole_blocks(image->size));
+    const uint64_t grown_bytes = file_bytes > pair->file_bytes ? file_bytes : 0;
     bool has_grown = grown_bytes > 0;
     for (uint32_t turn = 0; turn < 2; turn++) {
         const struct file_name file = name_of(name, pair->first);

@@ -2,8 +2,8 @@
  * Metadata that cannot be rebuilt, kept in two checksummed files: NAME.0 and NAME.1.
  *
  * They are overwritten in place, one after the other with a sync between, so one is always whole,
- * both normally hold the same, and a full disk does not get in the way. They are made larger than
- * need be for the same reason.
+ * both normally hold the same, and a full disk does not get in the way. For the same reason they
+ * are made as large as their content can become.
  *
  *   0 magic, 8 format, 12 size of the content, 16 store id, 24 generation, 32 checksum, 36 content
  */
@@ -11,8 +11,10 @@
 #define WEIR_STORE_METADATA_FILE_H
 
 #include "base/finding.h"
+
 #include "format/codec.h"
 #include "os/access.h"
+#include <stdatomic.h>
 
 #define WEIR_METADATA_FILE_HEADER 36U
 
@@ -30,7 +32,8 @@ struct weir_metadata_file {
     const char *name; /* seven letters */
     uint64_t store_id;
     uint64_t generation;
-    struct weir_encoder image; /* the newest, with its header; empty if there is none */
+    _Atomic uint64_t file_bytes; /* that each of its files is to have */
+    struct weir_encoder image;   /* the newest, with its header; empty if there is none */
     struct weir_encoder draft;
     struct weir_pair pair; /* in the store's directory */
 };
@@ -58,9 +61,10 @@ struct weir_encoder *weir_metadata_file_draft(struct weir_metadata_file *metadat
 void weir_metadata_file_finish(struct weir_metadata_file *metadata);
 
 /* Brings a directory's pair up to an image. */
-int weir_metadata_file_write(const char *name, const struct weir_encoder *image,
-                             const struct weir_access *access, int directory, const char *place,
-                             struct weir_pair *pair, struct weir_error *error);
+int weir_metadata_file_write(const struct weir_metadata_file *metadata,
+                             const struct weir_encoder *image, const struct weir_access *access,
+                             int directory, const char *place, struct weir_pair *pair,
+                             struct weir_error *error);
 
 void weir_metadata_file_remove(const char *name, int directory);
 

@@ -45,16 +45,17 @@ static void decode_log_checkpoint(struct weir_log_checkpoint *checkpoint,
 /* After the logs' checkpoints, so that a ring's progress covers every record before them. */
 static void encode_rings(struct weir_topic *topic, struct weir_encoder *encoder)
 {
-    weir_lock(&topic->drain_lock);
+    weir_lock(&topic->rings_lock);
     for (const struct weir_producer_ring *producer_ring = topic->producer_rings;
          producer_ring != NULL; producer_ring = producer_ring->next) {
+        const struct weir_progress progress = weir_ring_progress(&producer_ring->ring);
         weir_put(encoder, producer_ring->ring.identity.producer_id);
-        weir_put(encoder, producer_ring->ring.progress.sequence);
-        weir_put(encoder, producer_ring->ring.progress.position);
-        weir_put(encoder, producer_ring->ring.progress.batch);
-        weir_put(encoder, producer_ring->ring.progress.done);
+        weir_put(encoder, progress.sequence);
+        weir_put(encoder, progress.position);
+        weir_put(encoder, progress.batch);
+        weir_put(encoder, progress.done);
     }
-    weir_unlock(&topic->drain_lock);
+    weir_unlock(&topic->rings_lock);
     weir_put(encoder, 0);
 }
 
@@ -71,10 +72,9 @@ static void encode_logs(struct weir_topic *topic, struct weir_encoder *encoder)
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         struct weir_log *log = weir_topic_log(topic, partition);
         struct weir_log_checkpoint checkpoint;
-        weir_lock(&log->lock);
-        weir_log_take_checkpoint(log, &checkpoint, &topic->pending_checkpoints[partition]);
-        weir_unlock(&log->lock);
+        /* First, since loading clears it only once the log shows what came of it. */
         weir_put(encoder, atomic_load(&topic->placements[partition].pending));
+        weir_log_take_checkpoint(log, &checkpoint, &topic->pending_checkpoints[partition]);
         encode_log_checkpoint(&checkpoint, encoder);
     }
     encode_rings(topic, encoder);
@@ -143,7 +143,7 @@ static void encode_ends(const struct weir_store *store, struct weir_encoder *enc
 void weir_offsets_encode(struct weir_store *store, const struct weir_change *change,
                          struct weir_encoder *encoder)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     const int64_t boot_ns = weir_sys_clock_ns(CLOCK_BOOTTIME);
     const int64_t age_ns = atomic_load(&store->storage->age_base_ns) + boot_ns;
     weir_put(encoder, store->boot_id);

@@ -6,6 +6,7 @@
 #include "broker/identity.h"
 #include "os/file.h"
 #include "store/catalog.h"
+#include "store/checkpoint.h"
 #include "store/recover.h"
 
 #define DEFAULT_BROKER "broker-0"
@@ -116,6 +117,15 @@ static int sync_parent(const struct weir_store *store, struct weir_error *error)
                : WEIR_OK;
 }
 
+static int create_broker(struct weir_store *store, const char *location, struct weir_error *error)
+{
+    const int id = weir_storage_create_broker(store->storage, store->store_id, location, 0, error);
+    if (id >= 0) {
+        weir_storage_set_known(store->storage, (uint32_t)id, true);
+    }
+    return id;
+}
+
 /* Brokers, but no metadata file anywhere: the making of the store may have been cut short. */
 static int finish_store(struct weir_store *store, const struct weir_bus_options *options,
                         struct weir_error *error)
@@ -139,7 +149,7 @@ static int finish_store(struct weir_store *store, const struct weir_bus_options 
         code = weir_storage_locate(store->storage, options->brokers[at], location, error);
         if (code == WEIR_OK &&
             (code = weir_storage_identify(store->storage, location, &identity, error)) == 0) {
-            code = weir_storage_create_broker(store->storage, store->store_id, location, 0, error);
+            code = create_broker(store, location, error);
         }
     }
     return code < 0 ? code : WEIR_OK;
@@ -153,8 +163,7 @@ static int create_store(struct weir_store *store, const struct weir_bus_options 
     store->catalog.store_id = store->store_id;
     store->offsets.store_id = store->store_id;
     if (options->broker_count == 0) {
-        code =
-            weir_storage_create_broker(store->storage, store->store_id, DEFAULT_BROKER, 0, error);
+        code = create_broker(store, DEFAULT_BROKER, error);
     }
     for (size_t at = 0; at < options->broker_count && code >= 0; at++) {
         char location[WEIR_PATH_SIZE];
@@ -165,7 +174,7 @@ static int create_store(struct weir_store *store, const struct weir_bus_options 
             code = weir_fail(error, WEIR_E_INVALID, "the broker %s is named twice", location);
         }
         if (code == WEIR_OK) {
-            code = weir_storage_create_broker(store->storage, store->store_id, location, 0, error);
+            code = create_broker(store, location, error);
         }
     }
     if (code < 0 || (code = sync_parent(store, error)) < 0) {
@@ -184,7 +193,7 @@ static int attach_broker(struct weir_store *store, uint32_t id, struct weir_repo
     struct weir_storage *storage = store->storage;
     struct weir_broker *broker = &storage->brokers[id];
     struct weir_error problem;
-    int code = weir_broker_attach(broker, storage, false, reporter, &problem);
+    int code = weir_broker_attach(broker, storage, broker->location, false, reporter, &problem);
     if (code == WEIR_OK && broker->location[0] == '/') {
         code =
             read_metadata_files(store, atomic_load(&broker->directory), broker->path,
@@ -265,19 +274,44 @@ int weir_store_open(struct weir_store *store, const char *directory,
     struct weir_reporter reporter = {.on_finding = options->on_finding,
                                      .context = options->context};
     const bool may_make = (options->flags & (WEIR_OPEN_EXISTING | WEIR_OPEN_READ_ONLY)) == 0;
-    weir_budget_set_total(store->budget, DEFAULT_BUDGET);
+    weir_lock(&store->lock);
+    weir_budget_set_total(store->budget, DEFAULT_BUDGET, 0);
     int code = weir_storage_open_directory(store->storage, directory, may_make, error);
     const int is_new = code < 0 ? code : find_store(store, options, may_make, &reporter, error);
     code = is_new < 0 ? is_new : read_catalog(store, &reporter, error);
     if (code == WEIR_OK && options->budget_bytes != 0 && !store->storage->is_read_only) {
-        weir_budget_set_total(store->budget, options->budget_bytes);
-        code = weir_budget_check(store->budget, NULL, NULL, error);
+        const uint64_t former_bytes =
+            store->catalog.generation == 0 ? 0 : store->budget->total_bytes;
+        weir_budget_set_total(store->budget, options->budget_bytes,
+                              former_bytes > options->budget_bytes ? former_bytes : 0);
+        code = weir_budget_check(store->budget, NULL, NULL, 0, error);
     }
+    weir_unlock(&store->lock);
     if (code == WEIR_OK) {
         code = weir_recover(store, options, is_new > 0, &reporter, error);
     }
     if (code < 0 && is_new > 0 && store->catalog.generation == 0) {
         undo_brokers(store);
     }
+    return code;
+}
+
+int weir_store_lower_budget(struct weir_store *store, struct weir_error *error)
+{
+    if (store->budget->former_bytes == 0) {
+        return WEIR_OK;
+    }
+    weir_lock(&store->lock);
+    uint64_t other_bytes = store->footprint_bytes;
+    for (uint32_t index = 0; index < store->registry->topic_count; index++) {
+        other_bytes +=
+            weir_account_read(&store->registry->topics[index]->quota.topic_files.account).rings;
+    }
+    const int code = weir_budget_check(store->budget, NULL, NULL, other_bytes, error);
+    if (code == WEIR_OK) {
+        weir_budget_end_former(store->budget);
+        (void)weir_checkpoint(store, NULL);
+    }
+    weir_unlock(&store->lock);
     return code;
 }

@@ -10,4 +10,10 @@
 int weir_store_open(struct weir_store *store, const char *directory,
                     const struct weir_bus_options *options, struct weir_error *error);
 
+/*
+ * A lower budget takes effect here, once the rings that were left have had their chance to drain.
+ * It is refused if it could not hold those that remain.
+ */
+int weir_store_lower_budget(struct weir_store *store, struct weir_error *error);
+
 #endif

@@ -4,10 +4,12 @@
 
 #include "group/cursors.h"
 #include "log/load.h"
+#include "log/replicas.h"
 #include "log/retire.h"
 #include "ring/directory.h"
 #include "ring/roster.h"
 #include "store/checkpoint.h"
+#include "store/footprint.h"
 #include "store/offsets.h"
 #include "store/ring_recovery.h"
 #include "store/topic_directory.h"
@@ -30,24 +32,14 @@ static void read_tail_record(void *context, uint32_t partition, const uint8_t *r
     }
 }
 
-static bool has_recovered_ring(const struct weir_topic *topic)
-{
-    const struct weir_producer_ring *producer_ring = topic->producer_rings;
-    while (producer_ring != NULL && !producer_ring->is_recovered) {
-        producer_ring = producer_ring->next;
-    }
-    return producer_ring != NULL;
-}
-
 static int load_log(struct weir_store *store, struct weir_topic *topic, uint32_t partition,
                     const struct weir_recovered_state *recovered_state,
                     struct weir_reporter *reporter, struct weir_error *error)
 {
-    weir_assert(weir_holds(&topic->drain_lock));
     const struct weir_placement *placement = &topic->placements[partition];
     struct tail_reader reader = {topic, recovered_state};
     const bool needs_tail =
-        has_recovered_ring(topic) || weir_recovered_state_shortfall(recovered_state, topic) > 0;
+        weir_replay_has_rings(topic) || weir_recovered_state_shortfall(recovered_state, topic) > 0;
     struct weir_loading loading = {
         .topic = topic->name,
         .is_unclean = atomic_load(&placement->pending) != 0,
@@ -63,8 +55,6 @@ static int load_log(struct weir_store *store, struct weir_topic *topic, uint32_t
     const int code = weir_log_load(weir_topic_log(topic, partition), &loading, error);
     if (code < 0) {
         weir_replay_forget_stored(topic, partition);
-    } else {
-        weir_topic_set_pending(topic, partition, 0);
     }
     return code;
 }
@@ -74,7 +64,6 @@ static int load_logs(struct weir_store *store, struct weir_topic *topic,
                      struct weir_reporter *reporter, struct weir_error *error)
 {
     int code = WEIR_OK;
-    weir_lock(&topic->drain_lock);
     for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
         const struct weir_log *log = weir_topic_log(topic, partition);
         if (!atomic_load(&log->is_loaded) &&
@@ -82,15 +71,14 @@ static int load_logs(struct weir_store *store, struct weir_topic *topic,
             code = load_log(store, topic, partition, recovered_state, reporter, error);
         }
     }
-    for (struct weir_producer_ring *producer_ring = topic->producer_rings; producer_ring != NULL;
-         producer_ring = producer_ring->next) {
-        if (producer_ring->is_recovered) {
-            weir_replay_skip_stored(topic, producer_ring);
+    weir_replay_skip_stored(topic);
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        if (weir_log_start(weir_topic_log(topic, partition))) {
+            weir_topic_set_pending(topic, partition, 0);
         }
     }
-    weir_unlock(&topic->drain_lock);
     weir_topic_update_blocked(topic);
-    weir_topic_announce(topic);
+    weir_placement_choose_drainer(topic);
     return code;
 }
 
@@ -102,33 +90,43 @@ int weir_recover_logs(struct weir_store *store, struct weir_topic *topic,
     return load_logs(store, topic, &no_rings, reporter, error);
 }
 
-int weir_recover_broker(struct weir_store *store, uint32_t broker, struct weir_error *error)
+/* Only logs with a copy on it are locked, since the others may be waiting for other disks. */
+static void visit_copies_on(const struct weir_store *store, uint32_t broker,
+                            void (*visit)(struct weir_log *log, uint32_t broker))
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
-    struct weir_storage *storage = store->storage;
-    int code = WEIR_OK;
-    /* Copies that missed appends must be known as stale before the broker counts again. */
-    (void)weir_placement_plan(store->registry);
     for (uint32_t index = 0; index < store->registry->topic_count; index++) {
         const struct weir_topic *topic = store->registry->topics[index];
         for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-            weir_log_note_return(weir_topic_log(topic, partition), broker);
+            struct weir_log *log = weir_topic_log(topic, partition);
+            if (((atomic_load(&log->current) | atomic_load(&log->filling)) & weir_bit(broker)) !=
+                0) {
+                weir_lock(&log->lock);
+                visit(log, broker);
+                weir_unlock(&log->lock);
+            }
         }
     }
+}
+
+int weir_recover_broker(struct weir_store *store, uint32_t broker, struct weir_error *error)
+{
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    int code = WEIR_OK;
+    /* Copies that missed appends must be known as stale before the broker counts again. */
+    visit_copies_on(store, broker, weir_log_note_return);
     weir_topic_directories_sweep(store, broker);
-    weir_storage_take_online(storage, broker);
+    weir_storage_take_online(store->storage, broker);
     weir_topic_directories_remove_deleted(store, NULL);
+    visit_copies_on(store, broker, weir_log_sweep);
     for (uint32_t index = 0; index < store->registry->topic_count && code == WEIR_OK; index++) {
         struct weir_topic *topic = store->registry->topics[index];
-        for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-            weir_log_sweep(weir_topic_log(topic, partition), broker);
-        }
         code = weir_recover_logs(store, topic, NULL, error);
+        weir_placement_count_stale(topic, weir_bit(broker));
+        weir_topic_files_ask(&topic->quota.topic_files,
+                             WEIR_CHORE_PLAN | WEIR_CHORE_EXPIRE | WEIR_CHORE_TIDY);
     }
-    (void)weir_broker_mark_dirty(&storage->brokers[broker]);
-    weir_work_ask_expiry(store->work);
-    weir_work_wake(storage->work, WEIR_SLOT_BROKERS + broker);
-    weir_work_wake(storage->work, WEIR_SLOT_DRAINER);
+    weir_work_ask_checkpoint(store->work);
+    weir_work_wake(store->work, WEIR_SLOT_BROKERS + broker);
     return code;
 }
 
@@ -281,6 +279,7 @@ static int recover_store(struct weir_store *store, bool is_new,
                          struct weir_reporter *reporter, struct weir_error *error)
 {
     const bool owns = !store->storage->is_read_only;
+    weir_lock(&store->lock);
     int code = recover_topic_directories(store, reporter, error);
     if (code == WEIR_OK) {
         code = recover_offsets(store, is_new, recovered_state, reporter, error);
@@ -288,6 +287,8 @@ static int recover_store(struct weir_store *store, bool is_new,
     if (code == WEIR_OK) {
         code = recover_rings(store, recovered_state, reporter, error);
     }
+    weir_footprint_update(store);
+    weir_unlock(&store->lock);
     for (uint32_t rest = atomic_load(&store->storage->online); code == WEIR_OK && owns && rest != 0;
          rest &= rest - 1) {
         weir_topic_directories_sweep(store, weir_bit_first(rest));
@@ -298,7 +299,12 @@ static int recover_store(struct weir_store *store, bool is_new,
     }
     if (code == WEIR_OK && owns) {
         weir_topic_directories_remove_deleted(store, NULL);
-        (void)weir_placement_plan(store->registry);
+    }
+    for (uint32_t index = 0; index < store->registry->topic_count && code == WEIR_OK && owns;
+         index++) {
+        weir_placement_count_stale(store->registry->topics[index],
+                                   atomic_load(&store->storage->online));
+        (void)weir_placement_plan(store->registry->topics[index], false, NULL);
     }
     return code;
 }
@@ -355,8 +361,11 @@ int weir_recover(struct weir_store *store, const struct weir_bus_options *option
                    : WEIR_OK;
     code = code < 0 ? code : recover_store(store, is_new, &recovered_state, reporter, error);
     if (code == WEIR_OK && owns) {
+        weir_lock(&store->lock);
         code = is_new ? record_new_store(store, options->ring_directory, error)
                       : record_old_store(store, &recovered_state, options->ring_directory, error);
+        weir_footprint_update(store);
+        weir_unlock(&store->lock);
     }
     if (code == WEIR_OK && !owns) {
         weir_durable_offsets_read(store->registry);

@@ -100,14 +100,13 @@ static int adopt_ring(const struct ring_recovery *recovery, const char *name, ui
     struct weir_store *store = recovery->store;
     struct weir_known_ring *known =
         weir_recovered_state_obtain(recovery->recovered_state, producer_id);
-    struct weir_producer_ring *producer_ring =
-        known == NULL ? NULL : weir_sys_allocate(sizeof *producer_ring);
+    struct weir_producer_ring *producer_ring = known == NULL ? NULL : weir_producer_ring_allocate();
     if (producer_ring == NULL) {
         return weir_fail_memory(recovery->error);
     }
     const int result = weir_mapped_open(&producer_ring->file, store->rings->fd, name);
     if (result < 0 && result != -EINVAL && result != -EISDIR) {
-        weir_sys_free(producer_ring);
+        weir_producer_ring_free(producer_ring);
         return weir_fail_system(recovery->error, result, "cannot open the ring %s/%s",
                                 store->rings->path, name);
     }

@@ -13,6 +13,7 @@ void weir_store_init(struct weir_store *store, struct weir_coordinator *coordina
     store->catalog.name = "catalog";
     store->offsets.name = "offsets";
     store->boot_id = weir_sys_boot_id();
+    weir_mutex_init(&store->lock, WEIR_RANK_CATALOG);
     weir_mutex_init(&store->image_lock, WEIR_RANK_METADATA);
 }
 
@@ -26,29 +27,29 @@ void weir_store_destroy(struct weir_store *store)
     weir_metadata_file_destroy(&store->catalog);
     weir_metadata_file_destroy(&store->offsets);
     weir_mutex_destroy(&store->image_lock);
+    weir_mutex_destroy(&store->lock);
 }
 
-static void release_topic(struct weir_topic *topic)
+static void release_topic(struct weir_store *store, struct weir_topic *topic)
 {
+    weir_lock(&store->lock);
     weir_topic_unlist(topic);
-    weir_lock(&topic->drain_lock);
-    while (topic->producer_rings != NULL) {
-        weir_producer_ring_destroy(topic, topic->producer_rings, true);
-    }
-    weir_unlock(&topic->drain_lock);
-    weir_budget_remove(topic->registry->budget, &topic->quota);
+    weir_unlock(&store->lock);
+    weir_topic_empty(topic);
     weir_topic_release(topic);
 }
 
 void weir_store_release(struct weir_store *store, bool is_recorded)
 {
     weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_lock(&store->lock);
     while (store->coordinator->groups != NULL) {
         struct weir_group *group = store->coordinator->groups;
         weir_group_unlist(store->coordinator, group);
         weir_group_destroy(store->coordinator, group, !is_recorded);
     }
+    weir_unlock(&store->lock);
     while (store->registry->topic_count > 0) {
-        release_topic(store->registry->topics[store->registry->topic_count - 1]);
+        release_topic(store, store->registry->topics[store->registry->topic_count - 1]);
     }
 }

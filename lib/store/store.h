@@ -14,7 +14,7 @@ struct weir_tombstone {
     char directory_name[WEIR_TOPIC_DIRECTORY_SIZE];
 };
 
-/* It changes under `admin`. */
+/* It changes under the catalog's lock. The tombstones change under `admin` too. */
 struct weir_store {
     struct weir_coordinator *coordinator;
     struct weir_registry *registry;
@@ -22,14 +22,17 @@ struct weir_store {
     struct weir_storage *storage;
     struct weir_budget *budget;
     struct weir_ring_directory *rings;
+    struct weir_mutex lock; /* the catalog's lock */
     uint64_t store_id;
     uint64_t boot_id;
     struct weir_tombstone *tombstones;
-    struct weir_mutex image_lock; /* for a broker worker, which copies the images without `admin` */
+    struct weir_mutex image_lock; /* for a broker worker, which copies the images without `lock` */
     struct weir_metadata_file catalog;
     struct weir_metadata_file offsets;
     struct weir_pair mirrors[WEIR_MAX_BROKERS][2]; /* each belongs to its broker's worker */
-    uint64_t metadata_bytes;
+    uint64_t metadata_bytes;                       /* that the account has been charged */
+    uint64_t footprint_bytes;
+    uint64_t durable_offsets_bytes;
     _Atomic bool has_tentative_images; /* they may hold a change that is refused: mirror neither */
 };
 
@@ -44,7 +47,7 @@ void weir_store_release(struct weir_store *store, bool is_recorded);
 
 /*
  * A change that is recorded first and made in memory after. The checkpoint describes the store as
- * it will be. Brokers and new topics are in memory already, and have a way to undo that instead.
+ * it will be. New topics and groups are in memory already, and have a way to undo that instead.
  */
 struct weir_change {
     const struct weir_topic *topic; /* gets these options, or with none is deleted */
@@ -52,6 +55,7 @@ struct weir_change {
     const struct weir_group *group;               /* is deleted */
     const struct weir_subscription *subscription; /* gets these commits */
     const struct weir_commit *commits;
+    uint32_t toggled_brokers; /* are added or removed */
     void (*undo)(void *context);
     void *context;
 };

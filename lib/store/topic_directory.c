@@ -78,7 +78,9 @@ void weir_topic_directories_remove_deleted(struct weir_store *store,
                       is_gone;
         }
         if (is_gone) {
+            weir_lock(&store->lock);
             *link = tombstone->next;
+            weir_unlock(&store->lock);
             weir_sys_free(tombstone);
         } else {
             link = &tombstone->next;
@@ -194,10 +196,11 @@ static int note_topic_directory(void *context, int directory, const char *direct
         store->registry->topic_count < WEIR_MAX_TOPICS) {
         struct weir_topic_options options = {.partitions = (uint32_t)partitions};
         (void)weir_topic_complete_options(&options, NULL);
-        survey->topic = weir_topic_add(store->registry, name, id, &options);
+        survey->topic = weir_topic_make(store->registry, name, id, &options);
         if (survey->topic == NULL) {
             return -ENOMEM;
         }
+        weir_topic_enlist(survey->topic);
         weir_report(survey->reporter,
                     (struct weir_finding){.kind = WEIR_FOUND_METADATA, .topic = name},
                     "the catalog lacks %s/%s, which is taken back with default options", root,

@@ -3,13 +3,13 @@
 #include "log/append.h"
 #include "os/cpu.h"
 #include "os/stamp.h"
-#include "quota/retention.h"
+#include "quota/excess.h"
+#include "quota/room.h"
 
 /* Part of the ring's format: after a kill, an open batch is read again in one piece. */
 #define BATCH_FRAMES 1024U
 #define BATCH_BYTES (WEIR_STAGING_BYTES - 32 * WEIR_KIB)
 #define PREFETCH_BYTES 2048U
-#define MOST_ROOM_STEPS 4096U
 
 struct weir_drain {
     struct weir_stamper stamper;
@@ -35,23 +35,24 @@ static struct batch read_batch(struct weir_drain *drain,
                                uint32_t most)
 {
     const struct weir_ring *ring = &producer_ring->ring;
-    const struct weir_cost_model cost_model = producer_ring->cost_model;
+    const uint32_t surcharge = producer_ring->surcharge;
     const bool is_open = ring->progress.batch != 0;
     const uint32_t frames = (uint32_t)weir_min(is_open ? ring->progress.batch : most, BATCH_FRAMES);
-    const uint64_t most_cost = is_open ? UINT64_MAX : BATCH_BYTES;
+    const uint64_t most_bytes = is_open ? UINT64_MAX : BATCH_BYTES;
     const uint64_t first = ring->progress.sequence;
     uint32_t position = ring->progress.position;
     const uint32_t written = head > position ? head : ring->size;
     uint32_t any_bits = 0;
     uint32_t all_bits = UINT32_MAX;
     uint32_t count = 0;
+    uint64_t bytes = 0;
     uint64_t cost = 0;
     /* Each frame's place depends on the one before, and all lie in another core's cache. */
     for (uint32_t at = position; at < written && at < position + PREFETCH_BYTES;
          at += WEIR_CACHE_LINE) {
         weir_prefetch(ring->memory + at, false);
     }
-    for (; count < frames && position != head && cost < most_cost; count++) {
+    for (; count < frames && position != head && bytes < most_bytes; count++) {
         struct weir_frame frame;
         position = weir_ring_read(ring, position, first + count, &frame);
         if (position + PREFETCH_BYTES + WEIR_PREFETCH_REACH < written) {
@@ -63,7 +64,8 @@ static struct batch read_batch(struct weir_drain *drain,
         drain->partition_of[count] = (uint16_t)frame.partition;
         any_bits |= frame.partition | (uint32_t)frame.is_skipped << 16U;
         all_bits &= frame.partition;
-        cost += weir_record_cost(cost_model, WEIR_RECORD_HEAD + frame.size);
+        bytes += WEIR_RECORD_HEAD + frame.size;
+        cost += weir_record_cost(surcharge, WEIR_RECORD_HEAD + frame.size);
     }
     return (struct batch){drain->entries, drain->partition_of, count, position,
                           cost,           any_bits == all_bits};
@@ -108,200 +110,203 @@ static uint32_t run_length(const struct batch *batch, uint32_t from)
     return to - from;
 }
 
-static bool do_checkpoints_fail(const struct weir_work *work)
-{
-    return atomic_load(&work->errors[WEIR_BACKGROUND_CHECKPOINT].is_set);
-}
-
+/* Adds to `*live` what the log has grown by. */
 static int append_run(struct weir_topic *topic, struct weir_producer_ring *producer_ring,
-                      uint32_t partition, const struct weir_append *append,
+                      struct weir_log *log, const struct weir_append *append, uint64_t *live,
                       struct weir_error *error)
 {
-    struct weir_log *log = weir_topic_log(topic, partition);
-    for (uint32_t steps = 0;; steps++) {
-        weir_lock(&log->lock);
-        const int code = weir_log_append(log, append, error);
-        if (code > 0) {
-            weir_ring_mark_done(&producer_ring->ring, (uint32_t)code);
-        }
-        if (code > 0 && !producer_ring->is_recovered) {
-            atomic_store_explicit(&producer_ring->ends[partition], atomic_load(&log->end),
+    struct weir_run run;
+    weir_lock(&log->lock);
+    const int code = weir_log_write(log, append, &run, error);
+    if (code == WEIR_OK) {
+        weir_ring_mark_done(&producer_ring->ring, run.count);
+        *live += weir_log_publish(log, run);
+        if (producer_ring->is_recovered) {
+            atomic_fetch_add(&topic->accepted_before, run.count);
+        } else {
+            atomic_store_explicit(&producer_ring->ends[log->partition], atomic_load(&log->end),
                                   memory_order_relaxed);
         }
-        weir_unlock(&log->lock);
-        if ((code != WEIR_E_FULL && code != WEIR_E_NO_SPACE) || steps == MOST_ROOM_STEPS) {
-            return code;
-        }
-        const int room = weir_retention_make_room(topic->registry->budget, &topic->quota,
-                                                  append->entries->size + 3 * (uint64_t)WEIR_BLOCK,
-                                                  code == WEIR_E_NO_SPACE);
-        /* A full disk is no fault yet while a checkpoint can still free segments on it. */
-        if (room == WEIR_E_AGAIN &&
-            (code == WEIR_E_FULL || !do_checkpoints_fail(topic->registry->work))) {
-            return weir_fail(error, room, "\"%s\" waits for a checkpoint to free room",
-                             topic->name);
-        }
-        if (room < 0) {
-            return code;
-        }
     }
+    weir_unlock(&log->lock);
+    return code;
 }
 
-static int store_batch(struct weir_topic *topic, struct weir_producer_ring *producer_ring,
-                       const struct batch *batch, struct weir_error *error)
+/* An append has failed with `code`. Returns WEIR_OK if it is worth another try. */
+static int make_room(struct weir_topic *topic, const struct weir_log *log, uint32_t size, int code,
+                     struct weir_error *error)
+{
+    struct weir_error cause;
+    if (code != WEIR_E_FULL && code != WEIR_E_NO_SPACE) {
+        return code;
+    }
+    const uint64_t bytes =
+        weir_segment_price(weir_segment_capacity_for(WEIR_SEGMENT_HEADER + WEIR_RECORD_HEAD + size),
+                           weir_log_writing(log));
+    const int room = weir_excess_free_for_segment(topic->registry->budget, &topic->quota, bytes,
+                                                  code == WEIR_E_NO_SPACE, &cause);
+    if (room == WEIR_E_AGAIN) {
+        return weir_fail(error, room, "\"%s\" waits for a checkpoint or a deletion to free room",
+                         topic->name);
+    }
+    if (room == WEIR_OK || room == WEIR_E_FULL) {
+        return room == WEIR_OK ? room : code;
+    }
+    return weir_fail_with(error, &cause);
+}
+
+static int store_batch(struct weir_topic *topic, struct weir_drain *drain,
+                       struct weir_producer_ring *producer_ring, const struct batch *batch,
+                       struct weir_error *error)
 {
     struct weir_ring *ring = &producer_ring->ring;
-    struct weir_append append = {
-        .stamp = {ring->identity.producer_id, weir_stamp(&topic->drain->stamper)},
-        .staging = topic->drain->staging};
-    weir_quota_begin_storing(&topic->quota, batch->cost);
+    struct weir_append append = {.stamp = {ring->identity.producer_id, weir_stamp(&drain->stamper)},
+                                 .staging = drain->staging};
+    uint64_t live = 0;
+    int code = WEIR_OK;
     weir_ring_open_batch(ring, batch->count);
-    while (ring->progress.done < batch->count) {
+    while (code == WEIR_OK && ring->progress.done < batch->count) {
         const uint32_t done = ring->progress.done;
+        struct weir_log *log = weir_topic_log(topic, batch->partition_of[done]);
         if (batch->entries[done].size == 0) {
             weir_ring_mark_done(ring, 1);
             continue;
         }
         append.entries = batch->entries + done;
         append.count = run_length(batch, done);
-        const int code =
-            append_run(topic, producer_ring, batch->partition_of[done], &append, error);
+        code = append_run(topic, producer_ring, log, &append, &live, error);
         if (code < 0) {
-            return code;
+            weir_account_add(&topic->quota.topic_files.account,
+                             (struct weir_amounts){.live = live});
+            live = 0;
+            code = make_room(topic, log, append.entries->size, code, error);
         }
     }
-    weir_ring_close_batch(ring, batch->end);
-    atomic_store_explicit(&producer_ring->drained, ring->progress.sequence, memory_order_release);
-    weir_quota_end_storing(&topic->quota, batch->cost);
-    return WEIR_OK;
+    if (code == WEIR_OK) {
+        /* First, so that whoever finds the ring empty also finds its credit back. */
+        weir_credit_settle(topic->registry->budget, &topic->quota, batch->cost, live);
+        weir_ring_close_batch(ring, batch->end);
+        weir_work_announce_room(topic->registry->work);
+    }
+    return code;
 }
 
-static bool allocate_drain(struct weir_topic *topic)
+static struct weir_drain *take_drain(struct weir_topic *topic)
 {
-    if (topic->drain == NULL) {
-        topic->drain =
-            weir_sys_allocate(sizeof *topic->drain + topic->partitions * sizeof(uint16_t));
-        if (topic->drain != NULL) {
-            topic->drain->stamper.has_counter = topic->registry->storage->has_counter;
-        }
+    struct weir_drain *drain = NULL;
+    for (uint32_t at = 0; at < WEIR_IDLE_DRAINS && drain == NULL; at++) {
+        drain = atomic_exchange(&topic->idle_drains[at], NULL);
     }
-    return topic->drain != NULL;
+    if (drain == NULL &&
+        (drain = weir_sys_allocate(sizeof *drain + topic->partitions * sizeof(uint16_t))) != NULL) {
+        drain->stamper.has_counter = topic->registry->storage->has_counter;
+    }
+    return drain;
 }
 
-static void note_failure(struct weir_topic *topic, struct weir_producer_ring *producer_ring,
+static void put_drain(struct weir_topic *topic, struct weir_drain *drain)
+{
+    for (uint32_t at = 0; at < WEIR_IDLE_DRAINS && drain != NULL; at++) {
+        drain = atomic_exchange(&topic->idle_drains[at], drain);
+    }
+    weir_sys_free(drain);
+}
+
+/* Under `rings_lock`, so that one ring's success does not clear another's failure. */
+static void note_outcome(struct weir_topic *topic, struct weir_producer_ring *producer_ring,
                          int code, const struct weir_error *cause)
 {
     struct weir_work *work = topic->registry->work;
-    if (code == WEIR_E_OFFLINE) {
-        weir_topic_update_blocked(topic);
+    weir_lock(&topic->rings_lock);
+    const int before = atomic_exchange(&producer_ring->failure, code);
+    atomic_fetch_add(&topic->stuck_rings, (uint32_t)((code < 0) - (before < 0)));
+    if (atomic_load(&topic->stuck_rings) == 0) {
+        weir_background_error_set(work, &topic->no_room, WEIR_OK, NULL);
+        atomic_fetch_and(&topic->blocked, ~WEIR_BLOCKED_FAULT);
+        weir_background_error_set(work, &topic->fault, WEIR_OK, NULL);
     } else if (code == WEIR_E_FULL) {
         weir_background_error_set(work, &topic->no_room, code, cause);
-    } else if (code != WEIR_E_AGAIN) {
+    } else if (code == WEIR_E_OFFLINE) {
+        weir_topic_update_blocked(topic);
+    } else if (code < 0 && code != WEIR_E_AGAIN) {
         weir_background_error_set(work, &topic->fault, code, cause);
         atomic_fetch_or(&topic->blocked, WEIR_BLOCKED_FAULT);
     }
-    producer_ring->is_stuck = true;
-    if (!atomic_exchange(&topic->is_stuck, true)) {
-        weir_work_wake(work, WEIR_SLOT_DRAINER);
+    weir_unlock(&topic->rings_lock);
+    if (code != before) {
+        weir_topic_files_wake(&topic->quota.topic_files);
+        weir_work_announce_progress(work);
     }
 }
 
-static bool has_stuck_ring(const struct weir_topic *topic)
+static int drain_locked(struct weir_topic *topic, struct weir_producer_ring *producer_ring,
+                        uint32_t most, struct weir_error *error)
 {
-    const struct weir_producer_ring *producer_ring = topic->producer_rings;
-    while (producer_ring != NULL && !producer_ring->is_stuck) {
-        producer_ring = producer_ring->next;
-    }
-    return producer_ring != NULL;
-}
-
-static void note_success(struct weir_topic *topic, struct weir_producer_ring *producer_ring)
-{
-    struct weir_work *work = topic->registry->work;
-    producer_ring->is_stuck = false;
-    if (has_stuck_ring(topic)) {
-        return;
-    }
-    atomic_store(&topic->is_stuck, false);
-    weir_background_error_set(work, &topic->no_room, WEIR_OK, NULL);
-    atomic_fetch_and(&topic->blocked, ~WEIR_BLOCKED_FAULT);
-    weir_background_error_set(work, &topic->fault, WEIR_OK, NULL);
-    weir_work_announce_room(work);
-    weir_event_raise(&work->progress);
-}
-
-int weir_drain_producer_ring(struct weir_topic *topic, struct weir_producer_ring *producer_ring,
-                             uint32_t most, struct weir_error *error)
-{
-    weir_assert(weir_holds(&topic->drain_lock));
-    struct weir_quota *quota = &topic->quota;
     struct weir_ring *ring = &producer_ring->ring;
     const uint32_t head = weir_ring_head(ring);
     if (ring->progress.position == head) {
-        /* A spinning consumer then finds the next frame's first line on its way already. */
-        __builtin_prefetch(ring->memory + head);
         return 0;
     }
-    if ((atomic_load(&topic->blocked) & WEIR_BLOCKED_DELETED) != 0) {
+    if (weir_topic_is_deleted(topic)) {
         return weir_topic_fail_deleted(topic, error);
     }
-    const uint32_t waiting = head - ring->progress.position +
-                             (head < ring->progress.position ? ring->size - WEIR_RING_HEADER : 0);
-    if (waiting > atomic_load(&producer_ring->peak_bytes)) {
-        atomic_store(&producer_ring->peak_bytes, waiting);
+    if (weir_ring_used(ring) > atomic_load(&producer_ring->peak_bytes)) {
+        atomic_store(&producer_ring->peak_bytes, weir_ring_used(ring));
     }
     struct weir_error cause;
+    struct weir_drain *drain = take_drain(topic);
     uint32_t stored = 0;
-    int code = allocate_drain(topic) ? WEIR_OK : weir_fail_memory(&cause);
+    int code = drain != NULL ? WEIR_OK : weir_fail_memory(&cause);
     while (code == WEIR_OK && stored < most && ring->progress.position != head) {
-        struct batch batch = read_batch(topic->drain, producer_ring, head, most - stored);
+        struct batch batch = read_batch(drain, producer_ring, head, most - stored);
         if (!batch.is_plain) {
-            sort_batch(topic->drain, &batch, topic->partitions);
+            sort_batch(drain, &batch, topic->partitions);
         }
-        const uint32_t done = ring->progress.done;
-        code = store_batch(topic, producer_ring, &batch, &cause);
+        code = store_batch(topic, drain, producer_ring, &batch, &cause);
         stored += batch.count;
-        if (code == WEIR_OK || ring->progress.done != done) {
-            weir_topic_announce(topic);
-        }
-        if (atomic_load(&quota->pool) < atomic_load(&quota->pool_target) / 2 &&
-            !atomic_load(&quota->is_starved)) {
-            (void)weir_budget_refill(topic->registry->budget, quota, 0);
-        }
     }
-    if (code < 0) {
-        note_failure(topic, producer_ring, code, &cause);
-        return weir_fail_with(error, &cause);
+    put_drain(topic, drain);
+    if (code < 0 && weir_topic_is_deleted(topic)) {
+        return weir_topic_fail_deleted(topic, error);
     }
-    weir_quota_wake_waiters(quota);
-    if (atomic_load(&topic->is_stuck)) {
-        note_success(topic, producer_ring);
+    if (code < 0 || atomic_load(&producer_ring->failure) < 0) {
+        note_outcome(topic, producer_ring, code, &cause);
     }
-    return (int)stored;
+    return code < 0 ? weir_fail_with(error, &cause) : (int)stored;
 }
 
-int weir_drain_and_unlock(struct weir_topic *topic, uint32_t most, struct weir_error *error)
+static int drain_and_unlock(struct weir_topic *topic, struct weir_producer_ring *producer_ring,
+                            uint32_t most, struct weir_error *error)
 {
-    weir_assert(weir_holds(&topic->drain_lock));
+    const int code = drain_locked(topic, producer_ring, most, error);
+    weir_producer_ring_unlock(topic, producer_ring);
+    return code;
+}
+
+int weir_drain_ring(struct weir_topic *topic, struct weir_producer_ring *producer_ring,
+                    uint32_t most, bool waits, struct weir_error *error)
+{
+    if (!weir_producer_ring_lock(producer_ring, waits)) {
+        return WEIR_E_BUSY;
+    }
+    return drain_and_unlock(topic, producer_ring, most, error);
+}
+
+int weir_drain_topic(struct weir_topic *topic, uint32_t most, bool waits, struct weir_error *error)
+{
     int failure = WEIR_OK;
-    uint32_t stored = 0;
-    /* Every ring gets its turn, and what a closed producer left goes before its successor's. */
-    for (struct weir_producer_ring *producer_ring = topic->producer_rings, *next = NULL;
-         producer_ring != NULL; producer_ring = next) {
-        const int code = weir_drain_producer_ring(topic, producer_ring,
-                                                  producer_ring->is_closed ? UINT32_MAX : most,
-                                                  failure < 0 ? NULL : error);
-        next = producer_ring->next;
-        if (code < 0) {
-            failure = failure < 0 ? failure : code;
+    uint64_t stored = 0;
+    for (struct weir_producer_ring *ring = NULL;
+         (ring = weir_producer_ring_next(topic, ring, true)) != NULL;) {
+        if ((!waits && atomic_load(&ring->failure) < 0) || !weir_producer_ring_lock(ring, waits)) {
             continue;
         }
-        stored += (uint32_t)code;
-        if (producer_ring->is_closed) {
-            weir_producer_ring_destroy(topic, producer_ring, false);
-        }
+        /* What an earlier owner left goes before its successor's. */
+        const int code = drain_and_unlock(topic, ring, ring->is_recovered ? UINT32_MAX : most,
+                                          failure < 0 ? NULL : error);
+        failure = failure < 0 || code >= 0 ? failure : code;
+        stored += code < 0 ? 0 : (uint64_t)code;
     }
-    weir_unlock(&topic->drain_lock);
     return failure < 0 ? failure : (int)weir_min(stored, INT32_MAX);
 }
 

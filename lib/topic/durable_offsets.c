@@ -40,7 +40,7 @@ static void encode_durable_offsets(const struct weir_registry *registry,
 
 int64_t weir_durable_offsets_write(struct weir_registry *registry, bool is_forced)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     struct weir_encoder encoder = {0};
     const int64_t now_ns = weir_clock_now_ns();
     if (!atomic_load(&registry->has_durable_changes)) {

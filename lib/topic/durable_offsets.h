@@ -15,8 +15,8 @@
 void weir_durable_offsets_note(struct weir_registry *registry);
 
 /*
- * Under `admin`. Writes the file if anything has changed, a few times a second at most. Returns
- * when the next write is due.
+ * Under the catalog's lock. Writes the file if anything has changed, a few times a second at most.
+ * Returns when the next write is due.
  */
 int64_t weir_durable_offsets_write(struct weir_registry *registry, bool is_forced);
 

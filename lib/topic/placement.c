@@ -1,6 +1,11 @@
 #include "topic/placement.h"
 
+#include <inttypes.h>
+
 #include "log/copy.h"
+#include "log/replicas.h"
+#include "quota/room.h"
+#include "topic/move.h"
 
 /* Each copy weighs a block more than its bytes, so that empty ones spread too. */
 static void weigh_brokers(const struct weir_registry *registry, uint64_t weights[WEIR_MAX_BROKERS])
@@ -59,73 +64,174 @@ void weir_placement_place(struct weir_topic *topic)
     weir_unlock(&registry->lock);
 }
 
-/* Under the log's lock and the registry's. Asks for missing copies, and returns those to drop. */
-static uint32_t plan_partition(const struct weir_topic *topic, const struct weir_log *log,
-                               struct weir_placement *placement, uint64_t *weights,
-                               bool *has_changed)
+/* One partition's turn in a plan. It is made under the log's lock and the registry's. */
+struct plan {
+    const struct weir_topic *topic;
+    struct weir_log *log;
+    struct weir_placement *placement;
+    uint64_t weights[WEIR_MAX_BROKERS];
+};
+
+static uint32_t all_copies(const struct plan *plan)
 {
-    weir_assert(weir_holds(&log->lock) && weir_holds(&topic->registry->lock));
-    const uint32_t hosts = weir_placement_hosts(topic->registry) & ~placement->leaving;
-    const uint32_t filling = atomic_load(&log->filling);
-    const uint32_t current = atomic_load(&log->current);
-    const uint32_t replicas = atomic_load(&topic->replicas);
-    placement->wanted &= hosts & ~(filling | current);
-    placement->leaving &= current;
-    uint32_t staying = (current | filling | placement->wanted) & hosts;
-    while (weir_bit_count(staying) < replicas && (hosts & ~staying) != 0) {
-        const uint32_t returned = hosts & ~staying & placement->placed;
+    return atomic_load(&plan->log->current) | atomic_load(&plan->log->filling) |
+           plan->placement->wanted;
+}
+
+/* Returns what weir_move_begin does, if a new copy has to wait for that. */
+static int add_copies(struct plan *plan, uint32_t hosts)
+{
+    struct weir_placement *placement = plan->placement;
+    const uint32_t replicas = atomic_load(&plan->topic->replicas);
+    placement->wanted &=
+        hosts & ~(atomic_load(&plan->log->current) | atomic_load(&plan->log->filling));
+    for (uint32_t free = hosts & ~all_copies(plan);
+         weir_bit_count(all_copies(plan) & hosts) < replicas && free != 0;
+         free &= ~placement->wanted) {
+        if (weir_bit_count(all_copies(plan)) >= replicas && !atomic_load(&plan->log->is_moving)) {
+            const int code = weir_move_begin(plan->log);
+            if (code < 0) {
+                return code;
+            }
+        }
+        const uint32_t returned = free & placement->placed;
         const uint32_t broker =
-            pick_by_weight(weights, returned != 0 ? returned : hosts & ~staying, false);
-        weights[broker] += atomic_load(&log->bytes) + WEIR_BLOCK;
-        staying |= weir_bit(broker);
+            pick_by_weight(plan->weights, returned != 0 ? returned : free, false);
+        plan->weights[broker] += atomic_load(&plan->log->bytes) + WEIR_BLOCK;
         placement->wanted |= weir_bit(broker);
         placement->placed |= weir_bit(broker);
-        *has_changed = true;
+        weir_work_ask_checkpoint(plan->topic->registry->work);
     }
-    uint32_t kept = weir_log_whole_copies(log) & hosts & placement->recorded_current;
-    if (weir_bit_count(kept) < replicas) {
+    if (weir_bit_count(all_copies(plan) & hosts) < replicas) {
         /* A move whose target has gone is called off. */
-        if (weir_bit_count(staying) < replicas) {
-            placement->leaving = 0;
-        }
+        placement->leaving = 0;
+    }
+    return WEIR_OK;
+}
+
+static uint32_t choose_dropped(const struct plan *plan, uint32_t hosts)
+{
+    const uint32_t replicas = atomic_load(&plan->topic->replicas);
+    const uint32_t filling = atomic_load(&plan->log->filling);
+    uint32_t kept = weir_log_whole_copies(plan->log) & hosts & plan->placement->recorded_current;
+    if (weir_bit_count(kept) < replicas) {
         return filling & ~hosts;
     }
     while (weir_bit_count(kept) > replicas) {
-        kept &= ~weir_bit(pick_by_weight(weights, kept, true));
+        kept &= ~weir_bit(pick_by_weight(plan->weights, kept, true));
     }
-    placement->wanted = 0;
-    return (current | filling) & ~kept;
+    plan->placement->wanted = 0;
+    return (atomic_load(&plan->log->current) | filling) & ~kept;
 }
 
-bool weir_placement_plan(struct weir_registry *registry)
+/* With the log locked. Returns 1 if a move has ended. */
+static int plan_partition(struct plan *plan)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
-    uint64_t weights[WEIR_MAX_BROKERS];
-    bool has_changed = false;
+    struct weir_registry *registry = plan->topic->registry;
+    struct weir_log *log = plan->log;
+    uint32_t dropped = 0;
+    int code = WEIR_OK;
     weir_lock(&registry->lock);
-    weigh_brokers(registry, weights);
-    weir_unlock(&registry->lock);
-    for (uint32_t index = 0; index < registry->topic_count; index++) {
-        struct weir_topic *topic = registry->topics[index];
-        for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-            struct weir_log *log = weir_topic_log(topic, partition);
-            weir_lock(&log->lock);
-            weir_log_drop_offline(log);
-            if (weir_log_serving(log) != 0) {
-                weir_lock(&registry->lock);
-                const uint32_t dropped = plan_partition(topic, log, &topic->placements[partition],
-                                                        weights, &has_changed);
-                weir_unlock(&registry->lock);
-                if (dropped != 0) {
-                    weir_log_drop_copies(log, dropped);
-                    has_changed = true;
-                }
-            }
-            weir_unlock(&log->lock);
-        }
-        weir_topic_update_blocked(topic);
+    if (weir_log_serving(log) != 0) {
+        const uint32_t hosts = weir_placement_hosts(registry) & ~plan->placement->leaving;
+        code = add_copies(plan, hosts);
+        dropped = choose_dropped(plan, hosts);
+        plan->placement->leaving &= atomic_load(&log->current) & ~dropped;
     }
-    return has_changed;
+    const bool has_surplus =
+        weir_bit_count(all_copies(plan) & ~dropped) > atomic_load(&plan->topic->replicas);
+    weir_unlock(&registry->lock);
+    if (dropped != 0) {
+        weir_log_drop_copies(log, dropped);
+    }
+    if (has_surplus || !atomic_load(&log->is_moving)) {
+        return code;
+    }
+    weir_log_end_move(log);
+    return 1;
+}
+
+static int plan_with_room(struct weir_topic *topic, struct plan *plan, bool refreshes)
+{
+    const struct weir_shortage shortage = weir_shortage_lossless(&topic->quota);
+    int code = WEIR_OK;
+    do {
+        weir_lock(&plan->log->lock);
+        (refreshes ? weir_log_refresh : weir_log_drop_offline)(plan->log);
+        code = plan_partition(plan);
+        weir_unlock(&plan->log->lock);
+    } while (code == WEIR_E_FULL && weir_room_make(topic->registry->budget, shortage));
+    return code;
+}
+
+int weir_placement_plan(struct weir_topic *topic, bool refreshes, struct weir_error *error)
+{
+    struct weir_registry *registry = topic->registry;
+    struct plan plan = {.topic = topic};
+    bool has_ended_move = false;
+    int failure = WEIR_OK;
+    weir_lock(&registry->lock);
+    weigh_brokers(registry, plan.weights);
+    weir_unlock(&registry->lock);
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        plan.log = weir_topic_log(topic, partition);
+        plan.placement = &topic->placements[partition];
+        const int code = plan_with_room(topic, &plan, refreshes);
+        has_ended_move = has_ended_move || code > 0;
+        if (code == WEIR_E_FULL) {
+            failure = weir_fail(error, code, "moving %s/%u needs room for %" PRIu64 " bytes",
+                                topic->name, partition, weir_move_cost(plan.log));
+            weir_lock(&registry->lock);
+            plan.placement->leaving = 0;
+            weir_unlock(&registry->lock);
+        }
+    }
+    weir_topic_update_blocked(topic);
+    weir_placement_choose_drainer(topic);
+    weir_moves_give_back(registry);
+    if (has_ended_move) {
+        /* The moves that waited for it may be of any topic. */
+        weir_storage_note_change(registry->storage);
+    }
+    return failure;
+}
+
+/* Under the registry's lock. Returns WEIR_DRAINERS if a new one is to be started. */
+static uint32_t find_drainer(struct weir_registry *registry, uint32_t brokers)
+{
+    if (registry->drainer_brokers[0] == 0) {
+        registry->drainer_brokers[0] = brokers;
+    }
+    for (uint32_t slot = 0; slot < registry->drainer_count; slot++) {
+        if (registry->drainer_brokers[slot] == brokers) {
+            return slot;
+        }
+    }
+    return registry->drainer_count < WEIR_DRAINERS ? WEIR_DRAINERS : 0;
+}
+
+void weir_placement_choose_drainer(struct weir_topic *topic)
+{
+    struct weir_registry *registry = topic->registry;
+    uint32_t brokers = 0;
+    weir_lock(&registry->lock);
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        brokers |= weir_log_writing(weir_topic_log(topic, partition)) |
+                   topic->placements[partition].wanted;
+    }
+    uint32_t slot =
+        brokers == 0 || registry->work->is_threadless ? 0 : find_drainer(registry, brokers);
+    if (slot == WEIR_DRAINERS) {
+        slot = registry->drainer_count;
+        /* Without a thread of its own, it shares the first drainer until its next plan. */
+        if (weir_work_start(registry->work, slot, NULL) == WEIR_OK) {
+            registry->drainer_brokers[registry->drainer_count++] = brokers;
+        } else {
+            slot = 0;
+        }
+    }
+    weir_topic_files_place(&topic->quota.topic_files, brokers, slot);
+    weir_unlock(&registry->lock);
 }
 
 static bool are_copies_whole(const struct weir_topic *topic)
@@ -157,12 +263,10 @@ static bool is_partition_settled(const struct weir_topic *topic, uint32_t partit
 bool weir_placement_is_settled(struct weir_registry *registry)
 {
     weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
-    bool is_settled = !weir_placement_plan(registry);
-    if (!is_settled) {
-        weir_work_ask_checkpoint(registry->work);
-    }
-    for (uint32_t index = 0; index < registry->topic_count && is_settled; index++) {
-        is_settled = are_copies_whole(registry->topics[index]);
+    bool is_settled = true;
+    for (uint32_t index = 0; index < registry->topic_count; index++) {
+        (void)weir_placement_plan(registry->topics[index], false, NULL);
+        is_settled = is_settled && are_copies_whole(registry->topics[index]);
     }
     weir_lock(&registry->lock);
     for (uint32_t index = 0; index < registry->topic_count; index++) {
@@ -175,13 +279,14 @@ bool weir_placement_is_settled(struct weir_registry *registry)
     return is_settled;
 }
 
-bool weir_placement_start_move(struct weir_registry *registry)
+int weir_placement_start_move(struct weir_registry *registry, struct weir_error *error)
 {
     weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     const uint32_t hosts = weir_placement_hosts(registry);
     uint64_t weights[WEIR_MAX_BROKERS];
-    struct weir_placement best = {0};
+    const struct weir_log *chosen_log = NULL;
     struct weir_placement *chosen = NULL;
+    uint32_t chosen_from = 0;
     uint64_t best_gain = 0;
     weir_lock(&registry->lock);
     weigh_brokers(registry, weights);
@@ -200,19 +305,41 @@ bool weir_placement_start_move(struct weir_registry *registry)
             /* A move that gains little would be undone by the next few messages. */
             if (rest > weight / 4 && weir_min(weight, rest) > best_gain) {
                 best_gain = weir_min(weight, rest);
-                best = (struct weir_placement){.leaving = weir_bit(from), .wanted = weir_bit(to)};
+                chosen_from = from;
+                chosen_log = log;
                 chosen = &topic->placements[partition];
             }
         }
     }
-    if (chosen != NULL) {
-        chosen->leaving |= best.leaving;
-        chosen->wanted |= best.wanted;
-        chosen->placed |= best.wanted;
-        weir_work_ask_checkpoint(registry->work);
-    }
     weir_unlock(&registry->lock);
-    return chosen != NULL;
+    const int code = chosen == NULL
+                         ? WEIR_OK
+                         : weir_moves_set_aside(registry, weir_move_cost(chosen_log), error);
+    if (chosen == NULL || code < 0) {
+        return code;
+    }
+    /* The plan then finds the same lightest broker for it. */
+    weir_lock(&registry->lock);
+    chosen->leaving |= weir_bit(chosen_from);
+    weir_unlock(&registry->lock);
+    weir_topic_files_ask(chosen_log->topic_files, WEIR_CHORE_PLAN);
+    return 1;
+}
+
+void weir_placement_count_stale(struct weir_topic *topic, uint32_t brokers)
+{
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        struct weir_log *log = weir_topic_log(topic, partition);
+        weir_lock(&topic->registry->lock);
+        const uint32_t stale =
+            topic->placements[partition].placed & brokers & ~weir_log_writing(log);
+        weir_unlock(&topic->registry->lock);
+        for (uint32_t rest = stale & ~atomic_load(&log->stale); rest != 0; rest &= rest - 1) {
+            weir_lock(&log->lock);
+            weir_log_count_stale(log, weir_bit_first(rest));
+            weir_unlock(&log->lock);
+        }
+    }
 }
 
 int weir_placement_renew(struct weir_topic *topic, uint32_t partition, uint32_t broker,
@@ -302,9 +429,12 @@ const struct weir_placement *weir_placement_draft(struct weir_topic *topic, uint
 
 uint32_t weir_placement_confirm(struct weir_topic *topic, uint32_t partition)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     struct weir_placement *placement = &topic->placements[partition];
     weir_lock(&topic->registry->lock);
+    if (placement->recorded_current != placement->drafted_current) {
+        weir_topic_files_ask(&topic->quota.topic_files, WEIR_CHORE_PLAN);
+    }
     placement->recorded_current = placement->drafted_current;
     placement->maybe_current = placement->drafted_current;
     placement->recorded_placed = placement->drafted_placed;

@@ -1,7 +1,7 @@
 /*
  * Where copies belong, and getting them there.
  *
- * The checkpointer plans and each broker's worker carries out its part, and a checkpoint lies
+ * A topic's drainer plans and each broker's worker carries out its part, and a checkpoint lies
  * between any two steps: a broker is recorded in `placed` before it gets files, a new copy is
  * recorded as current before the one that it replaces is dropped, and a copy is recorded as stale
  * before it is wiped. So whenever the process stops, the catalog names only copies that are whole.
@@ -21,14 +21,26 @@ static inline uint32_t weir_placement_hosts(const struct weir_registry *registry
 /* Under `admin`. Places a new topic's copies, evenly and on the least loaded brokers first. */
 void weir_placement_place(struct weir_topic *topic);
 
-/* Under `admin`. Returns whether anything changed that a checkpoint should record. */
-bool weir_placement_plan(struct weir_registry *registry);
+/*
+ * Asks for the copies that are missing, and drops those that are replaced. With `refreshes`,
+ * brokers have come or gone. Gives WEIR_E_FULL if a move lacks room.
+ */
+int weir_placement_plan(struct weir_topic *topic, bool refreshes, struct weir_error *error);
+
+/* Gives it the drainer of the topics that lie on the same brokers. */
+void weir_placement_choose_drainer(struct weir_topic *topic);
 
 /* Under `admin`. Whether no copy is being made or waits to be removed from a working broker. */
 bool weir_placement_is_settled(struct weir_registry *registry);
 
-/* Under `admin`. Starts the move that best evens out the brokers, if any would. */
-bool weir_placement_start_move(struct weir_registry *registry);
+/*
+ * Under `admin`. Starts the move that best evens out the brokers, and returns 1; or 0 if none
+ * would, or WEIR_E_FULL.
+ */
+int weir_placement_start_move(struct weir_registry *registry, struct weir_error *error);
+
+/* Starts to pay for the stale copies on brokers that have just come online. */
+void weir_placement_count_stale(struct weir_topic *topic, uint32_t brokers);
 
 /*
  * For a broker's worker: wipes a stale copy on its broker, and starts a new one if one is wanted.
@@ -47,7 +59,7 @@ void weir_placement_adopt_seen(struct weir_topic *topic);
 /* Under the registry's lock. Fixes what the catalog that is being made will say. */
 const struct weir_placement *weir_placement_draft(struct weir_topic *topic, uint32_t partition);
 
-/* Under `admin`, once that catalog is durable. Returns the brokers whose copy is not current. */
+/* Once that catalog is durable. Returns the brokers whose copy is not current. */
 uint32_t weir_placement_confirm(struct weir_topic *topic, uint32_t partition);
 
 /* Under the registry's lock. Forgets the stale copies on a broker that is being removed. */

@@ -1,8 +1,9 @@
 /*
  * A ring as its topic knows it: the file, and what outlives the producer that writes it.
  *
- * A ring whose producer is gone is closed. It is drained like any other, and removed when empty.
- * Rings are listed and freed under the topic's drain lock.
+ * A ring whose producer is gone is closed. It is drained like any other, and goes with its last
+ * user once it is empty. The list is under the topic's `rings_lock`, and each ring's reading end
+ * under a lock of its own, so several rings can be drained at once.
  */
 #ifndef WEIR_TOPIC_PRODUCER_RING_H
 #define WEIR_TOPIC_PRODUCER_RING_H
@@ -13,36 +14,54 @@
 
 struct weir_producer_ring {
     struct weir_ring ring;
+    struct weir_mutex lock;
     struct weir_mapped file;
-    struct weir_producer_ring *next;
-    struct weir_cost_model cost_model;
+    uint32_t surcharge; /* see weir_record_cost */
     /*
      * For each partition, the offset after its last message there. While a recovered ring's logs
      * are loaded, the sequence after it instead.
      */
     _Atomic uint64_t *ends;
-    _Atomic uint64_t drained; /* frames */
     _Atomic uint32_t peak_bytes;
+    _Atomic int failure;       /* of its last drain, or WEIR_OK */
+    _Atomic bool is_contended; /* somebody found it locked, and waits to hear */
+    bool is_recovered;         /* it was left by an earlier owner of the store */
+
+    /* Under the topic's `rings_lock`. */
+    struct weir_producer_ring *next;
+    uint32_t users;
     uint32_t seen_written; /* by the drainer, at its last round */
-    bool is_stuck;         /* its last drain failed */
     bool is_closed;
-    bool is_recovered; /* it was left by an earlier owner of the store */
 };
 
-/* Under `admin`. Makes the file and lists the ring. The budget for it must be claimed. */
+/* Returns one with no file yet, or NULL for want of memory. */
+struct weir_producer_ring *weir_producer_ring_allocate(void);
+void weir_producer_ring_free(struct weir_producer_ring *producer_ring);
+
+/* Under the catalog's lock, with its room claimed. Makes the file, and lists it with one user. */
 int weir_producer_ring_create(struct weir_topic *topic, uint32_t size,
                               struct weir_producer_ring **producer_ring, struct weir_error *error);
 
-/* With the drain locked. Its producer is gone, and it goes too once it is empty. */
-void weir_producer_ring_close(struct weir_producer_ring *producer_ring);
-
-/* With the drain locked. Unlists and frees the ring, and removes its file unless `is_kept`. */
-void weir_producer_ring_destroy(struct weir_topic *topic, struct weir_producer_ring *producer_ring,
-                                bool is_kept);
-
 /* Lists it by age, so that what an earlier producer left is stored first. */
 void weir_producer_ring_enlist(struct weir_topic *topic, struct weir_producer_ring *producer_ring);
-void weir_producer_ring_free(struct weir_producer_ring *producer_ring);
+
+/* Its producer lets go. If it is empty, it is gone when this returns. */
+void weir_producer_ring_close(struct weir_topic *topic, struct weir_producer_ring *producer_ring);
+
+/*
+ * Walks a topic's rings from NULL to NULL, as a user of each in turn. With `skips_idle` it leaves
+ * out those that are open and empty.
+ */
+struct weir_producer_ring *weir_producer_ring_next(struct weir_topic *topic,
+                                                   struct weir_producer_ring *producer_ring,
+                                                   bool skips_idle);
+
+/*
+ * Locks its reading end. Unless it `waits` it may return false, and then those who wait for room or
+ * for messages are woken when it is unlocked.
+ */
+bool weir_producer_ring_lock(struct weir_producer_ring *producer_ring, bool waits);
+void weir_producer_ring_unlock(struct weir_topic *topic, struct weir_producer_ring *producer_ring);
 
 struct weir_ring_name {
     char text[32];
@@ -54,10 +73,20 @@ struct weir_ring_name weir_producer_ring_name(uint64_t producer_id);
 int weir_producer_ring_sync(const struct weir_registry *registry,
                             const struct weir_producer_ring *producer_ring);
 
-/* Fails if a ring's file was removed. It cannot be made again while its producer writes to it. */
-int weir_producer_rings_check_files(struct weir_topic *topic, struct weir_error *error);
+/* Notes in the status if a ring's file was removed. It cannot be made again while it is written. */
+void weir_producer_rings_check_files(struct weir_topic *topic);
 
-/* For a topic that is shut: drops the rings without a producer, the segments and the quota. */
+/* Whether anything was published since the last call. */
+bool weir_producer_rings_have_flowed(struct weir_topic *topic);
+
+/* All that the topic has ever accepted. */
+uint64_t weir_topic_count_accepted(struct weir_topic *topic);
+
+/*
+ * For a topic that is not listed: drops its rings, its segments and its quota. The files of its
+ * segments stay, and are paid for until its account is cleared. Those of its rings stay unless it
+ * was shut.
+ */
 void weir_topic_empty(struct weir_topic *topic);
 
 #endif

@@ -24,7 +24,7 @@ static uint64_t skip_stored_frames(const struct weir_topic *topic,
          sequence++) {
         struct weir_frame frame;
         position = weir_ring_read(ring, position, sequence, &frame);
-        cost += weir_record_cost(producer_ring->cost_model, WEIR_RECORD_HEAD + frame.size);
+        cost += weir_record_cost(producer_ring->surcharge, WEIR_RECORD_HEAD + frame.size);
         if (!frame.is_skipped && (!is_record(topic, &frame) ||
                                   sequence < atomic_load(&producer_ring->ends[frame.partition]))) {
             weir_frame_skip(&frame);
@@ -33,17 +33,35 @@ static uint64_t skip_stored_frames(const struct weir_topic *topic,
     return cost;
 }
 
-void weir_replay_skip_stored(struct weir_topic *topic, struct weir_producer_ring *producer_ring)
+void weir_replay_skip_stored(struct weir_topic *topic)
 {
-    weir_assert(weir_holds(&topic->drain_lock));
-    (void)skip_stored_frames(topic, producer_ring);
-    /* The skips must last: after the next checkpoint, those records are in no log's tail. */
-    (void)weir_producer_ring_sync(topic->registry, producer_ring);
+    for (struct weir_producer_ring *ring = NULL;
+         (ring = weir_producer_ring_next(topic, ring, true)) != NULL;) {
+        if (ring->is_recovered) {
+            weir_lock(&ring->lock);
+            (void)skip_stored_frames(topic, ring);
+            weir_producer_ring_unlock(topic, ring);
+            /* The skips must last: after the next checkpoint, those records are in no log's tail.
+             */
+            (void)weir_producer_ring_sync(topic->registry, ring);
+        }
+    }
+}
+
+bool weir_replay_has_rings(struct weir_topic *topic)
+{
+    weir_lock(&topic->rings_lock);
+    const struct weir_producer_ring *producer_ring = topic->producer_rings;
+    while (producer_ring != NULL && !producer_ring->is_recovered) {
+        producer_ring = producer_ring->next;
+    }
+    weir_unlock(&topic->rings_lock);
+    return producer_ring != NULL;
 }
 
 void weir_replay_note_stored(struct weir_topic *topic, uint32_t partition, const uint8_t *record)
 {
-    weir_assert(weir_holds(&topic->drain_lock));
+    weir_lock(&topic->rings_lock);
     for (struct weir_producer_ring *producer_ring = topic->producer_rings; producer_ring != NULL;
          producer_ring = producer_ring->next) {
         if (producer_ring->ring.identity.producer_id == weir_record_producer(record) &&
@@ -52,17 +70,19 @@ void weir_replay_note_stored(struct weir_topic *topic, uint32_t partition, const
             atomic_store(end, weir_max(atomic_load(end), weir_record_sequence(record) + 1));
         }
     }
+    weir_unlock(&topic->rings_lock);
 }
 
 void weir_replay_forget_stored(struct weir_topic *topic, uint32_t partition)
 {
-    weir_assert(weir_holds(&topic->drain_lock));
+    weir_lock(&topic->rings_lock);
     for (struct weir_producer_ring *producer_ring = topic->producer_rings; producer_ring != NULL;
          producer_ring = producer_ring->next) {
         if (producer_ring->is_recovered) {
             atomic_store(&producer_ring->ends[partition], 0);
         }
     }
+    weir_unlock(&topic->rings_lock);
 }
 
 bool weir_replay_adopt(struct weir_topic *topic, struct weir_producer_ring *producer_ring)
@@ -74,11 +94,11 @@ bool weir_replay_adopt(struct weir_topic *topic, struct weir_producer_ring *prod
     }
     producer_ring->is_closed = true;
     producer_ring->is_recovered = true;
-    atomic_store(&producer_ring->drained, producer_ring->ring.progress.sequence);
-    producer_ring->cost_model = weir_quota_cost_model(&topic->quota);
-    weir_quota_grant(&topic->quota, skip_stored_frames(topic, producer_ring));
+    producer_ring->surcharge = weir_quota_surcharge(&topic->quota);
+    weir_account_add(&topic->quota.topic_files.account,
+                     (struct weir_amounts){.credit = skip_stored_frames(topic, producer_ring)});
     topic->is_live = true;
-    weir_budget_charge(topic->registry->budget, &topic->quota, producer_ring->file.size);
+    weir_budget_count_ring(topic->registry->budget, &topic->quota, producer_ring->file.size);
     weir_producer_ring_enlist(topic, producer_ring);
     (void)weir_roster_add(topic->registry->rings,
                           weir_roster_ring(identity->producer_id, identity->topic_id));

@@ -10,13 +10,15 @@
 /* Lists a recovered ring among the topic's. Returns false for want of memory. */
 bool weir_replay_adopt(struct weir_topic *topic, struct weir_producer_ring *producer_ring);
 
-/* With the drain locked. Notes a record in a log's tail, which a recovered ring may still hold. */
+/* Notes a record in a log's tail, which a recovered ring may still hold. */
 void weir_replay_note_stored(struct weir_topic *topic, uint32_t partition, const uint8_t *record);
 
-/* With the drain locked. A log has failed to load, and the copy that was noted may not return. */
+/* A log has failed to load, and the copy that was noted may not return. */
 void weir_replay_forget_stored(struct weir_topic *topic, uint32_t partition);
 
-/* With the drain locked. Has the drain skip the frames that were noted as stored. */
-void weir_replay_skip_stored(struct weir_topic *topic, struct weir_producer_ring *producer_ring);
+/* Before the logs that were read are started: has the drain skip the frames that they hold. */
+void weir_replay_skip_stored(struct weir_topic *topic);
+
+bool weir_replay_has_rings(struct weir_topic *topic);
 
 #endif

@@ -7,7 +7,6 @@
 #include "log/rescue.h"
 #include "log/seek.h"
 #include "log/sync.h"
-#include "quota/retention.h"
 
 #define DEFAULT_SEGMENT_BYTES (8 * WEIR_MIB)
 
@@ -18,12 +17,21 @@ void weir_registry_init(struct weir_registry *registry, struct weir_budget *budg
     registry->storage = budget->storage;
     registry->budget = budget;
     registry->rings = rings;
+    registry->drainer_count = 1;
     weir_mutex_init(&registry->lock, WEIR_RANK_REGISTRY);
+    weir_mutex_init(&registry->watch_lock, WEIR_RANK_WATCH);
+    for (uint32_t broker = 0; broker < WEIR_MAX_BROKERS; broker++) {
+        weir_sync_queue_init(&registry->queues[broker], broker);
+    }
 }
 
 void weir_registry_destroy(struct weir_registry *registry)
 {
     weir_assert(registry->topic_count == 0);
+    for (uint32_t broker = 0; broker < WEIR_MAX_BROKERS; broker++) {
+        weir_sync_queue_destroy(&registry->queues[broker]);
+    }
+    weir_mutex_destroy(&registry->watch_lock);
     weir_mutex_destroy(&registry->lock);
 }
 
@@ -49,7 +57,9 @@ static void free_topic(struct weir_topic *topic)
 {
     weir_sys_free(topic->placements);
     weir_sys_free(topic->pending_checkpoints);
-    weir_sys_free(topic->drain);
+    for (uint32_t at = 0; at < WEIR_IDLE_DRAINS; at++) {
+        weir_sys_free(atomic_load(&topic->idle_drains[at]));
+    }
     weir_sys_free(topic);
 }
 
@@ -88,15 +98,17 @@ static void insert_topic(struct weir_registry *registry, struct weir_topic *topi
     registry->topics[at] = topic;
 }
 
-struct weir_topic *weir_topic_add(struct weir_registry *registry, const char *name, uint64_t id,
-                                  const struct weir_topic_options *options)
+struct weir_topic *weir_topic_make(struct weir_registry *registry, const char *name, uint64_t id,
+                                   const struct weir_topic_options *options)
 {
     weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     struct weir_topic *topic = allocate_topic(options->partitions);
     if (topic == NULL) {
         return NULL;
     }
-    if (!weir_quota_init(&topic->quota, registry->storage, name, id, options->partitions)) {
+    weir_topic_files_init(&topic->quota.topic_files, registry->storage, registry->queues);
+    weir_topic_files_name(&topic->quota.topic_files, name, id, options->partitions);
+    if (!weir_quota_init(&topic->quota)) {
         free_topic(topic);
         return NULL;
     }
@@ -107,12 +119,19 @@ struct weir_topic *weir_topic_add(struct weir_registry *registry, const char *na
     atomic_store(&topic->replicas, options->replicas);
     atomic_store(&topic->blocked, WEIR_BLOCKED_OFFLINE);
     weir_name_copy(topic->name, name);
-    weir_mutex_init(&topic->drain_lock, WEIR_RANK_DRAIN);
+    weir_mutex_init(&topic->rings_lock, WEIR_RANK_RINGS);
+    topic->epoch = atomic_load(&registry->storage->epoch);
     weir_budget_set(registry->budget, &topic->quota, options);
-    weir_lock(&registry->lock);
-    insert_topic(registry, topic);
-    weir_unlock(&registry->lock);
     return topic;
+}
+
+void weir_topic_enlist(struct weir_topic *topic)
+{
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN) && weir_holds_rank(WEIR_RANK_CATALOG));
+    weir_lock(&topic->registry->lock);
+    insert_topic(topic->registry, topic);
+    weir_unlock(&topic->registry->lock);
+    weir_topic_files_wake(&topic->quota.topic_files);
 }
 
 static void remove_topic(struct weir_registry *registry, const struct weir_topic *topic)
@@ -129,7 +148,7 @@ static void remove_topic(struct weir_registry *registry, const struct weir_topic
 
 void weir_topic_unlist(struct weir_topic *topic)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN) && weir_holds_rank(WEIR_RANK_CATALOG));
     weir_lock(&topic->registry->lock);
     remove_topic(topic->registry, topic);
     weir_unlock(&topic->registry->lock);
@@ -137,7 +156,7 @@ void weir_topic_unlist(struct weir_topic *topic)
 
 void weir_topic_apply(struct weir_topic *topic, const struct weir_topic_options *options)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN) && weir_holds_rank(WEIR_RANK_CATALOG));
     struct weir_registry *registry = topic->registry;
     weir_budget_set(registry->budget, &topic->quota, options);
     weir_lock(&registry->lock);
@@ -146,12 +165,14 @@ void weir_topic_apply(struct weir_topic *topic, const struct weir_topic_options 
     atomic_store(&topic->replicas, options->replicas);
     insert_topic(registry, topic);
     weir_unlock(&registry->lock);
+    weir_topic_files_ask(&topic->quota.topic_files,
+                         WEIR_CHORE_PLAN | WEIR_CHORE_EXPIRE | WEIR_CHORE_TIDY);
 }
 
 struct weir_topic *weir_topic_named(const struct weir_registry *registry, const char *name)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN) || weir_holds(&registry->lock) ||
-                registry->storage->is_read_only);
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN) || weir_holds_rank(WEIR_RANK_CATALOG) ||
+                weir_holds(&registry->lock) || registry->storage->is_read_only);
     for (uint32_t index = 0; index < registry->topic_count; index++) {
         if (strcmp(registry->topics[index]->name, name) == 0) {
             return registry->topics[index];
@@ -162,8 +183,8 @@ struct weir_topic *weir_topic_named(const struct weir_registry *registry, const 
 
 struct weir_topic *weir_topic_with_id(const struct weir_registry *registry, uint64_t id)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN) || weir_holds(&registry->lock) ||
-                registry->storage->is_read_only);
+    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN) || weir_holds_rank(WEIR_RANK_CATALOG) ||
+                weir_holds(&registry->lock) || registry->storage->is_read_only);
     for (uint32_t index = 0; index < registry->topic_count; index++) {
         if (registry->topics[index]->quota.topic_files.topic_id == id) {
             return registry->topics[index];
@@ -191,7 +212,7 @@ void weir_topic_retain(struct weir_topic *topic)
 
 void weir_topic_set_live(struct weir_topic *topic, bool is_live)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     topic->is_live = is_live;
 }
 
@@ -206,7 +227,7 @@ void weir_topic_release(struct weir_topic *topic)
     }
     weir_assert(topic->producer_rings == NULL);
     weir_quota_destroy(&topic->quota);
-    weir_mutex_destroy(&topic->drain_lock);
+    weir_mutex_destroy(&topic->rings_lock);
     free_topic(topic);
 }
 
@@ -255,11 +276,13 @@ int weir_topic_complete_options(struct weir_topic_options *options, struct weir_
     return WEIR_OK;
 }
 
-void weir_topic_announce(struct weir_topic *topic)
+void weir_topic_note_commit(struct weir_topic *topic)
 {
-    /* This is the fence that pairs with a listener's arming. */
-    atomic_fetch_add(&topic->change_count, 1);
-    weir_wait_set_wake(&topic->quota.stored, topic->registry->work->waiters);
+    weir_quota_note_commit(&topic->quota);
+    weir_work_announce_room(topic->registry->work);
+    if (atomic_load(&topic->is_high)) {
+        weir_topic_files_wake(&topic->quota.topic_files);
+    }
 }
 
 void weir_topic_update_blocked(struct weir_topic *topic)
@@ -332,7 +355,8 @@ int weir_topic_status(struct weir_topic *topic, struct weir_error *error)
         code = log_status(weir_topic_log(topic, partition), error);
     }
     code = code < 0 ? code : weir_background_error_get(registry->work, &topic->no_room, error);
-    return code < 0 ? code : weir_background_error_get(registry->work, &topic->lost_ring, error);
+    code = code < 0 ? code : weir_background_error_get(registry->work, &topic->lost_ring, error);
+    return code < 0 ? code : weir_background_error_get(registry->work, &topic->failed_chore, error);
 }
 
 int weir_topic_check_online(const struct weir_topic *topic, struct weir_error *error)
@@ -352,14 +376,8 @@ void weir_topic_shut(struct weir_topic *topic)
 {
     weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     atomic_fetch_or(&topic->blocked, WEIR_BLOCKED_DELETED);
-}
-
-void weir_topic_set_watch(struct weir_topic *topic, struct weir_watch watch)
-{
-    weir_lock(&topic->drain_lock);
-    topic->watch = watch;
-    atomic_store(&topic->is_high, false);
-    weir_unlock(&topic->drain_lock);
+    weir_event_raise(&topic->quota.topic_files.progress);
+    weir_work_announce_progress(topic->registry->work);
 }
 
 void weir_topic_set_pending(struct weir_topic *topic, uint32_t partition, uint32_t pending)
@@ -390,27 +408,4 @@ void weir_topic_restore_refusals(struct weir_topic *topic,
 void weir_topic_count_unfenced(struct weir_topic *topic, bool is_unfenced)
 {
     atomic_fetch_add(&topic->unfenced, is_unfenced ? 1 : UINT32_MAX);
-}
-
-int64_t weir_topic_expire(struct weir_topic *topic, bool is_forced)
-{
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
-    const int64_t max_age_ns = topic->quota.options.max_age_ns;
-    const int64_t age_ns = weir_storage_age_ns(topic->registry->storage);
-    if (max_age_ns == 0) {
-        return WEIR_NEVER;
-    }
-    if (is_forced || topic->expiry_ns == WEIR_NEVER || topic->expiry_ns <= age_ns) {
-        /* Unless it is recorded, frequent power cuts would keep the store's age from growing. */
-        if (topic->expiry_ns != 0 && topic->expiry_ns != WEIR_NEVER) {
-            weir_work_ask_checkpoint(topic->registry->work);
-        }
-        topic->expiry_ns = weir_retention_expire(&topic->quota, max_age_ns);
-        if (atomic_load(&topic->is_high)) {
-            weir_work_wake(topic->registry->work, WEIR_SLOT_DRAINER);
-        }
-    }
-    return topic->expiry_ns == WEIR_NEVER
-               ? WEIR_NEVER
-               : (int64_t)weir_less((uint64_t)topic->expiry_ns, (uint64_t)age_ns);
 }

@@ -8,6 +8,7 @@
 #ifndef WEIR_TOPIC_TOPIC_H
 #define WEIR_TOPIC_TOPIC_H
 
+#include "log/sync_queue.h"
 #include "quota/budget.h"
 #include "ring/directory.h"
 
@@ -50,13 +51,16 @@ struct weir_watch {
     uint64_t low;
 };
 
+/* The working memory of so many drains at once is kept between them. */
+#define WEIR_IDLE_DRAINS 4U
+
 struct weir_producer_ring;
 struct weir_drain;
 struct weir_pending_checkpoint;
 
 /*
- * All topics of a store. The list changes under both `admin` and `lock`, so either will do to read
- * it.
+ * All topics of a store. The list changes under `admin`, the catalog's lock and `lock` together, so
+ * any of them will do to read it.
  */
 struct weir_registry {
     struct weir_work *work;
@@ -66,6 +70,10 @@ struct weir_registry {
     struct weir_mutex lock;                     /* the disk is never touched under it */
     struct weir_topic *topics[WEIR_MAX_TOPICS]; /* by falling priority, then by name */
     uint32_t topic_count;
+    uint32_t drainer_count;
+    uint32_t drainer_brokers[WEIR_DRAINERS]; /* of the topics that each serves, or 0 */
+    struct weir_mutex watch_lock;
+    struct weir_sync_queue queues[WEIR_MAX_BROKERS];
     _Atomic bool has_durable_changes; /* for the file of durable offsets */
     int64_t durable_offsets_ns;       /* when that may be written next */
 };
@@ -84,12 +92,23 @@ struct weir_topic {
     uint32_t references;
     _Atomic int32_t priority;
     _Atomic uint32_t replicas;
-    bool is_live;      /* under `admin`: it has had producers since the store was last closed */
-    int64_t expiry_ns; /* the checkpointer's: the age at which to look for old segments */
+    bool is_live; /* under the catalog's lock: it has had producers since the last close */
     struct weir_background_error fault;   /* of the drain, while WEIR_BLOCKED_FAULT is set */
     struct weir_background_error no_room; /* accepted messages cannot be stored */
     struct weir_background_error lost_ring;
+    struct weir_background_error failed_chore;
     _Atomic uint64_t refusals[WEIR_REFUSAL_KINDS];
+    struct weir_watch watch; /* under the registry's `watch_lock` */
+    _Atomic bool has_watch;
+    _Atomic bool is_high;
+
+    /* These belong to the drainer that has set `is_tended`. */
+    _Atomic bool is_tended;
+    uint32_t epoch;         /* the storage's, when its copies were last planned */
+    uint32_t failed_chores; /* to be tried again at `retry_ns` */
+    uint32_t next_prepared; /* the partition whose turn it is to get a spare */
+    int64_t retry_ns;
+    int64_t expiry_ns; /* the age at which to look for old segments */
 
     struct {
         /* What producers read for each message, away from what the drain writes. */
@@ -98,16 +117,11 @@ struct weir_topic {
         struct weir_wait_set accepted;
     };
     struct {
-        _Alignas(WEIR_CACHE_LINE) struct weir_mutex drain_lock; /* for all that follows */
+        _Alignas(WEIR_CACHE_LINE) struct weir_mutex rings_lock;
         struct weir_producer_ring *producer_rings;
-        struct weir_drain *drain; /* one allocation */
-        struct weir_watch watch;
-        bool has_helper;        /* a consumer has drained since the drainer's last round */
-        bool wants_helper;      /* a producer has had to drain its own ring since then */
-        _Atomic bool is_rushed; /* the drainer drains without a pause */
-        _Atomic bool is_high;
-        _Atomic uint32_t change_count; /* changes whenever a consumer could read further */
-        _Atomic bool is_stuck;         /* the drain waits for room or for the disk */
+        _Atomic uint64_t accepted_before; /* through rings that are gone, or were recovered */
+        _Atomic uint32_t stuck_rings;     /* whose drain waits for room or for the disk */
+        struct weir_drain *_Atomic idle_drains[WEIR_IDLE_DRAINS];
     };
 };
 
@@ -123,25 +137,22 @@ void weir_topic_snapshot_release(const struct weir_topic_snapshot *snapshot);
 /* Fills in the defaults, and refuses what is out of range. */
 int weir_topic_complete_options(struct weir_topic_options *options, struct weir_error *error);
 
-/* Under `admin`. Makes a topic with no copies and lists it, or returns NULL for want of memory. */
-struct weir_topic *weir_topic_add(struct weir_registry *registry, const char *name, uint64_t id,
-                                  const struct weir_topic_options *options);
+/* Under `admin`. Makes a topic with a quota and no copies, or returns NULL for want of memory. */
+struct weir_topic *weir_topic_make(struct weir_registry *registry, const char *name, uint64_t id,
+                                   const struct weir_topic_options *options);
 
-/* Under `admin`. */
-void weir_topic_apply(struct weir_topic *topic, const struct weir_topic_options *options);
-void weir_topic_set_live(struct weir_topic *topic, bool is_live);
+/* Under `admin` and the catalog's lock. */
+void weir_topic_enlist(struct weir_topic *topic);
 void weir_topic_unlist(struct weir_topic *topic);
+void weir_topic_apply(struct weir_topic *topic, const struct weir_topic_options *options);
+
+/* Under the catalog's lock. */
+void weir_topic_set_live(struct weir_topic *topic, bool is_live);
 
 /* Under `admin`, for a topic that is being deleted. Turns its clients away. */
 void weir_topic_shut(struct weir_topic *topic);
 
-/*
- * Under `admin`. Retires what is too old, if a check is due or forced. Returns the time until the
- * next check.
- */
-int64_t weir_topic_expire(struct weir_topic *topic, bool is_forced);
-
-/* Under `admin` or the registry's lock, unless the store is read-only. No reference is taken. */
+/* Under any lock of the list, unless the store is read-only. No reference is taken. */
 struct weir_topic *weir_topic_named(const struct weir_registry *registry, const char *name);
 struct weir_topic *weir_topic_with_id(const struct weir_registry *registry, uint64_t id);
 
@@ -160,8 +171,13 @@ int weir_topic_check_partition(const struct weir_topic *topic, uint32_t partitio
 
 int weir_topic_fail_deleted(const struct weir_topic *topic, struct weir_error *error);
 
-/* Tells its consumers, and producers that wait for their ring, to look again. */
-void weir_topic_announce(struct weir_topic *topic);
+static inline bool weir_topic_is_deleted(const struct weir_topic *topic)
+{
+    return (atomic_load(&topic->blocked) & WEIR_BLOCKED_DELETED) != 0;
+}
+
+/* A commit may have made room, or lowered the backlog. */
+void weir_topic_note_commit(struct weir_topic *topic);
 
 void weir_topic_update_blocked(struct weir_topic *topic);
 uint64_t weir_topic_backlog(const struct weir_topic *topic);
@@ -173,8 +189,6 @@ int weir_topic_resolve(struct weir_topic *topic, uint32_t partition, uint32_t wh
 /* What keeps a topic from storing or syncing its messages, or WEIR_OK. */
 int weir_topic_status(struct weir_topic *topic, struct weir_error *error);
 int weir_topic_check_online(const struct weir_topic *topic, struct weir_error *error);
-
-void weir_topic_set_watch(struct weir_topic *topic, struct weir_watch watch);
 
 /* Says what a log must be told when it is loaded: WEIR_PENDING_ flags. */
 void weir_topic_set_pending(struct weir_topic *topic, uint32_t partition, uint32_t pending);

@@ -1,5 +1,7 @@
 #include "work/work.h"
 
+#include "base/bytes.h"
+
 #define DEFAULT_LINGER_NS (5 * WEIR_MILLISECOND)
 
 void weir_work_init(struct weir_work *work, const struct weir_bus_options *options,
@@ -10,6 +12,7 @@ void weir_work_init(struct weir_work *work, const struct weir_bus_options *optio
     work->sync_interval_ns =
         options->sync_interval_ns != 0 ? options->sync_interval_ns : WEIR_SECOND;
     work->is_threadless = (options->flags & (WEIR_OPEN_READ_ONLY | WEIR_OPEN_THREADLESS)) != 0;
+    atomic_init(&work->drainers, weir_bit(0));
     weir_mutex_init(&work->error_lock, WEIR_RANK_ERRORS);
     for (uint32_t slot = 0; slot < WEIR_WAITERS; slot++) {
         weir_waiter_init(&work->waiters[slot]);
@@ -32,7 +35,29 @@ void weir_work_set_threadless(struct weir_work *work, bool is_threadless)
 void weir_work_wake(struct weir_work *work, uint32_t slot)
 {
     weir_assert(slot < WEIR_SLOT_CLIENTS);
-    weir_waiter_signal(&work->waiters[work->is_threadless ? WEIR_SLOT_DRAINER : slot]);
+    weir_waiter_signal(&work->waiters[work->is_threadless ? 0 : slot]);
+}
+
+void weir_work_wake_drainers(struct weir_work *work)
+{
+    for (uint32_t rest = atomic_load(&work->drainers); rest != 0; rest &= rest - 1) {
+        weir_work_wake(work, weir_bit_first(rest));
+    }
+}
+
+int weir_work_start(struct weir_work *work, uint32_t slot, struct weir_error *error)
+{
+    /* First, so that no wake is missed by a thread that starts at once. */
+    if (slot < WEIR_DRAINERS) {
+        atomic_fetch_or(&work->drainers, weir_bit(slot));
+    }
+    return work->hooks.start_worker(work->hooks.context, slot, error);
+}
+
+void weir_work_announce_progress(struct weir_work *work)
+{
+    weir_event_raise(&work->progress);
+    weir_work_announce_room(work);
 }
 
 void weir_work_ask_checkpoint(struct weir_work *work)
@@ -62,17 +87,6 @@ void weir_work_confirm_checkpoint(struct weir_work *work, uint32_t edits)
     atomic_store(&work->recorded_edits, edits);
 }
 
-void weir_work_ask_expiry(struct weir_work *work)
-{
-    atomic_store(&work->wants_expiry, true);
-    weir_work_ask_checkpoint(work);
-}
-
-bool weir_work_take_expiry(struct weir_work *work)
-{
-    return atomic_exchange(&work->wants_expiry, false);
-}
-
 /* Returns until when the caller may sleep. */
 static int64_t step_if_threadless(struct weir_work *work, int64_t deadline_ns)
 {
@@ -80,10 +94,10 @@ static int64_t step_if_threadless(struct weir_work *work, int64_t deadline_ns)
         return deadline_ns;
     }
     const int64_t due_ns = work->hooks.step(work->hooks.context);
-    const bool has_more = weir_waiter_is_signalled(&work->waiters[WEIR_SLOT_DRAINER]);
+    const bool has_more = weir_waiter_is_signalled(&work->waiters[0]);
     if (due_ns != WEIR_NEVER) {
         /* The host's own idea of when to step next is out of date now. */
-        weir_work_wake(work, WEIR_SLOT_DRAINER);
+        weir_work_wake(work, 0);
     }
     return has_more ? 0 : weir_clock_earlier(deadline_ns, due_ns);
 }
@@ -93,11 +107,12 @@ void weir_work_sleep(struct weir_work *work, struct weir_waiter *waiter, int64_t
     weir_waiter_sleep(waiter, step_if_threadless(work, deadline_ns));
 }
 
-void weir_work_await(struct weir_work *work, uint32_t seen, int64_t deadline_ns)
+void weir_work_await(struct weir_work *work, struct weir_event *event, uint32_t seen,
+                     int64_t deadline_ns)
 {
     /* The work that is awaited may need it. */
-    weir_assert(!weir_holds_rank(WEIR_RANK_ADMIN));
-    weir_event_wait(&work->progress, seen, step_if_threadless(work, deadline_ns));
+    weir_assert(!weir_holds_rank(WEIR_RANK_CATALOG));
+    weir_event_wait(event, seen, step_if_threadless(work, deadline_ns));
 }
 
 void weir_background_error_set(struct weir_work *work, struct weir_background_error *failure,
@@ -137,4 +152,11 @@ int weir_work_get_error(struct weir_work *work, uint32_t kind, struct weir_error
 {
     weir_assert(kind < WEIR_BACKGROUND_KINDS);
     return weir_background_error_get(work, &work->errors[kind], error);
+}
+
+int weir_work_fresh_error(struct weir_work *work, uint32_t kind, uint32_t failures,
+                          struct weir_error *error)
+{
+    return weir_work_failures(work, kind) == failures ? WEIR_OK
+                                                      : weir_work_get_error(work, kind, error);
 }

@@ -13,9 +13,9 @@
 #include "os/wait_set.h"
 
 /* The first waiters of the table belong to the workers, and the rest to clients. */
-#define WEIR_SLOT_DRAINER 0U
-#define WEIR_SLOT_CHECKPOINTER 1U
-#define WEIR_SLOT_BROKERS 2U
+#define WEIR_DRAINERS 32U /* from slot 0 */
+#define WEIR_SLOT_CHECKPOINTER WEIR_DRAINERS
+#define WEIR_SLOT_BROKERS (WEIR_SLOT_CHECKPOINTER + 1)
 #define WEIR_SLOT_CLIENTS (WEIR_SLOT_BROKERS + WEIR_MAX_BROKERS)
 
 /* Where the last error of each kind of background work is kept. */
@@ -39,7 +39,7 @@ struct weir_work_hooks {
     void *context;
     /* Does a threadless bus's work, and returns when more is due. NULL if there never is any. */
     int64_t (*step)(void *context);
-    int (*start_broker_worker)(void *context, uint32_t broker, struct weir_error *error);
+    int (*start_worker)(void *context, uint32_t slot, struct weir_error *error);
 };
 
 struct weir_work {
@@ -47,8 +47,8 @@ struct weir_work {
     int64_t linger_ns;
     int64_t sync_interval_ns;
     bool is_threadless;
+    _Atomic uint32_t drainers; /* a mask of those that run */
     _Atomic bool wants_checkpoint;
-    _Atomic bool wants_expiry;
     _Atomic bool has_edits;
     _Atomic uint32_t edits; /* counts the changes that the next periodic checkpoint should keep */
     _Atomic uint32_t recorded_edits;
@@ -66,14 +66,23 @@ void weir_work_destroy(struct weir_work *work);
 /* Only while no worker's thread runs. */
 void weir_work_set_threadless(struct weir_work *work, bool is_threadless);
 
-/* Wakes a worker. Without threads, all of them use the drainer's waiter. */
+/* Wakes a worker. Without threads, all of them use the waiter of slot 0. */
 void weir_work_wake(struct weir_work *work, uint32_t slot);
+
+/* Each of them keeps the clients' timers, since any one may be waiting for a disk. */
+void weir_work_wake_drainers(struct weir_work *work);
+
+/* Starts a worker's thread, unless it runs already or the bus is threadless. */
+int weir_work_start(struct weir_work *work, uint32_t slot, struct weir_error *error);
 
 /* Tells whoever waits for room in the budget to look again. */
 static inline void weir_work_announce_room(struct weir_work *work)
 {
     weir_wait_set_wake(&work->room, work->waiters);
 }
+
+/* Files were freed, or other background work has ended: tells all who wait. */
+void weir_work_announce_progress(struct weir_work *work);
 
 /* Has a checkpoint made at once. */
 void weir_work_ask_checkpoint(struct weir_work *work);
@@ -85,13 +94,10 @@ void weir_work_edited(struct weir_work *work);
 uint32_t weir_work_begin_checkpoint(struct weir_work *work);
 void weir_work_confirm_checkpoint(struct weir_work *work, uint32_t edits);
 
-/* Has the age of every topic's messages looked at with the next checkpoint. */
-void weir_work_ask_expiry(struct weir_work *work);
-bool weir_work_take_expiry(struct weir_work *work);
-
 /* Both wait, and do a threadless bus's work meanwhile. They may return early. */
 void weir_work_sleep(struct weir_work *work, struct weir_waiter *waiter, int64_t deadline_ns);
-void weir_work_await(struct weir_work *work, uint32_t seen, int64_t deadline_ns);
+void weir_work_await(struct weir_work *work, struct weir_event *event, uint32_t seen,
+                     int64_t deadline_ns);
 
 /* Keeps `error` if `code` is negative, and otherwise clears what was kept. */
 void weir_background_error_set(struct weir_work *work, struct weir_background_error *failure,
@@ -103,5 +109,14 @@ int weir_background_error_get(struct weir_work *work, const struct weir_backgrou
 void weir_work_set_error(struct weir_work *work, uint32_t kind, int code,
                          const struct weir_error *error);
 int weir_work_get_error(struct weir_work *work, uint32_t kind, struct weir_error *error);
+
+/* An older failure may have passed, so only a fresh one ends a wait. Take the count first. */
+static inline uint32_t weir_work_failures(const struct weir_work *work, uint32_t kind)
+{
+    return atomic_load(&work->errors[kind].failures);
+}
+
+int weir_work_fresh_error(struct weir_work *work, uint32_t kind, uint32_t failures,
+                          struct weir_error *error);
 
 #endif

@@ -30,6 +30,7 @@ static void lose_and_regain(struct fixture *fixture, struct weir_producer *produ
     assert_int_equal(fixture_broker(fixture, id).state, WEIR_BROKER_STATE_OFFLINE);
     seam_mend();
     assert_eventually((pass_a_minute(fixture), weir_bus_status(fixture->bus, NULL) == WEIR_OK));
+    pass_a_minute(fixture);
 }
 
 static size_t count_files(const struct fixture *fixture, uint32_t id, const char *pattern)

@@ -78,7 +78,7 @@ static void waiting_producer_goes_on_as_the_group_commits(void **state)
     assert_int_equal(sender.result, WEIR_OK);
 }
 
-static void accepted_messages_that_find_no_room_are_stored_as_the_group_commits(void **state)
+static void accepted_messages_are_stored_although_max_bytes_is_lowered(void **state)
 {
     struct fixture *fixture =
         fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.segment_bytes = 4 * KIB));
@@ -87,12 +87,14 @@ static void accepted_messages_that_find_no_room_are_stored_as_the_group_commits(
     traffic_publish(producer, NULL, 0, 200);
     assert_ok(weir_topic_set(fixture->balancer, "alarms",
                              TOPIC(.segment_bytes = 4 * KIB, .max_bytes = 32 * KIB), &why));
-    assert_int_equal(weir_bus_flush(fixture->bus, WEIR_LEVEL_STORED, 0, &why), WEIR_E_FULL);
-    for (uint64_t number = 0; number < 200; number++) {
-        traffic_expect(consumer, number, 1);
-        traffic_commit(consumer);
-    }
-    fixture_store(fixture);
+    assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_STORED, 0, &why));
+    /* The producer keeps what it had been promised. */
+    const uint64_t count = 200 + traffic_fill(producer, 200);
+    assert_in_range(count, 200, 600);
+    traffic_expect(consumer, 0, count);
+    traffic_commit(consumer);
+    weir_consumer_release(consumer);
+    traffic_publish(producer, NULL, count, 1);
 }
 
 static void wake_ends_the_present_or_the_next_wait(void **state)
@@ -202,7 +204,7 @@ static void waiter_is_woken_when_the_reservation_in_its_way_ends(void **state)
     }
 }
 
-static void accepted_messages_are_stored_once_the_view_in_their_way_ends(void **state)
+static void lowered_max_bytes_is_reached_around_a_view(void **state)
 {
     struct fixture *fixture =
         fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.when_full = WEIR_FULL_DROP_OLDEST));
@@ -219,13 +221,10 @@ static void accepted_messages_are_stored_once_the_view_in_their_way_ends(void **
     while (fixture_step(fixture) >= 0) {
         seam_pass(WEIR_SECOND);
     }
-    assert_int_equal(fixture_partition(fixture, "alarms", 0).end_offset, 1);
-    int fd = assert_ok(weir_bus_fd(fixture->bus, &why));
-    fixture_step(fixture);
-    weir_consumer_release(reader);
-    assert_true(process_is_readable(fd, 0));
-    fixture_step(fixture);
     assert_int_equal(fixture_partition(fixture, "alarms", 0).end_offset, 2);
+    assert_true(scratch_disk_bytes(scratch_join(fixture->store.text, "broker-0").text) <=
+                256 * KIB);
+    assert_int_equal(traffic_expect_gap(reader, WEIR_GAP_EVICTED).next_offset, 2);
 }
 
 static void empty_topic_that_ages_does_not_signal_a_refused_producer(void **state)
@@ -346,13 +345,13 @@ int main(int argc, char **argv)
         SEAM_TEST(full_topic_refuses_at_the_timeout_and_keeps_what_it_took),
         SEAM_TEST(message_that_could_never_fit_the_topic_is_refused_at_once),
         SEAM_TEST(waiting_producer_goes_on_as_the_group_commits),
-        SEAM_TEST(accepted_messages_that_find_no_room_are_stored_as_the_group_commits),
+        SEAM_TEST(accepted_messages_are_stored_although_max_bytes_is_lowered),
         SEAM_TEST(wake_ends_the_present_or_the_next_wait),
         SEAM_TEST(deleting_the_topic_ends_a_wait),
         SEAM_TEST(descriptor_tells_when_a_refused_publish_is_worth_a_retry),
         SEAM_TEST(idle_producer_keeps_no_room_that_it_reserved_and_did_not_use),
         SEAM_TEST(waiter_is_woken_when_the_reservation_in_its_way_ends),
-        SEAM_TEST(accepted_messages_are_stored_once_the_view_in_their_way_ends),
+        SEAM_TEST(lowered_max_bytes_is_reached_around_a_view),
         SEAM_TEST(empty_topic_that_ages_does_not_signal_a_refused_producer),
         SEAM_TEST(flush_names_the_deletion_of_its_topic),
         SEAM_TEST(ring_that_cannot_drain_refuses_and_drops_nothing),

@@ -223,7 +223,10 @@ static void evict_a_whole_partition(void *context)
     fixture_topic(fixture, "critical", TOPIC(.priority = 1));
     fixture_consumer(fixture, alarms, CONSUMER(.group = "noc"));
     struct weir_producer *storm = fixture_producer(fixture, "critical");
-    traffic_publish(fixture_producer(fixture, alarms), NULL, 0, STORED);
+    struct weir_producer *producer = fixture_producer(fixture, alarms);
+    traffic_publish(producer, NULL, 0, STORED - 1);
+    /* Only a backlog is pushed out. */
+    assert_ok(traffic_send(producer, NULL, STORED - 1, 30 * KIB, 0));
     fixture_store(fixture);
     for (uint64_t number = 0; fixture_partition(fixture, alarms, 0).segments > 0; number++) {
         (void)traffic_send(storm, NULL, number, TRAFFIC_VALUE_BYTES, 0);

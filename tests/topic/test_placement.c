@@ -301,24 +301,6 @@ static void slow_sync_of_one_broker_holds_up_no_other(void **state)
     assert_int_equal(fixture_partition(fixture, "alarms", 0).durable_offset, 0);
 }
 
-static void copy_makes_room_for_itself_in_a_full_store(void **state)
-{
-    struct fixture *fixture = *state;
-    fixture->options.budget_bytes = MIB;
-    fixture_use_brokers(fixture, 2);
-    fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.when_full = WEIR_FULL_DROP_OLDEST));
-    traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 20000);
-    fixture_store(fixture);
-    const int source = __builtin_ctz(fixture_partition(fixture, "alarms", 0).current_mask);
-    assert_ok(weir_broker_remove(fixture->balancer, (uint32_t)source, PATIENCE_NS, &why));
-    assert_true(scratch_disk_bytes(fixture->root.text) <= MIB);
-    const uint64_t first = fixture_partition(fixture, "alarms", 0).start_offset;
-    assert_in_range(first, 1, 19000);
-    struct weir_consumer *consumer = fixture_consumer(fixture, "alarms", NULL);
-    assert_int_equal(traffic_expect_gap(consumer, WEIR_GAP_EVICTED).next_offset, first);
-    traffic_expect(consumer, first, 20000 - first);
-}
-
 static void former_broker_with_old_topics_is_refused_until_it_is_emptied(void **state)
 {
     fixture_use_brokers(*state, 3);
@@ -356,7 +338,6 @@ int main(int argc, char **argv)
         SEAM_TEST(broker_of_another_store_is_refused),
         SEAM_TEST(removable_broker_is_never_mapped),
         SEAM_TEST(number_of_replicas_can_rise_and_fall),
-        SEAM_TEST(copy_makes_room_for_itself_in_a_full_store),
         SEAM_TEST(slow_sync_of_one_broker_holds_up_no_other),
         SEAM_TEST(former_broker_with_old_topics_is_refused_until_it_is_emptied),
     };

@@ -1,0 +1,179 @@
+#include "quota/excess.h"
+
+#include "log/retire.h"
+#include "log/roll.h"
+#include "log/spare.h"
+
+/* Each step returns 1 if it freed something, 0 if it had nothing, WEIR_E_AGAIN or a failure. */
+typedef int step_fn(struct weir_quota *quota, struct weir_error *error);
+
+/* Of two results, the one that says more: success, then a failure, then waiting. */
+static int combine(int left, int right)
+{
+    if (left > 0 || right > 0) {
+        return 1;
+    }
+    return left == 0 || (left == WEIR_E_AGAIN && right != 0) ? right : left;
+}
+
+static int release_retired(struct weir_quota *quota, struct weir_error *error)
+{
+    int result = 0;
+    for (uint32_t partition = 0; partition < quota->topic_files.partitions &&
+                                 atomic_load(&quota->topic_files.retired_logs) > 0;
+         partition++) {
+        struct weir_log *log = &quota->logs[partition];
+        if (atomic_load(&log->has_retired) && weir_log_serving(log) != 0) {
+            weir_lock(&log->lock);
+            result = combine(result, weir_log_release(log, error));
+            weir_unlock(&log->lock);
+        }
+    }
+    if (result > 0) {
+        weir_work_announce_progress(quota->topic_files.storage->work);
+    }
+    return result;
+}
+
+static int free_unused(struct weir_quota *quota, struct weir_error *error)
+{
+    return weir_spare_drop(&quota->topic_files, false) ? 1 : release_retired(quota, error);
+}
+
+static int trim_most_slack(struct weir_quota *quota, struct weir_error *error)
+{
+    struct weir_log *best = quota->logs;
+    for (uint32_t partition = 1; partition < quota->topic_files.partitions; partition++) {
+        if (atomic_load(&quota->logs[partition].slack_bytes) > atomic_load(&best->slack_bytes)) {
+            best = &quota->logs[partition];
+        }
+    }
+    if (atomic_load(&best->slack_bytes) == 0) {
+        return 0;
+    }
+    weir_lock(&best->lock);
+    const int code = weir_log_trim(best, error);
+    weir_unlock(&best->lock);
+    if (code < 0) {
+        return code;
+    }
+    weir_work_announce_progress(quota->topic_files.storage->work);
+    return 1;
+}
+
+static bool has_excess(const struct weir_budget *budget, const struct weir_sums *sums)
+{
+    weir_lock(&budget->accounts->lock);
+    const bool has = sums->excess > 0;
+    weir_unlock(&budget->accounts->lock);
+    return has;
+}
+
+/* Takes the step for the requester, or else for the first other topic for which it succeeds. */
+static int take_step(struct weir_budget *budget, const struct weir_shortage *shortage,
+                     bool is_disk_full, step_fn *step, struct weir_error *error)
+{
+    int result = shortage->requester == NULL ? 0 : step(shortage->requester, error);
+    if (result > 0 || shortage->is_own) {
+        return result;
+    }
+    for (struct weir_quota *quota = NULL; (quota = weir_budget_next(budget, quota)) != NULL;) {
+        if (result > 0 || quota == shortage->requester ||
+            (!is_disk_full && !has_excess(budget, &quota->topic_files.account.sums))) {
+            continue;
+        }
+        if (weir_shortage_reaches(shortage, quota)) {
+            result = combine(result, step(quota, error));
+        } else {
+            weir_topic_files_ask(&quota->topic_files, WEIR_CHORE_GIVE_BACK);
+        }
+    }
+    return result;
+}
+
+int weir_excess_free(struct weir_budget *budget, struct weir_shortage shortage, bool is_disk_full,
+                     struct weir_error *error)
+{
+    struct weir_work *work = budget->storage->work;
+    const bool do_checkpoints_fail =
+        weir_work_get_error(work, WEIR_BACKGROUND_CHECKPOINT, NULL) < 0;
+    const bool is_lossless = shortage.is_lossless || is_disk_full;
+    int result = take_step(budget, &shortage, is_disk_full, free_unused, error);
+    if (result > 0 || (result == WEIR_E_AGAIN && !do_checkpoints_fail)) {
+        return result > 0 ? WEIR_OK : result;
+    }
+    shortage.is_lossless = true;
+    shortage.is_dire = is_disk_full;
+    if ((result == 0 && weir_retention_retire(budget, &shortage)) ||
+        (result = combine(
+             result, take_step(budget, &shortage, is_disk_full, trim_most_slack, error))) > 0) {
+        return WEIR_OK;
+    }
+    if (is_disk_full || result < 0) {
+        return is_disk_full ? WEIR_E_FULL : result;
+    }
+    if (has_excess(budget, shortage.is_own ? &shortage.requester->topic_files.account.sums
+                                           : &budget->accounts->sums)) {
+        return WEIR_E_AGAIN;
+    }
+    shortage.is_lossless = is_lossless;
+    shortage.is_dire = true;
+    return weir_retention_retire(budget, &shortage) ? WEIR_OK : WEIR_E_FULL;
+}
+
+/* Returns whether `bytes` more would pass its own limit, or the store's. */
+static bool is_short(struct weir_budget *budget, struct weir_shortage *shortage, uint64_t bytes)
+{
+    const struct weir_account *account = &shortage->requester->topic_files.account;
+    weir_lock(&budget->accounts->lock);
+    shortage->is_own = account->amounts.files + bytes > weir_account_file_limit(account);
+    const bool is_shared_short =
+        bytes == 0 ? budget->accounts->sums.guarded > budget->accounts->limit_bytes
+                   : bytes > weir_account_shared_file_room(account);
+    weir_unlock(&budget->accounts->lock);
+    return shortage->is_own || is_shared_short;
+}
+
+int weir_excess_free_for_segment(struct weir_budget *budget, struct weir_quota *requester,
+                                 uint64_t bytes, bool is_disk_full, struct weir_error *error)
+{
+    struct weir_shortage shortage = weir_shortage_of(requester);
+    if (is_disk_full) {
+        return weir_excess_free(budget, shortage, true, error);
+    }
+    const int code = is_short(budget, &shortage, bytes)
+                         ? weir_excess_free(budget, shortage, false, error)
+                         : WEIR_OK;
+    /* There may have been nothing left to free only because another thread has just freed it. */
+    return code == WEIR_E_FULL && !is_short(budget, &shortage, bytes) ? WEIR_OK : code;
+}
+
+static bool is_above_own_limit(struct weir_budget *budget, const struct weir_account *account)
+{
+    weir_lock(&budget->accounts->lock);
+    const bool is_above = account->amounts.files > account->limit_bytes + account->sums.surplus;
+    weir_unlock(&budget->accounts->lock);
+    return is_above;
+}
+
+int weir_excess_tidy(struct weir_budget *budget, struct weir_quota *quota, struct weir_error *error)
+{
+    struct weir_shortage shortage = weir_shortage_of(quota);
+    int code = release_retired(quota, error);
+    while (weir_spare_drop(&quota->topic_files, true)) {
+    }
+    while (code >= 0) {
+        const bool is_over = is_short(budget, &shortage, 0);
+        shortage.is_own = is_above_own_limit(budget, &quota->topic_files.account);
+        code = is_over || shortage.is_own ? weir_excess_free(budget, shortage, false, error)
+                                          : WEIR_E_FULL;
+    }
+    return code == WEIR_E_AGAIN || code == WEIR_E_FULL ? WEIR_OK : code;
+}
+
+int weir_excess_give_back(struct weir_quota *quota, struct weir_error *error)
+{
+    int result = free_unused(quota, error);
+    result = result == 0 ? trim_most_slack(quota, error) : result;
+    return result == WEIR_E_AGAIN || result > 0 ? WEIR_OK : result;
+}
