@@ -42,6 +42,7 @@ foreach folder, names : library_tests
   endforeach
 endforeach
 
+subdir('sim')
 subdir('crash')
 subdir('release')
 if examples_option.allowed()

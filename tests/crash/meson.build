@@ -1,10 +1,10 @@
 crash_dep = declare_dependency(
   link_whole: static_library('crash',
-    'audit.c', 'disk.c', 'files.c', 'host.c', 'image.c', 'ledger.c', 'trial.c',
-    include_directories: private_include,
+    'audit.c', '../sim/model/disk.c', 'files.c', 'host.c', 'image.c', 'ledger.c', '../sim/model/trial.c',
+    include_directories: [private_include, model_include],
     dependencies: support_dep,
   ),
-  include_directories: include_directories('.'),
+  include_directories: [include_directories('.'), model_include],
   dependencies: [seam_dep, meson.get_compiler('c').find_library('rt', required: false)],
 )
 

@@ -11,13 +11,17 @@ support_dep = declare_dependency(
   dependencies: [cmocka, threads],
 )
 
+# All of the seam but its clocks, threads and waits, for which the simulator has its own.
+seam_files = files('seam.c', 'seam_files.c')
+seam_wraps = '-Wl,@' + meson.current_source_dir() / 'seam.wraps'
+
 # The library, with its private headers, behind seam.h.
 seam_dep = declare_dependency(
   link_with: static_library('seam_fixture', 'seam_fixture.c', dependencies: support_dep),
-  link_whole: static_library('seam', 'seam.c', 'seam_files.c', 'seam_time.c',
+  link_whole: static_library('seam', seam_files, 'seam_time.c',
     include_directories: [public_include, private_include],
   ),
-  link_args: '-Wl,@' + meson.current_source_dir() / 'seam.wraps',
+  link_args: seam_wraps,
   include_directories: private_include,
   dependencies: [support_dep, weir_dep],
 )

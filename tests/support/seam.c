@@ -214,7 +214,7 @@ bool seam_enter(struct seam_call *call)
         }
     }
     if (call->result < 0) {
-        call->size = 0;
+        call->size = call->torn_size;
     } else if (seam_matches(get_filter(&armed.filter), call)) {
         apply_fault(call);
     }
@@ -228,5 +228,5 @@ int seam_leave(struct seam_call *call, int result)
     if (watch != NULL) {
         watch(watch_context, call);
     }
-    return result;
+    return call->result;
 }

@@ -80,7 +80,9 @@ struct seam_call {
     const char *old_path; /* of a rename */
     uint64_t position;    /* of a write */
     size_t size;          /* of a write; once it is over, the bytes that reached the file */
-    int64_t timeout_ns;   /* of a wait */
+    size_t torn_size;     /* of a write that the watcher refuses: the bytes that still get there */
+    void *output; /* what a stat or a listing fills, or a mapping's address, with `size` for both */
+    int64_t timeout_ns; /* of a wait */
     bool is_over;
     int result; /* a negated errno if it failed */
 };
@@ -124,7 +126,8 @@ uint32_t seam_failed_kinds(void);
 
 /*
  * Sets the one watcher, or none. It runs in the calling thread before and after every call. Before
- * one that can fail, it may refuse it by setting its result. No other thread may be in the library.
+ * one that can fail, it may refuse it by setting its result, and afterwards it may change the
+ * result and the output. No other thread may be in the library.
  */
 void seam_watch(void (*watcher)(void *context, struct seam_call *call), void *context);
 

@@ -101,12 +101,15 @@ WRAP(ssize_t, pwrite, int fd, const void *bytes, size_t size, uint64_t position)
 WRAP(ssize_t, read_directory, int fd, void *entries, size_t size)
 {
     struct seam_call call = FILE_CALL(CALL_STAT, fd, "");
+    call.output = entries;
+    call.size = size;
     return ATTEMPT(call, real_read_directory(fd, entries, size));
 }
 
 WRAP(int, stat, int directory, const char *path, struct stat *status)
 {
     struct seam_call call = FILE_CALL(CALL_STAT, directory, path);
+    call.output = status;
     const int result = ATTEMPT(call, real_stat(directory, path, status));
     if (result == 0) {
         status->st_ino += machine.remounts;
@@ -117,7 +120,8 @@ WRAP(int, stat, int directory, const char *path, struct stat *status)
 WRAP(uint64_t, created_ns, int fd)
 {
     struct seam_call call = FILE_CALL(CALL_STAT, fd, "");
-    const uint64_t created_ns = seam_enter(&call) ? real_created_ns(fd) : 0;
+    uint64_t created_ns = seam_enter(&call) ? real_created_ns(fd) : 0;
+    call.output = &created_ns;
     seam_leave(&call, call.result);
     return created_ns;
 }
@@ -207,7 +211,10 @@ WRAP(int, filesystem, int fd, uint32_t *magic)
 WRAP(int, map, int fd, size_t size, bool writable, void **address)
 {
     struct seam_call call = FILE_CALL(CALL_MAP, fd, "");
-    const int result = ATTEMPT(call, real_map(fd, size, writable, address));
+    call.size = size;
+    const int mapped = seam_enter(&call) ? real_map(fd, size, writable, address) : call.result;
+    call.output = mapped == 0 ? *address : NULL;
+    const int result = seam_leave(&call, mapped);
     seam_add(SEAM_LIVE_MAPPINGS, result == 0);
     return result;
 }
@@ -215,6 +222,8 @@ WRAP(int, map, int fd, size_t size, bool writable, void **address)
 WRAP(void, unmap, void *address, size_t size)
 {
     struct seam_call call = PLAIN_CALL(CALL_RELEASE);
+    call.output = address;
+    call.size = size;
     seam_add(SEAM_LIVE_MAPPINGS, -(address != NULL));
     PERFORM(call, real_unmap(address, size));
 }

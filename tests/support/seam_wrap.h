@@ -37,7 +37,7 @@
 /* Returns whether the call is to be made. If not, its result is set. */
 bool seam_enter(struct seam_call *call);
 
-/* Returns `result`. */
+/* Returns `result`, unless the watcher has changed it. */
 int seam_leave(struct seam_call *call, int result);
 
 void seam_add(enum seam_counter counter, int64_t amount);

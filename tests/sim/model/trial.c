@@ -11,8 +11,11 @@
 #include <unistd.h>
 
 #define HANG_SECONDS 600
+#define TEXT_SIZE 1024
 
 bool trial_aborts;
+void (*trial_on_trace)(const char *text);
+void (*trial_on_failure)(const char *check, const char *text);
 
 static char description[256];
 static char scratch[TRIAL_PATH_SIZE];
@@ -70,30 +73,66 @@ bool trial_is_tracing(void)
 
 void trial_trace(const char *format, ...)
 {
-    if (!trial_is_tracing()) {
+    if (trial_on_trace == NULL && !trial_is_tracing()) {
         return;
     }
+    char text[TEXT_SIZE];
     va_list arguments;
     va_start(arguments, format);
-    vfprintf(stderr, format, arguments);
+    vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    fputc('\n', stderr);
+    if (trial_on_trace != NULL) {
+        trial_on_trace(text);
+    } else {
+        fprintf(stderr, "%s\n", text);
+    }
+}
+
+__attribute__((format(printf, 2, 0))) static _Noreturn void
+report(const char *check, const char *format, va_list arguments)
+{
+    char text[TEXT_SIZE];
+    vsnprintf(text, sizeof text, format, arguments);
+    if (trial_on_failure != NULL) {
+        trial_on_failure(check, text);
+    } else {
+        fprintf(stderr, "broken: %s\n  in %s\n  WEIR_SEED=%" PRIu64 "; the files are left in %s\n",
+                text, description, dice_seed(), scratch);
+    }
+    fflush(NULL);
+    if (trial_aborts) {
+        abort();
+    }
+    _exit(TRIAL_BROKEN);
 }
 
 void trial_fail(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    fputs("broken: ", stderr);
-    vfprintf(stderr, format, arguments);
-    va_end(arguments);
-    fprintf(stderr, "\n  in %s\n  WEIR_SEED=%" PRIu64 "; the files are left in %s\n", description,
-            dice_seed(), scratch);
-    fflush(NULL);
-    if (trial_aborts) {
-        abort();
+    report("harness", format, arguments);
+}
+
+static bool is_skipped(const char *check)
+{
+    const char *list = getenv("WEIR_SKIP_CHECKS");
+    while (list != NULL && *list != '\0') {
+        const size_t length = strcspn(list, ",");
+        if (length == strlen(check) && strncmp(list, check, length) == 0) {
+            return true;
+        }
+        list += length + (list[length] == ',');
     }
-    _exit(TRIAL_BROKEN);
+    return false;
+}
+
+void trial_break(const char *check, const char *format, ...)
+{
+    if (!is_skipped(check)) {
+        va_list arguments;
+        va_start(arguments, format);
+        report(check, format, arguments);
+    }
 }
 
 int trial_succeed(int result, const struct weir_error *error, const char *call)

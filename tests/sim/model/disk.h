@@ -12,8 +12,8 @@
  *
  * One thread at a time may use it.
  */
-#ifndef TESTS_CRASH_DISK_H
-#define TESTS_CRASH_DISK_H
+#ifndef TESTS_SIM_DISK_H
+#define TESTS_SIM_DISK_H
 
 #include "seam.h"
 #include "trial.h"

@@ -1,0 +1,60 @@
+/*
+ * The actors, by file. Each runs until actor_goes_on says no, and closes what it has opened.
+ */
+#ifndef TESTS_SIM_ACTORS_H
+#define TESTS_SIM_ACTORS_H
+
+#include "cast.h"
+
+/* producers.c */
+void act_produce(struct actor *actor);
+void act_flush(struct actor *actor);
+
+/* consumers.c */
+void act_consume(struct actor *actor);
+void act_fold(struct actor *actor);
+void act_reject(struct actor *actor);
+void act_browse(struct actor *actor);
+
+/* relay.c */
+void act_relay(struct actor *actor);
+void relay_note_letters(void);
+
+/* letters.c */
+void act_read_letters(struct actor *actor);
+/* Once all has drained: requires every dead letter that is owed. */
+void letters_audit(void);
+
+/* probe.c */
+void act_probe(struct actor *actor);
+
+/* outsider.c */
+void act_read_from_outside(struct actor *actor);
+
+/* administrators.c */
+void act_change_topics(struct actor *actor);
+void act_change_groups(struct actor *actor);
+
+/* brokers.c */
+void act_change_brokers(struct actor *actor);
+/* Just after an open: requires the brokers to be as noted, and settles what was in doubt. */
+void brokers_audit(void);
+
+/* inspector.c */
+void act_inspect(struct actor *actor);
+void act_step_bus(struct actor *actor);
+
+/* timekeeper.c */
+void act_keep_time(struct actor *actor);
+
+/* trouble.c */
+void act_fail_disks(struct actor *actor);
+void act_fill_disks(struct actor *actor);
+void act_slow_disks(struct actor *actor);
+void act_freeze_disks(struct actor *actor);
+void act_fail_calls(struct actor *actor);
+void act_step_clock(struct actor *actor);
+/* May start a fault of a kind that the seed has, for recovery to meet. */
+void trouble_before_open(struct dice *dice);
+
+#endif

@@ -1,0 +1,98 @@
+/* Actors that make, change and delete topics, and reset and delete groups. */
+#include <inttypes.h>
+
+#include "actors.h"
+
+#define MAY_BE_REFUSED (MAY_NOT_FIT | MAY(WEIR_E_INVALID))
+
+static void tally_change(const char *name, int result)
+{
+    trial_trace("the change gives %d", result);
+    if (result == WEIR_E_IN_DOUBT) {
+        record_tally("changes in doubt");
+    } else {
+        record_tally(result < 0 ? "changes refused" : name);
+    }
+}
+
+static void set_topic(struct actor *actor, uint32_t index)
+{
+    const struct ledger_topic *topic = &world.ledger->topics[index];
+    struct weir_topic_options options = plan_draw_topic(&world.plan, &actor->dice);
+    options.partitions = topic->options.partitions;
+    plan_trace_topic("set", topic->name, &options);
+    world.life.moves_begun++;
+    tally_change("topics changed",
+                 CALL(MAY_BE_REFUSED, catalog_set, world.ledger, world.life.bus, index, &options));
+    world.life.moves_ended++;
+}
+
+/* A topic that is in doubt is deleted, which settles the matter if it succeeds. */
+static void change_topic(struct actor *actor, uint32_t index)
+{
+    const struct ledger_topic *topic = &world.ledger->topics[index];
+    if (topic->presence == ABSENT) {
+        const struct weir_topic_options options = plan_draw_topic(&world.plan, &actor->dice);
+        plan_trace_topic("create", topic->name, &options);
+        tally_change("topics made again", CALL(MAY_BE_REFUSED, catalog_create, world.ledger,
+                                               world.life.bus, index, &options));
+    } else if (topic->presence == UNSURE || dice_one_in(&actor->dice, 6)) {
+        trial_trace("delete %s", topic->name);
+        tally_change("topics deleted", CALL(topic->presence == UNSURE ? MAY_BE_GONE : 0,
+                                            catalog_delete, world.ledger, world.life.bus, index));
+    } else {
+        set_topic(actor, index);
+    }
+}
+
+void act_change_topics(struct actor *actor)
+{
+    for (actor_rest(actor, 6); actor_goes_on(actor); actor_rest(actor, 6)) {
+        change_topic(actor, actor_draw_topic(actor));
+    }
+}
+
+static void reset_group(struct actor *actor, uint32_t group)
+{
+    struct seat seat = {.group = group, .topic = actor_draw_topic(actor)};
+    const struct ledger_topic *topic = &world.ledger->topics[seat.topic];
+    if (topic->presence != PRESENT) {
+        return;
+    }
+    seat.partition = dice_below(&actor->dice, topic->options.partitions);
+    const uint64_t end = topic->partitions[seat.partition].stored_offset;
+    const uint64_t offset = end - dice_below(&actor->dice, (uint32_t)end + 1) / 4;
+    trial_trace("reset %s in %s/%u to %" PRIu64, world.ledger->group_names[group], topic->name,
+                seat.partition, offset);
+    tally_change("groups reset", CALL(MAY_BE_REFUSED | MAY_BE_GONE, commits_reset, world.ledger,
+                                      world.life.bus, seat, offset));
+}
+
+static void change_group(struct actor *actor, uint32_t group)
+{
+    world.group_resets[group]++;
+    if (dice_one_in(&actor->dice, 3)) {
+        trial_trace("delete the group %s", world.ledger->group_names[group]);
+        tally_change("groups deleted",
+                     CALL(MAY_BE_GONE, commits_delete, world.ledger, world.life.bus, group));
+    } else {
+        reset_group(actor, group);
+    }
+}
+
+void act_change_groups(struct actor *actor)
+{
+    for (actor_rest(actor, 3); actor_goes_on(actor); actor_rest(actor, 3)) {
+        const uint32_t group = GROUP_FIRST + dice_below(&actor->dice, LEDGER_GROUPS - GROUP_FIRST);
+        struct group_state *state = &world.life.groups[group];
+        state->is_claimed = true;
+        for (uint32_t i = 0; i < 4 && state->members > 0; i++) {
+            actor_rest(actor, 1);
+        }
+        /* A group that nobody serves holds its topics back for good, so those are rare. */
+        if (state->members == 0 && (state->is_served || dice_one_in(&actor->dice, 8))) {
+            change_group(actor, group);
+        }
+        state->is_claimed = false;
+    }
+}

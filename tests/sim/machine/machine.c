@@ -1,0 +1,128 @@
+#include "machine.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "descriptors.h"
+#include "disk.h"
+#include "faults.h"
+#include "locks.h"
+#include "system.h"
+#include "usage.h"
+#include "volumes.h"
+
+#define MAGIC_TMPFS 0x01021994U
+
+static struct dice dice;
+static struct disk *disk;
+static struct seam_filter ignored;
+static uint32_t crash_kinds;
+static uint32_t crash_countdown;
+static _Thread_local char path[SHORT_PATH_SIZE]; /* of the call that is being made */
+
+static void count_towards_crash(const struct seam_call *call)
+{
+    if ((call->kind & crash_kinds) != 0 && crash_countdown > 0 && --crash_countdown == 0) {
+        scheduler_stop();
+    }
+}
+
+static void before_call(struct seam_call *call)
+{
+    const bool is_for_disk = (call->kind & CALL_DISK) != 0;
+    path[0] = '\0';
+    if (is_for_disk) {
+        descriptors_find_path(call, path);
+        locks_enter_disk(call->name, path);
+    }
+    scheduler_point();
+    if ((call->kind & CALL_FALLIBLE) != 0) {
+        faults_apply(call, is_for_disk ? volume_of(path) : NO_VOLUME);
+    }
+    count_towards_crash(call);
+    usage_before(call);
+}
+
+static void trace_call(const struct seam_call *call)
+{
+    const char *verdict = call->result < 0 ? strerror(-call->result) : "";
+    if (call->kind == CALL_WRITE) {
+        trial_trace("  pwrite %s %" PRIu64 "+%zu %s", path, call->position, call->size, verdict);
+    } else if (call->kind == CALL_RENAME) {
+        trial_trace("  rename %s from %s %s", path, call->old_path, verdict);
+    } else if ((call->kind & CALL_CHANGE) != 0 || call->result < 0) {
+        trial_trace("  %s %s %s", call->name, path, verdict);
+    }
+}
+
+static void after_call(struct seam_call *call)
+{
+    descriptors_follow(call, path);
+    trace_call(call);
+    if ((call->kind & CALL_DISK) == 0) {
+        return;
+    }
+    locks_leave_disk();
+    if (!seam_matches(ignored, call)) {
+        disk_follow(disk, call);
+    }
+    usage_after(call, volume_of(path));
+    if ((call->kind & CALL_CHANGE) != 0 && dice_one_in(&dice, 8)) {
+        disk_write_back(disk, &dice);
+    }
+    count_towards_crash(call);
+}
+
+static void watch_call(void *context, struct seam_call *call)
+{
+    (void)context;
+    (call->is_over ? after_call : before_call)(call);
+}
+
+void machine_begin(uint64_t seed, struct seam_filter ignored_syncs)
+{
+    dice.state = seed;
+    ignored = ignored_syncs;
+    umask(022);
+    REQUIRE(mkdir(DISKS, 0777) == 0 && mkdir(volume_path(MEMORY_VOLUME), 0777) == 0,
+            "cannot make the volumes");
+    disk = disk_watch(DISKS);
+    system_begin(dice_roll(&dice));
+    seam_set_filesystem(NULL, MAGIC_TMPFS);
+    seam_watch(watch_call, NULL);
+}
+
+void machine_crash_at(uint32_t kinds, uint32_t nth)
+{
+    crash_kinds = kinds;
+    crash_countdown = nth;
+}
+
+void machine_end_process(void)
+{
+    crash_countdown = 0;
+    locks_forget();
+    descriptors_release_all();
+}
+
+void machine_empty_memory(void)
+{
+    trial_empty_directory(volume_path(MEMORY_VOLUME));
+    usage_recount();
+}
+
+void machine_cut_power(bool is_hidden)
+{
+    struct disk *snapshot = disk_snapshot(disk);
+    disk_free(disk);
+    disk = snapshot;
+    disk_cut_power(disk, &dice);
+    disk_restore(disk);
+    if (!is_hidden) {
+        system_reboot();
+        trial_empty_directory(volume_path(MEMORY_VOLUME));
+    }
+    usage_recount();
+    usage_excuse();
+}

@@ -1,0 +1,84 @@
+/* Fixed seeds of the simulator, and tests that it repeats exactly and that its checks bite. */
+#include <string.h>
+
+#include "check.h"
+#include "dice.h"
+#include "runner.h"
+
+#define MOST_SEEDS_TO_NOTICE 200
+
+static struct totals totals;
+
+static void run_seeds(struct run run)
+{
+#ifdef __SANITIZE_THREAD__
+    print_message("only one thread runs at a time, so the thread sanitizer can find nothing\n");
+    skip();
+#endif
+    run.jobs = 1;
+    runner_free(&totals);
+    runner_run(&run, &totals);
+    runner_print(&totals, false);
+}
+
+static void fixed_seeds_keep_every_promise(void **state)
+{
+    (void)state;
+    run_seeds((struct run){.first_seed = dice_seed(), .seeds = quick_or_long(6, 200)});
+    assert_int_equal(totals.failed_seeds, 0);
+}
+
+static void a_seed_repeats_exactly(void **state)
+{
+    (void)state;
+    const struct run run = {.first_seed = dice_seed() + 1000, .seeds = quick_or_long(1, 20)};
+    run_seeds(run);
+    const struct record first = totals.sum;
+    run_seeds(run);
+    assert_int_equal(totals.sum.digest, first.digest);
+    assert_int_equal(totals.sum.points, first.points);
+}
+
+static void require_noticed(struct seam_filter ignored)
+{
+    print_message("a broken promise is expected here:\n");
+    run_seeds((struct run){.first_seed = dice_seed(),
+                           .seeds = MOST_SEEDS_TO_NOTICE,
+                           .is_quiet = true,
+                           .ignored_syncs = ignored});
+    assert_int_equal(totals.failed_seeds, 1);
+    const struct run honest = {.first_seed = totals.failures[0].first->seed, .seeds = 1};
+    run_seeds(honest);
+    assert_int_equal(totals.failed_seeds, 0);
+}
+
+static void checks_fail_without_segment_syncs(void **state)
+{
+    (void)state;
+    require_noticed((struct seam_filter){CALL_SYNC_FILE, ".seg"});
+}
+
+static void checks_fail_without_syncs_of_commits(void **state)
+{
+    (void)state;
+    require_noticed((struct seam_filter){CALL_SYNC_FILE, "/offsets."});
+}
+
+static void checks_fail_without_syncs_of_partition_directories(void **state)
+{
+    (void)state;
+    require_noticed((struct seam_filter){CALL_SYNC_DIRECTORY, "/alpha."});
+}
+
+int main(int argc, char **argv)
+{
+    check_select(argc, argv);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(fixed_seeds_keep_every_promise),
+        cmocka_unit_test(a_seed_repeats_exactly),
+        cmocka_unit_test(checks_fail_without_segment_syncs),
+        cmocka_unit_test(checks_fail_without_syncs_of_commits),
+        cmocka_unit_test(checks_fail_without_syncs_of_partition_directories),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
