@@ -14,7 +14,9 @@ static void ask_promptly(const char *topic)
     struct weir_broker_info brokers[2];
     struct weir_client_info clients[4];
     record_tally("rounds of calls that do not block");
-    PROMPT_CALL(MAY_WAIT, weir_bus_status, world.life.bus);
+    const int status = PROMPT_CALL(MAY_FAIL, weir_bus_status, world.life.bus);
+    PROMISE("status", status == WEIR_OK || status == WEIR_E_FULL || faults_have_failed_a_call(),
+            "nothing has failed, but the status is: %s", why.text);
     PROMPT_CALL(0, weir_bus_get_stats, world.life.bus, &stats);
     PROMPT_CALL(MAY_BE_GONE, weir_topic_get, world_balancer(), topic, &options);
     PROMPT_CALL(0, weir_broker_list, world_balancer(), brokers, 2, sizeof *brokers);

@@ -101,8 +101,9 @@ static enum fate fate_of(const struct sender *sender, int result)
         return sender->is_durable ? FATE_DURABLE : FATE_ACCEPTED;
     }
     /* With its topic deleted, it may have been delivered and will never be durable. */
-    const bool is_unsure =
-        result == WEIR_E_IO || result == WEIR_E_IN_DOUBT || result == WEIR_E_NOT_FOUND;
+    const bool is_unsure = result == WEIR_E_IO || result == WEIR_E_IN_DOUBT ||
+                           result == WEIR_E_NOT_FOUND ||
+                           (result == WEIR_E_FULL && trial_skips("storable"));
     return sender->is_durable && is_unsure ? FATE_UNSURE : FATE_REFUSED;
 }
 

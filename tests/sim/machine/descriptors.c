@@ -28,6 +28,7 @@ static struct descriptor {
     size_t name_count;
     size_t names_read;
 } descriptors[MOST_DESCRIPTORS];
+static int highest_fd;
 
 static struct mapping {
     void *address;
@@ -38,6 +39,7 @@ static size_t mapping_count;
 void descriptors_add(int fd, const char *path)
 {
     REQUIRE(fd < MOST_DESCRIPTORS, "the library has too many descriptors");
+    highest_fd = fd > highest_fd ? fd : highest_fd;
     descriptors[fd] = (struct descriptor){.is_open = true};
     snprintf(descriptors[fd].path, sizeof descriptors[fd].path, "%s", path);
 }
@@ -162,7 +164,7 @@ void descriptors_follow(struct seam_call *call, const char *path)
 
 void descriptors_release_all(void)
 {
-    for (int fd = 0; fd < MOST_DESCRIPTORS; fd++) {
+    for (int fd = 0; fd <= highest_fd; fd++) {
         if (descriptors[fd].is_open) {
             close(fd);
             forget(fd);

@@ -11,7 +11,7 @@
 #include "seam.h"
 
 #define SCRATCH "/proc/self/cwd/"
-#define MOST_DESCRIPTORS 1024
+#define MOST_DESCRIPTORS 8192 /* with those of the model of power cuts, one for each file */
 #define SHORT_PATH_SIZE 128
 
 void descriptors_add(int fd, const char *path);

@@ -90,6 +90,8 @@ static void take_time(const struct seam_call *call, const struct volume *volume)
         scheduler_delay(draw_scale(&dice, 100 * WEIR_MILLISECOND));
     } else if ((call->kind & CALL_SYNC) != 0) {
         scheduler_delay(draw_scale(&dice, longest_sync_ns));
+    } else if (dice_one_in(&dice, 32)) {
+        scheduler_delay(draw_scale(&dice, 200 * MICROSECOND));
     }
     while (suffers(volume, DISK_FROZEN)) {
         record_tally("fault: calls on a frozen disk");

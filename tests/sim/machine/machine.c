@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "descriptors.h"
@@ -80,8 +81,17 @@ static void watch_call(void *context, struct seam_call *call)
     (call->is_over ? after_call : before_call)(call);
 }
 
+static void allow_many_descriptors(void)
+{
+    struct rlimit limit;
+    REQUIRE(getrlimit(RLIMIT_NOFILE, &limit) == 0, "cannot read the limit of descriptors");
+    limit.rlim_cur = limit.rlim_max < MOST_DESCRIPTORS ? limit.rlim_max : MOST_DESCRIPTORS;
+    REQUIRE(setrlimit(RLIMIT_NOFILE, &limit) == 0, "cannot raise the limit of descriptors");
+}
+
 void machine_begin(uint64_t seed, struct seam_filter ignored_syncs)
 {
+    allow_many_descriptors();
     dice.state = seed;
     ignored = ignored_syncs;
     umask(022);

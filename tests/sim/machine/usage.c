@@ -105,7 +105,9 @@ void usage_before(const struct seam_call *call)
 
 void usage_after(const struct seam_call *call, uint32_t volume)
 {
-    if ((call->kind & CALL_RESIZE) == 0) {
+    const bool is_write_in_place =
+        call->kind == CALL_WRITE && (int64_t)(call->position + call->size) <= bytes_before;
+    if ((call->kind & CALL_RESIZE) == 0 || is_write_in_place) {
         return;
     }
     const int64_t growth = measure(call) - bytes_before;
