@@ -3,6 +3,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "audit.h"
+#include "catalog.h"
+#include "commits.h"
+
+#define GROUP "readers"
+#define MOST_VALUE_BYTES 1500
 #define BATCH 24
 #define PATIENCE_NS (30 * WEIR_SECOND)
 
@@ -67,10 +73,11 @@ bool host_open_bus(struct host *host)
            host_check(host, weir_bus_open(store.text, &options, &host->bus, &error), &error);
 }
 
-static bool create_topic(struct host *host, const char *name, uint32_t partitions, uint32_t policy)
+static struct weir_topic_options options_for(const struct host *host, uint32_t partitions,
+                                             uint32_t policy)
 {
-    const struct weir_topic_options options = {
-        .size = sizeof options,
+    return (struct weir_topic_options){
+        .size = sizeof(struct weir_topic_options),
         .flags = WEIR_TOPIC_IF_MISSING,
         .partitions = partitions,
         .replicas = host->plan.replicas,
@@ -78,9 +85,22 @@ static bool create_topic(struct host *host, const char *name, uint32_t partition
         .segment_bytes = host->plan.segment_bytes,
         .max_bytes = host->plan.topic_bytes * host->plan.replicas * (partitions + 1) / 3,
     };
+}
+
+static bool create_topic(struct host *host, uint32_t index, const char *name,
+                         struct weir_topic_options options)
+{
     struct weir_error error;
-    return host_check(host, weir_topic_create(weir_bus_balancer(host->bus), name, &options, &error),
+    stpcpy(host->ledger->topics[index].name, name);
+    return host->ledger->topics[index].presence == PRESENT ||
+           host_check(host, catalog_create(host->ledger, host->bus, index, &options, &error),
                       &error);
+}
+
+bool host_has_topics(const struct host *host)
+{
+    return host->ledger->topics[KEPT].presence == PRESENT &&
+           host->ledger->topics[SHED].presence == PRESENT;
 }
 
 static bool open_consumer(struct host *host)
@@ -95,6 +115,8 @@ static bool open_consumer(struct host *host)
     if (host->consumer != NULL) {
         return true;
     }
+    stpcpy(host->ledger->group_names[0], GROUP);
+    commits_joining(host->ledger, 0, KEPT);
     const uint64_t refusals = seam_count(SEAM_NO_SPACE_FAULTS);
     const int result = weir_consumer_open(host->bus, topics, 1, &options, &host->consumer, &error);
     host->joined_full_disk = seam_count(SEAM_NO_SPACE_FAULTS) != refusals;
@@ -114,31 +136,52 @@ static bool open_producer(struct host *host, uint32_t index)
     const int result =
         weir_producer_open(host->bus, topic, &options, &host->producers[index], &error);
     if (result == WEIR_OK) {
-        REQUIRE(host->ledger->streams < LEDGER_STREAMS, "the ledger has too many producers");
-        host->streams[index] = (uint16_t)host->ledger->streams++;
+        host->streams[index] =
+            ledger_open_stream(host->ledger, index == HOST_PRODUCERS - 1 ? SHED : KEPT);
     }
     return host_check(host, result, &error);
 }
 
 bool host_open_clients(struct host *host)
 {
-    struct ledger *ledger = host->ledger;
-    if (!host_open_bus(host)) {
-        return false;
-    }
-    ledger->has_topics =
-        ledger->has_topics || (create_topic(host, KEPT_TOPIC, KEPT_PARTITIONS, WEIR_FULL_REJECT) &&
-                               create_topic(host, SHED_TOPIC, 1, WEIR_FULL_DROP_OLDEST));
-    if (!ledger->has_topics || !open_consumer(host)) {
+    if (!host_open_bus(host) ||
+        !create_topic(host, KEPT, KEPT_TOPIC,
+                      options_for(host, KEPT_PARTITIONS, WEIR_FULL_REJECT)) ||
+        !create_topic(host, SHED, SHED_TOPIC, options_for(host, 1, WEIR_FULL_DROP_OLDEST)) ||
+        !open_consumer(host)) {
         return false;
     }
     /* A group that joins on a failing disk reads on, and status says that it is not recorded. */
-    ledger->has_group = ledger->has_group || weir_bus_status(host->bus, NULL) == WEIR_OK;
+    if (weir_bus_status(host->bus, NULL) == WEIR_OK) {
+        commits_joined(host->ledger, 0, KEPT, true);
+    }
     bool are_open = true;
     for (uint32_t i = 0; i < HOST_PRODUCERS; i++) {
         are_open = open_producer(host, i) && are_open;
     }
     return are_open;
+}
+
+/* Values are mostly short, and some span several sectors. */
+int host_send(struct host *host, uint32_t producer, uint32_t partition, int64_t timeout_ns,
+              struct weir_error *error)
+{
+    const uint32_t count = host->ledger->count;
+    struct dice dice = {count};
+    const uint32_t bound = dice_one_in(&dice, 6) ? MOST_VALUE_BYTES : 250;
+    const struct note note = {.sent_ns = seam_wall_clock(),
+                              .value_size = 4 + dice_below(&dice, bound - 4),
+                              .stream = host->streams[producer],
+                              .partition = (uint8_t)(partition % KEPT_PARTITIONS),
+                              .key = (uint8_t)(count % 3)};
+    struct draft draft;
+    uint8_t value[MOST_VALUE_BYTES];
+    ledger_draft(host->ledger, note, &draft);
+    ledger_write_value(host->ledger, draft.serial, value);
+    const int result = weir_producer_send(host->producers[producer], &draft.envelope, value,
+                                          note.value_size, timeout_ns, error);
+    ledger_settle(host->ledger, draft.serial, result == WEIR_OK ? FATE_ACCEPTED : FATE_REFUSED);
+    return result;
 }
 
 bool host_publish(struct host *host, uint32_t producer, struct dice *dice, int64_t timeout_ns)
@@ -147,11 +190,12 @@ bool host_publish(struct host *host, uint32_t producer, struct dice *dice, int64
         producer == HOST_PRODUCERS - 1 ? KEPT_PARTITIONS : dice_below(dice, 2);
     struct weir_error error;
     return host->producers[producer] != NULL &&
-           host_check(host,
-                      ledger_publish(host->ledger, host->producers[producer],
-                                     host->streams[producer], (uint8_t)partition, timeout_ns,
-                                     &error),
-                      &error);
+           host_check(host, host_send(host, producer, partition, timeout_ns, &error), &error);
+}
+
+static struct seat seat_of(const struct weir_message *message)
+{
+    return (struct seat){.topic = KEPT, .partition = message->partition};
 }
 
 static void commit_batch(struct host *host, const struct weir_message *batch, int count)
@@ -160,12 +204,13 @@ static void commit_batch(struct host *host, const struct weir_message *batch, in
         if (batch[i].kind == WEIR_KIND_MESSAGE) {
             host->ledger->notes[ledger_recognise(host->ledger, &batch[i])].is_handled = true;
         }
+        commits_attempt(host->ledger, seat_of(&batch[i]), batch[i].next_offset);
     }
     struct weir_error error;
     if (host_check(host, weir_consumer_commit(host->consumer, &error), &error) &&
         !host->joined_full_disk) {
         for (int i = 0; i < count; i++) {
-            host->ledger->partitions[batch[i].partition].committed_offset = batch[i].next_offset;
+            commits_confirm(host->ledger, seat_of(&batch[i]), batch[i].next_offset);
         }
     }
 }
@@ -180,25 +225,37 @@ int host_consume(struct host *host, int64_t timeout_ns)
         return 0;
     }
     for (int i = 0; i < count; i++) {
-        REQUIRE(batch[i].next_offset >
-                    host->ledger->partitions[batch[i].partition].committed_offset,
+        REQUIRE(batch[i].next_offset > commits_cursor(host->ledger, seat_of(&batch[i]))->committed,
                 "the group was given something that it had committed");
     }
     commit_batch(host, batch, count);
     return count;
 }
 
+int host_list_partitions(struct host *host, struct weir_partition_info partitions[PARTITIONS],
+                         struct weir_error *error)
+{
+    struct weir_partition_info kept[LEDGER_PARTITIONS] = {{0}};
+    struct weir_partition_info shed[LEDGER_PARTITIONS] = {{0}};
+    int result = catalog_list(host->ledger, host->bus, KEPT, kept, error);
+    result = result < 0 ? result : catalog_list(host->ledger, host->bus, SHED, shed, error);
+    memcpy(partitions, kept, KEPT_PARTITIONS * sizeof *partitions);
+    partitions[KEPT_PARTITIONS] = shed[0];
+    return result;
+}
+
 static void note_durable_offsets(struct host *host)
 {
     struct weir_partition_info partitions[PARTITIONS];
     struct weir_error error;
-    if (host->ledger->has_topics &&
-        host_check(host, audit_list_partitions(host->bus, partitions, &error), &error)) {
-        for (size_t i = 0; i < PARTITIONS; i++) {
-            uint64_t *noted = &host->ledger->partitions[i].durable_offset;
-            *noted = partitions[i].durable_offset > *noted ? partitions[i].durable_offset : *noted;
-        }
+    if (host_has_topics(host)) {
+        host_check(host, host_list_partitions(host, partitions, &error), &error);
     }
+}
+
+void host_note_durable(struct host *host)
+{
+    ledger_flushed(host->ledger, (struct flush){.tick = ledger_now(host->ledger)});
 }
 
 bool host_flush(struct host *host)
@@ -208,7 +265,7 @@ bool host_flush(struct host *host)
     REQUIRE(result == WEIR_OK || host->expects_errors || !seam_is_simulated(), "flush failed: %s",
             error.text);
     if (result == WEIR_OK) {
-        ledger_flushed(host->ledger, host->ledger->count);
+        host_note_durable(host);
     }
     note_durable_offsets(host);
     return host_check(host, result, &error);
@@ -237,7 +294,7 @@ bool host_close(struct host *host)
     host->consumer = NULL;
     memset(host->producers, 0, sizeof host->producers);
     if (result == WEIR_OK && makes_all_durable) {
-        ledger_flushed(host->ledger, host->ledger->count);
+        host_note_durable(host);
     }
     REQUIRE(!seam_report_leaks(), "a closed bus has leaked");
     return host_check(host, result, &error);
@@ -297,7 +354,10 @@ static void toggle_topic(struct host *host)
     }
     const struct weir_producer_options options = {.size = sizeof options, .ring_bytes = 4096};
     struct weir_producer *producer = NULL;
-    if (create_topic(host, "passing", 1, WEIR_FULL_REJECT) &&
+    const struct weir_topic_options passing = options_for(host, 1, WEIR_FULL_REJECT);
+    if (host_check(host,
+                   weir_topic_create(weir_bus_balancer(host->bus), "passing", &passing, &error),
+                   &error) &&
         host_check(host, weir_producer_open(host->bus, "passing", &options, &producer, &error),
                    &error)) {
         host_check(host, weir_producer_send(producer, NULL, "hello", 5, 0, &error), &error);
@@ -372,8 +432,40 @@ void host_resume(struct host *host)
     host_flush(host);
 }
 
+/*
+ * A power cut takes commits back and seals segments early, so a full topic may have no room for
+ * what its rings still hold until its group commits again. The audit must not commit.
+ */
+static void store_what_rings_hold(struct host *host)
+{
+    const struct ledger_topic *topic = &host->ledger->topics[KEPT];
+    struct weir_topic_options options = topic->options;
+    struct weir_error error;
+    int code = weir_bus_flush(host->bus, WEIR_LEVEL_STORED, 600 * WEIR_SECOND, &error);
+    if (code == WEIR_E_FULL && topic->is_at_risk) {
+        options.flags = 0;
+        options.max_bytes += options.max_bytes / 4;
+        SUCCEED(catalog_set(host->ledger, host->bus, KEPT, &options, &error), &error);
+        code = weir_bus_flush(host->bus, WEIR_LEVEL_STORED, 600 * WEIR_SECOND, &error);
+    }
+    SUCCEED(code, &error);
+}
+
+void host_audit(struct host *host)
+{
+    struct weir_error error;
+    catalog_audit(host->ledger, host->bus);
+    if (!host_has_topics(host)) {
+        return;
+    }
+    store_what_rings_hold(host);
+    SUCCEED(commits_audit(host->ledger, host->bus, &error), &error);
+    SUCCEED(audit_topic(host->ledger, host->bus, KEPT, seam_wall_clock, &error), &error);
+    SUCCEED(audit_topic(host->ledger, host->bus, SHED, seam_wall_clock, &error), &error);
+}
+
 void host_recover(struct host *host)
 {
     REQUIRE(host_open_bus(host), "the store does not open");
-    audit_bus(host->bus, host->ledger);
+    host_audit(host);
 }

@@ -7,8 +7,23 @@
 #ifndef TESTS_CRASH_HOST_H
 #define TESTS_CRASH_HOST_H
 
-#include "audit.h"
+#include "ledger.h"
 #include "seam.h"
+
+/*
+ * Partitions are numbered across both topics. The first two are of KEPT_TOPIC, which rejects when
+ * it is full and is read by the one group. The last is of SHED_TOPIC, which drops its oldest.
+ */
+#define PARTITIONS 3
+#define KEPT_PARTITIONS 2
+#define KEPT_TOPIC "kept"
+#define SHED_TOPIC "shed"
+
+/* The topics' indexes in the ledger. */
+enum {
+    KEPT,
+    SHED
+};
 
 #define HOST_PRODUCERS 3
 #define HOST_MOST_BROKERS 4
@@ -39,8 +54,7 @@ struct host {
 
     /* Only between image_begin and image_end. */
     struct disk *disk;
-    struct camera *camera;            /* while one is running */
-    struct seam_filter ignored_syncs; /* sabotage: the disk model is not told of them */
+    struct camera *camera; /* while one is running */
 };
 
 /* A threadless plan with one broker and one copy, and the rest chosen at random. */
@@ -56,6 +70,17 @@ bool host_open_clients(struct host *host);
 bool host_publish(struct host *host, uint32_t producer, struct dice *dice, int64_t timeout_ns);
 bool host_flush(struct host *host);
 bool host_close(struct host *host);
+
+/* These two return a weir code. */
+int host_send(struct host *host, uint32_t producer, uint32_t partition, int64_t timeout_ns,
+              struct weir_error *error);
+int host_list_partitions(struct host *host, struct weir_partition_info partitions[PARTITIONS],
+                         struct weir_error *error);
+
+bool host_has_topics(const struct host *host);
+
+/* Notes that all messages and commits so far are durable. */
+void host_note_durable(struct host *host);
 
 /* Polls once and commits some of the batch. Returns how much was delivered. */
 int host_consume(struct host *host, int64_t timeout_ns);
@@ -74,6 +99,9 @@ void host_catch_up(struct host *host);
 
 /* Gives failed brokers time to be tried again, then requires that all work succeeds. */
 void host_resume(struct host *host);
+
+/* Holds the topics, the commits and all messages against the ledger. */
+void host_audit(struct host *host);
 
 /* Opens the bus and audits it. */
 void host_recover(struct host *host);

@@ -1,7 +1,6 @@
 #include "image.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static void run_camera(struct camera *camera)
 {
@@ -20,7 +19,7 @@ static void watch_call(void *context, struct seam_call *call)
     if (!call->is_over && host->camera != NULL && seam_matches(host->camera->moments, call)) {
         run_camera(host->camera);
     }
-    if (call->is_over && !seam_matches(host->ignored_syncs, call)) {
+    if (call->is_over) {
         disk_follow(host->disk, call);
     }
 }
@@ -46,10 +45,11 @@ void image_end(struct host *host)
 
 struct image image_take(const struct host *host)
 {
-    const size_t size = ledger_size(host->ledger);
+    struct ledger *ledger = ledger_map(NULL);
+    ledger_copy(ledger, host->ledger);
     return (struct image){
         .disk = disk_snapshot(host->disk),
-        .ledger = memcpy(trial_resize(NULL, size), host->ledger, size),
+        .ledger = ledger,
         .boot_id = seam_boot_id(),
     };
 }
@@ -57,7 +57,7 @@ struct image image_take(const struct host *host)
 void image_free(struct image *image)
 {
     disk_free(image->disk);
-    free(image->ledger);
+    ledger_unmap(image->ledger);
 }
 
 void image_crash(const struct image *image, struct host *host, enum crash crash)
@@ -65,23 +65,13 @@ void image_crash(const struct image *image, struct host *host, enum crash crash)
     trial_trace("crash of kind %d", (int)crash);
     disk_free(host->disk);
     host->disk = disk_snapshot(image->disk);
-    memcpy(host->ledger, image->ledger, ledger_size(image->ledger));
+    ledger_copy(host->ledger, image->ledger);
     seam_set_boot_id(image->boot_id + (crash == CRASH_POWER_CUT));
     if (crash != CRASH_KILL) {
         disk_cut_power(host->disk, &host->dice);
         ledger_cut_power(host->ledger);
-        host->ledger->hides_power_cut |= crash == CRASH_HIDDEN_POWER_CUT;
     }
     disk_restore(host->disk);
-}
-
-enum crash image_pick_crash(struct dice *dice)
-{
-    const uint32_t choice = dice_below(dice, 8);
-    if (choice < 2) {
-        return choice == 0 ? CRASH_KILL : CRASH_HIDDEN_POWER_CUT;
-    }
-    return CRASH_POWER_CUT;
 }
 
 static void refuse_damage(void *context, const struct weir_finding *finding)
@@ -96,7 +86,7 @@ static void verify_read_only(struct host *host)
         .size = sizeof options, .flags = WEIR_OPEN_READ_ONLY, .on_finding = refuse_damage};
     struct weir_bus *bus = NULL;
     struct weir_error error;
-    if (host->ledger->has_topics) {
+    if (host_has_topics(host)) {
         const struct path store = scratch_join(host->plan.directory, "store");
         SUCCEED(weir_bus_open(store.text, &options, &bus, &error), &error);
         /* It may fail, since a crash can tear one of the two copies of a metadata file. */
@@ -108,13 +98,10 @@ static void verify_read_only(struct host *host)
 void image_check(const struct image *image, struct host *host, enum crash crash)
 {
     image_crash(image, host, crash);
-    if (!host->ledger->hides_power_cut) {
-        verify_read_only(host);
-    }
+    verify_read_only(host);
     host->findings = 0;
     host_recover(host);
-    REQUIRE(host->ledger->hides_power_cut || (host->findings & 1U << WEIR_FOUND_DAMAGE) == 0,
-            "recovery takes a crash for damage");
+    REQUIRE((host->findings & 1U << WEIR_FOUND_DAMAGE) == 0, "recovery takes a crash for damage");
     host_close(host);
     if (dice_one_in(&host->dice, 4)) {
         host_recover(host);

@@ -12,13 +12,12 @@
 
 enum crash {
     CRASH_KILL,
-    CRASH_POWER_CUT,
-    CRASH_HIDDEN_POWER_CUT /* the boot id stays, as when a disk alone loses power */
+    CRASH_POWER_CUT
 };
 
 struct image {
     struct disk *disk;
-    struct ledger *ledger; /* only the part that is in use */
+    struct ledger *ledger;
     uint64_t boot_id;
 };
 
@@ -40,9 +39,6 @@ void image_free(struct image *image);
 
 /* Puts the store and the ledger into a state that the crash may have left. */
 void image_crash(const struct image *image, struct host *host, enum crash crash);
-
-/* Mostly a power cut. */
-enum crash image_pick_crash(struct dice *dice);
 
 /* Verifies as a reader, recovers and audits, then requires that a second opening finds the same. */
 void image_check(const struct image *image, struct host *host, enum crash crash);

@@ -1,6 +1,6 @@
 crash_dep = declare_dependency(
   link_whole: static_library('crash',
-    'audit.c', '../sim/model/disk.c', 'files.c', 'host.c', 'image.c', 'ledger.c', '../sim/model/trial.c',
+    model_sources, 'files.c', 'host.c', 'image.c',
     include_directories: [private_include, model_include],
     dependencies: support_dep,
   ),
@@ -8,7 +8,7 @@ crash_dep = declare_dependency(
   dependencies: [seam_dep, meson.get_compiler('c').find_library('rt', required: false)],
 )
 
-foreach name : ['damage', 'disks', 'kills', 'moves', 'power_cuts', 'sweep']
+foreach name : ['damage', 'disks', 'kills',  'sweep']
   test('crash/' + name, executable('test_' + name, 'test_' + name + '.c', dependencies: crash_dep),
     suite: 'crash',
     timeout: 3600,

@@ -61,8 +61,7 @@ static void publish_until_refused(struct host *host)
     struct weir_error error;
     int result = WEIR_OK;
     while (result == WEIR_OK || result == WEIR_E_AGAIN) {
-        result = ledger_publish(host->ledger, host->producers[0], host->streams[0], 0, WEIR_SECOND,
-                                &error);
+        result = host_send(host, 0, 0, WEIR_SECOND, &error);
     }
     REQUIRE(result == WEIR_E_NO_SPACE, "a full disk gave another error: %s", error.text);
 }
@@ -75,7 +74,7 @@ static void require_publishing_resumes(struct host *host)
         REQUIRE(tries < 1200, "publishing does not resume");
         usleep(50000);
     }
-    audit_bus(host->bus, host->ledger);
+    host_audit(host);
 }
 
 static void survive_full_disk(struct host *host)
@@ -87,9 +86,8 @@ static void survive_full_disk(struct host *host)
     host->expects_errors = true;
     publish_until_refused(host);
     host_consume(host, WEIR_SECOND);
-    REQUIRE(host->ledger->partitions[0].committed_offset +
-                    host->ledger->partitions[1].committed_offset >
-                0,
+    const struct ledger_partition *partitions = host->ledger->topics[KEPT].partitions;
+    REQUIRE(partitions[0].cursors[0].committed + partitions[1].cursors[0].committed > 0,
             "reading stopped with the disk full");
     free_disk(host);
     require_publishing_resumes(host);

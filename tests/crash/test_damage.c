@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/bytes.h"
+#include "catalog.h"
 #include "check.h"
 #include "files.h"
 #include "image.h"
@@ -126,7 +127,7 @@ static void ruin_each_file(uint32_t brokers, uint32_t replicas)
     host_consume(&host, 0);
     host_fill(&host, SHEDDER, 30);
     host_flush(&host);
-    audit_bus(host.bus, host.ledger);
+    host_audit(&host);
     struct image image = close_and_keep(&host);
     const struct files files = files_find(host.plan.directory, "*");
     for (size_t i = 0; i < files.count * RUIN_KINDS; i++) {
@@ -183,7 +184,7 @@ static void drop_a_copy_and_cut_the_power(struct host *host, uint32_t broker)
     assert_ok(weir_broker_rebalance(balancer, PATIENCE_NS, &why));
     assert_ok(weir_topic_get(balancer, KEPT_TOPIC, &options, &why));
     options.replicas = 1;
-    assert_ok(weir_topic_set(balancer, KEPT_TOPIC, &options, &why));
+    assert_ok(catalog_set(host->ledger, host->bus, KEPT, &options, &why));
     host_pass_time(host, WEIR_SECOND);
     struct image image = image_take(host);
     host_close(host);
@@ -363,8 +364,7 @@ static void newer_metadata_gives_a_gap_and_offsets_never_repeat(void **state)
 static void publish_to_first_partition(struct host *host, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++) {
-        assert_ok(ledger_publish(host->ledger, host->producers[0], host->streams[0], 0, PATIENCE_NS,
-                                 &why));
+        assert_ok(host_send(host, 0, 0, PATIENCE_NS, &why));
     }
 }
 
@@ -389,6 +389,7 @@ static void group_that_committed_past_the_surviving_log_gets_all_new_messages(vo
 
     assert_true(host_open_bus(&host));
     assert_ok(weir_producer_open(host.bus, KEPT_TOPIC, NULL, &host.producers[0], &why));
+    host.streams[0] = ledger_open_stream(host.ledger, KEPT);
     publish_to_first_partition(&host, 200);
     host_flush(&host);
     image = image_take(&host);
@@ -415,7 +416,7 @@ static void offsets_go_on_after_everything_expires_and_the_power_is_cut(void **s
     host_fill(&host, SHEDDER, 50);
     assert_ok(weir_topic_get(weir_bus_balancer(host.bus), SHED_TOPIC, &options, &why));
     options.max_age_ns = 60 * WEIR_SECOND;
-    assert_ok(weir_topic_set(weir_bus_balancer(host.bus), SHED_TOPIC, &options, &why));
+    assert_ok(catalog_set(host.ledger, host.bus, SHED, &options, &why));
     host_flush(&host);
     camera_start(&camera, &host, 1);
     for (int i = 0; i < 10; i++) {
@@ -423,13 +424,13 @@ static void offsets_go_on_after_everything_expires_and_the_power_is_cut(void **s
     }
     camera_shoot(&camera);
     camera_stop(&camera);
-    assert_ok(audit_list_partitions(host.bus, partitions, &why));
+    assert_ok(host_list_partitions(&host, partitions, &why));
     assert_int_equal(partitions[SHEDDER].start_offset, 50);
     host_close(&host);
     for (size_t i = 0; i < 4 * camera.count; i++) {
         image_crash(&camera.images[i / 4], &host, CRASH_POWER_CUT);
         host_fill(&host, SHEDDER, 1);
-        audit_bus(host.bus, host.ledger);
+        host_audit(&host);
         assert_in_range(host.ledger->notes[50].next_offset, 51, 52);
         host_close(&host);
     }

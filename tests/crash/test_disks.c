@@ -22,7 +22,7 @@ static void begin(struct host *host, const char *name, uint32_t append_mode)
 static struct weir_partition_info partition_info(struct host *host, uint32_t partition)
 {
     struct weir_partition_info partitions[PARTITIONS];
-    assert_ok(audit_list_partitions(host->bus, partitions, &why));
+    assert_ok(host_list_partitions(host, partitions, &why));
     return partitions[partition];
 }
 
@@ -49,8 +49,7 @@ static void full_disk_refuses_publishing_while_reading_goes_on_and_then_resumes(
         seam_break(CALL_CREATE | CALL_GROW, NULL, ENOSPC);
         int result = WEIR_OK;
         while (result == WEIR_OK) {
-            result = ledger_publish(host.ledger, host.producers[0], host.streams[0], 0, WEIR_SECOND,
-                                    &why);
+            result = host_send(&host, 0, 0, WEIR_SECOND, &why);
         }
         assert_int_equal(result, WEIR_E_NO_SPACE);
         assert_int_equal(weir_bus_status(host.bus, &why), WEIR_E_NO_SPACE);
@@ -59,7 +58,7 @@ static void full_disk_refuses_publishing_while_reading_goes_on_and_then_resumes(
         seam_mend();
         host_resume(&host);
         assert_ok(weir_bus_status(host.bus, &why));
-        audit_bus(host.bus, host.ledger);
+        host_audit(&host);
         end_with_power_cuts(&host);
     }
 }
@@ -210,7 +209,7 @@ static void stored_messages_and_commits_become_durable_by_the_interval(void **st
     assert_int_equal(partition_info(&host, SHEDDER).durable_offset, 0);
     host_pass_time(&host, WEIR_SECOND);
     assert_int_equal(partition_info(&host, SHEDDER).durable_offset, 5);
-    ledger_flushed(host.ledger, host.ledger->count);
+    host_note_durable(&host);
     end_with_power_cuts(&host);
 }
 
@@ -225,8 +224,9 @@ static void durable_producer_is_durable_at_each_publish(void **state)
     const struct weir_producer_options options = {
         .size = sizeof options, .flags = WEIR_PRODUCER_DURABLE, .ring_bytes = 4096};
     assert_ok(weir_producer_open(host.bus, KEPT_TOPIC, &options, &host.producers[0], &why));
+    host.streams[0] = ledger_open_stream(host.ledger, KEPT);
     host_fill(&host, 0, 40);
-    ledger_flushed(host.ledger, host.ledger->count);
+    host_note_durable(&host);
     end_with_power_cuts(&host);
 }
 
@@ -253,6 +253,45 @@ static void durable_consumer_sees_nothing_that_a_power_cut_could_take(void **sta
     image_end(&host);
 }
 
+/* Recovers from a kill, and cuts the power at each step of that. */
+static void cut_recovery_from(const struct image *kill, struct host *host)
+{
+    struct camera camera;
+    image_crash(kill, host, CRASH_KILL);
+    camera_start(&camera, host, 1);
+    camera.moments = (struct seam_filter){CALL_SYNC_FILE, "/offsets."};
+    host_recover(host);
+    camera_stop(&camera);
+    host_close(host);
+    for (uint32_t cut = 0; cut < 4 && camera.count > 0; cut++) {
+        image_check(&camera.images[cut % camera.count], host, CRASH_POWER_CUT);
+    }
+    camera_free(&camera);
+}
+
+static void recovery_does_not_act_on_a_checkpoint_that_a_cut_can_undo(void **state)
+{
+    (void)state;
+    for (uint32_t store = 0; store < quick_or_long(2, 20); store++) {
+        struct host host;
+        struct camera kills;
+        trial_describe("store %u", store);
+        image_begin(&host, dice_seed() << 32 | store);
+        host_recover(&host);
+        host_work(&host, 150);
+        camera_start(&kills, &host, 1);
+        kills.moments = (struct seam_filter){CALL_SYNC_FILE, "/offsets."};
+        host_work(&host, 100);
+        camera_stop(&kills);
+        host_close(&host);
+        for (size_t at = 0; at < kills.count; at++) {
+            cut_recovery_from(&kills.images[at], &host);
+        }
+        camera_free(&kills);
+        image_end(&host);
+    }
+}
+
 struct stall {
     struct seam_filter calls;
     _Atomic bool is_reached;
@@ -274,9 +313,7 @@ static void wait_until_released(void *context, struct seam_call *call)
 static void publish_to_partition(struct host *host, uint8_t partition, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++) {
-        SUCCEED(ledger_publish(host->ledger, host->producers[1], host->streams[1], partition,
-                               PATIENCE_NS, &why),
-                &why);
+        SUCCEED(host_send(host, 1, partition, PATIENCE_NS, &why), &why);
     }
 }
 
@@ -307,7 +344,7 @@ static void stalled_sync_holds_up_neither_other_brokers_nor_producers(void **sta
     publish_to_partition(&host, 0, 5);
     stall.is_released = true;
     assert_true(host_flush(&host));
-    audit_bus(host.bus, host.ledger);
+    host_audit(&host);
     host_close(&host);
     seam_watch(NULL, NULL);
     ledger_unmap(host.ledger);
@@ -325,6 +362,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(stored_messages_and_commits_become_durable_by_the_interval),
         cmocka_unit_test(durable_producer_is_durable_at_each_publish),
         cmocka_unit_test(durable_consumer_sees_nothing_that_a_power_cut_could_take),
+        cmocka_unit_test(recovery_does_not_act_on_a_checkpoint_that_a_cut_can_undo),
         cmocka_unit_test(stalled_sync_holds_up_neither_other_brokers_nor_producers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -80,7 +80,7 @@ static void run_victim(void *context)
 static bool kill_once(struct host *host)
 {
     struct victim victim = {.host = *host};
-    const uint32_t streams = host->ledger->streams;
+    const uint32_t streams = host->ledger->stream_count;
     victim.host.dice.state = dice_roll(&host->dice);
     victim.last_message = host->ledger->count + dice_below(&host->dice, 800);
     victim.delay_us = dice_below(&host->dice, 300);
@@ -89,7 +89,7 @@ static bool kill_once(struct host *host)
     }
     const int status = trial_in_child(run_victim, &victim);
     REQUIRE(status == -SIGKILL, "the victim ended with status %d", status);
-    return host->ledger->streams == streams;
+    return host->ledger->stream_count == streams;
 }
 
 static uint32_t try_store(uint32_t store)

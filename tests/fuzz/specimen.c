@@ -50,6 +50,9 @@ static void make_specimen(const struct file_kind *kind)
     host_pass_time(&host, 10 * WEIR_MILLISECOND);
     host_fill(&host, 0, 6);
     host_fill(&host, HOST_PRODUCERS - 1, 3);
+    /* An edited store may have lost anything. */
+    host.ledger->topics[KEPT].is_forfeit = true;
+    host.ledger->topics[SHED].is_forfeit = true;
     image = image_take(&host);
     targets = files_find(host.plan.directory, kind->pattern);
     REQUIRE(targets.count > 0, "the specimen has no file like %s", kind->pattern);

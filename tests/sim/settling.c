@@ -5,6 +5,7 @@
 
 #include "actors.h"
 #include "audit.h"
+#include "opening.h"
 
 #define PATIENCE_NS (60 * WEIR_SECOND)
 #define MOST_ROWS 128
@@ -44,13 +45,26 @@ static bool have_groups_drained(void)
     return count >= 0;
 }
 
+/* A rebalance that is refused has named what stands in the way. */
+static bool are_copies_restored(void)
+{
+    struct weir_bus_stats stats = {.size = sizeof stats};
+    PROMPT_CALL(0, weir_bus_get_stats, world.life.bus, &stats);
+    snprintf(obstacle, sizeof obstacle, "%u partitions lack a copy", stats.degraded_partitions);
+    if (stats.degraded_partitions == 0) {
+        return true;
+    }
+    const int result = CALL(MAY_WAIT, weir_broker_rebalance, world_balancer(), 0);
+    return result == WEIR_E_FULL;
+}
+
 static bool has_drained(void)
 {
     if (world_flush(WEIR_LEVEL_DURABLE, 5 * WEIR_SECOND) < 0) {
         snprintf(obstacle, sizeof obstacle, "a flush says: %.300s", why.text);
         return false;
     }
-    return have_groups_drained();
+    return have_groups_drained() && are_copies_restored();
 }
 
 static bool is_obstacle_named(void)
@@ -78,6 +92,7 @@ void settling_drain(void)
             cast_stop(ROLE_SINK);
             CALL(0, commits_audit, world.ledger, world.life.bus);
             letters_audit();
+            CALL(MAY(WEIR_E_DAMAGED), weir_bus_verify, world.life.bus, opening_judge_finding, NULL);
             return;
         }
     }

@@ -47,13 +47,14 @@ struct note {
     uint32_t value_size;    /* at least that of the serial number, with which the value starts */
     uint32_t next_offset;   /* 0 until it is seen */
     uint32_t next_sequence; /* likewise */
-    uint32_t accepted_tick;
-    uint16_t stream;   /* which opening of a producer sent it */
-    uint8_t partition; /* ANY_PARTITION until it is seen, if the bus chooses */
-    uint8_t key;       /* 0 for none */
-    uint8_t fate;
-    bool owes_letter; /* a group has passed it by, so it must be in the dead-letter topic */
+    _Atomic uint32_t accepted_tick;
+    uint16_t stream;      /* which opening of a producer sent it */
+    uint8_t partition;    /* ANY_PARTITION until it is seen, if the bus chooses */
+    uint8_t key;          /* 0 for none */
+    _Atomic uint8_t fate; /* with the tick: a real producer and consumer may write it at once */
+    bool owes_letter;     /* a group has passed it by, so it must be in the dead-letter topic */
     bool has_letter;
+    bool is_handled; /* for a test with one group: it has tried to commit it */
 };
 
 struct stream {
@@ -96,7 +97,7 @@ struct ledger_topic {
     int64_t least_age_ns; /* the lowest limit that it has had, or 0 */
     bool is_at_risk;      /* it has met a power cut or lost a ring since the last audit */
     bool was_at_risk;     /* or ever */
-    bool is_forfeit;      /* a stale copy was promoted, which may lose anything */
+    bool is_forfeit;      /* anything may be lost, as when a stale copy was promoted */
     struct subscription subscriptions[LEDGER_GROUPS];
     struct ledger_partition partitions[LEDGER_PARTITIONS];
 };
