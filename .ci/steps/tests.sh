@@ -28,6 +28,13 @@ step_external() {
     counted build-tests tests/run --setup all --suite external
 }
 
+# Fixed seeds, so that a failure here is of the change and not of chance.
+step_simulate() {
+    configure "$work/simulate" -Dtests=enabled -Dexamples=disabled -Dbenchmarks=disabled
+    quietly ninja -C "$work/simulate" tests/sim/simulate
+    WEIR_SEED=1 "$work/simulate/tests/sim/simulate" -n 250
+}
+
 step_address() {
     export UBSAN_OPTIONS=print_stacktrace=1
     CC=gcc instrumented address -Db_sanitize=address,undefined -Doptimization=1 \

@@ -34,7 +34,6 @@ simulator_dep = declare_dependency(
 
 executable('simulate', 'simulate.c', dependencies: simulator_dep)
 
-test('sim/seeds', executable('test_sim', 'test_sim.c', dependencies: simulator_dep),
-  suite: ['sim', 'external'],
-  timeout: 1800,
-)
+test_sim = executable('test_sim', 'test_sim.c', dependencies: simulator_dep)
+test('sim/seeds', test_sim, suite: ['sim', 'external'], timeout: 1800)
+test('sim/regressions', test_sim, args: 'regressions', suite: ['sim', 'external'], timeout: 1800)

@@ -7,6 +7,20 @@
 
 #define MOST_SEEDS_TO_NOTICE 200
 
+/*
+ * Every seed that has found a fault. Any change to the library or the actors gives a seed another
+ * course, so each of these faults also needs a test of its own beside the code that had it.
+ */
+static struct regression {
+    const char *name;
+    uint64_t seed;
+} regressions[] = {
+    {"durable_send_that_is_refused_as_full_is_not_delivered", 18},
+    {"broker_that_is_being_added_is_not_called_offline", 25},
+    {"threadless_bus_does_not_spin_without_room", 146},
+    {"footer_written_after_the_last_sync_is_not_taken_for_damage", 277},
+};
+
 static struct totals totals;
 
 static void run_seeds(struct run run)
@@ -24,7 +38,14 @@ static void run_seeds(struct run run)
 static void fixed_seeds_keep_every_promise(void **state)
 {
     (void)state;
-    run_seeds((struct run){.first_seed = dice_seed(), .seeds = quick_or_long(6, 200)});
+    run_seeds((struct run){.first_seed = dice_seed(), .seeds = quick_or_long(4, 200)});
+    assert_int_equal(totals.failed_seeds, 0);
+}
+
+static void run_regression(void **state)
+{
+    const struct regression *regression = *state;
+    run_seeds((struct run){.first_seed = regression->seed, .seeds = 1});
     assert_int_equal(totals.failed_seeds, 0);
 }
 
@@ -72,7 +93,6 @@ static void checks_fail_without_syncs_of_partition_directories(void **state)
 
 int main(int argc, char **argv)
 {
-    check_select(argc, argv);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fixed_seeds_keep_every_promise),
         cmocka_unit_test(a_seed_repeats_exactly),
@@ -80,5 +100,15 @@ int main(int argc, char **argv)
         cmocka_unit_test(checks_fail_without_syncs_of_commits),
         cmocka_unit_test(checks_fail_without_syncs_of_partition_directories),
     };
+    struct CMUnitTest named[COUNT_OF(regressions)];
+    for (size_t i = 0; i < COUNT_OF(regressions); i++) {
+        named[i] = (struct CMUnitTest){.name = regressions[i].name,
+                                       .test_func = run_regression,
+                                       .initial_state = &regressions[i]};
+    }
+    if (argc > 1 && strcmp(argv[1], "regressions") == 0) {
+        return cmocka_run_group_tests(named, NULL, NULL);
+    }
+    check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
