@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +24,13 @@ struct job {
     struct path directory;
     struct record *record;
 };
+
+static volatile sig_atomic_t is_interrupted;
+
+void runner_interrupt(int signal_number)
+{
+    is_interrupted = signal_number;
+}
 
 /* Only one thread runs at a time, and handing over is much quicker on one processor. */
 static void keep_to_one_processor(uint32_t job, uint32_t jobs)
@@ -152,7 +160,7 @@ void runner_run(const struct run *run, struct totals *totals)
     uint64_t started = 0;
     do {
         for (uint32_t i = 0; i < count && (run->goes_on || totals->failed_seeds == 0); i++) {
-            if (jobs[i].child == 0 && started < run->seeds) {
+            if (jobs[i].child == 0 && started < run->seeds && !is_interrupted) {
                 start_job(run, jobs, i, run->first_seed + started++);
             }
         }

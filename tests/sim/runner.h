@@ -32,6 +32,10 @@ struct totals {
 };
 
 void runner_run(const struct run *run, struct totals *totals);
+
+/* A signal handler: the seeds that are running are the last. */
+void runner_interrupt(int signal_number);
+
 void runner_print(const struct totals *totals, bool shows_tallies);
 void runner_free(struct totals *totals);
 

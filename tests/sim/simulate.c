@@ -1,5 +1,6 @@
 /* The simulator as a program, for long runs and for replaying a seed. */
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -57,8 +58,14 @@ int main(int argc, char **argv)
     static struct totals totals;
     const struct run run = parse_run(argc, argv);
     printf("seeds %" PRIu64 " to %" PRIu64 "\n", run.first_seed, run.first_seed + run.seeds - 1);
+    const struct sigaction action = {.sa_handler = runner_interrupt, .sa_flags = SA_RESTART};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
     runner_run(&run, &totals);
     runner_print(&totals, totals.seeds > 1 && (run.goes_on || totals.failed_seeds == 0));
     runner_free(&totals);
-    return totals.failed_seeds == 0 ? 0 : TRIAL_BROKEN;
+    if (totals.failed_seeds > 0) {
+        return TRIAL_BROKEN;
+    }
+    return totals.seeds == run.seeds ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -70,25 +70,26 @@ static void report(const char *check, const char *text)
 /* The process is lost anyway, so it does not matter that printing is unsafe here. */
 static void report_signal(int number)
 {
-    report("signal", strsignal(number)); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
+    report("signal", strsignal(number));
     _exit(TRIAL_BROKEN);
 }
 
 /* A sanitizer has a better report of its own for a bad access. */
 static void catch_signals(void)
 {
-    signal(SIGABRT, report_signal);
-    signal(SIGALRM, report_signal);
+    const struct sigaction action = {.sa_handler = report_signal};
+    sigaction(SIGABRT, &action, NULL);
+    sigaction(SIGALRM, &action, NULL);
 #ifndef __SANITIZE_ADDRESS__
-    signal(SIGSEGV, report_signal);
-    signal(SIGBUS, report_signal);
-    signal(SIGFPE, report_signal);
+    sigaction(SIGSEGV, &action, NULL);
+    sigaction(SIGBUS, &action, NULL);
+    sigaction(SIGFPE, &action, NULL);
 #endif
 }
 
-void record_begin(struct record *chosen, bool is_quiet)
+void record_begin(struct record *result, bool is_quiet)
 {
-    record = chosen;
+    record = result;
     keeps_quiet = is_quiet;
     prints_all = trial_is_tracing();
     /* The seam would print each call a second time. */

@@ -25,8 +25,8 @@ struct record {
     struct tally tallies[MOST_TALLIES];
 };
 
-/* From now on, a failure is noted in `record`. Unless it is quiet, it is also printed in full. */
-void record_begin(struct record *record, bool is_quiet);
+/* From now on, a failure is noted in `result`. Unless it is quiet, it is also printed in full. */
+void record_begin(struct record *result, bool is_quiet);
 
 /* Adds a line to the seed's configuration, which a failure prints. */
 __attribute__((format(printf, 1, 2))) void record_describe(const char *format, ...);

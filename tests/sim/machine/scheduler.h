@@ -58,7 +58,9 @@ void scheduler_run(uint64_t seed, int64_t longest_pause_ns, void *(*first)(void 
 
 /* Ends every thread where it stands, as a kill does. */
 _Noreturn void scheduler_stop(void);
-void scheduler_stop_after(uint64_t points);
+
+/* The same, after this many more points. */
+void scheduler_stop_after(uint64_t count);
 
 struct thread *scheduler_start(const char *name, void *(*run)(void *), void *argument);
 void scheduler_join(struct thread *thread);
