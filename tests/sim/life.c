@@ -127,8 +127,8 @@ static void run_life(enum ending its_ending)
         longest_pause_ns < 50 * WEIR_MILLISECOND ? longest_pause_ns : 50 * WEIR_MILLISECOND, live);
     machine_end_process();
     world.may_lack_room = world.may_lack_room || faults_count() > 0;
-    if (faults_have_failed_a_call()) {
-        world.has_failed_calls = true;
+    world.had_failed_call = faults_have_failed_a_call();
+    if (world.had_failed_call) {
         /* A group that was joined on a failing disk has no file to carry its commits. */
         commits_put_at_risk(world.ledger);
     }

@@ -46,9 +46,9 @@ struct world {
     struct ledger *ledger;
     struct life life;
     bool has_store;
-    bool has_letters;      /* the topic for dead letters was made */
-    bool may_lack_room;    /* a fault or a power cut came after all was last known to be stored */
-    bool has_failed_calls; /* in an earlier life */
+    bool has_letters;     /* the topic for dead letters was made */
+    bool may_lack_room;   /* a fault or a power cut came after all was last known to be stored */
+    bool had_failed_call; /* in the last life */
     bool has_promoted;
     enum presence brokers[VOLUMES];
     uint32_t volumes_used;

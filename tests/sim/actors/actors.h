@@ -56,5 +56,7 @@ void act_fail_calls(struct actor *actor);
 void act_step_clock(struct actor *actor);
 /* May start a fault of a kind that the seed has, for recovery to meet. */
 void trouble_before_open(struct dice *dice);
+/* Or for an administrative change to meet halfway. */
+void trouble_before_change(struct dice *dice);
 
 #endif

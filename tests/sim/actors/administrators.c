@@ -48,6 +48,7 @@ static void change_topic(struct actor *actor, uint32_t index)
 void act_change_topics(struct actor *actor)
 {
     for (actor_rest(actor, 6); actor_goes_on(actor); actor_rest(actor, 6)) {
+        trouble_before_change(&actor->dice);
         change_topic(actor, actor_draw_topic(actor));
     }
 }
@@ -71,6 +72,7 @@ static void reset_group(struct actor *actor, uint32_t group)
 static void change_group(struct actor *actor, uint32_t group)
 {
     world.group_resets[group]++;
+    trouble_before_change(&actor->dice);
     if (dice_one_in(&actor->dice, 3)) {
         trial_trace("delete the group %s", world.ledger->group_names[group]);
         tally_change("groups deleted",

@@ -118,9 +118,6 @@ static bool could_promote(uint32_t broker)
 /* Any partition may go offline before the call looks, so no topic is sure of anything after it. */
 static void promote_broker(const struct weir_broker_info *broker)
 {
-    if (broker->state != WEIR_BROKER_STATE_ONLINE || !could_promote(broker->id)) {
-        return;
-    }
     trial_trace("promote the broker %s", broker->path);
     world.has_promoted = true;
     world.ledger->is_promoting = true;
@@ -140,12 +137,14 @@ static void take_turn(struct actor *actor)
     const struct weir_broker_info *broker =
         &listing.brokers[dice_below(&actor->dice, listing.count)];
     const uint32_t choice = dice_below(&actor->dice, 8);
-    if (choice < 2 && listing.count < MOST_BROKERS && world.volumes_used < BROKER_VOLUMES) {
+    trouble_before_change(&actor->dice);
+    if (broker->state == WEIR_BROKER_STATE_ONLINE && could_promote(broker->id)) {
+        promote_broker(broker);
+    } else if (choice < 2 && listing.count < MOST_BROKERS && world.volumes_used < BROKER_VOLUMES) {
         add_broker(actor);
     } else if (choice == 2 || choice == 3) {
         remove_broker(actor, broker);
-    } else if (choice == 4) {
-        promote_broker(broker);
+
     } else {
         trial_trace("rebalance");
         if (CALL(MAY_WAIT, weir_broker_rebalance, world_balancer(), draw_timeout(actor)) == 0) {

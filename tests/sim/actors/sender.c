@@ -1,7 +1,8 @@
 #include "sender.h"
 
 #define KEYS 12
-#define MAY_BE_REFUSED (MAY_WAIT | MAY(WEIR_E_LIMIT) | MAY_BE_GONE)
+/* A durable message is in doubt if its topic is deleted before its sync. */
+#define MAY_BE_REFUSED (MAY_WAIT | MAY(WEIR_E_LIMIT) | MAY_BE_GONE | MAY(WEIR_E_IN_DOUBT))
 
 bool sender_may_go_on(void)
 {
@@ -76,7 +77,7 @@ static int reserve_and_commit(struct sender *sender, const struct draft *draft, 
         weir_producer_abort(sender->producer);
         return WEIR_E_CALLBACK;
     }
-    return CALL(MAY_BE_GONE | MAY(WEIR_E_FULL), weir_producer_commit, sender->producer, size);
+    return CALL(MAY(WEIR_E_IN_DOUBT), weir_producer_commit, sender->producer, size);
 }
 
 static int publish(struct sender *sender, struct draft *draft, int64_t timeout_ns)
@@ -100,10 +101,8 @@ static enum fate fate_of(const struct sender *sender, int result)
     if (result == WEIR_OK) {
         return sender->is_durable ? FATE_DURABLE : FATE_ACCEPTED;
     }
-    /* With its topic deleted, it may have been delivered and will never be durable. */
-    const bool is_unsure = result == WEIR_E_IO || result == WEIR_E_IN_DOUBT ||
-                           result == WEIR_E_NOT_FOUND ||
-                           (result == WEIR_E_FULL && trial_skips("storable"));
+
+    const bool is_unsure = result == WEIR_E_IO || result == WEIR_E_IN_DOUBT;
     return sender->is_durable && is_unsure ? FATE_UNSURE : FATE_REFUSED;
 }
 

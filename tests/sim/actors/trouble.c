@@ -123,7 +123,7 @@ static void fail_a_call(struct dice *dice)
     static const uint32_t kinds[] = {CALL_FALLIBLE, CALL_FALLIBLE, CALL_ALLOCATE, CALL_SYNC,
                                      CALL_CHANGE,   CALL_UNLINK,   CALL_RENAME,   CALL_MAP};
     const uint32_t kind = kinds[dice_below(dice, sizeof kinds / sizeof kinds[0])];
-    faults_fail_once(kind, (uint32_t)draw_scale(dice, kind == CALL_FALLIBLE ? 400 : 40));
+    faults_fail_call(kind, (uint32_t)draw_scale(dice, kind == CALL_FALLIBLE ? 400 : 40), 0);
 }
 
 void act_fail_calls(struct actor *actor)
@@ -154,10 +154,21 @@ void act_step_clock(struct actor *actor)
     }
 }
 
+void trouble_before_change(struct dice *dice)
+{
+    if ((cast_has(act_fail_disks) || cast_has(act_fail_calls)) && dice_one_in(dice, 4)) {
+        const uint32_t nth = 1 + dice_below(dice, 8);
+        faults_fail_call(CALL_WRITE | CALL_SYNC, nth,
+                         dice_one_in(dice, 2) ? world.life.pace_ns : 0);
+    }
+}
+
 void trouble_before_open(struct dice *dice)
 {
     const uint32_t choice = dice_below(dice, 10);
-    if (choice == 0 && cast_has(act_fail_disks)) {
+    /* If the last life left copies stale, this may take away the only current one. */
+    const bool follows_failure = world.had_failed_call && choice >= 5;
+    if ((choice == 0 || follows_failure) && cast_has(act_fail_disks)) {
         const uint32_t volume = draw_volume(dice);
         faults_afflict(volume, DISK_FAILED, draw_scale(dice, 10 * WEIR_SECOND));
     } else if (choice == 1 && cast_has(act_fill_disks)) {

@@ -20,6 +20,7 @@ static struct dice dice;
 static int64_t longest_sync_ns;
 static uint32_t once_kinds;
 static uint32_t once_countdown;
+static int64_t once_span_ns;
 static uint32_t count;
 static bool has_failed_a_call;
 
@@ -51,8 +52,9 @@ void faults_afflict(uint32_t volume, enum ailment ailment, int64_t span_ns)
     count++;
 }
 
-void faults_fail_once(uint32_t kinds, uint32_t nth)
+void faults_fail_call(uint32_t kinds, uint32_t nth, int64_t span_ns)
 {
+    once_span_ns = span_ns;
     once_kinds = kinds;
     once_countdown = nth;
     count++;
@@ -133,6 +135,9 @@ static int choose_error(const struct seam_call *call, const struct volume *volum
     if ((call->kind & once_kinds) != 0 && once_countdown > 0 && --once_countdown == 0) {
         record_tally(call->kind == CALL_ALLOCATE ? "fault: single allocations"
                                                  : "fault: single calls");
+        if (once_span_ns > 0) {
+            faults_afflict((uint32_t)(volume - volumes), DISK_FAILED, once_span_ns);
+        }
         return suitable_error(call->kind);
     }
     return 0;

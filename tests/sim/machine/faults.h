@@ -19,8 +19,8 @@ void faults_begin_life(uint64_t seed);
 
 void faults_afflict(uint32_t volume, enum ailment ailment, int64_t span_ns);
 
-/* Fails the `nth` of the next calls of these kinds, on any volume. */
-void faults_fail_once(uint32_t kinds, uint32_t nth);
+/* Fails the `nth` of the next calls of these kinds, and its volume for `span_ns` from then on. */
+void faults_fail_call(uint32_t kinds, uint32_t nth, int64_t span_ns);
 void faults_mend(void);
 
 /* How many faults this life has had so far, and whether one has made a call fail. */

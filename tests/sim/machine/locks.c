@@ -4,6 +4,7 @@
 
 #include "os/mutex.h"
 #include "seam_wrap.h"
+#include "volumes.h"
 
 static struct holding {
     const void *mutex;
@@ -11,10 +12,16 @@ static struct holding {
 } holdings[4 * MOST_THREADS];
 static size_t holding_count;
 
-/* The locks that docs/architecture.md says are never held while waiting for a disk. */
-static bool is_never_held_for_disk(enum weir_rank rank)
+/* The groups of ranks in lib/os/mutex.h. */
+static bool may_be_held_for(enum weir_rank rank, const char *path)
 {
-    return rank == WEIR_RANK_RELAY || rank == WEIR_RANK_BUDGET || rank >= WEIR_RANK_REGISTRY;
+    if (rank == WEIR_RANK_RELAY || rank >= WEIR_RANK_WATCH) {
+        return false;
+    }
+    /* While a bus opens, nobody else can be waiting for it. */
+    const char *call = scheduler_self()->call;
+    return rank < WEIR_RANK_CATALOG || volume_of(path) >= BROKER_VOLUMES ||
+           (call != NULL && strcmp(call, "weir_bus_open") == 0);
 }
 
 void locks_forget(void)
@@ -60,8 +67,9 @@ void locks_enter_disk(const char *call, const char *path)
     self->disk_call = call;
     self->is_at_cursors = strstr(path, ".cursors") != NULL;
     for (enum weir_rank rank = 0; rank <= WEIR_RANK_ERRORS; rank++) {
-        PROMISE("ranks", !is_never_held_for_disk(rank) || !weir_holds_rank(rank),
-                "%s of %s is called under a lock of rank %d", call, path, (int)rank);
+        PROMISE("ranks", !weir_holds_rank(rank) || may_be_held_for(rank, path),
+                "a lock of rank %d is held for %s of %s, in %s", (int)rank, call, path,
+                self->call != NULL ? self->call : "the background");
     }
     const struct thread *threads = scheduler_threads();
     for (const struct thread *thread = threads; thread < threads + MOST_THREADS; thread++) {

@@ -113,7 +113,7 @@ void trial_fail(const char *format, ...)
     report("harness", format, arguments);
 }
 
-bool trial_skips(const char *check)
+static bool is_skipped(const char *check)
 {
     const char *list = getenv("WEIR_SKIP_CHECKS");
     while (list != NULL && *list != '\0') {
@@ -128,7 +128,7 @@ bool trial_skips(const char *check)
 
 void trial_break(const char *check, const char *format, ...)
 {
-    if (!trial_skips(check)) {
+    if (!is_skipped(check)) {
         va_list arguments;
         va_start(arguments, format);
         report(check, format, arguments);

@@ -41,10 +41,7 @@ __attribute__((format(printf, 1, 2))) _Noreturn void trial_fail(const char *form
 
 #define REQUIRE(condition, ...) ((condition) ? (void)0 : trial_fail(__VA_ARGS__))
 
-/* Whether `check` is among the names, between commas, of WEIR_SKIP_CHECKS. */
-bool trial_skips(const char *check);
-
-/* As trial_fail, but it returns if the check is skipped. */
+/* As trial_fail, but it returns if `check` is among the names in WEIR_SKIP_CHECKS. */
 __attribute__((format(printf, 2, 3))) void trial_break(const char *check, const char *format, ...);
 
 /* A requirement with a name. docs/simulator.md lists them. */
