@@ -9,6 +9,19 @@
 
 #define PROBE_NS (2 * WEIR_SECOND)
 
+static int renew_copies(struct weir_topic *topic, uint32_t broker, struct weir_error *error)
+{
+    int code = WEIR_OK;
+    if (!weir_topic_files_hold(&topic->quota.topic_files)) {
+        return code;
+    }
+    for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
+        code = weir_placement_renew(topic, partition, broker, error);
+    }
+    weir_topic_files_let_go(&topic->quota.topic_files);
+    return weir_topic_is_deleted(topic) ? WEIR_OK : code;
+}
+
 /* Returns 1 if there is more to do at once, or WEIR_E_AGAIN once room has been announced. */
 static int restore_copies(struct weir_balancer *balancer, struct weir_topic *topic, uint32_t broker,
                           struct weir_error *error)
@@ -18,9 +31,7 @@ static int restore_copies(struct weir_balancer *balancer, struct weir_topic *top
         return code;
     }
     for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
-        code = weir_placement_renew(topic, partition, broker, error);
-        code = code < 0 ? code
-                        : weir_log_restore_step(weir_topic_log(topic, partition), broker, error);
+        code = weir_log_restore_step(weir_topic_log(topic, partition), broker, error);
     }
     if (code == WEIR_E_FULL) {
         weir_wait_set_arm(&balancer->work.room, WEIR_SLOT_BROKERS + broker);
@@ -37,6 +48,10 @@ static int do_maintenance(struct weir_balancer *balancer, uint32_t broker, struc
     struct weir_topic_snapshot snapshot;
     int code = weir_checkpoint_mirror(&balancer->store, broker, error);
     weir_topic_snapshot_take(&snapshot, &balancer->registry);
+    /* Every stale copy goes first, since a new one may need its room. */
+    for (uint32_t index = 0; index < snapshot.count && code == WEIR_OK; index++) {
+        code = renew_copies(snapshot.topics[index], broker, error);
+    }
     for (uint32_t index = 0; index < snapshot.count && code == WEIR_OK; index++) {
         code = restore_copies(balancer, snapshot.topics[index], broker, error);
     }

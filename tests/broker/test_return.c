@@ -168,6 +168,35 @@ static void flush_covers_a_broker_that_returns_meanwhile(void **state)
     assert_int_equal(fixture_partition(fixture, "alarms", 0).durable_offset, 100);
 }
 
+static void copy_gets_the_room_of_a_later_topics_stale_one(void **state)
+{
+    const uint64_t count = 3 * MIB / 2 / (TRAFFIC_VALUE_BYTES + 56);
+    struct fixture *fixture = *state;
+    fixture->options.budget_bytes = 4 * MIB;
+    fixture_use_brokers(fixture, 2);
+    fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.replicas = 2));
+    fixture_topic(fixture, "past", TOPIC(.replicas = 2));
+    struct weir_producer *alarms = fixture_producer(fixture, "alarms");
+    traffic_publish(fixture_producer(fixture, "past"), NULL, 0, count);
+    flush(fixture);
+    struct weir_consumer *consumer = fixture_consumer(fixture, "past", CONSUMER(.group = "g"));
+    traffic_expect(consumer, 0, count);
+    traffic_commit(consumer);
+    assert_ok(weir_consumer_close(consumer, &why));
+
+    seam_break(CALL_IO, fixture->brokers[1].text, EIO);
+    for (uint64_t number = 0; number < count; number++) {
+        assert_ok(traffic_send(alarms, NULL, number, TRAFFIC_VALUE_BYTES, PATIENCE_NS));
+    }
+    flush(fixture);
+    seam_mend();
+    for (int round = 0; round < 200; round++) {
+        pass_a_minute(fixture);
+    }
+    assert_int_equal(fixture_partition(fixture, "alarms", 0).current_mask, 3);
+    assert_int_equal(fixture_partition(fixture, "past", 0).current_mask, 3);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -176,6 +205,7 @@ int main(int argc, char **argv)
         SEAM_TEST(flush_does_not_succeed_for_a_tail_that_it_cannot_reach),
         SEAM_TEST(broker_without_identity_is_taken_back_only_with_this_stores_topics),
         SEAM_TEST(flush_covers_a_broker_that_returns_meanwhile),
+        SEAM_TEST(copy_gets_the_room_of_a_later_topics_stale_one),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);
