@@ -61,12 +61,32 @@ static int trim_most_slack(struct weir_quota *quota, struct weir_error *error)
     return 1;
 }
 
-static bool has_excess(const struct weir_budget *budget, const struct weir_sums *sums)
+static bool has_excess(const struct weir_budget *budget, const struct weir_quota *quota)
 {
     weir_lock(&budget->accounts->lock);
-    const bool has = sums->excess > 0;
+    const bool has = quota->topic_files.account.sums.excess > 0;
     weir_unlock(&budget->accounts->lock);
     return has;
+}
+
+/* Locked. Excess that stays until a disk is mended, which nobody should wait for. */
+static uint64_t stranded_excess(const struct weir_quota *quota)
+{
+    return atomic_load(&quota->cannot_free) ? quota->topic_files.account.sums.excess : 0;
+}
+
+static bool is_room_coming(const struct weir_budget *budget, const struct weir_shortage *shortage)
+{
+    weir_lock(&budget->accounts->lock);
+    uint64_t excess = shortage->is_own ? shortage->requester->topic_files.account.sums.excess
+                                       : budget->accounts->sums.excess;
+    for (const struct weir_quota *quota = budget->quotas; quota != NULL; quota = quota->next) {
+        if (!shortage->is_own || quota == shortage->requester) {
+            excess -= stranded_excess(quota);
+        }
+    }
+    weir_unlock(&budget->accounts->lock);
+    return excess > 0;
 }
 
 /* Takes the step for the requester, or else for the first other topic for which it succeeds. */
@@ -79,7 +99,7 @@ static int take_step(struct weir_budget *budget, const struct weir_shortage *sho
     }
     for (struct weir_quota *quota = NULL; (quota = weir_budget_next(budget, quota)) != NULL;) {
         if (result > 0 || quota == shortage->requester ||
-            (!is_disk_full && !has_excess(budget, &quota->topic_files.account.sums))) {
+            (!is_disk_full && !has_excess(budget, quota))) {
             continue;
         }
         if (weir_shortage_reaches(shortage, quota)) {
@@ -112,8 +132,7 @@ int weir_excess_free(struct weir_budget *budget, struct weir_shortage shortage, 
     if (is_disk_full || result < 0) {
         return is_disk_full ? WEIR_E_FULL : result;
     }
-    if (has_excess(budget, shortage.is_own ? &shortage.requester->topic_files.account.sums
-                                           : &budget->accounts->sums)) {
+    if (is_room_coming(budget, &shortage)) {
         return WEIR_E_AGAIN;
     }
     shortage.is_lossless = is_lossless;

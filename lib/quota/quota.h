@@ -23,6 +23,7 @@ struct weir_quota {
     _Atomic uint32_t largest;  /* the most credit that it could ever have, if it had no ring */
     _Atomic uint32_t busy_log; /* one more than a partition that retention found locked, or 0 */
     _Atomic bool is_full;      /* a producer was refused, and no room has come since */
+    _Atomic bool cannot_free;  /* its drainer has failed to give back files, and will try again */
     _Atomic uint32_t pressure; /* counts the times that uncommitted messages were in the way */
     _Atomic uint64_t evicted;
     _Atomic uint64_t expired;

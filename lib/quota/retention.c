@@ -21,7 +21,7 @@ static bool is_above_reserve(const struct weir_quota *quota)
 static bool may_give(const struct weir_quota *quota, const struct weir_shortage *shortage)
 {
     return quota == shortage->requester ||
-           (!shortage->is_own && is_above_reserve(quota) &&
+           (!shortage->is_own && is_above_reserve(quota) && !atomic_load(&quota->cannot_free) &&
             (atomic_load(&quota->busy_log) == 0 || weir_shortage_reaches(shortage, quota)));
 }
 

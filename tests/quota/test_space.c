@@ -1,4 +1,5 @@
 /* Whatever takes space asks first: a backlog, a group, a message, a replica, a move. */
+#include <errno.h>
 #include <stdio.h>
 
 #include "fixture.h"
@@ -465,6 +466,43 @@ static void message_that_cannot_fit_under_max_bytes_is_beyond_a_limit(void **sta
     }
 }
 
+/* Sends until it is refused, and returns how many were taken. */
+static uint64_t send_until_refused(struct weir_producer *producer, uint64_t most)
+{
+    uint64_t count = 0;
+    while (count < most && traffic_send(producer, NULL, count, VALUE_BYTES, WEIR_SECOND) >= 0) {
+        count++;
+    }
+    return count;
+}
+
+static uint32_t home_of(struct fixture *fixture, const char *topic)
+{
+    return (uint32_t)__builtin_ctz(fixture_partition(fixture, topic, 0).current_mask);
+}
+
+static void wait_for_room_ends_if_another_disk_cannot_give_it_back(void **state)
+{
+    seam_simulate(1);
+    fixture_use_brokers(*state, 2);
+    struct fixture *fixture = open_store(state, WEIR_OPEN_THREADLESS, 4 * MIB);
+    fixture_topic(fixture, "bulk", TOPIC(.when_full = WEIR_FULL_DROP_OLDEST));
+    fixture_topic(fixture, "alarms", TOPIC(.priority = 1));
+    assert_int_not_equal(home_of(fixture, "bulk"), home_of(fixture, "alarms"));
+    (void)lay_backlog(fixture, "bulk", 4 * MIB);
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+
+    seam_break(CALL_MODIFY, fixture->brokers[home_of(fixture, "bulk")].text, EROFS);
+    const uint64_t count = send_until_refused(producer, UINT64_MAX);
+    assert_int_not_equal(weir_producer_flush(producer, WEIR_LEVEL_STORED, PATIENCE_NS, &why),
+                         WEIR_E_AGAIN);
+    seam_mend();
+    seam_pass(SEAM_MINUTE);
+    (void)fixture_step(fixture);
+    fixture_store(fixture);
+    expect_backlog(fixture, "alarms", count);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -486,6 +524,7 @@ int main(int argc, char **argv)
         SEAM_TEST(message_that_cannot_fit_beside_its_ring_is_beyond_a_limit),
         SEAM_TEST(message_that_cannot_fit_beside_a_reserve_is_beyond_a_limit),
         SEAM_TEST(message_that_cannot_fit_under_max_bytes_is_beyond_a_limit),
+        SEAM_TEST(wait_for_room_ends_if_another_disk_cannot_give_it_back),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);
