@@ -69,10 +69,29 @@ static bool has_excess(const struct weir_budget *budget, const struct weir_quota
     return has;
 }
 
+/* A stale copy is kept while no other serves, and only its broker's worker wipes it. */
+static bool keeps_stale_copy(const struct weir_log *log)
+{
+    struct weir_work *work = log->topic_files->storage->work;
+    for (uint32_t rest = atomic_load(&log->stale); rest != 0; rest &= rest - 1) {
+        const uint32_t kind = WEIR_BACKGROUND_MAINTENANCE + weir_bit_first(rest);
+        if (weir_log_serving(log) == 0 || weir_work_get_error(work, kind, NULL) < 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Locked. Excess that stays until a disk is mended, which nobody should wait for. */
 static uint64_t stranded_excess(const struct weir_quota *quota)
 {
-    return atomic_load(&quota->cannot_free) ? quota->topic_files.account.sums.excess : 0;
+    const uint64_t excess = quota->topic_files.account.sums.excess;
+    bool is_stranded = excess == 0 || atomic_load(&quota->cannot_free);
+    for (uint32_t partition = 0; partition < quota->topic_files.partitions && !is_stranded;
+         partition++) {
+        is_stranded = keeps_stale_copy(&quota->logs[partition]);
+    }
+    return is_stranded ? excess : 0;
 }
 
 static bool is_room_coming(const struct weir_budget *budget, const struct weir_shortage *shortage)

@@ -467,10 +467,10 @@ static void message_that_cannot_fit_under_max_bytes_is_beyond_a_limit(void **sta
 }
 
 /* Sends until it is refused, and returns how many were taken. */
-static uint64_t send_until_refused(struct weir_producer *producer, uint64_t most)
+static uint64_t send_until_refused(struct weir_producer *producer)
 {
     uint64_t count = 0;
-    while (count < most && traffic_send(producer, NULL, count, VALUE_BYTES, WEIR_SECOND) >= 0) {
+    while (traffic_send(producer, NULL, count, VALUE_BYTES, WEIR_SECOND) >= 0) {
         count++;
     }
     return count;
@@ -493,12 +493,38 @@ static void wait_for_room_ends_if_another_disk_cannot_give_it_back(void **state)
     struct weir_producer *producer = fixture_producer(fixture, "alarms");
 
     seam_break(CALL_MODIFY, fixture->brokers[home_of(fixture, "bulk")].text, EROFS);
-    const uint64_t count = send_until_refused(producer, UINT64_MAX);
+    const uint64_t count = send_until_refused(producer);
     assert_int_not_equal(weir_producer_flush(producer, WEIR_LEVEL_STORED, PATIENCE_NS, &why),
                          WEIR_E_AGAIN);
     seam_mend();
     seam_pass(SEAM_MINUTE);
     (void)fixture_step(fixture);
+    fixture_store(fixture);
+    expect_backlog(fixture, "alarms", count);
+}
+
+static void wait_for_room_ends_if_a_stale_copy_cannot_be_wiped(void **state)
+{
+    seam_simulate(1);
+    fixture_use_brokers(*state, 2);
+    struct fixture *fixture = open_store(state, WEIR_OPEN_THREADLESS, 4 * MIB);
+    fixture_topic(fixture, "both", TOPIC(.replicas = 2));
+    (void)lay_backlog(fixture, "both", MIB);
+    seam_break(CALL_IO, fixture->brokers[0].text, EIO);
+    (void)lay_backlog(fixture, "both", 4 * KIB);
+    fixture_close(fixture);
+
+    /* The stale copy is the only one that can be reached, so it is kept. */
+    seam_break(CALL_IO, fixture->brokers[1].text, EIO);
+    fixture_open(fixture);
+    assert_int_equal(fixture_partition(fixture, "both", 0).current_mask, 0);
+    fixture_topic(fixture, "alarms", NULL);
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    const uint64_t count = send_until_refused(producer);
+    assert_int_not_equal(weir_producer_flush(producer, WEIR_LEVEL_STORED, PATIENCE_NS, &why),
+                         WEIR_E_AGAIN);
+    seam_mend();
+    assert_ok(weir_topic_delete(fixture->balancer, "both", &why));
     fixture_store(fixture);
     expect_backlog(fixture, "alarms", count);
 }
@@ -525,6 +551,7 @@ int main(int argc, char **argv)
         SEAM_TEST(message_that_cannot_fit_beside_a_reserve_is_beyond_a_limit),
         SEAM_TEST(message_that_cannot_fit_under_max_bytes_is_beyond_a_limit),
         SEAM_TEST(wait_for_room_ends_if_another_disk_cannot_give_it_back),
+        SEAM_TEST(wait_for_room_ends_if_a_stale_copy_cannot_be_wiped),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);
