@@ -117,10 +117,10 @@ static uint32_t take_credit(struct weir_producer *producer, uint32_t needed)
     return taken;
 }
 
-static int find_credit(struct weir_producer *producer, uint32_t size, struct weir_error *error)
+static int check_cost(const struct weir_producer *producer, uint32_t size, uint32_t cost,
+                      struct weir_error *error)
 {
-    struct weir_topic *topic = producer->topic;
-    const uint32_t cost = weir_record_cost(producer->surcharge, WEIR_RECORD_HEAD + size);
+    const struct weir_topic *topic = producer->topic;
     if (cost <= producer->credit) {
         return WEIR_OK;
     }
@@ -132,7 +132,15 @@ static int find_credit(struct weir_producer *producer, uint32_t size, struct wei
                          "budget and the ring leave room for %u",
                          size, topic->name, cost, largest);
     }
-    producer->credit += take_credit(producer, cost - producer->credit);
+    return WEIR_OK;
+}
+
+static int find_credit(struct weir_producer *producer, uint32_t cost, struct weir_error *error)
+{
+    struct weir_topic *topic = producer->topic;
+    if (cost > producer->credit) {
+        producer->credit += take_credit(producer, cost - producer->credit);
+    }
     if (cost <= producer->credit) {
         return WEIR_OK;
     }
@@ -183,11 +191,14 @@ static int find_room(struct weir_producer *producer, uint32_t size, uint8_t **bo
 static int try_admit(struct weir_producer *producer, struct weir_request *request, uint8_t **body,
                      struct weir_error *error)
 {
+    const uint32_t cost = weir_record_cost(producer->surcharge, WEIR_RECORD_HEAD + request->size);
     int code = atomic_load(&producer->topic->blocked) == 0
                    ? WEIR_OK
                    : check_blocked(producer, request, error);
-    code = code < 0 ? code : find_credit(producer, request->size, error);
-    return code < 0 ? code : find_room(producer, request->size, body, error);
+    code = code < 0 ? code : check_cost(producer, request->size, cost, error);
+    /* Credit comes last, since returning it after a refusal would wake this very producer. */
+    code = code < 0 ? code : find_room(producer, request->size, body, error);
+    return code < 0 ? code : find_credit(producer, cost, error);
 }
 
 static int refuse(struct weir_topic *topic, int code)

@@ -181,14 +181,13 @@ HOT int reserve_for(struct weir_producer *producer, const struct weir_envelope *
         route(producer, envelope, value_at + weir_pad8((uint32_t)value_size));
     const uint32_t cost = weir_record_cost(producer->surcharge, WEIR_RECORD_HEAD + request.size);
     uint8_t *body = NULL;
-    if (cost > producer->credit) {
-        producer->credit += weir_quota_take(&producer->topic->quota, cost - producer->credit);
-    }
-    if (cost <= producer->credit &&
-        atomic_load_explicit(&producer->topic->blocked, memory_order_relaxed) == 0) {
+    if (atomic_load_explicit(&producer->topic->blocked, memory_order_relaxed) == 0) {
         body = weir_ring_reserve(&producer->producer_ring->ring, request.size);
     }
-    if (body == NULL) {
+    if (body != NULL && cost > producer->credit) {
+        producer->credit += weir_quota_take(&producer->topic->quota, cost - producer->credit);
+    }
+    if (body == NULL || cost > producer->credit) {
         const int code = weir_admission_wait(producer, &request, timeout_ns, &body, error);
         if (code < 0) {
             return code;

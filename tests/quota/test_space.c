@@ -529,6 +529,25 @@ static void wait_for_room_ends_if_a_stale_copy_cannot_be_wiped(void **state)
     expect_backlog(fixture, "alarms", count);
 }
 
+static void refusal_by_a_stuck_ring_leaves_the_descriptor_quiet(void **state)
+{
+    fixture_use_brokers(*state, 2);
+    struct fixture *fixture = open_store(state, WEIR_OPEN_THREADLESS, 4 * MIB);
+    fixture_topic(fixture, "bulk", TOPIC(.when_full = WEIR_FULL_DROP_OLDEST));
+    fixture_topic(fixture, "alarms", TOPIC(.priority = 1));
+    (void)lay_backlog(fixture, "bulk", 4 * MIB);
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    const int fd = assert_ok(weir_producer_fd(producer, &why));
+
+    /* The room that it needs is another broker's to give back, and the bus is never stepped. */
+    int code = WEIR_OK;
+    while (code == WEIR_OK) {
+        code = traffic_send(producer, NULL, 0, 16 * KIB, 0);
+    }
+    assert_int_equal(traffic_send(producer, NULL, 0, 16 * KIB, 0), WEIR_E_AGAIN);
+    assert_false(process_is_readable(fd, 0));
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -552,6 +571,7 @@ int main(int argc, char **argv)
         SEAM_TEST(message_that_cannot_fit_under_max_bytes_is_beyond_a_limit),
         SEAM_TEST(wait_for_room_ends_if_another_disk_cannot_give_it_back),
         SEAM_TEST(wait_for_room_ends_if_a_stale_copy_cannot_be_wiped),
+        SEAM_TEST(refusal_by_a_stuck_ring_leaves_the_descriptor_quiet),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);
