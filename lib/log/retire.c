@@ -243,7 +243,11 @@ static void abandon(struct weir_log *log, struct weir_segment *segment)
 void weir_log_unload(struct weir_log *log)
 {
     weir_lock(&log->lock);
-    weir_log_end_move(log);
+    if (atomic_load(&log->is_moving)) {
+        weir_log_end_move(log);
+        /* The moves that waited for it may be of any topic. */
+        weir_storage_note_change(log->topic_files->storage);
+    }
     weir_log_end_active(log);
     log->is_read = false;
     log->has_directory = 0;

@@ -320,6 +320,28 @@ static void former_broker_with_old_topics_is_refused_until_it_is_emptied(void **
     assert_ok(weir_broker_add(fixture->balancer, moved.text, 0, &why));
 }
 
+static void move_goes_on_when_the_topic_that_it_waited_for_is_deleted(void **state)
+{
+    struct fixture *fixture = *state;
+    fixture->options.budget_bytes = 8 * MIB;
+    fixture_use_brokers(fixture, 1);
+    fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.segment_bytes = 16 * KIB));
+    fixture_topic(fixture, "later", NULL);
+    fill_partitions(fixture, 1, 4000);
+    traffic_publish(fixture_producer(fixture, "later"), NULL, 0, 4000);
+    fixture_store(fixture);
+    assert_int_equal(add(fixture, scratch_join(fixture->root.text, "added").text, 0), 1);
+    assert_int_equal(weir_broker_remove(fixture->balancer, 0, 0, &why), WEIR_E_AGAIN);
+    for (int step = 0; step < 4; step++) {
+        assert_ok(weir_bus_step(fixture->bus, NULL, &why));
+    }
+    assert_int_equal(fixture_partition(fixture, "later", 0).behind_mask, 0);
+
+    assert_ok(weir_topic_delete(fixture->balancer, "alarms", &why));
+    (void)fixture_step(fixture);
+    assert_int_equal(fixture_partition(fixture, "later", 0).current_mask, 2);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -340,6 +362,7 @@ int main(int argc, char **argv)
         SEAM_TEST(number_of_replicas_can_rise_and_fall),
         SEAM_TEST(slow_sync_of_one_broker_holds_up_no_other),
         SEAM_TEST(former_broker_with_old_topics_is_refused_until_it_is_emptied),
+        SEAM_TEST(move_goes_on_when_the_topic_that_it_waited_for_is_deleted),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);
