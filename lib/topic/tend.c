@@ -6,6 +6,18 @@
 #include "topic/drain.h"
 #include "topic/placement.h"
 
+/* Room in the budget and a broker's return announce themselves. Room on the disk does not. */
+static bool needs_retry(struct weir_topic *topic)
+{
+    bool needs = false;
+    for (struct weir_producer_ring *ring = NULL;
+         (ring = weir_producer_ring_next(topic, ring, true)) != NULL;) {
+        const int code = atomic_load(&ring->failure);
+        needs = needs || (code < 0 && code != WEIR_E_OFFLINE && code != WEIR_E_FULL);
+    }
+    return needs;
+}
+
 int64_t weir_tend_rings(struct weir_topic *topic, uint32_t slot, int64_t now_ns)
 {
     struct weir_work *work = topic->registry->work;
@@ -21,9 +33,7 @@ int64_t weir_tend_rings(struct weir_topic *topic, uint32_t slot, int64_t now_ns)
     if (flows) {
         return weir_clock_after(now_ns, work->linger_ns);
     }
-    /* Room in the budget announces itself. Room on the disk does not. */
-    return code < 0 && code != WEIR_E_OFFLINE && code != WEIR_E_FULL ? now_ns + WEIR_RETRY_NS
-                                                                     : WEIR_NEVER;
+    return code < 0 && needs_retry(topic) ? now_ns + WEIR_RETRY_NS : WEIR_NEVER;
 }
 
 void weir_tend_set_watch(struct weir_topic *topic, struct weir_watch watch)

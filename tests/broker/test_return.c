@@ -197,6 +197,33 @@ static void copy_gets_the_room_of_a_later_topics_stale_one(void **state)
     assert_int_equal(fixture_partition(fixture, "past", 0).current_mask, 3);
 }
 
+static void ring_that_waits_for_a_broker_does_not_end_the_retries_of_another(void **state)
+{
+    struct fixture *fixture = *state;
+    fixture->options.sync_interval_ns = SEAM_HOUR;
+    seam_simulate(1);
+    fixture_use_brokers(fixture, 2);
+    fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.partitions = 2));
+    fixture_topic(fixture, "both", TOPIC(.replicas = 2));
+    struct weir_producer *both = fixture_producer(fixture, "both");
+    traffic_publish(fixture_producer(fixture, "alarms"), TO_PARTITION(0), 0, 1);
+    traffic_publish(fixture_producer(fixture, "alarms"), TO_PARTITION(1), 0, 1);
+    const int lost = __builtin_ctz(fixture_partition(fixture, "alarms", 0).current_mask);
+    seam_break(CALL_IO, fixture->brokers[lost].text, EIO);
+    traffic_publish(both, NULL, 0, 1);
+    assert_ok(weir_producer_flush(both, WEIR_LEVEL_STORED, PATIENCE_NS, &why));
+
+    seam_break(CALL_CREATE, "/alarms.", ENOSPC);
+    for (int round = 0; round < 3; round++) {
+        seam_pass(WEIR_SECOND / 4);
+        (void)fixture_step(fixture);
+    }
+    const int64_t wait_ns = fixture_step(fixture);
+    seam_mend();
+    assert_ok(weir_broker_add(fixture->balancer, fixture->brokers[lost].text, 0, &why));
+    assert_in_range(wait_ns, 1, WEIR_SECOND / 2);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -206,6 +233,7 @@ int main(int argc, char **argv)
         SEAM_TEST(broker_without_identity_is_taken_back_only_with_this_stores_topics),
         SEAM_TEST(flush_covers_a_broker_that_returns_meanwhile),
         SEAM_TEST(copy_gets_the_room_of_a_later_topics_stale_one),
+        SEAM_TEST(ring_that_waits_for_a_broker_does_not_end_the_retries_of_another),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);
