@@ -5,7 +5,7 @@
 #include "actors.h"
 
 #define MOST_ACTORS 48
-#define PATIENCE_NS (120 * WEIR_SECOND)
+#define STOP_PATIENCE_NS (120 * WEIR_SECOND)
 
 static const struct feature features[] = {
     {"producer", act_produce, ROLE_SOURCE, 8, 4},
@@ -111,7 +111,7 @@ static void await_actor(struct actor *actor, int64_t deadline_ns)
 
 void cast_stop(enum role role)
 {
-    const int64_t deadline_ns = scheduler_fair_now() + PATIENCE_NS;
+    const int64_t deadline_ns = scheduler_fair_now() + STOP_PATIENCE_NS;
     while (world.life.running_from <= role) {
         const enum role stopping = world.life.running_from++;
         trial_trace("the actors of role %d stop", (int)stopping);

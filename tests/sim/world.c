@@ -5,7 +5,6 @@
      MAY(WEIR_E_IN_DOUBT) | MAY_WAIT)
 
 struct world world;
-_Thread_local struct weir_error why;
 
 /* A callback may make a call inside another. */
 static _Thread_local const char *outer_calls[4];

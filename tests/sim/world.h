@@ -5,6 +5,7 @@
 #define TESTS_SIM_WORLD_H
 
 #include "catalog.h"
+#include "check.h"
 #include "commits.h"
 #include "faults.h"
 #include "plan.h"
@@ -63,8 +64,6 @@ struct weir_balancer *world_balancer(void);
 void world_slow_down(int64_t span_ns);
 
 /* Calls */
-
-extern _Thread_local struct weir_error why;
 
 /* Sets of the failures that a call may have without a fault. */
 #define MAY(code) (1U << -(code))

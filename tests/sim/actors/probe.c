@@ -7,7 +7,7 @@
 #include "sender.h"
 #include "usage.h"
 
-#define PATIENCE_NS (5 * WEIR_SECOND)
+#define PROBE_PATIENCE_NS (5 * WEIR_SECOND)
 
 struct probe {
     struct sender sender;
@@ -55,16 +55,16 @@ static void pass_message(struct probe *probe)
     struct actor *actor = probe->sender.actor;
     begin_step("a publish");
     if (!sender_may_go_on() ||
-        !succeeds(probe,
-                  sender_send(&probe->sender, 4 + dice_below(&actor->dice, 1000), PATIENCE_NS))) {
+        !succeeds(probe, sender_send(&probe->sender, 4 + dice_below(&actor->dice, 1000),
+                                     PROBE_PATIENCE_NS))) {
         return;
     }
     begin_step("a durable flush");
     if (dice_one_in(&actor->dice, 2)) {
-        sender_flush(&probe->sender, WEIR_LEVEL_DURABLE, PATIENCE_NS);
+        sender_flush(&probe->sender, WEIR_LEVEL_DURABLE, PROBE_PATIENCE_NS);
     }
     begin_step("the delivery of a message");
-    if (actor_goes_on(actor) && member_poll(&probe->member, MOST_BATCH, PATIENCE_NS) > 0) {
+    if (actor_goes_on(actor) && member_poll(&probe->member, MOST_BATCH, PROBE_PATIENCE_NS) > 0) {
         record_tally("messages through a reserve");
         member_commit(&probe->member);
     }
