@@ -302,12 +302,15 @@ uint32_t weir_log_whole_copies(const struct weir_log *log)
     return whole;
 }
 
-/* The names must be durable before a checkpoint calls the copy current. */
+/*
+ * The names must be durable before a checkpoint calls the copy current. Meanwhile a source that was
+ * away may return, with segments that are still to be copied.
+ */
 static int make_current(struct weir_log *log, uint32_t broker, struct weir_error *error)
 {
     const int code = sync_names(log, broker, error);
     if (code == WEIR_OK && (atomic_load(&log->filling) & weir_bit(broker)) != 0 &&
-        weir_log_serving(log) != 0) {
+        weir_log_serving(log) != 0 && find_incomplete_segment(log, broker) == NULL) {
         weir_lock(&log->marks.lock);
         atomic_fetch_or(&log->current, weir_bit(broker));
         atomic_fetch_and(&log->filling, ~weir_bit(broker));

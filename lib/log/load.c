@@ -386,12 +386,8 @@ static void start(struct weir_log *log)
     atomic_store(&log->sync_failure, 0);
     atomic_store(&log->is_loaded, true);
     weir_unlock(&marks->lock);
-    if (log->topic_files->storage->is_read_only) {
-        return;
-    }
-    weir_log_refresh(log);
-    if (weir_bit_count(atomic_load(&log->current)) > 1) {
-        weir_log_ask_repair(log, atomic_load(&log->current));
+    if (!log->topic_files->storage->is_read_only) {
+        weir_log_refresh(log);
     }
 }
 

@@ -129,6 +129,9 @@ static int find_sound_record(struct weir_log *log, struct weir_segment *segment,
     struct weir_storage *storage = log->topic_files->storage;
     struct weir_walk walk;
     const int result = walk_to_cursor(&walk, log, segment, cursor);
+    if (result < 0 && weir_log_serving(log) == 0) {
+        return WEIR_READ_NOTHING;
+    }
     if (result < 0) {
         const int code =
             weir_segment_fail_over(log, segment, walk.failed_broker, result, "read", error);

@@ -140,12 +140,12 @@ static int examine_segment(const struct exam *initial, struct weir_error *error)
         if (result == 0 && (exam.segment->present & weir_bit(exam.broker)) != 0) {
             result = examine_header_and_footer(&exam, end);
         }
-        if (result < 0) {
-            return weir_segment_fail(log, exam.segment, exam.broker, result, "read", error);
-        }
         /* The lock was let go, so a copy may have been dropped under its examination. */
         if ((weir_log_serving(log) & weir_bit(exam.broker)) == 0) {
             continue;
+        }
+        if (result < 0) {
+            return weir_segment_fail(log, exam.segment, exam.broker, result, "read", error);
         }
         if (first.log != NULL && first.faults + exam.faults == 0 && end <= exam.excused_from &&
             (first.records != exam.records || first.digest != exam.digest)) {

@@ -29,7 +29,12 @@ int weir_walk_start(struct weir_walk *walk, struct weir_log *log, struct weir_se
     walk->next = from;
     walk->buffers[0].size = 0;
     walk->buffers[1].size = 0;
-    brokers &= segment->present & atomic_load(&walk->storage->online);
+    const uint32_t copies = brokers & segment->present;
+    brokers = copies & atomic_load(&walk->storage->online);
+    if (brokers == 0 && copies != 0) {
+        walk->failed_broker = weir_bit_first(copies);
+        return -ENODEV;
+    }
     int result = 0;
     if ((brokers & preferred) != 0) {
         result = add_copy(walk, log, segment, weir_bit_first(preferred));

@@ -44,7 +44,10 @@ struct weir_walk {
     struct weir_walk_buffer buffers[2];
 };
 
-/* Locked. A copy whose file is gone is left out. Returns a negated errno. */
+/*
+ * Locked. A copy whose file is gone is left out. Returns a negated errno, which is -ENODEV if all
+ * copies are offline: that can happen at any moment, and says nothing about their records.
+ */
 int weir_walk_start(struct weir_walk *walk, struct weir_log *log, struct weir_segment *segment,
                     uint32_t brokers, uint32_t preferred, struct weir_record_place from);
 void weir_walk_end(struct weir_walk *walk);

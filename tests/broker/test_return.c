@@ -3,6 +3,7 @@
 #include <glob.h>
 #include <stdio.h>
 
+#include "bus/bus.h"
 #include "fixture.h"
 #include "seam.h"
 #include "traffic.h"
@@ -224,6 +225,64 @@ static void ring_that_waits_for_a_broker_does_not_end_the_retries_of_another(voi
     assert_in_range(wait_ns, 1, WEIR_SECOND / 2);
 }
 
+/* As another thread does that meets a failure there, at the moment of a matching call. */
+struct outage {
+    struct fixture *fixture;
+    struct seam_filter filter;
+    uint32_t broker;
+};
+
+static void take_offline_once(void *context, struct seam_call *call)
+{
+    struct outage *outage = context;
+    if (call->is_over && seam_matches(outage->filter, call)) {
+        outage->filter.kinds = 0;
+        weir_storage_take_offline(&outage->fixture->balancer->storage, outage->broker,
+                                  &(struct weir_error){.code = WEIR_E_IO, .text = "it failed"});
+    }
+}
+
+static struct outage fill_one_of_two(void **state, uint32_t kinds)
+{
+    fixture_use_brokers(*state, 2);
+    struct fixture *fixture =
+        fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.segment_bytes = 16 * KIB));
+    traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, ROUND);
+    flush(fixture);
+    const int home = __builtin_ctz(fixture_partition(fixture, "alarms", 0).current_mask);
+    return (struct outage){fixture, {kinds, "/alarms."}, (uint32_t)home};
+}
+
+static void broker_that_goes_during_a_read_leaves_no_gap(void **state)
+{
+    struct outage outage = fill_one_of_two(state, CALL_READ);
+    struct weir_consumer *consumer = fixture_consumer(outage.fixture, "alarms", NULL);
+    assert_ok(weir_consumer_seek(consumer, "alarms", 0, WEIR_SEEK_OFFSET, 5, &why));
+    seam_watch(take_offline_once, &outage);
+    struct weir_message message;
+    assert_true(traffic_poll(consumer, &message, 1, 0) <= 0);
+    seam_watch(NULL, NULL);
+    assert_int_equal(outage.filter.kinds, 0);
+    assert_ok(weir_broker_add(outage.fixture->balancer, outage.fixture->brokers[outage.broker].text,
+                              0, &why));
+    traffic_expect(consumer, 5, ROUND - 5);
+}
+
+static void copy_goes_on_when_its_source_returns(void **state)
+{
+    struct outage outage = fill_one_of_two(state, CALL_RENAME);
+    struct fixture *fixture = outage.fixture;
+    seam_watch(take_offline_once, &outage);
+    assert_ok(weir_topic_set(fixture->balancer, "alarms",
+                             TOPIC(.segment_bytes = 16 * KIB, .replicas = 2), &why));
+    (void)fixture_step(fixture);
+    seam_watch(NULL, NULL);
+    assert_int_equal(outage.filter.kinds, 0);
+    assert_ok(weir_broker_add(fixture->balancer, fixture->brokers[outage.broker].text, 0, &why));
+    (void)fixture_step(fixture);
+    assert_int_equal(fixture_partition(fixture, "alarms", 0).current_mask, 3);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -234,6 +293,8 @@ int main(int argc, char **argv)
         SEAM_TEST(flush_covers_a_broker_that_returns_meanwhile),
         SEAM_TEST(copy_gets_the_room_of_a_later_topics_stale_one),
         SEAM_TEST(ring_that_waits_for_a_broker_does_not_end_the_retries_of_another),
+        SEAM_TEST(broker_that_goes_during_a_read_leaves_no_gap),
+        SEAM_TEST(copy_goes_on_when_its_source_returns),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

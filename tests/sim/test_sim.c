@@ -19,6 +19,8 @@ static struct regression {
     {"broker_that_is_being_added_is_not_called_offline", 25},
     {"threadless_bus_does_not_spin_without_room", 146},
     {"footer_written_after_the_last_sync_is_not_taken_for_damage", 277},
+    {"broker_that_goes_during_a_read_leaves_no_gap", 1798518010084},
+    {"copy_goes_on_when_its_source_returns", 1798518010121},
 };
 
 static struct totals totals;
