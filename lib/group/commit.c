@@ -1,5 +1,6 @@
 #include "group/commit.h"
 
+#include "base/bytes.h"
 #include "base/crc32c.h"
 
 #define MOST_OFFSET (UINT64_C(1) << 62U)
@@ -28,6 +29,17 @@ void weir_commit_set_attempts(struct weir_commit *commit, uint64_t offset, uint3
         }
     }
     *chosen = (struct weir_failed_message){offset, attempts};
+}
+
+uint64_t weir_commit_reach(const struct weir_commit *commit)
+{
+    uint64_t reach = weir_max(commit->offset, commit->on_trial);
+    for (uint32_t at = 0; at < WEIR_FAILED_MESSAGES; at++) {
+        if (commit->failed[at].attempts > 0 && commit->failed[at].offset < MOST_OFFSET) {
+            reach = weir_max(reach, commit->failed[at].offset + 1);
+        }
+    }
+    return reach;
 }
 
 size_t weir_commit_slot_at(uint32_t partition, uint32_t version)

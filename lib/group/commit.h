@@ -39,6 +39,9 @@ struct weir_commit {
 uint32_t weir_commit_attempts(const struct weir_commit *commit, uint64_t offset);
 void weir_commit_set_attempts(struct weir_commit *commit, uint64_t offset, uint32_t attempts);
 
+/* The end of the offsets that it says anything of, which must never be given to other messages. */
+uint64_t weir_commit_reach(const struct weir_commit *commit);
+
 size_t weir_commit_slot_at(uint32_t partition, uint32_t version);
 void weir_commit_fill_slot(const struct weir_commit *commit, uint8_t *slot, uint32_t partition);
 void weir_commit_save(const struct weir_commit *commit, const struct weir_mapped *file,

@@ -222,9 +222,9 @@ uint64_t weir_groups_update_lowest_commit(const struct weir_coordinator *coordin
         for (const struct weir_subscription *subscription = group->subscriptions;
              subscription != NULL && group->name[0] != '\0'; subscription = subscription->next) {
             if (subscription->topic == topic) {
-                const uint64_t offset = subscription->assignments[partition].commit.offset;
+                const struct weir_commit *commit = &subscription->assignments[partition].commit;
                 lowest = weir_min(lowest, offset_after_kill(subscription, partition));
-                highest = weir_max(highest, offset);
+                highest = weir_max(highest, weir_commit_reach(commit));
             }
         }
     }

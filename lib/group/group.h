@@ -91,7 +91,7 @@ void weir_group_confirm(struct weir_group *group);
 bool weir_groups_rebind(struct weir_coordinator *coordinator, struct weir_topic *topic,
                         bool is_gone);
 
-/* Under the registry's lock. Tells a log its lowest commit, and returns the highest. */
+/* Under the registry's lock. Tells a log its lowest commit, and returns the highest reach. */
 uint64_t weir_groups_update_lowest_commit(const struct weir_coordinator *coordinator,
                                           struct weir_topic *topic, uint32_t partition);
 

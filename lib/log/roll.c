@@ -298,6 +298,8 @@ void weir_log_prepare_spare(struct weir_log *log)
     const uint32_t brokers = log->active == NULL ? 0 : weir_log_writing(log) & log->has_directory;
     const uint32_t capacity =
         brokers == 0 ? 0 : next_capacity(log, log->active->capacity - WEIR_BLOCK / 2);
+    /* Until the next append, or a full disk would have spares made and dropped without end. */
+    weir_log_want_spare(log, false);
     weir_unlock(&log->lock);
     if (brokers != 0 && weir_spare_make(log->topic_files, brokers, capacity, &spare, &failed_broker,
                                         NULL) == WEIR_OK) {

@@ -137,7 +137,7 @@ int weir_checkpoint_change(struct weir_store *store, const struct weir_change *c
     if (metadata_file->pair.written == written) {
         return weir_fail_with(error, &cause);
     }
-    /* A file holds the change and only its sync failed, so a newer image must outrank it. */
+    /* A file may hold the change all the same, so a newer image must outrank it. */
     (void)checkpoint(store, &no_change, metadata_file, &is_durable, NULL);
     return is_durable ? weir_fail_with(error, &cause)
                       : weir_checkpoint_fail_in_doubt(error, &cause);

@@ -189,6 +189,14 @@ void weir_metadata_file_finish(struct weir_metadata_file *metadata)
     metadata->image = draft;
 }
 
+/* A write that fails may have got as far as the last byte in which the file differed. */
+static bool may_hold(int fd, const struct weir_encoder *image)
+{
+    uint8_t header[WEIR_METADATA_FILE_HEADER];
+    return weir_file_read(fd, header, sizeof header, 0) < 0 ||
+           memcmp(header, image->bytes, sizeof header) == 0;
+}
+
 static int write_side(const struct weir_encoder *image, int fd, struct weir_pair *pair,
                       uint64_t grown_bytes, bool *has_grown)
 {
@@ -197,11 +205,10 @@ static int write_side(const struct weir_encoder *image, int fd, struct weir_pair
         *has_grown = weir_file_grow(fd, grown_bytes) >= 0 && *has_grown;
     }
     const int result = weir_file_write(fd, image->bytes, image->size, 0);
-    if (result < 0) {
-        return result;
+    if (result >= 0 || may_hold(fd, image)) {
+        pair->written = generation_of(image);
     }
-    pair->written = generation_of(image);
-    return weir_sys_sync_file(fd);
+    return result < 0 ? result : weir_sys_sync_file(fd);
 }
 
 static int sync_side(int directory, const char *name)
@@ -261,7 +268,7 @@ int weir_metadata_file_write(const struct weir_metadata_file *metadata,
     bool has_grown = grown_bytes > 0;
     for (uint32_t turn = 0; turn < 2; turn++) {
         const struct file_name file = name_of(name, pair->first);
-        const int fd = weir_access_create(access, directory, file.text, O_WRONLY);
+        const int fd = weir_access_create(access, directory, file.text, O_RDWR);
         int result = fd < 0 ? fd : write_side(image, fd, pair, grown_bytes, &has_grown);
         if (fd >= 0) {
             weir_sys_close(fd);

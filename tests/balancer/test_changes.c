@@ -151,7 +151,8 @@ static void make_change_and_die(void *context)
     seam_fail((struct seam_fault){.filter = {CALL_IO, NULL},
                                   .nth = trial->call,
                                   .is_lasting = trial->is_lasting,
-                                  .error_number = EIO});
+                                  .error_number = EIO,
+                                  .halves_written = 2});
     const int code = trial->change->make(fixture);
     if (seam_failed_kinds() == 0) {
         assert_ok(code);
@@ -190,8 +191,8 @@ static void sweep(void **state, struct change change)
         outcomes[try_change(&(struct trial){&change, *state, call, true})]++;
     }
     assert_true(outcomes[REFUSED] > 0 && outcomes[DONE] > 0);
-    /* Only a disk that fails for good between a write and its sync leaves a doubt. */
-    assert_in_range(outcomes[IN_DOUBT], 1, 2);
+    /* Only a disk that fails for good in a write or its sync leaves a doubt. */
+    assert_in_range(outcomes[IN_DOUBT], 2, 3);
 }
 
 static void creating_a_topic_is_all_or_nothing(void **state)

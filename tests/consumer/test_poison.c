@@ -1,5 +1,6 @@
 /* Messages that fail or crash their handler, and the dead-letter topic. */
 #include <signal.h>
+#include <stdio.h>
 
 #include "fixture.h"
 #include "process.h"
@@ -336,6 +337,26 @@ static void replay_after_crashes_comes_whole_and_in_batches(void **state)
     assert_int_equal(traffic_poll(consumer, batch, MESSAGES, 0), MESSAGES);
 }
 
+static void offset_of_a_dead_letter_is_not_given_out_again(void **state)
+{
+    struct fixture *fixture = start(state, NULL);
+    struct weir_consumer *consumer = join(fixture);
+    struct weir_message batch[MESSAGES];
+    for (int attempt = 0; attempt < 3; attempt++) {
+        assert_ok(traffic_poll(consumer, batch, MESSAGES, 0));
+        assert_ok(weir_consumer_reject(consumer, &batch[attempt == 0 ? POISON : 0], NULL, &why));
+    }
+    /* A power cut that keeps the cursors file, and loses the messages. */
+    const struct path image = scratch_join(fixture->root.text, "image");
+    scratch_copy(fixture->store.text, image.text);
+    fixture_wipe(fixture);
+    assert_int_equal(rename(image.text, fixture->store.text), 0);
+    scratch_remove(scratch_find(fixture->store.text, "broker-0/alarms.*/0/*.seg").text);
+    seam_reboot();
+    fixture_open(fixture);
+    assert_true(fixture_partition(fixture, "alarms", 0).end_offset > POISON);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -353,6 +374,7 @@ int main(int argc, char **argv)
         SEAM_TEST(every_partition_that_waits_for_a_dead_letter_resumes),
         SEAM_TEST(suspects_are_tried_beside_steady_traffic),
         SEAM_TEST(replay_after_crashes_comes_whole_and_in_batches),
+        SEAM_TEST(offset_of_a_dead_letter_is_not_given_out_again),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

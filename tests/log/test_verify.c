@@ -1,4 +1,8 @@
 /* What verifying says of a store's metadata and brokers. Damaged messages are in tests/crash. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
 #include "fixture.h"
 #include "seam.h"
 #include "traffic.h"
@@ -58,12 +62,42 @@ static void missing_broker_and_the_copy_that_it_costs_are_named(void **state)
     expect_finding(fixture, WEIR_FOUND_BROKER, "alarms/0 has 1 of its 2 copies");
 }
 
+static void tear_first_index(struct fixture *fixture)
+{
+    const struct path path =
+        scratch_find(fixture->store.text, "broker-0/alarms.*/0/00000000000000000000-*");
+    const int fd = open(path.text, O_WRONLY);
+    assert_int_equal(pwrite(fd, "torn", 4, lseek(fd, 0, SEEK_END) - 4), 4);
+    close(fd);
+}
+
+static void index_that_a_power_cut_may_have_torn_is_no_damage(void **state)
+{
+    struct fixture *fixture =
+        fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.segment_bytes = 16 * KIB));
+    traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 200);
+    assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
+    fixture_topic(fixture, "checkpoint", NULL);
+    tear_first_index(fixture);
+    expect_finding(fixture, WEIR_FOUND_DAMAGE, "the index is damaged");
+
+    tear_first_index(fixture);
+    const struct path image = scratch_join(fixture->root.text, "image");
+    scratch_copy(fixture->store.text, image.text);
+    fixture_wipe(fixture);
+    assert_int_equal(rename(image.text, fixture->store.text), 0);
+    seam_reboot();
+    fixture_open(fixture);
+    assert_ok(weir_bus_verify(fixture->bus, NULL, NULL, &why));
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         SEAM_TEST(metadata_that_is_lost_behind_the_owner_is_named),
         SEAM_TEST(damaged_identity_is_named),
         SEAM_TEST(missing_broker_and_the_copy_that_it_costs_are_named),
+        SEAM_TEST(index_that_a_power_cut_may_have_torn_is_no_damage),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "actors.h"
+#include "bus/bus.h"
 #include "machine.h"
 #include "opening.h"
 #include "settling.h"
@@ -38,9 +39,19 @@ static void arm_crash(int64_t most_calls)
     machine_crash_at(kind, 1 + dice_below(&dice, bound));
 }
 
+/* Messages that must be kept may take more than a lowered budget leaves beside the reserves. */
+static void look_at_accounts(void)
+{
+    const struct weir_accounts *accounts = &world.life.bus->balancer.storage.accounts;
+    if (accounts->sums.claimed + accounts->sums.excess <= accounts->limit_bytes) {
+        usage_end_lowering();
+    }
+}
+
 static void rest(uint32_t paces)
 {
     for (uint32_t i = 0; i < paces; i++) {
+        look_at_accounts();
         actor_rest_until(scheduler_now() + world.life.pace_ns);
     }
 }

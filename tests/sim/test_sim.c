@@ -21,6 +21,12 @@ static struct regression {
     {"footer_written_after_the_last_sync_is_not_taken_for_damage", 277},
     {"broker_that_goes_during_a_read_leaves_no_gap", 1798518010084},
     {"copy_goes_on_when_its_source_returns", 1798518010121},
+    {"offset_of_a_dead_letter_is_not_given_out_again", 1798518086041},
+    {"deletion_whose_write_fails_late_is_not_refused", 1798518086066},
+    {"creation_whose_write_fails_late_is_not_refused", 1798518086202},
+    {"full_disk_has_no_spares_made_without_end", 1798518086096},
+    {"index_that_a_power_cut_may_have_torn_is_no_damage", 1798518086150},
+    {"locating_in_a_deleted_topic_finds_no_topic", 1798518086170},
 };
 
 static struct totals totals;

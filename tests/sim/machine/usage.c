@@ -17,6 +17,7 @@ static int64_t volume_bytes[VOLUMES + 1];
 static bool is_counted[VOLUMES + 1];
 static int64_t budget;
 static bool is_excused;
+static bool is_lowered;
 static int64_t bytes_before;
 
 static int64_t bytes_of(const struct stat *status)
@@ -75,16 +76,18 @@ void usage_excuse(void)
 
 bool usage_is_excused(void)
 {
-    return is_excused;
+    return is_excused || is_lowered;
 }
 
 void usage_set_budget(uint64_t budget_bytes)
 {
-    const bool is_lower = (int64_t)budget_bytes < budget;
+    is_lowered = is_lowered || (int64_t)budget_bytes < budget;
     budget = (int64_t)budget_bytes;
-    if (is_lower) {
-        usage_excuse();
-    }
+}
+
+void usage_end_lowering(void)
+{
+    is_lowered = false;
 }
 
 void usage_count_volume(uint32_t volume, bool counts)
@@ -113,7 +116,7 @@ void usage_after(const struct seam_call *call, uint32_t volume)
     const int64_t growth = measure(call) - bytes_before;
     volume_bytes[volume] += growth;
     is_excused = is_excused && total() > budget;
-    PROMISE("budget", growth <= 0 || !is_counted[volume] || is_excused || total() <= budget,
+    PROMISE("budget", growth <= 0 || !is_counted[volume] || usage_is_excused() || total() <= budget,
             "%s takes the store to %" PRId64 " bytes, of a budget of %" PRId64, call->name, total(),
             budget);
 }

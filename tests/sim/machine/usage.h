@@ -10,10 +10,11 @@
 /* Counts the files anew, after a crash or anything else that the seam has not seen. */
 void usage_recount(void);
 
-/* A budget that is lower than what is in use holds from when that has come below it. */
+/* A budget that was lowered holds from the second call on. */
 void usage_set_budget(uint64_t budget_bytes);
+void usage_end_lowering(void);
 
-/* Likewise for what a power cut has brought back. */
+/* After a power cut has brought files back, it holds from when they have come below it. */
 void usage_excuse(void);
 bool usage_is_excused(void);
 
