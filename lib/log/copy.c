@@ -263,14 +263,23 @@ static int restore_segment(struct weir_log *log, struct weir_segment *segment, u
     return code;
 }
 
-void weir_log_complete(struct weir_log *log, struct weir_segment *segment)
+static void complete(struct weir_log *log, struct weir_segment *segment)
 {
-    weir_assert(weir_holds(&log->lock));
     for (uint32_t rest = weir_log_writing(log) & ~weir_segment_intact_copies(segment); rest != 0;
          rest &= rest - 1) {
         /* The broker's worker tries again, and reports a failure. */
         (void)restore_segment(log, segment, weir_bit_first(rest), NULL);
     }
+}
+
+void weir_log_complete_tail(struct weir_log *log)
+{
+    weir_lock(&log->lock);
+    for (uint32_t index = weir_log_find(log, weir_log_synced(log));
+         index < atomic_load(&log->count) && weir_log_segment(log, index) != log->active; index++) {
+        complete(log, weir_log_segment(log, index));
+    }
+    weir_unlock(&log->lock);
 }
 
 static struct weir_segment *find_incomplete_segment(const struct weir_log *log, uint32_t broker)
@@ -323,10 +332,12 @@ static int make_current(struct weir_log *log, uint32_t broker, struct weir_error
 static int restore_next(struct weir_log *log, uint32_t broker, struct weir_error *error)
 {
     struct weir_segment *segment = find_incomplete_segment(log, broker);
+    if (segment == NULL && (atomic_load(&log->filling) & weir_bit(broker)) == 0) {
+        return WEIR_OK;
+    }
     if (segment == NULL) {
-        return (atomic_load(&log->filling) & weir_bit(broker)) != 0
-                   ? make_current(log, broker, error)
-                   : WEIR_OK;
+        const int code = make_current(log, broker, error);
+        return code < 0 ? code : 1;
     }
     segment->pins++;
     const int code = restore_segment(log, segment, broker, error);

@@ -25,8 +25,11 @@ int weir_log_restore_step(struct weir_log *log, uint32_t broker, struct weir_err
 /* Locked. The copies that serve and await no file or mending from another. */
 uint32_t weir_log_whole_copies(const struct weir_log *log);
 
-/* Locked, but lets go meanwhile. Gives a segment's file to the copies that lack a fit one. */
-void weir_log_complete(struct weir_log *log, struct weir_segment *segment);
+/*
+ * While the store opens, once all its files are counted. Gives the segments that are not synced yet
+ * to the copies that lack them, since the next sync calls them durable on every copy.
+ */
+void weir_log_complete_tail(struct weir_log *log);
 
 /* Locked, but lets go meanwhile. Fills each copy of a pinned segment from the others. */
 int weir_log_mend(struct weir_log *log, struct weir_segment *segment, struct weir_error *error);

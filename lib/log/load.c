@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "log/copy.h"
 #include "log/follow.h"
 #include "log/listing.h"
 #include "log/marks.h"
@@ -156,10 +155,6 @@ static int recover_segment(struct weir_log *log, struct weir_segment *segment,
     if (segment == log->active) {
         segment->is_known = true;
         weir_log_resize(log, segment, end.position, segment->base + end.index);
-    }
-    if (!is_read_only) {
-        /* The next sync calls these records durable, which must hold on every current copy. */
-        weir_log_complete(log, segment);
     }
     return WEIR_OK;
 }

@@ -207,6 +207,9 @@ static const struct weir_topic *decode_logs(struct weir_store *store, struct wei
             /* A log that was offline at a clean close may still have a tail that is not synced. */
             weir_topic_set_pending(topic, partition,
                                    pending | (is_live || pending != 0 ? unclean : 0));
+            if (pending != 0 && store->storage->is_read_only) {
+                weir_topic_set_live(topic, true);
+            }
             weir_log_restore_checkpoint(weir_topic_log(topic, partition), &checkpoint);
         }
     }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "group/cursors.h"
+#include "log/copy.h"
 #include "log/load.h"
 #include "log/replicas.h"
 #include "log/retire.h"
@@ -274,6 +275,25 @@ static int recover_rings(struct weir_store *store, struct weir_recovered_state *
     return code;
 }
 
+static void count_stale_copies(const struct weir_store *store)
+{
+    for (uint32_t index = 0; index < store->registry->topic_count; index++) {
+        weir_placement_count_stale(store->registry->topics[index],
+                                   atomic_load(&store->storage->online));
+    }
+}
+
+static void restore_copies(const struct weir_store *store)
+{
+    for (uint32_t index = 0; index < store->registry->topic_count; index++) {
+        struct weir_topic *topic = store->registry->topics[index];
+        for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+            weir_log_complete_tail(weir_topic_log(topic, partition));
+        }
+        (void)weir_placement_plan(topic, false, NULL);
+    }
+}
+
 static int recover_store(struct weir_store *store, bool is_new,
                          struct weir_recovered_state *recovered_state,
                          struct weir_reporter *reporter, struct weir_error *error)
@@ -299,12 +319,8 @@ static int recover_store(struct weir_store *store, bool is_new,
     }
     if (code == WEIR_OK && owns) {
         weir_topic_directories_remove_deleted(store, NULL);
-    }
-    for (uint32_t index = 0; index < store->registry->topic_count && code == WEIR_OK && owns;
-         index++) {
-        weir_placement_count_stale(store->registry->topics[index],
-                                   atomic_load(&store->storage->online));
-        (void)weir_placement_plan(store->registry->topics[index], false, NULL);
+        count_stale_copies(store);
+        restore_copies(store);
     }
     return code;
 }

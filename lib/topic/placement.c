@@ -135,7 +135,12 @@ static int plan_partition(struct plan *plan)
     if (weir_log_serving(log) != 0) {
         const uint32_t hosts = weir_placement_hosts(registry) & ~plan->placement->leaving;
         code = add_copies(plan, hosts);
-        dropped = choose_dropped(plan, hosts);
+        const uint32_t unwanted = choose_dropped(plan, hosts);
+        plan->placement->dismissed = unwanted & plan->placement->maybe_current;
+        dropped = unwanted & ~plan->placement->dismissed;
+        if (plan->placement->dismissed != 0) {
+            weir_work_ask_checkpoint(registry->work);
+        }
         plan->placement->leaving &= atomic_load(&log->current) & ~dropped;
     }
     const bool has_surplus =
@@ -421,7 +426,9 @@ const struct weir_placement *weir_placement_draft(struct weir_topic *topic, uint
 {
     struct weir_placement *placement = &topic->placements[partition];
     weir_assert(weir_holds(&topic->registry->lock));
-    placement->drafted_current = atomic_load(&weir_topic_log(topic, partition)->current);
+    const uint32_t current = atomic_load(&weir_topic_log(topic, partition)->current);
+    const uint32_t kept = current & ~placement->dismissed;
+    placement->drafted_current = kept != 0 ? kept : current;
     placement->drafted_placed = placement->placed;
     placement->maybe_current |= placement->drafted_current;
     return placement;
@@ -432,7 +439,7 @@ uint32_t weir_placement_confirm(struct weir_topic *topic, uint32_t partition)
     weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     struct weir_placement *placement = &topic->placements[partition];
     weir_lock(&topic->registry->lock);
-    if (placement->recorded_current != placement->drafted_current) {
+    if (placement->recorded_current != placement->drafted_current || placement->dismissed != 0) {
         weir_topic_files_ask(&topic->quota.topic_files, WEIR_CHORE_PLAN);
     }
     placement->recorded_current = placement->drafted_current;

@@ -4,7 +4,8 @@
  * A topic's drainer plans and each broker's worker carries out its part, and a checkpoint lies
  * between any two steps: a broker is recorded in `placed` before it gets files, a new copy is
  * recorded as current before the one that it replaces is dropped, and a copy is recorded as stale
- * before it is wiped. So whenever the process stops, the catalog names only copies that are whole.
+ * before it misses an append or is wiped. So whenever the process stops, the catalog names only
+ * copies that are whole.
  */
 #ifndef WEIR_TOPIC_PLACEMENT_H
 #define WEIR_TOPIC_PLACEMENT_H

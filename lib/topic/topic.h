@@ -34,6 +34,7 @@ struct weir_placement {
     uint32_t placed;         /* may have files of it; those that the log does not write are stale */
     uint32_t wanted;         /* are to be wiped and given a new copy */
     uint32_t leaving;        /* have a copy that goes once it is replaced */
+    uint32_t dismissed;      /* have one that is written only until no catalog calls it current */
     uint32_t seen;           /* had its directory when the store was opened */
     uint32_t drafted_placed; /* in the checkpoint that is being made */
     uint32_t drafted_current;

@@ -283,6 +283,61 @@ static void copy_goes_on_when_its_source_returns(void **state)
     assert_int_equal(fixture_partition(fixture, "alarms", 0).current_mask, 3);
 }
 
+static struct weir_bus *open_read_only(const struct fixture *fixture)
+{
+    struct weir_bus *bus = NULL;
+    assert_ok(weir_bus_open(fixture->store.text,
+                            SIZED(weir_bus_options, .flags = WEIR_OPEN_READ_ONLY), &bus, &why));
+    return bus;
+}
+
+static void moved_copy_takes_appends_until_it_is_recorded_as_stale(void **state)
+{
+    for (uint64_t nth = 1; nth < 10; nth++) {
+        const struct outage outage = fill_one_of_two(state, 0);
+        struct fixture *fixture = outage.fixture;
+        seam_fail((struct seam_fault){
+            .filter = {CALL_WRITE, "store/catalog."}, .nth = nth, .is_lasting = true});
+        (void)weir_broker_remove(fixture->balancer, outage.broker, 0, NULL);
+        for (int step = 0; step < 10; step++) {
+            (void)weir_bus_step(fixture->bus, &(int64_t){0}, NULL);
+        }
+        struct weir_bus *bus = open_read_only(fixture);
+        struct weir_partition_info recorded;
+        assert_ok(weir_partition_list(weir_bus_balancer(bus), "alarms", &recorded, 1,
+                                      sizeof recorded, &why));
+        assert_ok(weir_bus_close(bus, &why));
+        seam_mend();
+        assert_int_equal(
+            recorded.current_mask & ~fixture_partition(fixture, "alarms", 0).current_mask, 0);
+        fixture_wipe(fixture);
+    }
+}
+
+static void tail_that_no_owner_has_recovered_is_no_damage(void **state)
+{
+    fixture_use_brokers(*state, 2);
+    struct fixture *fixture =
+        fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.segment_bytes = 16 * KIB));
+    const char *home =
+        fixture->brokers[__builtin_ctz(fixture_partition(fixture, "alarms", 0).current_mask)].text;
+    traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, ROUND);
+    fixture_store(fixture);
+    seam_break(CALL_IO, home, EIO);
+    assert_true(weir_bus_close(fixture->bus, &why) < 0);
+    fixture->bus = NULL;
+    seam_reboot();
+    fixture_open(fixture);
+    (void)weir_bus_close(fixture->bus, NULL);
+    fixture->bus = NULL;
+    seam_mend();
+    scratch_write(scratch_find(home, "alarms.*/0/00000000000000000000-*").text, "", 0);
+    struct weir_bus *bus = open_read_only(fixture);
+    const int result = weir_bus_verify(bus, NULL, NULL, &why);
+    assert_ok(weir_bus_close(bus, NULL));
+    assert_ok(result);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -295,6 +350,8 @@ int main(int argc, char **argv)
         SEAM_TEST(ring_that_waits_for_a_broker_does_not_end_the_retries_of_another),
         SEAM_TEST(broker_that_goes_during_a_read_leaves_no_gap),
         SEAM_TEST(copy_goes_on_when_its_source_returns),
+        SEAM_TEST(moved_copy_takes_appends_until_it_is_recorded_as_stale),
+        SEAM_TEST(tail_that_no_owner_has_recovered_is_no_damage),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -27,6 +27,10 @@ static struct regression {
     {"full_disk_has_no_spares_made_without_end", 1798518086096},
     {"index_that_a_power_cut_may_have_torn_is_no_damage", 1798518086150},
     {"locating_in_a_deleted_topic_finds_no_topic", 1798518086170},
+    {"moved_copy_takes_appends_until_it_is_recorded_as_stale", 1798518634092},
+    {"copy_that_needs_mending_at_its_end_becomes_current", 1798518634119},
+    {"tail_that_no_owner_has_recovered_is_no_damage", 1798518634162},
+    {"recovery_copies_only_once_all_files_are_counted", 1798518634586},
 };
 
 static struct totals totals;
