@@ -10,7 +10,7 @@
 static const struct feature features[] = {
     {"producer", act_produce, ROLE_SOURCE, 8, 4},
     {"flusher", act_flush, ROLE_SOURCE, 3, 1},
-    {"probe", act_probe, ROLE_SOURCE, 4, 1},
+    {"probe", act_probe, ROLE_SOURCE, 6, 1},
     {"member", act_consume, ROLE_SINK, 6, 4},
     {"folder", act_fold, ROLE_SINK, 2, 2},
     {"rejecter", act_reject, ROLE_SINK, 2, 2},
@@ -22,13 +22,15 @@ static const struct feature features[] = {
     {"brokers", act_change_brokers, ROLE_SOURCE, 3, 1},
     {"inspector", act_inspect, ROLE_SOURCE, 4, 1},
     {"timekeeper", act_keep_time, ROLE_SINK, 5, 1},
+    {"ambusher", act_ambush, ROLE_SOURCE, 4, 1},
     {"failures", act_fail_disks, ROLE_SOURCE, 2, 1},
     {"fillings", act_fill_disks, ROLE_SOURCE, 1, 1},
     {"slowings", act_slow_disks, ROLE_SOURCE, 1, 1},
     {"freezes", act_freeze_disks, ROLE_SOURCE, 2, 1},
     {"glitches", act_fail_calls, ROLE_SOURCE, 2, 1},
     {"clock", act_step_clock, ROLE_SOURCE, 2, 1},
-    /* These two take part only where they are needed. */
+    /* These take part only where they are needed. */
+    {"isolator", act_isolate, ROLE_SOURCE, 8, 1},
     {"undertaker", act_read_letters, ROLE_SINK, 8, 1},
     {"stepper", act_step_bus, ROLE_SERVICE, 8, 1},
 };

@@ -10,6 +10,7 @@
 #include "usage.h"
 
 #define CRASHES 26
+#define MOST_TRIAL_PACES 100
 #define LEAKS 4 /* the seam's counters from SEAM_LIVE_ALLOCATIONS on */
 
 enum ending {
@@ -45,6 +46,19 @@ static void rest(uint32_t paces)
     }
 }
 
+/* Afterwards the work gets going again, so that a crash does not meet an idle bus. */
+static void await_trials(void)
+{
+    if (world.life.trials == 0) {
+        return;
+    }
+    for (uint32_t i = 0; i < MOST_TRIAL_PACES && world.life.trials > 0; i++) {
+        rest(1);
+    }
+    world.life.lull_until_ns = 0;
+    rest(1 + dice_below(&dice, 6));
+}
+
 static void close_bus(const uint64_t held_before[LEAKS])
 {
     static const char *const names[LEAKS] = {"allocations", "descriptors", "mappings", "threads"};
@@ -69,8 +83,12 @@ static void work(void)
 {
     stage = "crashes: at work";
     cast_start(&dice);
+    if (world.life.is_to_crash) {
+        machine_crash_at_emptying(4);
+    }
     rest(1 + dice_below(&dice, 24));
-    if (ending == CRASH_EARLY || ending == CRASH_AT_WORK) {
+    await_trials();
+    if (world.life.is_to_crash) {
         arm_crash(40);
         rest(6);
         scheduler_stop();
@@ -117,6 +135,7 @@ static void run_life(enum ending its_ending)
     has_closed = false;
     world.ledger->is_promoting = false;
     world.life = (struct life){.first_serial = world.ledger->count};
+    world.life.is_to_crash = ending == CRASH_EARLY || ending == CRASH_AT_WORK;
     world.life.pace_ns =
         paces_us[dice_below(&dice, sizeof paces_us / sizeof *paces_us)] * MICROSECOND;
     faults_begin_life(dice_roll(&dice));

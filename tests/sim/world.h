@@ -34,6 +34,8 @@ struct life {
     int64_t pace_ns;        /* the usual length of an actor's rest */
     int64_t lull_until_ns;  /* nobody publishes before this */
     enum role running_from; /* the roles before it are told to stop */
+    bool is_to_crash;       /* so an actor may bring the crash on */
+    uint32_t trials;        /* checks under way that take long, for which the life is prolonged */
     uint32_t first_serial;
     struct group_state groups[LEDGER_GROUPS];
     uint32_t moves_begun; /* calls that may make copies */

@@ -46,17 +46,21 @@ void act_step_bus(struct actor *actor);
 
 /* timekeeper.c */
 void act_keep_time(struct actor *actor);
+void act_ambush(struct actor *actor);
 
 /* trouble.c */
 void act_fail_disks(struct actor *actor);
 void act_fill_disks(struct actor *actor);
 void act_slow_disks(struct actor *actor);
 void act_freeze_disks(struct actor *actor);
+void act_isolate(struct actor *actor);
 void act_fail_calls(struct actor *actor);
 void act_step_clock(struct actor *actor);
 /* May start a fault of a kind that the seed has, for recovery to meet. */
 void trouble_before_open(struct dice *dice);
 /* Or for an administrative change to meet halfway. */
 void trouble_before_change(struct dice *dice);
+/* May crash soon after a change, before a later checkpoint makes up for what it left undone. */
+void trouble_after_change(struct dice *dice);
 
 #endif

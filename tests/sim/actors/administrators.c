@@ -50,6 +50,7 @@ void act_change_topics(struct actor *actor)
     for (actor_rest(actor, 6); actor_goes_on(actor); actor_rest(actor, 6)) {
         trouble_before_change(&actor->dice);
         change_topic(actor, actor_draw_topic(actor));
+        trouble_after_change(&actor->dice);
     }
 }
 
@@ -80,6 +81,7 @@ static void change_group(struct actor *actor, uint32_t group)
     } else {
         reset_group(actor, group);
     }
+    trouble_after_change(&actor->dice);
 }
 
 void act_change_groups(struct actor *actor)

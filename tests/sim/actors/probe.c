@@ -82,6 +82,10 @@ void act_probe(struct actor *actor)
     struct probe probe = {.sender = {.actor = actor, .ring_bytes = 4 * KIB},
                           .member = {.actor = actor, .group = GROUP_PROBE}};
     for (; actor_goes_on(actor); actor_rest(actor, 1)) {
+        /* A lull is for timings, which a fault ends. */
+        if (scheduler_now() < world.life.lull_until_ns && faults_count() == 0) {
+            continue;
+        }
         probe.was_over_budget = usage_is_excused();
         if (open_clients(&probe)) {
             pass_message(&probe);

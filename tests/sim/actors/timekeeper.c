@@ -5,8 +5,10 @@
 #include <inttypes.h>
 
 #include "actors.h"
+#include "sender.h"
 
 #define SLACK_NS (50 * WEIR_MILLISECOND)
+#define MOST_AMBUSHES 16 /* of one life */
 
 struct sample {
     bool is_valid;
@@ -111,13 +113,16 @@ static void time_syncing(struct actor *actor)
 }
 
 /* The next message would make up for a request that was lost, so at times none comes. */
-static void begin_lull(void)
+static void begin_lull(uint32_t timings)
 {
     const struct weir_bus_options *options = &world.life.options;
-    const int64_t span_ns = options->linger_ns + options->sync_interval_ns + 4 * SLACK_NS;
+    const int64_t span_ns =
+        timings * (options->linger_ns + options->sync_interval_ns + 4 * SLACK_NS);
     trial_trace("a lull begins");
     record_tally("lulls");
-    world.life.lull_until_ns = scheduler_now() + span_ns;
+    if (world.life.lull_until_ns < scheduler_now() + span_ns) {
+        world.life.lull_until_ns = scheduler_now() + span_ns;
+    }
     world_slow_down(span_ns);
 }
 
@@ -132,9 +137,62 @@ void act_keep_time(struct actor *actor)
         }
         actor_rest(actor, 6);
         if (dice_one_in(&actor->dice, 2) && !actor_must_drain()) {
-            begin_lull();
+            begin_lull(1);
         }
         time_storing(actor, first);
         time_syncing(actor);
     }
+}
+
+static bool send_alone(struct sender *sender)
+{
+    struct dice *dice = &sender->actor->dice;
+    if (!sender_may_go_on() || sender_send(sender, 4 + dice_below(dice, 100), 0) < 0) {
+        return false;
+    }
+    if (dice_one_in(dice, 2)) {
+        sender_flush(sender, WEIR_LEVEL_STORED, 0);
+    }
+    return true;
+}
+
+/* One message sets the workers going. The last comes while one of them is held in mid-step. */
+static void time_ambush(struct sender *sender)
+{
+    struct actor *actor = sender->actor;
+    const struct weir_bus_options *options = &world.life.options;
+    struct sample first[LEDGER_TOPICS];
+    struct ambush ambush = {.counts_only_stores = !dice_one_in(&actor->dice, 4),
+                            .hold_ns = options->linger_ns + WEIR_MILLISECOND};
+    ambush.countdown = 1 + dice_below(&actor->dice, ambush.counts_only_stores ? 8 : 100);
+    begin_lull(2);
+    for (uint32_t index = 0; index < LEDGER_TOPICS; index++) {
+        first[index] = take_sample(index);
+    }
+    const int64_t patience_ns = options->linger_ns + options->sync_interval_ns + SLACK_NS;
+    if (send_alone(sender) && scheduler_lie_in_wait(ambush, scheduler_now() + patience_ns) &&
+        send_alone(sender)) {
+        record_tally("messages from an ambush");
+        time_storing(actor, first);
+        time_syncing(actor);
+    }
+}
+
+void act_ambush(struct actor *actor)
+{
+    struct sender sender = {.actor = actor, .ring_bytes = 4 * KIB};
+    /* The producers stand idle meanwhile, so most lives go without. */
+    if (world.plan.is_threadless || !dice_one_in(&actor->dice, 6)) {
+        return;
+    }
+    actor_rest(actor, 3);
+    if (sender_open(&sender, actor_draw_topic(actor)) < 0) {
+        return;
+    }
+    world.life.trials++;
+    for (uint32_t i = 0; i < MOST_AMBUSHES && actor_goes_on(actor) && faults_count() == 0; i++) {
+        time_ambush(&sender);
+    }
+    world.life.trials--;
+    sender_close(&sender);
 }

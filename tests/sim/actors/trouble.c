@@ -2,7 +2,7 @@
 #include "actors.h"
 #include "system.h"
 
-#define LONG_FREEZE_NS (3 * WEIR_SECOND)
+#define LONG_FREEZE_NS (2 * WEIR_SECOND)
 #define LONGEST_STEP_NS WEIR_SECOND /* of the probe's, beside a frozen broker */
 #define DAY_NS (86400 * WEIR_SECOND)
 
@@ -85,36 +85,61 @@ static uint32_t find_needless_volume(struct dice *dice)
     return (needed & 1U << broker->id) == 0 && volume < BROKER_VOLUMES ? volume : NO_VOLUME;
 }
 
-/* Returns false if there is no broker that the probe can do without. */
-static bool freeze_beside_probe(struct actor *actor)
+static void check_probe_goes_on(uint32_t volume, int64_t start_ns)
+{
+    const int64_t since_ns =
+        world.life.probe_step_ns > start_ns ? world.life.probe_step_ns : start_ns;
+    PROMISE("isolation",
+            world.life.probe_step == NULL || scheduler_fair_now() - since_ns < LONGEST_STEP_NS,
+            "%s waits for the frozen %s, on which the topic has no copy", world.life.probe_step,
+            volume_path(volume));
+}
+
+static bool is_probe_isolated(uint32_t moves, uint32_t faults)
+{
+    return faults_count() == faults && world.life.moves_begun == moves && !world.may_lack_room;
+}
+
+/* It looks again and again, since a crash may come before the thaw. */
+static void freeze_beside_probe(struct actor *actor)
 {
     const uint32_t moves = world.life.moves_ended;
     const uint32_t volume = find_needless_volume(&actor->dice);
-    if (volume == NO_VOLUME || world.plan.is_threadless || faults_count() > 0) {
-        return false;
+    if (volume == NO_VOLUME || !is_probe_isolated(moves, 0)) {
+        return;
     }
     const int64_t start_ns = scheduler_fair_now();
+    const int64_t thaw_ns = scheduler_now() + LONG_FREEZE_NS;
+    bool is_counted = false;
     faults_afflict(volume, DISK_FROZEN, LONG_FREEZE_NS);
     world_slow_down(LONG_FREEZE_NS / 2);
-    actor_rest_until(scheduler_now() + LONG_FREEZE_NS - WEIR_MILLISECOND);
-    if (faults_count() == 1 && world.life.moves_begun == moves && !world.may_lack_room) {
-        const int64_t since_ns =
-            world.life.probe_step_ns > start_ns ? world.life.probe_step_ns : start_ns;
-        record_tally("freezes beside a topic with a reserve");
-        PROMISE("isolation",
-                world.life.probe_step == NULL || scheduler_fair_now() - since_ns < LONGEST_STEP_NS,
-                "%s waits for the frozen %s, on which the topic has no copy", world.life.probe_step,
-                volume_path(volume));
+    world.life.trials++;
+    while (actor_goes_on(actor) && scheduler_now() < thaw_ns && is_probe_isolated(moves, 1)) {
+        check_probe_goes_on(volume, start_ns);
+        if (!is_counted && scheduler_fair_now() - start_ns >= LONGEST_STEP_NS) {
+            record_tally("freezes beside a topic with a reserve");
+            is_counted = true;
+        }
+        actor_rest_until(scheduler_now() + LONGEST_STEP_NS / 8);
     }
-    return true;
+    world.life.trials--;
+}
+
+void act_isolate(struct actor *actor)
+{
+    if (!cast_has(act_probe) || world.plan.is_threadless || world.volumes_used == 0 ||
+        dice_one_in(&actor->dice, 4)) {
+        return;
+    }
+    for (actor_rest(actor, 3); actor_goes_on(actor) && faults_count() == 0; actor_rest(actor, 1)) {
+        freeze_beside_probe(actor);
+    }
 }
 
 void act_freeze_disks(struct actor *actor)
 {
     for (actor_rest(actor, 6); actor_goes_on(actor); actor_rest(actor, 20)) {
-        if (!cast_has(act_probe) || !freeze_beside_probe(actor)) {
-            afflict(&actor->dice, DISK_FROZEN);
-        }
+        afflict(&actor->dice, DISK_FROZEN);
     }
 }
 
@@ -160,6 +185,14 @@ void trouble_before_change(struct dice *dice)
         const uint32_t nth = 1 + dice_below(dice, 8);
         faults_fail_call(CALL_WRITE | CALL_SYNC, nth,
                          dice_one_in(dice, 2) ? world.life.pace_ns : 0);
+    }
+}
+
+void trouble_after_change(struct dice *dice)
+{
+    if (world.life.is_to_crash && dice_one_in(dice, faults_have_failed_a_call() ? 2 : 16)) {
+        record_tally("crashes brought on by a change");
+        scheduler_stop_after((uint64_t)draw_scale(dice, 1000));
     }
 }
 

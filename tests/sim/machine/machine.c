@@ -1,6 +1,10 @@
 #include "machine.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -20,12 +24,42 @@ static struct disk *disk;
 static struct seam_filter ignored;
 static uint32_t crash_kinds;
 static uint32_t crash_countdown;
+static uint32_t emptying_odds;                   /* 0 for never */
 static _Thread_local char path[SHORT_PATH_SIZE]; /* of the call that is being made */
 
 static void count_towards_crash(const struct seam_call *call)
 {
     if ((call->kind & crash_kinds) != 0 && crash_countdown > 0 && --crash_countdown == 0) {
         scheduler_stop();
+    }
+}
+
+static bool has_emptied_directory(const struct seam_call *call)
+{
+    char old_path[SHORT_PATH_SIZE];
+    snprintf(old_path, sizeof old_path, "%s", call->old_path);
+    const int fd = openat(call->fd, dirname(old_path), O_RDONLY | O_DIRECTORY);
+    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+    if (directory == NULL) {
+        return false;
+    }
+    const struct dirent *entry = readdir(directory);
+    while (entry != NULL && entry->d_name[0] == '.') {
+        entry = readdir(directory);
+    }
+    const bool is_empty = entry == NULL;
+    closedir(directory);
+    return is_empty;
+}
+
+/* Recovery then has the metadata alone to go by, and the state is too brief to be hit by chance. */
+static void crash_if_emptied(const struct seam_call *call)
+{
+    if (emptying_odds > 0 && call->kind == CALL_RENAME && call->result == 0 &&
+        has_emptied_directory(call) && dice_one_in(&dice, emptying_odds)) {
+        record_tally("crashes brought on by an emptied directory");
+        emptying_odds = 0;
+        scheduler_stop_after((uint64_t)draw_scale(&dice, 4000));
     }
 }
 
@@ -72,6 +106,7 @@ static void after_call(struct seam_call *call)
     if ((call->kind & CALL_CHANGE) != 0 && dice_one_in(&dice, 8)) {
         disk_write_back(disk, &dice);
     }
+    crash_if_emptied(call);
     count_towards_crash(call);
 }
 
@@ -109,8 +144,14 @@ void machine_crash_at(uint32_t kinds, uint32_t nth)
     crash_countdown = nth;
 }
 
+void machine_crash_at_emptying(uint32_t odds)
+{
+    emptying_odds = odds;
+}
+
 void machine_end_process(void)
 {
+    emptying_odds = 0;
     crash_countdown = 0;
     locks_forget();
     descriptors_release_all();

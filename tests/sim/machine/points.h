@@ -7,8 +7,10 @@
 #define TESTS_SIM_POINTS_H
 
 void scheduler_touch(unsigned line);
+void scheduler_touch_to_store(unsigned line);
 
 #define AFTER_POINT(access) (scheduler_touch(__LINE__), access)
+#define AFTER_STORE_POINT(access) (scheduler_touch_to_store(__LINE__), access)
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 #ifdef __clang__
@@ -16,7 +18,7 @@ void scheduler_touch(unsigned line);
 #define __c11_atomic_store(object, value, order)                                                   \
     ({                                                                                             \
         __auto_type stored_value = (value);                                                        \
-        AFTER_POINT(__c11_atomic_store(object, stored_value, order));                              \
+        AFTER_STORE_POINT(__c11_atomic_store(object, stored_value, order));                        \
     })
 #define __c11_atomic_load(...) AFTER_POINT(__c11_atomic_load(__VA_ARGS__))
 #define __c11_atomic_exchange(...) AFTER_POINT(__c11_atomic_exchange(__VA_ARGS__))
@@ -30,7 +32,7 @@ void scheduler_touch(unsigned line);
 #define __c11_atomic_fetch_or(...) AFTER_POINT(__c11_atomic_fetch_or(__VA_ARGS__))
 #define __c11_atomic_fetch_xor(...) AFTER_POINT(__c11_atomic_fetch_xor(__VA_ARGS__))
 #else
-#define __atomic_store(...) AFTER_POINT(__atomic_store(__VA_ARGS__))
+#define __atomic_store(...) AFTER_STORE_POINT(__atomic_store(__VA_ARGS__))
 #define __atomic_load(...) AFTER_POINT(__atomic_load(__VA_ARGS__))
 #define __atomic_exchange(...) AFTER_POINT(__atomic_exchange(__VA_ARGS__))
 #define __atomic_compare_exchange(...) AFTER_POINT(__atomic_compare_exchange(__VA_ARGS__))

@@ -15,6 +15,7 @@ static int64_t now_ns = WEIR_SECOND;
 static int64_t delayed_ns;       /* in all, up to delayed_until_ns */
 static int64_t delayed_until_ns; /* the end of the last delay */
 static uint64_t points;
+static bool has_ambushed[LINES];
 
 static struct {
     struct dice dice;
@@ -30,6 +31,8 @@ static struct {
     uint32_t line_salt;
     uint32_t line_odds;
     uint32_t visits[LINES];
+    struct ambush ambush; /* none is laid while its countdown is 0 */
+    bool has_passed_ambush[LINES];
 } life;
 
 int64_t draw_scale(struct dice *dice, int64_t most)
@@ -163,12 +166,42 @@ void scheduler_point(void)
     }
 }
 
+bool scheduler_lie_in_wait(struct ambush ambush, int64_t deadline_ns)
+{
+    life.ambush = ambush;
+    memcpy(life.has_passed_ambush, has_ambushed, sizeof has_ambushed);
+    scheduler_wait(WAIT_REST, &life.ambush, deadline_ns);
+    const bool has_sprung = life.ambush.countdown == 0;
+    life.ambush.countdown = 0;
+    return has_sprung;
+}
+
+/* A line counts once, and not at all after an ambush there, so a seed works through the lines. */
+static void pass_ambush(unsigned line, bool is_store)
+{
+    struct ambush *ambush = &life.ambush;
+    /* Only the library's own threads use an atomic outside a call. */
+    if (ambush->countdown == 0 || current == NULL || current->call != NULL ||
+        (ambush->counts_only_stores && !is_store) || life.has_passed_ambush[line % LINES]) {
+        return;
+    }
+    life.has_passed_ambush[line % LINES] = true;
+    if (--ambush->countdown > 0) {
+        return;
+    }
+    has_ambushed[line % LINES] = true;
+    trial_trace("is ambushed at a line %u", line);
+    scheduler_wake(ambush);
+    scheduler_delay(ambush->hold_ns);
+}
+
 /*
  * A narrow race needs a long pause at one place, which may be reached once among a million points.
  * So each life picks some lines of the source, and pauses at the first visits to each above all.
  */
-void scheduler_touch(unsigned line)
+static void touch(unsigned line, bool is_store)
 {
+    pass_ambush(line, is_store);
     const uint32_t lot = ((line ^ life.line_salt) * UINT32_C(0x9e3779b1)) >> 16U;
     if (current != NULL && lot < life.line_odds &&
         dice_below(&life.dice, ++life.visits[line % LINES]) < 3) {
@@ -176,6 +209,16 @@ void scheduler_touch(unsigned line)
         pause_thread();
     }
     scheduler_point();
+}
+
+void scheduler_touch(unsigned line)
+{
+    touch(line, false);
+}
+
+void scheduler_touch_to_store(unsigned line)
+{
+    touch(line, true);
 }
 
 static void *run_thread(void *argument)

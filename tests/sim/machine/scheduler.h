@@ -75,6 +75,17 @@ void scheduler_print_threads(FILE *stream);
 
 void scheduler_point(void);
 void scheduler_touch(unsigned line);
+void scheduler_touch_to_store(unsigned line);
+
+/* Holds up whichever of the library's own threads makes a chosen access to an atomic. */
+struct ambush {
+    uint32_t countdown;      /* of lines of the source, from 1 */
+    bool counts_only_stores; /* which are what can overwrite another thread's request */
+    int64_t hold_ns;
+};
+
+/* Rests until a thread is held, and returns whether one is. For one caller at a time. */
+bool scheduler_lie_in_wait(struct ambush ambush, int64_t deadline_ns);
 void scheduler_yield(void);
 
 /* Waits until `channel` is woken or the deadline has come. */
