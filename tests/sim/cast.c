@@ -152,6 +152,13 @@ void actor_rest(struct actor *actor, uint32_t paces)
     }
 }
 
+void actor_await_trials(struct actor *actor)
+{
+    while (world.life.trials > 0 && actor_goes_on(actor)) {
+        actor_rest(actor, 1);
+    }
+}
+
 int64_t actor_draw_timeout(struct actor *actor)
 {
     const uint32_t choice = dice_below(&actor->dice, 8);

@@ -48,6 +48,9 @@ bool actor_must_drain(void);
 void actor_rest(struct actor *actor, uint32_t paces);
 void actor_rest_until(int64_t deadline_ns);
 
+/* Rests while a long check is under way, which a fault or a move would make void. */
+void actor_await_trials(struct actor *actor);
+
 /* Zero, finite or endless. */
 int64_t actor_draw_timeout(struct actor *actor);
 uint32_t actor_draw_topic(struct actor *actor);

@@ -41,6 +41,7 @@ static void change_topic(struct actor *actor, uint32_t index)
         tally_change("topics deleted", CALL(topic->presence == UNSURE ? MAY_BE_GONE : 0,
                                             catalog_delete, world.ledger, world.life.bus, index));
     } else {
+        actor_await_trials(actor);
         set_topic(actor, index);
     }
 }

@@ -156,8 +156,10 @@ static void take_turn(struct actor *actor)
 void act_change_brokers(struct actor *actor)
 {
     for (actor_rest(actor, 6); actor_goes_on(actor); actor_rest(actor, 6)) {
+        actor_await_trials(actor);
         world.life.moves_begun++;
         take_turn(actor);
         world.life.moves_ended++;
+        trouble_after_change(&actor->dice);
     }
 }

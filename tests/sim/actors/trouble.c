@@ -26,6 +26,7 @@ static void afflict(struct dice *dice, enum ailment ailment)
 static bool strikes(struct actor *actor)
 {
     actor_rest(actor, 12);
+    actor_await_trials(actor);
     return actor_goes_on(actor);
 }
 
@@ -100,7 +101,7 @@ static bool is_probe_isolated(uint32_t moves, uint32_t faults)
     return faults_count() == faults && world.life.moves_begun == moves && !world.may_lack_room;
 }
 
-/* It looks again and again, since a crash may come before the thaw. */
+/* It looks again and again, since a step that was slow may be over by the thaw. */
 static void freeze_beside_probe(struct actor *actor)
 {
     const uint32_t moves = world.life.moves_ended;
@@ -128,7 +129,7 @@ static void freeze_beside_probe(struct actor *actor)
 void act_isolate(struct actor *actor)
 {
     if (!cast_has(act_probe) || world.plan.is_threadless || world.volumes_used == 0 ||
-        dice_one_in(&actor->dice, 4)) {
+        dice_one_in(&actor->dice, 2)) {
         return;
     }
     for (actor_rest(actor, 3); actor_goes_on(actor) && faults_count() == 0; actor_rest(actor, 1)) {
@@ -139,6 +140,7 @@ void act_isolate(struct actor *actor)
 void act_freeze_disks(struct actor *actor)
 {
     for (actor_rest(actor, 6); actor_goes_on(actor); actor_rest(actor, 20)) {
+        actor_await_trials(actor);
         afflict(&actor->dice, DISK_FROZEN);
     }
 }
@@ -181,7 +183,8 @@ void act_step_clock(struct actor *actor)
 
 void trouble_before_change(struct dice *dice)
 {
-    if ((cast_has(act_fail_disks) || cast_has(act_fail_calls)) && dice_one_in(dice, 4)) {
+    if ((cast_has(act_fail_disks) || cast_has(act_fail_calls)) && world.life.trials == 0 &&
+        dice_one_in(dice, 4)) {
         const uint32_t nth = 1 + dice_below(dice, 8);
         faults_fail_call(CALL_WRITE | CALL_SYNC, nth,
                          dice_one_in(dice, 2) ? world.life.pace_ns : 0);
