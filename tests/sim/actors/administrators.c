@@ -41,6 +41,7 @@ static void change_topic(struct actor *actor, uint32_t index)
         tally_change("topics deleted", CALL(topic->presence == UNSURE ? MAY_BE_GONE : 0,
                                             catalog_delete, world.ledger, world.life.bus, index));
     } else {
+        actor_await_trials(actor);
         set_topic(actor, index);
     }
 }
@@ -50,6 +51,7 @@ void act_change_topics(struct actor *actor)
     for (actor_rest(actor, 6); actor_goes_on(actor); actor_rest(actor, 6)) {
         trouble_before_change(&actor->dice);
         change_topic(actor, actor_draw_topic(actor));
+        trouble_after_change(&actor->dice);
     }
 }
 
@@ -80,6 +82,7 @@ static void change_group(struct actor *actor, uint32_t group)
     } else {
         reset_group(actor, group);
     }
+    trouble_after_change(&actor->dice);
 }
 
 void act_change_groups(struct actor *actor)
