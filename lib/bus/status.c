@@ -6,8 +6,10 @@
 
 static int brokers_status(struct weir_balancer *balancer, struct weir_error *error)
 {
-    const uint32_t offline =
-        atomic_load(&balancer->storage.known) & ~atomic_load(&balancer->storage.online);
+    /* One that is being added or removed is known either before the look or after it, not both. */
+    uint32_t offline = atomic_load(&balancer->storage.known);
+    offline &= ~atomic_load(&balancer->storage.online);
+    offline &= atomic_load(&balancer->storage.known);
     if (offline == 0) {
         return WEIR_OK;
     }

@@ -9,29 +9,20 @@
 
 static const struct weir_change no_change;
 
-static int finish_draft(struct weir_store *store, struct weir_metadata_file *metadata_file,
-                        struct weir_error *error)
-{
-    if (metadata_file->draft.has_failed) {
-        return weir_fail_memory(error);
-    }
-    weir_lock(&store->image_lock);
-    weir_metadata_file_finish(metadata_file);
-    weir_unlock(&store->image_lock);
-    return WEIR_OK;
-}
-
 /* The offsets are drafted first and written last, so the catalog has all that they rely on. */
 static int draft_metadata_files(struct weir_store *store, const struct weir_change *change,
                                 struct weir_error *error)
 {
     weir_offsets_encode(store, change, weir_metadata_file_draft(&store->offsets));
-    const int code = finish_draft(store, &store->offsets, error);
-    if (code < 0) {
-        return code;
-    }
     weir_catalog_encode(store, change, weir_metadata_file_draft(&store->catalog));
-    return finish_draft(store, &store->catalog, error);
+    if (store->offsets.draft.has_failed || store->catalog.draft.has_failed) {
+        return weir_fail_memory(error);
+    }
+    weir_lock(&store->image_lock);
+    weir_metadata_file_finish(&store->offsets);
+    weir_metadata_file_finish(&store->catalog);
+    weir_unlock(&store->image_lock);
+    return WEIR_OK;
 }
 
 static int write_metadata_file(struct weir_store *store, struct weir_metadata_file *metadata_file,
@@ -169,35 +160,34 @@ int weir_checkpoint_delete_topic(struct weir_store *store, const struct weir_top
         error);
 }
 
-static int mirror_metadata_file(struct weir_store *store,
-                                const struct weir_metadata_file *metadata_file, uint32_t broker,
-                                struct weir_pair *pair, struct weir_error *error)
-{
-    struct weir_encoder image = {0};
-    char place[WEIR_PATH_SIZE];
-    const bool is_outside = weir_storage_is_outside(store->storage, broker);
-    weir_lock(&store->image_lock);
-    if (is_outside && metadata_file->image.size > 0 &&
-        pair->generation != metadata_file->generation &&
-        !atomic_load(&store->has_tentative_images)) {
-        weir_put_bytes(&image, metadata_file->image.bytes, metadata_file->image.size);
-    }
-    weir_unlock(&store->image_lock);
-    if (image.size == 0) {
-        return image.has_failed ? weir_fail_memory(error) : WEIR_OK;
-    }
-    weir_storage_path(store->storage, broker, place);
-    const int code = weir_metadata_file_write(
-        metadata_file, &image, &store->storage->access,
-        atomic_load(&store->storage->brokers[broker].directory), place, pair, error);
-    weir_encoder_destroy(&image);
-    return code;
-}
-
 int weir_checkpoint_mirror(struct weir_store *store, uint32_t broker, struct weir_error *error)
 {
     weir_assert(!weir_holds_rank(WEIR_RANK_CATALOG));
+    const struct weir_metadata_file *files[2] = {&store->catalog, &store->offsets};
     struct weir_pair *pairs = store->mirrors[broker];
-    const int code = mirror_metadata_file(store, &store->catalog, broker, &pairs[0], error);
-    return code < 0 ? code : mirror_metadata_file(store, &store->offsets, broker, &pairs[1], error);
+    struct weir_encoder images[2] = {0};
+    char place[WEIR_PATH_SIZE];
+    if (!weir_storage_is_outside(store->storage, broker)) {
+        return WEIR_OK;
+    }
+    /* Both at one moment, so that these offsets too rely on nothing that the catalog lacks. */
+    weir_lock(&store->image_lock);
+    const bool are_final = !atomic_load(&store->has_tentative_images);
+    for (size_t at = 0; at < 2 && are_final; at++) {
+        if (files[at]->image.size > 0 && pairs[at].generation != files[at]->generation) {
+            weir_put_bytes(&images[at], files[at]->image.bytes, files[at]->image.size);
+        }
+    }
+    weir_unlock(&store->image_lock);
+    weir_storage_path(store->storage, broker, place);
+    int code = images[0].has_failed || images[1].has_failed ? weir_fail_memory(error) : WEIR_OK;
+    for (size_t at = 0; at < 2; at++) {
+        if (code == WEIR_OK && images[at].size > 0) {
+            code = weir_metadata_file_write(files[at], &images[at], &store->storage->access,
+                                            weir_storage_broker_fd(store->storage, broker), place,
+                                            &pairs[at], error);
+        }
+        weir_encoder_destroy(&images[at]);
+    }
+    return code;
 }

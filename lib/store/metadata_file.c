@@ -76,17 +76,22 @@ struct side {
 static int read_side(const struct weir_metadata_file *metadata, int directory, uint32_t index,
                      struct side *side)
 {
-    const int fd = weir_sys_open(directory, name_of(metadata->name, index).text, O_RDONLY);
-    if (fd < 0) {
-        return fd == -ENOENT ? 0 : fd;
-    }
     int result = 0;
-    /* A live owner may be writing it just now. */
-    for (uint32_t tries = 0; tries < 4 && result == 0 && side->image.size == 0; tries++) {
+    /* A live owner may be writing it just now, and its twin may be older. */
+    for (uint32_t tries = 0; tries < 4 && (result == 0 || result == -EIO) && side->image.size == 0;
+         tries++) {
+        const int fd = weir_sys_open(directory, name_of(metadata->name, index).text, O_RDONLY);
+        if (fd == -ENOENT) {
+            return 0;
+        }
         weir_encoder_destroy(&side->image);
-        result = read_image(fd, metadata->name, &side->image, &side->file_bytes, &side->format);
+        result =
+            fd < 0 ? fd
+                   : read_image(fd, metadata->name, &side->image, &side->file_bytes, &side->format);
+        if (fd >= 0) {
+            weir_sys_close(fd);
+        }
     }
-    weir_sys_close(fd);
     if (side->image.size > 0 && metadata->store_id != 0 &&
         weir_load64(side->image.bytes + 16) != metadata->store_id) {
         side->image.size = 0;

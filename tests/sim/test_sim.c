@@ -31,6 +31,9 @@ static struct regression {
     {"copy_that_needs_mending_at_its_end_becomes_current", 1798518634119},
     {"tail_that_no_owner_has_recovered_is_no_damage", 1798518634162},
     {"recovery_copies_only_once_all_files_are_counted", 1798518634586},
+    {"mirror_has_no_offsets_that_are_newer_than_its_catalog", 1798518944056},
+    {"broker_that_is_being_removed_is_not_called_offline", 1798518944272},
+    {"metadata_is_read_again_before_its_older_twin_stands_in", 1798519153107},
 };
 
 static struct totals totals;
