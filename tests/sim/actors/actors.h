@@ -58,8 +58,8 @@ void act_fail_calls(struct actor *actor);
 void act_step_clock(struct actor *actor);
 /* May start a fault of a kind that the seed has, for recovery to meet. */
 void trouble_before_open(struct dice *dice);
-/* Or for an administrative change to meet halfway. */
-void trouble_before_change(struct dice *dice);
+/* Or for an administrative change to meet halfway. Returns whether it has. */
+bool trouble_before_change(struct dice *dice);
 /* May crash soon after a change, before a later checkpoint makes up for what it left undone. */
 void trouble_after_change(struct dice *dice);
 

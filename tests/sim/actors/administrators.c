@@ -30,13 +30,15 @@ static void set_topic(struct actor *actor, uint32_t index)
 /* A topic that is in doubt is deleted, which settles the matter if it succeeds. */
 static void change_topic(struct actor *actor, uint32_t index)
 {
+    /* Deletions are rare so that topics fill, but each kind of change must meet its faults. */
+    const uint32_t deletion_odds = trouble_before_change(&actor->dice) ? 2 : 6;
     const struct ledger_topic *topic = &world.ledger->topics[index];
     if (topic->presence == ABSENT) {
         const struct weir_topic_options options = plan_draw_topic(&world.plan, &actor->dice);
         plan_trace_topic("create", topic->name, &options);
         tally_change("topics made again", CALL(MAY_BE_REFUSED, catalog_create, world.ledger,
                                                world.life.bus, index, &options));
-    } else if (topic->presence == UNSURE || dice_one_in(&actor->dice, 6)) {
+    } else if (topic->presence == UNSURE || dice_one_in(&actor->dice, deletion_odds)) {
         trial_trace("delete %s", topic->name);
         tally_change("topics deleted", CALL(topic->presence == UNSURE ? MAY_BE_GONE : 0,
                                             catalog_delete, world.ledger, world.life.bus, index));
@@ -49,7 +51,6 @@ static void change_topic(struct actor *actor, uint32_t index)
 void act_change_topics(struct actor *actor)
 {
     for (actor_rest(actor, 6); actor_goes_on(actor); actor_rest(actor, 6)) {
-        trouble_before_change(&actor->dice);
         change_topic(actor, actor_draw_topic(actor));
         trouble_after_change(&actor->dice);
     }

@@ -181,14 +181,16 @@ void act_step_clock(struct actor *actor)
     }
 }
 
-void trouble_before_change(struct dice *dice)
+bool trouble_before_change(struct dice *dice)
 {
     if ((cast_has(act_fail_disks) || cast_has(act_fail_calls)) && world.life.trials == 0 &&
         dice_one_in(dice, 4)) {
         const uint32_t nth = 1 + dice_below(dice, 8);
         faults_fail_call(CALL_WRITE | CALL_SYNC, nth,
                          dice_one_in(dice, 2) ? world.life.pace_ns : 0);
+        return true;
     }
+    return false;
 }
 
 void trouble_after_change(struct dice *dice)

@@ -13,6 +13,7 @@
 #include "disk.h"
 #include "faults.h"
 #include "locks.h"
+#include "record.h"
 #include "system.h"
 #include "usage.h"
 #include "volumes.h"
