@@ -217,8 +217,14 @@ int weir_log_write(struct weir_log *log, const struct weir_append *append, struc
     if (weir_log_serving(log) == 0) {
         return weir_log_fail_offline(log, error);
     }
-    const int code = room_in(log) < first_size || is_too_old(log)
-                         ? weir_log_roll(log, first_size, error)
-                         : WEIR_OK;
-    return code < 0 ? code : write_run(log, append, room_in(log), run, error);
+    /* Measured once, since the limit on messages may be lowered at any moment. */
+    uint32_t room = room_in(log);
+    if (room < first_size || is_too_old(log)) {
+        const int code = weir_log_roll(log, first_size, error);
+        if (code < 0) {
+            return code;
+        }
+        room = room_in(log);
+    }
+    return write_run(log, append, room, run, error);
 }

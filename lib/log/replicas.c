@@ -112,10 +112,6 @@ void weir_log_refresh(struct weir_log *log)
     weir_marks_notify(log, true, true);
     weir_unlock(&log->marks.lock);
     weir_event_raise(&log->topic_files->progress);
-    if (weir_bit_count(weir_log_writing(log)) > 1) {
-        /* A repair stops when its source goes. */
-        weir_log_ask_repair(log, weir_log_writing(log));
-    }
 }
 
 void weir_log_note_return(struct weir_log *log, uint32_t broker)

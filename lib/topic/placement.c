@@ -149,6 +149,10 @@ static int plan_partition(struct plan *plan)
     if (dropped != 0) {
         weir_log_drop_copies(log, dropped);
     }
+    if (weir_log_serving(log) != 0) {
+        /* No repair has been asked for yet after an open, and one stops when its source goes. */
+        weir_log_ask_repair(log, weir_log_writing(log) & ~weir_log_whole_copies(log));
+    }
     if (has_surplus || !atomic_load(&log->is_moving)) {
         return code;
     }
@@ -262,7 +266,7 @@ static bool is_partition_settled(const struct weir_topic *topic, uint32_t partit
     const uint32_t reachable = placement->placed & atomic_load(&storage->online);
     const uint32_t current = atomic_load(&log->current);
     return reachable == current && placement->recorded_current == current &&
-           placement->leaving == 0;
+           (placement->leaving | placement->dismissed) == 0;
 }
 
 bool weir_placement_is_settled(struct weir_registry *registry)

@@ -34,6 +34,8 @@ static struct regression {
     {"mirror_has_no_offsets_that_are_newer_than_its_catalog", 1798518944056},
     {"broker_that_is_being_removed_is_not_called_offline", 1798518944272},
     {"metadata_is_read_again_before_its_older_twin_stands_in", 1798519153107},
+    {"limit_on_messages_may_fall_during_an_append", 5},
+    {"worker_locks_no_log_that_needs_no_repair", 22},
 };
 
 static struct totals totals;
