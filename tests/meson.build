@@ -18,7 +18,7 @@ library_tests = {
   'broker': ['failover', 'return'],
   'ring': ['ring'],
   'log': ['loss', 'sync', 'verify'],
-  'quota': ['accounting', 'age', 'retention', 'space'],
+  'quota': ['accounting', 'age', 'retention', 'space', 'spares'],
   'topic': ['placement'],
   'group': ['assign', 'churn', 'group', 'members'],
   'store': ['open', 'ring_recovery'],

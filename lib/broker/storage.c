@@ -88,6 +88,30 @@ void weir_storage_path(struct weir_storage *storage, uint32_t broker, char path[
     weir_unlock(&storage->lock);
 }
 
+void weir_storage_begin_transit(struct weir_storage *storage)
+{
+    atomic_fetch_add(&storage->transits, 1);
+}
+
+void weir_storage_end_transit(struct weir_storage *storage, bool had_file)
+{
+    atomic_fetch_add(&storage->ended_transits, had_file);
+    atomic_fetch_sub(&storage->transits, 1);
+    if (atomic_load(&storage->is_transit_awaited) &&
+        atomic_exchange(&storage->is_transit_awaited, false)) {
+        weir_work_announce_progress(storage->work);
+    }
+}
+
+bool weir_storage_await_transit(struct weir_storage *storage)
+{
+    if (atomic_load(&storage->transits) == 0) {
+        return false;
+    }
+    atomic_store(&storage->is_transit_awaited, true);
+    return atomic_load(&storage->transits) != 0;
+}
+
 int weir_storage_fail(struct weir_storage *storage, uint32_t broker, int result, const char *action,
                       const char *path, struct weir_error *error)
 {

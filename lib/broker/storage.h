@@ -32,6 +32,9 @@ struct weir_storage {
     _Atomic uint32_t epoch;         /* counts the changes to the masks of brokers */
     _Atomic uint32_t online;        /* a mask of brokers */
     _Atomic uint32_t failed_broker; /* the broker of the last weir_storage_fail */
+    _Atomic uint32_t transits;      /* see weir_storage_begin_transit */
+    _Atomic uint32_t ended_transits;
+    _Atomic bool is_transit_awaited;
     _Atomic int64_t age_base_ns;
     struct weir_access access;
     uint32_t append_mode;
@@ -60,6 +63,16 @@ void weir_storage_ask_maintenance(struct weir_storage *storage, uint32_t brokers
 int64_t weir_storage_age_ns(const struct weir_storage *storage);
 void weir_storage_set_age(struct weir_storage *storage, int64_t age_at_boot_ns);
 void weir_storage_age_at_least(struct weir_storage *storage, int64_t age_ns);
+
+/*
+ * A file that is being made, reused or deleted is *in transit*: it is paid for, but is in no list
+ * where somebody who is short of room could find it. Ending says whether there was such a file.
+ */
+void weir_storage_begin_transit(struct weir_storage *storage);
+void weir_storage_end_transit(struct weir_storage *storage, bool had_file);
+
+/* Whether any is under way. If so, its end will be announced as progress. */
+bool weir_storage_await_transit(struct weir_storage *storage);
 
 /* Describes a failed call on a file of a broker. */
 int weir_storage_fail(struct weir_storage *storage, uint32_t broker, int result, const char *action,

@@ -177,9 +177,11 @@ int weir_log_release(struct weir_log *log, struct weir_error *error)
         } else if ((code = rename_to_spare(log, segment, error)) < 0) {
             break;
         }
+        weir_storage_begin_transit(storage);
         log->retired = segment->next;
         segment->is_released = true;
         weir_log_recycle_if_unused(log, segment);
+        weir_storage_end_transit(storage, true);
         has_released = true;
     }
     note_retired(log);

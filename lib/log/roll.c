@@ -255,13 +255,9 @@ static int prepare_segment(struct weir_log *log, uint32_t least, struct weir_seg
     return obtain_spare(log, brokers, least, segment, failed_broker, error);
 }
 
-int weir_log_roll(struct weir_log *log, uint32_t record_size, struct weir_error *error)
+static int start_segment(struct weir_log *log, uint32_t record_size, struct weir_error *error)
 {
-    weir_assert(weir_holds(&log->lock));
-    int code = weir_log_seal(log, error);
-    if (code < 0) {
-        return code;
-    }
+    int code = WEIR_OK;
     if (log->index == NULL) {
         log->index = weir_sys_allocate(sizeof *log->index);
     }
@@ -290,6 +286,18 @@ int weir_log_roll(struct weir_log *log, uint32_t record_size, struct weir_error 
     return code;
 }
 
+int weir_log_roll(struct weir_log *log, uint32_t record_size, struct weir_error *error)
+{
+    weir_assert(weir_holds(&log->lock));
+    int code = weir_log_seal(log, error);
+    if (code == WEIR_OK) {
+        weir_storage_begin_transit(log->topic_files->storage);
+        code = start_segment(log, record_size, error);
+        weir_storage_end_transit(log->topic_files->storage, code == WEIR_OK);
+    }
+    return code;
+}
+
 void weir_log_prepare_spare(struct weir_log *log)
 {
     struct weir_segment *spare = NULL;
@@ -301,8 +309,10 @@ void weir_log_prepare_spare(struct weir_log *log)
     /* Until the next append, or a full disk would have spares made and dropped without end. */
     weir_log_want_spare(log, false);
     weir_unlock(&log->lock);
+    weir_storage_begin_transit(log->topic_files->storage);
     if (brokers != 0 && weir_spare_make(log->topic_files, brokers, capacity, &spare, &failed_broker,
                                         NULL) == WEIR_OK) {
         weir_spare_put(log->topic_files, spare);
     }
+    weir_storage_end_transit(log->topic_files->storage, spare != NULL);
 }

@@ -164,12 +164,15 @@ bool weir_spare_drop(struct weir_topic_files *topic_files, bool only_useless)
             worst = link;
         }
     }
-    struct weir_segment *segment = unlist(topic_files, worst);
-    weir_unlock(&storage->lock);
-    if (segment == NULL) {
+    if (worst == NULL) {
+        weir_unlock(&storage->lock);
         return false;
     }
+    weir_storage_begin_transit(storage);
+    struct weir_segment *segment = unlist(topic_files, worst);
+    weir_unlock(&storage->lock);
     weir_spare_delete(topic_files, segment);
+    weir_storage_end_transit(storage, true);
     weir_work_announce_progress(storage->work);
     return true;
 }

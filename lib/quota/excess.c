@@ -137,6 +137,7 @@ int weir_excess_free(struct weir_budget *budget, struct weir_shortage shortage, 
     const bool do_checkpoints_fail =
         weir_work_get_error(work, WEIR_BACKGROUND_CHECKPOINT, NULL) < 0;
     const bool is_lossless = shortage.is_lossless || is_disk_full;
+    const uint32_t ended_transits = atomic_load(&budget->storage->ended_transits);
     int result = take_step(budget, &shortage, is_disk_full, free_unused, error);
     if (result > 0 || (result == WEIR_E_AGAIN && !do_checkpoints_fail)) {
         return result > 0 ? WEIR_OK : result;
@@ -151,8 +152,11 @@ int weir_excess_free(struct weir_budget *budget, struct weir_shortage shortage, 
     if (is_disk_full || result < 0) {
         return is_disk_full ? WEIR_E_FULL : result;
     }
-    if (is_room_coming(budget, &shortage)) {
+    if (is_room_coming(budget, &shortage) || weir_storage_await_transit(budget->storage)) {
         return WEIR_E_AGAIN;
+    }
+    if (atomic_load(&budget->storage->ended_transits) != ended_transits) {
+        return WEIR_OK;
     }
     shortage.is_lossless = is_lossless;
     shortage.is_dire = true;

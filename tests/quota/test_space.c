@@ -548,31 +548,6 @@ static void refusal_by_a_stuck_ring_leaves_the_descriptor_quiet(void **state)
     assert_false(process_is_readable(fd, 0));
 }
 
-static void full_disk_has_no_spares_made_without_end(void **state)
-{
-    fixture_use_brokers(*state, 2);
-    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS,
-                                            TOPIC(.partitions = 2, .segment_bytes = 16 * KIB));
-    struct weir_producer *producer = fixture_producer(fixture, "alarms");
-    assert_ok(traffic_send(producer, TO_PARTITION(0), 0, 14 * KIB, 0));
-    fixture_store(fixture);
-    const int full = __builtin_ctz(fixture_partition(fixture, "alarms", 1).current_mask);
-    seam_break(CALL_CREATE_FILE, fixture->brokers[full].text, ENOSPC);
-    assert_ok(traffic_send(producer, TO_PARTITION(1), 1, 8, 0));
-    int64_t wait_ns = 0;
-    for (int step = 0; step < 20; step++) {
-        (void)weir_bus_step(fixture->bus, &wait_ns, NULL);
-    }
-    const uint64_t files = scratch_entries(fixture->root.text);
-    for (int step = 0; step < 3; step++) {
-        (void)weir_producer_flush(producer, WEIR_LEVEL_STORED, 0, NULL);
-        assert_int_equal(scratch_entries(fixture->root.text), files);
-        (void)weir_bus_step(fixture->bus, &wait_ns, NULL);
-        assert_int_equal(scratch_entries(fixture->root.text), files);
-    }
-    seam_mend();
-}
-
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -597,7 +572,6 @@ int main(int argc, char **argv)
         SEAM_TEST(wait_for_room_ends_if_another_disk_cannot_give_it_back),
         SEAM_TEST(wait_for_room_ends_if_a_stale_copy_cannot_be_wiped),
         SEAM_TEST(refusal_by_a_stuck_ring_leaves_the_descriptor_quiet),
-        SEAM_TEST(full_disk_has_no_spares_made_without_end),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);
