@@ -97,17 +97,18 @@ int weir_broker_list(struct weir_balancer *balancer, struct weir_broker_info *br
     return (int)listing.count;
 }
 
-static void forget_broker(struct weir_balancer *balancer, uint32_t id)
+/* Without `is_final` the catalog may name it after all, so it keeps its files. */
+static void forget_broker(struct weir_balancer *balancer, uint32_t id, bool is_final)
 {
     weir_assert(weir_holds(&balancer->admin));
     const int directory = atomic_load(&balancer->storage.brokers[id].directory);
-    const bool was_online = has_broker(&balancer->storage.online, id);
+    const bool removes = is_final && has_broker(&balancer->storage.online, id);
     weir_storage_forget_broker(&balancer->storage, id);
-    for (uint32_t index = 0; was_online && index < balancer->registry.topic_count; index++) {
+    for (uint32_t index = 0; removes && index < balancer->registry.topic_count; index++) {
         (void)weir_topic_directory_remove(
             directory, balancer->registry.topics[index]->quota.topic_files.directory_name);
     }
-    if (was_online) {
+    if (removes) {
         weir_metadata_file_remove(balancer->store.catalog.name, directory);
         weir_metadata_file_remove(balancer->store.offsets.name, directory);
         (void)weir_identity_remove(directory);
@@ -161,7 +162,7 @@ static int make_broker(struct weir_balancer *balancer, const char *location, uin
     int code = start_broker(balancer, id, location, error);
     if (code < 0 || (code = weir_recover_broker(&balancer->store, id, error)) < 0 ||
         (code = toggle_broker(balancer, id, error)) < 0) {
-        forget_broker(balancer, id);
+        forget_broker(balancer, id, code != WEIR_E_IN_DOUBT);
         return code;
     }
     /* For its mirror. */
@@ -383,7 +384,7 @@ static int try_remove(struct weir_balancer *balancer, uint32_t id, struct weir_e
     }
     code = toggle_broker(balancer, id, error);
     if (code == WEIR_OK) {
-        forget_broker(balancer, id);
+        forget_broker(balancer, id, true);
     }
     return code;
 }

@@ -258,7 +258,7 @@ static int read_tail(struct weir_log *log, const struct weir_loading *loading,
     return code;
 }
 
-/* Offsets that an earlier recovery skipped never were in a file. */
+/* Offsets that an earlier recovery skipped, or found at risk, may never have been durable. */
 static void note_missing(struct weir_log *log, const struct weir_loading *loading, uint64_t from,
                          uint64_t to)
 {
@@ -269,7 +269,7 @@ static void note_missing(struct weir_log *log, const struct weir_loading *loadin
                                              .partition = log->partition,
                                              .offset = from,
                                              .count = gap.to - from};
-        if (gap.is_counted) {
+        if (gap.reason == WEIR_GAP_DAMAGED) {
             weir_log_note_loss(log, from, gap.to, WEIR_GAP_DAMAGED);
             weir_report(loading->reporter, finding,
                         "%s has lost the durable offsets %" PRIu64 " to %" PRIu64,

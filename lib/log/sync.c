@@ -18,6 +18,7 @@ struct step {
     struct weir_handle *file; /* if the cache had it open */
     uint64_t base;
     bool is_last;
+    bool is_empty; /* the log had no segment, and perhaps no directory */
     bool syncs_names;
     bool syncs_parents;
 };
@@ -135,8 +136,9 @@ static bool plan(struct step *step, uint64_t goal)
     choose_segment(step, goal);
     if (step->is_last) {
         step->syncs_names = (marks->unsynced_names & bit) != 0;
+        step->is_empty = atomic_load(&log->count) == 0;
         step->syncs_parents =
-            step->syncs_names && (marks->synced_parents & bit) == 0 && atomic_load(&log->count) > 0;
+            step->syncs_names && (marks->synced_parents & bit) == 0 && !step->is_empty;
         marks->unsynced_names &= ~bit;
     }
     return true;
@@ -198,7 +200,7 @@ static int sync_directory(const struct step *step, const char *path, struct weir
 {
     const int fd = weir_storage_open_file(step->log->topic_files->storage, step->broker, path,
                                           O_RDONLY | O_DIRECTORY);
-    if (fd == -ENOENT && atomic_load(&step->log->count) == 0) {
+    if (fd == -ENOENT && step->is_empty) {
         return WEIR_OK;
     }
     if (fd < 0) {

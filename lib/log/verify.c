@@ -119,7 +119,8 @@ static int examine_header_and_footer(struct exam *exam, uint64_t end)
     if (result == 0 && end < exam->excused_from &&
         weir_log_read_footer(log, segment, exam->broker, &index, &summary) == WEIR_FOOTER_DAMAGED) {
         /* No sync waits for a footer, so any later power cut may have torn it. */
-        if (!weir_losses_is_at_risk(&log->losses, segment->base, UINT64_MAX)) {
+        if (exam->excused_from == UINT64_MAX &&
+            !weir_losses_is_at_risk(&log->losses, segment->base, UINT64_MAX)) {
             report_damage(exam, segment->base, segment->base, "the index is damaged");
         }
         if (!segment->is_retired && weir_log_index(log, segment, &index) == 0) {

@@ -173,6 +173,7 @@ static int try_change(struct trial *trial)
     const int outcome = -process_wait(process_fork(make_change_and_die, trial));
     assert_in_range(outcome, DONE, UNDISTURBED);
     fixture_open(fixture);
+    assert_ok(weir_bus_status(fixture->bus, &why));
     if (outcome != IN_DOUBT) {
         assert_int_equal(trial->change->has_happened(fixture), outcome != REFUSED);
     }

@@ -20,7 +20,7 @@ static bool is_served(const struct weir_group_info *cursor)
     const uint32_t topic = catalog_find(world.ledger, cursor->topic);
     for (uint32_t group = 0; group < LEDGER_GROUPS; group++) {
         if (strcmp(cursor->group, world.ledger->group_names[group]) == 0) {
-            return world.life.groups[group].is_served &&
+            return world.life.groups[group].is_served && !world.life.groups[group].is_refused &&
                    world.ledger->topics[topic].presence == PRESENT &&
                    (world.plan.group_topics[group] & 1U << topic) != 0;
         }

@@ -36,6 +36,10 @@ static struct regression {
     {"metadata_is_read_again_before_its_older_twin_stands_in", 1798519153107},
     {"limit_on_messages_may_fall_during_an_append", 5},
     {"worker_locks_no_log_that_needs_no_repair", 22},
+    {"directory_that_is_made_during_a_sync_is_no_failure", 1798520026156},
+    {"broker_whose_adding_is_in_doubt_keeps_its_identity", 1798520026168},
+    {"reader_excuses_an_index_before_recovery", 1798520026198},
+    {"offsets_at_risk_are_not_called_durable_later", 1798519454757},
 };
 
 static struct totals totals;

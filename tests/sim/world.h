@@ -25,6 +25,7 @@ struct group_state {
     uint32_t members; /* those that are opening or closing too */
     bool is_claimed;  /* by an administrator, so that members leave and none joins */
     bool is_served;   /* by an actor, so it must drain */
+    bool is_refused;  /* unless the budget has no room for it to join */
 };
 
 /* What ends with the process. */

@@ -62,6 +62,7 @@ void joining_end(const struct joining *joining, int result)
         return;
     }
     world.life.groups[joining->group].members -= result < 0;
+    world.life.groups[joining->group].is_refused = result == WEIR_E_FULL;
     for (uint32_t rest = result < 0 ? 0 : joining->topics; rest != 0; rest &= rest - 1) {
         const uint32_t topic = (uint32_t)__builtin_ctz(rest);
         if (catalog_is_steady(&world.ledger->topics[topic], joining->epochs[topic])) {

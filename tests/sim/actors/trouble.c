@@ -1,6 +1,7 @@
 /* Actors that make disks fail, fill, crawl and freeze, fail single calls, and step the clock. */
 #include "actors.h"
 #include "system.h"
+#include "usage.h"
 
 #define LONG_FREEZE_NS (2 * WEIR_SECOND)
 #define LONGEST_STEP_NS WEIR_SECOND /* of the probe's, beside a frozen broker */
@@ -98,7 +99,8 @@ static void check_probe_goes_on(uint32_t volume, int64_t start_ns)
 
 static bool is_probe_isolated(uint32_t moves, uint32_t faults)
 {
-    return faults_count() == faults && world.life.moves_begun == moves && !world.may_lack_room;
+    return faults_count() == faults && world.life.moves_begun == moves && !world.may_lack_room &&
+           !usage_is_excused();
 }
 
 /* It looks again and again, since a step that was slow may be over by the thaw. */
