@@ -415,9 +415,6 @@ int weir_partition_locate(struct weir_balancer *balancer, const char *topic, uin
         code = locate(log, offset, &ours, error);
         weir_unlock(&log->lock);
     }
-    if (code < 0 && weir_topic_is_deleted(found)) {
-        code = weir_topic_fail_deleted(found, error);
-    }
     weir_topic_release(found);
     return code < 0 ? code : weir_sized_write(place, &ours, sizeof ours, "weir_place", error);
 }

@@ -12,8 +12,11 @@ void weir_log_init(struct weir_log *log, struct weir_topic_files *topic_files, u
 
 int weir_log_fail_offline(const struct weir_log *log, struct weir_error *error)
 {
-    return weir_fail(error, WEIR_E_OFFLINE, "no working broker has a current copy of %s/%u",
-                     log->topic_files->directory_name, log->partition);
+    const int code = weir_topic_files_check_open(log->topic_files, error);
+    return code < 0
+               ? code
+               : weir_fail(error, WEIR_E_OFFLINE, "no working broker has a current copy of %s/%u",
+                           log->topic_files->directory_name, log->partition);
 }
 
 uint32_t weir_log_find(const struct weir_log *log, uint64_t offset)

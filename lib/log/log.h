@@ -207,6 +207,7 @@ static inline uint32_t weir_log_writing(const struct weir_log *log)
     return copies & weir_log_online(log);
 }
 
+/* For a log that no broker serves, which may be because its topic has been deleted. */
 int weir_log_fail_offline(const struct weir_log *log, struct weir_error *error);
 
 /* Locked. The index of the first live segment that ends after `offset`, or the count. */

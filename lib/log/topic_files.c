@@ -94,3 +94,14 @@ void weir_topic_files_close(struct weir_topic_files *topic_files)
         weir_event_wait(progress, seen, WEIR_NEVER);
     }
 }
+
+int weir_topic_files_check_open(const struct weir_topic_files *topic_files,
+                                struct weir_error *error)
+{
+    if ((atomic_load(&topic_files->users) & CLOSED) == 0) {
+        return WEIR_OK;
+    }
+    return weir_fail(error, WEIR_E_NOT_FOUND, "the topic \"%.*s\" has been deleted",
+                     (int)(strlen(topic_files->directory_name) - WEIR_TOPIC_DIRECTORY_SUFFIX),
+                     topic_files->directory_name);
+}

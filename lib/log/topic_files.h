@@ -80,5 +80,7 @@ void weir_topic_files_let_go(struct weir_topic_files *topic_files);
 
 /* Refuses further holds, and waits for those that there are. */
 void weir_topic_files_close(struct weir_topic_files *topic_files);
+int weir_topic_files_check_open(const struct weir_topic_files *topic_files,
+                                struct weir_error *error);
 
 #endif

@@ -92,11 +92,7 @@ static int check_blocked(struct weir_producer *producer, struct weir_request *re
         request->partition = producer->spread.partition;
     }
     const struct weir_log *log = weir_topic_log(topic, request->partition);
-    if (weir_log_serving(log) != 0) {
-        return WEIR_OK;
-    }
-    return weir_topic_is_deleted(topic) ? weir_topic_fail_deleted(topic, error)
-                                        : weir_log_fail_offline(log, error);
+    return weir_log_serving(log) != 0 ? WEIR_OK : weir_log_fail_offline(log, error);
 }
 
 /* Only what is stored can be retired, and storing gives back the part of its cost that was spare.

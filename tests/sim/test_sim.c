@@ -40,6 +40,7 @@ static struct regression {
     {"broker_whose_adding_is_in_doubt_keeps_its_identity", 1798520026168},
     {"reader_excuses_an_index_before_recovery", 1798520026198},
     {"offsets_at_risk_are_not_called_durable_later", 1798519454757},
+    {"seek_in_a_deleted_topic_finds_no_topic", 1798520233399},
 };
 
 static struct totals totals;

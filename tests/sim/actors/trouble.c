@@ -1,5 +1,6 @@
 /* Actors that make disks fail, fill, crawl and freeze, fail single calls, and step the clock. */
 #include "actors.h"
+#include "bus/bus.h"
 #include "system.h"
 #include "usage.h"
 
@@ -97,10 +98,26 @@ static void check_probe_goes_on(uint32_t volume, int64_t start_ns)
             volume_path(volume));
 }
 
+/* An earlier life may have left one to be made or wiped. */
+static bool is_any_copy_behind(void)
+{
+    const struct weir_registry *registry = &world.life.bus->balancer.registry;
+    for (uint32_t index = 0; index < registry->topic_count; index++) {
+        const struct weir_topic *topic = registry->topics[index];
+        for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+            if (topic->placements[partition].placed !=
+                atomic_load(&weir_topic_log(topic, partition)->current)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 static bool is_probe_isolated(uint32_t moves, uint32_t faults)
 {
     return faults_count() == faults && world.life.moves_begun == moves && !world.may_lack_room &&
-           !usage_is_excused();
+           !usage_is_excused() && !is_any_copy_behind();
 }
 
 /* It looks again and again, since a step that was slow may be over by the thaw. */
