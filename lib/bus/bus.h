@@ -11,6 +11,14 @@
 
 #include "balancer/balancer.h"
 
+/* The last sync that was awaited. Counts are of its log's `waits`. */
+struct weir_last_sync {
+    const struct weir_log *log; /* only to compare */
+    uint32_t waits;             /* when it began */
+    uint32_t due_waits;         /* once those whom it released are back */
+    int64_t due_ns;             /* by when they should be */
+};
+
 struct weir_worker {
     struct weir_bus *bus;
     pthread_t thread;
@@ -19,6 +27,7 @@ struct weir_worker {
     int64_t due_ns;   /* of the next checkpoint, or 0 */
     int64_t retry_ns; /* of what has failed, or 0 */
     int64_t probe_ns; /* of a broker that is offline, or 0 */
+    struct weir_last_sync last_sync;
     bool is_in_round; /* of routine syncs */
     bool has_round_failed;
     bool awaits_room; /* for a copy */

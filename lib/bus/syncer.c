@@ -12,6 +12,8 @@
 #include "topic/durable_offsets.h"
 #include "topic/producer_ring.h"
 
+#define MOST_GATHER_NS 250000
+
 static uint32_t broker_of(const struct weir_worker *worker)
 {
     return worker->slot - WEIR_SLOT_BROKERS;
@@ -77,6 +79,29 @@ static int sync_step(struct weir_worker *worker, struct weir_log *log, uint64_t 
     return code;
 }
 
+/*
+ * Threads that each wait for every message would split into two groups that take turns at the disk.
+ * Giving those whom the last sync released a moment to come back doubles their rate.
+ */
+static int sync_gathered(struct weir_worker *worker, struct weir_log *log, uint64_t *goal)
+{
+    struct weir_last_sync *last = &worker->last_sync;
+    const bool follows = last->log == log && !worker->bus->balancer.work.is_threadless;
+    while (follows && (int32_t)(atomic_load(&log->waits) - last->due_waits) < 0 &&
+           weir_clock_now_ns() < last->due_ns) {
+        weir_sys_yield();
+    }
+    const uint32_t waits = atomic_load(&log->waits);
+    const int64_t start_ns = weir_clock_now_ns();
+    *goal = weir_log_begin_sync(log, broker_of(worker), WEIR_SYNC_AWAITED);
+    const uint32_t released = follows ? waits - last->waits : 0;
+    const int code = sync_step(worker, log, *goal);
+    const int64_t end_ns = weir_clock_now_ns();
+    *last = (struct weir_last_sync){log, waits, atomic_load(&log->waits) + released,
+                                    end_ns + weir_clock_earlier(end_ns - start_ns, MOST_GATHER_NS)};
+    return code;
+}
+
 static bool serve_awaited(struct weir_worker *worker)
 {
     struct weir_log *log = weir_sync_queue_take(queue_of(worker), WEIR_SYNC_AWAITED);
@@ -85,8 +110,8 @@ static bool serve_awaited(struct weir_worker *worker)
         return false;
     }
     const int identity = keep_identity(&worker->bus->balancer, broker_of(worker), &cause);
-    const uint64_t goal = weir_log_begin_sync(log, broker_of(worker), WEIR_SYNC_AWAITED);
-    const int code = sync_step(worker, log, goal);
+    uint64_t goal = 0;
+    const int code = sync_gathered(worker, log, &goal);
     if (code > 0) {
         (void)weir_log_request_sync(log, goal, NULL);
     } else if (code == WEIR_OK && !worker->is_in_round) {

@@ -113,6 +113,7 @@ struct weir_log {
     _Atomic uint64_t end;
     _Atomic uint64_t durable;
     _Atomic uint64_t wanted; /* somebody waits for this to be durable */
+    _Atomic uint32_t waits;  /* counts the threads that have begun to */
     _Atomic uint64_t recorded_start;
     _Atomic uint64_t lowest_commit; /* the lowest commit of any group; 0 without one */
     /* For retention: 0 if nothing can be retired, and UINT64_MAX if only the active segment. */

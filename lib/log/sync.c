@@ -301,6 +301,11 @@ int weir_log_request_sync(struct weir_log *log, uint64_t offset, struct weir_err
     return weir_log_serving(log) == 0 ? weir_log_fail_offline(log, error) : WEIR_E_AGAIN;
 }
 
+void weir_log_count_wait(struct weir_log *log)
+{
+    atomic_fetch_add(&log->waits, 1);
+}
+
 void weir_log_take_checkpoint(struct weir_log *log, struct weir_log_checkpoint *checkpoint,
                               struct weir_pending_checkpoint *pending_checkpoint)
 {

@@ -35,6 +35,9 @@ int weir_log_check_syncs(const struct weir_log *log, struct weir_error *error);
  */
 int weir_log_request_sync(struct weir_log *log, uint64_t offset, struct weir_error *error);
 
+/* A thread begins to wait for that. */
+void weir_log_count_wait(struct weir_log *log);
+
 /* What a checkpoint is about to record of a log. */
 struct weir_pending_checkpoint {
     uint64_t start;

@@ -61,6 +61,7 @@ int weir_flush_log(struct weir_topic *topic, uint32_t partition, uint64_t offset
     if (atomic_load(&log->durable) >= offset) {
         return WEIR_OK;
     }
+    weir_log_count_wait(log);
     struct failures failures = {.of_checkpoints =
                                     weir_work_failures(work, WEIR_BACKGROUND_CHECKPOINT)};
     for (uint32_t broker = 0; broker < WEIR_MAX_BROKERS; broker++) {
