@@ -96,13 +96,12 @@ static void apply_partitions(struct workload *workload, uint32_t step)
     workload->keys = 100000;
     if (step * PARTITION_LOG_BYTES > workload->log_bytes) {
         workload->log_bytes = step * PARTITION_LOG_BYTES;
-        workload->mapped_bytes = 2 * workload->log_bytes;
     }
 }
 
 static void run_partitions(const struct settings *settings, struct sheet *sheet)
 {
-    static const uint32_t steps[] = {1, 10, 100, 1000};
+    static const uint32_t steps[] = {1, 16, 100, 1000};
     const struct sweep sweep = {steps,
                                 COUNT_OF(steps),
                                 100,
@@ -115,7 +114,11 @@ static void run_partitions(const struct settings *settings, struct sheet *sheet)
 const struct bench_case partitions_case = {
     .name = "partitions",
     .summary = "as steady, with 100,000 keys over 1 to 1,000 partitions",
-    .run = run_partitions};
+    .run = run_partitions,
+    .bars = (const struct bar[]){{"mutex/16", "weir/16", AT_LEAST, 6},
+                                 {"mutex/100", "weir/100", AT_LEAST, 4},
+                                 {"mutex/1000", "weir/1000", AT_LEAST, 1},
+                                 {0}}};
 
 static void apply_producers(struct workload *workload, uint32_t step)
 {

@@ -23,6 +23,7 @@
 #define IMAGE_BYTES (1536 * MIB) /* sparse, and above the default budget */
 #define PER_SECOND 10
 #define WRITEBACK_SECONDS 30
+#define SPREAD_PARTITIONS 8U
 #define SECTOR_BYTES 512
 #define WRITTEN_SECTORS_FIELD 6
 
@@ -30,11 +31,13 @@ enum {
     PLAIN,
     PUBLISHING,
     COMMITTING,
+    SPREADING,
     IDLE,
     WRITER_COUNT
 };
 
-static const char *const names[WRITER_COUNT] = {"pwrite", "weir", "weir-committing", "weir-idle"};
+static const char *const names[WRITER_COUNT] = {"pwrite", "weir", "weir-committing",
+                                                "weir-8-partitions", "weir-idle"};
 
 struct writer {
     struct path mount;
@@ -43,6 +46,7 @@ struct writer {
     struct weir_producer *producer;
     struct weir_consumer *consumer;
     struct checker checker;
+    uint32_t partitions;
 };
 
 struct wear {
@@ -103,9 +107,11 @@ static void writer_open(struct writer *writer, int kind, const char *work)
         return;
     }
     writer->bus = bus_open(writer->mount.text, (struct weir_bus_options){0}, 0);
-    bus_topic(writer->bus, BUS_TOPIC, (struct weir_topic_options){0});
+    writer->partitions = kind == SPREADING ? SPREAD_PARTITIONS : 1;
+    bus_topic(writer->bus, BUS_TOPIC,
+              (struct weir_topic_options){.partitions = writer->partitions});
     writer->producer = bus_producer(writer->bus, BUS_TOPIC, (struct weir_producer_options){0});
-    if (kind != PUBLISHING) {
+    if (kind == COMMITTING || kind == IDLE) {
         const struct workload workload = usual_workload();
         writer->checker = checker_for(&workload, NULL);
         writer->consumer =
@@ -125,7 +131,10 @@ static void writer_send(struct writer *writer, uint64_t sequence)
                 "write in", writer->mount.text);
         return;
     }
-    bus_publish(writer->producer, NULL, USUAL_BYTES, &stamp, WEIR_FOREVER);
+    const struct weir_envelope envelope = {.size = sizeof envelope,
+                                           .flags = WEIR_ENVELOPE_PARTITION,
+                                           .partition = (uint32_t)(sequence % writer->partitions)};
+    bus_publish(writer->producer, &envelope, USUAL_BYTES, &stamp, WEIR_FOREVER);
     if (writer->consumer != NULL) {
         bus_read(writer->consumer, &writer->checker);
         bus_commit(writer->consumer);
@@ -172,8 +181,9 @@ static void measure(const void *input, void *result)
             write_back(writers);
         }
     }
-    bus_flush(writers[PUBLISHING].bus, WEIR_LEVEL_DURABLE);
-    bus_flush(writers[COMMITTING].bus, WEIR_LEVEL_DURABLE);
+    for (int kind = PUBLISHING; kind < IDLE; kind++) {
+        bus_flush(writers[kind].bus, WEIR_LEVEL_DURABLE);
+    }
     write_back(writers);
     for (int kind = 0; kind < WRITER_COUNT; kind++) {
         wear->device_bytes[kind] = device_bytes(&writers[kind]) - before[kind];

@@ -126,17 +126,23 @@ static void write_rows(FILE *file, const struct sheet *sheet, enum table_style s
     free(lines);
 }
 
+/* A page is for those who choose a library, so it has the ratios and not our own bars. */
 static void write_bars(FILE *file, const struct sheet *sheet, enum table_style style)
 {
+    const bool judges = style != TABLE_MARKDOWN;
     struct line *lines = allocate(1, sizeof *lines);
     size_t count = 0;
-    lines[count++] = (struct line){{"Measure", "Reached", "Bar", "Rounds", "Verdict"}};
+    lines[count++] = (struct line){{"Measure", "Median", "Bar", "Rounds", "Verdict"}};
     for (const struct bar *bar = sheet->bars; bar != NULL && bar->system != NULL; bar++) {
         struct verdict verdict;
-        if (sheet_judge(sheet, bar, &verdict)) {
+        if (sheet_judge(sheet, bar, &verdict) && (judges || bar->reference != NULL)) {
             lines = reallocate(lines, count + 1, sizeof *lines);
             lines[count++] = line_of_bar(bar, &verdict, sheet_find(sheet, bar->system)->rounds);
         }
+    }
+    for (size_t index = 0; index < count && !judges; index++) {
+        lines[index].cells[2][0] = '\0';
+        lines[index].cells[4][0] = '\0';
     }
     write_lines(file, lines, count, style);
     free(lines);

@@ -15,9 +15,6 @@
 /* The unit in which files are sized and counted, whatever the machine's page size. */
 #define WEIR_BLOCK 4096U
 
-/* Every stored format carries this number. */
-#define WEIR_FORMAT 1U
-
 #define WEIR_CACHE_LINE 64U
 
 static inline uint16_t weir_load16(const void *at)

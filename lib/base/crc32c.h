@@ -45,6 +45,12 @@ static inline uint64_t weir_crc32c_instruction(uint64_t state, uint64_t word)
 #endif
 }
 
+static inline uint32_t weir_crc32c_word(bool fast, uint32_t state, uint64_t word)
+{
+    return fast ? (uint32_t)weir_crc32c_instruction(state, word)
+                : weir_crc32c_word_portable(state, word);
+}
+
 /* `size` is a multiple of 8. */
 static inline uint32_t weir_crc32c_words(bool fast, uint32_t state, const uint8_t *bytes,
                                          size_t size)

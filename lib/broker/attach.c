@@ -116,10 +116,11 @@ int weir_storage_open_directory(struct weir_storage *storage, const char *direct
 
 /* Returns how many identity files are sound, if they are this broker's. */
 static int check_identity(const struct weir_broker *broker, int directory, const char *path,
-                          struct weir_error *error)
+                          bool *is_outdated, struct weir_error *error)
 {
     struct weir_identity found = {0};
     const int sound = weir_identity_read(directory, &found);
+    *is_outdated = found.is_outdated;
     if (sound == -EPROTO) {
         return weir_fail(error, WEIR_E_VERSION, "the broker %s has a newer format", path);
     }
@@ -142,7 +143,7 @@ static int check_identity(const struct weir_broker *broker, int directory, const
 }
 
 static int lock_for_writing(struct weir_broker *broker, const struct weir_access *access,
-                            int directory, const char *path, int sound, bool tests_writing,
+                            int directory, const char *path, bool rewrites, bool tests_writing,
                             struct weir_error *error)
 {
     weir_claim_drop(&broker->claim);
@@ -150,7 +151,7 @@ static int lock_for_writing(struct weir_broker *broker, const struct weir_access
     if (result == -EWOULDBLOCK) {
         return weir_fail(error, WEIR_E_BUSY, "another bus is using the broker %s", path);
     }
-    if (result == 0 && (tests_writing || sound == 1)) {
+    if (result == 0 && (tests_writing || rewrites)) {
         result = weir_identity_write(access, directory, &broker->identity);
         /* A file with a bad sector may refuse its repair too, and the other one is still sound. */
         result = result == -EIO && !tests_writing ? 0 : result;
@@ -233,14 +234,15 @@ int weir_broker_attach(struct weir_broker *broker, struct weir_storage *storage,
     if (directory < 0) {
         return weir_fail_system(error, directory, "cannot open the broker %s", path);
     }
-    int code = check_identity(broker, directory, path, error);
+    bool is_outdated = false;
+    int code = check_identity(broker, directory, path, &is_outdated, error);
     if (code == 1) {
         weir_report(reporter, WEIR_FINDING(WEIR_FOUND_METADATA),
                     "%s/identity or its copy is damaged or missing", path);
     }
     if (code > 0 && !storage->is_read_only) {
-        code =
-            lock_for_writing(broker, &storage->access, directory, path, code, tests_writing, error);
+        code = lock_for_writing(broker, &storage->access, directory, path, code == 1 || is_outdated,
+                                tests_writing, error);
     }
     if (code < 0) {
         weir_sys_close(directory);
@@ -280,7 +282,8 @@ int weir_storage_create_broker(struct weir_storage *storage, uint64_t store_id,
     if (id >= WEIR_MAX_BROKERS) {
         return weir_fail(error, WEIR_E_LIMIT, "a store has at most %d brokers", WEIR_MAX_BROKERS);
     }
-    const struct weir_identity identity = {store_id, weir_sys_random(), id};
+    const struct weir_identity identity = {
+        .store_id = store_id, .uid = weir_sys_random(), .id = id};
     weir_storage_place_broker(storage, id, location, flags);
     const int result = weir_storage_write_identity(storage, location, &identity);
     if (result < 0) {

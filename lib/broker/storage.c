@@ -51,6 +51,11 @@ void weir_storage_destroy(struct weir_storage *storage)
     weir_cache_destroy(&storage->cache);
 }
 
+void weir_storage_set_upgraded(struct weir_storage *storage)
+{
+    atomic_store(&storage->is_upgraded, true);
+}
+
 void weir_storage_ask_maintenance(struct weir_storage *storage, uint32_t brokers)
 {
     for (; brokers != 0; brokers &= brokers - 1) {

@@ -35,6 +35,8 @@ struct weir_storage {
     _Atomic uint32_t transits;      /* see weir_storage_begin_transit */
     _Atomic uint32_t ended_transits;
     _Atomic bool is_transit_awaited;
+    _Atomic bool
+        is_upgraded; /* an earlier release would refuse the store, so batches may be written */
     _Atomic int64_t age_base_ns;
     struct weir_access access;
     uint32_t append_mode;
@@ -56,6 +58,8 @@ void weir_storage_path(struct weir_storage *storage, uint32_t broker, char path[
 
 /* Whether a broker lies outside the store's directory. */
 bool weir_storage_is_outside(struct weir_storage *storage, uint32_t broker);
+
+void weir_storage_set_upgraded(struct weir_storage *storage);
 
 void weir_storage_ask_maintenance(struct weir_storage *storage, uint32_t brokers);
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/name.h"
-#include "format/record.h"
+#include "format/body.h"
 #include "producer/producer.h"
 
 #define ORIGIN_HEADERS 7U

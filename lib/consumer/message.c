@@ -4,7 +4,7 @@
 
 #include <weir.h>
 
-#include "format/record.h"
+#include "format/body.h"
 
 int weir_message_header(const struct weir_message *message, size_t *position,
                         struct weir_header *header)

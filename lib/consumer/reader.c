@@ -2,7 +2,6 @@
 #include "consumer/consumer.h"
 
 #include "base/sized.h"
-#include "format/record.h"
 #include "log/seek.h"
 #include "os/cpu.h"
 #include "quota/retention.h"
@@ -25,56 +24,36 @@ void weir_batch_add(struct weir_consumer *consumer, struct weir_batch *batch,
     }
 }
 
-/* One view, being read. */
+/* One turn of a reader. */
 struct reading {
-    struct weir_message origin;
-    const uint8_t *next;
-    uint32_t left;
-    uint32_t salt;
-    uint64_t base;
-    uint64_t offset;
+    struct weir_message blank; /* has the topic, the partition and the tenure */
+    uint64_t offset;           /* where it began */
     uint64_t limit;
     bool is_trusted;
-    bool has_fast_crc;
 };
 
-/* The size of the next record, or 0 if the view does not hold a sound one. */
-static inline __attribute__((always_inline)) uint32_t next_record(const struct reading *reading)
+/* It works on copies, which the compiler can keep in registers. */
+static void read_plain(struct weir_consumer *consumer, struct weir_scan *shared, uint64_t base,
+                       const struct reading *reading, struct weir_batch *batch)
 {
-    if (reading->offset >= reading->limit || reading->left < WEIR_RECORD_LEAST) {
-        return 0;
-    }
-    const uint32_t index = (uint32_t)(reading->offset - reading->base);
-    const uint32_t size =
-        weir_record_probe(reading->next, reading->salt, index, index, reading->left);
-    const bool is_sound = size != 0 && (reading->is_trusted ||
-                                        weir_record_verifies(reading->has_fast_crc, reading->next,
-                                                             size, reading->salt));
-    return is_sound ? size : 0;
-}
-
-static inline void step_over(struct reading *reading, uint32_t size)
-{
-    reading->next += size;
-    reading->left -= size;
-    reading->offset++;
-}
-
-static void read_plain(struct weir_consumer *consumer, struct reading *shared,
-                       struct weir_batch *batch)
-{
-    struct reading reading = *shared;
+    struct weir_scan scan = *shared;
+    const struct weir_message blank = {.topic = reading->blank.topic,
+                                       .partition = reading->blank.partition,
+                                       .tenure = reading->blank.tenure};
     struct weir_message *out = (struct weir_message *)(void *)batch->messages + batch->count;
-    reading.limit = weir_min(reading.limit, reading.offset + (batch->capacity - batch->count));
-    for (uint32_t size = 0; (size = next_record(&reading)) != 0; step_over(&reading, size)) {
-        if (!reading.is_trusted && reading.left > READ_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
-            weir_prefetch_span(reading.next + READ_AHEAD_BYTES, size, false);
+    const struct weir_message *end =
+        out + weir_min(reading->limit - reading->offset, batch->capacity - batch->count);
+    struct weir_record record;
+    for (const uint8_t *body = NULL; out < end && (body = weir_scan_peek(&scan, &record)) != NULL;
+         weir_scan_step(&scan, body, &record)) {
+        if (!scan.is_trusted && scan.left > READ_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
+            weir_prefetch_span(scan.next + READ_AHEAD_BYTES, record.body_size, false);
         }
-        weir_record_decode(out++, reading.next, size, reading.offset, &reading.origin);
+        weir_record_decode(out++, body, &record, base + scan.index, &blank);
     }
-    batch->count += (size_t)(reading.offset - shared->offset);
-    consumer->stats.delivered += reading.offset - shared->offset;
-    *shared = reading;
+    batch->count += scan.index - shared->index;
+    consumer->stats.delivered += scan.index - shared->index;
+    *shared = scan;
 }
 
 /* Returns false if the message must wait. */
@@ -103,13 +82,16 @@ static bool pass_on(struct weir_consumer *consumer, struct weir_partition_reader
 
 /* Returns false if it stopped at a sound record. */
 static bool read_screened(struct weir_consumer *consumer, struct weir_partition_reader *reader,
-                          struct reading *reading, struct weir_batch *batch)
+                          struct weir_scan *scan, uint64_t base, const struct reading *reading,
+                          struct weir_batch *batch)
 {
-    reading->limit = weir_min(reading->limit, reading->offset + FOLDED_PER_VIEW);
-    for (uint32_t size = 0; weir_batch_is_open(batch) && (size = next_record(reading)) != 0;
-         step_over(reading, size)) {
+    const uint64_t limit = weir_min(reading->limit, reading->offset + FOLDED_PER_VIEW);
+    struct weir_record record;
+    for (const uint8_t *body = NULL; weir_batch_is_open(batch) && base + scan->index < limit &&
+                                     (body = weir_scan_peek(scan, &record)) != NULL;
+         weir_scan_step(scan, body, &record)) {
         struct weir_message message;
-        weir_record_decode(&message, reading->next, size, reading->offset, &reading->origin);
+        weir_record_decode(&message, body, &record, base + scan->index, &reading->blank);
         if (!pass_on(consumer, reader, &message, batch)) {
             return false;
         }
@@ -119,20 +101,19 @@ static bool read_screened(struct weir_consumer *consumer, struct weir_partition_
 
 /* Returns whether it moved, or stopped for a reason other than a bad record. */
 static bool read_view(struct weir_consumer *consumer, struct weir_partition_reader *reader,
-                      struct weir_view *view, struct reading *reading, struct weir_batch *batch)
+                      struct weir_view *view, struct reading reading, struct weir_batch *batch)
 {
-    struct weir_cursor *cursor = &reader->cursor;
+    struct weir_scan scan = weir_cursor_scan(&reader->cursor, view, reading.is_trusted);
     const size_t count = batch->count;
     bool may_go_on = true;
+    reading.limit = weir_min(reading.limit, view->end);
     if (consumer->fold == NULL && !consumer->has_dead_letters &&
         batch->stride == sizeof(struct weir_message)) {
-        read_plain(consumer, reading, batch);
+        read_plain(consumer, &scan, view->base, &reading, batch);
     } else {
-        may_go_on = read_screened(consumer, reader, reading, batch);
+        may_go_on = read_screened(consumer, reader, &scan, view->base, &reading, batch);
     }
-    const uint32_t taken = view->size - reading->left;
-    weir_cursor_advance(cursor, &consumer->balancer->storage, reading->offset, taken);
-    view->size = reading->left;
+    const uint32_t taken = weir_cursor_advance(&reader->cursor, view, &scan);
     if (batch->count == count) {
         weir_view_end(view);
     } else if (view->segment != NULL) {
@@ -196,14 +177,7 @@ static int read_once(struct weir_consumer *consumer, struct weir_partition_reade
         }
         outcome = weir_log_read(log, cursor, most, &consumer->buffer, view, &gap, error);
         if (outcome == WEIR_READ_VIEW) {
-            struct reading attempt = *reading;
-            attempt.next = view->bytes;
-            attempt.left = view->size;
-            attempt.salt = view->salt;
-            attempt.base = view->base;
-            attempt.limit = weir_min(reading->limit, view->end);
-            attempt.is_trusted = reading->is_trusted && view->segment != NULL;
-            if (read_view(consumer, reader, view, &attempt, batch)) {
+            if (read_view(consumer, reader, view, *reading, batch)) {
                 return 1;
             }
             outcome = weir_log_find_sound_record(log, cursor, &gap, error);
@@ -213,7 +187,7 @@ static int read_once(struct weir_consumer *consumer, struct weir_partition_reade
     if (outcome == WEIR_READ_GAP) {
         weir_cursor_pass_gap(cursor, &gap, reading->limit);
         reader->fold.read_end = gap.to;
-        add_gap(consumer, batch, reading->origin, &gap);
+        add_gap(consumer, batch, reading->blank, &gap);
     }
     return outcome < 0 ? outcome : outcome == WEIR_READ_GAP;
 }
@@ -237,7 +211,7 @@ static bool pass_expired(struct weir_consumer *consumer, struct weir_partition_r
     }
     weir_cursor_move(&reader->cursor, storage, end);
     reader->fold.read_end = end;
-    add_gap(consumer, batch, reading->origin,
+    add_gap(consumer, batch, reading->blank,
             &(struct weir_gap){reading->offset, end, WEIR_GAP_EXPIRED, true});
     return true;
 }
@@ -261,7 +235,7 @@ static int read_available(struct weir_consumer *consumer, struct weir_partition_
     const uint64_t first = reading->offset;
     if (reader->owes_gap) {
         reader->owes_gap = false;
-        add_gap(consumer, batch, reading->origin,
+        add_gap(consumer, batch, reading->blank,
                 &(struct weir_gap){first, first, WEIR_GAP_DELETED, false});
         return WEIR_READER_MAY_HAVE_MORE;
     }
@@ -306,13 +280,12 @@ int weir_reader_read(struct weir_consumer *consumer, struct weir_partition_reade
     if ((first >= limit && !reader->owes_gap) || awaits_retry(consumer, reader)) {
         return WEIR_READER_EXHAUSTED;
     }
-    struct reading reading = {.origin = {.topic = reader->source->name,
-                                         .partition = reader->partition,
-                                         .tenure = reader->tenure},
+    struct reading reading = {.blank = {.topic = reader->source->name,
+                                        .partition = reader->partition,
+                                        .tenure = reader->tenure},
                               .offset = first,
                               .limit = limit,
-                              .is_trusted = is_trusted,
-                              .has_fast_crc = consumer->balancer->storage.has_fast_crc};
+                              .is_trusted = is_trusted};
     const int outcome = read_available(consumer, reader, &reading, batch, error);
     weir_reader_set_moved(reader);
     return outcome;

@@ -25,6 +25,7 @@ int weir_identity_decode(const uint8_t bytes[WEIR_IDENTITY_BYTES], struct weir_i
     }
     *identity = (struct weir_identity){.id = weir_load32(bytes + 12),
                                        .store_id = weir_load64(bytes + 16),
-                                       .uid = weir_load64(bytes + 24)};
+                                       .uid = weir_load64(bytes + 24),
+                                       .is_outdated = weir_load32(bytes + 8) < WEIR_FORMAT};
     return weir_load32(bytes + 8) > WEIR_FORMAT ? -EPROTO : 1;
 }

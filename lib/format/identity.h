@@ -6,14 +6,24 @@
 #ifndef WEIR_FORMAT_IDENTITY_H
 #define WEIR_FORMAT_IDENTITY_H
 
+#include <stdbool.h>
 #include <weir.h>
 
 #define WEIR_IDENTITY_BYTES 36U
+
+/*
+ * Of the store as a whole. Identities and metadata files carry it, so that older releases refuse.
+ * The simulator makes it a variable, to begin with a store of an earlier one.
+ */
+#ifndef WEIR_FORMAT
+#define WEIR_FORMAT 2U
+#endif
 
 struct weir_identity {
     uint64_t store_id;
     uint64_t uid; /* tells it from an earlier broker that had the same id */
     uint32_t id;
+    bool is_outdated; /* it was read in an earlier format */
 };
 
 void weir_identity_encode(const struct weir_identity *identity, uint8_t bytes[WEIR_IDENTITY_BYTES]);

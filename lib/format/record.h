@@ -1,182 +1,184 @@
 /*
- * One message as it is stored.
+ * Messages in a segment. A *record* is a body behind a head, and stands alone or in a batch.
  *
- *   head  0 checksum, 4 index ^ salt, 8 time stored, 16 producer id, 24 sequence
- *   body  0 size and flags, 4 key size, 6 headers size, 8 timestamp,
- *        16 key and headers padded to 8, value padded to 8
+ *   lone     0 check, 4 index ^ salt, 8 time stored, 16 producer id, 24 sequence, 32 body
+ *   header   0 check, 4 to 31 the same for the batch's first record,
+ *           32 size and WEIR_BODY_IS_NONE, 36 count, 38 kind, 40 records
+ *   batched  0 check, 4 (its number in the batch, its sequence less the first) ^ key, 8 body
  *
- * The producer writes the body into its ring and checksums it; the drain adds the head and extends
- * that checksum. The index is the offset within the segment. The salt is new for each use of a
- * segment's file, so what an earlier use left there does not verify, and since it also hides the
- * index, no value can be made to look like a run of heads.
+ * The index is the offset within the segment. The salt is new for each use of a segment's file, and
+ * a batch's key follows from the salt and its header. So what an earlier use left does not verify,
+ * and since both also hide the numbers, no value can be made to look like a run of heads.
+ *
+ * A batched record is as large as a ring's frame, so the drain copies frames and changes one word.
  */
 #ifndef WEIR_FORMAT_RECORD_H
 #define WEIR_FORMAT_RECORD_H
 
-#include <weir.h>
+#include "format/body.h"
 
-#include "base/crc32c.h"
-
-#define WEIR_RECORD_HEAD 32U
-#define WEIR_BODY_HEAD 16U
+#define WEIR_RECORD_HEAD 32U /* of a lone one. None takes more, with its share of a header */
 #define WEIR_RECORD_LEAST (WEIR_RECORD_HEAD + WEIR_BODY_HEAD)
+#define WEIR_BATCH_HEADER 40U
+#define WEIR_BATCHED_HEAD 8U
+#define WEIR_BATCHED_LEAST (WEIR_BATCHED_HEAD + WEIR_BODY_HEAD)
+#define WEIR_BATCH_BYTES 65536U /* at most, since a damaged header costs all of them */
 
-#define WEIR_BODY_SIZE_MASK 0x3fffffffU
-#define WEIR_BODY_HAS_KEY 0x40000000U
-#define WEIR_BODY_COMPRESSED 0x80000000U /* reserved: never written, and not read as a message */
+#define WEIR_BATCH_PLAIN 0U
 
-/* A header is its name's size, its value's size, the name, a NUL and the value. */
-#define WEIR_HEADER_OVERHEAD 5U
-
-/* A body on its way from a ring to a log. */
-struct weir_entry {
-    const uint8_t *body;
+/* Where a record came from, and when. */
+struct weir_origin {
+    int64_t stored_ns;
+    uint64_t producer_id;
     uint64_t sequence;
-    uint32_t size; /* padded */
-    uint32_t checksum;
 };
 
-static inline uint32_t weir_body_value_at(uint32_t key_size, uint32_t headers_size)
+/* All zeros stand for none. */
+struct weir_batch_header {
+    struct weir_origin origin; /* of its first record */
+    uint32_t key;
+    uint32_t first_index;
+    uint32_t count;
+    uint32_t size;
+};
+
+/* What a head says. */
+struct weir_record {
+    struct weir_origin origin;
+    uint32_t index;
+    uint32_t body_size;   /* padded */
+    uint32_t stored_size; /* the first of a batch counts its header */
+};
+
+static inline uint32_t weir_record_index(const uint8_t *head, uint32_t salt)
 {
-    return WEIR_BODY_HEAD + weir_pad8(key_size + headers_size);
+    return weir_load32(head + 4) ^ salt;
 }
 
-static inline int64_t weir_body_timestamp(const uint8_t *body)
+static inline struct weir_origin weir_record_origin(const uint8_t *head)
 {
-    return (int64_t)weir_load64(body + 8);
-}
-
-static inline uint32_t weir_record_index(const uint8_t *record, uint32_t salt)
-{
-    return weir_load32(record + 4) ^ salt;
-}
-
-static inline int64_t weir_record_stored_ns(const uint8_t *record)
-{
-    return (int64_t)weir_load64(record + 8);
-}
-
-static inline uint64_t weir_record_producer(const uint8_t *record)
-{
-    return weir_load64(record + 16);
-}
-
-static inline uint64_t weir_record_sequence(const uint8_t *record)
-{
-    return weir_load64(record + 24);
-}
-
-/* From the first WEIR_RECORD_LEAST bytes: the padded size, or 0 if the sizes make no sense. */
-static inline uint32_t weir_record_size(const uint8_t *record)
-{
-    const uint8_t *body = record + WEIR_RECORD_HEAD;
-    const uint32_t word = weir_load32(body);
-    const uint32_t size = word & WEIR_BODY_SIZE_MASK;
-    const uint32_t value_at = weir_body_value_at(weir_load16(body + 4), weir_load16(body + 6));
-    if (size < value_at || (word & WEIR_BODY_COMPRESSED) != 0) {
-        return 0;
-    }
-    return WEIR_RECORD_HEAD + weir_pad8(size);
+    return (struct weir_origin){(int64_t)weir_load64(head + 8), weir_load64(head + 16),
+                                weir_load64(head + 24)};
 }
 
 static inline uint32_t weir_record_extend(bool fast, uint32_t state, uint64_t index,
-                                          uint64_t stored_ns, uint64_t producer, uint64_t sequence)
+                                          struct weir_origin origin)
 {
-    const uint64_t words[] = {index << 32U, stored_ns, producer, sequence};
-    if (!fast) {
-        for (size_t at = 0; at < sizeof words / sizeof *words; at++) {
-            state = weir_crc32c_word_portable(state, words[at]);
-        }
-        return state;
+    state = weir_crc32c_word(fast, state, index << 32U);
+    state = weir_crc32c_word(fast, state, (uint64_t)origin.stored_ns);
+    state = weir_crc32c_word(fast, state, origin.producer_id);
+    return weir_crc32c_word(fast, state, origin.sequence);
+}
+
+static inline void weir_record_store_head(uint8_t *head, uint32_t check, uint32_t hidden_index,
+                                          struct weir_origin origin)
+{
+    weir_store64(head, (uint64_t)hidden_index << 32U | check);
+    weir_store64(head + 8, (uint64_t)origin.stored_ns);
+    weir_store64(head + 16, origin.producer_id);
+    weir_store64(head + 24, origin.sequence);
+}
+
+/* ---- Lone records ---- */
+
+static inline void weir_lone_write_head(bool fast, uint8_t *head, uint32_t salt, uint32_t index,
+                                        struct weir_origin origin, uint32_t body_sum)
+{
+    weir_record_store_head(head, weir_record_extend(fast, body_sum ^ salt, index, origin),
+                           index ^ salt, origin);
+}
+
+/* From WEIR_RECORD_LEAST bytes. Its `body_size` is 0 if it is no lone record. */
+static inline struct weir_record weir_lone_read_head(const uint8_t *head, uint32_t salt)
+{
+    const uint32_t body_size = weir_body_size(head + WEIR_RECORD_HEAD);
+    return (struct weir_record){weir_record_origin(head), weir_record_index(head, salt), body_size,
+                                WEIR_RECORD_HEAD + body_size};
+}
+
+static inline bool weir_lone_verifies(bool fast, const uint8_t *head, uint32_t salt,
+                                      uint32_t body_sum)
+{
+    return weir_load32(head) == weir_record_extend(fast, body_sum ^ salt,
+                                                   weir_record_index(head, salt),
+                                                   weir_record_origin(head));
+}
+
+/* ---- Batches ---- */
+
+/* Gives an empty batch, to which the caller adds each record's `count` and `size`. */
+static inline struct weir_batch_header weir_batch_begin(bool fast, uint32_t salt, uint32_t index,
+                                                        struct weir_origin origin)
+{
+    return (struct weir_batch_header){origin, weir_record_extend(fast, salt, index, origin), index,
+                                      0, WEIR_BATCH_HEADER};
+}
+
+static inline void weir_batch_write_header(bool fast, uint8_t *header, uint32_t salt,
+                                           const struct weir_batch_header *batch)
+{
+    const uint64_t sizes = (uint64_t)WEIR_BATCH_PLAIN << 48U | (uint64_t)batch->count << 32U |
+                           WEIR_BODY_IS_NONE | batch->size;
+    weir_record_store_head(header, weir_crc32c_word(fast, batch->key, sizes),
+                           batch->first_index ^ salt, batch->origin);
+    weir_store64(header + WEIR_RECORD_HEAD, sizes);
+}
+
+/* Returns whether it is a header, and verifies. */
+static inline bool weir_batch_read_header(bool fast, const uint8_t *header, uint32_t salt,
+                                          struct weir_batch_header *batch)
+{
+    const uint64_t sizes = weir_load64(header + WEIR_RECORD_HEAD);
+    const uint32_t size = (uint32_t)sizes ^ WEIR_BODY_IS_NONE;
+    if (size > WEIR_BATCH_BYTES || sizes >> 48U != WEIR_BATCH_PLAIN) {
+        return false;
     }
-    const uint64_t half =
-        weir_crc32c_instruction(weir_crc32c_instruction(state, words[0]), words[1]);
-    return (uint32_t)weir_crc32c_instruction(weir_crc32c_instruction(half, words[2]), words[3]);
+    *batch =
+        weir_batch_begin(fast, salt, weir_record_index(header, salt), weir_record_origin(header));
+    batch->count = (uint32_t)(sizes >> 32U);
+    batch->size = size;
+    return weir_load32(header) == weir_crc32c_word(fast, batch->key, sizes) && batch->count > 0 &&
+           size >= WEIR_BATCH_HEADER + batch->count * WEIR_BATCHED_LEAST && size % 8 == 0;
 }
 
-/* The checksum that a record with this head and this checksum of its body must carry. */
-static inline uint32_t weir_record_checksum(bool fast, const uint8_t *record, uint32_t salt,
-                                            uint32_t body_checksum)
+static inline bool weir_batch_holds(const struct weir_batch_header *batch, uint32_t index)
 {
-    return weir_record_extend(fast, body_checksum ^ salt, weir_record_index(record, salt),
-                              weir_load64(record + 8), weir_record_producer(record),
-                              weir_record_sequence(record));
+    return index - batch->first_index < batch->count;
 }
 
-static inline bool weir_record_verifies(bool fast, const uint8_t *record, uint32_t size,
-                                        uint32_t salt)
-{
-    const uint32_t body_checksum =
-        weir_crc32c_words(fast, WEIR_CRC_START, record + WEIR_RECORD_HEAD, size - WEIR_RECORD_HEAD);
-    return weir_load32(record) == weir_record_checksum(fast, record, salt, body_checksum);
-}
-
-/*
- * From the first WEIR_RECORD_LEAST bytes: the record's size if it has an index from `first_index`
- * to `last_index` and fits into `room`, and otherwise 0. Its checksum is still to be verified.
+/* What a batched record's check is XORed with. The factor is odd, so no two numbers give the same.
  */
-static inline uint32_t weir_record_probe(const uint8_t *record, uint32_t salt, uint32_t first_index,
-                                         uint32_t last_index, uint32_t room)
+static inline uint32_t weir_batched_salt(uint32_t key, uint32_t numbers)
 {
-    const uint32_t size = weir_record_size(record);
-    const uint32_t index = weir_record_index(record, salt);
-    /* An index below the range wraps round, so one comparison tests both ends. */
-    return index - first_index <= last_index - first_index && size <= room ? size : 0;
+    return key ^ numbers * 0x9e3779b1U;
 }
 
-/* `origin` gives the topic, the partition and the tenure. */
-static inline void weir_record_decode(struct weir_message *message, const uint8_t *record,
-                                      uint32_t size, uint64_t offset,
-                                      const struct weir_message *origin)
+static inline void weir_batched_write_head(uint8_t *head, uint32_t key, uint32_t number,
+                                           uint32_t sequence_step, uint32_t body_sum)
 {
-    const uint8_t *body = record + WEIR_RECORD_HEAD;
-    const uint32_t word = weir_load32(body);
-    const uint32_t key_size = weir_load16(body + 4);
-    const uint32_t headers_size = weir_load16(body + 6);
-    const uint32_t value_at = weir_body_value_at(key_size, headers_size);
-    const int64_t timestamp_ns = weir_body_timestamp(body);
-    /* Field by field: for a literal, the compiler first clears the struct, and slowly. */
-    message->topic = origin->topic;
-    message->key = (word & WEIR_BODY_HAS_KEY) != 0 ? body + WEIR_BODY_HEAD : NULL;
-    message->headers = body + WEIR_BODY_HEAD + key_size;
-    message->value = body + value_at;
-    message->offset = offset;
-    message->first_offset = offset;
-    message->next_offset = offset + 1;
-    message->count = 1;
-    message->producer_id = weir_record_producer(record);
-    message->sequence = weir_record_sequence(record);
-    message->timestamp_ns = timestamp_ns;
-    message->first_ns = timestamp_ns;
-    message->stored_ns = weir_record_stored_ns(record);
-    message->key_size = key_size;
-    message->headers_size = headers_size;
-    message->value_size = (word & WEIR_BODY_SIZE_MASK) - value_at;
-    message->stored_size = size;
-    message->partition = origin->partition;
-    message->tenure = origin->tenure;
-    message->kind = WEIR_KIND_MESSAGE;
-    message->reason = 0;
-    message->attempts = 0;
+    const uint32_t numbers = sequence_step << 16U | number;
+    weir_store64(head,
+                 (uint64_t)(numbers ^ key) << 32U | (body_sum ^ weir_batched_salt(key, numbers)));
 }
 
-/* What the records of one append share. */
-struct weir_append_origin {
-    uint64_t producer_id;
-    int64_t stored_ns;
-};
-
-static inline void weir_record_write_head(bool fast, uint8_t *record, uint32_t salt, uint32_t index,
-                                          struct weir_append_origin stamp,
-                                          const struct weir_entry *entry)
+/* From WEIR_BATCHED_LEAST bytes. Its `body_size` is 0 if it is no record. */
+static inline struct weir_record weir_batched_read_head(const uint8_t *head,
+                                                        const struct weir_batch_header *batch)
 {
-    const uint32_t checksum =
-        weir_record_extend(fast, entry->checksum ^ salt, index, (uint64_t)stamp.stored_ns,
-                           stamp.producer_id, entry->sequence);
-    weir_store64(record, (uint64_t)(index ^ salt) << 32U | checksum);
-    weir_store64(record + 8, (uint64_t)stamp.stored_ns);
-    weir_store64(record + 16, stamp.producer_id);
-    weir_store64(record + 24, entry->sequence);
+    const uint32_t numbers = weir_load32(head + 4) ^ batch->key;
+    const uint32_t number = numbers & UINT16_MAX;
+    const uint32_t body_size = weir_body_size(head + WEIR_BATCHED_HEAD);
+    return (struct weir_record){{batch->origin.stored_ns, batch->origin.producer_id,
+                                 batch->origin.sequence + (numbers >> 16U)},
+                                batch->first_index + number,
+                                body_size,
+                                WEIR_BATCHED_HEAD + body_size +
+                                    (number == 0 ? WEIR_BATCH_HEADER : 0)};
+}
+
+static inline bool weir_batched_verifies(const uint8_t *head, uint32_t key, uint32_t body_sum)
+{
+    return weir_load32(head) == (body_sum ^ weir_batched_salt(key, weir_load32(head + 4) ^ key));
 }
 
 #endif

@@ -3,6 +3,7 @@
 #include "base/crc32c.h"
 
 #define SEGMENT_MAGIC "weirsegm"
+#define HEADER_VERSION 1U
 #define HEADER_CREATED_AT 32U
 #define HEADER_CHECKSUM_AT (WEIR_SEGMENT_HEADER - 4)
 
@@ -11,7 +12,7 @@ void weir_segment_header_encode(struct weir_segment_header header,
 {
     memset(bytes, 0, WEIR_SEGMENT_HEADER);
     memcpy(bytes, SEGMENT_MAGIC, sizeof SEGMENT_MAGIC - 1);
-    weir_store32(bytes + 8, WEIR_FORMAT);
+    weir_store32(bytes + 8, HEADER_VERSION);
     weir_store32(bytes + 12, header.salt);
     weir_store64(bytes + 16, header.topic_id);
     weir_store64(bytes + 24, header.base);

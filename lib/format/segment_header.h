@@ -1,7 +1,7 @@
 /*
  * The first bytes of a segment. All but the time of its creation can also be told from its path.
  *
- *   0 magic, 8 format, 12 salt, 16 topic id, 24 base offset, 32 the store's age at creation,
+ *   0 magic, 8 version, 12 salt, 16 topic id, 24 base offset, 32 the store's age at creation,
  *  40 partition, 60 checksum
  */
 #ifndef WEIR_FORMAT_SEGMENT_HEADER_H

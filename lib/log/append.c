@@ -46,6 +46,19 @@ static struct weir_handle *take_mapping(struct weir_log *log, const struct weir_
     return NULL;
 }
 
+static const uint8_t *body_of(const struct weir_append *append, const struct weir_entry *entry)
+{
+    return append->ring + entry->position + WEIR_BATCHED_HEAD;
+}
+
+static struct weir_origin origin_of(const struct weir_append *append,
+                                    const struct weir_entry *entry)
+{
+    struct weir_origin origin = append->origin;
+    origin.sequence += entry->number;
+    return origin;
+}
+
 /* Bodies are short as a rule, and a call to memcpy would cost more than the copy. */
 static inline void copy_body(uint8_t *to, const uint8_t *from, uint32_t size)
 {
@@ -59,39 +72,112 @@ static inline void copy_body(uint8_t *to, const uint8_t *from, uint32_t size)
     memcpy(to + size - PIECE_BYTES, from + size - PIECE_BYTES, PIECE_BYTES);
 }
 
+/* Entries that are being turned into records. */
+struct encoding {
+    struct weir_log *log;
+    const struct weir_append *append;
+    const struct weir_entry *next;
+    const struct weir_entry *end;
+    struct weir_record_place place;
+    uint8_t *out;
+    uint32_t room;
+};
+
+static void advance(struct encoding *encoding, uint32_t count, uint32_t size)
+{
+    encoding->next += count;
+    encoding->place.index += count;
+    encoding->place.position += size;
+    encoding->out += size;
+    encoding->room -= size;
+}
+
+static void encode_lone_head(const struct encoding *encoding)
+{
+    const struct weir_log *log = encoding->log;
+    const struct weir_entry *entry = encoding->next;
+    weir_index_note(log->index, encoding->place,
+                    weir_body_timestamp(body_of(encoding->append, entry)));
+    weir_lone_write_head(log->topic_files->storage->has_fast_crc, encoding->out, log->active->salt,
+                         encoding->place.index, origin_of(encoding->append, entry), entry->sum);
+}
+
+static void encode_batch(struct encoding *encoding)
+{
+    const struct weir_log *log = encoding->log;
+    const bool fast = log->topic_files->storage->has_fast_crc;
+    const uint8_t *bodies = encoding->append->ring + WEIR_BATCHED_HEAD;
+    const uint32_t room = encoding->room;
+    const uint32_t most_bytes = (uint32_t)weir_min(room, WEIR_BATCH_BYTES);
+    const uint32_t first_number = encoding->next->number;
+    uint8_t *const out = encoding->out;
+    int64_t latest_ns = INT64_MIN;
+    struct weir_batch_header batch =
+        weir_batch_begin(fast, log->active->salt, encoding->place.index,
+                         origin_of(encoding->append, encoding->next));
+    for (const struct weir_entry *next = encoding->next, *end = encoding->end; next < end; next++) {
+        const struct weir_entry entry = *next;
+        const uint32_t size = WEIR_BATCHED_HEAD + entry.size;
+        if (size > most_bytes - batch.size) {
+            break;
+        }
+        /* A reused segment has long left the processor's cache. */
+        if (room - batch.size > LOG_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
+            weir_prefetch_span(out + batch.size + LOG_AHEAD_BYTES, size, true);
+        }
+        const int64_t timestamp_ns = weir_body_timestamp(bodies + entry.position);
+        latest_ns = timestamp_ns > latest_ns ? timestamp_ns : latest_ns;
+        weir_batched_write_head(out + batch.size, batch.key, batch.count++,
+                                entry.number - first_number, entry.sum);
+        copy_body(out + batch.size + WEIR_BATCHED_HEAD, bodies + entry.position, entry.size);
+        batch.size += size;
+    }
+    weir_index_note(log->index, encoding->place, latest_ns);
+    weir_batch_write_header(fast, out, log->active->salt, &batch);
+    advance(encoding, batch.count, batch.size);
+}
+
+static bool starts_batch(const struct encoding *encoding)
+{
+    const struct weir_entry *entry = encoding->next;
+    return encoding->end - entry > 1 &&
+           (uint64_t)WEIR_BATCH_HEADER + 2 * WEIR_BATCHED_HEAD + entry[0].size + entry[1].size <=
+               weir_min(encoding->room, WEIR_BATCH_BYTES) &&
+           atomic_load(&encoding->log->topic_files->storage->is_upgraded);
+}
+
+static struct encoding begin_encoding(struct weir_log *log, const struct weir_append *append,
+                                      uint8_t *out, uint32_t room)
+{
+    const uint32_t first = (uint32_t)(log->active->end - log->active->base);
+    const uint64_t most =
+        weir_max(weir_less(atomic_load(&log->topic_files->segment_messages), first), 1);
+    return (struct encoding){.log = log,
+                             .append = append,
+                             .next = append->entries,
+                             .end = append->entries + weir_min(append->count, most),
+                             .place = {first, log->active->used},
+                             .out = out,
+                             .room = room};
+}
+
 /* Encodes as many entries as fit in `room`. */
 static struct weir_run encode(struct weir_log *log, const struct weir_append *append, uint8_t *out,
                               uint32_t room)
 {
-    const struct weir_segment *segment = log->active;
-    const bool fast = log->topic_files->storage->has_fast_crc;
-    const uint32_t salt = segment->salt;
-    const struct weir_append_origin stamp = append->stamp;
-    const uint32_t first = (uint32_t)(segment->end - segment->base);
-    const uint32_t most = (uint32_t)weir_min(
-        append->count,
-        weir_max(weir_less(atomic_load(&log->topic_files->segment_messages), first), 1));
-    struct weir_index *index = log->index;
-    struct weir_record_place place = {first, segment->used};
-    for (const struct weir_entry *entry = append->entries, *end = entry + most; entry < end;
-         entry++, place.index++) {
-        const struct weir_entry own = *entry;
-        const uint32_t size = WEIR_RECORD_HEAD + own.size;
-        if (size > room) {
-            break;
+    struct encoding encoding = begin_encoding(log, append, out, room);
+    while (encoding.next < encoding.end &&
+           WEIR_RECORD_HEAD + encoding.next->size <= encoding.room) {
+        if (starts_batch(&encoding)) {
+            encode_batch(&encoding);
+        } else {
+            encode_lone_head(&encoding);
+            copy_body(encoding.out + WEIR_RECORD_HEAD, body_of(append, encoding.next),
+                      encoding.next->size);
+            advance(&encoding, 1, WEIR_RECORD_HEAD + encoding.next->size);
         }
-        /* A reused segment has long left the processor's cache. */
-        if (room > LOG_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
-            weir_prefetch_span(out + LOG_AHEAD_BYTES, size, true);
-        }
-        weir_index_note(index, place, weir_body_timestamp(own.body));
-        weir_record_write_head(fast, out, salt, place.index, stamp, &own);
-        copy_body(out + WEIR_RECORD_HEAD, own.body, own.size);
-        out += size;
-        room -= size;
-        place.position += size;
     }
-    return (struct weir_run){place.index - first, place.position - segment->used};
+    return (struct weir_run){(uint32_t)(encoding.next - append->entries), room - encoding.room};
 }
 
 static int write_copies(struct weir_log *log, uint32_t brokers, const uint8_t *bytes, uint32_t size,
@@ -120,19 +206,16 @@ static int write_large(struct weir_log *log, const struct weir_append *append, s
 {
     const struct weir_segment *segment = log->active;
     const struct weir_entry *entry = append->entries;
-    const struct weir_record_place place = {(uint32_t)(segment->end - segment->base),
-                                            segment->used};
-    weir_record_write_head(log->topic_files->storage->has_fast_crc, append->staging, segment->salt,
-                           place.index, append->stamp, entry);
-    weir_index_note(log->index, place, weir_body_timestamp(entry->body));
+    const struct encoding encoding = begin_encoding(log, append, append->staging, WEIR_RECORD_HEAD);
+    encode_lone_head(&encoding);
     *run = (struct weir_run){.count = 1, .size = WEIR_RECORD_HEAD + entry->size};
     const int code = write_copies(log, segment->present, append->staging, WEIR_RECORD_HEAD,
-                                  place.position, error);
+                                  segment->used, error);
     if (code < 0) {
         return code;
     }
-    return write_copies(log, segment->present, entry->body, entry->size,
-                        place.position + WEIR_RECORD_HEAD, error);
+    return write_copies(log, segment->present, body_of(append, entry), entry->size,
+                        segment->used + WEIR_RECORD_HEAD, error);
 }
 
 static int write_run(struct weir_log *log, const struct weir_append *append, uint32_t room,

@@ -12,10 +12,20 @@
 
 #define WEIR_STAGING_BYTES (128 * 1024U)
 
+/* A frame on its way from a ring to a log. */
+struct weir_entry {
+    uint32_t position; /* in the ring */
+    uint32_t size;     /* of its body, padded */
+    uint32_t sum;
+    uint16_t number; /* its sequence less the origin's */
+    uint16_t partition;
+};
+
 struct weir_append {
+    const uint8_t *ring;
     const struct weir_entry *entries;
     uint32_t count;
-    struct weir_append_origin stamp;
+    struct weir_origin origin;
     uint8_t *staging; /* WEIR_STAGING_BYTES for the log to use */
 };
 

@@ -87,7 +87,7 @@ static int mend_copy(struct weir_log *log, struct weir_segment *segment, uint32_
     int synced = 0;
     int result =
         weir_walk_start(&walk, log, segment, UINT32_MAX, weir_bit(broker), WEIR_FIRST_RECORD);
-    if (result == 0 && (walk.copies == 0 || walk.files[0]->broker != broker)) {
+    if (result == 0 && (walk.copy_count == 0 || weir_walk_file(&walk)->broker != broker)) {
         weir_walk_end(&walk);
         lose_file(log, segment, broker);
         return WEIR_OK;
@@ -96,8 +96,8 @@ static int mend_copy(struct weir_log *log, struct weir_segment *segment, uint32_
         weir_unlock(&log->lock);
         result = mend_records(&walk);
         /* Even with nothing to write: another thread, or an earlier try, may not have synced. */
-        if (result == 0 && walk.copies > 1) {
-            synced = weir_sys_sync_file(walk.files[0]->fd);
+        if (result == 0 && walk.copy_count > 1) {
+            synced = weir_sys_sync_file(weir_walk_file(&walk)->fd);
         }
         weir_walk_end(&walk);
         weir_lock(&log->lock);

@@ -82,6 +82,7 @@ static int apply_listing(struct weir_log *log, const struct weir_segment_names *
                      weir_max(atomic_load(&log->start), weir_log_segment(log, 0)->base));
         log->active = weir_log_last_segment(log);
         log->active->is_known = true;
+        log->followed = WEIR_FIRST_RECORD;
         weir_index_start(log->index, log->active->capacity);
         weir_log_resize(log, log->active, WEIR_SEGMENT_HEADER, name->base);
     }
@@ -92,17 +93,18 @@ static int extend(struct weir_log *log, struct weir_error *error)
 {
     struct weir_segment *segment = log->active;
     struct weir_walk walk;
-    const struct weir_record_place from = {(uint32_t)(segment->end - segment->base), segment->used};
-    int result = weir_walk_start(&walk, log, segment, UINT32_MAX, 0, from);
+    int result = weir_walk_start(&walk, log, segment, UINT32_MAX, 0, log->followed);
     if (result == 0) {
         walk.limit = segment->capacity;
         walk.span = UINT32_MAX;
         walk.searches = false;
         while ((result = weir_walk_next(&walk)) > 0) {
-            weir_index_note(log->index, walk.place,
-                            weir_body_timestamp(walk.head + WEIR_RECORD_HEAD));
+            weir_walk_index(&walk, log->index);
         }
         weir_walk_end(&walk);
+        log->followed = walk.resume;
+    }
+    if (result == 0 && walk.next.position > segment->used) {
         weir_log_resize(log, segment, walk.next.position, segment->base + walk.next.index);
         atomic_store(&log->end, segment->end);
     }

@@ -82,17 +82,7 @@ static struct weir_record_place tail_start(const struct weir_log *log,
  */
 static int write_again(struct weir_walk *walk, uint32_t position)
 {
-    uint8_t *bytes = walk->buffers[0].bytes;
-    int result = 0;
-    walk->failed_broker = walk->files[0]->broker;
-    for (; position < walk->next.position && result == 0; position += WEIR_WALK_BUFFER_BYTES) {
-        const size_t size =
-            (size_t)weir_min(walk->next.position - position, WEIR_WALK_BUFFER_BYTES);
-        result = weir_file_read(walk->files[0]->fd, bytes, size, position);
-        if (result == 0) {
-            result = weir_file_write(walk->files[0]->fd, bytes, size, position);
-        }
-    }
+    const int result = weir_walk_write_again(walk, position);
     /* A full copy-on-write filesystem must still open. */
     return result == -ENOSPC || result == -EDQUOT ? 0 : result;
 }
@@ -117,11 +107,10 @@ static int recover_copy(struct weir_log *log, struct weir_segment *segment, uint
     }
     while ((result = weir_walk_next(walk)) > 0) {
         if (is_last) {
-            weir_index_note(log->index, walk->place,
-                            weir_body_timestamp(walk->head + WEIR_RECORD_HEAD));
+            weir_walk_index(walk, log->index);
         }
         if (loading->on_tail != NULL) {
-            loading->on_tail(loading->context, log->partition, walk->head,
+            loading->on_tail(loading->context, log->partition, &walk->record.origin,
                              broker == weir_bit_first(weir_segment_intact_copies(segment)));
         }
         if (!is_read_only && (result = weir_walk_mend(walk)) < 0) {
@@ -141,12 +130,14 @@ static int recover_segment(struct weir_log *log, struct weir_segment *segment,
     const bool is_read_only = log->topic_files->storage->is_read_only;
     struct weir_walk walk;
     struct weir_record_place end = WEIR_FIRST_RECORD;
+    struct weir_record_place resume = end;
     for (uint32_t rest = weir_segment_intact_copies(segment); rest != 0; rest &= rest - 1) {
         const int result = recover_copy(log, segment, weir_bit_first(rest), loading, &walk);
         if (result < 0) {
             return weir_segment_fail(log, segment, walk.failed_broker, result, "recover", error);
         }
         end = walk.next;
+        resume = walk.resume;
         if (is_read_only) {
             /* One pass reads all copies. The further ones only write. */
             break;
@@ -154,6 +145,9 @@ static int recover_segment(struct weir_log *log, struct weir_segment *segment,
     }
     if (segment == log->active) {
         segment->is_known = true;
+        log->followed = resume;
+        /* Nothing may come behind a batch that was cut short. */
+        log->needs_sealing = resume.position != end.position && !is_read_only;
         weir_log_resize(log, segment, end.position, segment->base + end.index);
     }
     return WEIR_OK;
@@ -318,8 +312,8 @@ static void close_last(struct weir_log *log, uint64_t found)
     if (last == NULL) {
         return;
     }
-    const bool is_writable =
-        weir_segment_intact_copies(last) == weir_log_writing(log) && last->capacity >= WEIR_BLOCK;
+    const bool is_writable = weir_segment_intact_copies(last) == weir_log_writing(log) &&
+                             last->capacity >= WEIR_BLOCK && !log->needs_sealing;
     if (atomic_load(&log->end) == found && (storage->is_read_only || is_writable)) {
         return;
     }

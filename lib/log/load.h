@@ -12,10 +12,11 @@
 #define WEIR_LOG_LOAD_H
 
 #include "base/finding.h"
+#include "format/record.h"
 #include "log/log.h"
 
-/* Sees the head of each record that was appended after the checkpoint: once for each copy. */
-typedef void weir_tail_fn(void *context, uint32_t partition, const uint8_t *record,
+/* Sees the origin of each record that was appended after the checkpoint: once for each copy. */
+typedef void weir_tail_fn(void *context, uint32_t partition, const struct weir_origin *origin,
                           bool is_first_copy);
 
 struct weir_loading {

@@ -140,7 +140,8 @@ struct weir_log {
     size_t segments_capacity;
     uint32_t first;
     struct weir_segment *active;
-    struct weir_index *index; /* of the active one */
+    struct weir_index *index;          /* of the active one */
+    struct weir_record_place followed; /* on a read-only bus: where to walk on in that one */
     struct weir_segment *retired;
     struct weir_segment *last_retired;
     uint32_t last_used;     /* by the last sealed one, which sizes the next */

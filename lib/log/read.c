@@ -103,7 +103,8 @@ static int walk_to_cursor(struct weir_walk *walk, struct weir_log *log,
     struct weir_record_place from = {record, cursor->position};
     int result = 0;
     walk->failed_broker = segment->present == 0 ? 0 : weir_bit_first(segment->present);
-    if (cursor->salt != segment->salt || cursor->position == 0) {
+    const bool is_placed = cursor->salt == segment->salt && cursor->position != 0;
+    if (!is_placed) {
         struct weir_index index;
         /* Without an index, the walk from the start finds out which copy is failing. */
         from = WEIR_FIRST_RECORD;
@@ -115,9 +116,12 @@ static int walk_to_cursor(struct weir_walk *walk, struct weir_log *log,
     if (result < 0) {
         return result;
     }
+    if (is_placed && weir_batch_holds(&cursor->batch, record)) {
+        weir_walk_enter(walk, &cursor->batch);
+    }
     do {
         result = weir_walk_next(walk);
-    } while (result > 0 && walk->place.index < record);
+    } while (result > 0 && walk->record.index < record);
     weir_walk_end(walk);
     return result;
 }
@@ -137,7 +141,7 @@ static int find_sound_record(struct weir_log *log, struct weir_segment *segment,
             weir_segment_fail_over(log, segment, walk.failed_broker, result, "read", error);
         return code < 0 ? code : WEIR_READ_AGAIN;
     }
-    const uint64_t found = result > 0 ? segment->base + walk.place.index : segment->end;
+    const uint64_t found = result > 0 ? segment->base + walk.record.index : segment->end;
     if (found > cursor->offset && was_retired_by_owner(log, segment)) {
         const uint64_t start = atomic_load(&log->start);
         const int code = weir_log_follow_locked(log, error);
@@ -146,7 +150,7 @@ static int find_sound_record(struct weir_log *log, struct weir_segment *segment,
         }
         return give_gap(log, cursor, found, gap);
     }
-    if (result > 0 && walk.copy != 0 && !storage->is_read_only) {
+    if (result > 0 && walk.is_borrowed && !storage->is_read_only) {
         segment->needs_mending = true;
         weir_log_ask_repair(log, segment->present);
     }
@@ -155,8 +159,9 @@ static int find_sound_record(struct weir_log *log, struct weir_segment *segment,
     }
     const bool is_on_record = result > 0 && (found == cursor->offset || gap->to == found);
     cursor->salt = segment->salt;
-    cursor->position = is_on_record ? walk.place.position : 0;
-    cursor->size = is_on_record ? walk.size : 0;
+    cursor->position = is_on_record ? walk.extent.position : 0;
+    cursor->size = is_on_record ? walk.extent.size : 0;
+    cursor->batch = is_on_record && walk.is_batched ? walk.batch : (struct weir_batch_header){0};
     set_source(cursor, storage, is_on_record ? weir_bit(walk.broker) : 0);
     return found > cursor->offset ? WEIR_READ_GAP : WEIR_READ_AGAIN;
 }
@@ -299,16 +304,33 @@ void weir_view_end(struct weir_view *view)
     view->segment = NULL;
 }
 
-void weir_cursor_advance(struct weir_cursor *cursor, struct weir_storage *storage, uint64_t offset,
-                         uint32_t bytes)
+struct weir_scan weir_cursor_scan(const struct weir_cursor *cursor, const struct weir_view *view,
+                                  bool is_trusted)
 {
-    cursor->offset = offset;
-    cursor->position += bytes;
+    return (struct weir_scan){.next = view->bytes,
+                              .left = view->size,
+                              .index = (uint32_t)(cursor->offset - view->base),
+                              .salt = view->salt,
+                              .is_trusted = is_trusted && view->segment != NULL,
+                              .has_fast_crc = view->log->topic_files->storage->has_fast_crc,
+                              .batch = cursor->batch};
+}
+
+uint32_t weir_cursor_advance(struct weir_cursor *cursor, struct weir_view *view,
+                             const struct weir_scan *scan)
+{
+    struct weir_storage *storage = view->log->topic_files->storage;
+    const uint32_t bytes = view->size - scan->left;
+    view->size = scan->left;
     if (bytes > 0) {
+        cursor->offset = view->base + scan->index;
+        cursor->position += bytes;
+        cursor->batch = scan->batch;
         cursor->size = 0;
         cursor->wants_copy = false;
         weir_broker_count_read(&storage->brokers[weir_bit_first(cursor->source)], bytes);
     }
+    return bytes;
 }
 
 void weir_cursor_pass_gap(struct weir_cursor *cursor, struct weir_gap *gap, uint64_t limit)

@@ -8,15 +8,17 @@
 #ifndef WEIR_LOG_READ_H
 #define WEIR_LOG_READ_H
 
+#include "format/scan.h"
 #include "log/log.h"
 
 struct weir_cursor {
     uint64_t offset;
-    uint32_t salt;     /* of the segment that `position` is in */
-    uint32_t position; /* 0 if it has to be looked up */
-    uint32_t source;   /* the bit of the broker that it reads from, or 0 */
-    uint32_t size;     /* of the record at the position, if that is known */
-    bool wants_copy;   /* its last view failed, so the next is a copy */
+    uint32_t salt;                  /* of the segment that `position` is in */
+    uint32_t position;              /* 0 if it has to be looked up */
+    uint32_t source;                /* the bit of the broker that it reads from, or 0 */
+    uint32_t size;                  /* of the record at the position, if that is known */
+    struct weir_batch_header batch; /* that the position lies within, if it holds the offset */
+    bool wants_copy;                /* its last view failed, so the next is a copy */
 };
 
 /* A reader's memory for what cannot be mapped. It grows only while nothing of it is in use. */
@@ -58,9 +60,13 @@ void weir_view_end(struct weir_view *view);
 /* Moves a cursor, and stops counting it among its broker's readers. */
 void weir_cursor_move(struct weir_cursor *cursor, struct weir_storage *storage, uint64_t offset);
 
-/* Moves past `bytes` of the cursor's last view, which end at `offset`. */
-void weir_cursor_advance(struct weir_cursor *cursor, struct weir_storage *storage, uint64_t offset,
-                         uint32_t bytes);
+/* Starts to scan the cursor's last view. */
+struct weir_scan weir_cursor_scan(const struct weir_cursor *cursor, const struct weir_view *view,
+                                  bool is_trusted);
+
+/* Moves as far as that scan has come, and returns the bytes that it took from the view. */
+uint32_t weir_cursor_advance(struct weir_cursor *cursor, struct weir_view *view,
+                             const struct weir_scan *scan);
 
 /* Moves past a gap, which is cut short at `limit` if its messages can be counted. */
 void weir_cursor_pass_gap(struct weir_cursor *cursor, struct weir_gap *gap, uint64_t limit);

@@ -59,7 +59,7 @@ static int rebuild_index(struct weir_log *log, struct weir_segment *segment,
         return result;
     }
     while ((result = weir_walk_next(&walk)) > 0) {
-        weir_index_note(index, walk.place, weir_body_timestamp(walk.head + WEIR_RECORD_HEAD));
+        weir_walk_index(&walk, index);
     }
     weir_walk_end(&walk);
     if (result < 0 || segment == log->active) {
@@ -118,8 +118,7 @@ static int find_record(struct weir_walk *walk, struct weir_log *log, struct weir
     }
     do {
         result = weir_walk_next(walk);
-    } while (result > 0 && (walk->place.index < record ||
-                            weir_body_timestamp(walk->head + WEIR_RECORD_HEAD) < timestamp_ns));
+    } while (result > 0 && (walk->record.index < record || walk->timestamp_ns < timestamp_ns));
     weir_walk_end(walk);
     return result;
 }
@@ -143,7 +142,7 @@ static int find_time_in(struct weir_log *log, struct weir_segment *segment, int6
     if (result < 0) {
         return weir_segment_fail_over(log, segment, walk.failed_broker, result, "read", error);
     }
-    *offset = result > 0 ? segment->base + walk.place.index : segment->end;
+    *offset = result > 0 ? segment->base + walk.record.index : segment->end;
     return result;
 }
 
@@ -232,8 +231,8 @@ void weir_log_measure_from(struct weir_log *log, uint64_t offset, uint64_t *byte
         if (weir_log_index(log, segment, &index) == 0 &&
             find_record(&walk, log, segment, weir_index_find(&index, record), record, INT64_MIN) >
                 0) {
-            *bytes -= walk.place.position - WEIR_SEGMENT_HEADER;
-            *waited_ns = time_since(log, segment, weir_record_stored_ns(walk.head));
+            *bytes -= walk.next.position - walk.record.stored_size - WEIR_SEGMENT_HEADER;
+            *waited_ns = time_since(log, segment, walk.record.origin.stored_ns);
         }
     }
     weir_unlock(&log->lock);

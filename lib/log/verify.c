@@ -81,14 +81,14 @@ static int examine_records(struct exam *exam, uint64_t end, uint32_t limit)
     walk.span = (uint32_t)weir_min(end - base, UINT32_MAX);
     do {
         weir_unlock(&log->lock);
-        while ((result = weir_walk_next(&walk)) > 0 && base + walk.place.index == expected) {
-            exam->digest = weir_crc32c(exam->digest, walk.head, 8);
+        while ((result = weir_walk_next(&walk)) > 0 && base + walk.record.index == expected) {
+            exam->digest = weir_crc32c(exam->digest, &walk.check, sizeof walk.check);
             exam->records++;
             expected++;
         }
         weir_lock(&log->lock);
         if (result >= 0) {
-            note_hole(exam, expected, result > 0 ? base + walk.place.index : end);
+            note_hole(exam, expected, result > 0 ? base + walk.record.index : end);
             expected = base + walk.next.index;
         }
     } while (result > 0);

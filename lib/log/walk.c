@@ -3,14 +3,13 @@
 #include "log/segment.h"
 #include "os/file.h"
 
-#define SEARCH_STEP (WEIR_WALK_BUFFER_BYTES - WEIR_RECORD_LEAST)
-
 static int add_copy(struct weir_walk *walk, struct weir_log *log, struct weir_segment *segment,
                     uint32_t broker)
 {
-    const int result = weir_segment_open(log, segment, broker, &walk->files[walk->copies]);
+    struct weir_handle *file = NULL;
+    const int result = weir_segment_open(log, segment, broker, &file);
     if (result == 0) {
-        walk->copies++;
+        walk->copies[walk->copy_count++] = (struct weir_walk_copy){.file = file};
     }
     walk->failed_broker = broker;
     return result == -ENOENT ? 0 : result;
@@ -21,14 +20,15 @@ int weir_walk_start(struct weir_walk *walk, struct weir_log *log, struct weir_se
 {
     weir_assert(weir_holds(&log->lock));
     walk->storage = log->topic_files->storage;
-    walk->copies = 0;
+    walk->copy_count = 0;
     walk->salt = segment->salt;
     walk->limit = segment->used;
     walk->span = (uint32_t)weir_min(segment->end - segment->base, UINT32_MAX);
     walk->searches = true;
     walk->next = from;
-    walk->buffers[0].size = 0;
-    walk->buffers[1].size = 0;
+    walk->resume = from;
+    walk->batch = (struct weir_batch_header){0};
+    walk->header = (struct weir_extent){0};
     const uint32_t copies = brokers & segment->present;
     brokers = copies & atomic_load(&walk->storage->online);
     if (brokers == 0 && copies != 0) {
@@ -48,113 +48,204 @@ int weir_walk_start(struct weir_walk *walk, struct weir_log *log, struct weir_se
     return result;
 }
 
+void weir_walk_enter(struct weir_walk *walk, const struct weir_batch_header *batch)
+{
+    walk->batch = *batch;
+    walk->header.position = walk->next.position;
+}
+
 void weir_walk_end(struct weir_walk *walk)
 {
-    for (; walk->copies > 0; walk->copies--) {
-        weir_cache_release(&walk->storage->cache, walk->files[walk->copies - 1]);
+    for (; walk->copy_count > 0; walk->copy_count--) {
+        weir_cache_release(&walk->storage->cache, walk->copies[walk->copy_count - 1].file);
     }
 }
 
-/* Points at `size` bytes, at most a buffer's worth, which lie within the limit. */
-static int peek(struct weir_walk *walk, uint32_t copy, uint32_t position, uint32_t size,
+/* Each copy has a part of the buffer. */
+static uint32_t part_size(const struct weir_walk *walk)
+{
+    return WEIR_WALK_BUFFER_BYTES / walk->copy_count / 8 * 8;
+}
+
+/* Points at `size` bytes, at most a part's worth, which lie within the limit. */
+static int peek(struct weir_walk *walk, uint32_t index, uint32_t position, uint32_t size,
                 const uint8_t **bytes)
 {
-    weir_assert(size <= WEIR_WALK_BUFFER_BYTES && position + size <= walk->limit);
-    struct weir_walk_buffer *buffer = &walk->buffers[copy == 0 ? 0 : 1];
-    if (buffer->size == 0 || buffer->copy != copy || position < buffer->position ||
-        position + size > buffer->position + buffer->size) {
-        const uint32_t wanted = (uint32_t)weir_min(WEIR_WALK_BUFFER_BYTES, walk->limit - position);
-        const int result = weir_file_read(walk->files[copy]->fd, buffer->bytes, wanted, position);
-        buffer->copy = copy;
-        buffer->position = position;
-        buffer->size = result < 0 ? 0 : wanted;
+    weir_assert(size <= part_size(walk) && position + size <= walk->limit);
+    struct weir_walk_copy *copy = &walk->copies[index];
+    uint8_t *part = index == 0 ? walk->buffer : walk->buffer + (size_t)index * part_size(walk);
+    if (position < copy->position || position + size > copy->position + copy->size) {
+        const uint32_t wanted = (uint32_t)weir_min(part_size(walk), walk->limit - position);
+        const int result = weir_file_read(copy->file->fd, part, wanted, position);
+        copy->position = position;
+        copy->size = result < 0 ? 0 : wanted;
         if (result < 0) {
-            walk->failed_broker = walk->files[copy]->broker;
+            walk->failed_broker = copy->file->broker;
             return result;
         }
     }
-    *bytes = buffer->bytes + (position - buffer->position);
+    *bytes = part + (position - copy->position);
     return 0;
 }
 
-static int verify_body(struct weir_walk *walk, uint32_t copy, uint32_t position, uint32_t size)
+static int sum_body(struct weir_walk *walk, uint32_t copy, uint32_t position, uint32_t size,
+                    uint32_t *sum)
 {
-    const bool fast = walk->storage->has_fast_crc;
-    uint32_t state = WEIR_CRC_START;
-    for (uint32_t done = WEIR_RECORD_HEAD; done < size;) {
+    *sum = WEIR_CRC_START;
+    for (uint32_t done = 0; done < size;) {
         const uint8_t *bytes = NULL;
-        const uint32_t piece = (uint32_t)weir_min(size - done, WEIR_WALK_BUFFER_BYTES);
+        const uint32_t piece = (uint32_t)weir_min(size - done, part_size(walk));
         const int result = peek(walk, copy, position + done, piece, &bytes);
         if (result < 0) {
             return result;
         }
-        state = weir_crc32c_words(fast, state, bytes, piece);
+        *sum = weir_crc32c_words(walk->storage->has_fast_crc, *sum, bytes, piece);
         done += piece;
     }
-    return weir_load32(walk->head) == weir_record_checksum(fast, walk->head, walk->salt, state);
+    return 0;
 }
 
-/* Returns 1 if the copy has, at this position, a record that can come next. */
-static int probe(struct weir_walk *walk, uint32_t copy, uint32_t position)
+static bool may_come_next(const struct weir_walk *walk, uint32_t index, uint32_t position)
 {
-    const uint8_t *head = NULL;
-    int result = peek(walk, copy, position, WEIR_RECORD_LEAST, &head);
+    /* An index that is too low wraps round. */
+    return index - walk->next.index <= (position - walk->next.position) / WEIR_BATCHED_LEAST &&
+           index < walk->span;
+}
+
+/* Returns 1 if the copy has a record here that can come next: of `batch`, or with NULL a lone one.
+ */
+static int probe_record(struct weir_walk *walk, uint32_t copy, uint32_t position,
+                        const struct weir_batch_header *batch, uint32_t limit)
+{
+    const uint32_t head_size = batch != NULL ? WEIR_BATCHED_HEAD : WEIR_RECORD_HEAD;
+    const uint8_t *bytes = NULL;
+    uint8_t head[WEIR_RECORD_LEAST];
+    uint32_t sum = 0;
+    if (position + head_size + WEIR_BODY_HEAD > limit) {
+        return 0;
+    }
+    int result = peek(walk, copy, position, head_size + WEIR_BODY_HEAD, &bytes);
     if (result < 0) {
         return result;
     }
-    const uint32_t index = weir_record_index(head, walk->salt);
-    const uint32_t most_skipped = (position - walk->next.position) / WEIR_RECORD_LEAST;
-    const uint32_t size =
-        weir_record_probe(head, walk->salt, walk->next.index, walk->next.index + most_skipped,
-                          walk->limit - position);
-    if (size == 0 || index >= walk->span) {
+    const struct weir_record record = batch != NULL ? weir_batched_read_head(bytes, batch)
+                                                    : weir_lone_read_head(bytes, walk->salt);
+    if (!may_come_next(walk, record.index, position) || record.body_size == 0 ||
+        record.body_size > limit - position - head_size ||
+        (batch != NULL && !weir_batch_holds(batch, record.index))) {
         return 0;
     }
-    memcpy(walk->head, head, sizeof walk->head);
-    result = verify_body(walk, copy, position, size);
-    if (result > 0) {
-        walk->place = (struct weir_record_place){index, position};
-        walk->size = size;
-        walk->copy = copy;
-        walk->broker = walk->files[copy]->broker;
+    memcpy(head, bytes, head_size + WEIR_BODY_HEAD);
+    result = sum_body(walk, copy, position + head_size, record.body_size, &sum);
+    if (result < 0 ||
+        !(batch != NULL ? weir_batched_verifies(head, batch->key, sum)
+                        : weir_lone_verifies(walk->storage->has_fast_crc, head, walk->salt, sum))) {
+        return result;
     }
-    return result;
+    walk->record = record;
+    walk->extent = (struct weir_extent){position, head_size + record.body_size, copy};
+    walk->timestamp_ns = weir_body_timestamp(head + head_size);
+    walk->check = weir_load32(head);
+    walk->broker = walk->copies[copy].file->broker;
+    walk->is_batched = batch != NULL;
+    return 1;
 }
 
-/* Finds the first record of any copy that starts in a range of positions. */
-static int search(struct weir_walk *walk, uint32_t from, uint32_t to)
+/* Returns 1 if the copy has a header here that can come next. */
+static int probe_header(struct weir_walk *walk, uint32_t copy, uint32_t position,
+                        struct weir_batch_header *batch)
 {
-    int found = 0;
-    for (uint32_t copy = 0; copy < walk->copies && from < to; copy++) {
-        for (uint32_t position = from; position < to; position += 8) {
-            const int result = probe(walk, copy, position);
-            if (result < 0) {
-                return result;
-            }
-            if (result > 0) {
-                found = 1;
-                to = position;
-            }
+    const uint8_t *bytes = NULL;
+    if (position + WEIR_BATCH_HEADER > walk->limit) {
+        return 0;
+    }
+    const int result = peek(walk, copy, position, WEIR_BATCH_HEADER, &bytes);
+    if (result < 0) {
+        return result;
+    }
+    return may_come_next(walk, weir_record_index(bytes, walk->salt), position) &&
+           weir_batch_read_header(walk->storage->has_fast_crc, bytes, walk->salt, batch);
+}
+
+static uint32_t batch_end(const struct weir_walk *walk, uint32_t position,
+                          const struct weir_batch_header *batch)
+{
+    return (uint32_t)weir_min((uint64_t)position + batch->size, walk->limit);
+}
+
+/*
+ * Tries every copy at one position. A header whose first record fails counts only if no copy has
+ * anything better, since it may be left from a write that was cut short.
+ */
+static int probe(struct weir_walk *walk, uint32_t position)
+{
+    const uint32_t end = batch_end(walk, walk->header.position, &walk->batch);
+    struct weir_batch_header batch = walk->batch;
+    struct weir_extent header = walk->header;
+    for (uint32_t copy = 0; copy < walk->copy_count; copy++) {
+        struct weir_batch_header found;
+        int result = probe_record(walk, copy, position, &walk->batch, end);
+        result = result != 0 ? result : probe_record(walk, copy, position, NULL, walk->limit);
+        if (result != 0) {
+            return result;
+        }
+        result = probe_header(walk, copy, position, &found);
+        if (result > 0) {
+            batch = found;
+            header = (struct weir_extent){position, WEIR_BATCH_HEADER, copy};
+            result = probe_record(walk, copy, position + WEIR_BATCH_HEADER, &batch,
+                                  batch_end(walk, position, &batch));
+        }
+        if (result != 0) {
+            walk->batch = batch;
+            walk->header = header;
+            return result;
         }
     }
-    /* A later copy's failed probe may have overwritten the head. */
-    return found > 0 && to > from ? probe(walk, walk->copy, to) : found;
+    walk->batch = batch;
+    walk->header = header;
+    return 0;
 }
 
 int weir_walk_next(struct weir_walk *walk)
 {
-    const uint32_t stop = (uint32_t)weir_less(walk->limit, WEIR_RECORD_LEAST - 1);
-    uint32_t from = walk->next.position;
-    if (walk->next.index >= walk->span || from >= stop) {
+    const uint32_t stop = (uint32_t)weir_less(walk->limit, WEIR_BATCHED_LEAST - 1);
+    uint32_t position = walk->next.position;
+    if (walk->next.index >= walk->span || position >= stop) {
         return 0;
     }
-    int result = search(walk, from, from + 1);
-    for (from += 8; result == 0 && walk->searches && from < stop; from += SEARCH_STEP) {
-        result = search(walk, from, (uint32_t)weir_min(from + SEARCH_STEP, stop));
+    int result = probe(walk, position);
+    for (position += 8; result == 0 && walk->searches && position < stop; position += 8) {
+        result = probe(walk, position);
     }
-    if (result > 0) {
-        walk->next =
-            (struct weir_record_place){walk->place.index + 1, walk->place.position + walk->size};
+    if (result <= 0) {
+        return result;
+    }
+    walk->start = walk->is_batched
+                      ? (struct weir_record_place){walk->batch.first_index, walk->header.position}
+                      : (struct weir_record_place){walk->record.index, walk->extent.position};
+    walk->next = (struct weir_record_place){walk->record.index + 1,
+                                            walk->extent.position + walk->extent.size};
+    walk->resume = walk->is_batched && weir_batch_holds(&walk->batch, walk->next.index)
+                       ? walk->start
+                       : walk->next;
+    walk->is_borrowed = walk->extent.copy != 0 || (walk->is_batched && walk->header.copy != 0);
+    return result;
+}
+
+static int write_extent(struct weir_walk *walk, struct weir_extent extent)
+{
+    int result = 0;
+    for (uint32_t done = 0; done < extent.size && result == 0;) {
+        const uint8_t *bytes = NULL;
+        const uint32_t piece = (uint32_t)weir_min(extent.size - done, part_size(walk));
+        result = peek(walk, extent.copy, extent.position + done, piece, &bytes);
+        if (result == 0) {
+            walk->failed_broker = weir_walk_file(walk)->broker;
+            result =
+                weir_file_write(weir_walk_file(walk)->fd, bytes, piece, extent.position + done);
+        }
+        done += piece;
     }
     return result;
 }
@@ -162,16 +253,16 @@ int weir_walk_next(struct weir_walk *walk)
 int weir_walk_mend(struct weir_walk *walk)
 {
     int result = 0;
-    for (uint32_t done = 0; walk->copy != 0 && done < walk->size && result == 0;) {
-        const uint8_t *bytes = NULL;
-        const uint32_t position = walk->place.position + done;
-        const uint32_t piece = (uint32_t)weir_min(walk->size - done, WEIR_WALK_BUFFER_BYTES);
-        result = peek(walk, walk->copy, position, piece, &bytes);
-        if (result == 0) {
-            walk->failed_broker = walk->files[0]->broker;
-            result = weir_file_write(walk->files[0]->fd, bytes, piece, position);
-        }
-        done += piece;
+    if (walk->is_batched && walk->header.copy != 0) {
+        result = write_extent(walk, walk->header);
+        walk->header.copy = 0;
     }
-    return result;
+    return result < 0 || walk->extent.copy == 0 ? result : write_extent(walk, walk->extent);
+}
+
+int weir_walk_write_again(struct weir_walk *walk, uint32_t position)
+{
+    /* Its part of the buffer may be from before it was mended. */
+    walk->copies[0].size = 0;
+    return write_extent(walk, (struct weir_extent){position, walk->next.position - position, 0});
 }

@@ -4,6 +4,7 @@
 #include "os/sys.h"
 
 #define RING_MAGIC "weirring"
+#define RING_VERSION 1U
 #define RING_CHECKSUM_AT 40U
 #define SLOT_CHOICE_AT 256U
 #define SLOT_BYTES 24U
@@ -27,7 +28,7 @@ static void show_progress(struct weir_ring *ring)
     atomic_store_explicit(&ring->shown.version, version + 1, memory_order_release);
     atomic_store_explicit(&ring->shown.sequence, ring->progress.sequence, memory_order_release);
     atomic_store_explicit(&ring->shown.position, ring->progress.position, memory_order_release);
-    atomic_store_explicit(&ring->shown.batch, ring->progress.batch, memory_order_release);
+    atomic_store_explicit(&ring->shown.window, ring->progress.window, memory_order_release);
     atomic_store_explicit(&ring->shown.done, ring->progress.done, memory_order_release);
     atomic_store_explicit(&ring->shown.version, version + 2, memory_order_release);
 }
@@ -39,7 +40,7 @@ struct weir_progress weir_ring_progress(const struct weir_ring *ring)
         const uint32_t version = atomic_load(&ring->shown.version);
         progress.sequence = atomic_load(&ring->shown.sequence);
         progress.position = atomic_load(&ring->shown.position);
-        progress.batch = atomic_load(&ring->shown.batch);
+        progress.window = atomic_load(&ring->shown.window);
         progress.done = atomic_load(&ring->shown.done);
         if (version % 2 == 0 && version == atomic_load(&ring->shown.version)) {
             return progress;
@@ -53,7 +54,7 @@ static void save_progress(struct weir_ring *ring)
     uint8_t *slot = ring->memory + slot_at(choice);
     weir_store64(slot, ring->progress.sequence);
     weir_store32(slot + 8, ring->progress.position);
-    weir_store32(slot + 12, ring->progress.batch);
+    weir_store32(slot + 12, ring->progress.window);
     weir_store32(slot + SLOT_DONE_AT, ring->progress.done);
     /* For whoever comes after a kill: the slot is whole before it is chosen. */
     atomic_store_explicit(weir_ring_word(ring, SLOT_CHOICE_AT), htole32(choice),
@@ -67,10 +68,10 @@ void weir_ring_format(struct weir_ring *ring, uint8_t *memory, uint32_t size,
     weir_assert(size > WEIR_RING_HEADER && size % 8 == 0 && (uintptr_t)memory % 8 == 0);
     *ring = (struct weir_ring){.memory = memory, .size = size, .identity = *identity};
     ring->writer.position = WEIR_RING_HEADER;
-    weir_ring_close_batch(ring, WEIR_RING_HEADER);
+    weir_ring_close_window(ring, WEIR_RING_HEADER);
     weir_ring_publish(ring, false);
     memcpy(memory, RING_MAGIC, sizeof RING_MAGIC - 1);
-    weir_store32(memory + 8, WEIR_FORMAT);
+    weir_store32(memory + 8, RING_VERSION);
     weir_store32(memory + 12, size);
     weir_store64(memory + 16, identity->producer_id);
     weir_store64(memory + 24, identity->topic_id);
@@ -82,7 +83,7 @@ bool weir_ring_attach(struct weir_ring *ring, uint8_t *memory, uint32_t size)
 {
     if (size < WEIR_BLOCK || size % 8 != 0 || memcmp(memory, RING_MAGIC, 8) != 0 ||
         weir_load32(memory + RING_CHECKSUM_AT) != weir_crc32c(0, memory, RING_CHECKSUM_AT) ||
-        weir_load32(memory + 8) != WEIR_FORMAT || weir_load32(memory + 12) != size) {
+        weir_load32(memory + 8) != RING_VERSION || weir_load32(memory + 12) != size) {
         return false;
     }
     *ring = (struct weir_ring){.memory = memory, .size = size};
@@ -92,7 +93,7 @@ bool weir_ring_attach(struct weir_ring *ring, uint8_t *memory, uint32_t size)
     const uint8_t *slot = memory + slot_at(slot_choice(ring));
     ring->progress.sequence = weir_load64(slot);
     ring->progress.position = weir_load32(slot + 8);
-    ring->progress.batch = weir_load32(slot + 12);
+    ring->progress.window = weir_load32(slot + 12);
     ring->progress.done = weir_load32(slot + SLOT_DONE_AT);
     return true;
 }
@@ -150,17 +151,17 @@ uint32_t weir_ring_recover(struct weir_ring *ring, const struct weir_progress *r
         (!is_position(ring, progress->position) || is_ahead(recorded, progress))) {
         *progress = *recorded;
     }
-    if (!is_position(ring, progress->position) || progress->done > progress->batch) {
+    if (!is_position(ring, progress->position) || progress->done > progress->window) {
         *progress = (struct weir_progress){progress->sequence, WEIR_RING_HEADER, 0, 0};
     }
     ring->writer.position = progress->position;
     ring->writer.sequence = progress->sequence;
     find_head(ring);
     if (progress->done == 0) {
-        progress->batch = 0;
+        progress->window = 0;
     }
-    /* Without all of a batch, nobody can tell which of its frames were done. */
-    if (ring->writer.sequence - progress->sequence < progress->batch) {
+    /* Without all of a window, nobody can tell which of its frames were done. */
+    if (ring->writer.sequence - progress->sequence < progress->window) {
         *progress = (struct weir_progress){ring->writer.sequence, ring->writer.position, 0, 0};
     }
     save_progress(ring);
@@ -172,7 +173,7 @@ uint32_t weir_ring_recover(struct weir_ring *ring, const struct weir_progress *r
 
 uint8_t *weir_ring_reserve_far(struct weir_ring *ring, uint32_t size)
 {
-    /* Pairs with the store in weir_ring_close_batch: the reader is done with those bytes. */
+    /* Pairs with the store in weir_ring_close_window: the reader is done with those bytes. */
     const uint32_t tail = atomic_load(&ring->tail);
     const uint32_t position = ring->writer.position;
     const uint32_t frame = WEIR_FRAME_PREFIX + size;
@@ -189,25 +190,25 @@ uint8_t *weir_ring_reserve_far(struct weir_ring *ring, uint32_t size)
     return ring->memory + ring->writer.reserved + WEIR_FRAME_PREFIX;
 }
 
-void weir_ring_open_batch(struct weir_ring *ring, uint32_t frames)
+void weir_ring_open_window(struct weir_ring *ring, uint32_t frames)
 {
-    ring->progress.batch = frames;
+    ring->progress.window = frames;
     save_progress(ring);
 }
 
 void weir_ring_mark_done(struct weir_ring *ring, uint32_t frames)
 {
-    weir_assert(ring->progress.done + frames <= ring->progress.batch);
+    weir_assert(ring->progress.done + frames <= ring->progress.window);
     ring->progress.done += frames;
     atomic_store_explicit(weir_ring_word(ring, slot_at(slot_choice(ring)) + SLOT_DONE_AT),
                           htole32(ring->progress.done), memory_order_release);
     atomic_store_explicit(&ring->shown.done, ring->progress.done, memory_order_release);
 }
 
-void weir_ring_close_batch(struct weir_ring *ring, uint32_t position)
+void weir_ring_close_window(struct weir_ring *ring, uint32_t position)
 {
     ring->progress = (struct weir_progress){
-        .sequence = ring->progress.sequence + ring->progress.batch, .position = position};
+        .sequence = ring->progress.sequence + ring->progress.window, .position = position};
     save_progress(ring);
     atomic_store(&ring->tail, position);
 }

@@ -5,7 +5,7 @@
  * no trace. Frames are numbered, and a frame's check ties its content to its number and its ring,
  * so what an earlier lap or a power cut left behind does not pass for a message.
  *
- *   header   0 magic, 8 format, 12 size, 16 producer id, 24 topic id, 32 serial, 40 checksum
+ *   header   0 magic, 8 version, 12 size, 16 producer id, 24 topic id, 32 serial, 40 checksum
  *          128 head, 132 frames written (low 32 bits)
  *          256 which of two progress slots counts, 264 and 288 the slots
  *   frame    0 check, 4 partition, 6 flags, 8 content, padded to 8
@@ -35,13 +35,13 @@ struct weir_ring_identity {
 };
 
 /*
- * How far the reader has come. It takes a batch of frames and handles them partition by partition,
+ * How far the reader has come. It takes a window of frames and handles them partition by partition,
  * in an order that depends on the frames alone, so one count says which of them are done.
  */
 struct weir_progress {
-    uint64_t sequence; /* of the batch's first frame */
+    uint64_t sequence; /* of the window's first frame */
     uint32_t position;
-    uint32_t batch; /* frames; 0 if none is open */
+    uint32_t window; /* frames; 0 if none is open */
     uint32_t done;
 };
 
@@ -65,7 +65,7 @@ struct weir_ring {
             _Atomic uint64_t sequence;
             _Atomic uint32_t version;
             _Atomic uint32_t position;
-            _Atomic uint32_t batch;
+            _Atomic uint32_t window;
             _Atomic uint32_t done;
         } shown;
     };
@@ -179,7 +179,7 @@ static inline uint32_t weir_ring_used(const struct weir_ring *ring)
 
 struct weir_progress weir_ring_progress(const struct weir_ring *ring);
 
-/* The frames whose batches are closed. */
+/* The frames whose windows are closed. */
 static inline uint64_t weir_ring_drained(const struct weir_ring *ring)
 {
     return atomic_load(&ring->shown.sequence);
@@ -219,9 +219,9 @@ static inline void weir_frame_skip(const struct weir_frame *frame)
 }
 
 /* Each of these takes effect with one store, so a kill finds the progress before it or after. */
-void weir_ring_open_batch(struct weir_ring *ring, uint32_t frames);
+void weir_ring_open_window(struct weir_ring *ring, uint32_t frames);
 void weir_ring_mark_done(struct weir_ring *ring, uint32_t frames);
-/* Gives the batch's bytes, which end at `position`, back to the writer. */
-void weir_ring_close_batch(struct weir_ring *ring, uint32_t position);
+/* Gives the window's bytes, which end at `position`, back to the writer. */
+void weir_ring_close_window(struct weir_ring *ring, uint32_t position);
 
 #endif

@@ -85,8 +85,9 @@ int weir_catalog_decode_brokers(struct weir_store *store, struct weir_decoder *d
     const uint32_t leaving = weir_get32(decoder, ALL_BROKERS);
     weir_storage_clear_brokers(store->storage);
     for (uint32_t rest = known; rest != 0; rest &= rest - 1) {
-        const struct weir_identity identity = {store->store_id, weir_get(decoder, UINT64_MAX),
-                                               weir_bit_first(rest)};
+        const struct weir_identity identity = {.store_id = store->store_id,
+                                               .uid = weir_get(decoder, UINT64_MAX),
+                                               .id = weir_bit_first(rest)};
         const uint32_t flags = weir_get32(decoder, WEIR_BROKER_REMOVABLE);
         char location[WEIR_PATH_SIZE];
         weir_get_text(decoder, location, sizeof location);

@@ -62,7 +62,10 @@ static int checkpoint(struct weir_store *store, const struct weir_change *change
     int code = draft_metadata_files(store, change, &cause);
     if (code == WEIR_OK) {
         code = write_metadata_file(store, &store->catalog, &cause);
-        code = code < 0 ? code : write_metadata_file(store, &store->offsets, &cause);
+        if (code == WEIR_OK) {
+            weir_storage_set_upgraded(storage);
+            code = write_metadata_file(store, &store->offsets, &cause);
+        }
         *is_durable = decisive->pair.synced == decisive->generation;
     }
     if (*is_durable) {

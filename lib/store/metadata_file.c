@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/crc32c.h"
+#include "format/identity.h"
 #include "os/file.h"
 
 #define METADATA_FILE_CHECKSUM_AT 32U
@@ -180,6 +181,7 @@ void weir_metadata_file_finish(struct weir_metadata_file *metadata)
     const struct weir_encoder draft = metadata->draft;
     const size_t content = draft.size - WEIR_METADATA_FILE_HEADER;
     if (draft.size == metadata->image.size &&
+        weir_load32(metadata->image.bytes + 8) == WEIR_FORMAT &&
         memcmp(draft.bytes + WEIR_METADATA_FILE_HEADER,
                metadata->image.bytes + WEIR_METADATA_FILE_HEADER, content) == 0) {
         return;

@@ -52,7 +52,7 @@ static void encode_rings(struct weir_topic *topic, struct weir_encoder *encoder)
         weir_put(encoder, producer_ring->ring.identity.producer_id);
         weir_put(encoder, progress.sequence);
         weir_put(encoder, progress.position);
-        weir_put(encoder, progress.batch);
+        weir_put(encoder, progress.window);
         weir_put(encoder, progress.done);
     }
     weir_unlock(&topic->rings_lock);
@@ -228,7 +228,7 @@ static bool decode_rings(struct weir_decoder *decoder, const struct weir_topic *
         ring->left_by_close = topic != NULL && !topic->is_live ? topic : NULL;
         ring->recorded.sequence = weir_get(decoder, UINT64_MAX);
         ring->recorded.position = weir_get32(decoder, UINT32_MAX);
-        ring->recorded.batch = weir_get32(decoder, UINT32_MAX);
+        ring->recorded.window = weir_get32(decoder, UINT32_MAX);
         ring->recorded.done = weir_get32(decoder, UINT32_MAX);
     }
     return true;

@@ -23,13 +23,13 @@ struct tail_reader {
     const struct weir_recovered_state *recovered_state;
 };
 
-static void read_tail_record(void *context, uint32_t partition, const uint8_t *record,
+static void read_tail_record(void *context, uint32_t partition, const struct weir_origin *origin,
                              bool is_first_copy)
 {
     const struct tail_reader *reader = context;
-    weir_replay_note_stored(reader->topic, partition, record);
+    weir_replay_note_stored(reader->topic, partition, origin);
     if (is_first_copy) {
-        weir_recovered_state_count(reader->recovered_state, record);
+        weir_recovered_state_count(reader->recovered_state, origin);
     }
 }
 

@@ -1,6 +1,5 @@
 #include "store/recovered_state.h"
 
-#include "format/record.h"
 #include "os/vector.h"
 
 struct weir_known_ring *weir_recovered_state_find(const struct weir_recovered_state *state,
@@ -39,17 +38,17 @@ void weir_recovered_state_expect(const struct weir_recovered_state *state,
     if (ring->identity.serial < state->first_serial) {
         return;
     }
-    /* Within a batch frames are stored in any order, so only whole ones can be asked for. */
+    /* Within a window frames are stored in any order, so only whole ones can be asked for. */
     known->topic = topic;
-    known->first = known->recorded.sequence + known->recorded.batch;
+    known->first = known->recorded.sequence + known->recorded.window;
     known->end = weir_max(known->first, ring->progress.sequence);
 }
 
-void weir_recovered_state_count(const struct weir_recovered_state *state, const uint8_t *record)
+void weir_recovered_state_count(const struct weir_recovered_state *state,
+                                const struct weir_origin *origin)
 {
-    struct weir_known_ring *known = weir_recovered_state_find(state, weir_record_producer(record));
-    const uint64_t sequence = weir_record_sequence(record);
-    if (known != NULL && sequence >= known->first && sequence < known->end) {
+    struct weir_known_ring *known = weir_recovered_state_find(state, origin->producer_id);
+    if (known != NULL && origin->sequence >= known->first && origin->sequence < known->end) {
         known->in_tails++;
     }
 }

@@ -7,6 +7,7 @@
 #ifndef WEIR_STORE_RECOVERED_STATE_H
 #define WEIR_STORE_RECOVERED_STATE_H
 
+#include "format/record.h"
 #include "ring/ring.h"
 
 struct weir_topic;
@@ -48,7 +49,8 @@ void weir_recovered_state_expect(const struct weir_recovered_state *state,
                                  const struct weir_ring *ring);
 
 /* Counts a record in a tail. */
-void weir_recovered_state_count(const struct weir_recovered_state *state, const uint8_t *record);
+void weir_recovered_state_count(const struct weir_recovered_state *state,
+                                const struct weir_origin *origin);
 
 /* The frames of a topic that were expected and have not been counted. */
 uint64_t weir_recovered_state_shortfall(const struct weir_recovered_state *state,

@@ -1,114 +1,16 @@
 #include "topic/drain.h"
 
-#include "log/append.h"
-#include "os/cpu.h"
 #include "os/stamp.h"
 #include "quota/excess.h"
 #include "quota/room.h"
+#include "topic/window.h"
 
-/* Part of the ring's format: after a kill, an open batch is read again in one piece. */
-#define BATCH_FRAMES 1024U
-#define BATCH_BYTES (WEIR_STAGING_BYTES - 32 * WEIR_KIB)
-#define PREFETCH_BYTES 2048U
-
+/* The working memory of one drain. */
 struct weir_drain {
     struct weir_stamper stamper;
-    struct weir_entry entries[BATCH_FRAMES];
-    struct weir_entry sorted[BATCH_FRAMES];
-    uint16_t partition_of[BATCH_FRAMES];
-    uint16_t sorted_partition_of[BATCH_FRAMES];
+    struct weir_window *window; /* it lies behind this struct */
     uint8_t staging[WEIR_STAGING_BYTES];
-    uint16_t counts[]; /* for each partition; zero between batches */
 };
-
-struct batch {
-    const struct weir_entry *entries; /* one that is to be skipped has the size 0 */
-    const uint16_t *partition_of;
-    uint32_t count;
-    uint32_t end; /* in the ring */
-    uint64_t cost;
-    bool is_plain; /* one partition, and nothing to skip */
-};
-
-static struct batch read_batch(struct weir_drain *drain,
-                               const struct weir_producer_ring *producer_ring, uint32_t head,
-                               uint32_t most)
-{
-    const struct weir_ring *ring = &producer_ring->ring;
-    const uint32_t surcharge = producer_ring->surcharge;
-    const bool is_open = ring->progress.batch != 0;
-    const uint32_t frames = (uint32_t)weir_min(is_open ? ring->progress.batch : most, BATCH_FRAMES);
-    const uint64_t most_bytes = is_open ? UINT64_MAX : BATCH_BYTES;
-    const uint64_t first = ring->progress.sequence;
-    uint32_t position = ring->progress.position;
-    const uint32_t written = head > position ? head : ring->size;
-    uint32_t any_bits = 0;
-    uint32_t all_bits = UINT32_MAX;
-    uint32_t count = 0;
-    uint64_t bytes = 0;
-    uint64_t cost = 0;
-    /* Each frame's place depends on the one before, and all lie in another core's cache. */
-    for (uint32_t at = position; at < written && at < position + PREFETCH_BYTES;
-         at += WEIR_CACHE_LINE) {
-        weir_prefetch(ring->memory + at, false);
-    }
-    for (; count < frames && position != head && bytes < most_bytes; count++) {
-        struct weir_frame frame;
-        position = weir_ring_read(ring, position, first + count, &frame);
-        if (position + PREFETCH_BYTES + WEIR_PREFETCH_REACH < written) {
-            weir_prefetch_span(frame.content + PREFETCH_BYTES, WEIR_FRAME_PREFIX + frame.size,
-                               false);
-        }
-        drain->entries[count] = (struct weir_entry){
-            frame.content, first + count, frame.is_skipped ? 0 : frame.size, frame.checksum};
-        drain->partition_of[count] = (uint16_t)frame.partition;
-        any_bits |= frame.partition | (uint32_t)frame.is_skipped << 16U;
-        all_bits &= frame.partition;
-        bytes += WEIR_RECORD_HEAD + frame.size;
-        cost += weir_record_cost(surcharge, WEIR_RECORD_HEAD + frame.size);
-    }
-    return (struct batch){drain->entries, drain->partition_of, count, position,
-                          cost,           any_bits == all_bits};
-}
-
-/* Groups the frames by partition, with the partitions in the order in which they first appear. */
-static void sort_batch(struct weir_drain *drain, struct batch *batch, uint32_t partitions)
-{
-    const uint16_t placed = 0x8000U;
-    uint16_t next = 0;
-    for (uint32_t at = 0; at < batch->count; at++) {
-        if (drain->partition_of[at] >= partitions) {
-            drain->partition_of[at] = 0;
-        }
-        drain->counts[drain->partition_of[at]]++;
-    }
-    for (uint32_t at = 0; at < batch->count; at++) {
-        uint16_t *count = &drain->counts[drain->partition_of[at]];
-        if (*count < placed) {
-            const uint16_t start = next;
-            next = (uint16_t)(next + *count);
-            *count = (uint16_t)(placed + start);
-        }
-        const uint32_t to = (uint32_t)((*count)++ - placed);
-        drain->sorted[to] = drain->entries[at];
-        drain->sorted_partition_of[to] = drain->partition_of[at];
-    }
-    for (uint32_t at = 0; at < batch->count; at++) {
-        drain->counts[drain->partition_of[at]] = 0;
-    }
-    batch->entries = drain->sorted;
-    batch->partition_of = drain->sorted_partition_of;
-}
-
-static uint32_t run_length(const struct batch *batch, uint32_t from)
-{
-    uint32_t to = batch->is_plain ? batch->count : from + 1;
-    while (to < batch->count && batch->partition_of[to] == batch->partition_of[from] &&
-           batch->entries[to].size != 0) {
-        to++;
-    }
-    return to - from;
-}
 
 /* Adds to `*live` what the log has grown by. */
 static int append_run(struct weir_topic *topic, struct weir_producer_ring *producer_ring,
@@ -155,25 +57,26 @@ static int make_room(struct weir_topic *topic, const struct weir_log *log, uint3
     return weir_fail_with(error, &cause);
 }
 
-static int store_batch(struct weir_topic *topic, struct weir_drain *drain,
-                       struct weir_producer_ring *producer_ring, const struct batch *batch,
-                       struct weir_error *error)
+static int store_window(struct weir_topic *topic, struct weir_drain *drain,
+                        struct weir_producer_ring *producer_ring, struct weir_error *error)
 {
     struct weir_ring *ring = &producer_ring->ring;
-    struct weir_append append = {.stamp = {ring->identity.producer_id, weir_stamp(&drain->stamper)},
+    const struct weir_window *window = drain->window;
+    struct weir_append append = {.ring = ring->memory,
+                                 .origin = {weir_stamp(&drain->stamper), ring->identity.producer_id,
+                                            ring->progress.sequence},
                                  .staging = drain->staging};
     uint64_t live = 0;
     int code = WEIR_OK;
-    weir_ring_open_batch(ring, batch->count);
-    while (code == WEIR_OK && ring->progress.done < batch->count) {
-        const uint32_t done = ring->progress.done;
-        struct weir_log *log = weir_topic_log(topic, batch->partition_of[done]);
-        if (batch->entries[done].size == 0) {
+    weir_ring_open_window(ring, window->count);
+    while (code == WEIR_OK && ring->progress.done < window->count) {
+        append.entries = window->entries + ring->progress.done;
+        if (append.entries->size == 0) {
             weir_ring_mark_done(ring, 1);
             continue;
         }
-        append.entries = batch->entries + done;
-        append.count = run_length(batch, done);
+        struct weir_log *log = weir_topic_log(topic, append.entries->partition);
+        append.count = weir_window_run(window, ring->progress.done);
         code = append_run(topic, producer_ring, log, &append, &live, error);
         if (code < 0) {
             weir_account_add(&topic->quota.topic_files.account,
@@ -184,8 +87,8 @@ static int store_batch(struct weir_topic *topic, struct weir_drain *drain,
     }
     if (code == WEIR_OK) {
         /* First, so that whoever finds the ring empty also finds its credit back. */
-        weir_credit_settle(topic->registry->budget, &topic->quota, batch->cost, live);
-        weir_ring_close_batch(ring, batch->end);
+        weir_credit_settle(topic->registry->budget, &topic->quota, window->cost, live);
+        weir_ring_close_window(ring, window->end);
         weir_work_announce_room(topic->registry->work);
     }
     return code;
@@ -198,7 +101,8 @@ static struct weir_drain *take_drain(struct weir_topic *topic)
         drain = atomic_exchange(&topic->idle_drains[at], NULL);
     }
     if (drain == NULL &&
-        (drain = weir_sys_allocate(sizeof *drain + topic->partitions * sizeof(uint16_t))) != NULL) {
+        (drain = weir_sys_allocate(sizeof *drain + weir_window_size(topic->partitions))) != NULL) {
+        drain->window = weir_window_init(drain + 1, topic->partitions);
         drain->stamper.has_counter = topic->registry->storage->has_counter;
     }
     return drain;
@@ -258,12 +162,10 @@ static int drain_locked(struct weir_topic *topic, struct weir_producer_ring *pro
     uint32_t stored = 0;
     int code = drain != NULL ? WEIR_OK : weir_fail_memory(&cause);
     while (code == WEIR_OK && stored < most && ring->progress.position != head) {
-        struct batch batch = read_batch(drain, producer_ring, head, most - stored);
-        if (!batch.is_plain) {
-            sort_batch(drain, &batch, topic->partitions);
-        }
-        code = store_batch(topic, drain, producer_ring, &batch, &cause);
-        stored += batch.count;
+        weir_window_fill(drain->window, producer_ring, head, most - stored,
+                         atomic_load(&topic->registry->storage->is_upgraded));
+        code = store_window(topic, drain, producer_ring, &cause);
+        stored += drain->window->count;
     }
     put_drain(topic, drain);
     if (code < 0 && weir_topic_is_deleted(topic)) {

@@ -1,16 +1,11 @@
 #include "topic/replay.h"
 
-#include "format/record.h"
 #include "ring/roster.h"
 
 static bool is_record(const struct weir_topic *topic, const struct weir_frame *frame)
 {
-    uint8_t record[WEIR_RECORD_LEAST] = {0};
-    if (frame->size < WEIR_BODY_HEAD || frame->partition >= topic->partitions) {
-        return false;
-    }
-    memcpy(record + WEIR_RECORD_HEAD, frame->content, WEIR_BODY_HEAD);
-    return weir_record_size(record) != 0;
+    return frame->size >= WEIR_BODY_HEAD && frame->partition < topic->partitions &&
+           weir_body_size(frame->content) != 0;
 }
 
 /* Also skips what is no record. Returns the credit that the waiting frames stand for. */
@@ -59,15 +54,16 @@ bool weir_replay_has_rings(struct weir_topic *topic)
     return producer_ring != NULL;
 }
 
-void weir_replay_note_stored(struct weir_topic *topic, uint32_t partition, const uint8_t *record)
+void weir_replay_note_stored(struct weir_topic *topic, uint32_t partition,
+                             const struct weir_origin *origin)
 {
     weir_lock(&topic->rings_lock);
     for (struct weir_producer_ring *producer_ring = topic->producer_rings; producer_ring != NULL;
          producer_ring = producer_ring->next) {
-        if (producer_ring->ring.identity.producer_id == weir_record_producer(record) &&
+        if (producer_ring->ring.identity.producer_id == origin->producer_id &&
             producer_ring->is_recovered) {
             _Atomic uint64_t *end = &producer_ring->ends[partition];
-            atomic_store(end, weir_max(atomic_load(end), weir_record_sequence(record) + 1));
+            atomic_store(end, weir_max(atomic_load(end), origin->sequence + 1));
         }
     }
     weir_unlock(&topic->rings_lock);

@@ -21,10 +21,14 @@ struct rig {
     struct dice dice;
 };
 
+static uint64_t record_bytes(const struct plan *plan)
+{
+    return 48 + KEY_BYTES + (plan->value_bytes + 7) / 8 * 8;
+}
+
 static uint64_t budget_for(const struct plan *plan)
 {
-    const uint64_t record = 48 + KEY_BYTES + (plan->value_bytes + 7) / 8 * 8;
-    return record * plan->messages * plan->replicas * 5 / 4 + RING_BYTES + 256 * KIB;
+    return record_bytes(plan) * plan->messages * plan->replicas * 5 / 4 + RING_BYTES + 256 * KIB;
 }
 
 static void open_rig(struct rig *rig, const struct plan *plan, const char *directory)
@@ -79,7 +83,9 @@ static void check_plan(const struct plan *plan)
                                WEIR_SEEK_END, 0, &why));
     const uint32_t held = publish(&rig, plan, 2 * plan->messages);
     print_message("planned for %u messages, and held %u\n", plan->messages, held);
-    assert_in_range(held, plan->messages, plan->messages * 4 / 3);
+    /* The formula is for lone records, and a batched one is 24 bytes smaller. */
+    assert_in_range(held, plan->messages,
+                    record_bytes(plan) * plan->messages / (record_bytes(plan) - 24) * 4 / 3);
     assert_ok(weir_bus_close(rig.bus, &why));
     assert_true(scratch_disk_bytes(directory.text) <= budget_for(plan));
     scratch_remove(directory.text);

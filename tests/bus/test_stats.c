@@ -55,8 +55,7 @@ static void lag_is_given_in_messages_bytes_and_time(void **state)
         fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.segment_bytes = 16 * KIB));
     struct weir_consumer *consumer = fixture_consumer(fixture, "alarms", CONSUMER(.group = "g"));
     traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 500);
-    uint64_t each = traffic_next(consumer).stored_size;
-    traffic_expect(consumer, 1, 199);
+    traffic_expect(consumer, 0, 200);
     traffic_commit(consumer);
     fixture_store(fixture);
     seam_pass(SEAM_HOUR);
@@ -64,10 +63,12 @@ static void lag_is_given_in_messages_bytes_and_time(void **state)
     assert_int_equal(cursor.committed_offset, 200);
     assert_int_equal(cursor.members, 1);
     assert_int_equal(cursor.lag_messages, 300);
-    assert_int_equal(cursor.lag_bytes, 300 * each);
     assert_in_range(cursor.lag_ns, SEAM_HOUR - WEIR_SECOND, 2 * SEAM_HOUR);
     assert_int_equal(fixture_topic_info(fixture, "alarms").backlog, 300);
-    traffic_expect(consumer, 200, 300);
+    for (uint64_t number = 200; number < 500; number++) {
+        cursor.lag_bytes -= traffic_next(consumer).stored_size;
+    }
+    assert_int_equal(cursor.lag_bytes, 0);
     traffic_commit(consumer);
     cursor = fixture_cursor(fixture, "g", "alarms", 0);
     assert_int_equal(cursor.lag_messages + cursor.lag_bytes + (uint64_t)cursor.lag_ns, 0);

@@ -12,6 +12,8 @@
 #include "catalog.h"
 #include "check.h"
 #include "files.h"
+#include "format/identity.h"
+#include "format/record.h"
 #include "image.h"
 
 #define SHEDDER (HOST_PRODUCERS - 1)
@@ -227,7 +229,21 @@ static void healed_message_is_durable_although_its_first_sync_fails(void **state
     }
 }
 
-static void flipped_bit_in_an_old_segment_costs_at_most_its_own_message(void **state)
+/* The messages that depend on a byte: a whole batch if it is in the header, and otherwise one. */
+static uint32_t count_dependants(const struct contents *segment, size_t at)
+{
+    const uint32_t salt = weir_load32(segment->bytes + 12);
+    struct weir_batch_header batch;
+    for (size_t header = at / 8 * 8; header + WEIR_BATCH_HEADER > at && header >= 8; header -= 8) {
+        if (header + WEIR_BATCH_HEADER <= segment->size &&
+            weir_batch_read_header(false, segment->bytes + header, salt, &batch)) {
+            return batch.count;
+        }
+    }
+    return 1;
+}
+
+static void flipped_bit_costs_at_most_its_own_message_or_in_a_header_its_batch(void **state)
 {
     (void)state;
     struct host host;
@@ -235,22 +251,27 @@ static void flipped_bit_in_an_old_segment_costs_at_most_its_own_message(void **s
     host_fill(&host, 0, 100);
     struct image image = close_and_keep(&host);
     const struct path path = files_pick(host.plan.directory, FIRST_PARTITION_SEGMENTS, 1);
+    const struct contents segment = files_read(path.text);
     uint32_t losses = 0;
+    uint64_t most_lost = 0;
     for (size_t at = 0; at < 4096; at += at < 160 ? quick_or_long(3, 1) : quick_or_long(53, 1)) {
         trial_describe("a flipped bit in byte %zu", at);
         image_crash(&image, &host, CRASH_KILL);
         files_flip(path.text, at, (uint8_t)(1U << dice_below(&host.dice, 8)));
         host.plan.flags = WEIR_OPEN_THREADLESS | (at % 2 == 0 ? WEIR_OPEN_PREAD : 0);
         const struct survey survey = survey_bus(&host);
-        REQUIRE(survey.messages + survey.lost == 100 && survey.lost <= 1,
+        REQUIRE(survey.messages + survey.lost == 100 &&
+                    survey.lost <= count_dependants(&segment, at),
                 "%u messages came, and gaps count %" PRIu64, survey.messages, survey.lost);
         REQUIRE(survey.lost == 0 || (survey.reasons == 1U << WEIR_GAP_DAMAGED &&
                                      weir_bus_verify(host.bus, NULL, NULL, &why) == WEIR_E_DAMAGED),
                 "the loss is not reported as damage");
         losses += survey.gaps;
+        most_lost = weir_max(most_lost, survey.lost);
         host_close(&host);
     }
-    assert_true(losses > 50);
+    assert_true(losses > 50 && most_lost > 1);
+    free(segment.bytes);
     image_free(&image);
     image_end(&host);
 }
@@ -521,7 +542,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(any_one_file_may_be_ruined_without_loss_given_a_replica),
         cmocka_unit_test(restored_segment_is_durable_before_its_source_is_dropped),
         cmocka_unit_test(healed_message_is_durable_although_its_first_sync_fails),
-        cmocka_unit_test(flipped_bit_in_an_old_segment_costs_at_most_its_own_message),
+        cmocka_unit_test(flipped_bit_costs_at_most_its_own_message_or_in_a_header_its_batch),
         cmocka_unit_test(log_wins_over_older_metadata),
         cmocka_unit_test(log_wins_when_metadata_is_gone),
         cmocka_unit_test(newer_metadata_gives_a_gap_and_offsets_never_repeat),

@@ -1,7 +1,15 @@
 foreach name : ['catalog', 'index', 'offsets', 'ring', 'segment']
   fuzz_targets += {name: {
-    'sources': files('fuzz_' + name + '.c', 'specimen.c'),
+    'sources': files('fuzz_' + name + '.c', 'records.c', 'specimen.c'),
     'dependencies': [crash_dep],
+  }}
+endforeach
+
+# These need no disk.
+foreach name : ['scan']
+  fuzz_targets += {name: {
+    'sources': files('fuzz_' + name + '.c', 'records.c'),
+    'dependencies': [seam_dep],
   }}
 endforeach
 

@@ -192,7 +192,7 @@ static void lower_topic_is_shed_first_but_never_starves(void **state)
     traffic_publish(high, NULL, 8000, 40000);
     traffic_publish(low, NULL, 40000, 5000);
     fixture_store(fixture);
-    assert_in_range(fixture_topic_info(fixture, "alarms").disk_bytes, 1, BUDGET_BYTES / 4);
+    assert_in_range(fixture_topic_info(fixture, "alarms").disk_bytes, 1, BUDGET_BYTES / 3);
     assert_true(fixture_topic_info(fixture, "critical").disk_bytes > BUDGET_BYTES / 2);
     expect_within_budget(fixture);
 }

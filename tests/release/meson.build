@@ -1,5 +1,6 @@
-sample_store = executable('sample_store', 'sample_check.c', 'sample_main.c', 'sample_write.c',
-  dependencies: seam_dep,
+sample_store = executable('sample_store', 'sample_check.c', 'sample_main.c', 'sample_upgrade.c',
+  'sample_write.c',
+  dependencies: crash_dep,
 )
 test_stores = find_program('test_stores.sh')
 
@@ -7,6 +8,11 @@ test('release/store_1.0', test_stores,
   args: [sample_store, files('store-1.0.tar.gz')],
   suite: 'release',
   timeout: 120,
+)
+test('release/upgrade_1.0', test_stores,
+  args: [sample_store, files('store-1.0.tar.gz'), 'upgrade'],
+  suite: 'release',
+  timeout: 600,
 )
 test('release/moved_store', test_stores,
   args: sample_store,

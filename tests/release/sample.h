@@ -58,6 +58,18 @@ struct weir_consumer *sample_consumer(struct weir_bus *bus, const char *topic, c
 struct weir_message sample_next(struct weir_consumer *consumer);
 
 void sample_write(const char *directory);
-void sample_check(const char *directory);
+
+/* What has happened to a store since it was written. */
+enum sample_history {
+    SAMPLE_UNTOUCHED,
+    SAMPLE_OPENED, /* and perhaps killed */
+    SAMPLE_CUT     /* while it was open, so what was only in its rings may be a gap */
+};
+
+void sample_check(const char *directory, enum sample_history history);
+
+/* Opens it with a full disk, and with a kill and power cuts at each step, and checks it each time.
+ */
+void sample_upgrade(const char *directory);
 
 #endif

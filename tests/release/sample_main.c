@@ -1,4 +1,4 @@
-/* sample_store write|check DIRECTORY, and what the two halves share. */
+/* sample_store write|check|upgrade DIRECTORY, and what the two halves share. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -88,9 +88,11 @@ int main(int argc, char **argv)
     if (argc == 3 && strcmp(argv[1], "write") == 0) {
         sample_write(argv[2]);
     } else if (argc == 3 && strcmp(argv[1], "check") == 0) {
-        sample_check(argv[2]);
+        sample_check(argv[2], SAMPLE_UNTOUCHED);
+    } else if (argc == 3 && strcmp(argv[1], "upgrade") == 0) {
+        sample_upgrade(argv[2]);
     } else {
-        fputs("usage: sample_store write|check DIRECTORY\n", stderr);
+        fputs("usage: sample_store write|check|upgrade DIRECTORY\n", stderr);
         return 2;
     }
     return EXIT_SUCCESS;

@@ -58,8 +58,8 @@ static uint32_t read_frames(uint32_t most)
         assert_int_equal(frame.partition, sequence % 5);
         assert_int_equal((uintptr_t)frame.content % 8, 0);
     }
-    weir_ring_open_batch(&ring, count);
-    weir_ring_close_batch(&ring, position);
+    weir_ring_open_window(&ring, count);
+    weir_ring_close_window(&ring, position);
     return count;
 }
 
@@ -149,15 +149,15 @@ static void recovery_stops_at_a_torn_frame_and_counts_the_rest(void **state)
     assert_int_equal(read_frames(UINT32_MAX), 1);
 }
 
-static void open_batch_survives_a_kill(void **state)
+static void open_window_survives_a_kill(void **state)
 {
     (void)state;
     format();
     assert_true(write_frame() && write_frame() && write_frame());
-    weir_ring_open_batch(&ring, 3);
+    weir_ring_open_window(&ring, 3);
     weir_ring_mark_done(&ring, 2);
     assert_int_equal(recover(), 0);
-    assert_int_equal(ring.progress.batch, 3);
+    assert_int_equal(ring.progress.window, 3);
     assert_int_equal(ring.progress.done, 2);
 }
 
@@ -181,7 +181,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(reader_on_another_thread_gets_every_frame_whole),
         cmocka_unit_test(recovery_finds_exactly_the_unread_frames),
         cmocka_unit_test(recovery_stops_at_a_torn_frame_and_counts_the_rest),
-        cmocka_unit_test(open_batch_survives_a_kill),
+        cmocka_unit_test(open_window_survives_a_kill),
         cmocka_unit_test(damaged_header_is_not_taken_for_a_ring),
     };
     check_select(argc, argv);

@@ -6,6 +6,7 @@
 #include "bus/bus.h"
 #include "machine.h"
 #include "opening.h"
+#include "release.h"
 #include "settling.h"
 #include "system.h"
 #include "usage.h"
@@ -227,7 +228,14 @@ void life_run_seed(uint64_t seed, struct seam_filter ignored_syncs)
     machine_begin(dice_roll(&dice), ignored_syncs);
     opening_begin();
     for (uint32_t crashes = 0; crashes < CRASHES; crashes += end_life()) {
-        run_life(endings[dice_below(&dice, sizeof endings / sizeof endings[0])]);
+        const bool upgrades = release_is_first() && crashes >= world.plan.old_crashes;
+        if (upgrades) {
+            record_tally("stores upgraded");
+        }
+        release_choose(crashes < world.plan.old_crashes);
+        run_life(upgrades && dice_one_in(&dice, 2)
+                     ? CRASH_EARLY
+                     : endings[dice_below(&dice, sizeof endings / sizeof endings[0])]);
         scheduler_pass(draw_scale(&dice, 2 * WEIR_SECOND));
     }
     faults_mend();

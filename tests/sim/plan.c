@@ -18,6 +18,7 @@ static void describe(const struct plan *plan)
                     plan->most_value_bytes);
     record_describe("%u/8 of the topics drop, %u/8 of the crashes cut the power",
                     plan->dropping_eighths, plan->power_cut_eighths);
+    record_describe("format 1 for %u crashes", plan->old_crashes);
     record_describe("options:%s%s%s%s%s%s%s%s", plan->is_threadless ? " threadless" : "",
                     plan->has_rings_outside ? " rings-outside" : "",
                     plan->has_limits ? " limits" : "", plan->has_reserves ? " reserves" : "",
@@ -46,6 +47,7 @@ struct plan plan_draw(struct dice *dice)
     plan.has_ages = dice_one_in(dice, 4);
     plan.changes_budget = dice_one_in(dice, 4);
     plan.hides_power_cuts = dice_one_in(dice, 12);
+    plan.old_crashes = dice_one_in(dice, 3) ? 1 + dice_below(dice, 12) : 0;
     plan.power_cut_eighths = PICK(dice, eighths);
     plan.dropping_eighths = PICK(dice, eighths);
     plan.brokers = PICK(dice, brokers);

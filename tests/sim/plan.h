@@ -32,6 +32,7 @@ struct plan {
     bool has_ages;
     bool changes_budget;
     bool hides_power_cuts;
+    uint32_t old_crashes;       /* that the store has behind it when it leaves format 1 */
     uint32_t power_cut_eighths; /* of the crashes; the others are kills */
     uint32_t dropping_eighths;  /* of the topics */
     uint32_t brokers;           /* outside the store, at first; 0 for one inside it */

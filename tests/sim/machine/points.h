@@ -7,6 +7,9 @@
 #define TESTS_SIM_POINTS_H
 
 void scheduler_touch(unsigned line);
+
+extern unsigned simulated_format;
+#define WEIR_FORMAT simulated_format
 void scheduler_touch_to_store(unsigned line);
 
 #define AFTER_POINT(access) (scheduler_touch(__LINE__), access)

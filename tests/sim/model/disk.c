@@ -1,5 +1,6 @@
 #include "disk.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -109,17 +110,6 @@ static void forget_node(struct node *node)
     free(node->medium.data);
     *node = (struct node){.fd = -1, .places = node->places, .place_count = 1};
     node->places[0].parent = NOWHERE;
-}
-
-struct disk *disk_watch(const char *root)
-{
-    struct disk *disk = trial_resize(NULL, sizeof *disk);
-    struct stat status;
-    REQUIRE(stat(root, &status) == 0, "%s is missing", root);
-    *disk = (struct disk){.device = status.st_dev};
-    snprintf(disk->root, sizeof disk->root, "%s", root);
-    add_node(disk, AT_FDCWD, root);
-    return disk;
 }
 
 void disk_free(struct disk *disk)
@@ -270,6 +260,36 @@ void disk_synced(struct disk *disk, int fd)
         read_cache(node, node->fd);
         write_pages(node, NULL);
     }
+}
+
+static void adopt_entries(struct disk *disk, size_t parent)
+{
+    const int fd = disk->nodes[parent].fd;
+    DIR *directory = fdopendir(openat(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    REQUIRE(directory != NULL, "the disk model cannot list a directory");
+    for (const struct dirent *entry = NULL; (entry = readdir(directory)) != NULL;) {
+        if (entry->d_name[0] != '.') {
+            disk_created(disk, fd, entry->d_name);
+        }
+    }
+    closedir(directory);
+}
+
+struct disk *disk_watch(const char *root)
+{
+    struct disk *disk = trial_resize(NULL, sizeof *disk);
+    struct stat status;
+    REQUIRE(stat(root, &status) == 0, "%s is missing", root);
+    *disk = (struct disk){.device = status.st_dev};
+    snprintf(disk->root, sizeof disk->root, "%s", root);
+    add_node(disk, AT_FDCWD, root);
+    for (size_t i = 0; i < disk->count; i++) {
+        if (disk->nodes[i].is_directory) {
+            adopt_entries(disk, i);
+        }
+        disk_synced(disk, disk->nodes[i].fd);
+    }
+    return disk;
 }
 
 static void disk_sync_failed(struct disk *disk, int fd)

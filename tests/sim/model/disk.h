@@ -20,7 +20,7 @@
 
 struct disk;
 
-/* Starts to follow `root`, which must be empty. */
+/* Starts to follow `root`. What it holds counts as durable. */
 struct disk *disk_watch(const char *root);
 void disk_free(struct disk *disk);
 

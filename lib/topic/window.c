@@ -1,0 +1,137 @@
+#include "topic/window.h"
+
+#include "os/cpu.h"
+
+/* These two are part of the format: after a kill, an open window is read again in one piece. */
+#define WINDOW_FRAMES 1024U
+#define MOST_SCALE 8U
+
+#define WINDOW_BYTES (96 * WEIR_KIB)
+#define PREFETCH_BYTES 2048U
+
+_Static_assert(WEIR_FRAME_PREFIX == WEIR_BATCHED_HEAD, "a frame becomes a batched record");
+
+static uint32_t scale_for(uint32_t partitions)
+{
+    uint32_t scale = 1;
+    while (scale < MOST_SCALE && scale * scale < partitions) {
+        scale++;
+    }
+    return scale;
+}
+
+/* As they are read, and again as they are grouped. */
+static size_t count_entries(uint32_t partitions)
+{
+    return (size_t)2 * scale_for(partitions) * WINDOW_FRAMES;
+}
+
+size_t weir_window_size(uint32_t partitions)
+{
+    return sizeof(struct weir_window) + count_entries(partitions) * sizeof(struct weir_entry) +
+           partitions * sizeof(uint16_t);
+}
+
+struct weir_window *weir_window_init(void *memory, uint32_t partitions)
+{
+    struct weir_window *window = memory;
+    window->partitions = partitions;
+    window->scale = scale_for(partitions);
+    window->counts = (uint16_t *)(void *)(window->memory + count_entries(partitions));
+    return window;
+}
+
+static void read_frames(struct weir_window *window, const struct weir_producer_ring *producer_ring,
+                        uint32_t head, uint32_t frames, uint64_t most_bytes)
+{
+    const struct weir_ring *ring = &producer_ring->ring;
+    const uint32_t surcharge = producer_ring->surcharge;
+    const uint64_t first = ring->progress.sequence;
+    uint32_t position = ring->progress.position;
+    const uint32_t written = head > position ? head : ring->size;
+    uint32_t any_bits = 0;
+    uint32_t all_bits = UINT32_MAX;
+    uint32_t count = 0;
+    uint64_t bytes = 0;
+    uint64_t cost = 0;
+    /* Each frame's place depends on the one before, and all lie in another core's cache. */
+    for (uint32_t at = position; at < written && at < position + PREFETCH_BYTES;
+         at += WEIR_CACHE_LINE) {
+        weir_prefetch(ring->memory + at, false);
+    }
+    for (; count < frames && position != head && bytes < most_bytes; count++) {
+        struct weir_frame frame;
+        position = weir_ring_read(ring, position, first + count, &frame);
+        if (position + PREFETCH_BYTES + WEIR_PREFETCH_REACH < written) {
+            weir_prefetch_span(frame.content + PREFETCH_BYTES, WEIR_FRAME_PREFIX + frame.size,
+                               false);
+        }
+        window->memory[count] = (struct weir_entry){
+            position - frame.size - WEIR_FRAME_PREFIX, frame.is_skipped ? 0 : frame.size,
+            frame.checksum, (uint16_t)count, (uint16_t)frame.partition};
+        any_bits |= frame.partition | (uint32_t)frame.is_skipped << 16U;
+        all_bits &= frame.partition;
+        bytes += WEIR_FRAME_PREFIX + frame.size;
+        cost += weir_record_cost(surcharge, WEIR_RECORD_HEAD + frame.size);
+    }
+    window->entries = window->memory;
+    window->count = count;
+    window->end = position;
+    window->cost = cost;
+    window->is_plain = any_bits == all_bits;
+}
+
+/* The partitions come in the order in which they first appear. */
+static void group_by_partition(struct weir_window *window)
+{
+    const uint16_t placed = 0x8000U;
+    struct weir_entry *entries = window->memory;
+    struct weir_entry *grouped = entries + window->count;
+    uint16_t *counts = window->counts;
+    const uint32_t count = window->count;
+    uint16_t next = 0;
+    for (uint32_t at = 0; at < count; at++) {
+        if (entries[at].partition >= window->partitions) {
+            entries[at].partition = 0;
+        }
+        counts[entries[at].partition]++;
+    }
+    for (uint32_t at = 0; at < count; at++) {
+        uint16_t *slot = &counts[entries[at].partition];
+        if (*slot < placed) {
+            const uint16_t start = next;
+            next = (uint16_t)(next + *slot);
+            *slot = (uint16_t)(placed + start);
+        }
+        grouped[(*slot)++ - placed] = entries[at];
+    }
+    memset(counts, 0, window->partitions * sizeof *counts);
+    window->entries = grouped;
+}
+
+void weir_window_fill(struct weir_window *window, const struct weir_producer_ring *producer_ring,
+                      uint32_t head, uint32_t most, bool is_upgraded)
+{
+    const struct weir_ring *ring = &producer_ring->ring;
+    const uint32_t open = ring->progress.window;
+    /* Release 1.0 could not finish a larger one. */
+    const uint32_t scale = open != 0 || is_upgraded ? window->scale : 1;
+    const uint64_t frames =
+        weir_min(open != 0 ? open : (uint64_t)most * scale, scale * WINDOW_FRAMES);
+    read_frames(window, producer_ring, head, (uint32_t)frames,
+                open != 0 ? UINT64_MAX : weir_min(scale * WINDOW_BYTES, ring->size / 2));
+    if (!window->is_plain) {
+        group_by_partition(window);
+    }
+}
+
+uint32_t weir_window_run(const struct weir_window *window, uint32_t from)
+{
+    const struct weir_entry *entries = window->entries;
+    uint32_t to = window->is_plain ? window->count : from + 1;
+    while (to < window->count && entries[to].partition == entries[from].partition &&
+           entries[to].size != 0) {
+        to++;
+    }
+    return to - from;
+}

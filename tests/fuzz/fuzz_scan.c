@@ -1,0 +1,60 @@
+/*
+ * Records and batches in memory, with no disk: whatever a scan gives lies within its bytes.
+ */
+#include <stdlib.h>
+
+#include "format/scan.h"
+#include "records.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size);
+
+static void check_message(const struct weir_message *message, const uint8_t *body, uint32_t size)
+{
+    const uint8_t *value = message->value;
+    struct weir_header header;
+    if (value < body || value + message->value_size > body + size ||
+        (const uint8_t *)message->headers + message->headers_size > value) {
+        abort();
+    }
+    for (size_t position = 0; weir_message_header(message, &position, &header) > 0;) {
+        if ((const uint8_t *)header.value + header.value_size > value ||
+            strlen(header.name) >= message->headers_size) {
+            abort();
+        }
+    }
+}
+
+static uint32_t scan_all(const uint8_t *bytes, size_t size, bool is_trusted)
+{
+    struct weir_scan scan = {.next = bytes,
+                             .left = (uint32_t)size,
+                             .is_trusted = is_trusted,
+                             .has_fast_crc = weir_crc32c_is_fast()};
+    struct weir_record record;
+    for (const uint8_t *body = NULL; (body = weir_scan_peek(&scan, &record)) != NULL;
+         weir_scan_step(&scan, body, &record)) {
+        struct weir_message message;
+        if (body + record.body_size > bytes + size) {
+            abort();
+        }
+        weir_record_decode(&message, body, &record, scan.index, &(struct weir_message){0});
+        check_message(&message, body, record.body_size);
+    }
+    return scan.index;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
+{
+    uint8_t *bytes = malloc(size + (size == 0));
+    if (bytes == NULL) {
+        return 0;
+    }
+    memcpy(bytes, input, size);
+    (void)scan_all(bytes, size, false);
+    records_repair(bytes, size, 0, true);
+    if (scan_all(bytes, size, false) > scan_all(bytes, size, true)) {
+        abort();
+    }
+    free(bytes);
+    return 0;
+}
