@@ -190,6 +190,7 @@ void weir_broker_choose_access(struct weir_broker *broker, const struct weir_sto
     const bool is_removable = (atomic_load(&broker->flags) & WEIR_BROKER_REMOVABLE) != 0;
     const bool maps_reads = storage->may_map && !is_removable;
     const bool maps_writes = maps_reads && is_safe && storage->append_mode != WEIR_APPEND_PWRITE;
+    atomic_store(&broker->may_share_blocks, weir_file_may_share(atomic_load(&broker->directory)));
     atomic_store(&broker->is_readable_mapped, maps_reads);
     atomic_store(&broker->is_writable_mapped, maps_writes);
 }

@@ -17,6 +17,7 @@ struct weir_broker {
     _Atomic uint32_t flags;
     _Atomic bool is_readable_mapped;
     _Atomic bool is_writable_mapped;
+    _Atomic bool may_share_blocks; /* with a copy of a file */
 
     _Atomic bool has_maintenance;
 

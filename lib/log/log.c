@@ -160,3 +160,10 @@ void weir_log_set_copies(struct weir_log *log, uint32_t brokers)
     weir_assert(!atomic_load(&log->is_loaded));
     atomic_store(&log->current, brokers);
 }
+
+void weir_log_end_active(struct weir_log *log)
+{
+    log->active = NULL;
+    log->needs_sealing = false;
+    weir_log_want_spare(log, false);
+}

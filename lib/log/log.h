@@ -239,6 +239,9 @@ void weir_log_account(struct weir_log *log, struct weir_segment *segment);
 /* Locked. Says whether the topic's drainer should have a spare ready for it. */
 void weir_log_want_spare(struct weir_log *log, bool wants_spare);
 
+/* Locked. The active segment takes no more records, whatever becomes of it. */
+void weir_log_end_active(struct weir_log *log);
+
 /* Has the workers of some brokers look for files to copy or to mend. */
 void weir_log_ask_repair(struct weir_log *log, uint32_t brokers);
 

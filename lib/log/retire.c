@@ -2,7 +2,6 @@
 
 #include "log/marks.h"
 #include "log/replicas.h"
-#include "log/roll.h"
 #include "log/seek.h"
 #include "log/segment.h"
 #include "log/spare.h"
@@ -186,6 +185,34 @@ int weir_log_release(struct weir_log *log, struct weir_error *error)
     }
     note_retired(log);
     return has_released ? 1 : code;
+}
+
+bool weir_log_keeps_retired(const struct weir_log *log)
+{
+    const struct weir_segment *segment = log->retired;
+    return segment != NULL && segment->next == NULL && segment->is_reserved &&
+           weir_bit_count(segment->present) == 1 && segment->present == weir_log_writing(log) &&
+           segment->base >= weir_max(atomic_load(&log->durable), log->loaded_end);
+}
+
+struct weir_segment *weir_log_take_retired(struct weir_log *log, const struct weir_segment *next,
+                                           uint32_t least, uint32_t most)
+{
+    weir_assert(weir_holds(&log->lock));
+    struct weir_segment *segment = log->retired;
+    if (segment == NULL || segment->pins > 0 || !segment->is_reserved ||
+        weir_bit_count(segment->present) != 1 || segment->present != next->present ||
+        segment->capacity < least || segment->capacity > most || !may_release(log, segment) ||
+        weir_sys_rename(
+            weir_storage_broker_fd(log->topic_files->storage, weir_bit_first(segment->present)),
+            weir_segment_path(log, segment).text, weir_segment_path(log, next).text) < 0) {
+        return NULL;
+    }
+    log->retired = segment->next;
+    segment->next = NULL;
+    segment->is_warm = atomic_load(&log->topic_files->is_resident);
+    note_retired(log);
+    return segment;
 }
 
 static uint64_t first_kept(const struct weir_log *log)

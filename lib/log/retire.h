@@ -34,6 +34,16 @@ void weir_log_retire_first(struct weir_log *log);
  */
 int weir_log_release(struct weir_log *log, struct weir_error *error);
 
+/* Locked. Whether its one retired segment is worth keeping for its next roll, and not releasing. */
+bool weir_log_keeps_retired(const struct weir_log *log);
+
+/*
+ * Locked. Renames the oldest retired segment to `next`, if it may go and has a capacity in the
+ * range. One with several copies must be released, since any of its renames could fail.
+ */
+struct weir_segment *weir_log_take_retired(struct weir_log *log, const struct weir_segment *next,
+                                           uint32_t least, uint32_t most);
+
 /*
  * Locked. Removes the files that were released while their broker was away, or leaves that to the
  * next open.

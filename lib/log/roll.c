@@ -2,18 +2,13 @@
 
 #include "log/marks.h"
 #include "log/replicas.h"
+#include "log/retire.h"
+#include "log/seek.h"
 #include "log/segment.h"
 #include "log/spare.h"
 #include "os/file.h"
 
 #define FIRST_CAPACITY (64 * WEIR_KIB)
-
-void weir_log_end_active(struct weir_log *log)
-{
-    log->active = NULL;
-    log->needs_sealing = false;
-    weir_log_want_spare(log, false);
-}
 
 static int remove_files(struct weir_log *log, struct weir_segment *segment,
                         struct weir_error *error)
@@ -93,27 +88,6 @@ int weir_log_trim(struct weir_log *log, struct weir_error *error)
     return trimmed != 0 ? WEIR_OK : code;
 }
 
-void weir_log_write_footer(struct weir_log *log, struct weir_segment *segment,
-                           const struct weir_index *index)
-{
-    weir_assert(weir_holds(&log->lock));
-    uint8_t footer[WEIR_FOOTER_MOST];
-    const struct weir_summary summary = {
-        .used = segment->used,
-        .span = (uint32_t)weir_min(segment->end - segment->base, UINT32_MAX),
-        .last_append_ns = segment->last_append_ns};
-    const uint32_t size = weir_footer_encode(footer, index, &summary, segment->salt);
-    if (log->topic_files->storage->is_read_only || segment->capacity < WEIR_BLOCK ||
-        segment->capacity - segment->used < size) {
-        return;
-    }
-    for (uint32_t rest = weir_segment_intact_copies(segment) & weir_log_online(log); rest != 0;
-         rest &= rest - 1) {
-        (void)weir_segment_write(log, segment, weir_bit_first(rest), footer, size,
-                                 segment->capacity - size);
-    }
-}
-
 int weir_log_seal(struct weir_log *log, struct weir_error *error)
 {
     weir_assert(weir_holds(&log->lock));
@@ -168,17 +142,25 @@ static uint32_t affordable_capacity(struct weir_log *log, uint32_t brokers, uint
                               least);
 }
 
-static int obtain_spare(struct weir_log *log, uint32_t brokers, uint32_t least,
-                        struct weir_segment **segment, uint32_t *failed_broker,
-                        struct weir_error *error)
+/* Gives a spare, or a retired segment that has the name of `next` already. */
+static int obtain_file(struct weir_log *log, const struct weir_segment *next, uint32_t least,
+                       struct weir_segment **segment, uint32_t *failed_broker,
+                       struct weir_error *error)
 {
     struct weir_topic_files *topic_files = log->topic_files;
+    const uint32_t brokers = next->present;
     const uint32_t wanted = (uint32_t)weir_max(next_capacity(log, log->last_used), least);
+    const uint32_t least_reused = (uint32_t)weir_max(least, wanted / 2);
     const uint32_t most =
         (uint32_t)weir_max(weir_min(atomic_load(&topic_files->segment_bytes), 4 * (uint64_t)wanted),
                            least + least / 2);
-    *segment = weir_spare_take(topic_files, brokers, (uint32_t)weir_max(least, wanted / 2), most);
-    if (*segment != NULL) {
+    if ((*segment = weir_log_take_retired(log, next, least_reused, most)) != NULL) {
+        return WEIR_OK;
+    }
+    if (weir_log_keeps_retired(log)) {
+        (void)weir_log_release(log, NULL);
+    }
+    if ((*segment = weir_spare_take(topic_files, brokers, least_reused, most)) != NULL) {
         return WEIR_OK;
     }
     uint32_t capacity = affordable_capacity(log, brokers, least, wanted);
@@ -190,16 +172,18 @@ static int obtain_spare(struct weir_log *log, uint32_t brokers, uint32_t least,
     return code;
 }
 
-/* Makes a spare the active segment. If that fails on a copy, the segment needs sealing. */
-static int activate(struct weir_log *log, struct weir_segment *segment, struct weir_error *error)
+/* Makes such a file the active segment. If that fails on a copy, the segment needs sealing. */
+static int activate(struct weir_log *log, struct weir_segment *segment, uint32_t salt,
+                    struct weir_error *error)
 {
     weir_assert(log->active == NULL && segment->pins == 0);
     struct weir_storage *storage = log->topic_files->storage;
     const struct weir_path old_path = weir_spare_path(log->topic_files, segment->salt);
+    const bool is_named = !segment->is_released;
     uint8_t header[WEIR_SEGMENT_HEADER];
     segment->base = atomic_load(&log->end);
     segment->end = segment->base;
-    segment->salt = weir_segment_new_salt();
+    segment->salt = salt;
     segment->created_ns = weir_storage_age_ns(storage);
     segment->used = WEIR_SEGMENT_HEADER;
     segment->is_known = true;
@@ -215,14 +199,15 @@ static int activate(struct weir_log *log, struct weir_segment *segment, struct w
     for (uint32_t rest = segment->present; rest != 0; rest &= rest - 1) {
         const uint32_t broker = weir_bit_first(rest);
         const int directory = weir_storage_broker_fd(storage, broker);
-        int result =
-            weir_sys_rename(directory, old_path.text, weir_segment_path(log, segment).text);
+        int result = is_named ? 0
+                              : weir_sys_rename(directory, old_path.text,
+                                                weir_segment_path(log, segment).text);
         if (result < 0) {
             (void)weir_file_remove(directory, old_path.text);
             log->has_directory &= ~weir_bit(broker);
         } else {
             weir_segment_unshare(log, segment, broker);
-            result = weir_segment_write(log, segment, broker, header, sizeof header, 0);
+            result = weir_segment_store(log, segment, broker, header, sizeof header, 0);
         }
         if (result < 0 && code == WEIR_OK) {
             code = weir_segment_fail_over(log, segment, broker, result, "start", error);
@@ -237,8 +222,9 @@ static int activate(struct weir_log *log, struct weir_segment *segment, struct w
     return code;
 }
 
-static int prepare_segment(struct weir_log *log, uint32_t least, struct weir_segment **segment,
-                           uint32_t *failed_broker, struct weir_error *error)
+static int prepare_segment(struct weir_log *log, uint32_t salt, uint32_t least,
+                           struct weir_segment **segment, uint32_t *failed_broker,
+                           struct weir_error *error)
 {
     const uint32_t brokers = weir_log_writing(log);
     if (brokers == 0 || weir_log_serving(log) == 0) {
@@ -252,7 +238,9 @@ static int prepare_segment(struct weir_log *log, uint32_t least, struct weir_seg
                                      weir_log_path(log).text, error);
         }
     }
-    return obtain_spare(log, brokers, least, segment, failed_broker, error);
+    const struct weir_segment next = {
+        .base = atomic_load(&log->end), .salt = salt, .present = brokers};
+    return obtain_file(log, &next, least, segment, failed_broker, error);
 }
 
 static int start_segment(struct weir_log *log, uint32_t record_size, struct weir_error *error)
@@ -265,11 +253,12 @@ static int start_segment(struct weir_log *log, uint32_t record_size, struct weir
         return weir_fail_memory(error);
     }
     struct weir_segment *segment = NULL;
+    const uint32_t salt = weir_segment_new_salt();
     const uint32_t least = weir_segment_capacity_for(WEIR_SEGMENT_HEADER + record_size);
     while (code == WEIR_OK && segment == NULL) {
         struct weir_error cause;
         uint32_t failed_broker = 0;
-        if (prepare_segment(log, least, &segment, &failed_broker, &cause) < 0) {
+        if (prepare_segment(log, salt, least, &segment, &failed_broker, &cause) < 0) {
             if (cause.code == WEIR_E_IO) {
                 log->has_directory &= ~weir_bit(failed_broker);
             }
@@ -279,7 +268,7 @@ static int start_segment(struct weir_log *log, uint32_t record_size, struct weir
     if (segment == NULL) {
         return code;
     }
-    code = activate(log, segment, error);
+    code = activate(log, segment, salt, error);
     if (atomic_load(&log->topic_files->max_age_ns) != 0 && atomic_load(&log->count) == 1) {
         weir_topic_files_ask(log->topic_files, WEIR_CHORE_EXPIRE);
     }

@@ -2,8 +2,8 @@
  * Ending the active segment and starting the next. It is called with the log locked,
  * unless it says otherwise.
  *
- * A segment is always a spare first, and gets its name by a rename, so a file that is named as a
- * segment has its full size.
+ * A segment is always a spare or a retired one first, and gets its name by a rename, so a file that
+ * is named as a segment has its full size.
  */
 #ifndef WEIR_LOG_ROLL_H
 #define WEIR_LOG_ROLL_H
@@ -16,18 +16,11 @@
  */
 int weir_log_seal(struct weir_log *log, struct weir_error *error);
 
-/* Writes a sealed segment's footer on each copy, if it has room. A hint, so it cannot fail. */
-void weir_log_write_footer(struct weir_log *log, struct weir_segment *segment,
-                           const struct weir_index *index);
-
 /* Seals, and starts a segment with room for a record. Gives WEIR_E_FULL if the budget has none. */
 int weir_log_roll(struct weir_log *log, uint32_t record_size, struct weir_error *error);
 
 /* Gives back the active segment's unused blocks. It stays active. */
 int weir_log_trim(struct weir_log *log, struct weir_error *error);
-
-/* The active segment takes no more records, whatever becomes of it. */
-void weir_log_end_active(struct weir_log *log);
 
 /* Not locked. Makes the file of the next segment ahead of its roll, if the disk has room. */
 void weir_log_prepare_spare(struct weir_log *log);

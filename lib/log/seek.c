@@ -1,7 +1,6 @@
 #include "log/seek.h"
 
 #include "log/marks.h"
-#include "log/roll.h"
 #include "log/segment.h"
 #include "log/walk.h"
 #include "os/clock.h"
@@ -20,6 +19,27 @@ int weir_log_read_footer(struct weir_log *log, struct weir_segment *segment, uin
         return result == -ENOENT ? WEIR_FOOTER_ABSENT : result;
     }
     return (int)weir_footer_decode(tail, segment->capacity, segment->salt, index, summary);
+}
+
+void weir_log_write_footer(struct weir_log *log, struct weir_segment *segment,
+                           const struct weir_index *index)
+{
+    weir_assert(weir_holds(&log->lock));
+    uint8_t footer[WEIR_FOOTER_MOST];
+    const struct weir_summary summary = {
+        .used = segment->used,
+        .span = (uint32_t)weir_min(segment->end - segment->base, UINT32_MAX),
+        .last_append_ns = segment->last_append_ns};
+    const uint32_t size = weir_footer_encode(footer, index, &summary, segment->salt);
+    if (log->topic_files->storage->is_read_only || segment->capacity < WEIR_BLOCK ||
+        segment->capacity - segment->used < size) {
+        return;
+    }
+    for (uint32_t rest = weir_segment_intact_copies(segment) & weir_log_online(log); rest != 0;
+         rest &= rest - 1) {
+        (void)weir_segment_store(log, segment, weir_bit_first(rest), footer, size,
+                                 segment->capacity - size);
+    }
 }
 
 static void make_known(struct weir_log *log, struct weir_segment *segment, uint32_t used,

@@ -10,6 +10,10 @@
 int weir_log_read_footer(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                          struct weir_index *index, struct weir_summary *summary);
 
+/* Locked. Writes a sealed segment's footer on each copy that has room. It is only a hint. */
+void weir_log_write_footer(struct weir_log *log, struct weir_segment *segment,
+                           const struct weir_index *index);
+
 /* Locked. Gives a segment's index. Returns a negated errno. */
 int weir_log_index(struct weir_log *log, struct weir_segment *segment, struct weir_index *index);
 

@@ -229,6 +229,24 @@ int weir_segment_write(struct weir_log *log, struct weir_segment *segment, uint3
     return result;
 }
 
+int weir_segment_store(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
+                       const void *bytes, size_t size, uint32_t position)
+{
+    struct weir_storage *storage = log->topic_files->storage;
+    struct weir_handle wanted = descriptor_on(storage, broker);
+    wanted.kind = WEIR_HANDLE_MAP;
+    struct weir_handle *mapping = segment->is_reserved && atomic_load(&log->is_busy)
+                                      ? weir_cache_find(&storage->cache, &segment->handles, &wanted)
+                                      : NULL;
+    const bool is_mapped =
+        mapping != NULL && mapping->is_writable && position + size <= mapping->size;
+    if (is_mapped) {
+        memcpy(mapping->map + position, bytes, size);
+    }
+    weir_cache_release(&storage->cache, mapping);
+    return is_mapped ? 0 : weir_segment_write(log, segment, broker, bytes, size, position);
+}
+
 int weir_segment_fail(const struct weir_log *log, const struct weir_segment *segment,
                       uint32_t broker, int result, const char *action, struct weir_error *error)
 {
@@ -261,6 +279,9 @@ void weir_segment_unshare(struct weir_log *log, struct weir_segment *segment, ui
 {
     weir_assert(weir_holds(&log->lock));
     struct weir_handle *file = NULL;
+    if (!atomic_load(&log->topic_files->storage->brokers[broker].may_share_blocks)) {
+        return;
+    }
     int result = weir_segment_open(log, segment, broker, &file);
     if (result == 0) {
         result = weir_file_unshare(file->fd, segment->capacity);

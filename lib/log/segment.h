@@ -62,6 +62,10 @@ int weir_segment_read(struct weir_log *log, struct weir_segment *segment, uint32
 int weir_segment_write(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                        const void *bytes, size_t size, uint32_t position);
 
+/* As weir_segment_write, but through the mapping if a busy log has one. That saves an open. */
+int weir_segment_store(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
+                       const void *bytes, size_t size, uint32_t position);
+
 int weir_segment_fail(const struct weir_log *log, const struct weir_segment *segment,
                       uint32_t broker, int result, const char *action, struct weir_error *error);
 

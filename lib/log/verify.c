@@ -7,7 +7,6 @@
 #include "log/marks.h"
 #include "log/rescue.h"
 #include "log/retire.h"
-#include "log/roll.h"
 #include "log/seek.h"
 #include "log/segment.h"
 #include "log/walk.h"

@@ -72,6 +72,12 @@ int weir_file_unshare(int fd, uint64_t size)
     return result == -EOPNOTSUPP || result == -ENOSYS ? 0 : result;
 }
 
+bool weir_file_may_share(int fd)
+{
+    uint32_t magic = 0;
+    return weir_sys_filesystem(fd, &magic) < 0 || (magic != MAGIC_EXT4 && magic != MAGIC_TMPFS);
+}
+
 int weir_file_is_safe_to_map(int fd, bool *is_safe)
 {
     uint32_t magic = 0;

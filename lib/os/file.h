@@ -24,6 +24,9 @@ int weir_file_grow(int fd, uint64_t size);
 /* Gives a file blocks of its own, where a filesystem lets it share them with a copy. */
 int weir_file_unshare(int fd, uint64_t size);
 
+/* False if its filesystem never needs that. */
+bool weir_file_may_share(int fd);
+
 /* Whether stores into reserved blocks through a mapping are known to survive a full disk. */
 int weir_file_is_safe_to_map(int fd, bool *is_safe);
 
