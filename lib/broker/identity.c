@@ -60,6 +60,10 @@ int weir_identity_write(const struct weir_access *access, int directory,
 
 int weir_identity_remove(int directory)
 {
-    const int result = weir_file_remove(directory, identity_names[0]);
-    return result < 0 ? result : weir_file_remove(directory, identity_names[1]);
+    int result = weir_file_remove(directory, identity_names[0]);
+    if (result >= 0) {
+        result = weir_file_remove(directory, identity_names[1]);
+    }
+    /* A power cut must not bring it back beside the brokers of a store that is made next. */
+    return result < 0 ? result : weir_directory_sync(directory, "");
 }

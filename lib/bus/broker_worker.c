@@ -8,6 +8,7 @@
 #include "topic/placement.h"
 
 #define PROBE_NS (2 * WEIR_SECOND)
+#define BUSY_RETRY_NS (WEIR_SECOND / 1000)
 
 static int renew_copies(struct weir_topic *topic, uint32_t broker, struct weir_error *error)
 {
@@ -22,9 +23,12 @@ static int renew_copies(struct weir_topic *topic, uint32_t broker, struct weir_e
     return weir_topic_is_deleted(topic) ? WEIR_OK : code;
 }
 
-/* Returns 1 if there is more to do at once, or WEIR_E_AGAIN once room has been announced. */
+/*
+ * Returns 1 if there is more to do at once, or WEIR_E_AGAIN once room has been announced. Logs that
+ * are busy are passed over.
+ */
 static int restore_copies(struct weir_balancer *balancer, struct weir_topic *topic, uint32_t broker,
-                          struct weir_error *error)
+                          bool *is_any_busy, struct weir_error *error)
 {
     int code = WEIR_OK;
     if (!weir_topic_files_hold(&topic->quota.topic_files)) {
@@ -32,6 +36,8 @@ static int restore_copies(struct weir_balancer *balancer, struct weir_topic *top
     }
     for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
         code = weir_log_restore_step(weir_topic_log(topic, partition), broker, error);
+        *is_any_busy = *is_any_busy || code == WEIR_E_BUSY;
+        code = code == WEIR_E_BUSY ? WEIR_OK : code;
     }
     if (code == WEIR_E_FULL) {
         weir_wait_set_arm(&balancer->work.room, WEIR_SLOT_BROKERS + broker);
@@ -43,7 +49,8 @@ static int restore_copies(struct weir_balancer *balancer, struct weir_topic *top
     return weir_topic_is_deleted(topic) ? WEIR_OK : code;
 }
 
-static int do_maintenance(struct weir_balancer *balancer, uint32_t broker, struct weir_error *error)
+static int do_maintenance(struct weir_balancer *balancer, uint32_t broker, bool *is_any_busy,
+                          struct weir_error *error)
 {
     struct weir_topic_snapshot snapshot;
     int code = weir_checkpoint_mirror(&balancer->store, broker, error);
@@ -53,7 +60,7 @@ static int do_maintenance(struct weir_balancer *balancer, uint32_t broker, struc
         code = renew_copies(snapshot.topics[index], broker, error);
     }
     for (uint32_t index = 0; index < snapshot.count && code == WEIR_OK; index++) {
-        code = restore_copies(balancer, snapshot.topics[index], broker, error);
+        code = restore_copies(balancer, snapshot.topics[index], broker, is_any_busy, error);
     }
     weir_topic_snapshot_release(&snapshot);
     return code;
@@ -63,14 +70,18 @@ static void maintain_if_due(struct weir_worker *worker, uint32_t broker, int64_t
 {
     struct weir_balancer *balancer = &worker->bus->balancer;
     struct weir_error cause;
+    bool is_any_busy = false;
     if ((now_ns < worker->retry_ns && !worker->awaits_room) ||
         (!weir_broker_take_maintenance(&balancer->storage.brokers[broker]) &&
          worker->retry_ns == 0)) {
         return;
     }
-    const int code = do_maintenance(balancer, broker, &cause);
+    const int code = do_maintenance(balancer, broker, &is_any_busy, &cause);
     worker->awaits_room = code == WEIR_E_AGAIN;
     worker->retry_ns = code < 0 ? now_ns + WEIR_RETRY_NS : 0;
+    if (code == WEIR_OK && is_any_busy) {
+        worker->retry_ns = now_ns + BUSY_RETRY_NS;
+    }
     weir_work_set_error(&balancer->work, WEIR_BACKGROUND_MAINTENANCE + broker,
                         worker->awaits_room ? WEIR_OK : code, &cause);
     if (code > 0) {

@@ -356,7 +356,11 @@ int weir_log_restore_step(struct weir_log *log, uint32_t broker, struct weir_err
     if ((atomic_fetch_and(&log->repairing, ~bit) & bit) == 0) {
         return WEIR_OK;
     }
-    weir_lock(&log->lock);
+    /* Its holder may be waiting for another disk, and this worker has syncs to do. */
+    if (!weir_try_lock(&log->lock)) {
+        atomic_fetch_or(&log->repairing, bit);
+        return weir_fail(error, WEIR_E_BUSY, "the log is busy");
+    }
     if (weir_log_serving(log) != 0 && (weir_log_writing(log) & bit) != 0) {
         code = restore_next(log, broker, error);
     }

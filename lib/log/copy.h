@@ -18,7 +18,8 @@ int weir_log_start_copy(struct weir_log *log, uint32_t broker, struct weir_error
 
 /*
  * Copies or mends one segment, and returns 1; or 0 if the copy lacks nothing, and is now current.
- * It takes the log's lock only if a repair was asked for on that broker.
+ * It takes the log's lock only if a repair was asked for on that broker, and gives WEIR_E_BUSY
+ * rather than wait for it.
  */
 int weir_log_restore_step(struct weir_log *log, uint32_t broker, struct weir_error *error);
 

@@ -403,9 +403,13 @@ static void estimate_tail_age(struct weir_log *log, const struct weir_loading *l
         weir_clock_after(log->active->created_ns, weir_age_grain_ns(max_age_ns));
     const int64_t latest_ns =
         full_ns > loading->checkpoint_age_ns ? full_ns : loading->checkpoint_age_ns;
-    weir_lock(&log->marks.lock);
-    log->marks.last_append_ns = weir_clock_earlier(weir_marks_last_append_ns(log), latest_ns);
-    weir_unlock(&log->marks.lock);
+    /* The present is no bound yet: a log that is loaded later may move the clock on. */
+    if (latest_ns < weir_storage_age_ns(log->topic_files->storage)) {
+        weir_lock(&log->marks.lock);
+        log->marks.last_append_end = atomic_load(&log->end);
+        log->marks.last_append_ns = latest_ns;
+        weir_unlock(&log->marks.lock);
+    }
 }
 
 static int load(struct weir_log *log, const struct weir_loading *loading, struct weir_error *error)

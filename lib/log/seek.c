@@ -60,9 +60,10 @@ static bool load_footer(struct weir_log *log, struct weir_segment *segment,
         struct weir_summary summary;
         if (weir_log_read_footer(log, segment, weir_bit_first(rest), index, &summary) ==
             WEIR_FOOTER_SOUND) {
-            const int64_t now_ns = weir_storage_age_ns(log->topic_files->storage);
+            struct weir_storage *storage = log->topic_files->storage;
+            weir_storage_age_at_least(storage, summary.last_append_ns);
             make_known(log, segment, summary.used,
-                       summary.last_append_ns < now_ns ? summary.last_append_ns : now_ns);
+                       weir_clock_earlier(summary.last_append_ns, weir_storage_age_ns(storage)));
             return true;
         }
     }

@@ -123,7 +123,7 @@ static int take_step(struct weir_budget *budget, const struct weir_shortage *sho
         }
         if (weir_shortage_reaches(shortage, quota)) {
             result = combine(result, step(quota, error));
-        } else {
+        } else if (!is_disk_full || weir_clock_now_ns() >= atomic_load(&quota->ask_again_ns)) {
             weir_topic_files_ask(&quota->topic_files, WEIR_CHORE_GIVE_BACK);
         }
     }
@@ -217,5 +217,7 @@ int weir_excess_give_back(struct weir_quota *quota, struct weir_error *error)
 {
     int result = free_unused(quota, error);
     result = result == 0 ? trim_most_slack(quota, error) : result;
+    /* Asking wakes a drainer, which tries its own rings again and would ask in turn for ever. */
+    atomic_store(&quota->ask_again_ns, result > 0 ? 0 : weir_clock_now_ns() + WEIR_RETRY_NS);
     return result == WEIR_E_AGAIN || result > 0 ? WEIR_OK : result;
 }

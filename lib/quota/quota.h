@@ -24,7 +24,8 @@ struct weir_quota {
     _Atomic uint32_t busy_log; /* one more than a partition that retention found locked, or 0 */
     _Atomic bool is_full;      /* a producer was refused, and no room has come since */
     _Atomic bool cannot_free;  /* its drainer has failed to give back files, and will try again */
-    _Atomic uint32_t pressure; /* counts the times that uncommitted messages were in the way */
+    _Atomic int64_t ask_again_ns; /* for room on a full disk, after it had none to give */
+    _Atomic uint32_t pressure;    /* counts the times that uncommitted messages were in the way */
     _Atomic uint64_t evicted;
     _Atomic uint64_t expired;
     struct weir_wait_set pressed; /* consumers that hold repeats, and wait to hear of pressure */

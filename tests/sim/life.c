@@ -27,6 +27,7 @@ static struct dice dice;
 static enum ending ending;
 static const char *stage; /* the tally for a crash that comes now */
 static bool has_closed;
+static bool has_closed_since_cut;
 
 static void arm_crash(int64_t most_calls)
 {
@@ -192,6 +193,9 @@ static void kill_process(void)
 static bool end_life(void)
 {
     const bool cuts_power = dice_below(&dice, 8) < world.plan.power_cut_eighths;
+    has_closed_since_cut = has_closed_since_cut || has_closed;
+    world.may_have_torn_index = world.may_have_torn_index || (cuts_power && has_closed_since_cut);
+    has_closed_since_cut = has_closed_since_cut && !cuts_power;
     if (has_closed && !cuts_power) {
         return false;
     }

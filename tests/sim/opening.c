@@ -1,6 +1,7 @@
 #include "opening.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "actors.h"
 #include "usage.h"
@@ -27,8 +28,10 @@ void opening_judge_finding(void *context, const struct weir_finding *finding)
 {
     (void)context;
     trial_trace("found: %s", finding->text);
+    const bool is_torn_index =
+        world.may_have_torn_index && strstr(finding->text, "the index is damaged") != NULL;
     PROMISE("damage",
-            finding->kind != WEIR_FOUND_DAMAGE || world.ledger->hides_power_cut ||
+            finding->kind != WEIR_FOUND_DAMAGE || is_torn_index || world.ledger->hides_power_cut ||
                 world.has_promoted || faults_have_failed_a_call(),
             "damage is found where there is none: %s", finding->text);
 }

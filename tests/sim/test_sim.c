@@ -41,6 +41,13 @@ static struct regression {
     {"reader_excuses_an_index_before_recovery", 1798520026198},
     {"offsets_at_risk_are_not_called_durable_later", 1798519454757},
     {"seek_in_a_deleted_topic_finds_no_topic", 1798520233399},
+    {"identity_of_a_store_that_was_not_made_stays_removed", 1798521282337},
+    {"reboot_expires_nothing_early", 1798521282431},
+    {"files_that_a_cut_brings_back_may_leave_no_room_for_rings", 1798521282615},
+    {"worker_passes_over_a_log_that_waits_for_another_disk", 1798521282916},
+    {"index_may_be_torn_by_a_cut_after_a_close", 1798521283128},
+    {"kill_and_reboot_expire_nothing_early", 1798522555210},
+    {"topics_on_a_full_disk_do_not_ask_each_other_for_ever", 1798522555272},
 };
 
 static struct totals totals;

@@ -171,10 +171,12 @@ void machine_cut_power(bool is_hidden)
     disk = snapshot;
     disk_cut_power(disk, &dice);
     disk_restore(disk);
+    const int64_t memory_bytes = usage_bytes_of(MEMORY_VOLUME);
     if (!is_hidden) {
         system_reboot();
         trial_empty_directory(volume_path(MEMORY_VOLUME));
     }
     usage_recount();
     usage_excuse();
+    usage_owe(memory_bytes - usage_bytes_of(MEMORY_VOLUME));
 }

@@ -27,7 +27,7 @@ void system_begin(uint64_t seed)
 void system_reboot(void)
 {
     boot_id++;
-    booted_ns = scheduler_now() - WEIR_MILLISECOND;
+    booted_ns = scheduler_now();
 }
 
 void system_step_wall_clock(int64_t span_ns)

@@ -69,6 +69,16 @@ void usage_recount(void)
     REQUIRE(nftw(".", count_entry, 8, FTW_PHYS) == 0, "cannot count the files");
 }
 
+int64_t usage_bytes_of(uint32_t volume)
+{
+    return volume_bytes[volume];
+}
+
+void usage_owe(int64_t bytes)
+{
+    is_lowered = is_lowered || total() + bytes > budget;
+}
+
 void usage_excuse(void)
 {
     is_excused = total() > budget;

@@ -14,6 +14,13 @@ void usage_recount(void);
 void usage_set_budget(uint64_t budget_bytes);
 void usage_end_lowering(void);
 
+/*
+ * Files that a power cut has brought back may take the place of those that it emptied from memory,
+ * which the next open must make again. If so, that counts as a lowered budget.
+ */
+void usage_owe(int64_t bytes);
+int64_t usage_bytes_of(uint32_t volume);
+
 /* After a power cut has brought files back, it holds from when they have come below it. */
 void usage_excuse(void);
 bool usage_is_excused(void);
