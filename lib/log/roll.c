@@ -108,7 +108,9 @@ int weir_log_seal(struct weir_log *log, struct weir_error *error)
     weir_log_account(log, segment);
     weir_log_show(log);
     (void)weir_topic_files_set_may_retire(log->topic_files, true);
-    if (!atomic_load(&log->topic_files->is_resident)) {
+    /* A group that keeps up is about to read its end. */
+    if (!atomic_load(&log->topic_files->is_resident) &&
+        atomic_load(&log->lowest_commit) < segment->base) {
         weir_cache_forget(&log->topic_files->storage->cache, &segment->handles, UINT32_MAX, true);
     }
     return WEIR_OK;

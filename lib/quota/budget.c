@@ -39,10 +39,16 @@ uint64_t weir_budget_default_ring(const struct weir_budget *budget)
     return weir_min(DEFAULT_RING_BYTES, budget->total_bytes / 8);
 }
 
+/*
+ * Few rolls are fast. But no eviction should take more than an eighth of a topic, and nor should
+ * the active segments, which are half empty on average, leave more than that unused.
+ */
 static uint32_t segment_limit(const struct weir_topic_options *options, uint64_t fair_bytes)
 {
-    const uint64_t part = fair_bytes / options->replicas / options->partitions;
-    const uint64_t most = part >= 16 * WEIR_MIB ? part / 16 : weir_min(part / 8, WEIR_MIB);
+    const uint64_t whole = fair_bytes / options->replicas;
+    const uint64_t part = whole / options->partitions;
+    const uint64_t most =
+        part >= 16 * WEIR_MIB ? part / 16 : weir_min(weir_min(part / 4, whole / 8), WEIR_MIB);
     return (uint32_t)weir_max(weir_min(most, options->segment_bytes) / WEIR_BLOCK * WEIR_BLOCK,
                               WEIR_BLOCK);
 }
