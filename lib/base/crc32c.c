@@ -1,8 +1,6 @@
 #include "base/crc32c.h"
 
-#if defined(__x86_64__)
-#include <wmmintrin.h>
-#elif defined(__aarch64__)
+#if defined(__aarch64__)
 #include <sys/auxv.h>
 #endif
 
@@ -43,11 +41,7 @@ static const uint32_t remainders[256] = {
 };
 
 #if defined(__x86_64__)
-#define MOST_STRAND_WORDS 32U
-#define BRAID_BYTES ((size_t)24 * MOST_STRAND_WORDS)
-
-/* Entry N is x to the power 64(N + 1) - 33, which carries a sum across N + 1 further words. */
-static const uint32_t carries[2 * MOST_STRAND_WORDS] = {
+const uint32_t weir_crc32c_carries[2 * WEIR_CRC_SHORT_BYTES / 24] = {
     0x00000001, 0x493c7d27, 0xf20c0dfe, 0xba4fc28e, 0x3da6d0cb, 0xddc0152b, 0x1c291d04, 0x9e4addf8,
     0x740eef02, 0x39d3b296, 0x083a6eec, 0x0715ce53, 0xc49f4f67, 0x47db8317, 0x2ad91c30, 0x0d3b6092,
     0x6992cea2, 0xc96cfdc0, 0x7e908048, 0x878a92a7, 0x1b3d8f29, 0xdaece73e, 0xf1d0f55e, 0xab7aff2a,
@@ -58,45 +52,13 @@ static const uint32_t carries[2 * MOST_STRAND_WORDS] = {
     0x9af01f2d, 0xebb883bd, 0x2cff42cf, 0xb3e32c28, 0x88f25a3a, 0x064f7f26, 0x4e36f0b0, 0xdd7e3b0c,
 };
 
-__attribute__((target("pclmul"))) static inline __m128i carry(uint64_t state, size_t words)
+uint32_t weir_crc32c_braided(uint32_t state, const uint8_t *bytes, size_t size)
 {
-    return _mm_clmulepi64_si128(_mm_cvtsi64_si128((long long)state),
-                                _mm_cvtsi32_si128((int)carries[words - 1]), 0);
-}
-
-/*
- * The instruction takes three cycles and can start in each, so three interleaved sums cost as much
- * as one.
- */
-__attribute__((target("pclmul"))) static inline uint64_t braid(uint64_t first, const uint8_t *bytes,
-                                                               size_t words)
-{
-    const uint8_t *first_end = bytes + 8 * words;
-    const uint8_t *second_end = first_end + 8 * words;
-    const uint8_t *third_end = second_end + 8 * words;
-    uint64_t second = 0;
-    uint64_t third = 0;
-    for (ptrdiff_t at = bytes - first_end; at != 0; at += 8) {
-        first = weir_crc32c_instruction(first, weir_load64(first_end + at));
-        second = weir_crc32c_instruction(second, weir_load64(second_end + at));
-        third = weir_crc32c_instruction(third, weir_load64(third_end + at));
+    for (; size >= WEIR_CRC_SHORT_BYTES + 24; size -= WEIR_CRC_SHORT_BYTES) {
+        state = weir_crc32c_braid(state, bytes, WEIR_CRC_SHORT_BYTES);
+        bytes += WEIR_CRC_SHORT_BYTES;
     }
-    const __m128i carried = _mm_xor_si128(carry(first, 2 * words), carry(second, words));
-    return weir_crc32c_instruction(0, (uint64_t)_mm_cvtsi128_si64(carried)) ^ third;
-}
-
-__attribute__((target("pclmul"))) uint32_t weir_crc32c_braided(uint32_t state, const uint8_t *bytes,
-                                                               size_t size)
-{
-    uint64_t wide = state;
-    for (; size >= BRAID_BYTES + 24; size -= BRAID_BYTES, bytes += BRAID_BYTES) {
-        wide = braid(wide, bytes, MOST_STRAND_WORDS);
-    }
-    const size_t words = (uint32_t)size / 24;
-    for (; size > 24 * words; size -= 8, bytes += 8) {
-        wide = weir_crc32c_instruction(wide, weir_load64(bytes));
-    }
-    return (uint32_t)braid(wide, bytes, words);
+    return weir_crc32c_braid(state, bytes, size);
 }
 #endif
 

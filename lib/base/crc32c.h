@@ -11,9 +11,14 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#if defined(__x86_64__)
+#include <emmintrin.h>
+#endif
+
 #include "base/bytes.h"
 
 #define WEIR_CRC_START UINT32_MAX
+#define WEIR_CRC_SHORT_BYTES 768U
 
 /* The standard checksum. Start from 0, or go on from an earlier result. */
 uint32_t weir_crc32c(uint32_t crc, const void *bytes, size_t size);
@@ -21,11 +26,6 @@ uint32_t weir_crc32c_portable(uint32_t crc, const void *bytes, size_t size);
 
 bool weir_crc32c_is_fast(void);
 uint32_t weir_crc32c_word_portable(uint32_t state, uint64_t word);
-
-#if defined(__x86_64__)
-#define WEIR_CRC_BRAID_BYTES 120U
-uint32_t weir_crc32c_braided(uint32_t state, const uint8_t *bytes, size_t size);
-#endif
 
 /* Assembly, because an intrinsic could not be inlined into code built for the baseline. */
 static inline uint64_t weir_crc32c_instruction(uint64_t state, uint64_t word)
@@ -51,6 +51,78 @@ static inline uint32_t weir_crc32c_word(bool fast, uint32_t state, uint64_t word
                 : weir_crc32c_word_portable(state, word);
 }
 
+#if defined(__x86_64__)
+#define WEIR_CRC_BRAID_BYTES 120U
+
+/* Entry N is x to the power 64(N + 1) - 33, which carries a sum across N + 1 further words. */
+extern const uint32_t weir_crc32c_carries[2 * WEIR_CRC_SHORT_BYTES / 24]
+    __attribute__((visibility("hidden")));
+
+static inline __m128i weir_crc32c_carry(uint64_t state, size_t words)
+{
+    __m128i product = _mm_cvtsi64_si128((long long)state);
+    __asm__("pclmulqdq $0, %1, %0"
+            : "+x"(product)
+            : "x"(_mm_cvtsi32_si128((int)weir_crc32c_carries[words - 1])));
+    return product;
+}
+
+/*
+ * The instruction takes three cycles and can start in each, so three interleaved sums cost as much
+ * as one. It takes from 24 bytes to 16 more than WEIR_CRC_SHORT_BYTES.
+ */
+static inline __attribute__((always_inline)) uint32_t
+weir_crc32c_braid(uint64_t first, const uint8_t *bytes, size_t size)
+{
+    const size_t words = (uint32_t)size / 24;
+    const size_t strand = 8 * words;
+    uint64_t second = 0;
+    uint64_t third = 0;
+    for (; size > 3 * strand; size -= 8, bytes += 8) {
+        first = weir_crc32c_instruction(first, weir_load64(bytes));
+    }
+    const uint8_t *end = bytes + strand;
+#pragma GCC unroll 2
+    for (; bytes != end; bytes += 8) {
+        first = weir_crc32c_instruction(first, weir_load64(bytes));
+        second = weir_crc32c_instruction(second, weir_load64(bytes + strand));
+        third = weir_crc32c_instruction(third, weir_load64(bytes + 2 * strand));
+    }
+    const __m128i carried =
+        _mm_xor_si128(weir_crc32c_carry(first, 2 * words), weir_crc32c_carry(second, words));
+    return (uint32_t)(weir_crc32c_instruction(0, (uint64_t)_mm_cvtsi128_si64(carried)) ^ third);
+}
+
+uint32_t weir_crc32c_braided(uint32_t state, const uint8_t *bytes, size_t size);
+#endif
+
+static inline uint32_t weir_crc32c_in_turn(uint32_t state, const uint8_t *bytes, size_t size)
+{
+    uint64_t wide = state;
+    for (; size >= 32; size -= 32, bytes += 32) {
+        wide = weir_crc32c_instruction(wide, weir_load64(bytes));
+        wide = weir_crc32c_instruction(wide, weir_load64(bytes + 8));
+        wide = weir_crc32c_instruction(wide, weir_load64(bytes + 16));
+        wide = weir_crc32c_instruction(wide, weir_load64(bytes + 24));
+    }
+    for (; size > 0; size -= 8, bytes += 8) {
+        wide = weir_crc32c_instruction(wide, weir_load64(bytes));
+    }
+    return (uint32_t)wide;
+}
+
+/* With no call, for up to WEIR_CRC_SHORT_BYTES in whole words, where weir_crc32c_is_fast. */
+static inline __attribute__((always_inline)) uint32_t
+weir_crc32c_short(uint32_t state, const uint8_t *bytes, size_t size)
+{
+#if defined(__x86_64__)
+    if (size >= WEIR_CRC_BRAID_BYTES) {
+        return weir_crc32c_braid(state, bytes, size);
+    }
+#endif
+    return weir_crc32c_in_turn(state, bytes, size);
+}
+
 /* `size` is a multiple of 8. */
 static inline uint32_t weir_crc32c_words(bool fast, uint32_t state, const uint8_t *bytes,
                                          size_t size)
@@ -63,17 +135,7 @@ static inline uint32_t weir_crc32c_words(bool fast, uint32_t state, const uint8_
         return weir_crc32c_braided(state, bytes, size);
     }
 #endif
-    uint64_t wide = state;
-    for (; size >= 32; size -= 32, bytes += 32) {
-        wide = weir_crc32c_instruction(wide, weir_load64(bytes));
-        wide = weir_crc32c_instruction(wide, weir_load64(bytes + 8));
-        wide = weir_crc32c_instruction(wide, weir_load64(bytes + 16));
-        wide = weir_crc32c_instruction(wide, weir_load64(bytes + 24));
-    }
-    for (; size > 0; size -= 8, bytes += 8) {
-        wide = weir_crc32c_instruction(wide, weir_load64(bytes));
-    }
-    return (uint32_t)wide;
+    return weir_crc32c_in_turn(state, bytes, size);
 }
 
 #endif

@@ -16,7 +16,7 @@
 #include "os/stamp.h"
 
 /* A batch lies in at most this many segments, which bounds what one consumer keeps mapped. */
-#define WEIR_VIEWS 16U
+#define WEIR_VIEWS 64U
 
 /* It is allocated on its own, and keeps its address for as long as the partition is owned. */
 struct weir_partition_reader {
@@ -74,7 +74,8 @@ struct weir_consumer {
     int64_t retry_ns; /* the earliest of its readers' */
     bool has_dead_letters;
     bool has_fd;
-    bool is_flowing; /* the last look found messages, so a lingering one need not listen */
+    bool is_flowing;    /* the last look found messages, so a lingering one need not listen */
+    bool has_caught_up; /* the last poll took several messages, and left none */
     bool is_in_callback;
     _Atomic bool is_asleep; /* or about to be, so the logs that it listens to must wake it */
     _Atomic uint64_t delivered;

@@ -6,6 +6,7 @@
 #include "topic/drain.h"
 
 #define FOLLOW_NS (10 * WEIR_MILLISECOND)
+#define GATHER_NS 4000
 #define MOST_EMPTY_LOOKS 1024U
 #define SPINS_PER_LOOK_AT_CLOCK 64U
 
@@ -112,12 +113,28 @@ static bool is_flooded(const struct weir_consumer *consumer)
     return false;
 }
 
+/*
+ * A consumer at the heels of a flood would take each cache line while the producer still writes to
+ * it, which slows both several times over. One that gets single messages is waiting for each.
+ */
+static void let_flood_gather(const struct weir_consumer *consumer, int64_t timeout_ns)
+{
+    if (consumer->has_caught_up && (timeout_ns < 0 || timeout_ns > GATHER_NS) &&
+        is_flooded(consumer)) {
+        for (const int64_t end_ns = weir_clock_now_ns() + GATHER_NS;
+             weir_clock_now_ns() < end_ns;) {
+            weir_pause();
+        }
+    }
+}
+
 static int fill_batch(struct weir_consumer *consumer, struct weir_batch *batch, int64_t timeout_ns,
                       struct weir_error *error)
 {
     const bool spins = (consumer->options.flags & WEIR_CONSUMER_SPIN) != 0;
     const bool waits = timeout_ns == 0 && !spins;
     stop_listening(consumer);
+    let_flood_gather(consumer, spins ? 0 : timeout_ns);
     int code = weir_consumer_look(consumer, batch, waits, error);
     const int64_t deadline_ns = batch->count == 0 ? weir_clock_deadline(timeout_ns) : 0;
     /* What is stored already is read whatever the timeout, though it may all be folded. */
@@ -177,6 +194,7 @@ int weir_consumer_poll(struct weir_consumer *consumer, struct weir_message *mess
     weir_consumer_release(consumer);
     code = fill_batch(consumer, &batch, timeout_ns, &cause);
     consumer->is_flowing = consumer->is_flowing || batch.count > 0;
+    consumer->has_caught_up = batch.count > 1 && weir_batch_is_open(&batch);
     atomic_store_explicit(&consumer->delivered, consumer->stats.delivered, memory_order_relaxed);
     weir_member_leave_poll(&consumer->member, consumer->has_fd && batch.count == 0 && code >= 0);
     consumer->stats.delivered_ns = weir_stamp(&consumer->stamper);

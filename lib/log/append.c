@@ -7,8 +7,6 @@
 #include "os/cpu.h"
 
 #define LOG_AHEAD_BYTES 2048U
-#define PIECE_BYTES 32U
-#define SHORT_BODY_BYTES 512U
 
 static uint32_t room_in(const struct weir_log *log)
 {
@@ -57,19 +55,6 @@ static struct weir_origin origin_of(const struct weir_append *append,
     struct weir_origin origin = append->origin;
     origin.sequence += entry->number;
     return origin;
-}
-
-/* Bodies are short as a rule, and a call to memcpy would cost more than the copy. */
-static inline void copy_body(uint8_t *to, const uint8_t *from, uint32_t size)
-{
-    if (size < PIECE_BYTES || size > SHORT_BODY_BYTES) {
-        memcpy(to, from, size);
-        return;
-    }
-    for (uint32_t at = 0; at < size - PIECE_BYTES; at += PIECE_BYTES) {
-        memcpy(to + at, from + at, PIECE_BYTES);
-    }
-    memcpy(to + size - PIECE_BYTES, from + size - PIECE_BYTES, PIECE_BYTES);
 }
 
 /* Entries that are being turned into records. */
@@ -129,7 +114,7 @@ static void encode_batch(struct encoding *encoding)
         latest_ns = timestamp_ns > latest_ns ? timestamp_ns : latest_ns;
         weir_batched_write_head(out + batch.size, batch.key, batch.count++,
                                 entry.number - first_number, entry.sum);
-        copy_body(out + batch.size + WEIR_BATCHED_HEAD, bodies + entry.position, entry.size);
+        memcpy(out + batch.size + WEIR_BATCHED_HEAD, bodies + entry.position, entry.size);
         batch.size += size;
     }
     weir_index_note(log->index, encoding->place, latest_ns);
@@ -172,8 +157,8 @@ static struct weir_run encode(struct weir_log *log, const struct weir_append *ap
             encode_batch(&encoding);
         } else {
             encode_lone_head(&encoding);
-            copy_body(encoding.out + WEIR_RECORD_HEAD, body_of(append, encoding.next),
-                      encoding.next->size);
+            memcpy(encoding.out + WEIR_RECORD_HEAD, body_of(append, encoding.next),
+                   encoding.next->size);
             advance(&encoding, 1, WEIR_RECORD_HEAD + encoding.next->size);
         }
     }

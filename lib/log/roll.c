@@ -165,6 +165,14 @@ static int obtain_file(struct weir_log *log, const struct weir_segment *next, ui
     if ((*segment = weir_spare_take(topic_files, brokers, least_reused, most)) != NULL) {
         return WEIR_OK;
     }
+    /* In a full topic, insisting on a size would have each roll delete one file and make another.
+     */
+    if (weir_account_file_room(&topic_files->account) < weir_segment_price(wanted, brokers) &&
+        (*segment = weir_spare_take(
+             topic_files, brokers, (uint32_t)weir_max(least, wanted / 16),
+             (uint32_t)weir_max(atomic_load(&topic_files->segment_bytes), most))) != NULL) {
+        return WEIR_OK;
+    }
     uint32_t capacity = affordable_capacity(log, brokers, least, wanted);
     int code = weir_spare_make(topic_files, brokers, capacity, segment, failed_broker, error);
     while (code == WEIR_E_NO_SPACE && (weir_spare_drop(topic_files, false) || capacity > least)) {

@@ -40,14 +40,20 @@ static inline uint64_t weir_cycles(void)
 #endif
 }
 
-static inline int64_t weir_stamp(struct weir_stamper *stamper)
+/* Sets `last_ns`, unless the clock must be read again. */
+static inline bool weir_stamper_advance(struct weir_stamper *stamper)
 {
     const uint64_t elapsed = weir_cycles() - stamper->anchor_cycles;
     if (elapsed >= stamper->window_cycles) {
-        return weir_stamper_anchor(stamper);
+        return false;
     }
     stamper->last_ns = stamper->anchor_ns + (int64_t)((elapsed * stamper->scale) >> 32U);
-    return stamper->last_ns;
+    return true;
+}
+
+static inline int64_t weir_stamp(struct weir_stamper *stamper)
+{
+    return weir_stamper_advance(stamper) ? stamper->last_ns : weir_stamper_anchor(stamper);
 }
 
 #endif

@@ -12,8 +12,10 @@
 /* After this many commits that met no sleeper, the fence is left to whoever sleeps next. */
 #define QUIET_COMMITS 32U
 #define SERIALIZER_CALLS 4U
-#define WRITE_AHEAD_BYTES 1024U
+#define WRITE_AHEAD_BYTES 3072U
 #define KEPT_SLACK_BYTES 1024U /* of a reservation, whose credit is not worth returning */
+
+_Static_assert(WEIR_CRC_SHORT_BYTES <= KEPT_SLACK_BYTES, "a short commit returns no credit");
 
 static const struct weir_envelope plain_envelope = {.size = sizeof plain_envelope};
 
@@ -254,9 +256,9 @@ HOT int reserve(struct weir_producer *producer, const struct weir_envelope *enve
 /*
  * A thread that goes to sleep must either see this message or be seen here, which takes a fence.
  * While threads often sleep, the producer pays for it. In a flood it does not, and the rare sleeper
- * fences every thread instead.
+ * fences every thread instead. It returns WEIR_OK, so that a commit can end with it.
  */
-static void wake_sleepers(struct weir_producer *producer)
+static __attribute__((noinline)) int wake_sleepers(struct weir_producer *producer)
 {
     struct weir_topic *topic = producer->topic;
     if (weir_wait_set_is_armed(&topic->accepted)) {
@@ -271,6 +273,7 @@ static void wake_sleepers(struct weir_producer *producer)
         weir_topic_count_unfenced(topic, true);
         producer->is_fenced = false;
     }
+    return WEIR_OK;
 }
 
 /* The reader's core has the lines ahead, and each would stall a store if it were not asked for. */
@@ -298,34 +301,66 @@ COLD int await_durable(struct weir_producer *producer, struct weir_error *error)
     return WEIR_E_IN_DOUBT;
 }
 
-HOT int commit(struct weir_producer *producer, uint32_t value_size, struct weir_error *error)
+/* Returns the padded size of the body, which is then complete and paid for. */
+HOT uint32_t finish_body(struct weir_producer *producer, uint32_t value_size, int64_t timestamp_ns)
 {
     weir_assert(producer->body != NULL && value_size <= producer->capacity);
-    struct weir_ring *ring = &producer->producer_ring->ring;
     uint8_t *body = producer->body;
     const uint32_t size = producer->value_at + value_size;
     const uint32_t padded = weir_pad8(size);
-    for (uint32_t at = size; at < padded; at++) {
-        ((volatile uint8_t *)body)[at] = 0;
-    }
-    const int64_t timestamp_ns =
-        producer->timestamp_ns != 0 ? producer->timestamp_ns : weir_stamp(&producer->stamper);
-    weir_store64(body, producer->sizes | size);
-    weir_store64(body + 8, (uint64_t)timestamp_ns);
-    producer->body = NULL;
     const uint32_t cost = weir_record_cost(producer->surcharge, WEIR_RECORD_HEAD + padded);
     weir_assert(cost <= producer->credit);
     producer->credit -= cost;
-    weir_ring_commit(ring, padded, producer->partition,
-                     weir_crc32c_words(producer->has_fast_crc, WEIR_CRC_START, body, padded));
-    weir_ring_publish(ring, producer->is_fenced);
+    producer->body = NULL;
+    weir_store64(body, producer->sizes | size);
+    weir_store64(body + 8, (uint64_t)timestamp_ns);
+    for (uint32_t at = size; at < padded; at++) {
+        ((volatile uint8_t *)body)[at] = 0;
+    }
+    return padded;
+}
+
+HOT void accept_body(struct weir_producer *producer, uint32_t size, uint32_t sum, bool is_fenced)
+{
+    struct weir_ring *ring = &producer->producer_ring->ring;
+    weir_ring_commit(ring, size, producer->partition, sum);
+    weir_ring_publish(ring, is_fenced);
+    fetch_ahead(ring, size);
     /* The compiler must keep this order even where the processor is left to weir_fence_others. */
     atomic_signal_fence(memory_order_seq_cst);
-    if (producer->is_fenced || weir_wait_set_is_armed(&producer->topic->accepted)) {
-        wake_sleepers(producer);
+}
+
+static __attribute__((noinline)) int commit_any(struct weir_producer *producer, uint32_t value_size,
+                                                struct weir_error *error)
+{
+    const uint8_t *body = producer->body;
+    const uint32_t size = finish_body(producer, value_size,
+                                      producer->timestamp_ns != 0 ? producer->timestamp_ns
+                                                                  : weir_stamp(&producer->stamper));
+    accept_body(producer, size, weir_body_sum(producer->has_fast_crc, body, size),
+                producer->is_fenced);
+    (void)wake_sleepers(producer);
+    const int code = producer->is_durable ? await_durable(producer, error) : WEIR_OK;
+    if (producer->capacity - value_size > KEPT_SLACK_BYTES) {
+        weir_admission_return_credit(producer);
     }
-    fetch_ahead(ring, padded);
-    return producer->is_durable ? await_durable(producer, error) : WEIR_OK;
+    return code;
+}
+
+/* The commonest case makes no call: a short message in a flood. */
+HOT int commit(struct weir_producer *producer, uint32_t value_size, struct weir_error *error)
+{
+    const uint8_t *body = producer->body;
+    if (producer->is_fenced || producer->is_durable || !producer->has_fast_crc ||
+        producer->value_at + producer->capacity > WEIR_CRC_SHORT_BYTES ||
+        (producer->timestamp_ns == 0 && !weir_stamper_advance(&producer->stamper))) {
+        return commit_any(producer, value_size, error);
+    }
+    const uint32_t size = finish_body(producer, value_size,
+                                      producer->timestamp_ns != 0 ? producer->timestamp_ns
+                                                                  : producer->stamper.last_ns);
+    accept_body(producer, size, weir_crc32c_short(WEIR_CRC_START, body, size), false);
+    return weir_wait_set_is_armed(&producer->topic->accepted) ? wake_sleepers(producer) : WEIR_OK;
 }
 
 int weir_producer_reserve(struct weir_producer *producer, const struct weir_envelope *envelope,
@@ -344,6 +379,13 @@ static void abandon(struct weir_producer *producer)
     weir_admission_return_credit(producer);
 }
 
+COLD int refuse_excess(struct weir_producer *producer, size_t value_size, struct weir_error *error)
+{
+    abandon(producer);
+    return weir_fail(error, WEIR_E_INVALID, "%zu bytes were committed, but %u reserved", value_size,
+                     producer->capacity);
+}
+
 int weir_producer_commit(struct weir_producer *producer, size_t value_size,
                          struct weir_error *error)
 {
@@ -351,16 +393,8 @@ int weir_producer_commit(struct weir_producer *producer, size_t value_size,
         weir_fork_is_child(producer->generation)) {
         return refuse_misuse(producer, error);
     }
-    if (value_size > producer->capacity) {
-        abandon(producer);
-        return weir_fail(error, WEIR_E_INVALID, "%zu bytes were committed, but %u reserved",
-                         value_size, producer->capacity);
-    }
-    const int code = commit(producer, (uint32_t)value_size, error);
-    if (producer->capacity - value_size > KEPT_SLACK_BYTES) {
-        weir_admission_return_credit(producer);
-    }
-    return code;
+    return value_size > producer->capacity ? refuse_excess(producer, value_size, error)
+                                           : commit(producer, (uint32_t)value_size, error);
 }
 
 void weir_producer_abort(struct weir_producer *producer)

@@ -40,15 +40,16 @@ uint64_t weir_budget_default_ring(const struct weir_budget *budget)
 }
 
 /*
- * Few rolls are fast. But no eviction should take more than an eighth of a topic, and nor should
- * the active segments, which are half empty on average, leave more than that unused.
+ * Rolls are dear, so small partitions get fewer segments. But no eviction should take more than an
+ * eighth of a topic, nor should the active segments, half empty on average, leave more unused.
  */
 static uint32_t segment_limit(const struct weir_topic_options *options, uint64_t fair_bytes)
 {
     const uint64_t whole = fair_bytes / options->replicas;
     const uint64_t part = whole / options->partitions;
+    const uint64_t least = weir_min(weir_min(part / 4, whole / 8), 256 * WEIR_KIB);
     const uint64_t most =
-        part >= 16 * WEIR_MIB ? part / 16 : weir_min(weir_min(part / 4, whole / 8), WEIR_MIB);
+        part >= 16 * WEIR_MIB ? part / 16 : weir_max(weir_min(part / 8, WEIR_MIB), least);
     return (uint32_t)weir_max(weir_min(most, options->segment_bytes) / WEIR_BLOCK * WEIR_BLOCK,
                               WEIR_BLOCK);
 }

@@ -53,6 +53,9 @@ static inline uint32_t weir_record_cost(uint32_t surcharge, uint32_t record_size
 {
     const uint32_t most = WEIR_BLOCK + 2 * WEIR_FILE_OVERHEAD;
     const uint32_t waste = record_size + record_size / 8;
+    if (__builtin_expect(record_size < 1024, 1)) {
+        return record_size + waste + surcharge;
+    }
     return record_size + (waste < most ? waste : most) + record_size / 1024 + surcharge;
 }
 

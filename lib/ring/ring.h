@@ -195,15 +195,16 @@ struct weir_frame {
     bool is_skipped;
 };
 
+static inline bool weir_ring_wraps_at(const struct weir_ring *ring, uint32_t position)
+{
+    return (weir_load16(ring->memory + position + 6) & WEIR_FRAME_WRAP) != 0;
+}
+
 /* Reads the frame numbered `sequence`, which is before the head. Returns the next position. */
 static inline uint32_t weir_ring_read(const struct weir_ring *ring, uint32_t position,
                                       uint64_t sequence, struct weir_frame *frame)
 {
-    if ((weir_load16(ring->memory + position + 6) & WEIR_FRAME_WRAP) != 0) {
-        /* This keeps it a branch. As a conditional move, it would delay each next frame's load. */
-        atomic_signal_fence(memory_order_seq_cst);
-        position = WEIR_RING_HEADER;
-    }
+    position = weir_ring_wraps_at(ring, position) ? WEIR_RING_HEADER : position;
     uint8_t *start = ring->memory + position;
     frame->content = start + WEIR_FRAME_PREFIX;
     frame->size = weir_pad8(weir_load32(frame->content) & WEIR_FRAME_SIZE_MASK);

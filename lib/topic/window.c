@@ -41,44 +41,69 @@ struct weir_window *weir_window_init(void *memory, uint32_t partitions)
     return window;
 }
 
-static void read_frames(struct weir_window *window, const struct weir_producer_ring *producer_ring,
-                        uint32_t head, uint32_t frames, uint64_t most_bytes)
+/* Adds frames until there are `most`, one reaches `stop`, or the ring wraps. */
+static void read_stretch(struct weir_window *window, const struct weir_producer_ring *producer_ring,
+                         uint32_t written, uint32_t stop, uint32_t most)
 {
     const struct weir_ring *ring = &producer_ring->ring;
     const uint32_t surcharge = producer_ring->surcharge;
     const uint64_t first = ring->progress.sequence;
-    uint32_t position = ring->progress.position;
-    const uint32_t written = head > position ? head : ring->size;
-    uint32_t any_bits = 0;
-    uint32_t all_bits = UINT32_MAX;
-    uint32_t count = 0;
-    uint64_t bytes = 0;
-    uint64_t cost = 0;
+    const uint32_t fetched_end = (uint32_t)weir_less(written, PREFETCH_BYTES + WEIR_PREFETCH_REACH);
+    uint32_t position = window->end;
+    uint32_t count = window->count;
+    uint64_t cost = window->cost;
     /* Each frame's place depends on the one before, and all lie in another core's cache. */
     for (uint32_t at = position; at < written && at < position + PREFETCH_BYTES;
          at += WEIR_CACHE_LINE) {
         weir_prefetch(ring->memory + at, false);
     }
-    for (; count < frames && position != head && bytes < most_bytes; count++) {
+    for (; count < most && position < stop && !weir_ring_wraps_at(ring, position); count++) {
         struct weir_frame frame;
-        position = weir_ring_read(ring, position, first + count, &frame);
-        if (position + PREFETCH_BYTES + WEIR_PREFETCH_REACH < written) {
-            weir_prefetch_span(frame.content + PREFETCH_BYTES, WEIR_FRAME_PREFIX + frame.size,
-                               false);
+        const uint32_t next = weir_ring_read(ring, position, first + count, &frame);
+        if (next < fetched_end) {
+            weir_prefetch_span(frame.content + PREFETCH_BYTES, next - position, false);
         }
-        window->memory[count] = (struct weir_entry){
-            position - frame.size - WEIR_FRAME_PREFIX, frame.is_skipped ? 0 : frame.size,
-            frame.checksum, (uint16_t)count, (uint16_t)frame.partition};
-        any_bits |= frame.partition | (uint32_t)frame.is_skipped << 16U;
-        all_bits &= frame.partition;
-        bytes += WEIR_FRAME_PREFIX + frame.size;
+        window->memory[count] = (struct weir_entry){position, frame.size, frame.checksum,
+                                                    (uint16_t)count, (uint16_t)frame.partition};
+        if (__builtin_expect(frame.is_skipped, 0)) {
+            window->memory[count].size = 0;
+            window->is_plain = false;
+        }
         cost += weir_record_cost(surcharge, WEIR_RECORD_HEAD + frame.size);
+        position = next;
     }
-    window->entries = window->memory;
     window->count = count;
     window->end = position;
     window->cost = cost;
-    window->is_plain = any_bits == all_bits;
+}
+
+static bool has_one_partition(const struct weir_window *window)
+{
+    uint32_t at = window->partitions == 1 ? window->count : 1;
+    while (at < window->count && window->memory[at].partition == window->memory[0].partition) {
+        at++;
+    }
+    return at >= window->count;
+}
+
+static void read_frames(struct weir_window *window, const struct weir_producer_ring *producer_ring,
+                        uint32_t head, uint32_t frames, uint32_t most_bytes)
+{
+    const struct weir_ring *ring = &producer_ring->ring;
+    window->entries = window->memory;
+    window->count = 0;
+    window->end = ring->progress.position;
+    window->cost = 0;
+    window->is_plain = true;
+    while (window->count < frames && window->end != head && most_bytes > 0) {
+        window->end = weir_ring_wraps_at(ring, window->end) ? WEIR_RING_HEADER : window->end;
+        const uint32_t from = window->end;
+        const uint32_t written = head > from ? head : ring->size;
+        read_stretch(window, producer_ring, written,
+                     (uint32_t)weir_min(written, (uint64_t)from + most_bytes), frames);
+        most_bytes = (uint32_t)weir_less(most_bytes, window->end - from);
+    }
+    window->is_plain = window->is_plain && has_one_partition(window);
 }
 
 /* The partitions come in the order in which they first appear. */
@@ -119,7 +144,7 @@ void weir_window_fill(struct weir_window *window, const struct weir_producer_rin
     const uint64_t frames =
         weir_min(open != 0 ? open : (uint64_t)most * scale, scale * WINDOW_FRAMES);
     read_frames(window, producer_ring, head, (uint32_t)frames,
-                open != 0 ? UINT64_MAX : weir_min(scale * WINDOW_BYTES, ring->size / 2));
+                open != 0 ? UINT32_MAX : (uint32_t)weir_min(scale * WINDOW_BYTES, ring->size / 2));
     if (!window->is_plain) {
         group_by_partition(window);
     }

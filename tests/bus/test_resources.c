@@ -58,10 +58,10 @@ static void publishing_and_polling_allocate_nothing_once_running(void **state)
         struct weir_producer *producer = fixture_producer(fixture, "alarms");
         struct weir_consumer *consumer =
             fixture_consumer(fixture, "alarms", CONSUMER(.group = "g"));
-        carry(producer, consumer, 15000);
+        carry(producer, consumer, 40000);
         uint64_t allocations = seam_count(SEAM_ALLOCATIONS);
         uint64_t start = fixture_topic_info(fixture, "alarms").accepted;
-        carry(producer, consumer, 20000);
+        carry(producer, consumer, 40000);
         assert_int_equal(seam_count(SEAM_ALLOCATIONS) - allocations, 0);
         assert_true(fixture_topic_info(fixture, "alarms").messages < start);
         fixture_wipe(fixture);
