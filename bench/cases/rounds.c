@@ -67,6 +67,7 @@ static void run_flow(const struct settings *settings, const struct transport *tr
     workload.window_ns = window_of(settings, workload.window_ns);
     if (settings->is_brief) {
         workload.warm_ns = 0;
+        workload.warm_messages = 0;
         workload.messages = workload.messages == 0 ? 0 : BRIEF_MESSAGES;
     } else if (workload.is_backlog && workload.budget_bytes != 0) {
         claim_memory((size_t)workload.budget_bytes);
@@ -96,6 +97,7 @@ bool round_run_named(const struct settings *settings, const char *system, struct
     /* A queue in memory has no log to fill and no sync to wait for, so its rate settles at once. */
     if (!workload.is_backlog && workload.per_second == 0) {
         workload.warm_ns = SECOND / 20;
+        workload.warm_messages = 0;
         workload.window_ns /= 3;
     }
     run_flow(settings, transport, workload, outcome);

@@ -97,6 +97,8 @@ static void apply_partitions(struct workload *workload, uint32_t step)
     if (step * PARTITION_LOG_BYTES > workload->log_bytes) {
         workload->log_bytes = step * PARTITION_LOG_BYTES;
     }
+    /* As in `steady`, the log is in reuse by the time that the window begins. */
+    workload->warm_messages = 2 * workload->log_bytes / workload->message_bytes;
 }
 
 static void run_partitions(const struct settings *settings, struct sheet *sheet)

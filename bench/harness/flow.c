@@ -165,7 +165,9 @@ static void measure(struct flow *flow, struct outcome *outcome)
         last = take_reading(flow);
     } else {
         sleep_until(flow->start_ns + workload->warm_ns);
-        first = take_reading(flow);
+        while ((first = take_reading(flow)).messages < workload->warm_messages) {
+            sleep_until(first.time_ns + SECOND / 100);
+        }
         sleep_until(first.time_ns + workload->window_ns);
         last = take_reading(flow);
         atomic_store(&flow->is_over, true);

@@ -12,10 +12,11 @@ struct workload {
     uint32_t producers;
     uint32_t groups; /* each has one consumer, and gets every message */
     uint32_t partitions;
-    uint32_t keys;       /* 0 for messages without one */
-    uint32_t per_second; /* 0 for as fast as they go */
-    uint64_t messages;   /* from each producer; 0 to go on for the window */
-    int64_t warm_ns;     /* before the window, and not measured */
+    uint32_t keys;          /* 0 for messages without one */
+    uint32_t per_second;    /* 0 for as fast as they go */
+    uint64_t messages;      /* from each producer; 0 to go on for the window */
+    int64_t warm_ns;        /* before the window, and not measured */
+    uint64_t warm_messages; /* nor does the window begin until so many have been carried */
     int64_t window_ns;
     int64_t linger_ns;    /* of the consumer, in a system that can */
     bool producer_sleeps; /* between paced messages; otherwise it spins */
