@@ -68,9 +68,9 @@ step_calls() {
 # A struct is written only by its own folder. Those named here are values that their holder owns.
 step_owners() {
     need clang-tools
-    values='amounts|append|batch_header|commit|cursor|encoder|failed_message|fingerprint|handle|index|loading'
-    values="$values|log_checkpoint|loss|losses|mapped|origin|point|progress|read_buffer|record_place"
-    values="$values|stamper|view"
+    values='amounts|append|batch_header|commit|cursor|encoder|entry|failed_message|fingerprint'
+    values="$values|handle|index|loading|log_checkpoint|loss|losses|mapped|origin|point|progress"
+    values="$values|read_buffer|record_place|stamper|view"
     for folder in lib/*/; do
         field="fieldDecl(isExpansionInFileMatching(\"(^|/)lib/[a-z]*/[a-z0-9_]*.h\"), unless(isExpansionInFileMatching(\"$folder\")),
             unless(hasDeclContext(recordDecl(matchesName(\"::weir_($values)\$\")))))"

@@ -221,3 +221,11 @@ int weir_excess_give_back(struct weir_quota *quota, struct weir_error *error)
     atomic_store(&quota->ask_again_ns, result > 0 ? 0 : weir_clock_now_ns() + WEIR_RETRY_NS);
     return result == WEIR_E_AGAIN || result > 0 ? WEIR_OK : result;
 }
+
+void weir_excess_set_stuck(struct weir_quota *quota, bool cannot_free)
+{
+    if (atomic_load(&quota->cannot_free) != cannot_free) {
+        atomic_store(&quota->cannot_free, cannot_free);
+        weir_work_announce_progress(quota->topic_files.storage->work);
+    }
+}

@@ -26,4 +26,7 @@ int weir_excess_tidy(struct weir_budget *budget, struct weir_quota *quota,
                      struct weir_error *error);
 int weir_excess_give_back(struct weir_quota *quota, struct weir_error *error);
 
+/* Says whether its drainer fails to give back files. Whoever waits must give up, or may hope. */
+void weir_excess_set_stuck(struct weir_quota *quota, bool cannot_free);
+
 #endif

@@ -141,16 +141,6 @@ static int do_file_work(struct weir_topic *topic, uint32_t chores, struct weir_e
     return code;
 }
 
-/* Whoever waits for its files must give up, or may hope again. */
-static void show_failed_chores(struct weir_topic *topic)
-{
-    const bool cannot_free = (topic->failed_chores & (WEIR_CHORE_TIDY | WEIR_CHORE_GIVE_BACK)) != 0;
-    if (atomic_load(&topic->quota.cannot_free) != cannot_free) {
-        atomic_store(&topic->quota.cannot_free, cannot_free);
-        weir_work_announce_progress(topic->registry->work);
-    }
-}
-
 static int64_t do_chores(struct weir_topic *topic, int64_t now_ns)
 {
     const bool retries = topic->failed_chores != 0 && now_ns >= topic->retry_ns;
@@ -171,7 +161,8 @@ static int64_t do_chores(struct weir_topic *topic, int64_t now_ns)
     } else if (topic->failed_chores == 0) {
         weir_background_error_set(topic->registry->work, &topic->failed_chore, WEIR_OK, NULL);
     }
-    show_failed_chores(topic);
+    weir_excess_set_stuck(&topic->quota,
+                          (topic->failed_chores & (WEIR_CHORE_TIDY | WEIR_CHORE_GIVE_BACK)) != 0);
     if (atomic_load(&topic->has_watch)) {
         check_watch(topic);
     }
