@@ -38,10 +38,8 @@ END
 }
 
 build_sample_store() {
-    $2 -std=c11 -O1 $strict -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Iinclude -Ilib -Itests/support \
-        tests/release/sample_*.c tests/support/dice.c tests/support/seam.c \
-        tests/support/seam_files.c tests/support/seam_time.c "$work/$1/lib/libweir.a" \
-        -pthread -Wl,@tests/support/seam.wraps -o "$work/$1/sample_store"
+    $2 -std=c11 -O1 $strict -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Iinclude tests/release/sample_*.c \
+        "$work/$1/lib/libweir.a" -pthread -Wl,--wrap=weir_sys_boot_id -o "$work/$1/sample_store"
 }
 
 # on TARGET PROGRAM [ARGUMENT...] runs a program of that target's build. A suffix is a page size.

@@ -15,6 +15,12 @@ foreach name : ['damage', 'disks', 'kills',  'sweep']
   )
 endforeach
 
+test('crash/upgrade', find_program('../release/test_stores.sh'),
+  args: [executable('upgrade', 'upgrade.c', dependencies: crash_dep), files('../release/store-1.0.tar.gz')],
+  suite: 'crash',
+  timeout: 600,
+)
+
 on_filesystem = executable('on_filesystem', 'on_filesystem.c', dependencies: crash_dep)
 foreach kind : ['ext3', 'ext4', 'xfs', 'btrfs', 'tmpfs']
   test('crash/' + kind, find_program('filesystems'),

@@ -44,6 +44,9 @@ struct sample_message {
 
 extern struct weir_error sample_why;
 
+/* What the library takes for the machine's boot. */
+extern uint64_t sample_boot;
+
 #define must(call) sample_must((call), __FILE__, __LINE__)
 #define require(condition) sample_require((condition), #condition, __FILE__, __LINE__)
 
@@ -58,18 +61,6 @@ struct weir_consumer *sample_consumer(struct weir_bus *bus, const char *topic, c
 struct weir_message sample_next(struct weir_consumer *consumer);
 
 void sample_write(const char *directory);
-
-/* What has happened to a store since it was written. */
-enum sample_history {
-    SAMPLE_UNTOUCHED,
-    SAMPLE_OPENED, /* and perhaps killed */
-    SAMPLE_CUT     /* while it was open, so what was only in its rings may be a gap */
-};
-
-void sample_check(const char *directory, enum sample_history history);
-
-/* Opens it with a full disk, and with a kill and power cuts at each step, and checks it each time.
- */
-void sample_upgrade(const char *directory);
+void sample_check(const char *directory);
 
 #endif

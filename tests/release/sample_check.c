@@ -3,8 +3,6 @@
 
 #include "sample.h"
 
-static bool was_cut;
-
 static bool is_same(const void *bytes, size_t size, const void *expected, size_t expected_size)
 {
     if (bytes == NULL || expected == NULL) {
@@ -41,9 +39,7 @@ static void check_message(const struct weir_message *message, uint32_t number)
 static void require_end(struct weir_consumer *consumer)
 {
     struct weir_message message;
-    while (must(weir_consumer_poll(consumer, &message, 1, sizeof message, 0, &sample_why)) > 0) {
-        require(was_cut && message.kind == WEIR_KIND_GAP && message.count == 0);
-    }
+    require(must(weir_consumer_poll(consumer, &message, 1, sizeof message, 0, &sample_why)) == 0);
     must(weir_consumer_close(consumer, &sample_why));
 }
 
@@ -58,8 +54,8 @@ static void check_topic(struct weir_bus *bus, const char *topic, uint32_t partit
         const struct weir_message message = sample_next(consumer);
         require(message.partition < partitions);
         if (message.kind == WEIR_KIND_GAP) {
-            require(message.reason == reason || (was_cut && message.count == 0));
-            saw_gap = saw_gap || message.reason == reason;
+            require(message.reason == reason);
+            saw_gap = true;
         } else {
             check_message(&message, passed[message.partition] * partitions + message.partition);
         }
@@ -67,35 +63,6 @@ static void check_topic(struct weir_bus *bus, const char *topic, uint32_t partit
         seen += message.count;
     }
     require(saw_gap == (reason != 0));
-    require_end(consumer);
-}
-
-static void check_whole_topic(struct weir_bus *bus, const char *topic, uint32_t total)
-{
-    check_topic(bus, topic, 1, total, 0);
-}
-
-/* Its messages come in order, and a gap stands for any that do not. */
-static void check_cut_topic(struct weir_bus *bus, const char *topic, uint32_t total)
-{
-    struct weir_consumer *consumer = sample_consumer(bus, topic, "late");
-    struct weir_message message;
-    uint32_t next = 0;
-    uint32_t count = 0;
-    bool saw_gap = false;
-    while (must(weir_consumer_poll(consumer, &message, 1, sizeof message, 0, &sample_why)) == 1) {
-        if (message.kind == WEIR_KIND_GAP) {
-            require(message.reason == WEIR_GAP_UNCLEAN);
-            saw_gap = true;
-            continue;
-        }
-        const uint32_t number = (uint32_t)(message.timestamp_ns - SAMPLE_EPOCH_NS);
-        require(number >= next && number < total);
-        check_message(&message, number);
-        next = number + 1;
-        count++;
-    }
-    require(count == total || saw_gap);
     require_end(consumer);
 }
 
@@ -182,27 +149,26 @@ static void allow_only_the_damage(void *context, const struct weir_finding *find
                    finding->text, __FILE__, __LINE__);
 }
 
-void sample_check(const char *directory, enum sample_history history)
+void sample_check(const char *directory)
 {
     bool was_replayed = false;
-    was_cut = history == SAMPLE_CUT;
     const struct weir_bus_options options = {
         .size = sizeof options,
         .flags = WEIR_OPEN_EXISTING,
-        .on_finding = was_cut ? NULL : allow_only_the_kill,
+        .on_finding = allow_only_the_kill,
         .context = &was_replayed,
     };
     struct weir_bus *bus = NULL;
     must(weir_bus_open(directory, &options, &bus, &sample_why));
-    require(was_replayed || history != SAMPLE_UNTOUCHED);
+    require(was_replayed);
     require(weir_bus_verify(bus, allow_only_the_damage, NULL, &sample_why) == WEIR_E_DAMAGED);
     check_metadata(bus);
     check_topic(bus, "shapes", SAMPLE_PARTITIONS, SAMPLE_SHAPES, 0);
     check_topic(bus, "evicted", 1, SAMPLE_EVICTED, WEIR_GAP_EVICTED);
     check_topic(bus, "expired", 1, SAMPLE_FEW, WEIR_GAP_EXPIRED);
     check_topic(bus, "cut", 1, SAMPLE_FEW, WEIR_GAP_UNCLEAN);
-    (was_cut ? check_cut_topic : check_whole_topic)(bus, "pending", SAMPLE_FEW);
-    (was_cut ? check_cut_topic : check_whole_topic)(bus, "wrapped", SAMPLE_WRAPPED);
+    check_topic(bus, "pending", 1, SAMPLE_FEW, 0);
+    check_topic(bus, "wrapped", 1, SAMPLE_WRAPPED, 0);
     check_topic(bus, "long", 1, SAMPLE_LONG, WEIR_GAP_DAMAGED);
     check_index(bus);
     check_replaced(bus);

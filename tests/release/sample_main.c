@@ -1,12 +1,19 @@
-/* sample_store write|check|upgrade DIRECTORY, and what the two halves share. */
+/* sample_store write|check DIRECTORY, and what the two halves share. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "sample.h"
-#include "seam.h"
 
 struct weir_error sample_why;
+uint64_t sample_boot = SAMPLE_BOOT_AFTER_CUT;
+
+uint64_t __wrap_weir_sys_boot_id(void);
+
+uint64_t __wrap_weir_sys_boot_id(void)
+{
+    return sample_boot;
+}
 
 int sample_must(int result, const char *file, int line)
 {
@@ -84,15 +91,12 @@ struct weir_message sample_next(struct weir_consumer *consumer)
 
 int main(int argc, char **argv)
 {
-    seam_set_boot_id(SAMPLE_BOOT_AFTER_CUT);
     if (argc == 3 && strcmp(argv[1], "write") == 0) {
         sample_write(argv[2]);
     } else if (argc == 3 && strcmp(argv[1], "check") == 0) {
-        sample_check(argv[2], SAMPLE_UNTOUCHED);
-    } else if (argc == 3 && strcmp(argv[1], "upgrade") == 0) {
-        sample_upgrade(argv[2]);
+        sample_check(argv[2]);
     } else {
-        fputs("usage: sample_store write|check|upgrade DIRECTORY\n", stderr);
+        fputs("usage: sample_store write|check DIRECTORY\n", stderr);
         return 2;
     }
     return EXIT_SUCCESS;

@@ -1,4 +1,4 @@
-/* Writes the sample store, in three runs of which the first and the last end without a close. */
+/* Writes the sample store, in three lives of which the first and the last end without a close. */
 #include <endian.h>
 #include <fcntl.h>
 #include <glob.h>
@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "sample.h"
-#include "seam.h"
 
 #define LONG_SEGMENT_BYTES 65536U
 
@@ -92,8 +91,8 @@ static void leave_spare(const char *directory)
     snprintf(path, sizeof path, "%s/*/expired.*/0/*.seg", directory);
     require(glob(path, 0, NULL, &found) == 0);
     const char *segment = found.gl_pathv[0];
-    const int directory_size = (int)(strrchr(segment, '/') - segment - 2);
-    snprintf(path, sizeof path, "%.*s/spare-00000001", directory_size, segment);
+    const int folder_size = (int)(strrchr(segment, '/') - segment - 2);
+    snprintf(path, sizeof path, "%.*s/spare-00000001", folder_size, segment);
     require(link(segment, path) == 0);
     globfree(&found);
 }
@@ -131,7 +130,7 @@ static void damage(const char *directory)
 
 static void live_until_power_cut(const char *directory)
 {
-    seam_set_boot_id(SAMPLE_BOOT_BEFORE_CUT);
+    sample_boot = SAMPLE_BOOT_BEFORE_CUT;
     struct weir_bus *bus = open_store(directory);
     fill(bus, "cut", (struct weir_topic_options){.partitions = 1}, 0);
     publish(open_producer(bus, "cut"), 0, SAMPLE_FEW / 2, 1);

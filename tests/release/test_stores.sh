@@ -1,5 +1,5 @@
 #!/bin/sh
-# test_stores.sh SAMPLE_STORE [ARCHIVE [upgrade]]
+# test_stores.sh SAMPLE_STORE [ARCHIVE]
 #
 # A released store opens whole. Without an archive, so does one that was written now and then moved.
 set -eu
@@ -13,4 +13,4 @@ else
     "$1" write "$scratch/original"
     mv "$scratch/original" "$scratch/store"
 fi
-"$1" "${3:-check}" "$scratch/store"
+"$1" check "$scratch/store"
