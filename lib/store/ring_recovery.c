@@ -73,13 +73,17 @@ static struct weir_topic *examine_ring(const struct ring_recovery *recovery, str
     return weir_ring_used(ring) > 0 ? topic : NULL;
 }
 
-static bool is_in_roster(const struct weir_store *store, uint64_t producer_id)
+/* Returns whether it may be there, and gives its topic if that is certain. */
+static bool find_in_roster(const struct weir_store *store, uint64_t producer_id,
+                           const struct weir_topic **topic)
 {
     struct stat status;
     for (uint32_t index = 0; index < store->registry->topic_count; index++) {
         const uint64_t topic_id = store->registry->topics[index]->quota.topic_files.topic_id;
-        if (weir_sys_stat(store->storage->directory, weir_roster_ring(producer_id, topic_id).text,
-                          &status) != -ENOENT) {
+        const int result = weir_sys_stat(store->storage->directory,
+                                         weir_roster_ring(producer_id, topic_id).text, &status);
+        if (result != -ENOENT) {
+            *topic = result == 0 ? store->registry->topics[index] : *topic;
             return true;
         }
     }
@@ -87,12 +91,16 @@ static bool is_in_roster(const struct weir_store *store, uint64_t producer_id)
 }
 
 /* A file that is no ring, and that nothing knows of, was caught in the making by a kill. */
-static bool was_in_use(const struct ring_recovery *recovery, const struct weir_known_ring *known,
-                       const struct weir_mapped *file)
+static void report_if_in_use(const struct ring_recovery *recovery,
+                             const struct weir_known_ring *known, const struct weir_mapped *file,
+                             const char *name)
 {
     const struct weir_ring ring = {.memory = file->memory};
-    return known->is_recorded || (file->memory != NULL && weir_ring_written(&ring) != 0) ||
-           is_in_roster(recovery->store, known->producer_id);
+    const struct weir_topic *topic = known->left_by_close;
+    if (find_in_roster(recovery->store, known->producer_id, &topic) || known->is_recorded ||
+        (file->memory != NULL && weir_ring_written(&ring) != 0)) {
+        report_lost(recovery, topic, name, "damaged", 0);
+    }
 }
 
 static int adopt_ring(const struct ring_recovery *recovery, const char *name, uint64_t producer_id)
@@ -116,8 +124,8 @@ static int adopt_ring(const struct ring_recovery *recovery, const char *name, ui
                          producer_ring->file.size) &&
         producer_ring->ring.identity.producer_id == producer_id) {
         topic = examine_ring(recovery, &producer_ring->ring, name, known);
-    } else if (was_in_use(recovery, known, &producer_ring->file)) {
-        report_lost(recovery, known->left_by_close, name, "damaged", 0);
+    } else {
+        report_if_in_use(recovery, known, &producer_ring->file, name);
     }
     known->has_file = true;
     known->is_kept = topic != NULL;

@@ -48,6 +48,9 @@ static struct regression {
     {"index_may_be_torn_by_a_cut_after_a_close", 1798521283128},
     {"kill_and_reboot_expire_nothing_early", 1798522555210},
     {"topics_on_a_full_disk_do_not_ask_each_other_for_ever", 1798522555272},
+    {"damaged_ring_that_cannot_be_removed_gives_no_gap_to_a_new_topic", 1798524419723},
+    {"cut_brings_back_files_where_rings_were", 1798522057340},
+    {"index_of_an_old_segment_may_be_torn_after_a_close", 1798522058084},
 };
 
 static struct totals totals;
