@@ -19,7 +19,7 @@ library_tests = {
   'ring': ['ring'],
   'log': ['loss', 'sync', 'verify'],
   'quota': ['accounting', 'age', 'retention', 'space', 'spares'],
-  'topic': ['placement'],
+  'topic': ['appends', 'placement'],
   'group': ['assign', 'churn', 'group', 'members'],
   'store': ['open', 'ring_recovery'],
   'balancer': ['changes', 'topic'],

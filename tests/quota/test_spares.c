@@ -34,6 +34,27 @@ static void full_disk_has_no_spares_made_without_end(void **state)
     seam_mend();
 }
 
+static void topics_on_a_full_disk_do_not_ask_each_other_for_ever(void **state)
+{
+    fixture_use_brokers(*state, 2);
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.partitions = 1));
+    fixture_topic(fixture, "other", TOPIC(.partitions = 1));
+    struct weir_producer *alarms = fixture_producer(fixture, "alarms");
+    struct weir_producer *other = fixture_producer(fixture, "other");
+    assert_int_not_equal(fixture_partition(fixture, "alarms", 0).current_mask,
+                         fixture_partition(fixture, "other", 0).current_mask);
+    seam_break(CALL_CREATE_FILE, NULL, ENOSPC);
+    assert_ok(traffic_send(alarms, NULL, 0, 8, 0));
+    assert_ok(traffic_send(other, NULL, 0, 8, 0));
+    int64_t wait_ns = 0;
+    for (int step = 0; step < 100 && wait_ns == 0; step++) {
+        assert_ok(weir_bus_step(fixture->bus, &wait_ns, NULL));
+    }
+    assert_int_equal(weir_producer_flush(alarms, WEIR_LEVEL_STORED, 0, NULL), WEIR_E_NO_SPACE);
+    assert_true(wait_ns > 0);
+    seam_mend();
+}
+
 struct hold {
     pthread_t host;
     _Atomic bool is_set;
@@ -86,6 +107,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         SEAM_TEST(full_disk_has_no_spares_made_without_end),
+        SEAM_TEST(topics_on_a_full_disk_do_not_ask_each_other_for_ever),
         SEAM_TEST(accepted_message_waits_for_a_spare_that_is_being_made),
     };
     check_select(argc, argv);
