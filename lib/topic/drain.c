@@ -1,5 +1,6 @@
 #include "topic/drain.h"
 
+#include "log/roll.h"
 #include "os/stamp.h"
 #include "quota/excess.h"
 #include "quota/room.h"
@@ -29,6 +30,9 @@ static int append_run(struct weir_topic *topic, struct weir_producer_ring *produ
             atomic_store_explicit(&producer_ring->ends[log->partition], atomic_load(&log->end),
                                   memory_order_relaxed);
         }
+    } else if (code == WEIR_E_NO_SPACE) {
+        /* Each try makes a file, whose slack must not pass for room that another try could use. */
+        (void)weir_log_trim(log, NULL);
     }
     weir_unlock(&log->lock);
     return code;
