@@ -8,7 +8,7 @@
 #include "topic/placement.h"
 
 #define PROBE_NS (2 * WEIR_SECOND)
-#define BUSY_RETRY_NS (WEIR_SECOND / 1000)
+#define BUSY_RETRY_NS WEIR_MILLISECOND
 
 static int renew_copies(struct weir_topic *topic, uint32_t broker, struct weir_error *error)
 {

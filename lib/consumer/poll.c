@@ -115,7 +115,7 @@ static bool is_flooded(const struct weir_consumer *consumer)
 
 /*
  * A consumer at the heels of a flood would take each cache line while the producer still writes to
- * it, which slows both several times over. One that gets single messages is waiting for each.
+ * it, which slows both. One that gets single messages is waiting for each.
  */
 static void let_flood_gather(const struct weir_consumer *consumer, int64_t timeout_ns)
 {

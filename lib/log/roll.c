@@ -165,8 +165,7 @@ static int obtain_file(struct weir_log *log, const struct weir_segment *next, ui
     if ((*segment = weir_spare_take(topic_files, brokers, least_reused, most)) != NULL) {
         return WEIR_OK;
     }
-    /* In a full topic, insisting on a size would have each roll delete one file and make another.
-     */
+    /* In a full topic, insisting on a size would have each roll replace a file. */
     if (weir_account_file_room(&topic_files->account) < weir_segment_price(wanted, brokers) &&
         (*segment = weir_spare_take(
              topic_files, brokers, (uint32_t)weir_max(least, wanted / 16),

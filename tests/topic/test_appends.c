@@ -23,8 +23,8 @@ static void wait_for_another_writer(void *context, struct seam_call *call)
     if (atomic_fetch_add(&meeting->writers, 1) > 0) {
         atomic_store(&meeting->has_met, true);
     }
-    for (int64_t waits = 0; waits < PATIENCE_NS / 1000000 && !atomic_load(&meeting->has_met);
-         waits++) {
+    for (int64_t waits = 0;
+         waits < PATIENCE_NS / WEIR_MILLISECOND && !atomic_load(&meeting->has_met); waits++) {
         usleep(1000);
     }
     atomic_fetch_sub(&meeting->writers, 1);
