@@ -113,8 +113,7 @@ static void forget_broker(struct weir_balancer *balancer, uint32_t id, bool is_f
         weir_metadata_file_remove(balancer->store.offsets.name, directory);
         (void)weir_identity_remove(directory);
     }
-    weir_work_set_error(&balancer->work, WEIR_BACKGROUND_SYNC + id, WEIR_OK, NULL);
-    weir_work_set_error(&balancer->work, WEIR_BACKGROUND_MAINTENANCE + id, WEIR_OK, NULL);
+    weir_work_clear_broker(&balancer->work, id);
 }
 
 /* Records that a broker is added or removed, and then makes it so. */
@@ -125,6 +124,7 @@ static int toggle_broker(struct weir_balancer *balancer, uint32_t id, struct wei
         &balancer->store, &(struct weir_change){.toggled_brokers = weir_bit(id)}, error);
     if (code == WEIR_OK) {
         weir_storage_set_known(&balancer->storage, id, !has_broker(&balancer->storage.known, id));
+        weir_placement_forget_unknown(&balancer->registry);
         weir_footprint_update(&balancer->store);
     }
     weir_unlock(&balancer->store.lock);
@@ -375,9 +375,6 @@ static int try_remove(struct weir_balancer *balancer, uint32_t id, struct weir_e
     }
     weir_lock(&balancer->registry.lock);
     const bool is_empty = count_copies(balancer, id) == 0;
-    for (uint32_t index = 0; is_empty && index < balancer->registry.topic_count; index++) {
-        weir_placement_forget_broker(balancer->registry.topics[index], id);
-    }
     weir_unlock(&balancer->registry.lock);
     if (!is_empty) {
         return WEIR_E_AGAIN;

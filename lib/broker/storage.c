@@ -78,10 +78,14 @@ void weir_storage_set_age(struct weir_storage *storage, int64_t age_at_boot_ns)
 
 void weir_storage_age_at_least(struct weir_storage *storage, int64_t age_ns)
 {
-    const int64_t now_ns = weir_storage_age_ns(storage);
     /* No true age comes near the end of the range, and sums must stay within it. */
-    if (age_ns > now_ns && age_ns < INT64_MAX / 4) {
-        atomic_fetch_add(&storage->age_base_ns, age_ns - now_ns);
+    if (age_ns < 0 || age_ns >= INT64_MAX / 4) {
+        return;
+    }
+    const int64_t least_ns = age_ns - weir_sys_clock_ns(CLOCK_BOOTTIME);
+    int64_t base_ns = atomic_load(&storage->age_base_ns);
+    while (base_ns < least_ns &&
+           !atomic_compare_exchange_weak(&storage->age_base_ns, &base_ns, least_ns)) {
     }
 }
 

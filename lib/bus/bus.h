@@ -1,10 +1,11 @@
 /*
  * The bus: a balancer, and the background work that keeps it going.
  *
- * There are three kinds of worker. A drainer tends the topics on one set of brokers and watches
- * clocks for clients, and never waits for a sync. The checkpointer makes checkpoints. Each broker's
- * worker syncs and copies on that broker. Each is a step that returns when it is next due, run by a
- * thread of its own or, one after the other, by whoever steps a threadless bus.
+ * There are four kinds of worker. A drainer tends the topics on one set of brokers and watches
+ * clocks for clients, and never waits for a sync. The checkpointer makes checkpoints. Each broker
+ * has a worker that syncs on it, and a copier that brings it copies from the others. Each is a step
+ * that returns when it is next due, run by a thread of its own or, one after the other, by whoever
+ * steps a threadless bus.
  */
 #ifndef WEIR_BUS_BUS_H
 #define WEIR_BUS_BUS_H
@@ -24,9 +25,10 @@ struct weir_worker {
     pthread_t thread;
     uint32_t slot;
     _Atomic bool is_running;
-    int64_t due_ns;   /* of the next checkpoint, or 0 */
-    int64_t retry_ns; /* of what has failed, or 0 */
-    int64_t probe_ns; /* of a broker that is offline, or 0 */
+    _Atomic bool is_asked; /* a copier, to look at its copies */
+    int64_t due_ns;        /* of the next checkpoint, or 0 */
+    int64_t retry_ns;      /* of what has failed, or 0 */
+    int64_t probe_ns;      /* of a broker that is offline, or 0 */
     struct weir_last_sync last_sync;
     bool is_in_round; /* of routine syncs */
     bool has_round_failed;
@@ -43,6 +45,10 @@ struct weir_bus {
 int64_t weir_drainer_step(struct weir_worker *worker);
 int64_t weir_checkpointer_step(struct weir_worker *worker);
 int64_t weir_broker_worker_step(struct weir_worker *worker);
+int64_t weir_copier_step(struct weir_worker *worker);
+
+/* For a broker's worker. Starts the copier too, which a store with one broker never needs. */
+int weir_copier_ask(struct weir_bus *bus, uint32_t broker, struct weir_error *error);
 
 /* For when a durable offset may have moved: a member that it woke stalls unless it polls. */
 void weir_drainer_watch_members(struct weir_bus *bus);

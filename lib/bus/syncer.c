@@ -174,7 +174,7 @@ static int64_t next_round_ns(const struct weir_worker *worker)
                                 weir_clock_earlier(work->linger_ns, work->sync_interval_ns / 2));
 }
 
-/* Between rounds, mirrors and copies get their turn too. */
+/* Between rounds, mirrors get their turn too. */
 static bool must_pause(const struct weir_worker *worker)
 {
     const struct weir_broker *broker = &worker->bus->balancer.storage.brokers[broker_of(worker)];

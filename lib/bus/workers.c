@@ -8,8 +8,11 @@ static int64_t run_step(struct weir_worker *worker)
     if (worker->slot < WEIR_DRAINERS) {
         return weir_drainer_step(worker);
     }
-    return worker->slot == WEIR_SLOT_CHECKPOINTER ? weir_checkpointer_step(worker)
-                                                  : weir_broker_worker_step(worker);
+    if (worker->slot == WEIR_SLOT_CHECKPOINTER) {
+        return weir_checkpointer_step(worker);
+    }
+    return worker->slot < WEIR_SLOT_COPIERS ? weir_broker_worker_step(worker)
+                                            : weir_copier_step(worker);
 }
 
 static void *work(void *argument)
@@ -33,8 +36,9 @@ int64_t weir_workers_step(void *context)
     weir_waiter_clear(&balancer->work.waiters[0]);
     int64_t due_ns = run_step(&bus->workers[0]);
     for (uint32_t rest = atomic_load(&balancer->storage.known); rest != 0; rest &= rest - 1) {
-        due_ns = weir_clock_earlier(
-            due_ns, run_step(&bus->workers[WEIR_SLOT_BROKERS + weir_bit_first(rest)]));
+        const uint32_t broker = weir_bit_first(rest);
+        due_ns = weir_clock_earlier(due_ns, run_step(&bus->workers[WEIR_SLOT_BROKERS + broker]));
+        due_ns = weir_clock_earlier(due_ns, run_step(&bus->workers[WEIR_SLOT_COPIERS + broker]));
     }
     due_ns = weir_clock_earlier(due_ns, run_step(&bus->workers[WEIR_SLOT_CHECKPOINTER]));
     weir_unlock(&bus->step_lock);
@@ -84,7 +88,7 @@ static bool join_workers(struct weir_bus *bus)
 void weir_workers_stop(struct weir_bus *bus)
 {
     atomic_store(&bus->is_stopping, true);
-    /* A drainer may start another until it has ended. */
+    /* A worker may start another until it has ended. */
     while (join_workers(bus)) {
     }
     weir_work_set_threadless(&bus->balancer.work, true);

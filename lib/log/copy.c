@@ -267,7 +267,7 @@ static void complete(struct weir_log *log, struct weir_segment *segment)
 {
     for (uint32_t rest = weir_log_writing(log) & ~weir_segment_intact_copies(segment); rest != 0;
          rest &= rest - 1) {
-        /* The broker's worker tries again, and reports a failure. */
+        /* The broker's copier tries again, and reports a failure. */
         (void)restore_segment(log, segment, weir_bit_first(rest), NULL);
     }
 }
@@ -356,11 +356,7 @@ int weir_log_restore_step(struct weir_log *log, uint32_t broker, struct weir_err
     if ((atomic_fetch_and(&log->repairing, ~bit) & bit) == 0) {
         return WEIR_OK;
     }
-    /* Its holder may be waiting for another disk, and this worker has syncs to do. */
-    if (!weir_try_lock(&log->lock)) {
-        atomic_fetch_or(&log->repairing, bit);
-        return weir_fail(error, WEIR_E_BUSY, "the log is busy");
-    }
+    weir_lock(&log->lock);
     if (weir_log_serving(log) != 0 && (weir_log_writing(log) & bit) != 0) {
         code = restore_next(log, broker, error);
     }

@@ -2,7 +2,7 @@
  * Making a copy of a log on another broker, and healing one copy from the others.
  *
  * A new copy takes every append from its first moment, and gets the older segments one at a time.
- * Each is copied under a spare's name, synced, and only then named. Only the worker of the
+ * Each is copied under a spare's name, synced, and only then named. Only the copier of the
  * receiving broker makes a new copy. Recovery and verifying also heal.
  */
 #ifndef WEIR_LOG_COPY_H
@@ -18,8 +18,7 @@ int weir_log_start_copy(struct weir_log *log, uint32_t broker, struct weir_error
 
 /*
  * Copies or mends one segment, and returns 1; or 0 if the copy lacks nothing, and is now current.
- * It takes the log's lock only if a repair was asked for on that broker, and gives WEIR_E_BUSY
- * rather than wait for it.
+ * It takes the log's lock only if a repair was asked for on that broker.
  */
 int weir_log_restore_step(struct weir_log *log, uint32_t broker, struct weir_error *error);
 

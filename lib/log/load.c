@@ -108,6 +108,7 @@ static int recover_copy(struct weir_log *log, struct weir_segment *segment, uint
     while ((result = weir_walk_next(walk)) > 0) {
         if (is_last) {
             weir_walk_index(walk, log->index);
+            log->last_stored_ns = walk->record.origin.stored_ns;
         }
         if (loading->on_tail != NULL) {
             loading->on_tail(loading->context, log->partition, &walk->record.origin,
@@ -290,6 +291,11 @@ static uint64_t choose_end(struct weir_log *log, const struct weir_loading *load
     for (uint32_t at = 0; at < log->losses.count; at++) {
         known = weir_max(known, log->losses.notes[at].to);
     }
+    if (!loading->is_unclean) {
+        /* A close leaves nothing past its checkpoint, so a recovery has skipped these unrecorded.
+         */
+        weir_log_note_loss(log, promised, found, WEIR_LOSS_AT_RISK);
+    }
     if (log->topic_files->storage->is_read_only) {
         return known;
     }
@@ -391,12 +397,26 @@ bool weir_log_start(struct weir_log *log)
     return starts;
 }
 
+/* A topic that is full lets a segment take appends for longer, which only their times show. */
+static bool was_filled_within(struct weir_log *log, int64_t span_ns)
+{
+    struct weir_walk walk;
+    if (weir_walk_start(&walk, log, log->active, UINT32_MAX, 0, WEIR_FIRST_RECORD) < 0) {
+        return false;
+    }
+    int result = weir_walk_next(&walk);
+    const uint64_t first_ns = result > 0 ? (uint64_t)walk.record.origin.stored_ns : 0;
+    weir_walk_end(&walk);
+    return result > 0 && (uint64_t)log->last_stored_ns - first_ns <= (uint64_t)span_ns;
+}
+
 /* Records after the checkpoint have no recorded age, and must not count as new at this open. */
 static void estimate_tail_age(struct weir_log *log, const struct weir_loading *loading)
 {
     const int64_t max_age_ns = atomic_load(&log->topic_files->max_age_ns);
     if (log->active == NULL || log->marks.last_append_end == atomic_load(&log->end) ||
-        max_age_ns == 0 || loading->checkpoint_age_ns == 0) {
+        max_age_ns == 0 || loading->checkpoint_age_ns == 0 ||
+        !was_filled_within(log, weir_age_grain_ns(max_age_ns))) {
         return;
     }
     const int64_t full_ns =

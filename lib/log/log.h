@@ -92,11 +92,13 @@ struct weir_marks {
     uint64_t unsynced_bytes; /* since the last sync started */
     uint32_t dirty;          /* where it is queued for a routine sync */
     uint32_t awaited;        /* where it is queued because somebody waits */
+    uint32_t syncing;        /* where a step of a sync is under way */
     uint32_t unsynced_names; /* where a segment's name awaits a sync */
     uint32_t synced_parents; /* where the directory's own name is durable */
     /* Changes that a checkpoint must keep before the durable offset moves on. */
     uint32_t changes;
     uint32_t recorded_changes;
+    uint32_t last_drop; /* the change by which a copy was last dropped */
     uint64_t unrecorded_bytes;
     uint64_t last_append_end; /* the end when `last_append_ns` was read */
     int64_t last_append_ns;
@@ -127,8 +129,9 @@ struct weir_log {
     _Atomic uint64_t lost_end;   /* of the last segment whose only file was removed from outside */
     _Atomic uint32_t current;
     _Atomic uint32_t filling;   /* copies that take appends, but lack older segments */
-    _Atomic uint32_t repairing; /* brokers whose worker should look for something to restore */
+    _Atomic uint32_t repairing; /* brokers whose copier should look for something to restore */
     _Atomic uint32_t stale;     /* brokers whose dropped copies are still paid for */
+    _Atomic uint32_t missing;   /* brokers whose dropped copies a catalog may still call current */
     _Atomic int sync_failure;   /* a negated errno; the durable offset is frozen */
     _Atomic bool is_loaded;
     _Atomic bool is_busy; /* it takes so much between syncs that it is written mapped */
@@ -149,6 +152,7 @@ struct weir_log {
     bool is_read;           /* its files have been read, and it is yet to be started */
     uint32_t has_directory; /* the brokers on which its directory is known to exist */
     uint64_t loaded_end;    /* an earlier owner may have called all below it durable */
+    int64_t last_stored_ns; /* of the last record that loading found in the active one */
     uint64_t stale_bytes;
     struct weir_marks marks;
     struct weir_losses losses;
@@ -242,7 +246,7 @@ void weir_log_want_spare(struct weir_log *log, bool wants_spare);
 /* Locked. The active segment takes no more records, whatever becomes of it. */
 void weir_log_end_active(struct weir_log *log);
 
-/* Has the workers of some brokers look for files to copy or to mend. */
+/* Has the copiers of some brokers look for files to copy or to mend. */
 void weir_log_ask_repair(struct weir_log *log, uint32_t brokers);
 
 #endif

@@ -56,10 +56,10 @@ void weir_log_drop_copies(struct weir_log *log, uint32_t brokers)
 {
     weir_assert(weir_holds(&log->lock));
     weir_lock(&log->marks.lock);
-    atomic_fetch_and(&log->current, ~brokers);
+    atomic_fetch_or(&log->missing, atomic_fetch_and(&log->current, ~brokers) & brokers);
     atomic_fetch_and(&log->filling, ~brokers);
     log->marks.synced_parents &= ~brokers;
-    log->marks.changes++;
+    log->marks.last_drop = ++log->marks.changes;
     weir_marks_advance(log);
     weir_unlock(&log->marks.lock);
     log->has_directory &= ~brokers;

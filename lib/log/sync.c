@@ -230,12 +230,18 @@ int weir_log_sync(struct weir_log *log, uint32_t broker, uint64_t goal, struct w
     struct step step = {.log = log, .broker = broker};
     weir_lock(&marks->lock);
     const bool has_work = takes_syncs(log, broker) && plan(&step, goal);
+    marks->syncing |= has_work ? weir_bit(broker) : 0;
     weir_unlock(&marks->lock);
     if (!has_work) {
         return WEIR_OK;
     }
     const int code = carry_out(&step, error);
     weir_lock(&marks->lock);
+    marks->syncing &= ~weir_bit(broker);
+    if ((weir_log_writing(log) & weir_bit(broker)) == 0) {
+        /* The copy was dropped meanwhile, and its wiping may have been put off. */
+        weir_storage_ask_maintenance(log->topic_files->storage, weir_bit(broker));
+    }
     if (code < 0 || !takes_syncs(log, broker)) {
         marks->unsynced_names |= step.syncs_names ? weir_bit(broker) : 0;
         weir_marks_make_dirty(log, takes_syncs(log, broker) ? weir_bit(broker) : 0);
@@ -246,6 +252,14 @@ int weir_log_sync(struct weir_log *log, uint32_t broker, uint64_t goal, struct w
     }
     weir_unlock(&marks->lock);
     return code < 0 ? code : !step.is_last;
+}
+
+bool weir_log_is_syncing(struct weir_log *log, uint32_t broker)
+{
+    weir_lock(&log->marks.lock);
+    const bool is_syncing = (log->marks.syncing & weir_bit(broker)) != 0;
+    weir_unlock(&log->marks.lock);
+    return is_syncing;
 }
 
 uint64_t weir_log_begin_sync(struct weir_log *log, uint32_t broker, enum weir_sync_list list)
@@ -328,6 +342,10 @@ void weir_log_confirm_checkpoint(struct weir_log *log,
     weir_lock(&log->marks.lock);
     atomic_store(&log->recorded_start, pending_checkpoint->start);
     log->marks.recorded_changes = pending_checkpoint->changes;
+    if (atomic_load(&log->missing) != 0 &&
+        (int32_t)(pending_checkpoint->changes - log->marks.last_drop) >= 0) {
+        atomic_store(&log->missing, 0);
+    }
     weir_marks_set_durable(log, pending_checkpoint->synced);
     weir_marks_advance(log);
     weir_unlock(&log->marks.lock);

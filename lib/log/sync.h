@@ -22,6 +22,9 @@ uint64_t weir_log_begin_sync(struct weir_log *log, uint32_t broker, enum weir_sy
  */
 int weir_log_sync(struct weir_log *log, uint32_t broker, uint64_t goal, struct weir_error *error);
 
+/* A sync may outlast its copy. If so, its end has the broker's copier look again. */
+bool weir_log_is_syncing(struct weir_log *log, uint32_t broker);
+
 /* Locked. A sync has failed, for whatever reason: drops the copy, or freezes the durable offset. */
 int weir_log_fail_sync(struct weir_log *log, uint32_t broker, int result, const char *path,
                        struct weir_error *error);

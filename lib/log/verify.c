@@ -163,7 +163,7 @@ static int examine_segment(const struct exam *initial, struct weir_error *error)
         return WEIR_OK;
     }
     const int code = weir_log_mend(log, initial->segment, error);
-    /* The broker workers copy the files that are missing, and try again if that failed. */
+    /* The copiers copy the files that are missing, and try again if that failed. */
     weir_storage_ask_maintenance(log->topic_files->storage, atomic_load(&log->current));
     return code;
 }

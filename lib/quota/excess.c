@@ -69,13 +69,15 @@ static bool has_excess(const struct weir_budget *budget, const struct weir_quota
     return has;
 }
 
-/* A stale copy is kept while no other serves, and only its broker's worker wipes it. */
+/* A stale copy is kept while no other serves, and only its broker's copier wipes it. */
 static bool keeps_stale_copy(const struct weir_log *log)
 {
     struct weir_work *work = log->topic_files->storage->work;
     for (uint32_t rest = atomic_load(&log->stale); rest != 0; rest &= rest - 1) {
-        const uint32_t kind = WEIR_BACKGROUND_MAINTENANCE + weir_bit_first(rest);
-        if (weir_log_serving(log) == 0 || weir_work_get_error(work, kind, NULL) < 0) {
+        const uint32_t broker = weir_bit_first(rest);
+        if (weir_log_serving(log) == 0 ||
+            weir_work_get_error(work, WEIR_BACKGROUND_MAINTENANCE + broker, NULL) < 0 ||
+            weir_work_get_error(work, WEIR_BACKGROUND_COPY + broker, NULL) < 0) {
             return true;
         }
     }

@@ -7,7 +7,7 @@
  *
  *   header   0 magic, 8 version, 12 size, 16 producer id, 24 topic id, 32 serial, 40 checksum
  *          128 head, 132 frames written (low 32 bits)
- *          256 which of two progress slots counts, 264 and 288 the slots
+ *          256 which of two progress slots counts, 264 and 288 the slots, 312 brokers missed
  *   frame    0 check, 4 partition, 6 flags, 8 content, padded to 8
  *
  * Content starts with its own size, in the low 30 bits of a word.
@@ -23,6 +23,7 @@
 
 #define WEIR_RING_HEADER 512U
 #define WEIR_RING_HEAD_AT 128U
+#define WEIR_RING_MISSED_AT 312U
 #define WEIR_FRAME_PREFIX 8U
 #define WEIR_FRAME_SIZE_MASK 0x3fffffffU
 #define WEIR_FRAME_WRAP 1U /* no content: the next frame is at the start */
@@ -179,6 +180,12 @@ static inline uint32_t weir_ring_used(const struct weir_ring *ring)
 
 struct weir_progress weir_ring_progress(const struct weir_ring *ring);
 
+/* The brokers whose copies have missed some of its frames, while a catalog called them current. */
+static inline uint32_t weir_ring_missed(const struct weir_ring *ring)
+{
+    return le32toh(atomic_load(weir_ring_word(ring, WEIR_RING_MISSED_AT)));
+}
+
 /* The frames whose windows are closed. */
 static inline uint64_t weir_ring_drained(const struct weir_ring *ring)
 {
@@ -217,6 +224,13 @@ static inline uint32_t weir_ring_read(const struct weir_ring *ring, uint32_t pos
 static inline void weir_frame_skip(const struct weir_frame *frame)
 {
     weir_store16(frame->content - 2, WEIR_FRAME_SKIP);
+}
+
+static inline void weir_ring_note_missed(struct weir_ring *ring, uint32_t brokers)
+{
+    if (brokers != 0) {
+        atomic_fetch_or(weir_ring_word(ring, WEIR_RING_MISSED_AT), htole32(brokers));
+    }
 }
 
 /* Each of these takes effect with one store, so a kill finds the progress before it or after. */

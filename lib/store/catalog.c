@@ -28,7 +28,7 @@ static void encode_topic(struct weir_topic *topic, const struct weir_change *cha
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         const struct weir_placement *placement = weir_placement_draft(topic, partition);
         weir_put(encoder, placement->drafted_current);
-        weir_put(encoder, placement->drafted_placed);
+        weir_put(encoder, placement->drafted_placed & ~change->toggled_brokers);
     }
     weir_unlock(&registry->lock);
 }

@@ -201,7 +201,8 @@ static const struct weir_topic *decode_logs(struct weir_store *store, struct wei
     const uint32_t unclean = WEIR_PENDING_UNCLEAN | (had_power_cut ? WEIR_PENDING_CUT : 0);
     for (uint32_t partition = 0; partition < partitions && !decoder->has_failed; partition++) {
         struct weir_log_checkpoint checkpoint = {0};
-        const uint32_t pending = weir_get32(decoder, WEIR_PENDING_UNCLEAN | WEIR_PENDING_CUT);
+        const uint32_t pending =
+            weir_get32(decoder, WEIR_PENDING_UNCLEAN | WEIR_PENDING_CUT | WEIR_PENDING_UNEVEN);
         decode_log_checkpoint(&checkpoint, decoder);
         if (topic != NULL && partition < topic->partitions) {
             /* A log that was offline at a clean close may still have a tail that is not synced. */

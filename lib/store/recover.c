@@ -33,6 +33,16 @@ static void read_tail_record(void *context, uint32_t partition, const struct wei
     }
 }
 
+/* Whether the copies that are online may lack messages which were stored. */
+static bool may_lack_messages(const struct weir_topic *topic, uint32_t partition)
+{
+    const struct weir_log *log = weir_topic_log(topic, partition);
+    const uint32_t pending = atomic_load(&topic->placements[partition].pending);
+    const bool lacks_copy = (atomic_load(&log->current) & ~weir_log_online(log)) != 0;
+    return (pending & WEIR_PENDING_CUT) != 0 ||
+           ((pending & WEIR_PENDING_UNEVEN) != 0 && lacks_copy);
+}
+
 static int load_log(struct weir_store *store, struct weir_topic *topic, uint32_t partition,
                     const struct weir_recovered_state *recovered_state,
                     struct weir_reporter *reporter, struct weir_error *error)
@@ -41,15 +51,15 @@ static int load_log(struct weir_store *store, struct weir_topic *topic, uint32_t
     struct tail_reader reader = {topic, recovered_state};
     const bool needs_tail =
         weir_replay_has_rings(topic) || weir_recovered_state_shortfall(recovered_state, topic) > 0;
-    struct weir_loading loading = {
-        .topic = topic->name,
-        .is_unclean = atomic_load(&placement->pending) != 0,
-        .had_power_cut = (atomic_load(&placement->pending) & WEIR_PENDING_CUT) != 0,
-        .on_tail = needs_tail ? read_tail_record : NULL,
-        .checkpoint_age_ns =
-            recovered_state->is_of_release_1 ? 0 : recovered_state->recorded_age_ns,
-        .context = &reader,
-        .reporter = reporter};
+    struct weir_loading loading = {.topic = topic->name,
+                                   .is_unclean = atomic_load(&placement->pending) != 0,
+                                   .had_power_cut = may_lack_messages(topic, partition),
+                                   .on_tail = needs_tail ? read_tail_record : NULL,
+                                   .checkpoint_age_ns = recovered_state->is_of_release_1
+                                                            ? 0
+                                                            : recovered_state->recorded_age_ns,
+                                   .context = &reader,
+                                   .reporter = reporter};
     weir_lock(&topic->registry->lock);
     loading.highest_commit = weir_groups_update_lowest_commit(store->coordinator, topic, partition);
     weir_unlock(&topic->registry->lock);
@@ -239,16 +249,20 @@ static int recover_topic(struct weir_store *store, struct weir_topic *topic,
                          struct weir_reporter *reporter, struct weir_error *error)
 {
     struct weir_error cause;
-    const uint32_t pending = atomic_load(&topic->placements[0].pending);
+    bool is_unclean = false;
+    bool may_be_lost = false;
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        is_unclean = is_unclean || atomic_load(&topic->placements[partition].pending) != 0;
+        may_be_lost = may_be_lost || may_lack_messages(topic, partition);
+    }
     while (load_logs(store, topic, recovered_state, reporter, &cause) < 0) {
         if (!gives_up_broker(store, &cause, reporter)) {
             return weir_fail_with(error, &cause);
         }
     }
-    if (pending != 0 && !store->storage->is_read_only) {
-        const bool may_be_lost =
-            (pending & WEIR_PENDING_CUT) != 0 || report_shortfall(topic, recovered_state, reporter);
-        report_unclean(topic, may_be_lost, reporter);
+    if (is_unclean && !store->storage->is_read_only) {
+        report_unclean(topic, may_be_lost || report_shortfall(topic, recovered_state, reporter),
+                       reporter);
     }
     return WEIR_OK;
 }
@@ -304,15 +318,16 @@ static int recover_store(struct weir_store *store, bool is_new,
     if (code == WEIR_OK) {
         code = recover_offsets(store, is_new, recovered_state, reporter, error);
     }
+    /* Before anything is made, since a power cut may have brought back spares. */
+    for (uint32_t rest = atomic_load(&store->storage->online); code == WEIR_OK && owns && rest != 0;
+         rest &= rest - 1) {
+        weir_topic_directories_sweep(store, weir_bit_first(rest));
+    }
     if (code == WEIR_OK) {
         code = recover_rings(store, recovered_state, reporter, error);
     }
     weir_footprint_update(store);
     weir_unlock(&store->lock);
-    for (uint32_t rest = atomic_load(&store->storage->online); code == WEIR_OK && owns && rest != 0;
-         rest &= rest - 1) {
-        weir_topic_directories_sweep(store, weir_bit_first(rest));
-    }
     for (uint32_t index = 0; index < store->registry->topic_count && code == WEIR_OK; index++) {
         code =
             recover_topic(store, store->registry->topics[index], recovered_state, reporter, error);

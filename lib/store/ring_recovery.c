@@ -51,6 +51,17 @@ static void report_lost(const struct ring_recovery *recovery, const struct weir_
                 fate);
 }
 
+static void note_uneven_copies(struct weir_topic *topic, uint32_t missed)
+{
+    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+        if ((atomic_load(&weir_topic_log(topic, partition)->current) & missed) != 0) {
+            weir_topic_set_pending(topic, partition,
+                                   atomic_load(&topic->placements[partition].pending) |
+                                       WEIR_PENDING_UNCLEAN | WEIR_PENDING_UNEVEN);
+        }
+    }
+}
+
 /* Returns the ring's topic if the ring has anything for it. */
 static struct weir_topic *examine_ring(const struct ring_recovery *recovery, struct weir_ring *ring,
                                        const char *name, struct weir_known_ring *known)
@@ -69,6 +80,7 @@ static struct weir_topic *examine_ring(const struct ring_recovery *recovery, str
     if (missing > 0) {
         report_lost(recovery, topic, name, "damaged", missing);
     }
+    note_uneven_copies(topic, weir_ring_missed(ring));
     weir_recovered_state_expect(recovery->recovered_state, known, topic, ring);
     return weir_ring_used(ring) > 0 ? topic : NULL;
 }

@@ -22,6 +22,7 @@ static int append_run(struct weir_topic *topic, struct weir_producer_ring *produ
     weir_lock(&log->lock);
     const int code = weir_log_write(log, append, &run, error);
     if (code == WEIR_OK) {
+        weir_ring_note_missed(&producer_ring->ring, atomic_load(&log->missing));
         weir_ring_mark_done(&producer_ring->ring, run.count);
         *live += weir_log_publish(log, run);
         if (producer_ring->is_recovered) {

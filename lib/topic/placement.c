@@ -4,6 +4,7 @@
 
 #include "log/copy.h"
 #include "log/replicas.h"
+#include "log/sync.h"
 #include "quota/room.h"
 #include "topic/move.h"
 
@@ -364,7 +365,7 @@ int weir_placement_renew(struct weir_topic *topic, uint32_t partition, uint32_t 
         atomic_load(&log->current) | atomic_load(&log->filling) | placement->maybe_current;
     const bool is_stale = (placement->placed & placement->recorded_placed & ~in_use & bit) != 0;
     weir_unlock(&registry->lock);
-    if (!is_stale || weir_log_serving(log) == 0) {
+    if (!is_stale || weir_log_serving(log) == 0 || weir_log_is_syncing(log, broker)) {
         return WEIR_OK;
     }
     int code = weir_log_wipe(log, broker, error);
@@ -455,10 +456,14 @@ uint32_t weir_placement_confirm(struct weir_topic *topic, uint32_t partition)
     return stale;
 }
 
-void weir_placement_forget_broker(struct weir_topic *topic, uint32_t broker)
+void weir_placement_forget_unknown(struct weir_registry *registry)
 {
-    weir_assert(weir_holds(&topic->registry->lock));
-    for (uint32_t partition = 0; partition < topic->partitions; partition++) {
-        topic->placements[partition].placed &= ~weir_bit(broker);
+    weir_lock(&registry->lock);
+    for (uint32_t index = 0; index < registry->topic_count; index++) {
+        const struct weir_topic *topic = registry->topics[index];
+        for (uint32_t partition = 0; partition < topic->partitions; partition++) {
+            topic->placements[partition].placed &= atomic_load(&registry->storage->known);
+        }
     }
+    weir_unlock(&registry->lock);
 }

@@ -1,7 +1,7 @@
 /*
  * Where copies belong, and getting them there.
  *
- * A topic's drainer plans and each broker's worker carries out its part, and a checkpoint lies
+ * A topic's drainer plans and each broker's copier carries out its part, and a checkpoint lies
  * between any two steps: a broker is recorded in `placed` before it gets files, a new copy is
  * recorded as current before the one that it replaces is dropped, and a copy is recorded as stale
  * before it misses an append or is wiped. So whenever the process stops, the catalog names only
@@ -44,7 +44,7 @@ int weir_placement_start_move(struct weir_registry *registry, struct weir_error 
 void weir_placement_count_stale(struct weir_topic *topic, uint32_t brokers);
 
 /*
- * For a broker's worker: wipes a stale copy on its broker, and starts a new one if one is wanted.
+ * For a broker's copier: wipes a stale copy on its broker, and starts a new one if one is wanted.
  */
 int weir_placement_renew(struct weir_topic *topic, uint32_t partition, uint32_t broker,
                          struct weir_error *error);
@@ -63,7 +63,7 @@ const struct weir_placement *weir_placement_draft(struct weir_topic *topic, uint
 /* Once that catalog is durable. Returns the brokers whose copy is not current. */
 uint32_t weir_placement_confirm(struct weir_topic *topic, uint32_t partition);
 
-/* Under the registry's lock. Forgets the stale copies on a broker that is being removed. */
-void weir_placement_forget_broker(struct weir_topic *topic, uint32_t broker);
+/* Forgets the stale copies on a broker, once its removal is durable. */
+void weir_placement_forget_unknown(struct weir_registry *registry);
 
 #endif

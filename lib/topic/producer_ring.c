@@ -126,11 +126,24 @@ static void destroy(struct weir_topic *topic, struct weir_producer_ring *produce
     weir_budget_count_ring(registry->budget, &topic->quota, 0 - size);
 }
 
+/* Until a checkpoint, only the ring would tell the next open that a copy lacks its messages. */
+static bool is_witness(const struct weir_topic *topic, const struct weir_ring *ring)
+{
+    const uint32_t missed = weir_ring_missed(ring);
+    for (uint32_t partition = 0; missed != 0 && partition < topic->partitions; partition++) {
+        if ((atomic_load(&weir_topic_log(topic, partition)->missing) & missed) != 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool is_finished(const struct weir_topic *topic,
                         const struct weir_producer_ring *producer_ring)
 {
-    return producer_ring->is_closed &&
-           (weir_ring_used(&producer_ring->ring) == 0 || weir_topic_is_deleted(topic));
+    const struct weir_ring *ring = &producer_ring->ring;
+    return producer_ring->is_closed && ((weir_ring_used(ring) == 0 && !is_witness(topic, ring)) ||
+                                        weir_topic_is_deleted(topic));
 }
 
 static void let_go_and_unlock(struct weir_topic *topic, struct weir_producer_ring *producer_ring)

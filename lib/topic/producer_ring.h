@@ -45,7 +45,8 @@ int weir_producer_ring_create(struct weir_topic *topic, uint32_t size,
 /* Lists it by age, so that what an earlier producer left is stored first. */
 void weir_producer_ring_enlist(struct weir_topic *topic, struct weir_producer_ring *producer_ring);
 
-/* Its producer lets go. If it is empty, it is gone when this returns. */
+/* Its producer lets go. If it is empty, it is gone when this returns, unless a copy was just
+ * dropped. */
 void weir_producer_ring_close(struct weir_topic *topic, struct weir_producer_ring *producer_ring);
 
 /*

@@ -20,6 +20,7 @@
 /* What a log that is not loaded yet must be told. */
 #define WEIR_PENDING_UNCLEAN 1U /* it was not closed cleanly */
 #define WEIR_PENDING_CUT 2U     /* what was not durable may be lost, as in a power cut */
+#define WEIR_PENDING_UNEVEN 4U  /* some of its current copies may lack what the others have */
 
 enum weir_refusal {
     WEIR_REFUSED_RING,

@@ -148,6 +148,14 @@ void weir_work_set_error(struct weir_work *work, uint32_t kind, int code,
     weir_background_error_set(work, &work->errors[kind], code, error);
 }
 
+void weir_work_clear_broker(struct weir_work *work, uint32_t broker)
+{
+    for (uint32_t kind = WEIR_BACKGROUND_SYNC + broker; kind < WEIR_BACKGROUND_KINDS;
+         kind += WEIR_MAX_BROKERS) {
+        weir_work_set_error(work, kind, WEIR_OK, NULL);
+    }
+}
+
 int weir_work_get_error(struct weir_work *work, uint32_t kind, struct weir_error *error)
 {
     weir_assert(kind < WEIR_BACKGROUND_KINDS);

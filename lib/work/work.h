@@ -16,13 +16,15 @@
 #define WEIR_DRAINERS 32U /* from slot 0 */
 #define WEIR_SLOT_CHECKPOINTER WEIR_DRAINERS
 #define WEIR_SLOT_BROKERS (WEIR_SLOT_CHECKPOINTER + 1)
-#define WEIR_SLOT_CLIENTS (WEIR_SLOT_BROKERS + WEIR_MAX_BROKERS)
+#define WEIR_SLOT_COPIERS (WEIR_SLOT_BROKERS + WEIR_MAX_BROKERS)
+#define WEIR_SLOT_CLIENTS (WEIR_SLOT_COPIERS + WEIR_MAX_BROKERS)
 
 /* Where the last error of each kind of background work is kept. */
 #define WEIR_BACKGROUND_CHECKPOINT 0U
 #define WEIR_BACKGROUND_SYNC 1U /* plus the broker */
 #define WEIR_BACKGROUND_MAINTENANCE (WEIR_BACKGROUND_SYNC + WEIR_MAX_BROKERS)
-#define WEIR_BACKGROUND_KINDS (WEIR_BACKGROUND_MAINTENANCE + WEIR_MAX_BROKERS)
+#define WEIR_BACKGROUND_COPY (WEIR_BACKGROUND_MAINTENANCE + WEIR_MAX_BROKERS)
+#define WEIR_BACKGROUND_KINDS (WEIR_BACKGROUND_COPY + WEIR_MAX_BROKERS)
 
 /* How soon background work that has failed is tried again. */
 #define WEIR_RETRY_NS (250 * WEIR_MILLISECOND)
@@ -109,6 +111,9 @@ int weir_background_error_get(struct weir_work *work, const struct weir_backgrou
 void weir_work_set_error(struct weir_work *work, uint32_t kind, int code,
                          const struct weir_error *error);
 int weir_work_get_error(struct weir_work *work, uint32_t kind, struct weir_error *error);
+
+/* Clears the errors of all work on a broker that has gone. */
+void weir_work_clear_broker(struct weir_work *work, uint32_t broker);
 
 /* An older failure may have passed, so only a fresh one ends a wait. Take the count first. */
 static inline uint32_t weir_work_failures(const struct weir_work *work, uint32_t kind)

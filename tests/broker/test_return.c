@@ -338,6 +338,29 @@ static void tail_that_no_owner_has_recovered_is_no_damage(void **state)
     assert_ok(result);
 }
 
+static void broker_whose_removal_is_refused_still_has_its_stale_copy_wiped(void **state)
+{
+    const struct outage outage = fill_one_of_two(state, 0);
+    struct fixture *fixture = outage.fixture;
+    const struct weir_topic_options *two = TOPIC(.segment_bytes = 16 * KIB, .replicas = 2);
+    assert_ok(weir_topic_set(fixture->balancer, "alarms", two, &why));
+    (void)fixture_step(fixture);
+    weir_storage_take_offline(&fixture->balancer->storage, outage.broker,
+                              &(struct weir_error){.code = WEIR_E_IO, .text = "it failed"});
+    assert_ok(weir_topic_set(fixture->balancer, "alarms", TOPIC(.segment_bytes = 16 * KIB), &why));
+    (void)fixture_step(fixture);
+    seam_break(CALL_WRITE, "store/catalog.", EIO);
+    assert_true(weir_broker_remove(fixture->balancer, outage.broker, 0, NULL) < 0);
+    seam_mend();
+    assert_int_not_equal(count_files(fixture, outage.broker, "alarms.*/0/*.seg"), 0);
+    for (int minute = 0; minute < 5; minute++) {
+        pass_a_minute(fixture);
+        (void)fixture_step(fixture);
+    }
+    assert_int_equal(fixture_broker(fixture, outage.broker).state, WEIR_BROKER_STATE_ONLINE);
+    assert_int_equal(count_files(fixture, outage.broker, "alarms.*/0/*.seg"), 0);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -352,6 +375,7 @@ int main(int argc, char **argv)
         SEAM_TEST(copy_goes_on_when_its_source_returns),
         SEAM_TEST(moved_copy_takes_appends_until_it_is_recorded_as_stale),
         SEAM_TEST(tail_that_no_owner_has_recovered_is_no_damage),
+        SEAM_TEST(broker_whose_removal_is_refused_still_has_its_stale_copy_wiped),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

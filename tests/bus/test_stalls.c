@@ -382,6 +382,18 @@ static void topic_on_both_brokers_does_not_spread_a_stall(void **state)
     expect_critical_topic_unharmed(&scene);
 }
 
+static void copy_from_a_frozen_broker_holds_up_no_sync_on_its_target(void **state)
+{
+    const struct scene scene = set_scene(state);
+    make_durable(scene.fixture);
+    shut_gate(CALL_READ, scene.bad_path);
+    struct weir_topic_options options = {.size = sizeof options};
+    assert_ok(weir_topic_get(scene.fixture->balancer, "bulk", &options, &why));
+    options.replicas = 2;
+    assert_ok(weir_topic_set(scene.fixture->balancer, "bulk", &options, &why));
+    expect_critical_topic_unharmed(&scene);
+}
+
 static void deletion_that_hangs_holds_up_no_other_broker(void **state)
 {
     const struct scene scene = set_scene(state);
@@ -552,6 +564,7 @@ int main(int argc, char **argv)
         STALL_TEST(unlink_that_hangs_holds_up_no_other_broker),
         STALL_TEST(probe_that_hangs_holds_up_no_other_broker),
         STALL_TEST(topic_on_both_brokers_does_not_spread_a_stall),
+        STALL_TEST(copy_from_a_frozen_broker_holds_up_no_sync_on_its_target),
         STALL_TEST(deletion_that_hangs_holds_up_no_other_broker),
         STALL_TEST(producers_of_one_topic_append_to_different_brokers_at_once),
         STALL_TEST(durable_send_overtakes_routine_syncs),

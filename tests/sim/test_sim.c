@@ -51,6 +51,13 @@ static struct regression {
     {"damaged_ring_that_cannot_be_removed_gives_no_gap_to_a_new_topic", 1798524419723},
     {"cut_brings_back_files_where_rings_were", 1798522057340},
     {"index_of_an_old_segment_may_be_torn_after_a_close", 1798522058084},
+    {"copy_that_was_dropped_just_before_a_kill_has_a_gap", 1798525679566},
+    {"offset_that_a_recovery_skipped_unrecorded_is_no_damage", 1798525678609},
+    {"kill_does_not_age_what_a_full_topic_took_late", 1798525679476},
+    {"broker_whose_removal_is_refused_keeps_its_stale_copies_on_record", 1798525679690},
+    {"spares_that_a_cut_brings_back_go_before_anything_is_made", 1798525679760},
+    {"copy_from_a_frozen_broker_holds_up_no_sync", 1798525679732},
+    {"mending_from_a_frozen_broker_holds_up_no_sync", 1798526346118},
 };
 
 static struct totals totals;

@@ -321,6 +321,87 @@ static void power_cut_after_a_close_without_the_broker_is_a_gap(void **state)
     traffic_expect_gap(consumer, WEIR_GAP_UNCLEAN);
 }
 
+static void store_on_one_copy_of_two(void *context)
+{
+    struct fixture *fixture = fixture_start(&context, WEIR_OPEN_THREADLESS, TOPIC(.replicas = 2));
+    struct weir_producer *producer = fixture_producer(fixture, alarms);
+    traffic_publish(producer, NULL, 0, STORED);
+    fixture_store(fixture);
+    seam_break(CALL_WRITE, fixture->brokers[0].text, EIO);
+    traffic_publish(producer, NULL, STORED, ACCEPTED - STORED);
+    assert_ok(weir_producer_close(producer, &why));
+}
+
+static void copy_that_was_dropped_just_before_a_kill_has_a_gap(void **state)
+{
+    struct fixture *fixture = *state;
+    fixture_use_brokers(fixture, 2);
+    run_and_kill(store_on_one_copy_of_two, fixture);
+    seam_break(CALL_IO, fixture->brokers[1].text, EIO);
+    fixture_open(fixture);
+    assert_non_null(strstr(fixture->findings, "consumers get a gap"));
+    struct weir_consumer *consumer = fixture_consumer(fixture, alarms, NULL);
+    traffic_expect(consumer, 0, STORED);
+    traffic_expect_gap(consumer, WEIR_GAP_UNCLEAN);
+}
+
+static void copy_that_was_dropped_just_before_a_kill_is_filled_from_the_other(void **state)
+{
+    fixture_use_brokers(*state, 2);
+    run_and_kill(store_on_one_copy_of_two, *state);
+    expect_everything(*state);
+}
+
+/* The topic has room for the late message, but not for the waste of another segment. */
+static void store_late_in_a_full_topic(void *context)
+{
+    const struct weir_topic_options *options =
+        TOPIC(.max_age_ns = SEAM_HOUR, .max_bytes = 24 * KIB);
+    struct fixture *fixture = fixture_start(&context, WEIR_OPEN_THREADLESS, options);
+    (void)fixture_consumer(fixture, alarms, CONSUMER(.group = "g"));
+    struct weir_producer *producer = fixture_producer(fixture, alarms);
+    const uint64_t count = traffic_fill(producer, 0);
+    seam_pass(SEAM_HOUR / 2);
+    assert_ok(traffic_send(producer, NULL, count, 8, 0));
+    fixture_store(fixture);
+}
+
+static void kill_does_not_age_what_a_full_topic_took_late(void **state)
+{
+    struct fixture *fixture = *state;
+    run_and_kill(store_late_in_a_full_topic, fixture);
+    seam_pass(SEAM_HOUR + SEAM_HOUR / 4);
+    fixture_open(fixture);
+    const uint64_t end = fixture_partition(fixture, alarms, 0).end_offset;
+    struct weir_consumer *consumer = fixture_consumer(fixture, alarms, NULL);
+    assert_ok(weir_consumer_seek(consumer, alarms, 0, WEIR_SEEK_OFFSET, (int64_t)end - 1, &why));
+    assert_int_equal(traffic_next(consumer).kind, WEIR_KIND_MESSAGE);
+}
+
+static void open_without_a_checkpoint(void *context)
+{
+    struct fixture *fixture = context;
+    seam_break(CALL_WRITE, "/offsets.", EIO);
+    fixture_open(fixture);
+    assert_non_null(strstr(fixture->findings, "consumers get a gap"));
+}
+
+static void offset_that_a_recovery_skipped_unrecorded_is_no_damage(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
+    traffic_publish(fixture_producer(fixture, alarms), NULL, 0, STORED);
+    const struct path ring = scratch_find(fixture->store.text, "rings/*.ring");
+    const struct path entry = scratch_find(fixture->store.text, "roster/*.open");
+    fixture_close(fixture);
+    /* One power cut brings these back, and the next takes them again. */
+    scratch_write(ring.text, "", 0);
+    scratch_write(entry.text, "", 0);
+    run_and_kill(open_without_a_checkpoint, fixture);
+    assert_int_equal(unlink(ring.text) | unlink(entry.text), 0);
+    fixture_open(fixture);
+    assert_ok(weir_bus_verify(fixture->bus, NULL, NULL, &why));
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -338,6 +419,10 @@ int main(int argc, char **argv)
         SEAM_TEST(lost_ring_that_a_close_left_is_a_gap_even_after_a_reboot),
         SEAM_TEST(kill_does_not_reset_the_age_of_messages),
         SEAM_TEST(power_cut_after_a_close_without_the_broker_is_a_gap),
+        SEAM_TEST(copy_that_was_dropped_just_before_a_kill_has_a_gap),
+        SEAM_TEST(copy_that_was_dropped_just_before_a_kill_is_filled_from_the_other),
+        SEAM_TEST(kill_does_not_age_what_a_full_topic_took_late),
+        SEAM_TEST(offset_that_a_recovery_skipped_unrecorded_is_no_damage),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);
