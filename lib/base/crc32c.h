@@ -81,13 +81,17 @@ weir_crc32c_braid(uint64_t first, const uint8_t *bytes, size_t size)
     for (; size > 3 * strand; size -= 8, bytes += 8) {
         first = weir_crc32c_instruction(first, weir_load64(bytes));
     }
-    const uint8_t *end = bytes + strand;
-#pragma GCC unroll 2
-    for (; bytes != end; bytes += 8) {
-        first = weir_crc32c_instruction(first, weir_load64(bytes));
-        second = weir_crc32c_instruction(second, weir_load64(bytes + strand));
-        third = weir_crc32c_instruction(third, weir_load64(bytes + 2 * strand));
-    }
+    /* As a loop in C, half of its instructions would be moves between registers. */
+    size_t at = 0 - strand;
+    __asm__("1: crc32q (%[first_end],%[at]), %[first]\n\t"
+            "crc32q (%[second_end],%[at]), %[second]\n\t"
+            "crc32q (%[third_end],%[at]), %[third]\n\t"
+            "add $8, %[at]\n\t"
+            "jnz 1b"
+            : [first] "+&r"(first), [second] "+&r"(second), [third] "+&r"(third), [at] "+&r"(at)
+            : [first_end] "r"(bytes + strand), [second_end] "r"(bytes + 2 * strand),
+              [third_end] "r"(bytes + 3 * strand), "m"(*(const uint8_t(*)[])bytes)
+            : "cc");
     const __m128i carried =
         _mm_xor_si128(weir_crc32c_carry(first, 2 * words), weir_crc32c_carry(second, words));
     return (uint32_t)(weir_crc32c_instruction(0, (uint64_t)_mm_cvtsi128_si64(carried)) ^ third);

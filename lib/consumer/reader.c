@@ -3,12 +3,10 @@
 
 #include "base/sized.h"
 #include "log/seek.h"
-#include "os/cpu.h"
 #include "quota/retention.h"
 
 /* Folding delivers little, and a poll must still come back to look at the other partitions. */
 #define FOLDED_PER_VIEW 4096U
-#define READ_AHEAD_BYTES 2048U
 #define MOST_READ_TRIES 8U
 
 void weir_batch_add(struct weir_consumer *consumer, struct weir_batch *batch,
@@ -32,28 +30,14 @@ struct reading {
     bool is_trusted;
 };
 
-/* It works on copies, which the compiler can keep in registers. */
-static void read_plain(struct weir_consumer *consumer, struct weir_scan *shared, uint64_t base,
+static void read_plain(struct weir_consumer *consumer, struct weir_scan *scan, uint64_t base,
                        const struct reading *reading, struct weir_batch *batch)
 {
-    struct weir_scan scan = *shared;
-    const struct weir_message blank = {.topic = reading->blank.topic,
-                                       .partition = reading->blank.partition,
-                                       .tenure = reading->blank.tenure};
-    struct weir_message *out = (struct weir_message *)(void *)batch->messages + batch->count;
-    const struct weir_message *end =
-        out + weir_min(reading->limit - reading->offset, batch->capacity - batch->count);
-    struct weir_record record;
-    for (const uint8_t *body = NULL; out < end && (body = weir_scan_peek(&scan, &record)) != NULL;
-         weir_scan_step(&scan, body, &record)) {
-        if (!scan.is_trusted && scan.left > READ_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
-            weir_prefetch_span(scan.next + READ_AHEAD_BYTES, record.body_size, false);
-        }
-        weir_record_decode(out++, body, &record, base + scan.index, &blank);
-    }
-    batch->count += scan.index - shared->index;
-    consumer->stats.delivered += scan.index - shared->index;
-    *shared = scan;
+    const size_t count = weir_scan_decode(
+        scan, base, &reading->blank, (struct weir_message *)(void *)batch->messages + batch->count,
+        (size_t)weir_min(reading->limit - reading->offset, batch->capacity - batch->count));
+    batch->count += count;
+    consumer->stats.delivered += count;
 }
 
 /* Returns false if the message must wait. */

@@ -129,4 +129,8 @@ static inline void weir_record_decode(struct weir_message *message, const uint8_
     message->attempts = 0;
 }
 
+/* Decodes up to `most` records, and returns how many. `base` is their segment's first offset. */
+size_t weir_scan_decode(struct weir_scan *scan, uint64_t base, const struct weir_message *blank,
+                        struct weir_message *messages, size_t most);
+
 #endif

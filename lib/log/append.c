@@ -244,7 +244,8 @@ uint64_t weir_log_publish(struct weir_log *log, struct weir_run run)
     weir_marks_show(log);
     weir_marks_notify(log, true, false);
     weir_unlock(&log->marks.lock);
-    weir_log_want_spare(log, segment->used > segment->capacity - segment->capacity / 4);
+    weir_log_want_spare(log, log->retired == NULL &&
+                                 segment->used > segment->capacity - segment->capacity / 4);
     const struct weir_amounts change = weir_log_reckon(log, segment);
     weir_assert(change.files == 0);
     if (change.moving != 0) {

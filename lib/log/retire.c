@@ -187,12 +187,26 @@ int weir_log_release(struct weir_log *log, struct weir_error *error)
     return has_released ? 1 : code;
 }
 
-bool weir_log_keeps_retired(const struct weir_log *log)
+static bool is_worth_keeping(const struct weir_log *log)
 {
     const struct weir_segment *segment = log->retired;
     return segment != NULL && segment->next == NULL && segment->is_reserved &&
-           weir_bit_count(segment->present) == 1 && segment->present == weir_log_writing(log) &&
-           segment->base >= weir_max(atomic_load(&log->durable), log->loaded_end);
+           weir_bit_count(segment->present) == 1 && segment->present == weir_log_writing(log);
+}
+
+bool weir_log_keep_retired(struct weir_log *log)
+{
+    if (!is_worth_keeping(log)) {
+        return false;
+    }
+    weir_lock(&log->marks.lock);
+    if (log->retired->end > atomic_load(&log->recorded_start) &&
+        needs_checkpoint(log, log->retired)) {
+        weir_work_ask_checkpoint(log->topic_files->storage->work);
+    }
+    weir_unlock(&log->marks.lock);
+    weir_log_want_spare(log, false);
+    return true;
 }
 
 struct weir_segment *weir_log_take_retired(struct weir_log *log, const struct weir_segment *next,

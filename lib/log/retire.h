@@ -34,8 +34,11 @@ void weir_log_retire_first(struct weir_log *log);
  */
 int weir_log_release(struct weir_log *log, struct weir_error *error);
 
-/* Locked. Whether its one retired segment is worth keeping for its next roll, and not releasing. */
-bool weir_log_keeps_retired(const struct weir_log *log);
+/*
+ * Locked. Returns whether its one retired segment is worth keeping for its next roll, which saves a
+ * rename. If so, asks for any checkpoint that must come before.
+ */
+bool weir_log_keep_retired(struct weir_log *log);
 
 /*
  * Locked. Renames the oldest retired segment to `next`, if it may go and has a capacity in the

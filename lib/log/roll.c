@@ -159,7 +159,7 @@ static int obtain_file(struct weir_log *log, const struct weir_segment *next, ui
     if ((*segment = weir_log_take_retired(log, next, least_reused, most)) != NULL) {
         return WEIR_OK;
     }
-    if (weir_log_keeps_retired(log)) {
+    if (weir_log_keep_retired(log)) {
         (void)weir_log_release(log, NULL);
     }
     if ((*segment = weir_spare_take(topic_files, brokers, least_reused, most)) != NULL) {

@@ -233,11 +233,11 @@ int weir_segment_store(struct weir_log *log, struct weir_segment *segment, uint3
                        const void *bytes, size_t size, uint32_t position)
 {
     struct weir_storage *storage = log->topic_files->storage;
-    struct weir_handle wanted = descriptor_on(storage, broker);
-    wanted.kind = WEIR_HANDLE_MAP;
-    struct weir_handle *mapping = segment->is_reserved && atomic_load(&log->is_busy)
-                                      ? weir_cache_find(&storage->cache, &segment->handles, &wanted)
-                                      : NULL;
+    struct weir_handle *mapping = NULL;
+    if (segment->is_reserved && atomic_load(&log->is_busy) &&
+        atomic_load(&storage->brokers[broker].is_writable_mapped)) {
+        (void)weir_segment_map(log, segment, broker, &mapping);
+    }
     const bool is_mapped =
         mapping != NULL && mapping->is_writable && position + size <= mapping->size;
     if (is_mapped) {

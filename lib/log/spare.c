@@ -3,6 +3,9 @@
 #include "log/segment.h"
 #include "os/file.h"
 
+#define LEAST_PRIMED_PARTITIONS 32U
+#define MOST_PRIMED_BYTES (256 * WEIR_KIB)
+
 uint32_t weir_spare_generations(const struct weir_storage *storage, uint32_t brokers)
 {
     uint32_t generations = 0;
@@ -77,6 +80,23 @@ struct weir_segment *weir_spare_take(struct weir_topic_files *topic_files, uint3
     return segment;
 }
 
+/*
+ * Many partitions write so little at a time that each page would become a folio, which is faulted
+ * in at every reuse and protected at every sync. One write makes one of them all, and may as well
+ * fail.
+ */
+static void prime(const struct weir_topic_files *topic_files, int fd, uint32_t capacity)
+{
+    const bool is_worth_it = topic_files->partitions >= LEAST_PRIMED_PARTITIONS &&
+                             capacity <= MOST_PRIMED_BYTES &&
+                             atomic_load(&topic_files->segment_bytes) <= MOST_PRIMED_BYTES;
+    uint8_t *zeros = is_worth_it ? weir_sys_allocate(capacity) : NULL;
+    if (zeros != NULL) {
+        (void)weir_file_write(fd, zeros, capacity, 0);
+        weir_sys_free(zeros);
+    }
+}
+
 static int make_file(struct weir_topic_files *topic_files, struct weir_segment *segment,
                      uint32_t broker)
 {
@@ -93,6 +113,9 @@ static int make_file(struct weir_topic_files *topic_files, struct weir_segment *
         result = weir_file_grow(fd, segment->capacity);
     }
     segment->is_reserved = segment->is_reserved && is_safe && result > 0;
+    if (segment->is_reserved) {
+        prime(topic_files, fd, segment->capacity);
+    }
     weir_sys_close(fd);
     return result < 0 ? result : 0;
 }

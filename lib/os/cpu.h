@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define WEIR_PREFETCH_STEP 256U
 #define WEIR_PREFETCH_REACH 1024U
 
 static inline void weir_prefetch(const uint8_t *address, bool writes)
@@ -23,6 +24,14 @@ static inline void weir_prefetch(const uint8_t *address, bool writes)
 #endif
 }
 
+static inline void weir_prefetch_four(const uint8_t *from, bool writes)
+{
+    weir_prefetch(from, writes);
+    weir_prefetch(from + 64, writes);
+    weir_prefetch(from + 128, writes);
+    weir_prefetch(from + 192, writes);
+}
+
 /*
  * Asks for the lines of a message of `size` bytes, up to WEIR_PREFETCH_REACH of them: by then the
  * processor has seen the pattern. In fours, since a loop over lines costs more than a spare
@@ -31,16 +40,11 @@ static inline void weir_prefetch(const uint8_t *address, bool writes)
 static inline __attribute__((always_inline)) void weir_prefetch_span(const uint8_t *from,
                                                                      uint32_t size, bool writes)
 {
-    const uint8_t *end = from + (size < WEIR_PREFETCH_REACH ? size : WEIR_PREFETCH_REACH);
-    do {
-        weir_prefetch(from, writes);
-        weir_prefetch(from + 64, writes);
-        if (size > 128) {
-            weir_prefetch(from + 128, writes);
-            weir_prefetch(from + 192, writes);
-        }
-        from += 256;
-    } while (from < end);
+    weir_prefetch_four(from, writes);
+    for (uint32_t at = WEIR_PREFETCH_STEP;
+         __builtin_expect(at < size, 0) && at < WEIR_PREFETCH_REACH; at += WEIR_PREFETCH_STEP) {
+        weir_prefetch_four(from + at, writes);
+    }
 }
 
 /* Tells the processor that this is a spin. */

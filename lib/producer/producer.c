@@ -67,6 +67,7 @@ static int start_producer(struct weir_producer *producer,
     producer->guess_bytes = FIRST_GUESS_BYTES;
     producer->generation = balancer->generation;
     producer->is_fenced = true;
+    producer->spread.left_bytes = producer->topic->partitions == 1 ? INT64_MAX : 0;
     producer->is_durable = (options->flags & WEIR_PRODUCER_DURABLE) != 0;
     producer->has_fast_crc = balancer->storage.has_fast_crc;
     producer->stamper.has_counter = balancer->storage.has_counter;

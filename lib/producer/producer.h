@@ -23,10 +23,16 @@ struct weir_producer {
     struct weir_producer_ring *producer_ring;
     struct weir_topic *topic;
     struct weir_balancer *balancer;
-    uint8_t *body; /* of the open reservation, or NULL */
-    uint32_t value_at;
+
+    /* The open reservation. */
+    uint8_t *body;        /* NULL if there is none */
+    uint64_t sizes;       /* the body's first word, with the size of all but the value */
+    int64_t timestamp_ns; /* or 0 for the time of its commit */
     uint32_t capacity;
+    uint32_t quick_below; /* a smaller value can be committed with no further check; or 0 */
     uint32_t partition;
+
+    uint32_t quick_mask; /* all ones while commits need no fence and no sync, and sums no call */
     uint32_t credit;
     uint32_t surcharge;  /* the ring's, copied off the drain's cache line */
     uint32_t most_bytes; /* of key, headers and value */
@@ -38,9 +44,7 @@ struct weir_producer {
     bool is_serializing;
     bool has_fast_crc;
     bool has_fd;
-    uint64_t sizes;        /* the body's first word, without the total size */
     uint64_t seen_drained; /* weir_ring_drained, when it last drained it itself */
-    int64_t timestamp_ns;  /* of the open reservation, or 0 for the time of its commit */
     struct weir_stamper stamper;
     struct weir_spread spread;
     struct weir_client client;

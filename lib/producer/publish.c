@@ -16,6 +16,8 @@
 #define KEPT_SLACK_BYTES 1024U /* of a reservation, whose credit is not worth returning */
 
 _Static_assert(WEIR_CRC_SHORT_BYTES <= KEPT_SLACK_BYTES, "a short commit returns no credit");
+_Static_assert(WEIR_RECORD_HEAD + WEIR_CRC_SHORT_BYTES < WEIR_SHORT_RECORD, "it has a short cost");
+_Static_assert(WEIR_CRC_SHORT_BYTES <= WEIR_BLOCK / 2, "and fits in half of any ring");
 
 static const struct weir_envelope plain_envelope = {.size = sizeof plain_envelope};
 
@@ -139,14 +141,14 @@ HOT struct weir_request route(struct weir_producer *producer, const struct weir_
 }
 
 HOT void write_envelope(struct weir_producer *producer, const struct weir_envelope *envelope,
-                        uint32_t headers_size)
+                        uint32_t headers_size, uint32_t value_at)
 {
     uint8_t *body = producer->body;
     producer->sizes = (uint64_t)headers_size << 48U | (uint64_t)envelope->key_size << 32U |
-                      (envelope->key != NULL ? WEIR_BODY_HAS_KEY : 0);
+                      (envelope->key != NULL ? WEIR_BODY_HAS_KEY : 0) | value_at;
     producer->timestamp_ns = envelope->timestamp_ns;
-    if (producer->value_at > WEIR_BODY_HEAD) {
-        weir_store64(body + producer->value_at - 8, 0);
+    if (value_at > WEIR_BODY_HEAD) {
+        weir_store64(body + value_at - 8, 0);
         if (envelope->key != NULL) {
             memcpy(body + WEIR_BODY_HEAD, envelope->key, envelope->key_size);
         }
@@ -196,10 +198,13 @@ HOT int reserve_for(struct weir_producer *producer, const struct weir_envelope *
         }
     }
     producer->body = body;
-    producer->value_at = value_at;
+    producer->quick_below =
+        value_at + value_size <= WEIR_CRC_SHORT_BYTES && envelope->timestamp_ns == 0
+            ? ((uint32_t)value_size + 1) & producer->quick_mask
+            : 0;
     producer->capacity = (uint32_t)value_size;
     producer->partition = request.partition;
-    write_envelope(producer, envelope, (uint32_t)headers_size);
+    write_envelope(producer, envelope, (uint32_t)headers_size, value_at);
     return WEIR_OK;
 }
 
@@ -210,7 +215,7 @@ static __attribute__((noinline)) int reserve_any(struct weir_producer *producer,
 {
     const int code = reserve_for(producer, envelope == NULL ? &plain_envelope : envelope,
                                  value_size, timeout_ns, error);
-    *value = code < 0 ? NULL : producer->body + producer->value_at;
+    *value = code < 0 ? NULL : producer->body + (producer->sizes & WEIR_BODY_SIZE_MASK);
     return code;
 }
 
@@ -218,28 +223,23 @@ static __attribute__((noinline)) int reserve_any(struct weir_producer *producer,
 HOT bool reserve_bare(struct weir_producer *producer, size_t value_size)
 {
     if (producer == NULL || producer->body != NULL || weir_fork_is_child(producer->generation) ||
-        value_size > producer->most_bytes) {
+        value_size > WEIR_CRC_SHORT_BYTES - WEIR_BODY_HEAD) {
         return false;
     }
-    const struct weir_topic *topic = producer->topic;
-    struct weir_producer_ring *producer_ring = producer->producer_ring;
+    struct weir_ring *ring = &producer->producer_ring->ring;
     const uint32_t size = WEIR_BODY_HEAD + weir_pad8((uint32_t)value_size);
-    const bool spreads = topic->partitions > 1;
-    if (weir_record_cost(producer->surcharge, WEIR_RECORD_HEAD + size) > producer->credit ||
-        atomic_load_explicit(&topic->blocked, memory_order_relaxed) != 0 ||
-        (spreads && producer->spread.left_bytes <= 0) ||
-        !weir_ring_has_room(&producer_ring->ring, size)) {
+    if (weir_short_record_cost(producer->surcharge, WEIR_RECORD_HEAD + size) > producer->credit ||
+        atomic_load_explicit(&producer->topic->blocked, memory_order_relaxed) != 0 ||
+        producer->spread.left_bytes <= 0 || !weir_ring_has_room(ring, size)) {
         return false;
     }
-    if (spreads) {
-        producer->spread.left_bytes -= WEIR_RECORD_HEAD + size;
-    }
-    producer->body = weir_ring_reserve_near(&producer_ring->ring);
-    producer->value_at = WEIR_BODY_HEAD;
-    producer->capacity = (uint32_t)value_size;
-    producer->partition = producer->spread.partition;
-    producer->sizes = 0;
+    producer->spread.left_bytes -= WEIR_RECORD_HEAD + size;
+    producer->body = weir_ring_reserve_near(ring);
+    producer->sizes = WEIR_BODY_HEAD;
     producer->timestamp_ns = 0;
+    producer->capacity = (uint32_t)value_size;
+    producer->quick_below = ((uint32_t)value_size + 1) & producer->quick_mask;
+    producer->partition = producer->spread.partition;
     return true;
 }
 
@@ -267,11 +267,13 @@ static __attribute__((noinline)) int wake_sleepers(struct weir_producer *produce
             weir_topic_count_unfenced(topic, false);
         }
         producer->is_fenced = true;
+        producer->quick_mask = 0;
         producer->quiet_commits = 0;
     } else if (producer->is_fenced && topic->registry->storage->can_fence_others &&
                ++producer->quiet_commits >= QUIET_COMMITS) {
         weir_topic_count_unfenced(topic, true);
         producer->is_fenced = false;
+        producer->quick_mask = producer->has_fast_crc && !producer->is_durable ? UINT32_MAX : 0;
     }
     return WEIR_OK;
 }
@@ -301,23 +303,27 @@ COLD int await_durable(struct weir_producer *producer, struct weir_error *error)
     return WEIR_E_IN_DOUBT;
 }
 
-/* Returns the padded size of the body, which is then complete and paid for. */
+/* Returns the padded size of the body, which is then complete. */
 HOT uint32_t finish_body(struct weir_producer *producer, uint32_t value_size, int64_t timestamp_ns)
 {
     weir_assert(producer->body != NULL && value_size <= producer->capacity);
     uint8_t *body = producer->body;
-    const uint32_t size = producer->value_at + value_size;
-    const uint32_t padded = weir_pad8(size);
-    const uint32_t cost = weir_record_cost(producer->surcharge, WEIR_RECORD_HEAD + padded);
-    weir_assert(cost <= producer->credit);
-    producer->credit -= cost;
+    const uint64_t sizes = producer->sizes + value_size;
+    const uint32_t size = sizes & WEIR_BODY_SIZE_MASK;
     producer->body = NULL;
-    weir_store64(body, producer->sizes | size);
+    producer->quick_below = 0;
+    weir_store64(body, sizes);
     weir_store64(body + 8, (uint64_t)timestamp_ns);
-    for (uint32_t at = size; at < padded; at++) {
+    for (uint32_t at = size; at % 8 != 0; at++) {
         ((volatile uint8_t *)body)[at] = 0;
     }
-    return padded;
+    return weir_pad8(size);
+}
+
+HOT void pay(struct weir_producer *producer, uint32_t cost)
+{
+    weir_assert(cost <= producer->credit);
+    producer->credit -= cost;
 }
 
 HOT void accept_body(struct weir_producer *producer, uint32_t size, uint32_t sum, bool is_fenced)
@@ -337,6 +343,7 @@ static __attribute__((noinline)) int commit_any(struct weir_producer *producer, 
     const uint32_t size = finish_body(producer, value_size,
                                       producer->timestamp_ns != 0 ? producer->timestamp_ns
                                                                   : weir_stamp(&producer->stamper));
+    pay(producer, weir_record_cost(producer->surcharge, WEIR_RECORD_HEAD + size));
     accept_body(producer, size, weir_body_sum(producer->has_fast_crc, body, size),
                 producer->is_fenced);
     (void)wake_sleepers(producer);
@@ -348,19 +355,18 @@ static __attribute__((noinline)) int commit_any(struct weir_producer *producer, 
 }
 
 /* The commonest case makes no call: a short message in a flood. */
-HOT int commit(struct weir_producer *producer, uint32_t value_size, struct weir_error *error)
+HOT int commit_quick(struct weir_producer *producer, uint32_t value_size)
 {
     const uint8_t *body = producer->body;
-    if (producer->is_fenced || producer->is_durable || !producer->has_fast_crc ||
-        producer->value_at + producer->capacity > WEIR_CRC_SHORT_BYTES ||
-        (producer->timestamp_ns == 0 && !weir_stamper_advance(&producer->stamper))) {
-        return commit_any(producer, value_size, error);
-    }
-    const uint32_t size = finish_body(producer, value_size,
-                                      producer->timestamp_ns != 0 ? producer->timestamp_ns
-                                                                  : producer->stamper.last_ns);
+    const uint32_t size = finish_body(producer, value_size, producer->stamper.last_ns);
+    pay(producer, weir_short_record_cost(producer->surcharge, WEIR_RECORD_HEAD + size));
     accept_body(producer, size, weir_crc32c_short(WEIR_CRC_START, body, size), false);
     return weir_wait_set_is_armed(&producer->topic->accepted) ? wake_sleepers(producer) : WEIR_OK;
+}
+
+HOT bool is_quick(struct weir_producer *producer, size_t value_size)
+{
+    return value_size < producer->quick_below && weir_stamper_advance(&producer->stamper);
 }
 
 int weir_producer_reserve(struct weir_producer *producer, const struct weir_envelope *envelope,
@@ -376,6 +382,7 @@ int weir_producer_reserve(struct weir_producer *producer, const struct weir_enve
 static void abandon(struct weir_producer *producer)
 {
     producer->body = NULL;
+    producer->quick_below = 0;
     weir_admission_return_credit(producer);
 }
 
@@ -386,15 +393,24 @@ COLD int refuse_excess(struct weir_producer *producer, size_t value_size, struct
                      producer->capacity);
 }
 
-int weir_producer_commit(struct weir_producer *producer, size_t value_size,
-                         struct weir_error *error)
+static __attribute__((noinline)) int commit_checked(struct weir_producer *producer,
+                                                    size_t value_size, struct weir_error *error)
 {
     if (producer == NULL || producer->body == NULL || producer->is_serializing ||
         weir_fork_is_child(producer->generation)) {
         return refuse_misuse(producer, error);
     }
     return value_size > producer->capacity ? refuse_excess(producer, value_size, error)
-                                           : commit(producer, (uint32_t)value_size, error);
+                                           : commit_any(producer, (uint32_t)value_size, error);
+}
+
+int weir_producer_commit(struct weir_producer *producer, size_t value_size,
+                         struct weir_error *error)
+{
+    return producer != NULL && !weir_fork_is_child(producer->generation) &&
+                   is_quick(producer, value_size)
+               ? commit_quick(producer, (uint32_t)value_size)
+               : commit_checked(producer, value_size, error);
 }
 
 void weir_producer_abort(struct weir_producer *producer)
@@ -420,7 +436,8 @@ int weir_producer_send(struct weir_producer *producer, const struct weir_envelop
     if (value_size > 0) {
         memcpy(place, value, value_size);
     }
-    return commit(producer, (uint32_t)value_size, error);
+    return is_quick(producer, value_size) ? commit_quick(producer, (uint32_t)value_size)
+                                          : commit_any(producer, (uint32_t)value_size, error);
 }
 
 /* The first offer must never be the reason for a refusal, so it stays well within the limits. */
@@ -452,9 +469,12 @@ int weir_producer_serialize(struct weir_producer *producer, const struct weir_en
         if (code < 0) {
             return code;
         }
+        const uint32_t quick_below = producer->quick_below;
+        producer->quick_below = 0;
         producer->is_serializing = true;
         const int64_t size = serialize(context, value, capacity);
         producer->is_serializing = false;
+        producer->quick_below = quick_below;
         if (size >= 0 && (uint64_t)size <= capacity) {
             /* The offer follows growth at once, and shrinks slowly. */
             const uint32_t ample = (uint32_t)size + (uint32_t)size / 4 + 64;

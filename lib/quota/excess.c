@@ -16,28 +16,48 @@ static int combine(int left, int right)
     return left == 0 || (left == WEIR_E_AGAIN && right != 0) ? right : left;
 }
 
-static int release_retired(struct weir_quota *quota, struct weir_error *error)
+/* Which logs are to release their retired segments. */
+enum release {
+    RELEASE_UNKEPT, /* all but those that keep one for their next roll */
+    RELEASE_FAR,    /* the first that can, of those whose next roll is far */
+    RELEASE_ONE,    /* the first that can */
+};
+
+static int release_retired(struct weir_quota *quota, enum release which, struct weir_error *error)
 {
+    const struct weir_topic_files *topic_files = &quota->topic_files;
     int result = 0;
-    for (uint32_t partition = 0; partition < quota->topic_files.partitions &&
-                                 atomic_load(&quota->topic_files.retired_logs) > 0;
+    for (uint32_t partition = 0;
+         partition < topic_files->partitions && atomic_load(&topic_files->retired_logs) > 0 &&
+         (result <= 0 || which == RELEASE_UNKEPT);
          partition++) {
         struct weir_log *log = &quota->logs[partition];
-        if (atomic_load(&log->has_retired) && weir_log_serving(log) != 0) {
-            weir_lock(&log->lock);
-            result = combine(result, weir_log_release(log, error));
-            weir_unlock(&log->lock);
+        if (!atomic_load(&log->has_retired) || weir_log_serving(log) == 0 ||
+            (which == RELEASE_FAR &&
+             atomic_load(&log->slack_bytes) < atomic_load(&topic_files->segment_bytes) / 2)) {
+            continue;
         }
+        weir_lock(&log->lock);
+        if (which != RELEASE_UNKEPT || !weir_log_keep_retired(log)) {
+            result = combine(result, weir_log_release(log, error));
+        }
+        weir_unlock(&log->lock);
     }
     if (result > 0) {
-        weir_work_announce_progress(quota->topic_files.storage->work);
+        weir_work_announce_progress(topic_files->storage->work);
     }
     return result;
 }
 
+bool weir_excess_release_far(struct weir_quota *quota)
+{
+    return release_retired(quota, RELEASE_FAR, NULL) > 0;
+}
+
 static int free_unused(struct weir_quota *quota, struct weir_error *error)
 {
-    return weir_spare_drop(&quota->topic_files, false) ? 1 : release_retired(quota, error);
+    return weir_spare_drop(&quota->topic_files, false) ? 1
+                                                       : release_retired(quota, RELEASE_ONE, error);
 }
 
 static int trim_most_slack(struct weir_quota *quota, struct weir_error *error)
@@ -203,7 +223,7 @@ static bool is_above_own_limit(struct weir_budget *budget, const struct weir_acc
 int weir_excess_tidy(struct weir_budget *budget, struct weir_quota *quota, struct weir_error *error)
 {
     struct weir_shortage shortage = weir_shortage_of(quota);
-    int code = release_retired(quota, error);
+    int code = release_retired(quota, RELEASE_UNKEPT, error);
     while (weir_spare_drop(&quota->topic_files, true)) {
     }
     while (code >= 0) {

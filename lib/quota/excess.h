@@ -29,4 +29,7 @@ int weir_excess_give_back(struct weir_quota *quota, struct weir_error *error);
 /* Says whether its drainer fails to give back files. Whoever waits must give up, or may hope. */
 void weir_excess_set_stuck(struct weir_quota *quota, bool cannot_free);
 
+/* Makes a spare of a retired segment that its log would not reuse soon, or returns false. */
+bool weir_excess_release_far(struct weir_quota *quota);
+
 #endif

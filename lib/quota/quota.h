@@ -44,6 +44,14 @@ uint64_t weir_quota_fixed(const struct weir_topic_options *options);
 /* What a record costs besides its bytes, in a topic whose segments take only so many. */
 uint32_t weir_quota_surcharge(const struct weir_quota *quota);
 
+#define WEIR_SHORT_RECORD 1024U
+
+/* As weir_record_cost, below that size. */
+static inline uint32_t weir_short_record_cost(uint32_t surcharge, uint32_t record_size)
+{
+    return 2 * record_size + record_size / 8 + surcharge;
+}
+
 /*
  * The most that storing a record can add to its log, which is what it costs in credit until then.
  * If it does not fit the active segment, it wastes the rest of a block, which is less than its own
@@ -53,8 +61,8 @@ static inline uint32_t weir_record_cost(uint32_t surcharge, uint32_t record_size
 {
     const uint32_t most = WEIR_BLOCK + 2 * WEIR_FILE_OVERHEAD;
     const uint32_t waste = record_size + record_size / 8;
-    if (__builtin_expect(record_size < 1024, 1)) {
-        return record_size + waste + surcharge;
+    if (__builtin_expect(record_size < WEIR_SHORT_RECORD, 1)) {
+        return weir_short_record_cost(surcharge, record_size);
     }
     return record_size + (waste < most ? waste : most) + record_size / 1024 + surcharge;
 }

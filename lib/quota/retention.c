@@ -126,10 +126,7 @@ static void evict(const struct candidate *victim, const struct weir_shortage *sh
     const uint64_t most_end = victim->is_lossy ? UINT64_MAX : atomic_load(&log->lowest_commit);
     atomic_fetch_add(&victim->quota->evicted,
                      weir_log_evict(log, most_end, victim->is_active, is_own));
-    /* Other partitions may need a spare first. */
-    const bool has_spare =
-        log->topic_files->partitions == 1 || atomic_load(&log->topic_files->spare_count) > 0;
-    if (is_own && has_spare && weir_log_keeps_retired(log)) {
+    if (is_own && weir_log_keep_retired(log)) {
         return;
     }
     if (!is_own || weir_log_release(log, NULL) < 0) {

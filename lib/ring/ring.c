@@ -184,6 +184,8 @@ uint8_t *weir_ring_reserve_far(struct weir_ring *ring, uint32_t size)
     } else if (tail <= position && WEIR_RING_HEADER + frame < tail) {
         weir_store64(ring->memory + position, (uint64_t)WEIR_FRAME_WRAP << 48U);
         ring->writer.reserved = WEIR_RING_HEADER;
+        /* It may be committed or not, so the next reservation must look again. */
+        ring->writer.limit = 0;
     } else {
         return NULL;
     }

@@ -96,11 +96,10 @@ static inline _Atomic uint32_t *weir_ring_word(const struct weir_ring *ring, uin
     return (_Atomic uint32_t *)(void *)(ring->memory + at);
 }
 
-/* What a frame's checksum is XORed with, to tie it to its ring, number and partition. */
-static inline uint32_t weir_ring_frame_salt(const struct weir_ring *ring, uint64_t sequence,
-                                            uint32_t partition)
+/* What a frame's checksum is XORed with. `mark` is its producer's id plus its sequence. */
+static inline uint32_t weir_frame_salt(uint64_t mark, uint32_t partition)
 {
-    return (uint32_t)(ring->identity.producer_id + sequence) ^ (partition * 0x9e3779b1U);
+    return (uint32_t)mark ^ (partition * 0x9e3779b1U);
 }
 
 /* ---- The writer ---- */
@@ -136,25 +135,23 @@ static inline void weir_ring_commit(struct weir_ring *ring, uint32_t size, uint3
     weir_assert(size % 8 == 0);
     weir_assert(start + WEIR_FRAME_PREFIX + size <= ring->size - WEIR_FRAME_PREFIX);
     const uint64_t sequence = ring->writer.sequence++;
-    weir_store64(ring->memory + start,
-                 (uint64_t)partition << 32U |
-                     (checksum ^ weir_ring_frame_salt(ring, sequence, partition)));
-    if (start != ring->writer.position) {
-        /* It has wrapped, so the next reservation must look at the tail. */
-        ring->writer.limit = 0;
-    }
     ring->writer.position = start + WEIR_FRAME_PREFIX + size;
+    weir_store64(
+        ring->memory + start,
+        (uint64_t)partition << 32U |
+            (checksum ^ weir_frame_salt(ring->identity.producer_id + sequence, partition)));
 }
 
 /* Pairs with the load in weir_ring_head: the frames are written before the head moves. */
 static inline void weir_ring_publish(struct weir_ring *ring, bool with_fence)
 {
     _Atomic uint32_t *head = weir_ring_word(ring, WEIR_RING_HEAD_AT);
+    const uint32_t position = htole32(ring->writer.position);
     atomic_store_explicit(head + 1, htole32((uint32_t)ring->writer.sequence), memory_order_release);
     if (with_fence) {
-        atomic_store(head, htole32(ring->writer.position));
+        atomic_store(head, position);
     } else {
-        atomic_store_explicit(head, htole32(ring->writer.position), memory_order_release);
+        atomic_store_explicit(head, position, memory_order_release);
     }
 }
 
@@ -202,22 +199,29 @@ struct weir_frame {
     bool is_skipped;
 };
 
-static inline bool weir_ring_wraps_at(const struct weir_ring *ring, uint32_t position)
+static inline bool weir_frame_wraps(const uint8_t *start)
 {
-    return (weir_load16(ring->memory + position + 6) & WEIR_FRAME_WRAP) != 0;
+    return (weir_load16(start + 6) & WEIR_FRAME_WRAP) != 0;
+}
+
+/* Reads one that does not wrap. */
+static inline struct weir_frame weir_frame_read(uint8_t *start, uint64_t mark)
+{
+    const uint32_t partition = weir_load16(start + 4);
+    return (struct weir_frame){
+        .content = start + WEIR_FRAME_PREFIX,
+        .size = weir_pad8(weir_load32(start + WEIR_FRAME_PREFIX) & WEIR_FRAME_SIZE_MASK),
+        .checksum = weir_load32(start) ^ weir_frame_salt(mark, partition),
+        .partition = partition,
+        .is_skipped = (weir_load16(start + 6) & WEIR_FRAME_SKIP) != 0};
 }
 
 /* Reads the frame numbered `sequence`, which is before the head. Returns the next position. */
 static inline uint32_t weir_ring_read(const struct weir_ring *ring, uint32_t position,
                                       uint64_t sequence, struct weir_frame *frame)
 {
-    position = weir_ring_wraps_at(ring, position) ? WEIR_RING_HEADER : position;
-    uint8_t *start = ring->memory + position;
-    frame->content = start + WEIR_FRAME_PREFIX;
-    frame->size = weir_pad8(weir_load32(frame->content) & WEIR_FRAME_SIZE_MASK);
-    frame->partition = weir_load16(start + 4);
-    frame->checksum = weir_load32(start) ^ weir_ring_frame_salt(ring, sequence, frame->partition);
-    frame->is_skipped = (weir_load16(start + 6) & WEIR_FRAME_SKIP) != 0;
+    position = weir_frame_wraps(ring->memory + position) ? WEIR_RING_HEADER : position;
+    *frame = weir_frame_read(ring->memory + position, ring->identity.producer_id + sequence);
     return position + WEIR_FRAME_PREFIX + frame->size;
 }
 

@@ -99,14 +99,19 @@ static int64_t expire(struct weir_topic *topic, bool is_asked)
                : (int64_t)weir_less((uint64_t)topic->expiry_ns, (uint64_t)age_ns);
 }
 
-/* One for each round, so that draining goes first. A roll that finds none makes its own. */
+static bool lacks_spares(const struct weir_topic_files *topic_files)
+{
+    return atomic_load(&topic_files->spare_count) < atomic_load(&topic_files->spares_wanted);
+}
+
+/* One new file for each round, so that draining goes first. A roll that finds none makes its own.
+ */
 static void prepare_a_spare(struct weir_topic *topic)
 {
     const struct weir_topic_files *topic_files = &topic->quota.topic_files;
-    if (atomic_load(&topic_files->spare_count) >= atomic_load(&topic_files->spares_wanted)) {
-        return;
+    while (lacks_spares(topic_files) && weir_excess_release_far(&topic->quota)) {
     }
-    for (uint32_t step = 0; step < topic->partitions; step++) {
+    for (uint32_t step = 0; step < topic->partitions && lacks_spares(topic_files); step++) {
         struct weir_log *log = weir_topic_log(topic, topic->next_prepared);
         topic->next_prepared = (topic->next_prepared + 1) % topic->partitions;
         if (atomic_load(&log->wants_spare)) {

@@ -4,26 +4,22 @@
 
 /* These two are part of the format: after a kill, an open window is read again in one piece. */
 #define WINDOW_FRAMES 1024U
-#define MOST_SCALE 8U
+#define MOST_FRAMES 8192U
 
 #define WINDOW_BYTES (96 * WEIR_KIB)
 #define PREFETCH_BYTES 2048U
 
 _Static_assert(WEIR_FRAME_PREFIX == WEIR_BATCHED_HEAD, "a frame becomes a batched record");
 
-static uint32_t scale_for(uint32_t partitions)
+static uint32_t most_frames(uint32_t partitions)
 {
-    uint32_t scale = 1;
-    while (scale < MOST_SCALE && scale * scale < partitions) {
-        scale++;
-    }
-    return scale;
+    return (uint32_t)weir_min((uint64_t)partitions * WINDOW_FRAMES, MOST_FRAMES);
 }
 
 /* As they are read, and again as they are grouped. */
 static size_t count_entries(uint32_t partitions)
 {
-    return (size_t)2 * scale_for(partitions) * WINDOW_FRAMES;
+    return 2 * (size_t)most_frames(partitions);
 }
 
 size_t weir_window_size(uint32_t partitions)
@@ -36,32 +32,35 @@ struct weir_window *weir_window_init(void *memory, uint32_t partitions)
 {
     struct weir_window *window = memory;
     window->partitions = partitions;
-    window->scale = scale_for(partitions);
     window->counts = (uint16_t *)(void *)(window->memory + count_entries(partitions));
     return window;
 }
 
 /* Adds frames until there are `most`, one reaches `stop`, or the ring wraps. */
-static void read_stretch(struct weir_window *window, const struct weir_producer_ring *producer_ring,
-                         uint32_t written, uint32_t stop, uint32_t most)
+static __attribute__((noinline)) void read_stretch(struct weir_window *window,
+                                                   const struct weir_producer_ring *producer_ring,
+                                                   uint32_t written, uint32_t stop, uint32_t most)
 {
     const struct weir_ring *ring = &producer_ring->ring;
-    const uint32_t surcharge = producer_ring->surcharge;
-    const uint64_t first = ring->progress.sequence;
-    const uint32_t fetched_end = (uint32_t)weir_less(written, PREFETCH_BYTES + WEIR_PREFETCH_REACH);
+    uint8_t *const memory = ring->memory;
+    const uint64_t first = ring->identity.producer_id + ring->progress.sequence;
+    const uint32_t fetched_end = (uint32_t)weir_less(written, PREFETCH_BYTES + WEIR_PREFETCH_STEP);
     uint32_t position = window->end;
     uint32_t count = window->count;
-    uint64_t cost = window->cost;
-    /* Each frame's place depends on the one before, and all lie in another core's cache. */
+    uint64_t cost = 0;
+    /*
+     * Each frame's place depends on the one before, and all lie in another core's cache. They are
+     * fetched as if for writing: a line that the producer's cache still shared would stall its next
+     * lap, whatever it prefetched.
+     */
     for (uint32_t at = position; at < written && at < position + PREFETCH_BYTES;
          at += WEIR_CACHE_LINE) {
-        weir_prefetch(ring->memory + at, false);
+        weir_prefetch(memory + at, true);
     }
-    for (; count < most && position < stop && !weir_ring_wraps_at(ring, position); count++) {
-        struct weir_frame frame;
-        const uint32_t next = weir_ring_read(ring, position, first + count, &frame);
-        if (next < fetched_end) {
-            weir_prefetch_span(frame.content + PREFETCH_BYTES, next - position, false);
+    for (; count < most && position < stop && !weir_frame_wraps(memory + position); count++) {
+        const struct weir_frame frame = weir_frame_read(memory + position, first + count);
+        if (position + frame.size < fetched_end) {
+            weir_prefetch_span(memory + position + PREFETCH_BYTES, frame.size, true);
         }
         window->memory[count] = (struct weir_entry){position, frame.size, frame.checksum,
                                                     (uint16_t)count, (uint16_t)frame.partition};
@@ -69,12 +68,12 @@ static void read_stretch(struct weir_window *window, const struct weir_producer_
             window->memory[count].size = 0;
             window->is_plain = false;
         }
-        cost += weir_record_cost(surcharge, WEIR_RECORD_HEAD + frame.size);
-        position = next;
+        cost += weir_record_cost(0, WEIR_RECORD_HEAD + frame.size);
+        position += WEIR_FRAME_PREFIX + frame.size;
     }
+    window->cost += cost + (uint64_t)(count - window->count) * producer_ring->surcharge;
     window->count = count;
     window->end = position;
-    window->cost = cost;
 }
 
 static bool has_one_partition(const struct weir_window *window)
@@ -96,7 +95,7 @@ static void read_frames(struct weir_window *window, const struct weir_producer_r
     window->cost = 0;
     window->is_plain = true;
     while (window->count < frames && window->end != head && most_bytes > 0) {
-        window->end = weir_ring_wraps_at(ring, window->end) ? WEIR_RING_HEADER : window->end;
+        window->end = weir_frame_wraps(ring->memory + window->end) ? WEIR_RING_HEADER : window->end;
         const uint32_t from = window->end;
         const uint32_t written = head > from ? head : ring->size;
         read_stretch(window, producer_ring, written,
@@ -137,14 +136,12 @@ static void group_by_partition(struct weir_window *window)
 void weir_window_fill(struct weir_window *window, const struct weir_producer_ring *producer_ring,
                       uint32_t head, uint32_t most, bool is_upgraded)
 {
-    const struct weir_ring *ring = &producer_ring->ring;
-    const uint32_t open = ring->progress.window;
+    const uint32_t open = producer_ring->ring.progress.window;
     /* Release 1.0 could not finish a larger one. */
-    const uint32_t scale = open != 0 || is_upgraded ? window->scale : 1;
-    const uint64_t frames =
-        weir_min(open != 0 ? open : (uint64_t)most * scale, scale * WINDOW_FRAMES);
+    const uint32_t scale = open != 0 || is_upgraded ? window->partitions : 1;
+    const uint64_t frames = weir_min(open != 0 ? open : (uint64_t)most * scale, most_frames(scale));
     read_frames(window, producer_ring, head, (uint32_t)frames,
-                open != 0 ? UINT32_MAX : (uint32_t)weir_min(scale * WINDOW_BYTES, ring->size / 2));
+                open != 0 ? UINT32_MAX : (uint32_t)(scale * WINDOW_BYTES));
     if (!window->is_plain) {
         group_by_partition(window);
     }

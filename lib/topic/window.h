@@ -2,7 +2,7 @@
  * A window: the first frames of a ring, which the drain takes together, grouped by partition.
  *
  * The order depends on the frames alone, so after a kill one count says which of them were stored.
- * Windows grow with the root of the partitions, so that each partition's run stays worth a batch.
+ * Windows grow with the partitions, so that each partition's run stays worth a batch.
  */
 #ifndef WEIR_TOPIC_WINDOW_H
 #define WEIR_TOPIC_WINDOW_H
@@ -18,7 +18,6 @@ struct weir_window {
     bool is_plain; /* one partition, and nothing to skip */
 
     uint32_t partitions;
-    uint32_t scale;
     uint16_t *counts; /* for each partition; zero between windows */
     struct weir_entry memory[];
 };
@@ -27,7 +26,7 @@ struct weir_window {
 size_t weir_window_size(uint32_t partitions);
 struct weir_window *weir_window_init(void *memory, uint32_t partitions);
 
-/* Takes the ring's open window, or else about `most` frames before `head`, times the scale. */
+/* Takes the ring's open window, or else about `most` frames for each partition, before `head`. */
 void weir_window_fill(struct weir_window *window, const struct weir_producer_ring *producer_ring,
                       uint32_t head, uint32_t most, bool is_upgraded);
 

@@ -24,7 +24,8 @@ static void repair_frames(const struct weir_ring *ring)
         const uint32_t checksum =
             weir_crc32c_words(weir_crc32c_is_fast(), WEIR_CRC_START, frame.content, frame.size);
         weir_store32(frame.content - WEIR_FRAME_PREFIX,
-                     checksum ^ weir_ring_frame_salt(ring, sequence, frame.partition));
+                     checksum ^
+                         weir_frame_salt(ring->identity.producer_id + sequence, frame.partition));
     }
 }
 

@@ -1,10 +1,13 @@
 /*
- * Records and batches in memory, with no disk: whatever a scan gives lies within its bytes.
+ * Records and batches in memory, with no disk: whatever a scan gives lies within its bytes, and
+ * decoding many at once gives the same as one at a time.
  */
 #include <stdlib.h>
 
 #include "format/scan.h"
 #include "records.h"
+
+#define STRIDE 5U
 
 int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size);
 
@@ -24,12 +27,24 @@ static void check_message(const struct weir_message *message, const uint8_t *bod
     }
 }
 
+static bool are_alike(const struct weir_message *left, const struct weir_message *right)
+{
+    return left->key == right->key && left->value == right->value &&
+           left->value_size == right->value_size && left->offset == right->offset &&
+           left->producer_id == right->producer_id && left->sequence == right->sequence &&
+           left->stored_ns == right->stored_ns && left->stored_size == right->stored_size;
+}
+
 static uint32_t scan_all(const uint8_t *bytes, size_t size, bool is_trusted)
 {
     struct weir_scan scan = {.next = bytes,
                              .left = (uint32_t)size,
                              .is_trusted = is_trusted,
                              .has_fast_crc = weir_crc32c_is_fast()};
+    struct weir_scan quick = scan;
+    struct weir_message messages[STRIDE];
+    const struct weir_message blank = {0};
+    size_t count = 0;
     struct weir_record record;
     for (const uint8_t *body = NULL; (body = weir_scan_peek(&scan, &record)) != NULL;
          weir_scan_step(&scan, body, &record)) {
@@ -37,8 +52,17 @@ static uint32_t scan_all(const uint8_t *bytes, size_t size, bool is_trusted)
         if (body + record.body_size > bytes + size) {
             abort();
         }
-        weir_record_decode(&message, body, &record, scan.index, &(struct weir_message){0});
+        weir_record_decode(&message, body, &record, scan.index, &blank);
         check_message(&message, body, record.body_size);
+        if (scan.index % STRIDE == 0) {
+            count = weir_scan_decode(&quick, 0, &blank, messages, STRIDE);
+        }
+        if (scan.index % STRIDE >= count || !are_alike(&message, &messages[scan.index % STRIDE])) {
+            abort();
+        }
+    }
+    if (quick.index != scan.index) {
+        abort();
     }
     return scan.index;
 }

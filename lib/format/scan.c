@@ -1,0 +1,79 @@
+#include "format/scan.h"
+
+#include "os/cpu.h"
+
+#define READ_AHEAD_BYTES 2048U
+
+/* Follows a message with the rest of its batch, up to `end`. Returns where it has stopped. */
+WEIR_SCAN_INLINE struct weir_message *decode_rest(struct weir_scan *scan,
+                                                  struct weir_message *restrict out,
+                                                  const struct weir_message *end, bool is_trusted)
+{
+    const struct weir_message first = out[-1];
+    const struct weir_batch_header batch = scan->batch;
+    const bool fast = scan->has_fast_crc;
+    const uint8_t *head = scan->next;
+    const uint8_t *const limit = head + scan->left;
+    const size_t written = scan->left;
+    uint32_t number = scan->index - batch.first_index;
+    for (uint64_t offset = first.next_offset; out < end && limit - head >= WEIR_BATCHED_LEAST;
+         offset++) {
+        const uint8_t *body = head + WEIR_BATCHED_HEAD;
+        const uint32_t numbers = weir_load32(head + 4) ^ batch.key;
+        const uint32_t size = weir_body_size(body);
+        if ((uint16_t)numbers != number || size == 0 || size > limit - body ||
+            (!is_trusted &&
+             !weir_batched_verifies(head, batch.key, weir_body_sum(fast, body, size)))) {
+            break;
+        }
+        if (is_trusted) {
+            /* This thread has just stored them, and its next drain will wait less for memory. */
+            weir_prefetch_span(head + written, size, true);
+        } else if (limit - head > READ_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
+            weir_prefetch_span(head + READ_AHEAD_BYTES, size, false);
+        }
+        struct weir_record record = {batch.origin, batch.first_index + number++, size,
+                                     WEIR_BATCHED_HEAD + size};
+        record.origin.sequence += numbers >> 16U;
+        weir_record_decode(out++, body, &record, offset, &first);
+        head = body + size;
+    }
+    scan->left = (uint32_t)(limit - head);
+    scan->next = head;
+    scan->index = batch.first_index + number;
+    return out;
+}
+
+/* Each is a function of its own, so that its loop has all the registers. */
+static __attribute__((noinline)) struct weir_message *
+decode_trusted(struct weir_scan *scan, struct weir_message *out, const struct weir_message *end)
+{
+    return decode_rest(scan, out, end, true);
+}
+
+static __attribute__((noinline)) struct weir_message *
+decode_verified(struct weir_scan *scan, struct weir_message *out, const struct weir_message *end)
+{
+    return decode_rest(scan, out, end, false);
+}
+
+size_t weir_scan_decode(struct weir_scan *scan, uint64_t base, const struct weir_message *blank,
+                        struct weir_message *messages, size_t most)
+{
+    struct weir_message *out = messages;
+    const struct weir_message *end = messages + most;
+    struct weir_record record;
+    for (const uint8_t *body = NULL; out < end && (body = weir_scan_peek(scan, &record)) != NULL;) {
+        if (!scan->is_trusted && scan->left > READ_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
+            weir_prefetch_span(scan->next + READ_AHEAD_BYTES, record.body_size, false);
+        }
+        weir_record_decode(out++, body, &record, base + scan->index, blank);
+        weir_scan_step(scan, body, &record);
+        if (weir_batch_holds(&scan->batch, scan->index)) {
+            const uint64_t rest = weir_min(
+                scan->batch.first_index + scan->batch.count - scan->index, (uint64_t)(end - out));
+            out = (scan->is_trusted ? decode_trusted : decode_verified)(scan, out, out + rest);
+        }
+    }
+    return (size_t)(out - messages);
+}
