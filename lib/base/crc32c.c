@@ -2,6 +2,8 @@
 
 #if defined(__aarch64__)
 #include <sys/auxv.h>
+#elif defined(__x86_64__)
+#include <immintrin.h>
 #endif
 
 /* The remainder of each byte under the reflected polynomial 0x82f63b78. */
@@ -41,24 +43,76 @@ static const uint32_t remainders[256] = {
 };
 
 #if defined(__x86_64__)
-const uint32_t weir_crc32c_carries[2 * WEIR_CRC_SHORT_BYTES / 24] = {
-    0x00000001, 0x493c7d27, 0xf20c0dfe, 0xba4fc28e, 0x3da6d0cb, 0xddc0152b, 0x1c291d04, 0x9e4addf8,
-    0x740eef02, 0x39d3b296, 0x083a6eec, 0x0715ce53, 0xc49f4f67, 0x47db8317, 0x2ad91c30, 0x0d3b6092,
-    0x6992cea2, 0xc96cfdc0, 0x7e908048, 0x878a92a7, 0x1b3d8f29, 0xdaece73e, 0xf1d0f55e, 0xab7aff2a,
-    0xa87ab8a8, 0x2162d385, 0x8462d800, 0x83348832, 0x71d111a8, 0x299847d5, 0xffd852c6, 0xb9e02b86,
-    0xdcb17aa4, 0x18b33a4e, 0xf37c5aee, 0xb6dd949b, 0x6051d5a2, 0x78d9ccb7, 0x18b0d4ff, 0xbac2fd7b,
-    0x21f3d99c, 0xa60ce07b, 0x8f158014, 0xce7f39f4, 0xa00457f7, 0x61d82e56, 0x8d6d2c43, 0xd270f1a2,
-    0x00ac29cf, 0xc619809d, 0xe9adf796, 0x2b3cac5d, 0x96638b34, 0x65863b64, 0xe0e9f351, 0x1b03397f,
-    0x9af01f2d, 0xebb883bd, 0x2cff42cf, 0xb3e32c28, 0x88f25a3a, 0x064f7f26, 0x4e36f0b0, 0xdd7e3b0c,
+const uint64_t weir_crc32c_carries[WEIR_CRC_SHORT_WORDS + 8] = {
+    0xd7a4825c, 0x61ff0e01, 0x39c7ff35, 0xe78eb416, 0xb0cd4768, 0x5b397730, 0x8227bb8a, 0xd104b8fc,
+    0xe6fc4e6a, 0x4b9e0f71, 0x96c515bb, 0xe417f38a, 0xcec3662e, 0x9669c9df, 0x1393e203, 0x4d56973c,
+    0x6b749fb2, 0x63ded06a, 0x6cb08e5c, 0xd7c0557f, 0x93a5f730, 0xa3c6f37a, 0x8e766a0c, 0x52148f02,
+    0x271d9844, 0x4c144932, 0xc7a68855, 0x885f087b, 0x10746f3c, 0x91c9bd4b, 0xf285651c, 0xbd6f81f8,
+    0xdd7e3b0c, 0x4e36f0b0, 0x064f7f26, 0x88f25a3a, 0xb3e32c28, 0x2cff42cf, 0xebb883bd, 0x9af01f2d,
+    0x1b03397f, 0xe0e9f351, 0x65863b64, 0x96638b34, 0x2b3cac5d, 0xe9adf796, 0xc619809d, 0x00ac29cf,
+    0xd270f1a2, 0x8d6d2c43, 0x61d82e56, 0xa00457f7, 0xce7f39f4, 0x8f158014, 0xa60ce07b, 0x21f3d99c,
+    0xbac2fd7b, 0x18b0d4ff, 0x78d9ccb7, 0x6051d5a2, 0xb6dd949b, 0xf37c5aee, 0x18b33a4e, 0xdcb17aa4,
+    0xb9e02b86, 0xffd852c6, 0x299847d5, 0x71d111a8, 0x83348832, 0x8462d800, 0x2162d385, 0xa87ab8a8,
+    0xab7aff2a, 0xf1d0f55e, 0xdaece73e, 0x1b3d8f29, 0x878a92a7, 0x7e908048, 0xc96cfdc0, 0x6992cea2,
+    0x0d3b6092, 0x2ad91c30, 0x47db8317, 0xc49f4f67, 0x0715ce53, 0x083a6eec, 0x39d3b296, 0x740eef02,
+    0x9e4addf8, 0x1c291d04, 0xddc0152b, 0x3da6d0cb, 0xba4fc28e, 0xf20c0dfe, 0x493c7d27, 0x00000001,
+    0xa9cdda0d,
 };
+
+#define WIDE __attribute__((target("avx512f,vpclmulqdq,pclmul,sse4.2")))
+#define THREE_WAY_XOR 0x96
+
+/* Adds each of eight words, times its carry. */
+WIDE static __m512i add_products(__m512i sum, __m512i words, const uint64_t *carries)
+{
+    const __m512i factors = _mm512_loadu_si512(carries);
+    return _mm512_ternarylogic_epi64(sum, _mm512_clmulepi64_epi128(words, factors, 0x00),
+                                     _mm512_clmulepi64_epi128(words, factors, 0x11), THREE_WAY_XOR);
+}
+
+/* Takes 1 to WEIR_CRC_SHORT_WORDS words. */
+WIDE static uint32_t multiply_words(uint32_t state, const uint8_t *bytes, size_t words)
+{
+    const uint64_t *carries = weir_crc32c_carries + WEIR_CRC_SHORT_WORDS + 1 - words;
+    const __m128i carried = _mm_clmulepi64_si128(_mm_cvtsi32_si128((int)state),
+                                                 _mm_cvtsi64_si128((long long)*carries), 0);
+    __m512i sum = _mm512_setzero_si512();
+    for (; words > 8; words -= 8, carries += 8, bytes += 64) {
+        sum = add_products(sum, _mm512_loadu_si512(bytes), carries);
+    }
+    sum =
+        add_products(sum, _mm512_maskz_loadu_epi64((__mmask8)((1U << words) - 1), bytes), carries);
+    const __m256i half =
+        _mm256_xor_si256(_mm512_castsi512_si256(sum), _mm512_extracti64x4_epi64(sum, 1));
+    const __m128i quarter = _mm_xor_si128(
+        _mm_xor_si128(_mm256_castsi256_si128(half), _mm256_extracti128_si256(half, 1)), carried);
+    return (uint32_t)_mm_crc32_u64(_mm_crc32_u64(0, (uint64_t)_mm_cvtsi128_si64(quarter)),
+                                   (uint64_t)_mm_extract_epi64(quarter, 1));
+}
+
+WIDE static uint32_t multiply(uint32_t state, const uint8_t *bytes, size_t size)
+{
+    for (size_t piece = 0; size > 0; size -= piece, bytes += piece) {
+        piece = (size_t)weir_min(size, WEIR_CRC_SHORT_BYTES);
+        state = multiply_words(state, bytes, piece / 8);
+    }
+    return state;
+}
 
 uint32_t weir_crc32c_braided(uint32_t state, const uint8_t *bytes, size_t size)
 {
-    for (; size >= WEIR_CRC_SHORT_BYTES + 24; size -= WEIR_CRC_SHORT_BYTES) {
-        state = weir_crc32c_braid(state, bytes, WEIR_CRC_SHORT_BYTES);
-        bytes += WEIR_CRC_SHORT_BYTES;
+    for (size_t piece = 0; size > 0; size -= piece, bytes += piece) {
+        piece = (size_t)weir_min(size, WEIR_CRC_SHORT_BYTES);
+        state = weir_crc32c_short(state, bytes, piece);
     }
-    return weir_crc32c_braid(state, bytes, size);
+    return state;
+}
+
+uint32_t weir_crc32c_long(uint32_t state, const uint8_t *bytes, size_t size)
+{
+    return __builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("avx512f")
+               ? multiply(state, bytes, size)
+               : weir_crc32c_braided(state, bytes, size);
 }
 #endif
 

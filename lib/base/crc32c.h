@@ -54,8 +54,13 @@ static inline uint32_t weir_crc32c_word(bool fast, uint32_t state, uint64_t word
 #if defined(__x86_64__)
 #define WEIR_CRC_BRAID_BYTES 120U
 
-/* Entry N is x to the power 64(N + 1) - 33, which carries a sum across N + 1 further words. */
-extern const uint32_t weir_crc32c_carries[2 * WEIR_CRC_SHORT_BYTES / 24]
+#define WEIR_CRC_SHORT_WORDS (WEIR_CRC_SHORT_BYTES / 8)
+
+/*
+ * Entry WEIR_CRC_SHORT_WORDS - N is x to the power 64N - 33, which carries a sum across N further
+ * words. Zeros follow, so that a vector may start at any entry.
+ */
+extern const uint64_t weir_crc32c_carries[WEIR_CRC_SHORT_WORDS + 8]
     __attribute__((visibility("hidden")));
 
 static inline __m128i weir_crc32c_carry(uint64_t state, size_t words)
@@ -63,41 +68,63 @@ static inline __m128i weir_crc32c_carry(uint64_t state, size_t words)
     __m128i product = _mm_cvtsi64_si128((long long)state);
     __asm__("pclmulqdq $0, %1, %0"
             : "+x"(product)
-            : "x"(_mm_cvtsi32_si128((int)weir_crc32c_carries[words - 1])));
+            : "x"(_mm_cvtsi64_si128((long long)weir_crc32c_carries[WEIR_CRC_SHORT_WORDS - words])));
     return product;
 }
 
+/* The step that leaves `words - 1` words of each strand. */
+#define WEIR_CRC_STEP(words)                                                                       \
+    case words:                                                                                    \
+        first = weir_crc32c_instruction(first, weir_load64(first_end - (size_t)8 * (words)));      \
+        second = weir_crc32c_instruction(second, weir_load64(second_end - (size_t)8 * (words)));   \
+        third = weir_crc32c_instruction(third, weir_load64(third_end - (size_t)8 * (words)));      \
+        __attribute__((fallthrough))
+#define WEIR_CRC_FOUR_STEPS(words)                                                                 \
+    WEIR_CRC_STEP(words);                                                                          \
+    WEIR_CRC_STEP((words)-1);                                                                      \
+    WEIR_CRC_STEP((words)-2);                                                                      \
+    WEIR_CRC_STEP((words)-3)
+
 /*
  * The instruction takes three cycles and can start in each, so three interleaved sums cost as much
- * as one. It takes from 24 bytes to 16 more than WEIR_CRC_SHORT_BYTES.
+ * as one. None of them waits for `state`, which joins at the end. It takes from 24 bytes to
+ * WEIR_CRC_SHORT_BYTES, and jumps into steps that are written out, since a loop costs as much
+ * again.
  */
 static inline __attribute__((always_inline)) uint32_t
-weir_crc32c_braid(uint64_t first, const uint8_t *bytes, size_t size)
+weir_crc32c_braid(uint64_t state, const uint8_t *bytes, size_t size)
 {
     const size_t words = (uint32_t)size / 24;
-    const size_t strand = 8 * words;
+    const uint8_t *third_end = bytes + size;
+    const uint8_t *second_end = third_end - 8 * words;
+    const uint8_t *first_end = second_end - 8 * words;
+    uint64_t first = 0;
     uint64_t second = 0;
     uint64_t third = 0;
-    for (; size > 3 * strand; size -= 8, bytes += 8) {
+    for (; bytes + 8 * words != first_end; bytes += 8) {
         first = weir_crc32c_instruction(first, weir_load64(bytes));
     }
-    /* As a loop in C, half of its instructions would be moves between registers. */
-    size_t at = 0 - strand;
-    __asm__("1: crc32q (%[first_end],%[at]), %[first]\n\t"
-            "crc32q (%[second_end],%[at]), %[second]\n\t"
-            "crc32q (%[third_end],%[at]), %[third]\n\t"
-            "add $8, %[at]\n\t"
-            "jnz 1b"
-            : [first] "+&r"(first), [second] "+&r"(second), [third] "+&r"(third), [at] "+&r"(at)
-            : [first_end] "r"(bytes + strand), [second_end] "r"(bytes + 2 * strand),
-              [third_end] "r"(bytes + 3 * strand), "m"(*(const uint8_t(*)[])bytes)
-            : "cc");
-    const __m128i carried =
-        _mm_xor_si128(weir_crc32c_carry(first, 2 * words), weir_crc32c_carry(second, words));
+    switch (words) {
+        WEIR_CRC_FOUR_STEPS(32);
+        WEIR_CRC_FOUR_STEPS(28);
+        WEIR_CRC_FOUR_STEPS(24);
+        WEIR_CRC_FOUR_STEPS(20);
+        WEIR_CRC_FOUR_STEPS(16);
+        WEIR_CRC_FOUR_STEPS(12);
+        WEIR_CRC_FOUR_STEPS(8);
+        WEIR_CRC_FOUR_STEPS(4);
+    default:
+        break;
+    }
+    const __m128i carried = _mm_xor_si128(
+        _mm_xor_si128(weir_crc32c_carry(state, size / 8), weir_crc32c_carry(second, words)),
+        weir_crc32c_carry(first, 2 * words));
     return (uint32_t)(weir_crc32c_instruction(0, (uint64_t)_mm_cvtsi128_si64(carried)) ^ third);
 }
 
+/* Any number of words. The second multiplies eight at a time, if the processor can. */
 uint32_t weir_crc32c_braided(uint32_t state, const uint8_t *bytes, size_t size);
+uint32_t weir_crc32c_long(uint32_t state, const uint8_t *bytes, size_t size);
 #endif
 
 static inline uint32_t weir_crc32c_in_turn(uint32_t state, const uint8_t *bytes, size_t size)
@@ -136,7 +163,7 @@ static inline uint32_t weir_crc32c_words(bool fast, uint32_t state, const uint8_
     }
 #if defined(__x86_64__)
     if (size >= WEIR_CRC_BRAID_BYTES) {
-        return weir_crc32c_braided(state, bytes, size);
+        return weir_crc32c_long(state, bytes, size);
     }
 #endif
     return weir_crc32c_in_turn(state, bytes, size);

@@ -173,10 +173,10 @@ static int obtain_file(struct weir_log *log, const struct weir_segment *next, ui
         return WEIR_OK;
     }
     uint32_t capacity = affordable_capacity(log, brokers, least, wanted);
-    int code = weir_spare_make(topic_files, brokers, capacity, segment, failed_broker, error);
+    int code = weir_spare_make(log, brokers, capacity, segment, failed_broker, error);
     while (code == WEIR_E_NO_SPACE && (weir_spare_drop(topic_files, false) || capacity > least)) {
         capacity = (uint32_t)weir_max(least, weir_whole_blocks(capacity / 8));
-        code = weir_spare_make(topic_files, brokers, capacity, segment, failed_broker, error);
+        code = weir_spare_make(log, brokers, capacity, segment, failed_broker, error);
     }
     return code;
 }
@@ -308,8 +308,8 @@ void weir_log_prepare_spare(struct weir_log *log)
     weir_log_want_spare(log, false);
     weir_unlock(&log->lock);
     weir_storage_begin_transit(log->topic_files->storage);
-    if (brokers != 0 && weir_spare_make(log->topic_files, brokers, capacity, &spare, &failed_broker,
-                                        NULL) == WEIR_OK) {
+    if (brokers != 0 &&
+        weir_spare_make(log, brokers, capacity, &spare, &failed_broker, NULL) == WEIR_OK) {
         weir_spare_put(log->topic_files, spare);
     }
     weir_storage_end_transit(log->topic_files->storage, spare != NULL);

@@ -117,9 +117,10 @@ static struct weir_handle descriptor_on(const struct weir_storage *storage, uint
 }
 
 struct weir_handle *weir_segment_find_open(const struct weir_log *log, struct weir_segment *segment,
-                                           uint32_t broker)
+                                           uint32_t broker, enum weir_handle_kind kind)
 {
-    const struct weir_handle wanted = descriptor_on(log->topic_files->storage, broker);
+    struct weir_handle wanted = descriptor_on(log->topic_files->storage, broker);
+    wanted.kind = kind;
     return weir_cache_find(&log->topic_files->storage->cache, &segment->handles, &wanted);
 }
 

@@ -40,9 +40,9 @@ bool weir_segment_decode_header(const struct weir_log *log, const struct weir_se
 int weir_storage_open_file(struct weir_storage *storage, uint32_t broker, const char *path,
                            int flags);
 
-/* With either lock. A descriptor that the cache has, or NULL. */
+/* With either lock. A descriptor or a mapping that the cache has, or NULL. */
 struct weir_handle *weir_segment_find_open(const struct weir_log *log, struct weir_segment *segment,
-                                           uint32_t broker);
+                                           uint32_t broker, enum weir_handle_kind kind);
 
 /* Both return a negated errno. Release the handle to the cache. */
 int weir_segment_open(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
@@ -62,7 +62,7 @@ int weir_segment_read(struct weir_log *log, struct weir_segment *segment, uint32
 int weir_segment_write(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                        const void *bytes, size_t size, uint32_t position);
 
-/* As weir_segment_write, but through the mapping if a busy log has one. That saves an open. */
+/* As weir_segment_write, but through the mapping if the log is busy, since it will need one. */
 int weir_segment_store(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                        const void *bytes, size_t size, uint32_t position);
 

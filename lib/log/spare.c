@@ -3,8 +3,8 @@
 #include "log/segment.h"
 #include "os/file.h"
 
-#define LEAST_PRIMED_PARTITIONS 32U
-#define MOST_PRIMED_BYTES (256 * WEIR_KIB)
+#define WIDE_PARTITIONS 32U
+#define FOLIO_BYTES (256 * 1024U)
 
 uint32_t weir_spare_generations(const struct weir_storage *storage, uint32_t brokers)
 {
@@ -81,25 +81,31 @@ struct weir_segment *weir_spare_take(struct weir_topic_files *topic_files, uint3
 }
 
 /*
- * Many partitions write so little at a time that each page would become a folio, which is faulted
- * in at every reuse and protected at every sync. One write makes one of them all, and may as well
- * fail.
+ * A page that is first written alone becomes a folio of its own, which each sync must protect on
+ * every core and each reuse must fault in. That tells where files are reused many times a second:
+ * in a busy log that stays mapped, and in the small segments of a wide topic.
  */
-static void prime(const struct weir_topic_files *topic_files, int fd, uint32_t capacity)
+static bool needs_large_folios(const struct weir_log *log)
 {
-    const bool is_worth_it = topic_files->partitions >= LEAST_PRIMED_PARTITIONS &&
-                             capacity <= MOST_PRIMED_BYTES &&
-                             atomic_load(&topic_files->segment_bytes) <= MOST_PRIMED_BYTES;
-    uint8_t *zeros = is_worth_it ? weir_sys_allocate(capacity) : NULL;
-    if (zeros != NULL) {
-        (void)weir_file_write(fd, zeros, capacity, 0);
-        weir_sys_free(zeros);
-    }
+    const struct weir_topic_files *topic_files = log->topic_files;
+    return (atomic_load(&log->is_busy) && atomic_load(&topic_files->is_resident)) ||
+           (topic_files->partitions >= WIDE_PARTITIONS &&
+            atomic_load(&topic_files->segment_bytes) <= FOLIO_BYTES);
 }
 
-static int make_file(struct weir_topic_files *topic_files, struct weir_segment *segment,
-                     uint32_t broker)
+/* A large write makes a large folio. If one fails, the file is merely slower. */
+static void make_large_folios(int fd, uint32_t capacity)
 {
+    uint8_t *zeros = weir_sys_allocate((size_t)weir_min(capacity, FOLIO_BYTES));
+    for (uint32_t at = 0; zeros != NULL && at < capacity; at += FOLIO_BYTES) {
+        (void)weir_file_write(fd, zeros, (size_t)weir_min(capacity - at, FOLIO_BYTES), at);
+    }
+    weir_sys_free(zeros);
+}
+
+static int make_file(const struct weir_log *log, struct weir_segment *segment, uint32_t broker)
+{
+    const struct weir_topic_files *topic_files = log->topic_files;
     const int fd = weir_storage_open_file(topic_files->storage, broker,
                                           weir_spare_path(topic_files, segment->salt).text,
                                           O_RDWR | O_CREAT | O_EXCL);
@@ -113,8 +119,8 @@ static int make_file(struct weir_topic_files *topic_files, struct weir_segment *
         result = weir_file_grow(fd, segment->capacity);
     }
     segment->is_reserved = segment->is_reserved && is_safe && result > 0;
-    if (segment->is_reserved) {
-        prime(topic_files, fd, segment->capacity);
+    if (segment->is_reserved && needs_large_folios(log)) {
+        make_large_folios(fd, segment->capacity);
     }
     weir_sys_close(fd);
     return result < 0 ? result : 0;
@@ -125,9 +131,10 @@ static void refund(struct weir_topic_files *topic_files, uint64_t bytes)
     weir_account_add(&topic_files->account, (struct weir_amounts){.files = 0 - bytes});
 }
 
-int weir_spare_make(struct weir_topic_files *topic_files, uint32_t brokers, uint32_t capacity,
+int weir_spare_make(const struct weir_log *log, uint32_t brokers, uint32_t capacity,
                     struct weir_segment **made, uint32_t *failed_broker, struct weir_error *error)
 {
+    struct weir_topic_files *topic_files = log->topic_files;
     const uint64_t price = weir_segment_price(capacity, brokers);
     if (!weir_account_take_files(&topic_files->account, (struct weir_amounts){.files = price})) {
         return weir_fail(error, WEIR_E_FULL, "the budget has no room for a segment of %s",
@@ -147,7 +154,7 @@ int weir_spare_make(struct weir_topic_files *topic_files, uint32_t brokers, uint
                               .is_released = true};
     for (; brokers != 0; brokers &= brokers - 1) {
         *failed_broker = weir_bit_first(brokers);
-        const int result = make_file(topic_files, segment, *failed_broker);
+        const int result = make_file(log, segment, *failed_broker);
         if (result < 0) {
             weir_spare_delete(topic_files, segment);
             return weir_storage_fail(topic_files->storage, *failed_broker, result,

@@ -19,7 +19,7 @@ struct weir_segment *weir_spare_take(struct weir_topic_files *topic_files, uint3
                                      uint32_t least, uint32_t most);
 
 /* Makes a new one, on every broker or none. Names the broker that failed in `*failed_broker`. */
-int weir_spare_make(struct weir_topic_files *topic_files, uint32_t brokers, uint32_t capacity,
+int weir_spare_make(const struct weir_log *log, uint32_t brokers, uint32_t capacity,
                     struct weir_segment **made, uint32_t *failed_broker, struct weir_error *error);
 
 /* Deletes the files of a segment that is in no list, and frees it. */

@@ -5,6 +5,7 @@
 #include "log/rescue.h"
 #include "log/segment.h"
 #include "os/file.h"
+#include <sys/mman.h>
 
 /* A checkpoint after this much bounds what an unclean open reads, and costs a slow log nothing. */
 #define RECORD_EVERY_BYTES WEIR_MIB
@@ -14,8 +15,9 @@ struct step {
     struct weir_log *log;
     uint32_t broker;
     struct weir_point target;
-    struct weir_path path;    /* of the segment; empty if it has no file to sync */
-    struct weir_handle *file; /* if the cache had it open */
+    struct weir_path path;       /* of the segment; empty if it has no file to sync */
+    struct weir_handle *file;    /* if the cache had it open */
+    struct weir_handle *mapping; /* if the log is busy, and the cache had one */
     uint64_t base;
     bool is_last;
     bool is_empty; /* the log had no segment, and perhaps no directory */
@@ -96,7 +98,10 @@ static void choose_segment(struct step *step, uint64_t goal)
     if ((segment->present & weir_bit(step->broker)) != 0) {
         step->base = segment->base;
         step->path = weir_segment_path(log, segment);
-        step->file = weir_segment_find_open(log, segment, step->broker);
+        step->file = weir_segment_find_open(log, segment, step->broker, WEIR_HANDLE_FD);
+        if (atomic_load(&log->is_busy)) {
+            step->mapping = weir_segment_find_open(log, segment, step->broker, WEIR_HANDLE_MAP);
+        }
     }
 }
 
@@ -173,11 +178,24 @@ static int keep_file(const struct step *step)
     return result;
 }
 
+/*
+ * Writing back would protect each mapped page by itself, and interrupt every core for each. This
+ * drops them all at once, and loses nothing: they come back from the file's cache when touched.
+ */
+static void drop_pages(const struct step *step)
+{
+    if (step->mapping != NULL) {
+        (void)weir_sys_advise(step->mapping->map, step->mapping->size, MADV_DONTNEED);
+        weir_cache_release(&step->log->topic_files->storage->cache, step->mapping);
+    }
+}
+
 static int sync_segment(const struct step *step, struct weir_error *error)
 {
     struct weir_storage *storage = step->log->topic_files->storage;
     const char *path = step->path.text;
     struct stat status;
+    drop_pages(step);
     int result = step->file != NULL ? step->file->fd
                                     : weir_storage_open_file(storage, step->broker, path, O_RDWR);
     if (result >= 0) {

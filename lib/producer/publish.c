@@ -246,7 +246,7 @@ HOT bool reserve_bare(struct weir_producer *producer, size_t value_size)
 HOT int reserve(struct weir_producer *producer, const struct weir_envelope *envelope,
                 size_t value_size, void **value, int64_t timeout_ns, struct weir_error *error)
 {
-    if (envelope != NULL || !reserve_bare(producer, value_size)) {
+    if (__builtin_expect(envelope != NULL || !reserve_bare(producer, value_size), 0)) {
         return reserve_any(producer, envelope, value_size, value, timeout_ns, error);
     }
     *value = producer->body + WEIR_BODY_HEAD;
@@ -282,7 +282,7 @@ static __attribute__((noinline)) int wake_sleepers(struct weir_producer *produce
 HOT void fetch_ahead(const struct weir_ring *ring, uint32_t size)
 {
     const uint32_t from = ring->writer.position + WRITE_AHEAD_BYTES;
-    if (from + WEIR_PREFETCH_REACH < ring->writer.limit) {
+    if (__builtin_expect(from + WEIR_PREFETCH_REACH < ring->writer.limit, 1)) {
         weir_prefetch_span(ring->memory + from, WEIR_FRAME_PREFIX + size, true);
     }
 }
@@ -314,7 +314,7 @@ HOT uint32_t finish_body(struct weir_producer *producer, uint32_t value_size, in
     producer->quick_below = 0;
     weir_store64(body, sizes);
     weir_store64(body + 8, (uint64_t)timestamp_ns);
-    for (uint32_t at = size; at % 8 != 0; at++) {
+    for (uint32_t at = size; __builtin_expect(at % 8 != 0, 0); at++) {
         ((volatile uint8_t *)body)[at] = 0;
     }
     return weir_pad8(size);
@@ -358,9 +358,16 @@ static __attribute__((noinline)) int commit_any(struct weir_producer *producer, 
 HOT int commit_quick(struct weir_producer *producer, uint32_t value_size)
 {
     const uint8_t *body = producer->body;
-    const uint32_t size = finish_body(producer, value_size, producer->stamper.last_ns);
+    const int64_t timestamp_ns = producer->stamper.last_ns;
+    /* The timestamp comes late, so the sum of the rest must not start with it. */
+    const uint64_t head_sum = weir_crc32c_instruction(
+        weir_crc32c_instruction(WEIR_CRC_START, producer->sizes + value_size),
+        (uint64_t)timestamp_ns);
+    const uint32_t size = finish_body(producer, value_size, timestamp_ns);
     pay(producer, weir_short_record_cost(producer->surcharge, WEIR_RECORD_HEAD + size));
-    accept_body(producer, size, weir_crc32c_short(WEIR_CRC_START, body, size), false);
+    accept_body(producer, size,
+                weir_crc32c_short((uint32_t)head_sum, body + WEIR_BODY_HEAD, size - WEIR_BODY_HEAD),
+                false);
     return weir_wait_set_is_armed(&producer->topic->accepted) ? wake_sleepers(producer) : WEIR_OK;
 }
 
@@ -407,8 +414,9 @@ static __attribute__((noinline)) int commit_checked(struct weir_producer *produc
 int weir_producer_commit(struct weir_producer *producer, size_t value_size,
                          struct weir_error *error)
 {
-    return producer != NULL && !weir_fork_is_child(producer->generation) &&
-                   is_quick(producer, value_size)
+    return __builtin_expect(producer != NULL && !weir_fork_is_child(producer->generation) &&
+                                is_quick(producer, value_size),
+                            1)
                ? commit_quick(producer, (uint32_t)value_size)
                : commit_checked(producer, value_size, error);
 }

@@ -10,6 +10,12 @@ static void expect_crc(const void *bytes, size_t size, uint32_t crc)
 {
     assert_int_equal(weir_crc32c(0, bytes, size), crc);
     assert_int_equal(weir_crc32c_portable(0, bytes, size), crc);
+#if defined(__x86_64__)
+    /* A processor that can multiply vectors would not come to this one. */
+    if (size % 8 == 0 && weir_crc32c_is_fast()) {
+        assert_int_equal(~weir_crc32c_braided(WEIR_CRC_START, bytes, size), crc);
+    }
+#endif
 }
 
 /* The vectors of RFC 3720, B.4, and the usual check value. */
