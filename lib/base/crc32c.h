@@ -63,63 +63,51 @@ static inline uint32_t weir_crc32c_word(bool fast, uint32_t state, uint64_t word
 extern const uint64_t weir_crc32c_carries[WEIR_CRC_SHORT_WORDS + 8]
     __attribute__((visibility("hidden")));
 
-static inline __m128i weir_crc32c_carry(uint64_t state, size_t words)
-{
-    __m128i product = _mm_cvtsi64_si128((long long)state);
-    __asm__("pclmulqdq $0, %1, %0"
-            : "+x"(product)
-            : "x"(_mm_cvtsi64_si128((long long)weir_crc32c_carries[WEIR_CRC_SHORT_WORDS - words])));
-    return product;
-}
-
-/* The step that leaves `words - 1` words of each strand. */
-#define WEIR_CRC_STEP(words)                                                                       \
-    case words:                                                                                    \
-        first = weir_crc32c_instruction(first, weir_load64(first_end - (size_t)8 * (words)));      \
-        second = weir_crc32c_instruction(second, weir_load64(second_end - (size_t)8 * (words)));   \
-        third = weir_crc32c_instruction(third, weir_load64(third_end - (size_t)8 * (words)));      \
-        __attribute__((fallthrough))
-#define WEIR_CRC_FOUR_STEPS(words)                                                                 \
-    WEIR_CRC_STEP(words);                                                                          \
-    WEIR_CRC_STEP((words)-1);                                                                      \
-    WEIR_CRC_STEP((words)-2);                                                                      \
-    WEIR_CRC_STEP((words)-3)
-
 /*
  * The instruction takes three cycles and can start in each, so three interleaved sums cost as much
- * as one. None of them waits for `state`, which joins at the end. It takes from 24 bytes to
- * WEIR_CRC_SHORT_BYTES, and jumps into steps that are written out, since a loop costs as much
- * again.
+ * as one. It takes from 24 bytes to WEIR_CRC_SHORT_BYTES.
+ *
+ * A loop would cost as much again, so the steps are written out, and it jumps to where one is left
+ * for each word. Each takes 10 bytes, given these registers and a displacement of over 128.
  */
 static inline __attribute__((always_inline)) uint32_t
-weir_crc32c_braid(uint64_t state, const uint8_t *bytes, size_t size)
+weir_crc32c_braid(uint64_t first, const uint8_t *bytes, size_t size)
 {
-    const size_t words = (uint32_t)size / 24;
-    const uint8_t *third_end = bytes + size;
-    const uint8_t *second_end = third_end - 8 * words;
-    const uint8_t *first_end = second_end - 8 * words;
-    uint64_t first = 0;
+    const size_t words = (uint32_t)size / 8;
+    const size_t first_words = words * 43 / 128; /* a third, rounded down */
+    const size_t third_words = (words + 2) * 43 / 128;
+    const uint64_t *const no_carry = weir_crc32c_carries + WEIR_CRC_SHORT_WORDS;
+    const uintptr_t start = (uintptr_t)bytes + 128;
+    __m128i first_carry = _mm_cvtsi64_si128((long long)*(no_carry - words + first_words));
+    __m128i second_carry = _mm_cvtsi64_si128((long long)*(no_carry - third_words));
+    __m128i sum;
     uint64_t second = 0;
     uint64_t third = 0;
-    for (; bytes + 8 * words != first_end; bytes += 8) {
-        first = weir_crc32c_instruction(first, weir_load64(bytes));
-    }
-    switch (words) {
-        WEIR_CRC_FOUR_STEPS(32);
-        WEIR_CRC_FOUR_STEPS(28);
-        WEIR_CRC_FOUR_STEPS(24);
-        WEIR_CRC_FOUR_STEPS(20);
-        WEIR_CRC_FOUR_STEPS(16);
-        WEIR_CRC_FOUR_STEPS(12);
-        WEIR_CRC_FOUR_STEPS(8);
-        WEIR_CRC_FOUR_STEPS(4);
-    default:
-        break;
-    }
-    const __m128i carried = _mm_xor_si128(
-        _mm_xor_si128(weir_crc32c_carry(state, size / 8), weir_crc32c_carry(second, words)),
-        weir_crc32c_carry(first, 2 * words));
-    return (uint32_t)(weir_crc32c_instruction(0, (uint64_t)_mm_cvtsi128_si64(carried)) ^ third);
+    size_t entry = 0 - 10 * words;
+    __asm__(
+        "lea 1f(%%rip), %[third]\n\t"
+        "add %[third], %[entry]\n\t"
+        "xor %k[second], %k[second]\n\t"
+        "xor %k[third], %k[third]\n\t"
+        "notrack jmp *%[entry]\n\t"
+        ".set .Lweir_back, 128 + 8 * 32\n\t"
+        ".rept 32\n\t"
+        "crc32q -.Lweir_back(%[first_end]), %[first]\n\t"
+        "crc32q -.Lweir_back(%[second_end]), %[second]\n\t"
+        "crc32q -.Lweir_back(%[third_end]), %[third]\n\t"
+        ".set .Lweir_back, .Lweir_back - 8\n\t"
+        ".endr\n"
+        "1: movq %[second], %[sum]\n\t"
+        "pclmulqdq $0, %[sum], %[second_carry]\n\t"
+        "movq %[first], %[sum]\n\t"
+        "pclmulqdq $0, %[sum], %[first_carry]"
+        : [first] "+&r"(first), [second] "=&r"(second), [third] "=&r"(third), [entry] "+&r"(entry),
+          [first_carry] "+&x"(first_carry), [second_carry] "+&x"(second_carry), [sum] "=&x"(sum)
+        : [first_end] "a"(start + 8 * first_words),
+          [second_end] "c"(start + size - 8 * third_words), [third_end] "d"(start + size)
+        : "cc", "memory");
+    sum = _mm_xor_si128(first_carry, second_carry);
+    return (uint32_t)(weir_crc32c_instruction(0, (uint64_t)_mm_cvtsi128_si64(sum)) ^ third);
 }
 
 /* Any number of words. The second multiplies eight at a time, if the processor can. */

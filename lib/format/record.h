@@ -146,8 +146,7 @@ static inline bool weir_batch_holds(const struct weir_batch_header *batch, uint3
     return index - batch->first_index < batch->count;
 }
 
-/* What a batched record's check is XORed with. The factor is odd, so no two numbers give the same.
- */
+/* What a batched record's check is XORed with. The factor is odd, so all numbers differ. */
 static inline uint32_t weir_batched_salt(uint32_t key, uint32_t numbers)
 {
     return key ^ numbers * 0x9e3779b1U;

@@ -178,8 +178,7 @@ static int sync_names(struct weir_log *log, uint32_t broker, struct weir_error *
     return weir_log_fail_over(log, broker, &cause, error);
 }
 
-/* A current copy's new file is needs_replacing until its name is durable, so that its source is
- * kept. */
+/* A current copy's new file does not count as intact until its name is durable. */
 static int adopt_copied_file(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                              struct weir_error *error)
 {

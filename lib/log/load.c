@@ -292,8 +292,7 @@ static uint64_t choose_end(struct weir_log *log, const struct weir_loading *load
         known = weir_max(known, log->losses.notes[at].to);
     }
     if (!loading->is_unclean) {
-        /* A close leaves nothing past its checkpoint, so a recovery has skipped these unrecorded.
-         */
+        /* A close leaves nothing past its checkpoint, so a recovery skipped these unrecorded. */
         weir_log_note_loss(log, promised, found, WEIR_LOSS_AT_RISK);
     }
     if (log->topic_files->storage->is_read_only) {

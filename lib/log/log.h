@@ -39,11 +39,10 @@ struct weir_segment {
     uint32_t capacity;
     uint32_t used; /* the end of the records; the capacity until that is known */
     uint32_t pins;
-    uint32_t generations; /* weir_spare_generations of its brokers when it was released */
-    uint32_t present;     /* the brokers that have a file of it */
-    uint32_t
-        needs_replacing; /* those whose file is read, but is to be replaced by a copy of another */
-    bool is_known;       /* `used` and `last_append_ns` have been read, or need not be */
+    uint32_t generations;     /* weir_spare_generations of its brokers when it was released */
+    uint32_t present;         /* the brokers that have a file of it */
+    uint32_t needs_replacing; /* those whose file is read, but is to be copied anew */
+    bool is_known;            /* `used` and `last_append_ns` have been read, or need not be */
     bool has_latest;
     bool is_reserved; /* its blocks were reserved by this process, so it may be written mapped */
     bool is_warm;     /* it is a reused spare, and is likely to be mapped still */

@@ -86,8 +86,7 @@ void weir_marks_notify(const struct weir_log *log, bool is_stored, bool is_durab
         if (listener->wants_durable ? !is_durable : !is_stored) {
             continue;
         }
-        /* A consumer says that it is asleep before its last look at the set, so one sees the other.
-         */
+        /* A consumer says that it sleeps before its last look at the set: one sees the other. */
         weir_bitset_add(listener->ready, log->partition);
         if (atomic_load(listener->is_asleep)) {
             weir_waiter_signal(listener->waiter);

@@ -112,8 +112,7 @@ static bool may_come_next(const struct weir_walk *walk, uint32_t index, uint32_t
            index < walk->span;
 }
 
-/* Returns 1 if the copy has a record here that can come next: of `batch`, or with NULL a lone one.
- */
+/* Returns 1 if the copy has a record here that can come next: of `batch`, or else a lone one. */
 static int probe_record(struct weir_walk *walk, uint32_t copy, uint32_t position,
                         const struct weir_batch_header *batch, uint32_t limit)
 {

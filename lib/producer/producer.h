@@ -32,6 +32,11 @@ struct weir_producer {
     uint32_t quick_below; /* a smaller value can be committed with no further check; or 0 */
     uint32_t partition;
 
+    /*
+     * The *lane*: up to this position the ring has room for a short, bare value, and the fields
+     * above suit one. Its bytes have been taken from the spread's batch.
+     */
+    uint32_t lane_end;
     uint32_t quick_mask; /* all ones while commits need no fence and no sync, and sums no call */
     uint32_t credit;
     uint32_t surcharge;  /* the ring's, copied off the drain's cache line */

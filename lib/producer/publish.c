@@ -4,7 +4,6 @@
 #include "base/hash.h"
 #include "base/sized.h"
 #include "format/record.h"
-#include "os/cpu.h"
 
 #define HOT static inline __attribute__((always_inline))
 #define COLD static __attribute__((noinline, cold))
@@ -12,7 +11,6 @@
 /* After this many commits that met no sleeper, the fence is left to whoever sleeps next. */
 #define QUIET_COMMITS 32U
 #define SERIALIZER_CALLS 4U
-#define WRITE_AHEAD_BYTES 3072U
 #define KEPT_SLACK_BYTES 1024U /* of a reservation, whose credit is not worth returning */
 
 _Static_assert(WEIR_CRC_SHORT_BYTES <= KEPT_SLACK_BYTES, "a short commit returns no credit");
@@ -133,11 +131,33 @@ HOT struct weir_request route(struct weir_producer *producer, const struct weir_
         if (producer->spread.left_bytes <= 0) {
             weir_admission_pick_partition(producer);
         }
-        producer->spread.left_bytes -= WEIR_RECORD_HEAD + size;
+        producer->spread.left_bytes -= WEIR_FRAME_PREFIX + size;
         request.partition = producer->spread.partition;
         request.is_keyless = true;
     }
     return request;
+}
+
+/* After a bare value has been reserved. */
+HOT void open_lane(struct weir_producer *producer)
+{
+    const struct weir_ring *ring = &producer->producer_ring->ring;
+    const uint32_t room = (uint32_t)weir_less(
+        ring->writer.limit, ring->writer.position + WEIR_FRAME_PREFIX + WEIR_CRC_SHORT_BYTES);
+    const int64_t bytes = room < producer->spread.left_bytes ? room : producer->spread.left_bytes;
+    if (bytes > 0) {
+        producer->spread.left_bytes -= bytes;
+        producer->lane_end = ring->writer.position + (uint32_t)bytes;
+    }
+}
+
+HOT void close_lane(struct weir_producer *producer)
+{
+    if (producer->lane_end != 0) {
+        producer->spread.left_bytes +=
+            (int64_t)producer->lane_end - producer->producer_ring->ring.writer.position;
+        producer->lane_end = 0;
+    }
 }
 
 HOT void write_envelope(struct weir_producer *producer, const struct weir_envelope *envelope,
@@ -163,6 +183,7 @@ HOT int reserve_for(struct weir_producer *producer, const struct weir_envelope *
     if (producer == NULL || producer->body != NULL || weir_fork_is_child(producer->generation)) {
         return refuse_misuse(producer, error);
     }
+    close_lane(producer);
     if (envelope->size != sizeof converted) {
         const int code =
             weir_sized_read(&converted, sizeof converted, envelope, "weir_envelope", error);
@@ -213,8 +234,14 @@ static __attribute__((noinline)) int reserve_any(struct weir_producer *producer,
                                                  size_t value_size, void **value,
                                                  int64_t timeout_ns, struct weir_error *error)
 {
+    if (value == NULL) {
+        return weir_fail(error, WEIR_E_INVALID, "the place for the value's address is NULL");
+    }
     const int code = reserve_for(producer, envelope == NULL ? &plain_envelope : envelope,
                                  value_size, timeout_ns, error);
+    if (code == WEIR_OK && envelope == NULL) {
+        open_lane(producer);
+    }
     *value = code < 0 ? NULL : producer->body + (producer->sizes & WEIR_BODY_SIZE_MASK);
     return code;
 }
@@ -222,31 +249,27 @@ static __attribute__((noinline)) int reserve_any(struct weir_producer *producer,
 /* The commonest case, with no call or stack frame: a bare value, with credit and room at hand. */
 HOT bool reserve_bare(struct weir_producer *producer, size_t value_size)
 {
-    if (producer == NULL || producer->body != NULL || weir_fork_is_child(producer->generation) ||
-        value_size > WEIR_CRC_SHORT_BYTES - WEIR_BODY_HEAD) {
-        return false;
-    }
     struct weir_ring *ring = &producer->producer_ring->ring;
-    const uint32_t size = WEIR_BODY_HEAD + weir_pad8((uint32_t)value_size);
-    if (weir_short_record_cost(producer->surcharge, WEIR_RECORD_HEAD + size) > producer->credit ||
-        atomic_load_explicit(&producer->topic->blocked, memory_order_relaxed) != 0 ||
-        producer->spread.left_bytes <= 0 || !weir_ring_has_room(ring, size)) {
+    const uint32_t record_size = WEIR_RECORD_LEAST + weir_pad8((uint32_t)value_size);
+    if (producer->body != NULL || weir_fork_is_child(producer->generation) ||
+        value_size > WEIR_CRC_SHORT_BYTES - WEIR_BODY_HEAD ||
+        ring->writer.position >= producer->lane_end ||
+        weir_short_record_cost(producer->surcharge, record_size) > producer->credit ||
+        atomic_load_explicit(&producer->topic->blocked, memory_order_relaxed) != 0) {
         return false;
     }
-    producer->spread.left_bytes -= WEIR_RECORD_HEAD + size;
     producer->body = weir_ring_reserve_near(ring);
-    producer->sizes = WEIR_BODY_HEAD;
-    producer->timestamp_ns = 0;
     producer->capacity = (uint32_t)value_size;
     producer->quick_below = ((uint32_t)value_size + 1) & producer->quick_mask;
-    producer->partition = producer->spread.partition;
     return true;
 }
 
 HOT int reserve(struct weir_producer *producer, const struct weir_envelope *envelope,
                 size_t value_size, void **value, int64_t timeout_ns, struct weir_error *error)
 {
-    if (__builtin_expect(envelope != NULL || !reserve_bare(producer, value_size), 0)) {
+    if (__builtin_expect(envelope != NULL || producer == NULL || value == NULL ||
+                             !reserve_bare(producer, value_size),
+                         0)) {
         return reserve_any(producer, envelope, value_size, value, timeout_ns, error);
     }
     *value = producer->body + WEIR_BODY_HEAD;
@@ -276,15 +299,6 @@ static __attribute__((noinline)) int wake_sleepers(struct weir_producer *produce
         producer->quick_mask = producer->has_fast_crc && !producer->is_durable ? UINT32_MAX : 0;
     }
     return WEIR_OK;
-}
-
-/* The reader's core has the lines ahead, and each would stall a store if it were not asked for. */
-HOT void fetch_ahead(const struct weir_ring *ring, uint32_t size)
-{
-    const uint32_t from = ring->writer.position + WRITE_AHEAD_BYTES;
-    if (__builtin_expect(from + WEIR_PREFETCH_REACH < ring->writer.limit, 1)) {
-        weir_prefetch_span(ring->memory + from, WEIR_FRAME_PREFIX + size, true);
-    }
 }
 
 /* The message is accepted, so no code that could pass for a refusal may come of this. */
@@ -328,10 +342,7 @@ HOT void pay(struct weir_producer *producer, uint32_t cost)
 
 HOT void accept_body(struct weir_producer *producer, uint32_t size, uint32_t sum, bool is_fenced)
 {
-    struct weir_ring *ring = &producer->producer_ring->ring;
-    weir_ring_commit(ring, size, producer->partition, sum);
-    weir_ring_publish(ring, is_fenced);
-    fetch_ahead(ring, size);
+    weir_ring_commit(&producer->producer_ring->ring, size, producer->partition, sum, is_fenced);
     /* The compiler must keep this order even where the processor is left to weir_fence_others. */
     atomic_signal_fence(memory_order_seq_cst);
 }
@@ -358,16 +369,9 @@ static __attribute__((noinline)) int commit_any(struct weir_producer *producer, 
 HOT int commit_quick(struct weir_producer *producer, uint32_t value_size)
 {
     const uint8_t *body = producer->body;
-    const int64_t timestamp_ns = producer->stamper.last_ns;
-    /* The timestamp comes late, so the sum of the rest must not start with it. */
-    const uint64_t head_sum = weir_crc32c_instruction(
-        weir_crc32c_instruction(WEIR_CRC_START, producer->sizes + value_size),
-        (uint64_t)timestamp_ns);
-    const uint32_t size = finish_body(producer, value_size, timestamp_ns);
+    const uint32_t size = finish_body(producer, value_size, producer->stamper.last_ns);
     pay(producer, weir_short_record_cost(producer->surcharge, WEIR_RECORD_HEAD + size));
-    accept_body(producer, size,
-                weir_crc32c_short((uint32_t)head_sum, body + WEIR_BODY_HEAD, size - WEIR_BODY_HEAD),
-                false);
+    accept_body(producer, size, weir_crc32c_short(WEIR_CRC_START, body, size), false);
     return weir_wait_set_is_armed(&producer->topic->accepted) ? wake_sleepers(producer) : WEIR_OK;
 }
 
@@ -380,9 +384,6 @@ int weir_producer_reserve(struct weir_producer *producer, const struct weir_enve
                           size_t value_size, void **value, int64_t timeout_ns,
                           struct weir_error *error)
 {
-    if (value == NULL) {
-        return weir_fail(error, WEIR_E_INVALID, "the place for the value's address is NULL");
-    }
     return reserve(producer, envelope, value_size, value, timeout_ns, error);
 }
 

@@ -91,7 +91,8 @@ static void plan_quota(const struct weir_budget *budget, struct weir_quota *quot
     quota->pool_target =
         (uint32_t)weir_min(weir_min(3 * quota->topic_files.account.amounts.rings, MOST_POOL_BYTES),
                            fair / 16 / options->replicas);
-    atomic_store(&quota->chunk, (uint32_t)weir_min(fair / 1024 / options->replicas, 32 * WEIR_KIB));
+    atomic_store(&quota->chunk,
+                 (uint32_t)weir_min(fair / 1024 / options->replicas, 128 * WEIR_KIB));
     atomic_store(&quota->largest, largest_within(quota, quota->shared_reach));
     if (quota->pool_target == 0) {
         (void)weir_quota_recall(quota);

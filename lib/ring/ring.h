@@ -20,10 +20,12 @@
 
 #include "base/assert.h"
 #include "base/bytes.h"
+#include "os/cpu.h"
 
 #define WEIR_RING_HEADER 512U
 #define WEIR_RING_HEAD_AT 128U
 #define WEIR_RING_MISSED_AT 312U
+#define WEIR_RING_AHEAD 3072U /* how far the writer prefetches */
 #define WEIR_FRAME_PREFIX 8U
 #define WEIR_FRAME_SIZE_MASK 0x3fffffffU
 #define WEIR_FRAME_WRAP 1U /* no content: the next frame is at the start */
@@ -127,31 +129,40 @@ static inline uint8_t *weir_ring_reserve(struct weir_ring *ring, uint32_t size)
                                           : weir_ring_reserve_far(ring, size);
 }
 
-/* Completes the frame, which a kill then no longer loses. The reader sees it once published. */
-static inline void weir_ring_commit(struct weir_ring *ring, uint32_t size, uint32_t partition,
-                                    uint32_t checksum)
+/* Pairs with the load in weir_ring_head: the frames are written before the head moves. */
+static inline void weir_ring_publish(void *memory, uint32_t position, uint64_t written,
+                                     bool with_fence)
 {
-    const uint32_t start = ring->writer.reserved;
-    weir_assert(size % 8 == 0);
-    weir_assert(start + WEIR_FRAME_PREFIX + size <= ring->size - WEIR_FRAME_PREFIX);
-    const uint64_t sequence = ring->writer.sequence++;
-    ring->writer.position = start + WEIR_FRAME_PREFIX + size;
-    weir_store64(
-        ring->memory + start,
-        (uint64_t)partition << 32U |
-            (checksum ^ weir_frame_salt(ring->identity.producer_id + sequence, partition)));
+    _Atomic uint32_t *head = (_Atomic uint32_t *)memory + WEIR_RING_HEAD_AT / sizeof *head;
+    atomic_store_explicit(head + 1, htole32((uint32_t)written), memory_order_release);
+    if (with_fence) {
+        atomic_store(head, htole32(position));
+    } else {
+        atomic_store_explicit(head, htole32(position), memory_order_release);
+    }
 }
 
-/* Pairs with the load in weir_ring_head: the frames are written before the head moves. */
-static inline void weir_ring_publish(struct weir_ring *ring, bool with_fence)
+/* Completes the frame, which a kill then no longer loses, and shows it to the reader. */
+static inline __attribute__((always_inline)) void
+weir_ring_commit(struct weir_ring *ring, uint32_t size, uint32_t partition, uint32_t checksum,
+                 bool with_fence)
 {
-    _Atomic uint32_t *head = weir_ring_word(ring, WEIR_RING_HEAD_AT);
-    const uint32_t position = htole32(ring->writer.position);
-    atomic_store_explicit(head + 1, htole32((uint32_t)ring->writer.sequence), memory_order_release);
-    if (with_fence) {
-        atomic_store(head, position);
-    } else {
-        atomic_store_explicit(head, position, memory_order_release);
+    /* All is read first, since any store into the memory could be one into the struct. */
+    uint8_t *memory = ring->memory;
+    const uint32_t start = ring->writer.reserved;
+    const uint32_t end = start + WEIR_FRAME_PREFIX + size;
+    const uint32_t limit = ring->writer.limit;
+    const uint64_t sequence = ring->writer.sequence++;
+    weir_assert(size % 8 == 0 && end <= ring->size - WEIR_FRAME_PREFIX);
+    ring->writer.position = end;
+    weir_store64(
+        memory + start,
+        (uint64_t)partition << 32U |
+            (checksum ^ weir_frame_salt(ring->identity.producer_id + sequence, partition)));
+    weir_ring_publish(memory, end, sequence + 1, with_fence);
+    /* The reader's core has the lines ahead, and each would stall a store unless asked for. */
+    if (__builtin_expect(end + WEIR_RING_AHEAD + WEIR_PREFETCH_REACH < limit, 1)) {
+        weir_prefetch_span(memory + end + WEIR_RING_AHEAD, size, true);
     }
 }
 

@@ -38,8 +38,7 @@ static bool write_frame(void)
     }
     memcpy(room, content, size);
     weir_ring_commit(&ring, size, (uint32_t)(ring.writer.sequence % 5),
-                     weir_crc32c_words(weir_crc32c_is_fast(), WEIR_CRC_START, room, size));
-    weir_ring_publish(&ring, false);
+                     weir_crc32c_words(weir_crc32c_is_fast(), WEIR_CRC_START, room, size), false);
     return true;
 }
 
