@@ -103,7 +103,7 @@ uint32_t weir_crc32c_braided(uint32_t state, const uint8_t *bytes, size_t size)
 {
     for (size_t piece = 0; size > 0; size -= piece, bytes += piece) {
         piece = (size_t)weir_min(size, WEIR_CRC_SHORT_BYTES);
-        state = weir_crc32c_short(state, bytes, piece);
+        state = weir_crc32c_follow(weir_crc32c_plan(bytes, piece), state);
     }
     return state;
 }

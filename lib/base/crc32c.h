@@ -65,49 +65,75 @@ extern const uint64_t weir_crc32c_carries[WEIR_CRC_SHORT_WORDS + 8]
 
 /*
  * The instruction takes three cycles and can start in each, so three interleaved sums cost as much
- * as one. It takes from 24 bytes to WEIR_CRC_SHORT_BYTES.
- *
- * A loop would cost as much again, so the steps are written out, and it jumps to where one is left
- * for each word. Each takes 10 bytes, given these registers and a displacement of over 128.
+ * as one. A plan lays them out for 8 to WEIR_CRC_SHORT_BYTES in whole words, and following it
+ * makes no call. Both need weir_crc32c_is_fast.
  */
-static inline __attribute__((always_inline)) uint32_t
-weir_crc32c_braid(uint64_t first, const uint8_t *bytes, size_t size)
+struct weir_crc32c_plan {
+    uintptr_t ends[3];  /* of the strands, plus 128 */
+    size_t entry;       /* of the first step, from the end of the last */
+    __m128i carries[3]; /* for the state before it, and for the first two strands */
+};
+
+/* The arithmetic is done by the time that this returns, whatever the compiler would prefer. */
+static inline __attribute__((always_inline)) struct weir_crc32c_plan
+weir_crc32c_plan(const uint8_t *bytes, size_t size)
 {
     const size_t words = (uint32_t)size / 8;
     const size_t first_words = words * 43 / 128; /* a third, rounded down */
     const size_t third_words = (words + 2) * 43 / 128;
-    const uint64_t *const no_carry = weir_crc32c_carries + WEIR_CRC_SHORT_WORDS;
+    const uint64_t *const carry = weir_crc32c_carries + WEIR_CRC_SHORT_WORDS;
     const uintptr_t start = (uintptr_t)bytes + 128;
-    __m128i first_carry = _mm_cvtsi64_si128((long long)*(no_carry - words + first_words));
-    __m128i second_carry = _mm_cvtsi64_si128((long long)*(no_carry - third_words));
-    __m128i sum;
-    uint64_t second = 0;
-    uint64_t third = 0;
-    size_t entry = 0 - 10 * words;
-    __asm__(
-        "lea 1f(%%rip), %[third]\n\t"
-        "add %[third], %[entry]\n\t"
-        "xor %k[second], %k[second]\n\t"
-        "xor %k[third], %k[third]\n\t"
-        "notrack jmp *%[entry]\n\t"
-        ".set .Lweir_back, 128 + 8 * 32\n\t"
-        ".rept 32\n\t"
-        "crc32q -.Lweir_back(%[first_end]), %[first]\n\t"
-        "crc32q -.Lweir_back(%[second_end]), %[second]\n\t"
-        "crc32q -.Lweir_back(%[third_end]), %[third]\n\t"
-        ".set .Lweir_back, .Lweir_back - 8\n\t"
-        ".endr\n"
-        "1: movq %[second], %[sum]\n\t"
-        "pclmulqdq $0, %[sum], %[second_carry]\n\t"
-        "movq %[first], %[sum]\n\t"
-        "pclmulqdq $0, %[sum], %[first_carry]"
-        : [first] "+&r"(first), [second] "=&r"(second), [third] "=&r"(third), [entry] "+&r"(entry),
-          [first_carry] "+&x"(first_carry), [second_carry] "+&x"(second_carry), [sum] "=&x"(sum)
-        : [first_end] "a"(start + 8 * first_words),
-          [second_end] "c"(start + size - 8 * third_words), [third_end] "d"(start + size)
-        : "cc", "memory");
-    sum = _mm_xor_si128(first_carry, second_carry);
-    return (uint32_t)(weir_crc32c_instruction(0, (uint64_t)_mm_cvtsi128_si64(sum)) ^ third);
+    struct weir_crc32c_plan plan = {
+        {start + 8 * first_words, start + size - 8 * third_words, start + size},
+        0 - 10 * words,
+        {_mm_cvtsi64_si128((long long)*(carry - words)),
+         _mm_cvtsi64_si128((long long)*(carry - words + first_words)),
+         _mm_cvtsi64_si128((long long)*(carry - third_words))}};
+    __asm__ volatile(""
+                     : "+r"(plan.ends[0]), "+r"(plan.ends[1]), "+r"(plan.ends[2]), "+r"(plan.entry),
+                       "+x"(plan.carries[0]), "+x"(plan.carries[1]), "+x"(plan.carries[2]));
+    return plan;
+}
+
+static inline __m128i weir_crc32c_carry(uint64_t sum, __m128i carry)
+{
+    __asm__("pclmulqdq $0, %1, %0" : "+x"(carry) : "x"(_mm_cvtsi64_si128((long long)sum)));
+    return carry;
+}
+
+/*
+ * No strand waits for `state`, which joins at the end. A loop would cost as much again, so the
+ * steps are written out, and it jumps to where one is left for each word. Each takes 10 bytes,
+ * given these registers and a displacement of over 128.
+ */
+static inline __attribute__((always_inline)) uint32_t
+weir_crc32c_follow(struct weir_crc32c_plan plan, uint32_t state)
+{
+    uint64_t sums[3];
+    __asm__ volatile("lea 1f(%%rip), %[third]\n\t"
+                     "add %[third], %[entry]\n\t"
+                     "xor %k[first], %k[first]\n\t"
+                     "xor %k[second], %k[second]\n\t"
+                     "xor %k[third], %k[third]\n\t"
+                     "notrack jmp *%[entry]\n\t"
+                     ".set .Lweir_back, 128 + 8 * 32\n\t"
+                     ".rept 32\n\t"
+                     "crc32q -.Lweir_back(%[first_end]), %[first]\n\t"
+                     "crc32q -.Lweir_back(%[second_end]), %[second]\n\t"
+                     "crc32q -.Lweir_back(%[third_end]), %[third]\n\t"
+                     ".set .Lweir_back, .Lweir_back - 8\n\t"
+                     ".endr\n"
+                     "1:"
+                     : [first] "=&r"(sums[0]), [second] "=&r"(sums[1]), [third] "=&r"(sums[2]),
+                       [entry] "+&r"(plan.entry)
+                     : [first_end] "b"(plan.ends[0]), [second_end] "c"(plan.ends[1]),
+                       [third_end] "S"(plan.ends[2])
+                     : "cc", "memory");
+    const __m128i carried =
+        _mm_xor_si128(_mm_xor_si128(weir_crc32c_carry(state, plan.carries[0]),
+                                    weir_crc32c_carry(sums[0], plan.carries[1])),
+                      weir_crc32c_carry(sums[1], plan.carries[2]));
+    return (uint32_t)(weir_crc32c_instruction(0, (uint64_t)_mm_cvtsi128_si64(carried)) ^ sums[2]);
 }
 
 /* Any number of words. The second multiplies eight at a time, if the processor can. */
@@ -130,17 +156,22 @@ static inline uint32_t weir_crc32c_in_turn(uint32_t state, const uint8_t *bytes,
     return (uint32_t)wide;
 }
 
-/* With no call, for up to WEIR_CRC_SHORT_BYTES in whole words, where weir_crc32c_is_fast. */
-static inline __attribute__((always_inline)) uint32_t
-weir_crc32c_short(uint32_t state, const uint8_t *bytes, size_t size)
+#if !defined(__x86_64__)
+struct weir_crc32c_plan {
+    const uint8_t *bytes;
+    size_t size;
+};
+
+static inline struct weir_crc32c_plan weir_crc32c_plan(const uint8_t *bytes, size_t size)
 {
-#if defined(__x86_64__)
-    if (size >= WEIR_CRC_BRAID_BYTES) {
-        return weir_crc32c_braid(state, bytes, size);
-    }
-#endif
-    return weir_crc32c_in_turn(state, bytes, size);
+    return (struct weir_crc32c_plan){bytes, size};
 }
+
+static inline uint32_t weir_crc32c_follow(struct weir_crc32c_plan plan, uint32_t state)
+{
+    return weir_crc32c_in_turn(state, plan.bytes, plan.size);
+}
+#endif
 
 /* `size` is a multiple of 8. */
 static inline uint32_t weir_crc32c_words(bool fast, uint32_t state, const uint8_t *bytes,

@@ -28,7 +28,7 @@ WEIR_SCAN_INLINE struct weir_message *decode_rest(struct weir_scan *scan,
         }
         if (is_trusted) {
             /* This thread has just stored them, and its next drain will wait less for memory. */
-            weir_prefetch_span(head + written, size, true);
+            weir_prefetch_span(head + written, size, false);
         } else if (limit - head > READ_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
             weir_prefetch_span(head + READ_AHEAD_BYTES, size, false);
         }

@@ -95,6 +95,7 @@ static void encode_batch(struct encoding *encoding)
     const uint32_t room = encoding->room;
     const uint32_t most_bytes = (uint32_t)weir_min(room, WEIR_BATCH_BYTES);
     const uint32_t first_number = encoding->next->number;
+    const uint32_t ahead = encoding->append->ahead;
     uint8_t *const out = encoding->out;
     int64_t latest_ns = INT64_MIN;
     struct weir_batch_header batch =
@@ -109,6 +110,9 @@ static void encode_batch(struct encoding *encoding)
         /* A reused segment has long left the processor's cache. */
         if (room - batch.size > LOG_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
             weir_prefetch_span(out + batch.size + LOG_AHEAD_BYTES, size, true);
+        }
+        if (ahead != 0) {
+            weir_prefetch_span(bodies + entry.position + ahead, size, false);
         }
         const int64_t timestamp_ns = weir_body_timestamp(bodies + entry.position);
         latest_ns = timestamp_ns > latest_ns ? timestamp_ns : latest_ns;

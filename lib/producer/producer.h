@@ -29,7 +29,7 @@ struct weir_producer {
     uint64_t sizes;       /* the body's first word, with the size of all but the value */
     int64_t timestamp_ns; /* or 0 for the time of its commit */
     uint32_t capacity;
-    uint32_t quick_below; /* a smaller value can be committed with no further check; or 0 */
+    uint32_t quick_most; /* a value of 1 to this many bytes is committed with no further check */
     uint32_t partition;
 
     /*

@@ -219,9 +219,9 @@ HOT int reserve_for(struct weir_producer *producer, const struct weir_envelope *
         }
     }
     producer->body = body;
-    producer->quick_below =
+    producer->quick_most =
         value_at + value_size <= WEIR_CRC_SHORT_BYTES && envelope->timestamp_ns == 0
-            ? ((uint32_t)value_size + 1) & producer->quick_mask
+            ? (uint32_t)value_size & producer->quick_mask
             : 0;
     producer->capacity = (uint32_t)value_size;
     producer->partition = request.partition;
@@ -260,7 +260,7 @@ HOT bool reserve_bare(struct weir_producer *producer, size_t value_size)
     }
     producer->body = weir_ring_reserve_near(ring);
     producer->capacity = (uint32_t)value_size;
-    producer->quick_below = ((uint32_t)value_size + 1) & producer->quick_mask;
+    producer->quick_most = (uint32_t)value_size & producer->quick_mask;
     return true;
 }
 
@@ -317,21 +317,17 @@ COLD int await_durable(struct weir_producer *producer, struct weir_error *error)
     return WEIR_E_IN_DOUBT;
 }
 
-/* Returns the padded size of the body, which is then complete. */
-HOT uint32_t finish_body(struct weir_producer *producer, uint32_t value_size, int64_t timestamp_ns)
+/* Writes all that the body lacks but its timestamp, and returns its first word. */
+HOT uint64_t size_body(const struct weir_producer *producer, uint32_t value_size)
 {
     weir_assert(producer->body != NULL && value_size <= producer->capacity);
     uint8_t *body = producer->body;
     const uint64_t sizes = producer->sizes + value_size;
-    const uint32_t size = sizes & WEIR_BODY_SIZE_MASK;
-    producer->body = NULL;
-    producer->quick_below = 0;
     weir_store64(body, sizes);
-    weir_store64(body + 8, (uint64_t)timestamp_ns);
-    for (uint32_t at = size; __builtin_expect(at % 8 != 0, 0); at++) {
+    for (uint32_t at = sizes & WEIR_BODY_SIZE_MASK; __builtin_expect(at % 8 != 0, 0); at++) {
         ((volatile uint8_t *)body)[at] = 0;
     }
-    return weir_pad8(size);
+    return sizes;
 }
 
 HOT void pay(struct weir_producer *producer, uint32_t cost)
@@ -342,6 +338,8 @@ HOT void pay(struct weir_producer *producer, uint32_t cost)
 
 HOT void accept_body(struct weir_producer *producer, uint32_t size, uint32_t sum, bool is_fenced)
 {
+    producer->body = NULL;
+    producer->quick_most = 0;
     weir_ring_commit(&producer->producer_ring->ring, size, producer->partition, sum, is_fenced);
     /* The compiler must keep this order even where the processor is left to weir_fence_others. */
     atomic_signal_fence(memory_order_seq_cst);
@@ -350,10 +348,11 @@ HOT void accept_body(struct weir_producer *producer, uint32_t size, uint32_t sum
 static __attribute__((noinline)) int commit_any(struct weir_producer *producer, uint32_t value_size,
                                                 struct weir_error *error)
 {
-    const uint8_t *body = producer->body;
-    const uint32_t size = finish_body(producer, value_size,
-                                      producer->timestamp_ns != 0 ? producer->timestamp_ns
-                                                                  : weir_stamp(&producer->stamper));
+    uint8_t *body = producer->body;
+    const uint32_t size = weir_pad8(size_body(producer, value_size) & WEIR_BODY_SIZE_MASK);
+    weir_store64(body + 8,
+                 (uint64_t)(producer->timestamp_ns != 0 ? producer->timestamp_ns
+                                                        : weir_stamp(&producer->stamper)));
     pay(producer, weir_record_cost(producer->surcharge, WEIR_RECORD_HEAD + size));
     accept_body(producer, size, weir_body_sum(producer->has_fast_crc, body, size),
                 producer->is_fenced);
@@ -365,19 +364,34 @@ static __attribute__((noinline)) int commit_any(struct weir_producer *producer, 
     return code;
 }
 
-/* The commonest case makes no call: a short message in a flood. */
-HOT int commit_quick(struct weir_producer *producer, uint32_t value_size)
+/*
+ * The commonest case makes no call: a short message in a flood. Reading the cycle counter waits for
+ * all that came before and holds up all that follows. So what can be worked out comes first, in the
+ * shadow of the last message's sum.
+ */
+HOT int commit_quick(struct weir_producer *producer, uint32_t value_size, struct weir_error *error)
 {
-    const uint8_t *body = producer->body;
-    const uint32_t size = finish_body(producer, value_size, producer->stamper.last_ns);
+    uint8_t *body = producer->body;
+    const uint64_t sizes = size_body(producer, value_size);
+    const uint32_t size = weir_pad8(sizes & WEIR_BODY_SIZE_MASK);
+    const struct weir_crc32c_plan plan =
+        weir_crc32c_plan(body + WEIR_BODY_HEAD, size - WEIR_BODY_HEAD);
+    if (__builtin_expect(!weir_stamper_advance(&producer->stamper), 0)) {
+        return commit_any(producer, value_size, error);
+    }
+    const uint64_t timestamp_ns = (uint64_t)producer->stamper.last_ns;
+    const uint32_t sum =
+        weir_crc32c_follow(plan, (uint32_t)weir_crc32c_instruction(
+                                     weir_crc32c_instruction(WEIR_CRC_START, sizes), timestamp_ns));
+    weir_store64(body + 8, timestamp_ns);
     pay(producer, weir_short_record_cost(producer->surcharge, WEIR_RECORD_HEAD + size));
-    accept_body(producer, size, weir_crc32c_short(WEIR_CRC_START, body, size), false);
+    accept_body(producer, size, sum, false);
     return weir_wait_set_is_armed(&producer->topic->accepted) ? wake_sleepers(producer) : WEIR_OK;
 }
 
-HOT bool is_quick(struct weir_producer *producer, size_t value_size)
+HOT bool is_quick(const struct weir_producer *producer, size_t value_size)
 {
-    return value_size < producer->quick_below && weir_stamper_advance(&producer->stamper);
+    return value_size - 1 < producer->quick_most;
 }
 
 int weir_producer_reserve(struct weir_producer *producer, const struct weir_envelope *envelope,
@@ -390,7 +404,7 @@ int weir_producer_reserve(struct weir_producer *producer, const struct weir_enve
 static void abandon(struct weir_producer *producer)
 {
     producer->body = NULL;
-    producer->quick_below = 0;
+    producer->quick_most = 0;
     weir_admission_return_credit(producer);
 }
 
@@ -418,7 +432,7 @@ int weir_producer_commit(struct weir_producer *producer, size_t value_size,
     return __builtin_expect(producer != NULL && !weir_fork_is_child(producer->generation) &&
                                 is_quick(producer, value_size),
                             1)
-               ? commit_quick(producer, (uint32_t)value_size)
+               ? commit_quick(producer, (uint32_t)value_size, error)
                : commit_checked(producer, value_size, error);
 }
 
@@ -445,7 +459,7 @@ int weir_producer_send(struct weir_producer *producer, const struct weir_envelop
     if (value_size > 0) {
         memcpy(place, value, value_size);
     }
-    return is_quick(producer, value_size) ? commit_quick(producer, (uint32_t)value_size)
+    return is_quick(producer, value_size) ? commit_quick(producer, (uint32_t)value_size, error)
                                           : commit_any(producer, (uint32_t)value_size, error);
 }
 
@@ -478,12 +492,12 @@ int weir_producer_serialize(struct weir_producer *producer, const struct weir_en
         if (code < 0) {
             return code;
         }
-        const uint32_t quick_below = producer->quick_below;
-        producer->quick_below = 0;
+        const uint32_t quick_most = producer->quick_most;
+        producer->quick_most = 0;
         producer->is_serializing = true;
         const int64_t size = serialize(context, value, capacity);
         producer->is_serializing = false;
-        producer->quick_below = quick_below;
+        producer->quick_most = quick_most;
         if (size >= 0 && (uint64_t)size <= capacity) {
             /* The offer follows growth at once, and shrinks slowly. */
             const uint32_t ample = (uint32_t)size + (uint32_t)size / 4 + 64;

@@ -68,6 +68,7 @@ void weir_ring_format(struct weir_ring *ring, uint8_t *memory, uint32_t size,
     weir_assert(size > WEIR_RING_HEADER && size % 8 == 0 && (uintptr_t)memory % 8 == 0);
     *ring = (struct weir_ring){.memory = memory, .size = size, .identity = *identity};
     ring->writer.position = WEIR_RING_HEADER;
+    atomic_store(&ring->seen_head, WEIR_RING_HEADER);
     weir_ring_close_window(ring, WEIR_RING_HEADER);
     weir_ring_publish(ring->memory, ring->writer.position, ring->writer.sequence, false);
     memcpy(memory, RING_MAGIC, sizeof RING_MAGIC - 1);
@@ -166,6 +167,7 @@ uint32_t weir_ring_recover(struct weir_ring *ring, const struct weir_progress *r
     }
     save_progress(ring);
     atomic_store(&ring->tail, progress->position);
+    atomic_store(&ring->seen_head, progress->position);
     weir_ring_publish(ring->memory, ring->writer.position, ring->writer.sequence, false);
     const int32_t missing = (int32_t)(written - (uint32_t)ring->writer.sequence);
     return missing > 0 ? (uint32_t)missing : 0;

@@ -62,6 +62,7 @@ struct weir_ring {
     } writer;
     struct {
         _Alignas(WEIR_CACHE_LINE) _Atomic uint32_t tail;
+        _Atomic uint32_t seen_head; /* each look at the head takes its cache line from the writer */
         struct weir_progress progress;
         /* A copy for other threads. The version is odd while it is being written. */
         struct {
@@ -179,11 +180,22 @@ static inline uint32_t weir_ring_written(const struct weir_ring *ring)
     return le32toh(atomic_load(weir_ring_word(ring, WEIR_RING_HEAD_AT) + 1));
 }
 
+static inline uint32_t weir_ring_distance(const struct weir_ring *ring, uint32_t from, uint32_t to)
+{
+    return to >= from ? to - from : to + (ring->size - WEIR_RING_HEADER) - from;
+}
+
 static inline uint32_t weir_ring_used(const struct weir_ring *ring)
 {
     const uint32_t tail = atomic_load(&ring->tail);
-    const uint32_t head = weir_ring_head(ring);
-    return head >= tail ? head - tail : head + (ring->size - WEIR_RING_HEADER) - tail;
+    return weir_ring_distance(ring, tail, weir_ring_head(ring));
+}
+
+/* The bytes that wait, as far as the reader has seen. It does not look at the head. */
+static inline uint32_t weir_ring_seen_used(const struct weir_ring *ring)
+{
+    const uint32_t tail = atomic_load(&ring->tail);
+    return weir_ring_distance(ring, tail, atomic_load(&ring->seen_head));
 }
 
 struct weir_progress weir_ring_progress(const struct weir_ring *ring);
@@ -201,6 +213,15 @@ static inline uint64_t weir_ring_drained(const struct weir_ring *ring)
 }
 
 /* ---- The reader ---- */
+
+/* Returns the head, or an earlier one if at least `enough` bytes lie before that. */
+static inline uint32_t weir_ring_look(struct weir_ring *ring, uint32_t enough)
+{
+    if (weir_ring_seen_used(ring) < enough) {
+        atomic_store_explicit(&ring->seen_head, weir_ring_head(ring), memory_order_relaxed);
+    }
+    return atomic_load(&ring->seen_head);
+}
 
 struct weir_frame {
     uint8_t *content;

@@ -6,6 +6,8 @@
 #include "quota/room.h"
 #include "topic/window.h"
 
+#define ENOUGH_BYTES (128 * 1024U) /* for a window, and for fetching the next one meanwhile */
+
 /* The working memory of one drain. */
 struct weir_drain {
     struct weir_stamper stamper;
@@ -70,6 +72,7 @@ static int store_window(struct weir_topic *topic, struct weir_drain *drain,
     struct weir_append append = {.ring = ring->memory,
                                  .origin = {weir_stamp(&drain->stamper), ring->identity.producer_id,
                                             ring->progress.sequence},
+                                 .ahead = window->ahead,
                                  .staging = drain->staging};
     uint64_t live = 0;
     int code = WEIR_OK;
@@ -152,15 +155,15 @@ static int drain_locked(struct weir_topic *topic, struct weir_producer_ring *pro
                         uint32_t most, struct weir_error *error)
 {
     struct weir_ring *ring = &producer_ring->ring;
-    const uint32_t head = weir_ring_head(ring);
+    const uint32_t head = weir_ring_look(ring, most == UINT32_MAX ? most : ENOUGH_BYTES);
     if (ring->progress.position == head) {
         return 0;
     }
     if (weir_topic_is_deleted(topic)) {
         return weir_topic_fail_deleted(topic, error);
     }
-    if (weir_ring_used(ring) > atomic_load(&producer_ring->peak_bytes)) {
-        atomic_store(&producer_ring->peak_bytes, weir_ring_used(ring));
+    if (weir_ring_seen_used(ring) > atomic_load(&producer_ring->peak_bytes)) {
+        atomic_store(&producer_ring->peak_bytes, weir_ring_seen_used(ring));
     }
     struct weir_error cause;
     struct weir_drain *drain = take_drain(topic);

@@ -180,7 +180,8 @@ static bool is_passed_over(const struct weir_topic *topic,
     if (producer_ring->is_closed) {
         return producer_ring->users > 0 && is_finished(topic, producer_ring);
     }
-    return skips_idle && weir_ring_used(&producer_ring->ring) == 0;
+    return skips_idle && weir_ring_seen_used(&producer_ring->ring) == 0 &&
+           weir_ring_used(&producer_ring->ring) == 0;
 }
 
 struct weir_producer_ring *weir_producer_ring_next(struct weir_topic *topic,

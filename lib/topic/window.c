@@ -48,19 +48,15 @@ static __attribute__((noinline)) void read_stretch(struct weir_window *window,
     uint32_t position = window->end;
     uint32_t count = window->count;
     uint64_t cost = 0;
-    /*
-     * Each frame's place depends on the one before, and all lie in another core's cache. They are
-     * fetched as if for writing: a line that the producer's cache still shared would stall its next
-     * lap, whatever it prefetched.
-     */
+    /* Each frame's place depends on the one before, and all lie in another core's cache. */
     for (uint32_t at = position; at < written && at < position + PREFETCH_BYTES;
          at += WEIR_CACHE_LINE) {
-        weir_prefetch(memory + at, true);
+        weir_prefetch(memory + at, false);
     }
     for (; count < most && position < stop && !weir_frame_wraps(memory + position); count++) {
         const struct weir_frame frame = weir_frame_read(memory + position, first + count);
         if (position + frame.size < fetched_end) {
-            weir_prefetch_span(memory + position + PREFETCH_BYTES, frame.size, true);
+            weir_prefetch_span(memory + position + PREFETCH_BYTES, frame.size, false);
         }
         window->memory[count] = (struct weir_entry){position, frame.size, frame.checksum,
                                                     (uint16_t)count, (uint16_t)frame.partition};
@@ -103,6 +99,8 @@ static void read_frames(struct weir_window *window, const struct weir_producer_r
         most_bytes = (uint32_t)weir_less(most_bytes, window->end - from);
     }
     window->is_plain = window->is_plain && has_one_partition(window);
+    const uint32_t size = (uint32_t)weir_less(window->end, ring->progress.position);
+    window->ahead = (head >= window->end ? head : ring->size) - window->end >= size ? size : 0;
 }
 
 /* The partitions come in the order in which they first appear. */
