@@ -18,6 +18,17 @@ static bool needs_retry(struct weir_topic *topic)
     return needs;
 }
 
+/* A producer that has half filled its ring again during one drain is faster with help. */
+static bool is_outrun(struct weir_topic *topic)
+{
+    bool is = false;
+    for (struct weir_producer_ring *ring = NULL;
+         (ring = weir_producer_ring_next(topic, ring, true)) != NULL;) {
+        is = is || weir_ring_used(&ring->ring) > ring->ring.size / 2;
+    }
+    return is;
+}
+
 int64_t weir_tend_rings(struct weir_topic *topic, uint32_t slot, int64_t now_ns)
 {
     struct weir_work *work = topic->registry->work;
@@ -31,7 +42,8 @@ int64_t weir_tend_rings(struct weir_topic *topic, uint32_t slot, int64_t now_ns)
     }
     const int code = weir_drain_topic(topic, UINT32_MAX, true, NULL);
     if (flows) {
-        return weir_clock_after(now_ns, work->linger_ns);
+        const bool goes_on = code > 0 && atomic_load(&topic->stuck_rings) == 0 && is_outrun(topic);
+        return goes_on ? now_ns : weir_clock_after(now_ns, work->linger_ns);
     }
     return code < 0 && needs_retry(topic) ? now_ns + WEIR_RETRY_NS : WEIR_NEVER;
 }
@@ -104,8 +116,7 @@ static bool lacks_spares(const struct weir_topic_files *topic_files)
     return atomic_load(&topic_files->spare_count) < atomic_load(&topic_files->spares_wanted);
 }
 
-/* One new file for each round, so that draining goes first. A roll that finds none makes its own.
- */
+/* One new file a round, so that draining goes first. A roll that finds none makes its own. */
 static void prepare_a_spare(struct weir_topic *topic)
 {
     const struct weir_topic_files *topic_files = &topic->quota.topic_files;
