@@ -78,17 +78,17 @@ struct weir_crc32c_plan {
 static inline __attribute__((always_inline)) struct weir_crc32c_plan
 weir_crc32c_plan(const uint8_t *bytes, size_t size)
 {
-    const size_t words = (uint32_t)size / 8;
-    const size_t first_words = words * 43 / 128; /* a third, rounded down */
-    const size_t third_words = (words + 2) * 43 / 128;
-    const uint64_t *const carry = weir_crc32c_carries + WEIR_CRC_SHORT_WORDS;
+    /* A third and two thirds, in whole words. */
+    const size_t first_end = size * 171 / 4096 * 8;
+    const size_t second_end = size * 171 / 2048 * 8;
+    const uint8_t *carry = (const uint8_t *)(weir_crc32c_carries + WEIR_CRC_SHORT_WORDS) - size;
     const uintptr_t start = (uintptr_t)bytes + 128;
     struct weir_crc32c_plan plan = {
-        {start + 8 * first_words, start + size - 8 * third_words, start + size},
-        0 - 10 * words,
-        {_mm_cvtsi64_si128((long long)*(carry - words)),
-         _mm_cvtsi64_si128((long long)*(carry - words + first_words)),
-         _mm_cvtsi64_si128((long long)*(carry - third_words))}};
+        {start + first_end, start + second_end, start + size},
+        0 - size - size / 4,
+        {_mm_cvtsi64_si128((long long)weir_load64(carry)),
+         _mm_cvtsi64_si128((long long)weir_load64(carry + first_end)),
+         _mm_cvtsi64_si128((long long)weir_load64(carry + second_end))}};
     __asm__ volatile(""
                      : "+r"(plan.ends[0]), "+r"(plan.ends[1]), "+r"(plan.ends[2]), "+r"(plan.entry),
                        "+x"(plan.carries[0]), "+x"(plan.carries[1]), "+x"(plan.carries[2]));

@@ -7,6 +7,7 @@
 
 #define HOT static inline __attribute__((always_inline))
 #define COLD static __attribute__((noinline, cold))
+#define RARELY(condition) __builtin_expect((condition), 0)
 
 /* After this many commits that met no sleeper, the fence is left to whoever sleeps next. */
 #define QUIET_COMMITS 32U
@@ -251,11 +252,11 @@ HOT bool reserve_bare(struct weir_producer *producer, size_t value_size)
 {
     struct weir_ring *ring = &producer->producer_ring->ring;
     const uint32_t record_size = WEIR_RECORD_LEAST + weir_pad8((uint32_t)value_size);
-    if (producer->body != NULL || weir_fork_is_child(producer->generation) ||
-        value_size > WEIR_CRC_SHORT_BYTES - WEIR_BODY_HEAD ||
-        ring->writer.position >= producer->lane_end ||
-        weir_short_record_cost(producer->surcharge, record_size) > producer->credit ||
-        atomic_load_explicit(&producer->topic->blocked, memory_order_relaxed) != 0) {
+    if (RARELY(producer->body != NULL) || RARELY(weir_fork_is_child(producer->generation)) ||
+        RARELY(value_size > WEIR_CRC_SHORT_BYTES - WEIR_BODY_HEAD) ||
+        RARELY(ring->writer.position >= producer->lane_end) ||
+        RARELY(weir_short_record_cost(producer->surcharge, record_size) > producer->credit) ||
+        RARELY(atomic_load_explicit(&producer->topic->blocked, memory_order_relaxed) != 0)) {
         return false;
     }
     producer->body = weir_ring_reserve_near(ring);
@@ -267,9 +268,8 @@ HOT bool reserve_bare(struct weir_producer *producer, size_t value_size)
 HOT int reserve(struct weir_producer *producer, const struct weir_envelope *envelope,
                 size_t value_size, void **value, int64_t timeout_ns, struct weir_error *error)
 {
-    if (__builtin_expect(envelope != NULL || producer == NULL || value == NULL ||
-                             !reserve_bare(producer, value_size),
-                         0)) {
+    if (RARELY(envelope != NULL) || RARELY(producer == NULL) || RARELY(value == NULL) ||
+        !reserve_bare(producer, value_size)) {
         return reserve_any(producer, envelope, value_size, value, timeout_ns, error);
     }
     *value = producer->body + WEIR_BODY_HEAD;
@@ -324,7 +324,7 @@ HOT uint64_t size_body(const struct weir_producer *producer, uint32_t value_size
     uint8_t *body = producer->body;
     const uint64_t sizes = producer->sizes + value_size;
     weir_store64(body, sizes);
-    for (uint32_t at = sizes & WEIR_BODY_SIZE_MASK; __builtin_expect(at % 8 != 0, 0); at++) {
+    for (uint32_t at = sizes & WEIR_BODY_SIZE_MASK; RARELY(at % 8 != 0); at++) {
         ((volatile uint8_t *)body)[at] = 0;
     }
     return sizes;
@@ -376,7 +376,7 @@ HOT int commit_quick(struct weir_producer *producer, uint32_t value_size, struct
     const uint32_t size = weir_pad8(sizes & WEIR_BODY_SIZE_MASK);
     const struct weir_crc32c_plan plan =
         weir_crc32c_plan(body + WEIR_BODY_HEAD, size - WEIR_BODY_HEAD);
-    if (__builtin_expect(!weir_stamper_advance(&producer->stamper), 0)) {
+    if (RARELY(!weir_stamper_advance(&producer->stamper))) {
         return commit_any(producer, value_size, error);
     }
     const uint64_t timestamp_ns = (uint64_t)producer->stamper.last_ns;
