@@ -16,12 +16,12 @@ WEIR_SCAN_INLINE struct weir_message *decode_rest(struct weir_scan *scan,
     const uint8_t *const limit = head + scan->left;
     const size_t written = scan->left;
     uint32_t number = scan->index - batch.first_index;
-    for (uint64_t offset = first.next_offset; out < end && limit - head >= WEIR_BATCHED_LEAST;
-         offset++) {
+    for (uint64_t offset = first.next_offset;
+         out < end && (size_t)(limit - head) >= WEIR_BATCHED_LEAST; offset++) {
         const uint8_t *body = head + WEIR_BATCHED_HEAD;
         const uint32_t numbers = weir_load32(head + 4) ^ batch.key;
         const uint32_t size = weir_body_size(body);
-        if ((uint16_t)numbers != number || size == 0 || size > limit - body ||
+        if ((uint16_t)numbers != number || size == 0 || size > (size_t)(limit - body) ||
             (!is_trusted &&
              !weir_batched_verifies(head, batch.key, weir_body_sum(fast, body, size)))) {
             break;
@@ -29,7 +29,7 @@ WEIR_SCAN_INLINE struct weir_message *decode_rest(struct weir_scan *scan,
         if (is_trusted) {
             /* This thread has just stored them, and its next drain will wait less for memory. */
             weir_prefetch_span(head + written, size, false);
-        } else if (limit - head > READ_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
+        } else if ((size_t)(limit - head) > READ_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
             weir_prefetch_span(head + READ_AHEAD_BYTES, size, false);
         }
         struct weir_record record = {batch.origin, batch.first_index + number++, size,

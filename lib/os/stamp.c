@@ -54,7 +54,7 @@ int64_t weir_stamper_anchor(struct weir_stamper *stamper)
     if (!stamper->has_counter) {
         return weir_clock_wall_ns();
     }
-    /* The counter comes first: time lost between the two then counts as passed, and ends the window. */
+    /* The counter first: time lost between the two then counts as passed, and ends the window. */
     stamper->anchor_cycles = weir_cycles();
     int64_t now_ns = weir_clock_wall_ns();
     /* An estimate that ran ahead must not make time go back. A real step back is larger. */
