@@ -65,6 +65,7 @@ static int read_source(struct weir_consumer *consumer, struct weir_source *sourc
     const size_t count = batch->count;
     int code = read_partitions(consumer, source, batch, false, error);
     if (code != 0 || batch->count > count) {
+        weir_topic_count_late_read(topic);
         return code;
     }
     if (consumer->balancer->storage.is_read_only) {

@@ -160,22 +160,29 @@ void weir_admission_return_credit(struct weir_producer *producer)
     }
 }
 
+static uint64_t progress_of(const struct weir_producer *producer)
+{
+    return weir_ring_drained(&producer->producer_ring->ring) +
+           atomic_load_explicit(&producer->topic->late_reads, memory_order_relaxed);
+}
+
 /*
- * If somebody else has been draining, room will come in a moment, and the records will be in the
- * cache of the core that reads them. Taking over would only drag them across.
+ * If somebody else has been draining, or is catching up to do so, room will come in a moment, and
+ * the records will be in the cache of the core that reads them. Taking over would only drag them
+ * across.
  */
 static int find_room(struct weir_producer *producer, uint32_t size, uint8_t **body,
                      struct weir_error *error)
 {
     struct weir_ring *ring = &producer->producer_ring->ring;
-    bool is_helped = weir_ring_drained(ring) != producer->seen_drained;
+    bool is_helped = progress_of(producer) != producer->seen_progress;
     for (struct weir_spin spin = {0}; (*body = weir_ring_reserve(ring, size)) == NULL;) {
         if (is_helped && weir_spin_again(&spin)) {
             continue;
         }
         const int code = weir_drain_ring(producer->topic, producer->producer_ring, OWN_DRAIN_FRAMES,
                                          false, error);
-        producer->seen_drained = weir_ring_drained(ring);
+        producer->seen_progress = progress_of(producer);
         if (code < 0 && (code != WEIR_E_BUSY || is_helped)) {
             return code == WEIR_E_BUSY ? weir_fail(error, WEIR_E_AGAIN, "the ring is full") : code;
         }

@@ -49,7 +49,7 @@ struct weir_producer {
     bool is_serializing;
     bool has_fast_crc;
     bool has_fd;
-    uint64_t seen_drained; /* weir_ring_drained, when it last drained it itself */
+    uint64_t seen_progress; /* of its ring and its topic's consumers, when it last drained */
     struct weir_stamper stamper;
     struct weir_spread spread;
     struct weir_client client;

@@ -18,10 +18,17 @@ static bool needs_retry(struct weir_topic *topic)
     return needs;
 }
 
-/* A producer that has half filled its ring again during one drain is faster with help. */
+/*
+ * A producer that has half filled its ring again during one drain is faster with help, unless that
+ * takes the processor from a consumer that is catching up.
+ */
 static bool is_outrun(struct weir_topic *topic)
 {
+    const uint32_t reads = atomic_load(&topic->late_reads);
     bool is = false;
+    if (atomic_exchange(&topic->tended_reads, reads) != reads) {
+        return false;
+    }
     for (struct weir_producer_ring *ring = NULL;
          (ring = weir_producer_ring_next(topic, ring, true)) != NULL;) {
         is = is || weir_ring_used(&ring->ring) > ring->ring.size / 2;

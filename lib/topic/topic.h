@@ -124,6 +124,8 @@ struct weir_topic {
         _Atomic uint64_t accepted_before; /* through rings that are gone, or were recovered */
         _Atomic uint32_t stuck_rings;     /* whose drain waits for room or for the disk */
         struct weir_drain *_Atomic idle_drains[WEIR_IDLE_DRAINS];
+        _Atomic uint32_t late_reads;   /* counts consumers' reads of what was stored already */
+        _Atomic uint32_t tended_reads; /* that count, at the drainer's last visit */
     };
 };
 
@@ -180,6 +182,15 @@ static inline bool weir_topic_is_deleted(const struct weir_topic *topic)
 
 /* A commit may have made room, or lowered the backlog. */
 void weir_topic_note_commit(struct weir_topic *topic);
+
+/*
+ * A consumer is behind. It reads what others drained more slowly than what it drains itself, so
+ * those who could keep it behind a flood give it time to catch up.
+ */
+static inline void weir_topic_count_late_read(struct weir_topic *topic)
+{
+    atomic_fetch_add_explicit(&topic->late_reads, 1, memory_order_relaxed);
+}
 
 void weir_topic_update_blocked(struct weir_topic *topic);
 uint64_t weir_topic_backlog(const struct weir_topic *topic);
