@@ -6,6 +6,7 @@
 #include "log/segment.h"
 #include "log/walk.h"
 #include "os/file.h"
+#include "os/spin.h"
 
 #define READ_BUFFER_BYTES (128 * WEIR_KIB)
 #define GUESSED_RECORD_BYTES 512U
@@ -273,7 +274,7 @@ int weir_log_read(struct weir_log *log, struct weir_cursor *cursor, size_t most,
                   struct weir_error *error)
 {
     struct weir_segment *segment = NULL;
-    weir_lock(&log->lock);
+    weir_lock_spinning(&log->lock);
     int outcome = find_segment(log, cursor, &segment, gap);
     if (outcome == WEIR_READ_VIEW) {
         outcome = read_segment(log, segment, cursor, most, buffer, view, gap, error);
@@ -292,7 +293,7 @@ void weir_view_end(struct weir_view *view)
         return;
     }
     struct weir_cache *cache = &log->topic_files->storage->cache;
-    weir_lock(&log->lock);
+    weir_lock_spinning(&log->lock);
     /* Read to its end. In a long backlog nobody is likely to be back soon. */
     if (view->size == 0 && view->segment != log->active &&
         !atomic_load(&log->topic_files->is_resident)) {

@@ -9,6 +9,7 @@
 
 #include "os/clock.h"
 #include "os/cpu.h"
+#include "os/mutex.h"
 
 #define WEIR_SPIN_NS 50000
 
@@ -28,6 +29,18 @@ static inline bool weir_spin_again(struct weir_spin *spin)
     }
     weir_pause();
     return true;
+}
+
+/* For a lock that two busy threads pass back and forth, and hold for less time than a sleep takes.
+ */
+static inline void weir_lock_spinning(struct weir_mutex *mutex)
+{
+    for (struct weir_spin spin = {0}; !weir_try_lock(mutex);) {
+        if (!weir_spin_again(&spin)) {
+            weir_lock(mutex);
+            return;
+        }
+    }
 }
 
 #endif

@@ -1,6 +1,7 @@
 #include "topic/drain.h"
 
 #include "log/roll.h"
+#include "os/spin.h"
 #include "os/stamp.h"
 #include "quota/excess.h"
 #include "quota/room.h"
@@ -21,7 +22,7 @@ static int append_run(struct weir_topic *topic, struct weir_producer_ring *produ
                       struct weir_error *error)
 {
     struct weir_run run;
-    weir_lock(&log->lock);
+    weir_lock_spinning(&log->lock);
     const int code = weir_log_write(log, append, &run, error);
     if (code == WEIR_OK) {
         weir_ring_note_missed(&producer_ring->ring, atomic_load(&log->missing));
