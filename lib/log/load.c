@@ -238,7 +238,8 @@ static int read_tail(struct weir_log *log, const struct weir_loading *loading,
     for (uint32_t index = 0; index < atomic_load(&log->count) && code == WEIR_OK; index++) {
         struct weir_segment *segment = weir_log_segment(log, index);
         const bool is_active = log->active != NULL && segment == log->active;
-        if (repairs && segment->base >= log->marks.synced.offset) {
+        /* After a clean close, that is only an empty segment which could not be removed. */
+        if (!log->topic_files->storage->is_read_only && segment->base >= log->marks.synced.offset) {
             if (segment != last) {
                 segment->created_ns = weir_segment_read_created_ns(log, segment);
             }

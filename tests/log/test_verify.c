@@ -1,4 +1,5 @@
 /* What verifying says of a store's metadata and brokers. Damaged messages are in tests/crash. */
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -91,6 +92,21 @@ static void index_that_a_power_cut_may_have_torn_is_no_damage(void **state)
     assert_ok(weir_bus_verify(fixture->bus, NULL, NULL, &why));
 }
 
+static void empty_segment_that_outlasts_a_close_gets_its_header(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.partitions = 1));
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    seam_break(CALL_WRITE | CALL_UNLINK, ".seg", EIO);
+    traffic_publish(producer, NULL, 0, 1);
+    assert_int_equal(weir_bus_close(fixture->bus, &why), WEIR_E_IO);
+    fixture->bus = NULL;
+    seam_mend();
+    fixture_open(fixture);
+    assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
+    assert_ok(weir_bus_verify(fixture->bus, NULL, NULL, &why));
+    traffic_expect(fixture_consumer(fixture, "alarms", NULL), 0, 1);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -98,6 +114,7 @@ int main(int argc, char **argv)
         SEAM_TEST(damaged_identity_is_named),
         SEAM_TEST(missing_broker_and_the_copy_that_it_costs_are_named),
         SEAM_TEST(index_that_a_power_cut_may_have_torn_is_no_damage),
+        SEAM_TEST(empty_segment_that_outlasts_a_close_gets_its_header),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -28,6 +28,12 @@ void opening_judge_finding(void *context, const struct weir_finding *finding)
 {
     (void)context;
     trial_trace("found: %s", finding->text);
+    if (finding->kind == WEIR_FOUND_BROKER && world.may_have_uneven_copies) {
+        /* The copy that is away may be the only one that took the last appends. */
+        for (uint32_t index = 0; index < LEDGER_TOPICS; index++) {
+            world.ledger->topics[index].was_at_risk = true;
+        }
+    }
     const bool is_torn_index =
         world.may_have_torn_index && strstr(finding->text, "the index is damaged") != NULL;
     PROMISE("damage",

@@ -107,6 +107,7 @@ void settling_audit(void)
         return;
     }
     world.may_lack_room = false;
+    world.may_have_uneven_copies = false;
     record_tally("audits");
     for (uint32_t index = 0; index < LEDGER_TOPICS; index++) {
         if (world.ledger->topics[index].presence == PRESENT) {

@@ -58,6 +58,8 @@ static struct regression {
     {"spares_that_a_cut_brings_back_go_before_anything_is_made", 1798525679760},
     {"copy_from_a_frozen_broker_holds_up_no_sync", 1798525679732},
     {"mending_from_a_frozen_broker_holds_up_no_sync", 1798526346118},
+    {"empty_segment_that_outlasts_a_close_gets_its_header", 1798553797723},
+    {"copy_that_missed_an_append_explains_a_gap", 1798553797866},
 };
 
 static struct totals totals;
