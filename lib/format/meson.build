@@ -1,3 +1,4 @@
-lib_sources += files('codec.c', 'identity.c', 'index.c', 'scan.c', 'segment_header.c')
-shared_headers += files('body.h', 'codec.h', 'identity.h', 'index.h', 'record.h', 'scan.h',
-  'segment_header.h')
+lib_sources += files('codec.c', 'deflate.c', 'deflate_block.c', 'huffman.c', 'identity.c',
+  'index.c', 'inflate.c', 'scan.c', 'segment_header.c')
+shared_headers += files('body.h', 'codec.h', 'deflate.h', 'identity.h', 'index.h', 'record.h',
+  'scan.h', 'segment_header.h')
