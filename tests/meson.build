@@ -42,6 +42,7 @@ foreach folder, names : library_tests
   endforeach
 endforeach
 
+subdir('format')
 subdir('sim')
 subdir('crash')
 subdir('release')

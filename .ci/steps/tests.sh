@@ -24,7 +24,7 @@ step_tests() {
 }
 
 step_external() {
-    need strace kcat nats-server e2fsprogs xfsprogs btrfs-progs
+    need strace kcat nats-server python3 e2fsprogs xfsprogs btrfs-progs
     counted build-tests tests/run --setup all --suite external
 }
 
