@@ -41,7 +41,7 @@
  *   - A bus does not cross fork. In the child its calls fail with WEIR_E_FORKED and touch nothing.
  *   - A signal does not end a wait. The two wake calls do, and only they are safe in a handler.
  *   - No call is a cancellation point. Cancellation is held off during callbacks, except those that
- *     run for each message: a serializer and a fold's key function must not reach one.
+ *     run for each message: a serializer and a fold's functions must not reach one.
  *   - Network filesystems are not supported.
  */
 #ifndef WEIR_H
@@ -266,6 +266,10 @@ struct weir_balancer *weir_bus_balancer(struct weir_bus *bus);
 
 #define WEIR_FULL_REJECT 1U      /* free only what every group has committed, then push back */
 #define WEIR_FULL_DROP_OLDEST 2U /* make room; consumers that are overtaken get a gap */
+#define WEIR_FULL_FAIR 3U        /* likewise, from the oldest of the keys that have the most */
+
+#define WEIR_COMPRESSION_NONE 0U
+#define WEIR_COMPRESSION_DEFLATE 1U
 
 #define WEIR_TOPIC_IF_MISSING 0x01U /* an existing topic is left as it is, and is no error */
 
@@ -281,6 +285,17 @@ struct weir_topic_options {
     uint64_t max_bytes;        /* disk for the topic, all copies counted. Only the budget */
     uint64_t reserve_bytes;    /* the part of the budget that no other topic can take. None */
     int64_t max_age_ns;        /* older messages expire, read or not. Negative or 0: never */
+    uint32_t compression;      /* WEIR_COMPRESSION_, of a backlog and in the background. None */
+    /*
+     * A key's newest so many are never dropped for room, read or not, and can be looked up. If they
+     * alone fill the topic, it refuses. Older ones go as `when_full` says, or with no group. 0
+     */
+    uint32_t keep_per_key;
+    /*
+     * Memory for counting keys, from 256 KiB: 72 bytes and the key for each. With more keys, the
+     * counting takes several rounds. Lookups may take as much again. 16 MiB
+     */
+    uint64_t key_table_bytes;
 };
 
 int weir_topic_create(struct weir_balancer *balancer, const char *topic,
@@ -321,6 +336,12 @@ struct weir_topic_info {
     uint32_t replicas;
     int32_t status; /* what holds its producers up, such as WEIR_E_FULL, or WEIR_OK */
     uint32_t reserved;
+    uint64_t saved_bytes;     /* by compression, of one copy of what is retained */
+    uint64_t rewritten_bytes; /* this and the rest: since the bus opened */
+    uint64_t shed;            /* messages that were dropped singly, committed or not */
+    uint64_t keys;            /* when they were last counted to make room */
+    uint64_t key_rounds;      /* that it took: more than 1 if key_table_bytes is too small */
+    uint64_t lookups;
 };
 
 /* Lists topics by falling priority. May wait for a write, but never for a sync. */
@@ -368,6 +389,36 @@ struct weir_place {
 /* Says where a message is, or returns WEIR_E_NOT_FOUND if it is not retained. */
 int weir_partition_locate(struct weir_balancer *balancer, const char *topic, uint32_t partition,
                           uint64_t offset, struct weir_place *place, struct weir_error *error);
+
+/* ---- Keys ------------------------------------------------------------------------------------ */
+
+struct weir_message;
+
+/* The message lives until the callback returns. */
+typedef void weir_message_fn(void *context, const struct weir_message *message);
+
+/*
+ * Gives up to `most` of a key's newest messages to `on_message`, the oldest first, and returns how
+ * many. None lies before a tombstone. It looks in the key's own partition, and sees all that was
+ * accepted before the call. It reads the disk, but only a little if the topic has `keep_per_key`.
+ */
+int weir_key_lookup(struct weir_balancer *balancer, const char *topic, const void *key,
+                    size_t key_size, uint32_t most, weir_message_fn *on_message, void *context,
+                    struct weir_error *error);
+
+#define WEIR_KEY_INFO_BYTES 256
+
+struct weir_key_info {
+    unsigned char key[WEIR_KEY_INFO_BYTES]; /* as much of it as fits */
+    uint64_t messages;                      /* that are retained */
+    uint64_t bytes;                         /* of their keys, headers and values */
+    uint32_t key_size;
+    uint32_t partition;
+};
+
+/* Lists keys, those with the most messages first. Reads the whole topic. */
+int weir_key_list(struct weir_balancer *balancer, const char *topic, struct weir_key_info *keys,
+                  size_t capacity, size_t stride, struct weir_error *error);
 
 /* ---- Brokers and clients --------------------------------------------------------------------- */
 
@@ -526,6 +577,12 @@ struct weir_header {
 };
 
 #define WEIR_ENVELOPE_PARTITION 0x01U /* use `partition`, whatever the key */
+/*
+ * Deletes its key: lookups find nothing older, and `keep_per_key` no longer keeps it. It needs a
+ * key and an empty value, and takes 5 bytes of the headers. A full topic that keeps has room for
+ * some.
+ */
+#define WEIR_ENVELOPE_TOMBSTONE 0x02U
 
 /* All of a message but its value. An empty key that is not NULL is a key like any other. */
 struct weir_envelope {
@@ -544,7 +601,8 @@ struct weir_envelope {
  * Reserves room for a value, and points `*value` at it, 8-byte aligned, until the commit or abort.
  * While the ring has room this takes no lock, allocates nothing and makes no system call.
  * Otherwise it drains the ring itself or waits, and at the timeout returns WEIR_E_AGAIN for a full
- * ring or WEIR_E_FULL for a full topic. A message that could never fit gets WEIR_E_LIMIT.
+ * ring or WEIR_E_FULL for a full topic, but WEIR_E_AGAIN while compressing or shedding may still
+ * make room. A message that could never fit gets WEIR_E_LIMIT.
  */
 int weir_producer_reserve(struct weir_producer *producer, const struct weir_envelope *envelope,
                           size_t value_size, void **value, int64_t timeout_ns,
@@ -633,6 +691,9 @@ struct weir_message {
 int weir_message_header(const struct weir_message *message, size_t *position,
                         struct weir_header *header);
 
+/* Returns 1 if the message was published with WEIR_ENVELOPE_TOMBSTONE, and otherwise 0. */
+int weir_message_is_tombstone(const struct weir_message *message);
+
 /* Writes the message's id as 32 hexadecimal digits. */
 void weir_message_id(const struct weir_message *message, char id[WEIR_ID_SIZE]);
 
@@ -652,6 +713,9 @@ typedef void weir_assignment_fn(void *context, struct weir_consumer *consumer, u
 typedef int64_t weir_fold_key_fn(void *context, const struct weir_message *message, void *key,
                                  size_t capacity);
 
+/* Says how grave a message is, for folding. It must not call the consumer. */
+typedef int32_t weir_fold_rank_fn(void *context, const struct weir_message *message);
+
 #define WEIR_CONSUMER_SPIN 0x01U     /* wait by spinning: the least latency, for a whole core */
 #define WEIR_CONSUMER_DURABLE 0x02U  /* deliver only what is durable */
 #define WEIR_CONSUMER_FROM_END 0x04U /* without a commit, start at the end and not at offset 0 */
@@ -664,7 +728,7 @@ struct weir_consumer_options {
     const char *name; /* for the registry */
     weir_assignment_fn *on_assignment;
     weir_fold_key_fn *fold_key; /* the message's key; messages without one are not folded */
-    void *context;              /* for both callbacks */
+    void *context;              /* for all callbacks */
     const char *dead_letter_topic;
     int64_t linger_ns;        /* while messages flow, look only this often, and save wake-ups */
     int64_t stall_timeout_ns; /* between polls, before others may take its partitions. 30 s */
@@ -684,6 +748,12 @@ struct weir_consumer_options {
      */
     uint32_t max_attempts;
     uint32_t reserved; /* 0 */
+    /*
+     * A message that outranks the rest of its window comes at once, after their summary, and opens
+     * a new one. While catching up, the highest so far ends a summary. All rank the same.
+     */
+    weir_fold_rank_fn *fold_rank;
+    const void *reserved_pointer; /* NULL */
 };
 
 /*

@@ -306,11 +306,17 @@ static void describe_topic(struct weir_topic *topic, struct weir_listing *listin
         .disk_bytes = weir_account_read(&topic->quota.topic_files.account).files,
         .partitions = topic->partitions,
         .replicas = atomic_load(&topic->replicas),
-        .status = producer_status(topic)};
+        .status = producer_status(topic),
+        .rewritten_bytes = atomic_load(&topic->rewriter.jobs.written_bytes),
+        .shed = atomic_load(&topic->rewriter.jobs.shed),
+        .keys = atomic_load(&topic->rewriter.keys),
+        .key_rounds = atomic_load(&topic->rewriter.key_rounds),
+        .lookups = atomic_load(&topic->lookups.count)};
     weir_name_copy(info.name, topic->name);
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         const struct weir_log *log = weir_topic_log(topic, partition);
-        info.messages += weir_less(atomic_load(&log->end), atomic_load(&log->start));
+        info.messages += weir_log_messages(log);
+        info.saved_bytes += atomic_load(&log->saved_bytes);
     }
     weir_listing_add(listing, &info, sizeof info);
 }

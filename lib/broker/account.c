@@ -136,6 +136,12 @@ uint64_t weir_account_try(struct weir_account *account, const struct weir_amount
     return lacking;
 }
 
+uint64_t weir_account_overdraft(const struct weir_account *account)
+{
+    return weir_max(weir_less(own_bytes(&account->amounts), account->limit_bytes),
+                    weir_less(all_claimed(account->accounts), account->accounts->limit_bytes));
+}
+
 uint64_t weir_account_own_room(const struct weir_account *account)
 {
     return weir_less(account->limit_bytes, own_bytes(&account->amounts)) / account->amounts.copies;

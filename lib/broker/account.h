@@ -89,6 +89,10 @@ uint64_t weir_account_own_room(const struct weir_account *account);
 uint64_t weir_account_reserved_room(const struct weir_account *account);
 uint64_t weir_account_shared_room(const struct weir_account *account, uint64_t headroom);
 
+/* Locked. By how much it holds more than its own limit allows, or all hold more than the store's.
+ */
+uint64_t weir_account_overdraft(const struct weir_account *account);
+
 /* Locked. What moving a partition of `bytes` would add to the surplus, if it were the only move. */
 uint64_t weir_account_move_cost(const struct weir_account *account, uint64_t bytes);
 

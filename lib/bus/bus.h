@@ -1,11 +1,11 @@
 /*
  * The bus: a balancer, and the background work that keeps it going.
  *
- * There are four kinds of worker. A drainer tends the topics on one set of brokers and watches
+ * There are five kinds of worker. A drainer tends the topics on one set of brokers and watches
  * clocks for clients, and never waits for a sync. The checkpointer makes checkpoints. Each broker
- * has a worker that syncs on it, and a copier that brings it copies from the others. Each is a step
- * that returns when it is next due, run by a thread of its own or, one after the other, by whoever
- * steps a threadless bus.
+ * has a worker that syncs on it, and a copier that brings it copies from the others. A rewriter
+ * compresses and sheds for the topics of one drainer. Each is a step that returns when it is next
+ * due, run by a thread of its own or, one after the other, by whoever steps a threadless bus.
  */
 #ifndef WEIR_BUS_BUS_H
 #define WEIR_BUS_BUS_H
@@ -46,6 +46,7 @@ int64_t weir_drainer_step(struct weir_worker *worker);
 int64_t weir_checkpointer_step(struct weir_worker *worker);
 int64_t weir_broker_worker_step(struct weir_worker *worker);
 int64_t weir_copier_step(struct weir_worker *worker);
+int64_t weir_rewriter_step(struct weir_worker *worker);
 
 /* For a broker's worker. Starts the copier too, which a store with one broker never needs. */
 int weir_copier_ask(struct weir_bus *bus, uint32_t broker, struct weir_error *error);

@@ -11,6 +11,9 @@ static int64_t run_step(struct weir_worker *worker)
     if (worker->slot == WEIR_SLOT_CHECKPOINTER) {
         return weir_checkpointer_step(worker);
     }
+    if (worker->slot >= WEIR_SLOT_REWRITERS) {
+        return weir_rewriter_step(worker);
+    }
     return worker->slot < WEIR_SLOT_COPIERS ? weir_broker_worker_step(worker)
                                             : weir_copier_step(worker);
 }
@@ -40,6 +43,7 @@ int64_t weir_workers_step(void *context)
         due_ns = weir_clock_earlier(due_ns, run_step(&bus->workers[WEIR_SLOT_BROKERS + broker]));
         due_ns = weir_clock_earlier(due_ns, run_step(&bus->workers[WEIR_SLOT_COPIERS + broker]));
     }
+    due_ns = weir_clock_earlier(due_ns, run_step(&bus->workers[WEIR_SLOT_REWRITERS]));
     due_ns = weir_clock_earlier(due_ns, run_step(&bus->workers[WEIR_SLOT_CHECKPOINTER]));
     weir_unlock(&bus->step_lock);
     return due_ns;
@@ -61,6 +65,8 @@ int weir_workers_start(struct weir_bus *bus, struct weir_error *error)
     const struct weir_registry *registry = &bus->balancer.registry;
     for (uint32_t index = 0; index < registry->topic_count; index++) {
         weir_placement_choose_drainer(registry->topics[index]);
+        /* What was asked while the bus opened has started no thread. */
+        weir_topic_files_ask(&registry->topics[index]->quota.topic_files, WEIR_CHORE_REWRITE);
     }
     int code = weir_workers_start_one(bus, 0, error);
     code = code < 0 ? code : weir_workers_start_one(bus, WEIR_SLOT_CHECKPOINTER, error);

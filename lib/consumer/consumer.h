@@ -51,8 +51,9 @@ struct weir_source {
     bool is_crowded_out; /* the reader whose turn it is needs an empty batch */
     bool is_pressed;     /* its windows close once more, when all that is stored has been read */
     /* These two may also hold partitions that are no longer owned. */
-    struct weir_bitset ready; /* may have more; taken before reading, and put back if so */
-    struct weir_bitset moved; /* may have something to commit */
+    struct weir_bitset ready;   /* may have more; taken before reading, and put back if so */
+    struct weir_bitset moved;   /* may have something to commit */
+    struct weir_open_pack pack; /* the reader that is within it keeps the turn */
     char name[WEIR_NAME_SIZE];
 };
 
@@ -157,6 +158,7 @@ void weir_consumer_give_up_all(struct weir_consumer *consumer);
 enum weir_reader_outcome {
     WEIR_READER_EXHAUSTED,
     WEIR_READER_MAY_HAVE_MORE,
+    WEIR_READER_WITHIN_PACK, /* it has more, and would have to inflate them again after another */
     WEIR_READER_CROWDED_OUT, /* its next message can only be the first of a batch */
 };
 

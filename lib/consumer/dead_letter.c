@@ -106,12 +106,14 @@ static int publish_letter(struct weir_dead_letters *letters, const struct weir_m
         (void)snprintf(value_size, sizeof value_size, "%u", whole->value_size);
         headers[count++] = text_header("weir.cut", value_size);
     }
-    const struct weir_envelope envelope = {.size = sizeof envelope,
-                                           .key = message->key,
-                                           .key_size = message->key_size,
-                                           .headers = headers,
-                                           .header_count = count,
-                                           .timestamp_ns = message->timestamp_ns};
+    const struct weir_envelope envelope = {
+        .size = sizeof envelope,
+        .flags = weir_message_is_tombstone(message) ? WEIR_ENVELOPE_TOMBSTONE : 0,
+        .key = message->key,
+        .key_size = message->key_size,
+        .headers = headers,
+        .header_count = count,
+        .timestamp_ns = message->timestamp_ns};
     code = weir_producer_send(letters->producer, &envelope, message->value, message->value_size, 0,
                               error);
     weir_sys_free(headers);

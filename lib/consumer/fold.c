@@ -32,8 +32,10 @@ struct entry {
     } links[2];
     uint32_t next; /* in its bucket, or among the free or the spent */
     uint32_t hash;
+    int32_t rank; /* the highest of its window */
     uint16_t key_size;
-    uint16_t queue;
+    uint8_t queue;
+    bool hides_rank; /* no message of that rank has been delivered */
 };
 
 /* weir.h states this bound: an entry, its bucket, and the padding of its slot. */
@@ -44,6 +46,7 @@ struct weir_fold {
     uint8_t *slots; /* for each entry: the fold key, then the newest value, key and headers */
     uint32_t *buckets;
     weir_fold_key_fn *derive;
+    weir_fold_rank_fn *rank;
     void *context;
     int64_t window_ns;
     uint64_t held;
@@ -74,6 +77,7 @@ struct weir_fold *weir_fold_create(const struct weir_consumer_options *options)
         fold->slots = (uint8_t *)(fold->entries + fold->capacity);
         fold->buckets = (uint32_t *)(void *)(fold->slots + (size_t)slot_bytes * fold->capacity);
         fold->derive = options->fold_key;
+        fold->rank = options->fold_rank;
         fold->context = options->context;
         fold->window_ns = options->fold_window_ns;
     }
@@ -130,7 +134,7 @@ static void requeue(struct weir_fold *fold, uint32_t number, enum queue queue)
 {
     struct entry *entry = entry_at(fold, number);
     chain_remove(fold, &fold->queues[entry->queue], CHAIN_QUEUE, number);
-    entry->queue = (uint16_t)queue;
+    entry->queue = (uint8_t)queue;
     chain_append(fold, &fold->queues[queue], CHAIN_QUEUE, number);
 }
 
@@ -197,7 +201,7 @@ static uint32_t open_entry(struct weir_fold *fold, struct weir_fold_partition *p
                                              .next = *bucket,
                                              .hash = key->hash,
                                              .key_size = (uint16_t)key->size,
-                                             .queue = (uint16_t)queue};
+                                             .queue = (uint8_t)queue};
     *bucket = number;
     partition->entries++;
     memcpy(slot_of(fold, number), key->bytes, key->size);
@@ -263,6 +267,39 @@ static bool is_past_window(const struct weir_fold *fold, const struct entry *ent
             message->timestamp_ns >= weir_clock_after(entry->opened_ns, fold->window_ns));
 }
 
+static void start_window(const struct weir_fold *fold, uint32_t number,
+                         const struct weir_message *message, int64_t now_ns)
+{
+    entry_at(fold, number)->deadline_ns = weir_clock_after(now_ns, fold->window_ns);
+    entry_at(fold, number)->opened_ns = message->timestamp_ns;
+}
+
+/* While catching up, a summary ends with the highest message so far. A new entry keeps its rank. */
+static void reveal_rank(struct weir_fold *fold, uint32_t number, const struct fold_key *key,
+                        int64_t now_ns, struct weir_message *summary)
+{
+    struct weir_fold_partition *partition = entry_at(fold, number)->partition;
+    const int32_t rank = entry_at(fold, number)->rank;
+    *summary = entry_at(fold, number)->summary;
+    close_entry(fold, number);
+    number = open_entry(fold, partition, key, QUEUE_TIMED);
+    if (number != 0) {
+        start_window(fold, number, summary, now_ns);
+        entry_at(fold, number)->rank = rank;
+    }
+}
+
+static void hold_ranked(struct weir_fold *fold, uint32_t number, const struct weir_message *message,
+                        int32_t rank, bool is_repeat)
+{
+    struct entry *entry = entry_at(fold, number);
+    if (!is_repeat || rank > entry->rank) {
+        entry->rank = rank;
+        entry->hides_rank = true;
+    }
+    hold_repeat(fold, number, message);
+}
+
 uint32_t weir_fold_offer(struct weir_fold *fold, struct weir_fold_partition *partition,
                          const struct weir_message *message, int64_t now_ns, bool catches_up,
                          size_t room, struct weir_message out[2])
@@ -278,9 +315,15 @@ uint32_t weir_fold_offer(struct weir_fold *fold, struct weir_fold_partition *par
     const bool fits =
         (uint64_t)key.size + message->key_size + message->headers_size + message->value_size <=
         fold->slot_bytes - 8;
+    const int32_t rank = fold->rank == NULL ? 0 : fold->rank(fold->context, message);
     uint32_t number = find_entry(fold, partition, &key);
+    if (number != 0 && entry_at(fold, number)->hides_rank && rank < entry_at(fold, number)->rank) {
+        reveal_rank(fold, number, &key, now_ns, out);
+        return 1;
+    }
     if (number != 0 && !catches_up &&
-        is_past_window(fold, entry_at(fold, number), message, now_ns)) {
+        (rank > entry_at(fold, number)->rank ||
+         is_past_window(fold, entry_at(fold, number), message, now_ns))) {
         out[0] = entry_at(fold, number)->summary;
         count = out[0].count > 0;
         close_entry(fold, number);
@@ -304,12 +347,12 @@ uint32_t weir_fold_offer(struct weir_fold *fold, struct weir_fold_partition *par
         if (catches_up && entry_at(fold, number)->queue == QUEUE_TIMED) {
             requeue(fold, number, QUEUE_CATCHING_UP);
         }
-        hold_repeat(fold, number, message);
+        hold_ranked(fold, number, message, rank, is_repeat);
         return count;
     }
     if (number != 0) {
-        entry_at(fold, number)->deadline_ns = weir_clock_after(now_ns, fold->window_ns);
-        entry_at(fold, number)->opened_ns = message->timestamp_ns;
+        start_window(fold, number, message, now_ns);
+        entry_at(fold, number)->rank = rank;
     }
     out[count] = *message;
     return count + 1;

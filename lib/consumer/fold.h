@@ -38,8 +38,8 @@ void weir_fold_recycle(struct weir_fold *fold);
 /*
  * Returns how many of the two `out` messages are to be delivered for one that was read: none if it
  * is held, and two if it ended a window and opened the next. With `catches_up`, a key's first
- * message is held too. If `room` is for only one of two, that is the summary, and the message must
- * be offered again.
+ * message is held too. If only a summary of earlier messages comes out, as when `room` is for one
+ * of two, the message must be offered again.
  */
 uint32_t weir_fold_offer(struct weir_fold *fold, struct weir_fold_partition *partition,
                          const struct weir_message *message, int64_t now_ns, bool catches_up,

@@ -17,7 +17,8 @@ static void end_turn(struct weir_source *source, uint32_t partition, int outcome
     }
     if (!source->is_crowded_out) {
         source->is_crowded_out = outcome == WEIR_READER_CROWDED_OUT;
-        source->turn = source->is_crowded_out ? partition : partition + 1;
+        source->turn = source->is_crowded_out || outcome == WEIR_READER_WITHIN_PACK ? partition
+                                                                                    : partition + 1;
     }
 }
 
@@ -36,8 +37,8 @@ static int read_partitions(struct weir_consumer *consumer, struct weir_source *s
                              ? WEIR_READER_EXHAUSTED
                              : weir_reader_read(consumer, reader, batch, has_drained, error);
         end_turn(source, partition, code);
-        if (code < 0) {
-            return code;
+        if (code < 0 || code == WEIR_READER_WITHIN_PACK) {
+            return code < 0 ? code : 1;
         }
     }
     return !weir_bitset_is_empty(&source->ready);

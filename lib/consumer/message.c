@@ -5,12 +5,16 @@
 #include <weir.h>
 
 #include "format/body.h"
+#include "format/extras.h"
 
 int weir_message_header(const struct weir_message *message, size_t *position,
                         struct weir_header *header)
 {
-    if (message == NULL || position == NULL || header == NULL ||
-        weir_less(message->headers_size, *position) < WEIR_HEADER_OVERHEAD) {
+    if (message == NULL || position == NULL || header == NULL) {
+        return 0;
+    }
+    *position = *position == 0 ? weir_extras_size(message) : *position;
+    if (weir_less(message->headers_size, *position) < WEIR_HEADER_OVERHEAD) {
         return 0;
     }
     const char *at = (const char *)message->headers + *position;
@@ -23,6 +27,11 @@ int weir_message_header(const struct weir_message *message, size_t *position,
     *header = (struct weir_header){at + 4, at + WEIR_HEADER_OVERHEAD + name_size, value_size};
     *position += size;
     return 1;
+}
+
+int weir_message_is_tombstone(const struct weir_message *message)
+{
+    return message != NULL && weir_extras_has_tombstone(message);
 }
 
 void weir_message_id(const struct weir_message *message, char id[WEIR_ID_SIZE])

@@ -19,7 +19,8 @@ static bool folds(const struct weir_consumer_options *options)
 
 static int complete_options(struct weir_consumer_options *options, struct weir_error *error)
 {
-    if ((options->flags & ~CONSUMER_FLAGS) != 0 || options->reserved != 0) {
+    if ((options->flags & ~CONSUMER_FLAGS) != 0 || options->reserved != 0 ||
+        options->reserved_pointer != NULL) {
         return weir_fail(error, WEIR_E_INVALID,
                          "the consumer's options set an unknown flag or field");
     }
@@ -83,6 +84,7 @@ static void free_consumer(struct weir_consumer *consumer)
 {
     for (uint32_t at = 0; at < consumer->source_count; at++) {
         weir_sys_free((void *)consumer->sources[at].readers);
+        weir_open_pack_destroy(&consumer->sources[at].pack);
     }
     weir_dead_letters_destroy(&consumer->letters);
     weir_fold_destroy(consumer->fold);

@@ -7,7 +7,6 @@
 
 /* Folding delivers little, and a poll must still come back to look at the other partitions. */
 #define FOLDED_PER_VIEW 4096U
-#define MOST_READ_TRIES 8U
 
 void weir_batch_add(struct weir_consumer *consumer, struct weir_batch *batch,
                     const struct weir_message *message)
@@ -110,14 +109,9 @@ static bool read_view(struct weir_consumer *consumer, struct weir_partition_read
 }
 
 static void add_gap(struct weir_consumer *consumer, struct weir_batch *batch,
-                    struct weir_message gap, const struct weir_gap *range)
+                    struct weir_message blank, const struct weir_gap *range)
 {
-    gap.kind = WEIR_KIND_GAP;
-    gap.reason = (uint16_t)range->reason;
-    gap.offset = range->from;
-    gap.first_offset = range->from;
-    gap.next_offset = range->to;
-    gap.count = range->is_counted ? range->to - range->from : 0;
+    const struct weir_message gap = weir_gap_message(blank, range);
     weir_batch_add(consumer, batch, &gap);
 }
 
@@ -154,10 +148,10 @@ static int read_once(struct weir_consumer *consumer, struct weir_partition_reade
     const size_t most = consumer->fold != NULL ? FOLDED_PER_VIEW : batch->capacity - batch->count;
     struct weir_gap gap = {0};
     int outcome = WEIR_READ_AGAIN;
+    consumer->buffer.pack = &reader->source->pack;
     for (uint32_t tries = 0; outcome == WEIR_READ_AGAIN; tries++) {
-        if (tries == MOST_READ_TRIES) {
-            return weir_fail(error, WEIR_E_IO, "%s/%u reads differently each time",
-                             reader->source->name, log->partition);
+        if (tries == WEIR_READ_TRIES) {
+            return weir_log_fail_unsteady(log, error);
         }
         outcome = weir_log_read(log, cursor, most, &consumer->buffer, view, &gap, error);
         if (outcome == WEIR_READ_VIEW) {
@@ -174,6 +168,25 @@ static int read_once(struct weir_consumer *consumer, struct weir_partition_reade
         add_gap(consumer, batch, reading->blank, &gap);
     }
     return outcome < 0 ? outcome : outcome == WEIR_READ_GAP;
+}
+
+static bool is_within_pack(const struct weir_partition_reader *reader, uint64_t limit)
+{
+    return reader->cursor.offset < limit &&
+           weir_open_pack_holds(&reader->source->pack, reader->partition, reader->cursor.offset);
+}
+
+/* The same, but goes on within a pack, where messages and gaps may alternate. */
+static int read_some(struct weir_consumer *consumer, struct weir_partition_reader *reader,
+                     struct reading *reading, struct weir_batch *batch, struct weir_error *error)
+{
+    const int code = read_once(consumer, reader, reading, batch, error);
+    for (int further = code; further > 0 && reader->cursor.offset > reading->offset &&
+                             weir_batch_is_open(batch) && is_within_pack(reader, reading->limit);) {
+        reading->offset = reader->cursor.offset;
+        further = read_once(consumer, reader, reading, batch, NULL);
+    }
+    return code;
 }
 
 /*
@@ -228,7 +241,7 @@ static int read_available(struct weir_consumer *consumer, struct weir_partition_
         return WEIR_READER_MAY_HAVE_MORE;
     }
     const size_t count = batch->count;
-    const int code = read_once(consumer, reader, reading, batch, error);
+    const int code = read_some(consumer, reader, reading, batch, error);
     if (consumer->has_dead_letters) {
         reader->is_rejected = false;
         reader->batch_start = first;
@@ -244,6 +257,9 @@ static int read_available(struct weir_consumer *consumer, struct weir_partition_
     }
     if (code <= 0) {
         return code;
+    }
+    if (reader->cursor.offset > first && is_within_pack(reader, reading->limit)) {
+        return WEIR_READER_WITHIN_PACK;
     }
     return reader->cursor.offset < reading->limit ? WEIR_READER_MAY_HAVE_MORE
                                                   : WEIR_READER_EXHAUSTED;

@@ -228,7 +228,7 @@ uint64_t weir_groups_update_lowest_commit(const struct weir_coordinator *coordin
             }
         }
     }
-    weir_log_set_lowest_commit(weir_topic_log(topic, partition), lowest == UINT64_MAX ? 0 : lowest);
+    weir_log_set_lowest_commit(weir_topic_log(topic, partition), lowest);
     return highest;
 }
 

@@ -184,7 +184,7 @@ static int adopt_copied_file(struct weir_log *log, struct weir_segment *segment,
 {
     const uint32_t bit = weir_bit(broker);
     weir_cache_forget(&log->topic_files->storage->cache, &segment->handles, bit, false);
-    weir_log_count(log, segment->present, segment->used, segment->end - segment->base, -1);
+    weir_log_count_segment(log, segment, -1);
     /* If the source is damaged, a third copy may have what it lacks. */
     segment->needs_mending = weir_bit_count(segment->present & ~bit) > 1;
     weir_lock(&log->marks.lock);
@@ -193,7 +193,7 @@ static int adopt_copied_file(struct weir_log *log, struct weir_segment *segment,
     weir_unlock(&log->marks.lock);
     segment->needs_replacing |= bit;
     segment->is_reserved = false;
-    weir_log_count(log, segment->present, segment->used, segment->end - segment->base, 1);
+    weir_log_count_segment(log, segment, 1);
     const int code =
         (atomic_load(&log->current) & bit) != 0 ? sync_names(log, broker, error) : WEIR_OK;
     if (code >= 0) {
@@ -375,8 +375,7 @@ void weir_log_count_stale(struct weir_log *log, uint32_t broker)
     /* What cannot be measured cannot be wiped either, and the wiping reports that. */
     (void)weir_log_list(log, weir_bit(broker), &names, NULL, NULL);
     for (size_t at = 0; at < names.count; at++) {
-        const struct weir_segment file = {.base = names.names[at].base,
-                                          .salt = names.names[at].salt};
+        const struct weir_segment file = weir_segment_named(&names.names[at]);
         uint64_t size = 0;
         if (weir_file_size(directory, weir_segment_path(log, &file).text, &size) == 0) {
             bytes += weir_whole_blocks(size) + WEIR_FILE_OVERHEAD;

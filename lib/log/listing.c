@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "log/segment.h"
 #include "os/file.h"
 #include "os/vector.h"
 
@@ -20,8 +19,8 @@ static int add_name(void *context, int directory, const char *text)
     (void)directory;
     const struct lister *lister = context;
     struct weir_segment_names *names = lister->names;
-    struct weir_segment_name name = {.brokers = weir_bit(lister->broker)};
-    if (!weir_segment_parse_name(text, &name.base, &name.salt)) {
+    struct weir_segment_name name;
+    if (!weir_segment_parse_name(text, &name)) {
         char root[WEIR_PATH_SIZE];
         weir_storage_path(lister->log->topic_files->storage, lister->broker, root);
         weir_report(lister->reporter, WEIR_FINDING(WEIR_FOUND_STRANGER),
@@ -34,6 +33,7 @@ static int add_name(void *context, int directory, const char *text)
     if (grown == NULL) {
         return -ENOMEM;
     }
+    name.brokers = weir_bit(lister->broker);
     names->names = grown;
     names->names[names->count++] = name;
     return 0;
@@ -45,6 +45,9 @@ static int compare_names(const void *left_name, const void *right_name)
     const struct weir_segment_name *right = right_name;
     if (left->base != right->base) {
         return left->base < right->base ? -1 : 1;
+    }
+    if (left->rewriting.generation != right->rewriting.generation) {
+        return left->rewriting.generation > right->rewriting.generation ? -1 : 1;
     }
     return (left->salt > right->salt) - (left->salt < right->salt);
 }
@@ -63,6 +66,33 @@ static void merge_copies(struct weir_segment_names *names)
     names->count = kept + 1;
 }
 
+/*
+ * No broker loses a superseded file before every copy has the new one. So if one has the first of
+ * the old and lacks the new, it has them all, and the rewrite is undone.
+ */
+static bool is_unfinished(const struct weir_segment_names *names, size_t at)
+{
+    const struct weir_segment_name *name = &names->names[at];
+    uint32_t brokers = 0;
+    for (at++; at < names->count && names->names[at].base == name->base; at++) {
+        brokers |= names->names[at].brokers;
+    }
+    return (brokers & ~name->brokers) != 0;
+}
+
+static void mark_superseded(struct weir_segment_names *names)
+{
+    uint64_t covered_end = 0;
+    for (size_t at = 0; at < names->count; at++) {
+        struct weir_segment_name *name = &names->names[at];
+        name->is_superseded = name->base < covered_end ||
+                              (name->rewriting.generation != 0 && is_unfinished(names, at));
+        if (!name->is_superseded) {
+            covered_end = name->base + name->rewriting.span;
+        }
+    }
+}
+
 int weir_log_list(struct weir_log *log, uint32_t brokers, struct weir_segment_names *names,
                   struct weir_reporter *reporter, struct weir_error *error)
 {
@@ -79,6 +109,7 @@ int weir_log_list(struct weir_log *log, uint32_t brokers, struct weir_segment_na
     }
     if (names->count > 0) {
         merge_copies(names);
+        mark_superseded(names);
     }
     return WEIR_OK;
 }
@@ -118,14 +149,15 @@ void weir_log_resize(struct weir_log *log, struct weir_segment *segment, uint32_
                      uint64_t end)
 {
     weir_assert(weir_holds(&log->lock));
-    weir_log_count(log, segment->present, (uint64_t)used - segment->used, end - segment->end, 1);
+    weir_log_count_segment(log, segment, -1);
     segment->used = used;
     segment->end = end;
+    weir_log_count_segment(log, segment, 1);
     weir_log_account(log, segment);
 }
 
-int weir_log_adopt(struct weir_log *log, const struct weir_segment_name *name,
-                   struct weir_error *error)
+static int make_segment(struct weir_log *log, const struct weir_segment_name *name,
+                        struct weir_segment **made, struct weir_error *error)
 {
     weir_assert(weir_holds(&log->lock));
     struct weir_segment *segment =
@@ -133,17 +165,44 @@ int weir_log_adopt(struct weir_log *log, const struct weir_segment_name *name,
     if (segment == NULL) {
         return weir_fail_memory(error);
     }
-    *segment = (struct weir_segment){.base = name->base, .end = name->base, .salt = name->salt};
+    *segment = weir_segment_named(name);
     const int code = measure(log, segment, name->brokers, error);
     if (code < 0) {
         weir_sys_free(segment);
         return code;
     }
     segment->used = segment->capacity;
+    *made = segment;
+    return WEIR_OK;
+}
+
+int weir_log_adopt(struct weir_log *log, const struct weir_segment_name *name,
+                   struct weir_error *error)
+{
+    struct weir_segment *segment = NULL;
+    const int code = make_segment(log, name, &segment, error);
+    if (code < 0) {
+        return code;
+    }
+    if (name->is_superseded) {
+        weir_log_supersede(log, segment);
+        return WEIR_OK;
+    }
     if (atomic_load(&log->count) > 0) {
         struct weir_segment *before = weir_log_last_segment(log);
         weir_log_resize(log, before, before->used, name->base);
     }
     weir_log_push(log, segment);
     return WEIR_OK;
+}
+
+int weir_log_adopt_rewritten(struct weir_log *log, const struct weir_segment_name *name,
+                             struct weir_error *error)
+{
+    struct weir_segment *segment = NULL;
+    const int code = make_segment(log, name, &segment, error);
+    if (code == WEIR_OK) {
+        weir_log_replace(log, segment);
+    }
+    return code;
 }

@@ -20,11 +20,17 @@ void weir_log_restore_checkpoint(struct weir_log *log, const struct weir_log_che
     atomic_store(&log->end, weir_max(checkpoint->start, checkpoint->synced.offset));
     atomic_store(&log->durable, checkpoint->synced.offset);
     log->marks.synced = checkpoint->synced;
+    log->marks.recorded_end = checkpoint->synced.offset;
     atomic_store(&log->recorded_start, checkpoint->start);
     atomic_store(&log->inherited, atomic_load(&log->end));
     log->marks.last_append_ns = checkpoint->last_append_ns;
     log->marks.last_append_end = checkpoint->synced.offset;
     log->losses = checkpoint->losses;
+}
+
+static bool are_twins(const struct weir_segment_name *left, const struct weir_segment_name *right)
+{
+    return left->base == right->base && !left->is_superseded && !right->is_superseded;
 }
 
 /* Two files with one base: a power cut undid the removal of an empty one. The younger counts. */
@@ -54,10 +60,12 @@ static int adopt_files(struct weir_log *log, const struct weir_loading *loading,
                                    &names, loading->reporter, error);
     for (size_t at = 0; at < names.count && code == WEIR_OK; at++) {
         const struct weir_segment_name *name = &names.names[at];
-        for (; at + 1 < names.count && names.names[at + 1].base == name->base; at++) {
+        for (; at + 1 < names.count && are_twins(name, &names.names[at + 1]); at++) {
             name = pick_younger(log, name, &names.names[at + 1]);
         }
-        code = weir_log_adopt(log, name, error);
+        if (!name->is_superseded || !storage->is_read_only) {
+            code = weir_log_adopt(log, name, error);
+        }
     }
     weir_sys_free(names.names);
     return code;
@@ -175,27 +183,46 @@ static void erase_stray_records(struct weir_log *log, struct weir_segment *segme
     }
 }
 
-static bool has_footer(struct weir_log *log, struct weir_segment *last, bool repairs)
+/* Leaves its index in the log's. */
+static bool has_footer(struct weir_log *log, struct weir_segment *segment,
+                       struct weir_summary *summary)
 {
-    struct weir_summary summary;
-    for (uint32_t rest = last->present; rest != 0; rest &= rest - 1) {
-        if (weir_log_read_footer(log, last, weir_bit_first(rest), log->index, &summary) ==
+    for (uint32_t rest = segment->present; rest != 0; rest &= rest - 1) {
+        if (weir_log_read_footer(log, segment, weir_bit_first(rest), log->index, summary) ==
                 WEIR_FOOTER_SOUND &&
-            summary.span > 0) {
-            weir_log_resize(log, last, last->used, last->base + summary.span);
-            if (repairs) {
-                erase_stray_records(log, last, summary.used);
-            }
+            summary->span > 0) {
             return true;
         }
     }
     return false;
 }
 
+static bool end_at_footer(struct weir_log *log, struct weir_segment *last, bool repairs)
+{
+    struct weir_summary summary;
+    if (!has_footer(log, last, &summary)) {
+        return false;
+    }
+    weir_log_resize(log, last, last->used, last->base + summary.span);
+    if (repairs) {
+        erase_stray_records(log, last, summary.used);
+    }
+    return true;
+}
+
+/* A power cut may have taken the segment that followed, and so have made this one longer. */
+static void erase_before_hole(struct weir_log *log, struct weir_segment *segment)
+{
+    struct weir_summary summary;
+    if (has_footer(log, segment, &summary) && segment->base + summary.span < segment->end) {
+        erase_stray_records(log, segment, summary.used);
+    }
+}
+
 /* Returns whether the last segment was sealed, and if so sets its end. */
 static bool was_sealed(struct weir_log *log, struct weir_segment *last, bool repairs)
 {
-    if (has_footer(log, last, repairs)) {
+    if (weir_segment_is_rewritten(last) || end_at_footer(log, last, repairs)) {
         return true;
     }
     if (log->marks.synced.salt != last->salt || log->marks.synced.position != 0 ||
@@ -206,7 +233,7 @@ static bool was_sealed(struct weir_log *log, struct weir_segment *last, bool rep
     if (repairs) {
         /* The disk that failed the last write may have failed the footer too. This writes one. */
         weir_log_load_summary(log, last);
-        (void)has_footer(log, last, repairs);
+        (void)end_at_footer(log, last, repairs);
     }
     return true;
 }
@@ -238,6 +265,10 @@ static int read_tail(struct weir_log *log, const struct weir_loading *loading,
     for (uint32_t index = 0; index < atomic_load(&log->count) && code == WEIR_OK; index++) {
         struct weir_segment *segment = weir_log_segment(log, index);
         const bool is_active = log->active != NULL && segment == log->active;
+        if (weir_segment_is_rewritten(segment)) {
+            /* All of it was durable, and recorded as such, before it had its name. */
+            continue;
+        }
         /* After a clean close, that is only an empty segment which could not be removed. */
         if (!log->topic_files->storage->is_read_only && segment->base >= log->marks.synced.offset) {
             if (segment != last) {
@@ -246,6 +277,9 @@ static int read_tail(struct weir_log *log, const struct weir_loading *loading,
             if (segment == last || segment->created_ns >= 0) {
                 write_header(log, segment);
             }
+        }
+        if (repairs && segment != last && segment->end > log->marks.synced.offset) {
+            erase_before_hole(log, segment);
         }
         if (is_active || (needs_all && segment->end > log->marks.synced.offset)) {
             code = recover_segment(log, segment, loading, error);

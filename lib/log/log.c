@@ -8,6 +8,7 @@ void weir_log_init(struct weir_log *log, struct weir_topic_files *topic_files, u
     weir_mutex_init(&log->marks.lock, WEIR_RANK_MARKS);
     log->topic_files = topic_files;
     log->partition = partition;
+    atomic_store(&log->needed_from, UINT64_MAX);
 }
 
 int weir_log_fail_offline(const struct weir_log *log, struct weir_error *error)
@@ -62,8 +63,11 @@ void weir_log_push(struct weir_log *log, struct weir_segment *segment)
     log->segments[log->first + atomic_load(&log->count)] = segment;
     atomic_fetch_add(&log->count, 1);
     weir_unlock(&log->marks.lock);
-    weir_log_count(log, segment->present, segment->used, segment->end - segment->base, 1);
+    weir_log_count_segment(log, segment, 1);
     weir_log_account(log, segment);
+    if (!weir_segment_is_rewritten(segment)) {
+        weir_topic_files_note_capacity(log->topic_files, segment->capacity);
+    }
 }
 
 void weir_log_count_on(const struct weir_log *log, uint32_t brokers, uint64_t bytes,
@@ -84,6 +88,62 @@ void weir_log_count(struct weir_log *log, uint32_t brokers, uint64_t bytes, uint
     atomic_store_explicit(&log->bytes, atomic_load(&log->bytes) + bytes * factor,
                           memory_order_relaxed);
     weir_log_count_on(log, brokers, bytes * factor, messages * factor);
+}
+
+void weir_log_count_segment(struct weir_log *log, const struct weir_segment *segment, int64_t sign)
+{
+    const struct weir_rewriting *rewriting = &segment->rewriting;
+    weir_log_count(log, segment->present, segment->used, weir_segment_messages(segment), sign);
+    if (weir_segment_is_rewritten(segment)) {
+        const uint64_t saved = (rewriting->form & WEIR_FORM_DEFLATED) == 0
+                                   ? 0
+                                   : weir_less(rewriting->plain_kib * WEIR_KIB, segment->capacity);
+        atomic_fetch_add(&log->thinned, (rewriting->span - rewriting->messages) * (uint64_t)sign);
+        atomic_fetch_add(&log->saved_bytes, saved * (uint64_t)sign);
+    }
+}
+
+void weir_log_supersede(struct weir_log *log, struct weir_segment *segment)
+{
+    segment->is_retired = true;
+    segment->next = log->superseded;
+    log->superseded = segment;
+    atomic_store(&log->has_superseded, true);
+    weir_log_account(log, segment);
+}
+
+static uint32_t count_starting_before(const struct weir_log *log, uint64_t offset)
+{
+    uint32_t index = weir_log_find(log, offset);
+    while (index > 0 && weir_log_segment(log, index - 1)->base >= offset) {
+        index--;
+    }
+    return index +
+           (index < atomic_load(&log->count) && weir_log_segment(log, index)->base < offset);
+}
+
+void weir_log_replace(struct weir_log *log, struct weir_segment *segment)
+{
+    const uint32_t count = atomic_load(&log->count);
+    const uint32_t from = count_starting_before(log, segment->base);
+    const uint32_t to = count_starting_before(log, segment->end);
+    struct weir_segment **live = log->segments + log->first;
+    weir_assert(log->first + count < log->segments_capacity);
+    weir_log_count_segment(log, segment, 1);
+    /* First, or more could be promised than the replacing frees. */
+    weir_log_account(log, segment);
+    for (uint32_t index = from; index < to; index++) {
+        weir_assert(live[index] != log->active);
+        weir_log_count_segment(log, live[index], -1);
+        weir_log_supersede(log, live[index]);
+    }
+    weir_lock(&log->marks.lock);
+    memmove((void *)(live + from + 1), (const void *)(live + to),
+            (count - to) * sizeof(struct weir_segment *));
+    live[from] = segment;
+    atomic_store(&log->count, count + 1 - (to - from));
+    weir_unlock(&log->marks.lock);
+    atomic_fetch_add(&log->replacements, 1);
 }
 
 uint32_t weir_segment_capacity_for(uint32_t used)
@@ -151,7 +211,8 @@ void weir_log_ask_repair(struct weir_log *log, uint32_t brokers)
 
 void weir_log_set_lowest_commit(struct weir_log *log, uint64_t lowest_commit)
 {
-    atomic_store(&log->lowest_commit, lowest_commit);
+    atomic_store(&log->lowest_commit, lowest_commit == UINT64_MAX ? 0 : lowest_commit);
+    atomic_store(&log->needed_from, lowest_commit);
     (void)weir_topic_files_set_may_retire(log->topic_files, true);
 }
 

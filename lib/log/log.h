@@ -3,7 +3,9 @@
  *
  * A segment is active, then sealed, then retired once the start has passed it. It is released, by a
  * rename, when no durable record depends on it any more, and becomes a spare when its last view has
- * ended. Retiring and releasing go in order, so a kill never leaves a hole.
+ * ended. Retiring and releasing go in order, so a kill never leaves a hole. Sealed segments may
+ * also be *superseded* by one that is rewritten from them, and are released once its name is
+ * durable.
  *
  * A log has two locks. `lock` is for its files, and is held while waiting for their disks. The one
  * in `marks` never is, and is all that a sync, a checkpoint or a waiting consumer needs. So a
@@ -25,8 +27,21 @@
 /* What one copy of a log may take beyond its live bytes: a directory, and a last, partial block. */
 #define WEIR_LOG_OVERHEAD (2 * (WEIR_BLOCK + 2 * WEIR_FILE_OVERHEAD))
 
+/* How a segment was rewritten. */
+#define WEIR_FORM_DEFLATED 1U
+#define WEIR_FORM_KEYED 2U /* it has a key index */
+
+/* What the name of a rewritten segment says. For any other it is all zeros. */
+struct weir_rewriting {
+    uint32_t generation; /* one more than that of any segment that it supersedes */
+    uint32_t span;       /* of offsets */
+    uint32_t messages;
+    uint32_t plain_kib; /* that they took before */
+    uint32_t form;
+};
+
 struct weir_segment {
-    struct weir_segment *next; /* among the retired or the spares */
+    struct weir_segment *next; /* among the retired, the superseded or the spares */
     struct weir_handle *handles;
     uint64_t base;
     uint64_t end;
@@ -42,7 +57,10 @@ struct weir_segment {
     uint32_t generations;     /* weir_spare_generations of its brokers when it was released */
     uint32_t present;         /* the brokers that have a file of it */
     uint32_t needs_replacing; /* those whose file is read, but is to be copied anew */
-    bool is_known;            /* `used` and `last_append_ns` have been read, or need not be */
+    struct weir_rewriting rewriting;
+    uint32_t futile_forms; /* into which it was not worth rewriting */
+    uint32_t key_pages;    /* 0 until they are known */
+    bool is_known;         /* `used` and `last_append_ns` have been read, or need not be */
     bool has_latest;
     bool is_reserved; /* its blocks were reserved by this process, so it may be written mapped */
     bool is_warm;     /* it is a reused spare, and is likely to be mapped still */
@@ -99,6 +117,9 @@ struct weir_marks {
     uint32_t recorded_changes;
     uint32_t last_drop; /* the change by which a copy was last dropped */
     uint64_t unrecorded_bytes;
+    uint64_t recorded_end;    /* the synced offset, as of the last checkpoint */
+    uint64_t recorded_need;   /* and `needed_from` */
+    uint64_t awaited_record;  /* the rewriter is asked once a checkpoint has this synced; or 0 */
     uint64_t last_append_end; /* the end when `last_append_ns` was read */
     int64_t last_append_ns;
     struct weir_point synced; /* on every copy */
@@ -117,15 +138,19 @@ struct weir_log {
     _Atomic uint32_t waits;  /* counts the threads that have begun to */
     _Atomic uint64_t recorded_start;
     _Atomic uint64_t lowest_commit; /* the lowest commit of any group; 0 without one */
+    _Atomic uint64_t needed_from;   /* the same, but UINT64_MAX without one */
     /* For retention: 0 if nothing can be retired, and UINT64_MAX if only the active segment. */
     _Atomic uint64_t oldest_end;
     _Atomic int64_t oldest_ns;
-    _Atomic uint32_t slack_bytes; /* that trimming the active segment would give back */
-    _Atomic uint32_t count;       /* of live segments */
+    _Atomic uint32_t slack_bytes;  /* that trimming the active segment would give back */
+    _Atomic uint32_t count;        /* of live segments */
+    _Atomic uint32_t replacements; /* counts the times that some were superseded */
     _Atomic uint64_t bytes;
-    _Atomic uint64_t live_bytes; /* its part of the account's `live` */
-    _Atomic uint64_t inherited;  /* offsets that were not appended since the store was opened */
-    _Atomic uint64_t lost_end;   /* of the last segment whose only file was removed from outside */
+    _Atomic uint64_t thinned; /* offsets of live segments whose messages a rewrite has left out */
+    _Atomic uint64_t saved_bytes; /* by deflating them */
+    _Atomic uint64_t live_bytes;  /* its part of the account's `live` */
+    _Atomic uint64_t inherited;   /* offsets that were not appended since the store was opened */
+    _Atomic uint64_t lost_end;    /* of the last segment whose only file was removed from outside */
     _Atomic uint32_t current;
     _Atomic uint32_t filling;   /* copies that take appends, but lack older segments */
     _Atomic uint32_t repairing; /* brokers whose copier should look for something to restore */
@@ -136,6 +161,7 @@ struct weir_log {
     _Atomic bool is_busy; /* it takes so much between syncs that it is written mapped */
     _Atomic bool is_moving;
     _Atomic bool has_retired;
+    _Atomic bool has_superseded;
     _Atomic bool wants_spare;
 
     struct weir_segment **segments; /* the live ones, from `first` on */
@@ -146,6 +172,7 @@ struct weir_log {
     struct weir_record_place followed; /* on a read-only bus: where to walk on in that one */
     struct weir_segment *retired;
     struct weir_segment *last_retired;
+    struct weir_segment *superseded;
     uint32_t last_used;     /* by the last sealed one, which sizes the next */
     bool needs_sealing;     /* a write failed, so the active one must be sealed */
     bool is_read;           /* its files have been read, and it is yet to be started */
@@ -162,6 +189,7 @@ void weir_log_init(struct weir_log *log, struct weir_topic_files *topic_files, u
 /* Before it is loaded: says which brokers have its current copies. */
 void weir_log_set_copies(struct weir_log *log, uint32_t brokers);
 
+/* It is UINT64_MAX if the log has no group. */
 void weir_log_set_lowest_commit(struct weir_log *log, uint64_t lowest_commit);
 
 /* With either lock. A live segment, counting from the oldest. */
@@ -176,6 +204,23 @@ static inline struct weir_segment *weir_log_segment(const struct weir_log *log, 
 static inline struct weir_segment *weir_log_last_segment(const struct weir_log *log)
 {
     return weir_log_segment(log, atomic_load(&log->count) - 1);
+}
+
+static inline bool weir_segment_is_rewritten(const struct weir_segment *segment)
+{
+    return segment->rewriting.generation != 0;
+}
+
+static inline uint64_t weir_segment_messages(const struct weir_segment *segment)
+{
+    return weir_less(segment->end - segment->base,
+                     segment->rewriting.span - segment->rewriting.messages);
+}
+
+/* The messages that are retained. */
+static inline uint64_t weir_log_messages(const struct weir_log *log)
+{
+    return weir_less(atomic_load(&log->end), atomic_load(&log->start) + atomic_load(&log->thinned));
 }
 
 /* The bytes on disk that a segment counts for, with a file on each of these brokers. */
@@ -229,6 +274,18 @@ void weir_log_count_on(const struct weir_log *log, uint32_t brokers, uint64_t by
 /* Locked. Adds to the sizes of the log and its brokers or, with a sign of -1, subtracts. */
 void weir_log_count(struct weir_log *log, uint32_t brokers, uint64_t bytes, uint64_t messages,
                     int64_t sign);
+
+/* Locked. The same for all of a segment. */
+void weir_log_count_segment(struct weir_log *log, const struct weir_segment *segment, int64_t sign);
+
+/*
+ * Locked. Puts a rewritten segment in the place of the live ones that start within it, which join
+ * the superseded. There must be a slot.
+ */
+void weir_log_replace(struct weir_log *log, struct weir_segment *segment);
+
+/* Locked. For a segment that is in no list. */
+void weir_log_supersede(struct weir_log *log, struct weir_segment *segment);
 
 /* The smallest file that holds `used` bytes and its footer. */
 uint32_t weir_segment_capacity_for(uint32_t used);

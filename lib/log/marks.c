@@ -126,6 +126,9 @@ void weir_marks_advance(struct weir_log *log)
         atomic_load(&log->sync_failure) == 0) {
         marks->synced = *least;
     }
+    if (marks->awaited_record != 0 && marks->synced.offset >= marks->awaited_record) {
+        weir_work_ask_checkpoint(log->topic_files->storage->work);
+    }
     if (marks->changes == marks->recorded_changes) {
         weir_marks_set_durable(log, marks->synced.offset);
     } else if (atomic_load(&log->durable) < marks->synced.offset) {
@@ -159,6 +162,28 @@ uint64_t weir_log_synced(struct weir_log *log)
     const uint64_t synced = log->marks.synced.offset;
     weir_unlock(&log->marks.lock);
     return synced;
+}
+
+void weir_log_await_record(struct weir_log *log, uint64_t offset, bool may_put_off)
+{
+    struct weir_marks *marks = &log->marks;
+    weir_lock(&marks->lock);
+    if (marks->awaited_record == 0 || (may_put_off && offset > marks->awaited_record)) {
+        marks->awaited_record = offset;
+        weir_marks_advance(log);
+    }
+    weir_unlock(&marks->lock);
+}
+
+struct weir_log_record weir_log_read_record(struct weir_log *log)
+{
+    struct weir_marks *marks = &log->marks;
+    weir_lock(&marks->lock);
+    const struct weir_log_record record = {
+        marks->recorded_end, weir_min(marks->recorded_need, atomic_load(&log->needed_from)),
+        marks->awaited_record};
+    weir_unlock(&marks->lock);
+    return record;
 }
 
 void weir_log_note_loss(struct weir_log *log, uint64_t from, uint64_t to, uint32_t reason)

@@ -33,6 +33,21 @@ int64_t weir_log_last_append_ns(struct weir_log *log);
 /* The offset that every copy has synced. */
 uint64_t weir_log_synced(struct weir_log *log);
 
+/*
+ * Has a checkpoint made once an offset is synced, and the topic's rewriter asked after that. An
+ * offset that is awaited already stays, unless this one is higher and `may_put_off`.
+ */
+void weir_log_await_record(struct weir_log *log, uint64_t offset, bool may_put_off);
+
+/* What no crash can take back. */
+struct weir_log_record {
+    uint64_t end;         /* no recovery reads below it */
+    uint64_t needed_from; /* as the log's */
+    uint64_t awaited;     /* or 0 */
+};
+
+struct weir_log_record weir_log_read_record(struct weir_log *log);
+
 /* Locked. As weir_losses_note. */
 void weir_log_note_loss(struct weir_log *log, uint64_t from, uint64_t to, uint32_t reason);
 

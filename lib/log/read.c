@@ -104,7 +104,8 @@ static int walk_to_cursor(struct weir_walk *walk, struct weir_log *log,
     struct weir_record_place from = {record, cursor->position};
     int result = 0;
     walk->failed_broker = segment->present == 0 ? 0 : weir_bit_first(segment->present);
-    const bool is_placed = cursor->salt == segment->salt && cursor->position != 0;
+    const bool is_placed = cursor->salt == segment->salt && cursor->position != 0 &&
+                           !weir_segment_is_rewritten(segment);
     if (!is_placed) {
         struct weir_index index;
         /* Without an index, the walk from the start finds out which copy is failing. */
@@ -122,7 +123,7 @@ static int walk_to_cursor(struct weir_walk *walk, struct weir_log *log,
     }
     do {
         result = weir_walk_next(walk);
-    } while (result > 0 && walk->record.index < record);
+    } while (result > 0 && walk->next.index <= record);
     weir_walk_end(walk);
     return result;
 }
@@ -145,8 +146,10 @@ static int find_sound_record(struct weir_log *log, struct weir_segment *segment,
     const uint64_t found = result > 0 ? segment->base + walk.record.index : segment->end;
     if (found > cursor->offset && was_retired_by_owner(log, segment)) {
         const uint64_t start = atomic_load(&log->start);
+        const uint32_t replacements = atomic_load(&log->replacements);
         const int code = weir_log_follow_locked(log, error);
-        if (code < 0 || atomic_load(&log->start) > start) {
+        if (code < 0 || atomic_load(&log->start) > start ||
+            atomic_load(&log->replacements) != replacements) {
             return code < 0 ? code : WEIR_READ_AGAIN;
         }
         return give_gap(log, cursor, found, gap);
@@ -158,7 +161,7 @@ static int find_sound_record(struct weir_log *log, struct weir_segment *segment,
     if (found > cursor->offset) {
         (void)give_gap(log, cursor, found, gap);
     }
-    const bool is_on_record = result > 0 && (found == cursor->offset || gap->to == found);
+    const bool is_on_record = result > 0 && (found <= cursor->offset || gap->to == found);
     cursor->salt = segment->salt;
     cursor->position = is_on_record ? walk.extent.position : 0;
     cursor->size = is_on_record ? walk.extent.size : 0;
@@ -188,7 +191,8 @@ static size_t make_room(struct weir_read_buffer *buffer, size_t needed)
         uint8_t *bytes = weir_sys_allocate(capacity);
         if (bytes != NULL) {
             weir_sys_free(buffer->bytes);
-            *buffer = (struct weir_read_buffer){.bytes = bytes, .capacity = capacity};
+            buffer->bytes = bytes;
+            buffer->capacity = capacity;
         }
     }
     return buffer->capacity - buffer->used < needed ? 0 : buffer->capacity - buffer->used;
@@ -236,6 +240,51 @@ static int open_view(struct weir_log *log, struct weir_segment *segment,
     return WEIR_READ_VIEW;
 }
 
+/* Leaves the cursor's position at the pack that follows. */
+static int open_pack(struct weir_log *log, struct weir_segment *segment, struct weir_cursor *cursor,
+                     struct weir_open_pack *pack, struct weir_view *view)
+{
+    *view = (struct weir_view){.log = log,
+                               .salt = segment->salt,
+                               .base = segment->base,
+                               .end = segment->end,
+                               .is_unpacked = true};
+    if (pack->salt == segment->salt && weir_open_pack_holds(pack, log->partition, cursor->offset)) {
+        return WEIR_READ_VIEW;
+    }
+    const int result = cursor->position == 0
+                           ? 0
+                           : weir_open_pack_load(pack, log, segment, weir_bit_first(cursor->source),
+                                                 cursor->position, cursor->offset);
+    if (result <= 0) {
+        return result < 0 ? result : -ENOENT;
+    }
+    cursor->position += weir_pack_size(&pack->header);
+    return WEIR_READ_VIEW;
+}
+
+/* Not locked, since it may inflate. */
+static int unpack(const struct weir_cursor *cursor, size_t most, struct weir_read_buffer *buffer,
+                  struct weir_view *view, struct weir_gap *gap, struct weir_error *error)
+{
+    struct weir_message first;
+    weir_open_pack_seek(buffer->pack, cursor->offset, &first);
+    if (first.kind == WEIR_KIND_GAP) {
+        *gap =
+            (struct weir_gap){cursor->offset, weir_min(view->base + first.next_offset, view->end),
+                              first.reason, first.count != 0};
+        return WEIR_READ_GAP;
+    }
+    const size_t room = make_room(buffer, weir_pack_record_size(&first));
+    if (room == 0) {
+        return buffer->used == 0 ? weir_fail_memory(error) : WEIR_READ_NOTHING;
+    }
+    view->bytes = buffer->bytes + buffer->used;
+    view->size =
+        (uint32_t)weir_open_pack_copy(buffer->pack, most, buffer->bytes + buffer->used, room);
+    return WEIR_READ_VIEW;
+}
+
 static int read_segment(struct weir_log *log, struct weir_segment *segment,
                         struct weir_cursor *cursor, size_t most, struct weir_read_buffer *buffer,
                         struct weir_view *view, struct weir_gap *gap, struct weir_error *error)
@@ -253,12 +302,15 @@ static int read_segment(struct weir_log *log, struct weir_segment *segment,
         set_source(cursor, storage,
                    sources == 0 ? 0 : weir_bit(weir_storage_idlest_broker(storage, sources)));
     }
-    if (cursor->position == 0 || cursor->source == 0) {
-        return find_sound_record(log, segment, cursor, gap, error);
+    int result = -ENOENT;
+    if (cursor->source != 0 && weir_segment_is_rewritten(segment)) {
+        result = open_pack(log, segment, cursor, buffer->pack, view);
+    } else if (cursor->source != 0 && cursor->position != 0) {
+        result = open_view(log, segment, cursor, most, buffer, view);
     }
-    const int result = open_view(log, segment, cursor, most, buffer, view);
     if (result == -ENOENT) {
-        /* The walk leaves out a copy whose file is gone, once no descriptor of it is cached. */
+        /* Its place is unknown, or a file is gone, which the walk leaves out once it is not cached.
+         */
         return find_sound_record(log, segment, cursor, gap, error);
     }
     if (result >= 0) {
@@ -283,7 +335,9 @@ int weir_log_read(struct weir_log *log, struct weir_cursor *cursor, size_t most,
         cursor->salt = 0;
     }
     weir_unlock(&log->lock);
-    return outcome;
+    return outcome == WEIR_READ_VIEW && view->is_unpacked
+               ? unpack(cursor, most, buffer, view, gap, error)
+               : outcome;
 }
 
 void weir_view_end(struct weir_view *view)
@@ -312,7 +366,8 @@ struct weir_scan weir_cursor_scan(const struct weir_cursor *cursor, const struct
                               .left = view->size,
                               .index = (uint32_t)(cursor->offset - view->base),
                               .salt = view->salt,
-                              .is_trusted = is_trusted && view->segment != NULL,
+                              .is_trusted =
+                                  view->is_unpacked || (is_trusted && view->segment != NULL),
                               .has_fast_crc = view->log->topic_files->storage->has_fast_crc,
                               .batch = cursor->batch};
 }
@@ -325,7 +380,7 @@ uint32_t weir_cursor_advance(struct weir_cursor *cursor, struct weir_view *view,
     view->size = scan->left;
     if (bytes > 0) {
         cursor->offset = view->base + scan->index;
-        cursor->position += bytes;
+        cursor->position += view->is_unpacked ? 0 : bytes;
         cursor->batch = scan->batch;
         cursor->size = 0;
         cursor->wants_copy = false;
@@ -341,4 +396,20 @@ void weir_cursor_pass_gap(struct weir_cursor *cursor, struct weir_gap *gap, uint
         cursor->position = 0;
     }
     cursor->offset = gap->to;
+}
+
+struct weir_message weir_gap_message(struct weir_message blank, const struct weir_gap *gap)
+{
+    blank.kind = WEIR_KIND_GAP;
+    blank.reason = (uint16_t)gap->reason;
+    blank.offset = gap->from;
+    blank.first_offset = gap->from;
+    blank.next_offset = gap->to;
+    blank.count = gap->is_counted ? gap->to - gap->from : 0;
+    return blank;
+}
+
+int weir_log_fail_unsteady(const struct weir_log *log, struct weir_error *error)
+{
+    return weir_fail(error, WEIR_E_IO, "%s reads differently each time", weir_log_path(log).text);
 }

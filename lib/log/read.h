@@ -3,13 +3,13 @@
  *
  * A view shows the bytes at the cursor, mapped or copied. The reader verifies each record itself as
  * it goes, and stops at one that fails. If the first fails, it calls weir_log_find_sound_record,
- * which turns to another copy or gives the gap.
+ * which turns to another copy or gives the gap. A view of a rewritten segment is always a copy.
  */
 #ifndef WEIR_LOG_READ_H
 #define WEIR_LOG_READ_H
 
 #include "format/scan.h"
-#include "log/log.h"
+#include "log/unpack.h"
 
 struct weir_cursor {
     uint64_t offset;
@@ -26,6 +26,7 @@ struct weir_read_buffer {
     uint8_t *bytes;
     size_t capacity;
     size_t used;
+    struct weir_open_pack *pack; /* for the next read to use */
 };
 
 struct weir_view {
@@ -37,6 +38,7 @@ struct weir_view {
     uint32_t salt;
     uint64_t base;
     uint64_t end; /* of the records that it may hold */
+    bool is_unpacked;
 };
 
 enum weir_read {
@@ -50,6 +52,10 @@ enum weir_read {
 int weir_log_read(struct weir_log *log, struct weir_cursor *cursor, size_t most,
                   struct weir_read_buffer *buffer, struct weir_view *view, struct weir_gap *gap,
                   struct weir_error *error);
+
+/* A reader gives up after this many reads of one offset, with this failure. */
+#define WEIR_READ_TRIES 8U
+int weir_log_fail_unsteady(const struct weir_log *log, struct weir_error *error);
 
 /* Returns WEIR_READ_AGAIN with the cursor on a record that verifies, or another weir_read. */
 int weir_log_find_sound_record(struct weir_log *log, struct weir_cursor *cursor,
@@ -70,6 +76,9 @@ uint32_t weir_cursor_advance(struct weir_cursor *cursor, struct weir_view *view,
 
 /* Moves past a gap, which is cut short at `limit` if its messages can be counted. */
 void weir_cursor_pass_gap(struct weir_cursor *cursor, struct weir_gap *gap, uint64_t limit);
+
+/* `blank` gives the topic, the partition and the tenure. */
+struct weir_message weir_gap_message(struct weir_message blank, const struct weir_gap *gap);
 
 /* The broker among some that has the fewest readers, and of those the least read. */
 uint32_t weir_storage_idlest_broker(const struct weir_storage *storage, uint32_t brokers);

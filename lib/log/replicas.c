@@ -30,7 +30,7 @@ void weir_log_drop_files(struct weir_log *log, struct weir_segment *segment, uin
     weir_assert(weir_holds(&log->lock));
     if (!segment->is_retired) {
         weir_log_count_on(log, segment->present & brokers, 0 - (uint64_t)segment->used,
-                          segment->base - segment->end);
+                          0 - weir_segment_messages(segment));
     }
     weir_lock(&log->marks.lock);
     segment->present &= ~brokers;
@@ -71,6 +71,9 @@ void weir_log_drop_copies(struct weir_log *log, uint32_t brokers)
     for (struct weir_segment *segment = log->retired; segment != NULL; segment = segment->next) {
         drop_files_as_stale(log, segment, brokers);
     }
+    for (struct weir_segment *segment = log->superseded; segment != NULL; segment = segment->next) {
+        drop_files_as_stale(log, segment, brokers);
+    }
     weir_topic_files_ask(log->topic_files, WEIR_CHORE_PLAN);
     weir_work_ask_checkpoint(log->topic_files->storage->work);
 }
@@ -103,6 +106,12 @@ void weir_log_refresh(struct weir_log *log)
     }
     for (struct weir_segment *segment = log->retired; segment != NULL; segment = segment->next) {
         weir_log_account(log, segment);
+    }
+    for (struct weir_segment *segment = log->superseded; segment != NULL; segment = segment->next) {
+        weir_log_account(log, segment);
+    }
+    if (log->superseded != NULL || atomic_load(&log->topic_files->form) != 0) {
+        weir_topic_files_ask(log->topic_files, WEIR_CHORE_REWRITE);
     }
     weir_lock(&log->marks.lock);
     weir_marks_show(log);

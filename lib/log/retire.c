@@ -40,7 +40,7 @@ void weir_log_retire_first(struct weir_log *log)
     atomic_store(&log->start, weir_max(atomic_load(&log->start), first_live_offset(log)));
     weir_marks_show(log);
     weir_unlock(&log->marks.lock);
-    weir_log_count(log, segment->present, segment->used, segment->end - segment->base, -1);
+    weir_log_count_segment(log, segment, -1);
     weir_log_account(log, segment);
 }
 
@@ -62,7 +62,9 @@ static uint64_t retire_oldest(struct weir_log *log, struct weir_segment *segment
     }
     segment->is_reserved = segment->is_reserved && is_reused;
     weir_log_retire_first(log);
-    return weir_less(segment->end, weir_max(segment->base, atomic_load(&log->lowest_commit)));
+    return weir_min(
+        weir_less(segment->end, weir_max(segment->base, atomic_load(&log->lowest_commit))),
+        weir_segment_messages(segment));
 }
 
 static bool are_all_pinned(const struct weir_log *log)
@@ -187,6 +189,25 @@ int weir_log_release(struct weir_log *log, struct weir_error *error)
     return has_released ? 1 : code;
 }
 
+int weir_log_release_superseded(struct weir_log *log, struct weir_error *error)
+{
+    weir_assert(weir_holds(&log->lock));
+    while (log->superseded != NULL) {
+        struct weir_segment *segment = log->superseded;
+        int code = WEIR_OK;
+        if (log->topic_files->storage->is_read_only) {
+            segment->present = 0;
+        } else if ((code = rename_to_spare(log, segment, error)) < 0) {
+            return code;
+        }
+        log->superseded = segment->next;
+        segment->is_released = true;
+        weir_log_recycle_if_unused(log, segment);
+    }
+    atomic_store(&log->has_superseded, false);
+    return WEIR_OK;
+}
+
 static bool is_worth_keeping(const struct weir_log *log)
 {
     const struct weir_segment *segment = log->retired;
@@ -301,7 +322,7 @@ void weir_log_unload(struct weir_log *log)
     weir_unlock(&log->marks.lock);
     for (uint32_t index = 0; index < count; index++) {
         struct weir_segment *segment = log->segments[log->first + index];
-        weir_log_count(log, segment->present, segment->used, segment->end - segment->base, -1);
+        weir_log_count_segment(log, segment, -1);
         abandon(log, segment);
     }
     while (log->retired != NULL) {
@@ -309,6 +330,12 @@ void weir_log_unload(struct weir_log *log)
         log->retired = segment->next;
         abandon(log, segment);
     }
+    while (log->superseded != NULL) {
+        struct weir_segment *segment = log->superseded;
+        log->superseded = segment->next;
+        abandon(log, segment);
+    }
+    atomic_store(&log->has_superseded, false);
     note_retired(log);
     weir_unlock(&log->lock);
 }

@@ -34,6 +34,9 @@ void weir_log_retire_first(struct weir_log *log);
  */
 int weir_log_release(struct weir_log *log, struct weir_error *error);
 
+/* Locked. The names of the segments that took their place must be durable. */
+int weir_log_release_superseded(struct weir_log *log, struct weir_error *error);
+
 /*
  * Locked. Returns whether its one retired segment is worth keeping for its next roll, which saves a
  * rename. If so, asks for any checkpoint that must come before.

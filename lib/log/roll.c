@@ -108,6 +108,10 @@ int weir_log_seal(struct weir_log *log, struct weir_error *error)
     weir_log_account(log, segment);
     weir_log_show(log);
     (void)weir_topic_files_set_may_retire(log->topic_files, true);
+    atomic_fetch_add(&log->topic_files->seals, 1);
+    if (atomic_load(&log->topic_files->form) != 0) {
+        weir_log_await_record(log, segment->end, false);
+    }
     /* A group that keeps up is about to read its end. */
     if (!atomic_load(&log->topic_files->is_resident) &&
         atomic_load(&log->lowest_commit) < segment->base) {

@@ -139,7 +139,7 @@ static int find_record(struct weir_walk *walk, struct weir_log *log, struct weir
     }
     do {
         result = weir_walk_next(walk);
-    } while (result > 0 && (walk->record.index < record || walk->timestamp_ns < timestamp_ns));
+    } while (result > 0 && (walk->next.index <= record || walk->timestamp_ns < timestamp_ns));
     weir_walk_end(walk);
     return result;
 }

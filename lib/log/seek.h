@@ -23,7 +23,7 @@ void weir_log_load_summary(struct weir_log *log, struct weir_segment *segment);
 /* Locked. The age of the store when a segment took its last record. */
 int64_t weir_log_last_append_in(struct weir_log *log, struct weir_segment *segment);
 
-/* The first offset whose timestamp is not earlier, or the end. */
+/* The first offset whose timestamp is not earlier, or the start of its pack; or the end. */
 int weir_log_find_time(struct weir_log *log, int64_t timestamp_ns, uint64_t *offset,
                        struct weir_error *error);
 

@@ -32,29 +32,52 @@ struct weir_path weir_segment_path(const struct weir_log *log, const struct weir
         return weir_spare_path(log->topic_files, segment->salt);
     }
     struct weir_path path;
-    (void)snprintf(path.text, sizeof path.text, "%s/%u/%020" PRIu64 "-%08x.seg",
-                   log->topic_files->directory_name, log->partition, segment->base, segment->salt);
+    const struct weir_rewriting *rewriting = &segment->rewriting;
+    char more[48] = "";
+    if (weir_segment_is_rewritten(segment)) {
+        (void)snprintf(more, sizeof more, "-%08x-%08x-%08x-%08x-%02x", rewriting->generation,
+                       rewriting->span, rewriting->messages, rewriting->plain_kib,
+                       rewriting->form & UINT8_MAX);
+    }
+    (void)snprintf(path.text, sizeof path.text, "%s/%u/%020" PRIu64 "-%08x%s.seg",
+                   log->topic_files->directory_name, log->partition, segment->base, segment->salt,
+                   more);
     return path;
 }
 
-bool weir_segment_parse_name(const char *name, uint64_t *base, uint32_t *salt)
+static bool parse_field(const char **text, uint32_t digits, uint32_t *field)
 {
     uint64_t number = 0;
-    const bool parses = weir_name_number(&name, 20, 10, base) && weir_name_skip(&name, "-") &&
-                        weir_name_number(&name, 8, 16, &number) && strcmp(name, ".seg") == 0;
-    *salt = (uint32_t)number;
-    return parses && *base <= INT64_MAX;
+    const bool parses = weir_name_skip(text, "-") && weir_name_number(text, digits, 16, &number);
+    *field = (uint32_t)number;
+    return parses;
 }
 
-static int remove_if_segment(void *context, int directory, const char *name)
+static bool parse_rewriting(const char **text, struct weir_rewriting *rewriting)
+{
+    return parse_field(text, 8, &rewriting->generation) && parse_field(text, 8, &rewriting->span) &&
+           parse_field(text, 8, &rewriting->messages) &&
+           parse_field(text, 8, &rewriting->plain_kib) && parse_field(text, 2, &rewriting->form) &&
+           rewriting->generation > 0 && rewriting->span > 0 &&
+           rewriting->messages <= rewriting->span;
+}
+
+bool weir_segment_parse_name(const char *text, struct weir_segment_name *name)
+{
+    *name = (struct weir_segment_name){0};
+    return weir_name_number(&text, 20, 10, &name->base) && name->base <= INT64_MAX &&
+           parse_field(&text, 8, &name->salt) &&
+           (*text != '-' || parse_rewriting(&text, &name->rewriting)) && strcmp(text, ".seg") == 0;
+}
+
+static int remove_if_segment(void *context, int directory, const char *text)
 {
     const uint64_t *limit = context;
-    uint64_t base = 0;
-    uint32_t salt = 0;
-    if (!weir_segment_parse_name(name, &base, &salt) || base >= *limit) {
+    struct weir_segment_name name;
+    if (!weir_segment_parse_name(text, &name) || name.base >= *limit) {
         return 0;
     }
-    return weir_file_remove(directory, name);
+    return weir_file_remove(directory, text);
 }
 
 int weir_segment_remove_below(int directory, const char *path, uint64_t limit)

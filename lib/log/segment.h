@@ -3,7 +3,7 @@
  *
  * A file is TOPIC/PARTITION/BASE-SALT.seg, or TOPIC/spare-SALT once it is released, where TOPIC is
  * the topic's directory on a broker. The name holds all that reading needs, so a damaged header
- * (see format/segment_header.h) costs no message.
+ * (see format/segment_header.h) costs no message. A rewritten segment's has five more numbers.
  *
  * Whatever takes a log that is not const is called with it locked.
  */
@@ -12,7 +12,7 @@
 
 #include "log/log.h"
 
-#define WEIR_SEGMENT_PATH_SIZE (WEIR_TOPIC_DIRECTORY_SIZE + 64)
+#define WEIR_SEGMENT_PATH_SIZE (WEIR_TOPIC_DIRECTORY_SIZE + 96)
 #define WEIR_SPARE_PREFIX "spare-"
 
 struct weir_path {
@@ -23,7 +23,25 @@ struct weir_path weir_log_path(const struct weir_log *log);
 struct weir_path weir_segment_path(const struct weir_log *log, const struct weir_segment *segment);
 struct weir_path weir_spare_path(const struct weir_topic_files *topic_files, uint32_t salt);
 
-bool weir_segment_parse_name(const char *name, uint64_t *base, uint32_t *salt);
+struct weir_segment_name {
+    uint64_t base;
+    uint32_t salt;
+    struct weir_rewriting rewriting;
+    uint32_t brokers;
+    bool is_superseded;
+};
+
+bool weir_segment_parse_name(const char *text, struct weir_segment_name *name);
+
+/* A sealed segment with no file, which ends where it starts unless its name tells more. */
+static inline struct weir_segment weir_segment_named(const struct weir_segment_name *name)
+{
+    return (struct weir_segment){.base = name->base,
+                                 .end = name->base + name->rewriting.span,
+                                 .salt = name->salt,
+                                 .rewriting = name->rewriting};
+}
+
 uint32_t weir_segment_new_salt(void);
 
 /* Removes a directory's segments with a lower base, and no other file. Returns a negated errno. */

@@ -348,8 +348,8 @@ void weir_log_take_checkpoint(struct weir_log *log, struct weir_log_checkpoint *
     /* An age is only good for the end that it was taken at, and loading ties it to `synced`. */
     checkpoint->last_append_ns =
         atomic_load(&log->is_loaded) ? weir_marks_last_append_ns(log) : marks->last_append_ns;
-    *pending_checkpoint =
-        (struct weir_pending_checkpoint){checkpoint->start, marks->synced.offset, marks->changes};
+    *pending_checkpoint = (struct weir_pending_checkpoint){
+        checkpoint->start, marks->synced.offset, atomic_load(&log->needed_from), marks->changes};
     marks->unrecorded_bytes = 0;
     weir_unlock(&marks->lock);
 }
@@ -363,6 +363,12 @@ void weir_log_confirm_checkpoint(struct weir_log *log,
     if (atomic_load(&log->missing) != 0 &&
         (int32_t)(pending_checkpoint->changes - log->marks.last_drop) >= 0) {
         atomic_store(&log->missing, 0);
+    }
+    log->marks.recorded_end = pending_checkpoint->synced;
+    log->marks.recorded_need = pending_checkpoint->needed_from;
+    if (log->marks.awaited_record != 0 && log->marks.awaited_record <= pending_checkpoint->synced) {
+        log->marks.awaited_record = 0;
+        weir_topic_files_ask(log->topic_files, WEIR_CHORE_REWRITE);
     }
     weir_marks_set_durable(log, pending_checkpoint->synced);
     weir_marks_advance(log);

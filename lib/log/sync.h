@@ -45,6 +45,7 @@ void weir_log_count_wait(struct weir_log *log);
 struct weir_pending_checkpoint {
     uint64_t start;
     uint64_t synced;
+    uint64_t needed_from;
     uint32_t changes;
 };
 

@@ -29,6 +29,7 @@ void weir_topic_files_follow_plan(struct weir_topic_files *topic_files,
     atomic_store(&topic_files->segment_messages, plan->segment_messages);
     atomic_store(&topic_files->max_age_ns, plan->max_age_ns);
     atomic_store(&topic_files->priority, plan->priority);
+    atomic_store(&topic_files->form, plan->form);
     atomic_store(&topic_files->is_resident, plan->is_resident);
     atomic_store(&topic_files->may_retire, true);
 }
@@ -38,7 +39,17 @@ void weir_topic_files_place(struct weir_topic_files *topic_files, uint32_t broke
 {
     atomic_store(&topic_files->brokers, brokers);
     if (atomic_exchange(&topic_files->drainer, drainer) != drainer) {
+        /* Its rewriter has changed with it. */
+        atomic_fetch_or(&topic_files->chores, WEIR_CHORE_REWRITE);
         weir_topic_files_wake(topic_files);
+    }
+}
+
+void weir_topic_files_note_capacity(struct weir_topic_files *topic_files, uint32_t capacity)
+{
+    uint32_t largest = atomic_load(&topic_files->largest_capacity);
+    while (largest < capacity &&
+           !atomic_compare_exchange_weak(&topic_files->largest_capacity, &largest, capacity)) {
     }
 }
 

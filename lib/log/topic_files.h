@@ -15,6 +15,7 @@
 #define WEIR_CHORE_EXPIRE 2U    /* look at the age of its messages */
 #define WEIR_CHORE_TIDY 4U      /* release what is retired, and delete what is of no more use */
 #define WEIR_CHORE_GIVE_BACK 8U /* another topic needs the disk of its excess files */
+#define WEIR_CHORE_REWRITE 16U  /* have its rewriter look for work */
 
 struct weir_segment;
 struct weir_sync_queue;
@@ -29,8 +30,11 @@ struct weir_topic_files {
     _Atomic uint32_t segment_messages;
     _Atomic int64_t max_age_ns; /* or 0 */
     _Atomic int32_t priority;
-    _Atomic bool is_resident; /* small enough for all its segments to stay mapped */
-    _Atomic uint32_t brokers; /* those whose disks it needs */
+    _Atomic uint32_t form;  /* WEIR_FORM_: what its sealed segments should be rewritten into */
+    _Atomic uint32_t seals; /* counts them */
+    _Atomic uint32_t largest_capacity; /* of those that took appends */
+    _Atomic bool is_resident;          /* small enough for all its segments to stay mapped */
+    _Atomic uint32_t brokers;          /* those whose disks it needs */
     _Atomic uint32_t drainer; /* the slot of the worker that serves topics on those brokers */
     _Atomic uint32_t chores;
     _Atomic uint32_t users;
@@ -55,6 +59,7 @@ struct weir_segment_plan {
     uint32_t segment_messages;
     int64_t max_age_ns;
     int32_t priority;
+    uint32_t form;
     bool is_resident;
 };
 
@@ -66,6 +71,8 @@ void weir_topic_files_follow_plan(struct weir_topic_files *topic_files,
                                   const struct weir_segment_plan *plan);
 void weir_topic_files_place(struct weir_topic_files *topic_files, uint32_t brokers,
                             uint32_t drainer);
+
+void weir_topic_files_note_capacity(struct weir_topic_files *topic_files, uint32_t capacity);
 
 void weir_topic_files_wake(const struct weir_topic_files *topic_files);
 void weir_topic_files_ask(struct weir_topic_files *topic_files, uint32_t chores);

@@ -83,7 +83,7 @@ static int examine_records(struct exam *exam, uint64_t end, uint32_t limit)
         while ((result = weir_walk_next(&walk)) > 0 && base + walk.record.index == expected) {
             exam->digest = weir_crc32c(exam->digest, &walk.check, sizeof walk.check);
             exam->records++;
-            expected++;
+            expected = base + walk.next.index;
         }
         weir_lock(&log->lock);
         if (result >= 0) {
@@ -103,7 +103,8 @@ static int examine_header_and_footer(struct exam *exam, uint64_t end)
     struct weir_index index;
     struct weir_summary summary;
     int64_t created_ns = 0;
-    if (weir_losses_is_at_risk(&log->losses, segment->base, end) ||
+    /* An empty one is given its header by the next owner. */
+    if (end == segment->base || weir_losses_is_at_risk(&log->losses, segment->base, end) ||
         segment->base >= exam->excused_from) {
         return 0;
     }

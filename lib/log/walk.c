@@ -1,5 +1,6 @@
 #include "log/walk.h"
 
+#include "format/pack.h"
 #include "log/segment.h"
 #include "os/file.h"
 
@@ -25,6 +26,7 @@ int weir_walk_start(struct weir_walk *walk, struct weir_log *log, struct weir_se
     walk->limit = segment->used;
     walk->span = (uint32_t)weir_min(segment->end - segment->base, UINT32_MAX);
     walk->searches = true;
+    walk->has_packs = weir_segment_is_rewritten(segment);
     walk->next = from;
     walk->resume = from;
     walk->batch = (struct weir_batch_header){0};
@@ -147,6 +149,7 @@ static int probe_record(struct weir_walk *walk, uint32_t copy, uint32_t position
     walk->check = weir_load32(head);
     walk->broker = walk->copies[copy].file->broker;
     walk->is_batched = batch != NULL;
+    walk->record_span = 1;
     return 1;
 }
 
@@ -166,6 +169,48 @@ static int probe_header(struct weir_walk *walk, uint32_t copy, uint32_t position
            weir_batch_read_header(walk->storage->has_fast_crc, bytes, walk->salt, batch);
 }
 
+/* Returns 1 if the copy has a pack here that can come next. */
+static int probe_pack(struct weir_walk *walk, uint32_t copy, uint32_t position)
+{
+    const uint8_t *bytes = NULL;
+    struct weir_pack_header pack;
+    uint32_t sum = 0;
+    if (position + WEIR_PACK_HEADER > walk->limit) {
+        return 0;
+    }
+    int result = peek(walk, copy, position, WEIR_PACK_HEADER, &bytes);
+    if (result < 0 ||
+        weir_record_index(bytes, walk->salt) - walk->next.index >= walk->span - walk->next.index ||
+        !weir_pack_read_header(bytes, walk->salt, &pack) ||
+        weir_pack_size(&pack) > walk->limit - position) {
+        return result;
+    }
+    const uint32_t check = weir_load32(bytes);
+    const uint32_t size = weir_pack_size(&pack);
+    result = sum_body(walk, copy, position + WEIR_PACK_HEADER, size - WEIR_PACK_HEADER, &sum);
+    if (result < 0 || sum != pack.sum) {
+        return result;
+    }
+    walk->record = (struct weir_record){
+        .origin.stored_ns = pack.stored_ns, .index = pack.first_index, .stored_size = size};
+    walk->record_span = (uint32_t)weir_min(pack.span, walk->span - pack.first_index);
+    walk->extent = (struct weir_extent){position, size, copy};
+    walk->timestamp_ns = pack.latest_ns;
+    walk->check = check;
+    walk->broker = walk->copies[copy].file->broker;
+    walk->is_batched = false;
+    return 1;
+}
+
+static int probe_packs(struct weir_walk *walk, uint32_t position)
+{
+    int result = 0;
+    for (uint32_t copy = 0; copy < walk->copy_count && result == 0; copy++) {
+        result = probe_pack(walk, copy, position);
+    }
+    return result;
+}
+
 static uint32_t batch_end(const struct weir_walk *walk, uint32_t position,
                           const struct weir_batch_header *batch)
 {
@@ -176,7 +221,7 @@ static uint32_t batch_end(const struct weir_walk *walk, uint32_t position,
  * Tries every copy at one position. A header whose first record fails counts only if no copy has
  * anything better, since it may be left from a write that was cut short.
  */
-static int probe(struct weir_walk *walk, uint32_t position)
+static int probe_records(struct weir_walk *walk, uint32_t position)
 {
     const uint32_t end = batch_end(walk, walk->header.position, &walk->batch);
     struct weir_batch_header batch = walk->batch;
@@ -206,6 +251,11 @@ static int probe(struct weir_walk *walk, uint32_t position)
     return 0;
 }
 
+static int probe(struct weir_walk *walk, uint32_t position)
+{
+    return walk->has_packs ? probe_packs(walk, position) : probe_records(walk, position);
+}
+
 int weir_walk_next(struct weir_walk *walk)
 {
     const uint32_t stop = (uint32_t)weir_less(walk->limit, WEIR_BATCHED_LEAST - 1);
@@ -223,7 +273,7 @@ int weir_walk_next(struct weir_walk *walk)
     walk->start = walk->is_batched
                       ? (struct weir_record_place){walk->batch.first_index, walk->header.position}
                       : (struct weir_record_place){walk->record.index, walk->extent.position};
-    walk->next = (struct weir_record_place){walk->record.index + 1,
+    walk->next = (struct weir_record_place){walk->record.index + walk->record_span,
                                             walk->extent.position + walk->extent.size};
     walk->resume = walk->is_batched && weir_batch_holds(&walk->batch, walk->next.index)
                        ? walk->start

@@ -4,7 +4,8 @@
  * This is the careful way to read, for recovery, seeking, verifying and healing. It allocates
  * nothing, and its time is linear in the bytes that it passes. Since copies are identical, a record
  * that one lacks is taken from the same place in another; where all lack it, the walk searches for
- * the next record that verifies.
+ * the next record that verifies. In a rewritten segment each pack counts as one record, which has
+ * the index of its first offset.
  *
  * It starts with the log locked. It may go on unlocked, if the segment is pinned.
  */
@@ -37,6 +38,7 @@ struct weir_walk {
     uint32_t limit; /* no record reaches beyond this position */
     uint32_t span;  /* or has an index as high as this */
     bool searches;  /* false to stop at the first hole */
+    bool has_packs;
     struct weir_record_place next;
     struct weir_record_place resume; /* `next`, or the start of the batch that it lies within */
     uint32_t failed_broker;          /* the broker of the last failed read */
@@ -48,6 +50,7 @@ struct weir_walk {
     struct weir_extent extent;
     struct weir_record_place start; /* of its batch, or its own */
     int64_t timestamp_ns;
+    uint32_t record_span; /* of offsets */
     uint32_t check;
     uint32_t broker;
     bool is_batched;

@@ -13,10 +13,11 @@ enum weir_rank {
     WEIR_RANK_RELAY, /* a relay's tickets and state */
 
     /* These may be held while waiting for a broker's disk. */
-    WEIR_RANK_ADMIN, /* one change of topics or brokers at a time */
-    WEIR_RANK_STEP,  /* the background work of a threadless bus */
-    WEIR_RANK_DRAIN, /* the reading end of one ring */
-    WEIR_RANK_LOG,   /* one partition's files */
+    WEIR_RANK_ADMIN,  /* one change of topics or brokers at a time */
+    WEIR_RANK_STEP,   /* the background work of a threadless bus */
+    WEIR_RANK_LOOKUP, /* what a topic's lookups keep */
+    WEIR_RANK_DRAIN,  /* the reading end of one ring */
+    WEIR_RANK_LOG,    /* one partition's files */
 
     /* These may wait only for the directories of the store and the rings. */
     WEIR_RANK_CATALOG, /* what a checkpoint records, and one checkpoint at a time */

@@ -12,7 +12,7 @@
 
 #include "os/wake.h"
 
-#define WEIR_WAIT_SET_WORDS 17U
+#define WEIR_WAIT_SET_WORDS 18U
 #define WEIR_WAITERS (WEIR_WAIT_SET_WORDS * 64U)
 
 struct weir_wait_set {

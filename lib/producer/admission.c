@@ -131,21 +131,32 @@ static int check_cost(const struct weir_producer *producer, uint32_t size, uint3
     return WEIR_OK;
 }
 
-static int find_credit(struct weir_producer *producer, uint32_t cost, struct weir_error *error)
+static int find_credit(struct weir_producer *producer, struct weir_request *request, uint32_t cost,
+                       struct weir_error *error)
 {
     struct weir_topic *topic = producer->topic;
-    if (cost > producer->credit) {
-        producer->credit += take_credit(producer, cost - producer->credit);
-    }
+    struct weir_budget *budget = topic->registry->budget;
     if (cost <= producer->credit) {
         return WEIR_OK;
     }
-    return weir_topic_is_deleted(topic)
-               ? weir_topic_fail_deleted(topic, error)
-               : weir_fail(
-                     error, WEIR_E_FULL,
+    /* First, since the rewriter may make room and be done before the refusal. */
+    const bool could_come = weir_credit_may_come(budget, &topic->quota);
+    producer->credit += take_credit(producer, cost - producer->credit);
+    if (cost > producer->credit && request->is_tombstone) {
+        producer->credit +=
+            weir_credit_take_for_tombstone(budget, &topic->quota, cost - producer->credit);
+    }
+    if (cost <= producer->credit || weir_topic_is_deleted(topic)) {
+        return cost <= producer->credit ? WEIR_OK : weir_topic_fail_deleted(topic, error);
+    }
+    request->is_held_back = could_come || weir_credit_may_come(budget, &topic->quota);
+    if (request->is_held_back) {
+        return weir_fail(error, WEIR_E_AGAIN, "\"%s\" is full, but is being rewritten to make room",
+                         topic->name);
+    }
+    return weir_fail(error, WEIR_E_FULL,
                      "\"%s\" is full: its limit or the budget is reached, and what it holds is "
-                     "not committed by every group, or is being read",
+                     "kept, is not committed by every group, or is being read",
                      topic->name);
 }
 
@@ -195,19 +206,21 @@ static int try_admit(struct weir_producer *producer, struct weir_request *reques
                      struct weir_error *error)
 {
     const uint32_t cost = weir_record_cost(producer->surcharge, WEIR_RECORD_HEAD + request->size);
+    request->is_held_back = false;
     int code = atomic_load(&producer->topic->blocked) == 0
                    ? WEIR_OK
                    : check_blocked(producer, request, error);
     code = code < 0 ? code : check_cost(producer, request->size, cost, error);
     /* Credit comes last, since returning it after a refusal would wake this very producer. */
     code = code < 0 ? code : find_room(producer, request->size, body, error);
-    return code < 0 ? code : find_credit(producer, cost, error);
+    return code < 0 ? code : find_credit(producer, request, cost, error);
 }
 
-static int refuse(struct weir_topic *topic, int code)
+static int refuse(struct weir_topic *topic, const struct weir_request *request, int code)
 {
-    const enum weir_refusal refusal = code == WEIR_E_AGAIN   ? WEIR_REFUSED_RING
-                                      : code == WEIR_E_FULL  ? WEIR_REFUSED_FULL
+    const enum weir_refusal refusal = code == WEIR_E_FULL || request->is_held_back
+                                          ? WEIR_REFUSED_FULL
+                                      : code == WEIR_E_AGAIN ? WEIR_REFUSED_RING
                                       : code == WEIR_E_LIMIT ? WEIR_REFUSED_SIZE
                                                              : WEIR_REFUSED_FAULT;
     weir_topic_count_refusal(topic, refusal);
@@ -239,7 +252,7 @@ int weir_admission_wait(struct weir_producer *producer, struct weir_request *req
     }
     if (code < 0) {
         weir_admission_return_credit(producer);
-        return refuse(topic, weir_fail_with(error, &cause));
+        return refuse(topic, request, weir_fail_with(error, &cause));
     }
     return WEIR_OK;
 }

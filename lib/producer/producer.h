@@ -60,6 +60,8 @@ struct weir_request {
     uint32_t size; /* of its body, padded */
     uint32_t partition;
     bool is_keyless; /* any partition will do */
+    bool is_tombstone;
+    bool is_held_back; /* the topic is full, but is being rewritten */
 };
 
 /* Gets credit and room in the ring when they are not at hand, and returns the room in `*body`. */

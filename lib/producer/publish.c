@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "base/sized.h"
+#include "format/extras.h"
 #include "format/record.h"
 
 #define HOT static inline __attribute__((always_inline))
@@ -33,9 +34,10 @@ static struct weir_header header_at(const struct weir_envelope *envelope, size_t
 /* Returns the bytes that the headers take. */
 static int measure_headers(const struct weir_envelope *envelope, struct weir_error *error)
 {
-    size_t size = 0;
-    if (envelope->headers == NULL ||
-        (envelope->header_stride != 0 && envelope->header_stride < WEIR_HEADER_LEAST)) {
+    size_t size = weir_extras_measure(envelope);
+    if (envelope->header_count > 0 &&
+        (envelope->headers == NULL ||
+         (envelope->header_stride != 0 && envelope->header_stride < WEIR_HEADER_LEAST))) {
         return weir_fail(error, WEIR_E_INVALID,
                          "the headers are NULL, or their stride is too small");
     }
@@ -56,6 +58,7 @@ static int measure_headers(const struct weir_envelope *envelope, struct weir_err
 
 static void write_headers(const struct weir_envelope *envelope, uint8_t *out)
 {
+    out += weir_extras_write(envelope, out);
     for (size_t index = 0; index < envelope->header_count; index++) {
         const struct weir_header header = header_at(envelope, index);
         const size_t name_size = strlen(header.name);
@@ -101,30 +104,45 @@ COLD int refuse_size(struct weir_producer *producer, size_t key_size, size_t val
                      value_size, producer->most_bytes);
 }
 
+HOT bool names_partition(const struct weir_envelope *envelope)
+{
+    return (envelope->flags & WEIR_ENVELOPE_PARTITION) != 0;
+}
+
+HOT bool is_tombstone(const struct weir_envelope *envelope)
+{
+    return (envelope->flags & WEIR_ENVELOPE_TOMBSTONE) != 0;
+}
+
 /* Returns the bytes of the headers. */
 HOT int check_envelope(const struct weir_producer *producer, const struct weir_envelope *envelope,
-                       struct weir_error *error)
+                       size_t value_size, struct weir_error *error)
 {
-    if ((envelope->flags & ~WEIR_ENVELOPE_PARTITION) != 0 ||
+    if ((envelope->flags & ~(WEIR_ENVELOPE_PARTITION | WEIR_ENVELOPE_TOMBSTONE)) != 0 ||
         (envelope->key == NULL && envelope->key_size > 0)) {
         return weir_fail(error, WEIR_E_INVALID,
                          "the envelope has an unknown flag or a NULL key with a size");
     }
-    if (envelope->flags != 0 && envelope->partition >= producer->topic->partitions) {
+    if (is_tombstone(envelope) && (envelope->key == NULL || value_size > 0)) {
+        return weir_fail(error, WEIR_E_INVALID, "a tombstone needs a key and an empty value");
+    }
+    if (names_partition(envelope) && envelope->partition >= producer->topic->partitions) {
         return weir_topic_check_partition(producer->topic, envelope->partition, error);
     }
-    return envelope->header_count == 0 ? 0 : measure_headers(envelope, error);
+    return envelope->header_count == 0 && !is_tombstone(envelope)
+               ? 0
+               : measure_headers(envelope, error);
 }
 
 HOT struct weir_request route(struct weir_producer *producer, const struct weir_envelope *envelope,
                               uint32_t size)
 {
     const uint32_t partitions = producer->topic->partitions;
-    struct weir_request request = {.size = size};
+    struct weir_request request = {.size = size, .is_tombstone = is_tombstone(envelope)};
     if (partitions == 1) {
         return request;
     }
-    if (envelope->flags != 0) {
+    if (names_partition(envelope)) {
         request.partition = envelope->partition;
     } else if (envelope->key != NULL) {
         request.partition = weir_hash_partition(envelope->key, envelope->key_size, partitions);
@@ -173,7 +191,9 @@ HOT void write_envelope(struct weir_producer *producer, const struct weir_envelo
         if (envelope->key != NULL) {
             memcpy(body + WEIR_BODY_HEAD, envelope->key, envelope->key_size);
         }
-        write_headers(envelope, body + WEIR_BODY_HEAD + envelope->key_size);
+        if (headers_size > 0) {
+            write_headers(envelope, body + WEIR_BODY_HEAD + envelope->key_size);
+        }
     }
 }
 
@@ -193,7 +213,7 @@ HOT int reserve_for(struct weir_producer *producer, const struct weir_envelope *
         }
         envelope = &converted;
     }
-    const int headers_size = check_envelope(producer, envelope, error);
+    const int headers_size = check_envelope(producer, envelope, value_size, error);
     if (headers_size < 0) {
         return headers_size;
     }
@@ -467,6 +487,9 @@ int weir_producer_send(struct weir_producer *producer, const struct weir_envelop
 static size_t first_offer(const struct weir_producer *producer,
                           const struct weir_envelope *envelope)
 {
+    if (envelope != NULL && is_tombstone(envelope)) {
+        return 0;
+    }
     const bool is_bare =
         envelope == NULL || (envelope->size == sizeof *envelope && envelope->header_count == 0 &&
                              envelope->key_size <= producer->most_bytes / 2);

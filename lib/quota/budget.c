@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "quota/demand.h"
+#include "quota/rewrite_room.h"
 #include "ring/ring.h"
 
 /* For directories that have grown, and the filesystem's own blocks. */
@@ -9,6 +11,7 @@
 #define DEFAULT_RING_BYTES (2 * WEIR_MIB)
 #define MOST_PASSING_BYTES (16 * WEIR_MIB)
 #define MOST_POOL_BYTES (64 * WEIR_MIB)
+#define MOST_TOMBSTONE_BYTES (256 * WEIR_KIB)
 #define LEAST_CONTENT_BYTES (8 * WEIR_KIB)
 
 static uint64_t limit_of(uint64_t total_bytes)
@@ -64,7 +67,8 @@ static uint32_t largest_within(const struct weir_quota *quota, uint64_t shared_b
 {
     const struct weir_topic_options *options = &quota->options;
     const uint64_t bytes =
-        weir_min(weir_less(own_limit(options), weir_quota_fixed(options)), shared_bytes);
+        weir_less(weir_min(weir_less(own_limit(options), weir_quota_fixed(options)), shared_bytes),
+                  quota->rewrite_target + (uint64_t)quota->tombstone_target * options->replicas);
     /* Idle producers keep a little credit, which nobody can take back. */
     return (uint32_t)weir_min((bytes - bytes / 64) / options->replicas, UINT32_MAX);
 }
@@ -82,8 +86,15 @@ static void plan_quota(const struct weir_budget *budget, struct weir_quota *quot
         .segment_messages = (uint32_t)weir_min(options->segment_messages - 1, UINT32_MAX - 1) + 1,
         .max_age_ns = options->max_age_ns,
         .priority = options->priority,
+        .form = (options->compression != WEIR_COMPRESSION_NONE ? WEIR_FORM_DEFLATED : 0) |
+                (options->keep_per_key > 0 ? WEIR_FORM_KEYED : 0),
         .is_resident = most <= budget->storage->cache.pools[WEIR_HANDLE_MAP].most_bytes};
     weir_topic_files_follow_plan(&quota->topic_files, &segments);
+    weir_rewrite_room_plan(quota, most);
+    quota->tombstone_target =
+        options->keep_per_key == 0
+            ? 0
+            : (uint32_t)weir_min(fair / 64 / options->replicas, MOST_TOMBSTONE_BYTES);
     quota->ahead_bytes = weir_min(
         (uint64_t)segments.segment_bytes * options->partitions * options->replicas, fair / 8);
     quota->shared_reach = weir_less(reach, weir_quota_fixed(options) + least_headroom(budget));
@@ -94,6 +105,7 @@ static void plan_quota(const struct weir_budget *budget, struct weir_quota *quot
     atomic_store(&quota->chunk,
                  (uint32_t)weir_min(fair / 1024 / options->replicas, 128 * WEIR_KIB));
     atomic_store(&quota->largest, largest_within(quota, quota->shared_reach));
+    weir_quota_limit_tombstone_credit(quota);
     if (quota->pool_target == 0) {
         (void)weir_quota_recall(quota);
     }
@@ -159,7 +171,8 @@ void weir_budget_set_aside(struct weir_budget *budget, uint64_t bytes)
 static uint64_t least_bytes(const struct weir_topic_options *options)
 {
     return weir_max(options->reserve_bytes,
-                    weir_quota_fixed(options) + LEAST_CONTENT_BYTES * options->replicas);
+                    weir_quota_fixed(options) + LEAST_CONTENT_BYTES * options->replicas) +
+           weir_rewrite_room_least(options);
 }
 
 int weir_budget_check(struct weir_budget *budget, const struct weir_topic_options *options,
@@ -207,10 +220,12 @@ void weir_budget_set(struct weir_budget *budget, struct weir_quota *quota,
     weir_account_add_locked(
         account,
         &(struct weir_amounts){.files = directory_bytes(options) - directory_bytes(&quota->options),
-                               .fixed = weir_quota_fixed(options) - account->amounts.fixed,
+                               .fixed = weir_quota_fixed(options) + quota->rewrite_bytes -
+                                        account->amounts.fixed,
                                .copies = options->replicas - account->amounts.copies});
-    weir_account_set_limits(account, options->max_bytes, options->reserve_bytes);
     quota->options = *options;
+    quota->is_rewrite_room_lent = false;
+    weir_demand_reset(quota);
     atomic_store(&quota->is_full, false);
     plan_and_unlock(budget);
 }
@@ -225,6 +240,8 @@ void weir_budget_remove(struct weir_budget *budget, struct weir_quota *quota)
     }
     *link = quota->next;
     quota->pool_target = 0;
+    quota->tombstone_target = 0;
+    weir_quota_limit_tombstone_credit(quota);
     (void)weir_quota_recall(quota);
     weir_account_close(&quota->topic_files.account);
     plan_and_unlock(budget);
@@ -250,7 +267,8 @@ void weir_budget_count_ring(struct weir_budget *budget, struct weir_quota *quota
 bool weir_budget_is_backlog(const struct weir_budget *budget, const struct weir_quota *quota)
 {
     const struct weir_amounts *amounts = &quota->topic_files.account.amounts;
-    return weir_less(amounts->live + amounts->credit, atomic_load(&quota->pool)) *
+    return weir_less(amounts->live + amounts->credit,
+                     (uint64_t)atomic_load(&quota->pool) + quota->tombstone_credit) *
                amounts->copies >=
            budget->passing_bytes;
 }

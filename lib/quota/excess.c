@@ -111,7 +111,9 @@ static uint64_t stranded_excess(const struct weir_quota *quota)
     bool is_stranded = excess == 0 || atomic_load(&quota->cannot_free);
     for (uint32_t partition = 0; partition < quota->topic_files.partitions && !is_stranded;
          partition++) {
-        is_stranded = keeps_stale_copy(&quota->logs[partition]);
+        const struct weir_log *log = &quota->logs[partition];
+        is_stranded = keeps_stale_copy(log) ||
+                      (atomic_load(&log->has_superseded) && atomic_load(&quota->demand.is_failing));
     }
     return is_stranded ? excess : 0;
 }
@@ -198,10 +200,9 @@ static bool is_short(struct weir_budget *budget, struct weir_shortage *shortage,
     return shortage->is_own || is_shared_short;
 }
 
-int weir_excess_free_for_segment(struct weir_budget *budget, struct weir_quota *requester,
+int weir_excess_free_for_segment(struct weir_budget *budget, struct weir_shortage shortage,
                                  uint64_t bytes, bool is_disk_full, struct weir_error *error)
 {
-    struct weir_shortage shortage = weir_shortage_of(requester);
     if (is_disk_full) {
         return weir_excess_free(budget, shortage, true, error);
     }

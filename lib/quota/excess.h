@@ -18,7 +18,7 @@ int weir_excess_free(struct weir_budget *budget, struct weir_shortage shortage, 
                      struct weir_error *error);
 
 /* The same for a segment of the requester's, with files of `bytes` in all. */
-int weir_excess_free_for_segment(struct weir_budget *budget, struct weir_quota *requester,
+int weir_excess_free_for_segment(struct weir_budget *budget, struct weir_shortage shortage,
                                  uint64_t bytes, bool is_disk_full, struct weir_error *error);
 
 /* The chores TIDY and GIVE_BACK. Tidying also sheds what is beyond a limit that was lowered. */

@@ -1,2 +1,4 @@
-lib_sources += files('budget.c', 'excess.c', 'quota.c', 'retention.c', 'room.c')
-shared_headers += files('budget.h', 'excess.h', 'retention.h', 'room.h')
+lib_sources += files(
+  'budget.c', 'demand.c', 'excess.c', 'quota.c', 'retention.c', 'rewrite_room.c', 'room.c',
+)
+shared_headers += files('budget.h', 'demand.h', 'excess.h', 'retention.h', 'rewrite_room.h', 'room.h')

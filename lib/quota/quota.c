@@ -63,10 +63,23 @@ bool weir_quota_recall(struct weir_quota *quota)
     return pool > 0;
 }
 
+void weir_quota_limit_tombstone_credit(struct weir_quota *quota)
+{
+    const uint64_t beyond = weir_less(quota->tombstone_credit, quota->tombstone_target);
+    weir_account_add_locked(&quota->topic_files.account,
+                            &(struct weir_amounts){.credit = 0 - beyond});
+    quota->tombstone_credit -= (uint32_t)beyond;
+}
+
 void weir_quota_note_commit(struct weir_quota *quota)
 {
     /* Most commits find it clear, and a store would take the cache line from the producers. */
     if (atomic_load(&quota->is_full)) {
         atomic_store(&quota->is_full, false);
     }
+}
+
+void weir_quota_count_evicted(struct weir_quota *quota, uint64_t messages)
+{
+    atomic_fetch_add(&quota->evicted, messages);
 }

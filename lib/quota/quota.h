@@ -6,6 +6,17 @@
 
 #include "log/log.h"
 
+/* What retention and a topic's rewriter tell each other. See quota/demand.h. */
+struct weir_demand {
+    _Atomic uint32_t need; /* WEIR_NEED_ */
+    _Atomic uint32_t answers;
+    _Atomic uint32_t gains;
+    _Atomic uint32_t settings;     /* counts the times that the topic's options were set */
+    _Atomic uint32_t formed_seals; /* the topic's `seals`, when none was left to compress */
+    _Atomic bool is_failing;
+    _Atomic uint64_t exhausted_at[2]; /* a weir_demand_state; the second with WEIR_NEED_LOSS */
+};
+
 /* One topic, as the budget sees it. */
 struct weir_quota {
     struct weir_topic_files topic_files;
@@ -17,6 +28,11 @@ struct weir_quota {
     uint64_t ahead_bytes;  /* retention frees this much early, for the next segments' files */
     uint64_t shared_reach; /* the most that it could ever hold in the store, beyond `fixed` */
     uint32_t pool_target;
+    uint32_t tombstone_credit; /* that only tombstones may take */
+    uint32_t tombstone_target;
+    uint64_t rewrite_bytes; /* set aside so far for a rewrite's files, among its `fixed` */
+    uint64_t rewrite_target;
+    bool is_rewrite_room_lent; /* to messages, since compressing them has come to nothing */
 
     _Atomic uint32_t pool;     /* credit that any of its producers may take */
     _Atomic uint32_t chunk;    /* what one takes at a time */
@@ -28,6 +44,7 @@ struct weir_quota {
     _Atomic uint32_t pressure;    /* counts the times that uncommitted messages were in the way */
     _Atomic uint64_t evicted;
     _Atomic uint64_t expired;
+    struct weir_demand demand;
     struct weir_wait_set pressed; /* consumers that hold repeats, and wait to hear of pressure */
 };
 
@@ -40,6 +57,18 @@ void weir_quota_restore_losses(struct weir_quota *quota, uint64_t evicted, uint6
 
 /* The bytes that a topic takes before it holds any message. */
 uint64_t weir_quota_fixed(const struct weir_topic_options *options);
+
+/* Whether a topic makes room by leaving messages out of segments, and whether it rewrites at all.
+ */
+static inline bool weir_options_shed(const struct weir_topic_options *options)
+{
+    return options->keep_per_key > 0 || options->when_full == WEIR_FULL_FAIR;
+}
+
+static inline bool weir_options_rewrite(const struct weir_topic_options *options)
+{
+    return weir_options_shed(options) || options->compression != WEIR_COMPRESSION_NONE;
+}
 
 /* What a record costs besides its bytes, in a topic whose segments take only so many. */
 uint32_t weir_quota_surcharge(const struct weir_quota *quota);
@@ -85,7 +114,13 @@ void weir_quota_give(struct weir_quota *quota, uint32_t credit);
 /* Under the accounts' lock. Takes the pool back, and returns whether it held anything. */
 bool weir_quota_recall(struct weir_quota *quota);
 
-/* A commit may have made room. */
+/* Under the accounts' lock. Gives back what is beyond its target. */
+void weir_quota_limit_tombstone_credit(struct weir_quota *quota);
+
+/* Counts messages that a rewrite has dropped before every group had committed them. */
+void weir_quota_count_evicted(struct weir_quota *quota, uint64_t messages);
+
+/* A commit or a rewrite may have made room. */
 void weir_quota_note_commit(struct weir_quota *quota);
 
 #endif

@@ -1,6 +1,8 @@
 #include "quota/retention.h"
 
 #include "log/retire.h"
+#include "quota/demand.h"
+#include "quota/rewrite_room.h"
 
 struct candidate {
     struct weir_quota *quota;
@@ -36,7 +38,7 @@ static bool may_lose(const struct weir_budget *budget, const struct weir_quota *
                      const struct weir_shortage *shortage)
 {
     const struct weir_quota *requester = shortage->requester;
-    if (quota->options.when_full != WEIR_FULL_DROP_OLDEST || shortage->is_lossless) {
+    if (quota->options.when_full == WEIR_FULL_REJECT || shortage->is_lossless) {
         return false;
     }
     if (shortage->is_own ||
@@ -45,6 +47,16 @@ static bool may_lose(const struct weir_budget *budget, const struct weir_quota *
     }
     return weir_budget_is_backlog(budget, quota) && is_above_reserve(quota) &&
            (requester == NULL || quota->options.priority <= requester->options.priority);
+}
+
+/* Whether what it may lose is for its rewriter to choose, or should be compressed first. */
+static bool is_left_to_rewriter(const struct weir_budget *budget, const struct weir_quota *quota,
+                                const struct weir_shortage *shortage)
+{
+    const bool cannot_wait = shortage->is_dire && quota != shortage->requester &&
+                             is_privileged(budget, shortage->requester);
+    return !shortage->is_of_rewriter && (quota->options.when_full == WEIR_FULL_FAIR ||
+                                         (weir_demand_may_compress(quota) && !cannot_wait));
 }
 
 static bool goes_before(const struct candidate *left, const struct candidate *right)
@@ -71,6 +83,8 @@ static void find_candidate(const struct weir_budget *budget, struct weir_quota *
     struct candidate next = {.quota = quota,
                              .is_backlog =
                                  weir_budget_is_backlog(budget, quota) && is_above_reserve(quota)};
+    const bool keeps = quota->options.keep_per_key > 0;
+    const bool gives_lossy = loses && !is_left_to_rewriter(budget, quota, shortage);
     bool is_held_back = false;
     for (uint32_t partition = 0; partition < quota->topic_files.partitions; partition++) {
         next.log = &quota->logs[partition];
@@ -85,13 +99,44 @@ static void find_candidate(const struct weir_budget *budget, struct weir_quota *
                         atomic_load(&next.log->lowest_commit);
         if (next.is_lossy && !loses) {
             is_held_back = true;
-        } else if (best->log == NULL || goes_before(&next, best)) {
+        } else if (!keeps && (!next.is_lossy || gives_lossy) &&
+                   (best->log == NULL || goes_before(&next, best))) {
             *best = next;
         }
     }
     if (is_held_back && best->log == NULL) {
         atomic_fetch_add(&quota->pressure, 1);
         weir_wait_set_wake(&quota->pressed, budget->storage->work->waiters);
+    }
+}
+
+/* `best` is the segment that goes meanwhile, if any. */
+static void ask_rewriter(const struct weir_budget *budget, struct weir_quota *quota,
+                         const struct weir_shortage *shortage, const struct candidate *best)
+{
+    const bool loses =
+        may_lose(budget, quota, shortage) &&
+        (best->log == NULL || quota->options.priority <= best->quota->options.priority);
+    const bool is_dire = shortage->is_dire && best->log == NULL;
+    const uint32_t need =
+        WEIR_NEED_ROOM | (loses ? WEIR_NEED_LOSS : 0) | (is_dire ? WEIR_NEED_DIRE : 0);
+    if (weir_demand_may_compress(quota)) {
+        quota->is_rewrite_room_lent = false;
+        weir_rewrite_room_fill(quota);
+        weir_demand_ask(quota, need);
+    } else if ((is_dire || weir_options_shed(&quota->options)) &&
+               weir_demand_has_hope(quota, need)) {
+        weir_demand_ask(quota, need);
+    }
+}
+
+static void ask_rewriters(const struct weir_budget *budget, const struct weir_shortage *shortage,
+                          const struct candidate *best)
+{
+    for (struct weir_quota *quota = budget->quotas; quota != NULL; quota = quota->next) {
+        if (weir_options_rewrite(&quota->options) && may_give(quota, shortage)) {
+            ask_rewriter(budget, quota, shortage, best);
+        }
     }
 }
 
@@ -110,6 +155,9 @@ static struct candidate choose(struct weir_budget *budget, const struct weir_sho
         if (loser != NULL) {
             weir_topic_files_let_go(&loser->topic_files);
         }
+    }
+    if (!shortage->is_of_rewriter && (best.log == NULL || best.is_lossy)) {
+        ask_rewriters(budget, shortage, &best);
     }
     weir_unlock(&budget->accounts->lock);
     return best;

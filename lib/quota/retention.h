@@ -4,6 +4,8 @@
  * Nothing goes before its room is needed. Then first goes what every group has committed, and after
  * that what drop-oldest topics may lose, from the lowest priority up. No topic loses anything for
  * another while it is within its reserve, and none for a backlog of lower priority.
+ *
+ * Where a rewrite would lose less than retiring a segment, the topic's rewriter is asked instead.
  */
 #ifndef WEIR_QUOTA_RETENTION_H
 #define WEIR_QUOTA_RETENTION_H
@@ -16,6 +18,7 @@ struct weir_shortage {
     bool is_own;                  /* the requester's limit is short, so other topics cannot help */
     bool is_dire;                 /* somebody is refused otherwise, so active segments may go too */
     bool is_lossless;             /* only what every group has committed may go */
+    bool is_of_rewriter;          /* so nothing is left to a rewriter */
 };
 
 static inline struct weir_shortage weir_shortage_of(struct weir_quota *requester)

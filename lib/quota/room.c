@@ -2,7 +2,9 @@
 
 #include <inttypes.h>
 
+#include "quota/demand.h"
 #include "quota/excess.h"
+#include "quota/rewrite_room.h"
 
 /* Locked. A topic that is no backlog may take from the headroom what lets its messages pass. */
 static uint64_t shared_room(const struct weir_budget *budget, const struct weir_quota *quota,
@@ -12,11 +14,26 @@ static uint64_t shared_room(const struct weir_budget *budget, const struct weir_
     uint64_t room = weir_account_shared_room(account, budget->headroom_bytes);
     if (!weir_budget_is_backlog(budget, quota)) {
         const uint64_t passing =
-            weir_less(budget->passing_bytes / account->amounts.copies, account->amounts.credit);
+            weir_less(budget->passing_bytes / account->amounts.copies + quota->tombstone_credit,
+                      account->amounts.credit);
         room = weir_max(room,
                         weir_min(weir_account_shared_room(account, 0), weir_max(needed, passing)));
     }
     return room + weir_account_reserved_room(account);
+}
+
+/* Locked. What makes room comes before any message. */
+static void fill_set_asides(const struct weir_budget *budget, struct weir_quota *quota)
+{
+    struct weir_account *account = &quota->topic_files.account;
+    const uint64_t lacking = quota->tombstone_target - quota->tombstone_credit;
+    weir_rewrite_room_fill(quota);
+    if (lacking > 0) {
+        const uint64_t granted = weir_min(
+            lacking, weir_min(weir_account_own_room(account), shared_room(budget, quota, lacking)));
+        weir_account_add_locked(account, &(struct weir_amounts){.credit = granted});
+        quota->tombstone_credit += (uint32_t)granted;
+    }
 }
 
 /*
@@ -27,6 +44,7 @@ static uint32_t grant(const struct weir_budget *budget, struct weir_quota *quota
                       uint32_t needed, struct weir_shortage *shortage, bool *is_short)
 {
     struct weir_account *account = &quota->topic_files.account;
+    fill_set_asides(budget, quota);
     const uint64_t lacking = weir_less(needed, pool);
     const uint64_t wanted = weir_max(weir_less(quota->pool_target, pool), lacking);
     const uint64_t own = weir_account_own_room(account);
@@ -89,6 +107,23 @@ uint32_t weir_credit_take(struct weir_budget *budget, struct weir_quota *quota, 
     return taken;
 }
 
+uint32_t weir_credit_take_for_tombstone(struct weir_budget *budget, struct weir_quota *quota,
+                                        uint32_t needed)
+{
+    weir_lock(&budget->accounts->lock);
+    const uint32_t taken = quota->tombstone_credit < needed ? 0 : needed;
+    quota->tombstone_credit -= taken;
+    weir_unlock(&budget->accounts->lock);
+    return taken;
+}
+
+bool weir_credit_may_come(struct weir_budget *budget, const struct weir_quota *quota)
+{
+    const struct weir_topic_options options = weir_budget_options(budget, quota);
+    return weir_options_rewrite(&options) &&
+           weir_demand_has_hope(quota, options.when_full == WEIR_FULL_REJECT ? 0 : WEIR_NEED_LOSS);
+}
+
 /* Returns whether it is short. */
 static bool top_up(struct weir_budget *budget, struct weir_quota *quota, struct weir_amounts change,
                    struct weir_shortage *shortage)
@@ -148,6 +183,39 @@ static int fail_full(const struct weir_budget *budget, const char *use, uint64_t
                      budget->storage->path, use, bytes);
 }
 
+static bool await_answer(struct weir_quota *quota, uint32_t answers)
+{
+    struct weir_work *work = quota->topic_files.storage->work;
+    const uint32_t seen = weir_event_read(&work->progress);
+    if (atomic_load(&quota->demand.answers) != answers || atomic_load(&quota->demand.need) == 0 ||
+        atomic_load(&quota->demand.is_failing)) {
+        return false;
+    }
+    weir_work_await(work, &work->progress, seen, weir_clock_now_ns() + WEIR_RETRY_NS);
+    return true;
+}
+
+static uint32_t count_gains(struct weir_budget *budget, const struct weir_shortage *awaited)
+{
+    uint32_t gains = 0;
+    for (struct weir_quota *quota = NULL; (quota = weir_budget_next(budget, quota)) != NULL;) {
+        const uint32_t answers = atomic_load(&quota->demand.answers);
+        while (awaited != NULL && weir_shortage_reaches(awaited, quota) &&
+               weir_topic_files_check_open(&quota->topic_files, NULL) == WEIR_OK &&
+               await_answer(quota, answers)) {
+        }
+        gains += atomic_load(&quota->demand.gains);
+    }
+    return gains;
+}
+
+/* As weir_room_make, but it also waits for the rewriters that this asks. */
+static bool await_room(struct weir_budget *budget, struct weir_shortage shortage)
+{
+    const uint32_t gains = count_gains(budget, NULL);
+    return weir_room_make(budget, shortage) || count_gains(budget, &shortage) != gains;
+}
+
 int weir_room_claim(struct weir_budget *budget, struct weir_account *account,
                     struct weir_amounts change, struct weir_shortage shortage, const char *use,
                     struct weir_error *error)
@@ -161,7 +229,7 @@ int weir_room_claim(struct weir_budget *budget, struct weir_account *account,
             weir_budget_plan(budget);
         }
         weir_unlock(&budget->accounts->lock);
-    } while (lacking > 0 && weir_room_make(budget, shortage));
+    } while (lacking > 0 && await_room(budget, shortage));
     return lacking == 0 ? WEIR_OK : fail_full(budget, use, lacking, error);
 }
 

@@ -13,6 +13,13 @@
 /* Returns at least `needed` credit, or 0. */
 uint32_t weir_credit_take(struct weir_budget *budget, struct weir_quota *quota, uint32_t needed);
 
+/* For when that has failed. Returns exactly `needed`, or 0. */
+uint32_t weir_credit_take_for_tombstone(struct weir_budget *budget, struct weir_quota *quota,
+                                        uint32_t needed);
+
+/* Whether the topic's rewriter may yet make the room that was lacking. */
+bool weir_credit_may_come(struct weir_budget *budget, const struct weir_quota *quota);
+
 /* Takes back `credit`, of which `live` bytes have been stored, and tops up the pool. */
 void weir_credit_settle(struct weir_budget *budget, struct weir_quota *quota, uint64_t credit,
                         uint64_t live);
@@ -22,7 +29,7 @@ void weir_credit_settle(struct weir_budget *budget, struct weir_quota *quota, ui
 bool weir_room_make(struct weir_budget *budget, struct weir_shortage shortage);
 
 /* Makes a change to what an account holds, or fails with WEIR_E_FULL and the room that `use` needs.
- */
+ * It may wait for rewriters. */
 int weir_room_claim(struct weir_budget *budget, struct weir_account *account,
                     struct weir_amounts change, struct weir_shortage shortage, const char *use,
                     struct weir_error *error);

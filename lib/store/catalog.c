@@ -2,6 +2,7 @@
 
 #include "base/name.h"
 #include "broker/attach.h"
+#include "format/identity.h"
 #include "topic/placement.h"
 
 #define ALL_BROKERS ((1U << WEIR_MAX_BROKERS) - 1)
@@ -24,6 +25,11 @@ static void encode_topic(struct weir_topic *topic, const struct weir_change *cha
     weir_put(encoder, options.max_bytes);
     weir_put(encoder, options.reserve_bytes);
     weir_put(encoder, (uint64_t)options.max_age_ns);
+    if (WEIR_FORMAT > 1) {
+        weir_put(encoder, options.compression);
+        weir_put(encoder, options.keep_per_key);
+        weir_put(encoder, options.key_table_bytes);
+    }
     weir_lock(&registry->lock);
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         const struct weir_placement *placement = weir_placement_draft(topic, partition);
@@ -114,6 +120,11 @@ static int decode_topic(struct weir_store *store, struct weir_decoder *decoder,
     options.max_bytes = weir_get(decoder, UINT64_MAX);
     options.reserve_bytes = weir_get(decoder, UINT64_MAX);
     options.max_age_ns = (int64_t)weir_get(decoder, INT64_MAX);
+    if (weir_metadata_file_format(&store->catalog) > 1) {
+        options.compression = weir_get32(decoder, UINT32_MAX);
+        options.keep_per_key = weir_get32(decoder, UINT32_MAX);
+        options.key_table_bytes = weir_get(decoder, UINT64_MAX);
+    }
     if (decoder->has_failed || weir_name_check(name, "topic", NULL) < 0 ||
         weir_topic_complete_options(&options, NULL) < 0 ||
         weir_topic_named(store->registry, name) != NULL ||

@@ -167,6 +167,11 @@ struct weir_decoder weir_metadata_file_content(const struct weir_metadata_file *
                                  .end = metadata->image.bytes + metadata->image.size};
 }
 
+uint32_t weir_metadata_file_format(const struct weir_metadata_file *metadata)
+{
+    return weir_load32(metadata->image.bytes + 8);
+}
+
 struct weir_encoder *weir_metadata_file_draft(struct weir_metadata_file *metadata)
 {
     const uint8_t header[WEIR_METADATA_FILE_HEADER] = {'w'};

@@ -53,6 +53,7 @@ int weir_metadata_file_sync(const char *name, int directory, const char *place,
                             struct weir_error *error);
 
 struct weir_decoder weir_metadata_file_content(const struct weir_metadata_file *metadata);
+uint32_t weir_metadata_file_format(const struct weir_metadata_file *metadata);
 
 /* Starts the draft of the next generation. */
 struct weir_encoder *weir_metadata_file_draft(struct weir_metadata_file *metadata);

@@ -53,8 +53,9 @@ static int make_room(struct weir_topic *topic, const struct weir_log *log, uint3
     const uint64_t bytes =
         weir_segment_price(weir_segment_capacity_for(WEIR_SEGMENT_HEADER + WEIR_RECORD_HEAD + size),
                            weir_log_writing(log));
-    const int room = weir_excess_free_for_segment(topic->registry->budget, &topic->quota, bytes,
-                                                  code == WEIR_E_NO_SPACE, &cause);
+    const int room =
+        weir_excess_free_for_segment(topic->registry->budget, weir_shortage_of(&topic->quota),
+                                     bytes, code == WEIR_E_NO_SPACE, &cause);
     if (room == WEIR_E_AGAIN) {
         return weir_fail(error, room, "\"%s\" waits for a checkpoint or a deletion to free room",
                          topic->name);

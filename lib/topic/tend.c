@@ -160,6 +160,10 @@ static int do_file_work(struct weir_topic *topic, uint32_t chores, struct weir_e
     if ((chores & WEIR_CHORE_GIVE_BACK) != 0 && code == WEIR_OK) {
         code = weir_excess_give_back(&topic->quota, error);
     }
+    if ((chores & WEIR_CHORE_REWRITE) != 0) {
+        const int asked = weir_rewriter_ask(&topic->rewriter, code < 0 ? NULL : error);
+        code = code < 0 ? code : asked;
+    }
     prepare_a_spare(topic);
     return code;
 }
@@ -178,7 +182,8 @@ static int64_t do_chores(struct weir_topic *topic, int64_t now_ns)
     if (planned < 0 || worked < 0) {
         topic->failed_chores |=
             (planned < 0 ? WEIR_CHORE_PLAN : 0) |
-            (worked < 0 ? chores & (WEIR_CHORE_TIDY | WEIR_CHORE_GIVE_BACK) : 0);
+            (worked < 0 ? chores & (WEIR_CHORE_TIDY | WEIR_CHORE_GIVE_BACK | WEIR_CHORE_REWRITE)
+                        : 0);
         topic->retry_ns = now_ns + WEIR_RETRY_NS;
         weir_background_error_set(topic->registry->work, &topic->failed_chore, cause.code, &cause);
     } else if (topic->failed_chores == 0) {

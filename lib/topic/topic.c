@@ -5,10 +5,12 @@
 #include "base/name.h"
 #include "log/follow.h"
 #include "log/rescue.h"
-#include "log/seek.h"
 #include "log/sync.h"
+#include "log/visit.h"
 
 #define DEFAULT_SEGMENT_BYTES (8 * WEIR_MIB)
+#define DEFAULT_KEY_TABLE_BYTES (16 * WEIR_MIB)
+#define LEAST_KEY_TABLE_BYTES (256 * WEIR_KIB)
 
 void weir_registry_init(struct weir_registry *registry, struct weir_budget *budget,
                         struct weir_ring_directory *rings)
@@ -120,6 +122,8 @@ struct weir_topic *weir_topic_make(struct weir_registry *registry, const char *n
     atomic_store(&topic->blocked, WEIR_BLOCKED_OFFLINE);
     weir_name_copy(topic->name, name);
     weir_mutex_init(&topic->rings_lock, WEIR_RANK_RINGS);
+    weir_rewriter_init(&topic->rewriter, registry->budget, &topic->quota);
+    weir_lookups_init(&topic->lookups);
     topic->epoch = atomic_load(&registry->storage->epoch);
     weir_budget_set(registry->budget, &topic->quota, options);
     return topic;
@@ -165,8 +169,8 @@ void weir_topic_apply(struct weir_topic *topic, const struct weir_topic_options 
     atomic_store(&topic->replicas, options->replicas);
     insert_topic(registry, topic);
     weir_unlock(&registry->lock);
-    weir_topic_files_ask(&topic->quota.topic_files,
-                         WEIR_CHORE_PLAN | WEIR_CHORE_EXPIRE | WEIR_CHORE_TIDY);
+    weir_topic_files_ask(&topic->quota.topic_files, WEIR_CHORE_PLAN | WEIR_CHORE_EXPIRE |
+                                                        WEIR_CHORE_TIDY | WEIR_CHORE_REWRITE);
 }
 
 struct weir_topic *weir_topic_named(const struct weir_registry *registry, const char *name)
@@ -226,6 +230,8 @@ void weir_topic_release(struct weir_topic *topic)
         return;
     }
     weir_assert(topic->producer_rings == NULL);
+    weir_rewriter_destroy(&topic->rewriter);
+    weir_lookups_destroy(&topic->lookups);
     weir_quota_destroy(&topic->quota);
     weir_mutex_destroy(&topic->rings_lock);
     free_topic(topic);
@@ -244,6 +250,29 @@ int weir_topic_check_partition(const struct weir_topic *topic, uint32_t partitio
 int weir_topic_fail_deleted(const struct weir_topic *topic, struct weir_error *error)
 {
     return weir_fail(error, WEIR_E_NOT_FOUND, "the topic \"%s\" has been deleted", topic->name);
+}
+
+static int complete_rewriting(struct weir_topic_options *options, struct weir_error *error)
+{
+    if (options->key_table_bytes == 0) {
+        options->key_table_bytes = DEFAULT_KEY_TABLE_BYTES;
+    }
+    if (options->when_full > WEIR_FULL_FAIR) {
+        return weir_fail(error, WEIR_E_INVALID, "when_full is %u, which is no WEIR_FULL_ value",
+                         options->when_full);
+    }
+    if (options->compression > WEIR_COMPRESSION_DEFLATE) {
+        return weir_fail(error, WEIR_E_INVALID,
+                         "compression is %u, which is no WEIR_COMPRESSION_ value",
+                         options->compression);
+    }
+    if (options->key_table_bytes < LEAST_KEY_TABLE_BYTES ||
+        options->key_table_bytes > 64 * WEIR_GIB) {
+        return weir_fail(error, WEIR_E_LIMIT,
+                         "key_table_bytes is %" PRIu64 ", not 256 KiB to 64 GiB",
+                         options->key_table_bytes);
+    }
+    return WEIR_OK;
 }
 
 int weir_topic_complete_options(struct weir_topic_options *options, struct weir_error *error)
@@ -268,12 +297,8 @@ int weir_topic_complete_options(struct weir_topic_options *options, struct weir_
     if (options->max_bytes > UINT64_MAX / 2048 || options->reserve_bytes > UINT64_MAX / 2048) {
         return weir_fail(error, WEIR_E_LIMIT, "max_bytes and reserve_bytes are under 8 PiB");
     }
-    if (options->when_full > WEIR_FULL_DROP_OLDEST) {
-        return weir_fail(error, WEIR_E_INVALID, "when_full is %u, which is no WEIR_FULL_ value",
-                         options->when_full);
-    }
     options->max_age_ns = options->max_age_ns < 0 ? 0 : options->max_age_ns;
-    return WEIR_OK;
+    return complete_rewriting(options, error);
 }
 
 void weir_topic_note_commit(struct weir_topic *topic)
@@ -303,8 +328,8 @@ uint64_t weir_topic_backlog(const struct weir_topic *topic)
     uint64_t backlog = 0;
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         const struct weir_log *log = weir_topic_log(topic, partition);
-        backlog += weir_less(atomic_load(&log->end),
-                             weir_max(atomic_load(&log->start), atomic_load(&log->lowest_commit)));
+        backlog += weir_min(weir_less(atomic_load(&log->end), atomic_load(&log->lowest_commit)),
+                            weir_log_messages(log));
     }
     return backlog;
 }
@@ -326,7 +351,7 @@ int weir_topic_resolve(struct weir_topic *topic, uint32_t partition, uint32_t wh
         return WEIR_OK;
     case WEIR_SEEK_TIME:
         return weir_log_serving(log) == 0 ? weir_log_fail_offline(log, error)
-                                          : weir_log_find_time(log, target, offset, error);
+                                          : weir_log_seek_time(log, target, offset, error);
     case WEIR_SEEK_OFFSET:
         *offset = (uint64_t)target;
         if (*offset > atomic_load(&log->end)) {
@@ -356,6 +381,8 @@ int weir_topic_status(struct weir_topic *topic, struct weir_error *error)
     }
     code = code < 0 ? code : weir_background_error_get(registry->work, &topic->no_room, error);
     code = code < 0 ? code : weir_background_error_get(registry->work, &topic->lost_ring, error);
+    code = code < 0 ? code
+                    : weir_background_error_get(registry->work, &topic->rewriter.failure, error);
     return code < 0 ? code : weir_background_error_get(registry->work, &topic->failed_chore, error);
 }
 

@@ -10,6 +10,8 @@
 
 #include "log/sync_queue.h"
 #include "quota/budget.h"
+#include "rewrite/lookup.h"
+#include "rewrite/rewriter.h"
 #include "ring/directory.h"
 
 /* Why producers must take the slow path. */
@@ -86,6 +88,8 @@ void weir_registry_destroy(struct weir_registry *registry);
 
 struct weir_topic {
     struct weir_quota quota;
+    struct weir_rewriter rewriter;
+    struct weir_lookups lookups;
     struct weir_registry *registry;
     struct weir_placement *placements;
     struct weir_pending_checkpoint *pending_checkpoints; /* of the checkpoint that is being made */
