@@ -5,6 +5,7 @@
 #include "group/cursors.h"
 #include "log/copy.h"
 #include "log/load.h"
+#include "log/marks.h"
 #include "log/replicas.h"
 #include "log/retire.h"
 #include "ring/directory.h"
@@ -70,6 +71,18 @@ static int load_log(struct weir_store *store, struct weir_topic *topic, uint32_t
     return code;
 }
 
+/* A power cut can still take the tail that was found, though the topic was closed since. */
+static void end_pending(struct weir_store *store, struct weir_topic *topic, uint32_t partition)
+{
+    struct weir_log *log = weir_topic_log(topic, partition);
+    if (!store->storage->is_read_only && weir_log_synced(log) < atomic_load(&log->end)) {
+        weir_lock(&store->lock);
+        weir_topic_set_live(topic, true);
+        weir_unlock(&store->lock);
+    }
+    weir_topic_set_pending(topic, partition, 0);
+}
+
 static int load_logs(struct weir_store *store, struct weir_topic *topic,
                      const struct weir_recovered_state *recovered_state,
                      struct weir_reporter *reporter, struct weir_error *error)
@@ -85,7 +98,7 @@ static int load_logs(struct weir_store *store, struct weir_topic *topic,
     weir_replay_skip_stored(topic);
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         if (weir_log_start(weir_topic_log(topic, partition))) {
-            weir_topic_set_pending(topic, partition, 0);
+            end_pending(store, topic, partition);
         }
     }
     weir_topic_update_blocked(topic);

@@ -101,7 +101,11 @@ static void empty_segment_that_outlasts_a_close_gets_its_header(void **state)
     assert_int_equal(weir_bus_close(fixture->bus, &why), WEIR_E_IO);
     fixture->bus = NULL;
     seam_mend();
+    fixture->options.flags = WEIR_OPEN_READ_ONLY;
     fixture_open(fixture);
+    assert_ok(weir_bus_verify(fixture->bus, NULL, NULL, &why));
+    fixture->options.flags = WEIR_OPEN_THREADLESS;
+    fixture_reopen(fixture);
     assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
     assert_ok(weir_bus_verify(fixture->bus, NULL, NULL, &why));
     traffic_expect(fixture_consumer(fixture, "alarms", NULL), 0, 1);

@@ -321,6 +321,55 @@ static void power_cut_after_a_close_without_the_broker_is_a_gap(void **state)
     traffic_expect_gap(consumer, WEIR_GAP_UNCLEAN);
 }
 
+static void open_and_end(void *context)
+{
+    fixture_open(context);
+}
+
+static void tail_that_is_recovered_after_a_close_is_still_at_risk(void **state)
+{
+    struct fixture *fixture = *state;
+    fixture_use_brokers(fixture, 1);
+    run_and_kill(commit_some, fixture);
+    seam_break(CALL_IO, fixture->brokers[0].text, EIO);
+    fixture_open(fixture);
+    fixture_close(fixture);
+    seam_mend();
+    run_and_kill(open_and_end, fixture);
+    seam_reboot();
+    fixture_open(fixture);
+    struct weir_consumer *consumer = fixture_consumer(fixture, alarms, NULL);
+    traffic_expect(consumer, 0, STORED);
+    traffic_expect_gap(consumer, WEIR_GAP_UNCLEAN);
+}
+
+static void store_behind_a_write_that_fails_late(void *context)
+{
+    struct fixture *fixture =
+        fixture_start(&context, WEIR_OPEN_THREADLESS, TOPIC(.segment_bytes = 16 * KIB));
+    struct weir_producer *producer = fixture_producer(fixture, alarms);
+    traffic_publish(producer, NULL, 0, 5);
+    fixture_store(fixture);
+    traffic_publish(producer, NULL, 5, 2);
+    seam_fail((struct seam_fault){.filter = {CALL_WRITE, ".seg"}, .nth = 1, .halves_written = 2});
+    assert_int_equal(weir_bus_flush(fixture->bus, WEIR_LEVEL_STORED, 0, &why), WEIR_E_IO);
+    fixture_store(fixture);
+    traffic_publish(producer, NULL, 7, 100);
+    assert_ok(weir_producer_close(producer, &why));
+}
+
+static void records_of_a_failed_write_do_not_fill_a_later_hole(void **state)
+{
+    struct fixture *fixture = *state;
+    run_and_kill(store_behind_a_write_that_fails_late, fixture);
+    scratch_remove(scratch_find(fixture->store.text, "broker-0/alarms.*/0/*0005-*.seg").text);
+    seam_reboot();
+    fixture_open(fixture);
+    struct weir_consumer *consumer = fixture_consumer(fixture, alarms, NULL);
+    traffic_expect(consumer, 0, 5);
+    traffic_expect_gap(consumer, WEIR_GAP_UNCLEAN);
+}
+
 static void store_on_one_copy_of_two(void *context)
 {
     struct fixture *fixture = fixture_start(&context, WEIR_OPEN_THREADLESS, TOPIC(.replicas = 2));
@@ -419,6 +468,8 @@ int main(int argc, char **argv)
         SEAM_TEST(lost_ring_that_a_close_left_is_a_gap_even_after_a_reboot),
         SEAM_TEST(kill_does_not_reset_the_age_of_messages),
         SEAM_TEST(power_cut_after_a_close_without_the_broker_is_a_gap),
+        SEAM_TEST(tail_that_is_recovered_after_a_close_is_still_at_risk),
+        SEAM_TEST(records_of_a_failed_write_do_not_fill_a_later_hole),
         SEAM_TEST(copy_that_was_dropped_just_before_a_kill_has_a_gap),
         SEAM_TEST(copy_that_was_dropped_just_before_a_kill_is_filled_from_the_other),
         SEAM_TEST(kill_does_not_age_what_a_full_topic_took_late),
