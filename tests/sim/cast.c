@@ -17,6 +17,7 @@ static const struct feature features[] = {
     {"relay", act_relay, ROLE_SINK, 2, 1},
     {"browser", act_browse, ROLE_SOURCE, 2, 1},
     {"outsider", act_read_from_outside, ROLE_SOURCE, 2, 1},
+    {"looker", act_look_up_keys, ROLE_SOURCE, 3, 1},
     {"topics", act_change_topics, ROLE_SOURCE, 3, 1},
     {"groups", act_change_groups, ROLE_SOURCE, 2, 1},
     {"brokers", act_change_brokers, ROLE_SOURCE, 3, 1},

@@ -17,7 +17,7 @@ simulator_dep = declare_dependency(
     seam_files, model_sources,
     'cast.c', 'life.c', 'opening.c', 'plan.c', 'runner.c', 'settling.c', 'world.c',
     'actors/administrators.c', 'actors/brokers.c', 'actors/consumers.c', 'actors/inspector.c',
-    'actors/letters.c', 'actors/member.c', 'actors/outsider.c', 'actors/probe.c',
+    'actors/keys.c', 'actors/letters.c', 'actors/member.c', 'actors/outsider.c', 'actors/probe.c',
     'actors/producers.c', 'actors/relay.c', 'actors/sender.c', 'actors/timekeeper.c',
     'actors/trouble.c',
     'machine/descriptors.c', 'machine/faults.c', 'machine/locks.c', 'machine/machine.c',

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "record.h"
+#include "release.h"
 #include "scheduler.h"
 #include "volumes.h"
 
@@ -18,6 +19,7 @@ static void describe(const struct plan *plan)
                     plan->most_value_bytes);
     record_describe("%u/8 of the topics drop, %u/8 of the crashes cut the power",
                     plan->dropping_eighths, plan->power_cut_eighths);
+    record_describe("%u/8 of the topics compress, keep or are fair", plan->rewriting_eighths);
     record_describe("format 1 for %u crashes", plan->old_crashes);
     record_describe("options:%s%s%s%s%s%s%s%s", plan->is_threadless ? " threadless" : "",
                     plan->has_rings_outside ? " rings-outside" : "",
@@ -50,6 +52,7 @@ struct plan plan_draw(struct dice *dice)
     plan.old_crashes = dice_one_in(dice, 3) ? 1 + dice_below(dice, 12) : 0;
     plan.power_cut_eighths = PICK(dice, eighths);
     plan.dropping_eighths = PICK(dice, eighths);
+    plan.rewriting_eighths = dice_one_in(dice, 3) ? 0 : PICK(dice, eighths);
     plan.brokers = PICK(dice, brokers);
     plan.most_replicas = plan.brokers > 1 ? 1 + dice_below(dice, plan.brokers) : 1;
     plan.topic_count = 2 + dice_below(dice, LEDGER_TOPICS - 1);
@@ -83,6 +86,18 @@ struct weir_bus_options plan_draw_bus(const struct plan *plan, struct dice *dice
     return options;
 }
 
+static void draw_rewriting(const struct plan *plan, struct dice *dice,
+                           struct weir_topic_options *options)
+{
+    const uint32_t part = release_is_first() ? 0 : plan->rewriting_eighths;
+    options->compression = dice_below(dice, 8) < part ? WEIR_COMPRESSION_DEFLATE : 0;
+    options->keep_per_key = dice_below(dice, 12) < part ? 1 + dice_below(dice, 3) : 0;
+    if (dice_below(dice, 8) < part && options->when_full == WEIR_FULL_DROP_OLDEST &&
+        !dice_one_in(dice, 4)) {
+        options->when_full = WEIR_FULL_FAIR;
+    }
+}
+
 struct weir_topic_options plan_draw_topic(const struct plan *plan, struct dice *dice)
 {
     static const uint64_t segments[] = {4 * KIB, 4 * KIB, 16 * KIB, 16 * KIB, 64 * KIB, 8 * MIB};
@@ -100,15 +115,17 @@ struct weir_topic_options plan_draw_topic(const struct plan *plan, struct dice *
     options.max_bytes = plan->has_limits ? PICK(dice, limits) * options.replicas : 0;
     options.reserve_bytes = plan->has_reserves ? PICK(dice, reserves) : 0;
     options.max_age_ns = plan->has_ages ? PICK(dice, ages_ms) * WEIR_MILLISECOND : 0;
+    draw_rewriting(plan, dice, &options);
     return options;
 }
 
 void plan_trace_topic(const char *verb, const char *name, const struct weir_topic_options *options)
 {
-    trial_trace("%s %s: %u partitions, %u replicas, %s, priority %d, segments of %" PRIu64
-                ", limit %" PRIu64 ", reserve %" PRIu64 ", age %" PRId64 " ms",
-                verb, name, options->partitions, options->replicas,
-                options->when_full == WEIR_FULL_REJECT ? "rejects" : "drops", options->priority,
-                options->segment_bytes, options->max_bytes, options->reserve_bytes,
-                options->max_age_ns / WEIR_MILLISECOND);
+    static const char *const policies[] = {"rejects", "rejects", "drops", "is fair"};
+    trial_trace(
+        "%s %s: %u partitions, %u replicas, %s, priority %d, segments of %" PRIu64
+        ", limit %" PRIu64 ", reserve %" PRIu64 ", age %" PRId64 " ms, compression %u, keeps %u",
+        verb, name, options->partitions, options->replicas, policies[options->when_full],
+        options->priority, options->segment_bytes, options->max_bytes, options->reserve_bytes,
+        options->max_age_ns / WEIR_MILLISECOND, options->compression, options->keep_per_key);
 }

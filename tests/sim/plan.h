@@ -14,6 +14,8 @@
 #define FIRST_SHARED_TOPIC 1
 #define LETTERS "letters"
 
+#define KEYS 12
+
 enum group {
     GROUP_PROBE,
     GROUP_FIRST,
@@ -35,6 +37,7 @@ struct plan {
     uint32_t old_crashes;       /* that the store has behind it when it leaves format 1 */
     uint32_t power_cut_eighths; /* of the crashes; the others are kills */
     uint32_t dropping_eighths;  /* of the topics */
+    uint32_t rewriting_eighths; /* of the topics compress, and as many keep keys or are fair */
     uint32_t brokers;           /* outside the store, at first; 0 for one inside it */
     uint32_t most_replicas;
     uint32_t topic_count; /* the probe's included */

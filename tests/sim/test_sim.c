@@ -60,6 +60,10 @@ static struct regression {
     {"mending_from_a_frozen_broker_holds_up_no_sync", 1798526346118},
     {"empty_segment_that_outlasts_a_close_gets_its_header", 1798553797723},
     {"copy_that_missed_an_append_explains_a_gap", 1798553797866},
+    {"tail_that_is_recovered_after_a_close_is_still_at_risk", 1798554692332},
+    {"letter_that_a_closing_relay_sends_counts", 1798554692667},
+    {"reader_excuses_the_header_of_an_empty_segment", 1798555294470},
+    {"records_of_a_failed_write_do_not_fill_a_later_hole", 1798555295562},
 };
 
 static struct totals totals;

@@ -31,6 +31,11 @@ void act_probe(struct actor *actor);
 /* outsider.c */
 void act_read_from_outside(struct actor *actor);
 
+/* keys.c */
+void act_look_up_keys(struct actor *actor);
+/* Requires only that what it finds is whole, in order and of the key. */
+int keys_look_up(struct actor *actor, struct weir_bus *bus, const char *topic, uint32_t allowed);
+
 /* administrators.c */
 void act_change_topics(struct actor *actor);
 void act_change_groups(struct actor *actor);

@@ -27,6 +27,12 @@ static void choose_common_options(struct member *member)
     member->options.stall_timeout_ns = dice_one_in(dice, 2) ? 3 * world.life.pace_ns : 0;
 }
 
+static int32_t rank_by_serial(void *context, const struct weir_message *message)
+{
+    (void)context;
+    return (int32_t)(ledger_read_serial(message) % 3);
+}
+
 static void choose_folding(struct member *member)
 {
     struct dice *dice = &member->actor->dice;
@@ -35,6 +41,7 @@ static void choose_folding(struct member *member)
     member->options.fold_window_ns = draw_scale(dice, 8 * world.life.pace_ns);
     member->options.fold_keys = dice_one_in(dice, 3) ? 4 : 64;
     member->options.fold_message_bytes = dice_one_in(dice, 2) ? 2048 : 0;
+    member->options.fold_rank = dice_one_in(dice, 2) ? rank_by_serial : NULL;
 }
 
 static void choose_dead_letters(struct member *member)

@@ -1,5 +1,4 @@
 /* The reader of the dead-letter topic, which notes whose letters have come. */
-#include <string.h>
 
 #include "actors.h"
 
@@ -9,15 +8,14 @@ static bool has_lost_letters;
 
 static void note_letter(const struct weir_message *letter)
 {
-    uint32_t serial = NO_SERIAL;
     if (letter->kind == WEIR_KIND_GAP) {
         return;
     }
-    if (letter->value_size < sizeof serial) {
+    const uint32_t serial = ledger_read_serial(letter);
+    if (serial == NO_SERIAL) {
         has_lost_letters = true;
         return;
     }
-    memcpy(&serial, letter->value, sizeof serial);
     REQUIRE(serial < world.ledger->count, "a dead letter has bad bytes");
     trial_trace("the dead letter of message %u", serial);
     record_tally("dead letters");
@@ -61,9 +59,28 @@ void act_read_letters(struct actor *actor)
     CALL(0, weir_consumer_close, consumer);
 }
 
+/* A relay may send some as it closes, when their reader has stopped. */
+static bool read_last_letters(void)
+{
+    static const char *const topics[] = {LETTERS};
+    struct weir_consumer *consumer = NULL;
+    int count = CALL(0, weir_consumer_open, world.life.bus, topics, 1, NULL, &consumer) + 1;
+    while (count > 0) {
+        struct weir_message batch[BATCH];
+        count = CALL(0, weir_consumer_poll, consumer, batch, BATCH, sizeof *batch, 0);
+        for (int i = 0; i < count; i++) {
+            note_letter(&batch[i]);
+        }
+    }
+    const bool has_read_all = consumer != NULL && count == 0;
+    CALL(0, weir_consumer_close, consumer);
+    return has_read_all;
+}
+
 void letters_audit(void)
 {
-    if (!has_joined || has_lost_letters || world.has_promoted || world.ledger->hides_power_cut) {
+    if (!has_joined || !read_last_letters() || has_lost_letters || world.has_promoted ||
+        world.ledger->hides_power_cut) {
         return;
     }
     relay_note_letters();

@@ -38,6 +38,9 @@ static void read_topic(struct actor *actor, struct weir_bus *bus)
         count = CALL(MAY_BE_OVERTAKEN, weir_consumer_poll, consumer, batch, BATCH, sizeof *batch,
                      dice_one_in(&actor->dice, 2) ? 0 : world.life.pace_ns / 4);
         check_batch(batch, count, next_offsets);
+        if (dice_one_in(&actor->dice, 8)) {
+            keys_look_up(actor, bus, name, MAY_BE_OVERTAKEN);
+        }
         if (count < BATCH) {
             actor_rest(actor, 1);
         }

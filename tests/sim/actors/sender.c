@@ -1,6 +1,6 @@
 #include "sender.h"
+#include "release.h"
 
-#define KEYS 12
 /* A durable message is in doubt if its topic is deleted before its sync. */
 #define MAY_BE_REFUSED (MAY_WAIT | MAY(WEIR_E_LIMIT) | MAY_BE_GONE | MAY(WEIR_E_IN_DOUBT))
 
@@ -63,8 +63,9 @@ static int reserve_and_commit(struct sender *sender, const struct draft *draft, 
     struct dice *dice = &sender->actor->dice;
     const uint32_t size = world.ledger->notes[draft->serial].value_size;
     void *value = NULL;
-    const int result = CALL(MAY_BE_REFUSED, weir_producer_reserve, sender->producer,
-                            &draft->envelope, size + dice_below(dice, 2) * 40, &value, timeout_ns);
+    const int result =
+        CALL(MAY_BE_REFUSED, weir_producer_reserve, sender->producer, &draft->envelope,
+             size + (size > 0 ? dice_below(dice, 2) * 40 : 0), &value, timeout_ns);
     if (result < 0) {
         return result;
     }
@@ -114,12 +115,17 @@ int sender_send(struct sender *sender, uint32_t value_size, int64_t timeout_ns)
     note.key = dice_one_in(dice, 4) ? 0 : (uint8_t)(1 + dice_below(dice, KEYS));
     note.partition =
         dice_one_in(dice, 2) ? ANY_PARTITION : (uint8_t)dice_below(dice, sender->partitions);
+    if (note.key != 0 && world.plan.rewriting_eighths > 0 && !release_is_first() &&
+        dice_one_in(dice, 40)) {
+        record_tally("tombstones");
+        note.value_size = 0;
+    }
     struct draft draft;
     ledger_draft(world.ledger, note, &draft);
     sender->actor->waiting_producer = sender->producer;
     const int result = publish(sender, &draft, timeout_ns);
     ledger_settle(world.ledger, draft.serial, fate_of(sender, result));
-    trial_trace("message %u of %u bytes: %d", draft.serial, value_size, result);
+    trial_trace("message %u of %u bytes: %d", draft.serial, note.value_size, result);
     record_tally(result == WEIR_OK ? "messages accepted" : "messages refused");
     if (result == WEIR_E_FULL) {
         record_tally("messages refused as full");

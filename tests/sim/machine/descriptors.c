@@ -18,7 +18,7 @@
 #define DIRENT_NAME_AT 19
 
 struct name {
-    char text[64];
+    char text[80];
 };
 
 static struct descriptor {

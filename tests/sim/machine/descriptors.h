@@ -12,7 +12,7 @@
 
 #define SCRATCH "/proc/self/cwd/"
 #define MOST_DESCRIPTORS 8192 /* with those of the model of power cuts, one for each file */
-#define SHORT_PATH_SIZE 128
+#define SHORT_PATH_SIZE 192
 
 void descriptors_add(int fd, const char *path);
 bool descriptors_has(int fd, const char *path);

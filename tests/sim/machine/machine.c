@@ -20,6 +20,8 @@
 
 #define MAGIC_TMPFS 0x01021994U
 
+#define REWRITTEN_NAME_LEAST 64 /* no other name is as long */
+
 static struct dice dice;
 static struct disk *disk;
 static struct seam_filter ignored;
@@ -86,6 +88,9 @@ static void trace_call(const struct seam_call *call)
     if (call->kind == CALL_WRITE) {
         trial_trace("  pwrite %s %" PRIu64 "+%zu %s", path, call->position, call->size, verdict);
     } else if (call->kind == CALL_RENAME) {
+        if (strlen(strrchr(path, '/')) > REWRITTEN_NAME_LEAST) {
+            record_tally("segments rewritten");
+        }
         trial_trace("  rename %s from %s %s", path, call->old_path, verdict);
     } else if ((call->kind & CALL_CHANGE) != 0 || call->result < 0) {
         trial_trace("  %s %s %s", call->name, path, verdict);

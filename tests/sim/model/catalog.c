@@ -23,7 +23,8 @@ static bool are_equal(const struct weir_topic_options *left, const struct weir_t
     return left->partitions == right->partitions && left->replicas == right->replicas &&
            left->when_full == right->when_full && left->priority == right->priority &&
            left->segment_bytes == right->segment_bytes && left->max_bytes == right->max_bytes &&
-           left->reserve_bytes == right->reserve_bytes && left->max_age_ns == right->max_age_ns;
+           left->reserve_bytes == right->reserve_bytes && left->max_age_ns == right->max_age_ns &&
+           left->compression == right->compression && left->keep_per_key == right->keep_per_key;
 }
 
 bool catalog_is_changing(const struct ledger_topic *topic)
@@ -40,7 +41,12 @@ static void set_presence(struct ledger_topic *topic, enum presence presence)
 static void propose(struct ledger_topic *topic, const struct weir_topic_options *options)
 {
     topic->proposed = *options;
-    topic->may_drop = topic->may_drop || options->when_full == WEIR_FULL_DROP_OLDEST;
+    topic->may_drop = topic->may_drop || options->when_full > WEIR_FULL_REJECT;
+    topic->may_shed =
+        topic->may_shed || options->when_full == WEIR_FULL_FAIR || options->keep_per_key > 0;
+    if (options->keep_per_key < topic->least_keep) {
+        topic->least_keep = options->keep_per_key;
+    }
     if (options->max_age_ns > 0 &&
         (topic->least_age_ns == 0 || options->max_age_ns < topic->least_age_ns)) {
         topic->least_age_ns = options->max_age_ns;
@@ -54,6 +60,8 @@ static void begin_incarnation(struct ledger *ledger, uint32_t index,
     struct ledger_topic fresh = {.incarnation = topic->incarnation + 1,
                                  .epoch = topic->epoch,
                                  .options = *options,
+                                 .was_ungrouped = true,
+                                 .least_keep = options->keep_per_key,
                                  .is_forfeit = ledger->is_promoting};
     memcpy(fresh.name, topic->name, sizeof fresh.name);
     for (uint32_t group = 0; group < LEDGER_GROUPS; group++) {

@@ -122,6 +122,7 @@ int commits_delete(struct ledger *ledger, struct weir_bus *bus, uint32_t group,
     memcpy(before, ledger->topics, sizeof before);
     for (uint32_t i = 0; i < LEDGER_TOPICS; i++) {
         doubt_subscription(&ledger->topics[i], group);
+        ledger->topics[i].was_ungrouped = true;
     }
     const int result = weir_group_delete(weir_bus_balancer(bus), ledger->group_names[group], error);
     for (uint32_t i = 0; i < LEDGER_TOPICS; i++) {

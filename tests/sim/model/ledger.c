@@ -52,9 +52,9 @@ static uint32_t topic_of(const struct ledger *ledger, const struct note *note)
     return ledger->streams[note->stream].topic;
 }
 
-static bool has_header(uint32_t serial)
+static bool has_header(const struct note *note, uint32_t serial)
 {
-    return serial % 5 == 0;
+    return serial % 5 == 0 || note->value_size == 0;
 }
 
 void ledger_draft(struct ledger *ledger, struct note note, struct draft *draft)
@@ -65,11 +65,12 @@ void ledger_draft(struct ledger *ledger, struct note note, struct draft *draft)
     draft->header = (struct weir_header){HEADER_NAME, &draft->serial, sizeof serial};
     draft->envelope = (struct weir_envelope){
         .size = sizeof draft->envelope,
-        .flags = note.partition != ANY_PARTITION ? WEIR_ENVELOPE_PARTITION : 0,
+        .flags = (note.partition != ANY_PARTITION ? WEIR_ENVELOPE_PARTITION : 0) |
+                 (note.value_size == 0 ? WEIR_ENVELOPE_TOMBSTONE : 0),
         .key = note.key != 0 ? &draft->key : NULL,
         .key_size = note.key != 0,
         .headers = &draft->header,
-        .header_count = has_header(serial),
+        .header_count = has_header(&note, serial),
         .partition = note.partition,
     };
     if (note.partition == ANY_PARTITION && note.key != 0) {
@@ -79,10 +80,12 @@ void ledger_draft(struct ledger *ledger, struct note note, struct draft *draft)
     ledger->notes[serial] = note;
 }
 
-/* Some values are zeros after their serial number, as a lost sector is. */
+/* Some values are zeros after their serial number, as a lost sector is, and some compress. */
 static uint64_t value_word(uint32_t serial, size_t at)
 {
-    return serial % 16 == 7 ? 0 : (((uint64_t)serial << 24U) + at) * UINT64_C(0x9e3779b97f4a7c15);
+    const size_t place = serial / 64 % 4 == 0 ? at : at % 32;
+    return serial % 16 == 7 ? 0
+                            : (((uint64_t)serial << 24U) + place) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
 static size_t word_size(size_t size, size_t at)
@@ -93,7 +96,7 @@ static size_t word_size(size_t size, size_t at)
 void ledger_write_value(const struct ledger *ledger, uint32_t serial, void *value)
 {
     const size_t size = ledger->notes[serial].value_size;
-    memcpy(value, &serial, sizeof serial);
+    memcpy(value, &serial, size == 0 ? 0 : sizeof serial);
     for (size_t at = sizeof serial; at < size; at += sizeof(uint64_t)) {
         const uint64_t word = value_word(serial, at);
         memcpy((uint8_t *)value + at, &word, word_size(size, at));
@@ -142,14 +145,15 @@ void ledger_flushed(struct ledger *ledger, struct flush flush)
     }
 }
 
-static bool has_its_headers(uint32_t serial, const struct weir_message *message)
+static bool has_its_headers(const struct note *note, uint32_t serial,
+                            const struct weir_message *message)
 {
     size_t position = 0;
     struct weir_header header;
     if (weir_message_header(message, &position, &header) == 0) {
-        return !has_header(serial);
+        return !has_header(note, serial);
     }
-    return has_header(serial) && strcmp(header.name, HEADER_NAME) == 0 &&
+    return has_header(note, serial) && strcmp(header.name, HEADER_NAME) == 0 &&
            header.value_size == sizeof serial &&
            memcmp(header.value, &serial, sizeof serial) == 0 &&
            weir_message_header(message, &position, &header) == 0;
@@ -158,18 +162,30 @@ static bool has_its_headers(uint32_t serial, const struct weir_message *message)
 static bool is_intact(const struct note *note, uint32_t serial, const struct weir_message *message)
 {
     return message->value_size == note->value_size &&
-           is_value_of(serial, message->value, message->value_size) &&
+           weir_message_is_tombstone(message) == (note->value_size == 0) &&
+           (note->value_size == 0 || is_value_of(serial, message->value, message->value_size)) &&
            message->key_size == (note->key != 0) &&
            (note->key == 0 || *(const uint8_t *)message->key == note->key) &&
-           has_its_headers(serial, message);
+           has_its_headers(note, serial, message);
+}
+
+uint32_t ledger_read_serial(const struct weir_message *message)
+{
+    uint32_t serial = NO_SERIAL;
+    size_t position = 0;
+    struct weir_header header;
+    if (message->value_size >= sizeof serial) {
+        memcpy(&serial, message->value, sizeof serial);
+    } else if (weir_message_header(message, &position, &header) > 0 &&
+               strcmp(header.name, HEADER_NAME) == 0 && header.value_size == sizeof serial) {
+        memcpy(&serial, header.value, sizeof serial);
+    }
+    return serial;
 }
 
 uint32_t ledger_identify(const struct ledger *ledger, const struct weir_message *message)
 {
-    uint32_t serial = NO_SERIAL;
-    if (message->value_size >= sizeof serial) {
-        memcpy(&serial, message->value, sizeof serial);
-    }
+    const uint32_t serial = ledger_read_serial(message);
     REQUIRE(serial < ledger->count, "bad bytes were delivered at %s/%u offset %" PRIu64,
             message->topic, message->partition, message->offset);
     const struct note *note = &ledger->notes[serial];
@@ -195,6 +211,21 @@ uint32_t ledger_serial_at(const struct ledger *ledger, uint32_t topic, uint32_t 
 {
     return offset < ledger->offset_count ? ledger->serials[offset][topic][partition] - 1
                                          : NO_SERIAL;
+}
+
+bool ledger_may_be_deleted(const struct ledger *ledger, uint32_t topic, uint32_t partition,
+                           uint8_t key, uint64_t offset)
+{
+    for (uint32_t serial = 0; serial < ledger->count; serial++) {
+        const struct note *note = &ledger->notes[serial];
+        if (note->value_size == 0 && note->key == key && note->partition == partition &&
+            note->fate != FATE_REFUSED && topic_of(ledger, note) == topic &&
+            (note->next_offset == 0 || note->next_offset > offset) &&
+            ledger_is_current(ledger, serial)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static void note_id(struct ledger *ledger, uint32_t serial, const struct weir_message *message)
@@ -259,7 +290,7 @@ static bool is_reason_possible(const struct ledger *ledger, const struct ledger_
     switch (gap->reason) {
     case WEIR_GAP_EVICTED:
         /* Retention takes offsets that never had a message along with those before them. */
-        return topic->may_drop || topic->least_age_ns != 0 || topic->was_at_risk ||
+        return ledger_may_drop(topic) || topic->least_age_ns != 0 || topic->was_at_risk ||
                gap->next_offset <= topic->partitions[gap->partition].releasable;
     case WEIR_GAP_EXPIRED:
         return topic->least_age_ns != 0;
@@ -287,7 +318,7 @@ void ledger_judge_gap(const struct ledger *ledger, const struct weir_message *ga
             gap->next_offset);
     uint64_t offset = gap->first_offset;
     raise_to(&offset, topic->partitions[gap->partition].releasable);
-    for (; offset < gap->next_offset && !topic->may_drop; offset++) {
+    for (; offset < gap->next_offset && !ledger_may_drop(topic); offset++) {
         const uint32_t serial = ledger_serial_at(ledger, index, gap->partition, offset);
         PROMISE("gaps",
                 serial == NO_SERIAL ||

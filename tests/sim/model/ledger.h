@@ -44,7 +44,8 @@ enum presence {
 
 struct note {
     int64_t sent_ns;
-    uint32_t value_size;    /* at least that of the serial number, with which the value starts */
+    uint32_t value_size;    /* at least that of the serial number, with which it starts; or 0 for a
+                               tombstone */
     uint32_t next_offset;   /* 0 until it is seen */
     uint32_t next_sequence; /* likewise */
     _Atomic uint32_t accepted_tick;
@@ -54,6 +55,7 @@ struct note {
     _Atomic uint8_t fate; /* with the tick: a real producer and consumer may write it at once */
     bool owes_letter;     /* a group has passed it by, so it must be in the dead-letter topic */
     bool has_letter;
+    bool is_shed;    /* an audit has found it rightly gone */
     bool is_handled; /* for a test with one group: it has tried to commit it */
 };
 
@@ -94,6 +96,9 @@ struct ledger_topic {
     struct weir_topic_options options;
     struct weir_topic_options proposed; /* differs while a change is under way, or in doubt */
     bool may_drop;
+    bool may_shed;        /* it has been fair or has kept keys, so gaps may lie anywhere */
+    bool was_ungrouped;   /* since the last audit, there may have been a moment without a group */
+    uint32_t least_keep;  /* the lowest keep_per_key since the last audit */
     int64_t least_age_ns; /* the lowest limit that it has had, or 0 */
     bool is_at_risk;      /* it has met a power cut or lost a ring since the last audit */
     bool was_at_risk;     /* or ever */
@@ -162,6 +167,19 @@ struct flush {
 void ledger_flushed(struct ledger *ledger, struct flush flush);
 
 /* Reading */
+
+/* The serial number that a message bears, or NO_SERIAL. */
+uint32_t ledger_read_serial(const struct weir_message *message);
+
+/* Whether a topic may have dropped what a group has not committed. */
+static inline bool ledger_may_drop(const struct ledger_topic *topic)
+{
+    return topic->may_drop || (topic->may_shed && topic->was_ungrouped);
+}
+
+/* Whether a tombstone of a key may lie beyond an offset, or at it. */
+bool ledger_may_be_deleted(const struct ledger *ledger, uint32_t topic, uint32_t partition,
+                           uint8_t key, uint64_t offset);
 
 /* Requires that a message is intact and was not refused. Returns its serial number. */
 uint32_t ledger_identify(const struct ledger *ledger, const struct weir_message *message);
