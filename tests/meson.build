@@ -14,11 +14,12 @@ subdir('support')
 library_tests = {
   'base': ['bitset', 'checksums', 'conventions'],
   'os': ['mutex', 'wake'],
-  'format': ['index', 'record'],
+  'format': ['index', 'pack', 'record'],
   'broker': ['failover', 'return'],
   'ring': ['ring'],
   'log': ['loss', 'sync', 'verify'],
   'quota': ['accounting', 'age', 'retention', 'space', 'spares'],
+  'rewrite': ['compression', 'fair', 'keep'],
   'topic': ['appends', 'placement'],
   'group': ['assign', 'churn', 'group', 'members'],
   'store': ['open', 'ring_recovery'],
@@ -34,6 +35,8 @@ foreach folder, names : library_tests
     sources = [folder / 'test_' + name + '.c']
     if folder == 'relay'
       sources += 'relay/recorder.c'
+    elif folder == 'rewrite'
+      sources += 'rewrite/devices.c'
     endif
     test(folder / name, executable(folder + '_' + name, sources, dependencies: seam_dep),
       suite: folder,

@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "log/follow.h"
 #include "rewrite/key_list.h"
+#include "rewrite/tally.h"
 #include "topic/drain.h"
 
 /* Brings some partitions up to what has been accepted, as far as that can be stored. */
@@ -22,7 +23,7 @@ static int catch_up(struct weir_topic *topic, uint32_t first, uint32_t count,
 
 static uint64_t table_bytes_of(const struct weir_topic *topic)
 {
-    return weir_budget_options(topic->registry->budget, &topic->quota).key_table_bytes;
+    return weir_key_table_bytes(weir_budget_options(topic->registry->budget, &topic->quota));
 }
 
 int weir_key_lookup(struct weir_balancer *balancer, const char *topic, const void *key,

@@ -72,7 +72,7 @@ struct weir_pass *weir_pass_begin(struct weir_jobs *jobs, bool may_lose, bool is
     pass->is_thorough = is_thorough;
     const struct weir_topic_options options = weir_budget_options(jobs->budget, quota);
     pass->survey.tallies = (struct weir_tallies){
-        .most_bytes = options.key_table_bytes, .seed = weir_sys_random(), .rounds = rounds};
+        .most_bytes = weir_key_table_bytes(options), .seed = weir_sys_random(), .rounds = rounds};
     pass->survey.keep = options.keep_per_key;
     pass->survey.when_full = options.when_full;
     for (uint32_t partition = 0; partition < partitions_of(pass); partition++) {

@@ -9,7 +9,6 @@
 #include "log/visit.h"
 
 #define DEFAULT_SEGMENT_BYTES (8 * WEIR_MIB)
-#define DEFAULT_KEY_TABLE_BYTES (16 * WEIR_MIB)
 #define LEAST_KEY_TABLE_BYTES (256 * WEIR_KIB)
 
 void weir_registry_init(struct weir_registry *registry, struct weir_budget *budget,
@@ -252,11 +251,8 @@ int weir_topic_fail_deleted(const struct weir_topic *topic, struct weir_error *e
     return weir_fail(error, WEIR_E_NOT_FOUND, "the topic \"%s\" has been deleted", topic->name);
 }
 
-static int complete_rewriting(struct weir_topic_options *options, struct weir_error *error)
+static int check_rewriting(const struct weir_topic_options *options, struct weir_error *error)
 {
-    if (options->key_table_bytes == 0) {
-        options->key_table_bytes = DEFAULT_KEY_TABLE_BYTES;
-    }
     if (options->when_full > WEIR_FULL_FAIR) {
         return weir_fail(error, WEIR_E_INVALID, "when_full is %u, which is no WEIR_FULL_ value",
                          options->when_full);
@@ -266,7 +262,7 @@ static int complete_rewriting(struct weir_topic_options *options, struct weir_er
                          "compression is %u, which is no WEIR_COMPRESSION_ value",
                          options->compression);
     }
-    if (options->key_table_bytes < LEAST_KEY_TABLE_BYTES ||
+    if ((options->key_table_bytes != 0 && options->key_table_bytes < LEAST_KEY_TABLE_BYTES) ||
         options->key_table_bytes > 64 * WEIR_GIB) {
         return weir_fail(error, WEIR_E_LIMIT,
                          "key_table_bytes is %" PRIu64 ", not 256 KiB to 64 GiB",
@@ -298,7 +294,7 @@ int weir_topic_complete_options(struct weir_topic_options *options, struct weir_
         return weir_fail(error, WEIR_E_LIMIT, "max_bytes and reserve_bytes are under 8 PiB");
     }
     options->max_age_ns = options->max_age_ns < 0 ? 0 : options->max_age_ns;
-    return complete_rewriting(options, error);
+    return check_rewriting(options, error);
 }
 
 void weir_topic_note_commit(struct weir_topic *topic)

@@ -33,7 +33,8 @@ static void options_and_their_changes_survive_a_reopen(void **state)
     struct weir_topic_options wanted =
         *TOPIC(.partitions = 5, .replicas = 1, .when_full = WEIR_FULL_DROP_OLDEST, .priority = -3,
                .segment_bytes = 64 * KIB, .segment_messages = 77, .max_bytes = 9 * MIB,
-               .reserve_bytes = 2 * MIB, .max_age_ns = SEAM_HOUR);
+               .reserve_bytes = 2 * MIB, .max_age_ns = SEAM_HOUR,
+               .compression = WEIR_COMPRESSION_DEFLATE, .keep_per_key = 3, .key_table_bytes = MIB);
     struct fixture *fixture = fixture_start(state, 0, &wanted);
     for (int round = 0; round < 2; round++) {
         fixture_reopen(fixture);
@@ -99,7 +100,10 @@ static void bad_options_are_refused_and_change_nothing(void **state)
         TOPIC(.partitions = WEIR_MAX_PARTITIONS + 1),
         TOPIC(.replicas = 2),
         TOPIC(.replicas = WEIR_MAX_REPLICAS + 1),
-        TOPIC(.when_full = 3),
+        TOPIC(.when_full = WEIR_FULL_FAIR + 1),
+        TOPIC(.compression = WEIR_COMPRESSION_DEFLATE + 1),
+        TOPIC(.key_table_bytes = 256 * KIB - 1),
+        TOPIC(.key_table_bytes = UINT64_MAX),
         TOPIC(.segment_bytes = 4 * KIB - 1),
         TOPIC(.segment_bytes = 1024 * MIB + 1),
         TOPIC(.max_bytes = 1),

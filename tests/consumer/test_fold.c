@@ -442,6 +442,33 @@ static void commit_through_a_summary_stops_before_the_message_after_it(void **st
     assert_int_equal(committed(&scene), batch[1].offset);
 }
 
+/* The tens of a message's number. */
+static int32_t rank_of(void *context, const struct weir_message *message)
+{
+    (void)context;
+    return (int32_t)(traffic_number(message) / 10);
+}
+
+static void publish_numbers(struct weir_producer *producer, const uint64_t *numbers, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        traffic_publish(producer, KEYED("door"), numbers[i], 1);
+    }
+}
+
+static void message_that_outranks_its_window_comes_at_once(void **state)
+{
+    static const uint64_t numbers[] = {10, 11, 12, 20, 21, 0};
+    struct scene scene = start(state, FOLDING(.fold_rank = rank_of));
+    publish_numbers(scene.producer, numbers, COUNT_OF(numbers));
+    traffic_expect(scene.consumer, 10, 1);
+    expect_summary(scene.consumer, 12, 2);
+    traffic_expect(scene.consumer, 20, 1);
+    traffic_expect_none(scene.consumer);
+    seam_pass(SEAM_HOUR);
+    expect_summary(scene.consumer, 0, 2);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -455,6 +482,7 @@ int main(int argc, char **argv)
         SEAM_TEST(full_table_passes_messages_through),
         SEAM_TEST(callback_derives_the_key_or_lets_a_message_pass),
         SEAM_TEST(same_key_in_two_partitions_folds_apart),
+        SEAM_TEST(message_that_outranks_its_window_comes_at_once),
         SEAM_TEST(seek_forgets_the_repeats),
         SEAM_TEST(windows_close_early_when_the_log_needs_the_space),
         SEAM_TEST(summary_keeps_its_copy_after_the_log_has_dropped_the_message),

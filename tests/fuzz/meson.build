@@ -6,7 +6,7 @@ foreach name : ['catalog', 'index', 'offsets', 'ring', 'segment']
 endforeach
 
 # These need no disk.
-foreach name : ['inflate', 'scan']
+foreach name : ['inflate', 'pack', 'scan']
   fuzz_targets += {name: {
     'sources': files('fuzz_' + name + '.c', 'records.c'),
     'dependencies': [seam_dep],
