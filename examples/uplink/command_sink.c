@@ -69,6 +69,9 @@ static const char *check_record(const struct command_sink *sink, size_t start,
     if (find_delimiter(&sink->input, start, options->delimiter) != size) {
         return "the message contains the delimiter";
     }
+    if (options->key_delimiter == NULL && weir_message_is_tombstone(message) == 1) {
+        return "the message deletes its key, and keys are written only with a key delimiter";
+    }
     if (size == 0) {
         return "the message is empty, and programs such as kcat skip empty records";
     }

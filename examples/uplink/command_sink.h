@@ -6,9 +6,11 @@
  *
  *     [key key_delimiter] [id space] value delimiter
  *
- * A message that would not be read back as the same one record is refused, never split. Programs
- * run one at a time, inside the sink's call, so use a relay that has its own thread. The host must
- * neither ignore SIGCHLD nor reap children that it did not start.
+ * A message that would not be read back as the same one record is refused, never split. A tombstone
+ * is its key with an empty value, and so is refused where keys are not written.
+ *
+ * Programs run one at a time, inside the sink's call, so use a relay that has its own thread. The
+ * host must neither ignore SIGCHLD nor reap children that it did not start.
  *
  * Shut down in this order: weir_relay_stop, command_sink_stop, weir_relay_close,
  * command_sink_close.

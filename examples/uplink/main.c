@@ -20,6 +20,7 @@
 #define EXIT_USAGE 2
 #define LOOK_NS (50 * WEIR_MILLISECOND)
 #define COMPLAINT_NS (10 * WEIR_SECOND)
+#define MOST_TOLD_EVICTIONS 20
 
 struct uplink {
     struct arguments arguments;
@@ -47,11 +48,28 @@ static void report_finding(void *context, const struct weir_finding *finding)
     say(finding->text);
 }
 
+/* Shedding may leave a gap between any two messages, and a line for each would drown the rest. */
+static bool is_worth_a_line(const struct weir_message *gap)
+{
+    static uint64_t evictions; /* only the relay's thread comes here */
+
+    if (gap->reason != WEIR_GAP_EVICTED || gap->count == 0) {
+        return true;
+    }
+    if (++evictions == MOST_TOLD_EVICTIONS + 1) {
+        say("further evicted messages are only counted, as lost in the last line");
+    }
+    return evictions <= MOST_TOLD_EVICTIONS;
+}
+
 static void report_gap(void *context, const struct weir_message *gap)
 {
     char count[24] = "an unknown number of";
 
     (void)context;
+    if (!is_worth_a_line(gap)) {
+        return;
+    }
     if (gap->count > 0) {
         snprintf(count, sizeof count, "%" PRIu64, gap->count);
     }

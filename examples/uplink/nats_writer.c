@@ -89,6 +89,9 @@ static void add_other_headers(struct buffer *headers, const struct weir_message 
         buffer_add_text(headers, "\r\nWeir-Key: ");
         add_encoded(headers, message->key, message->key_size, false);
     }
+    if (weir_message_is_tombstone(message) == 1) {
+        buffer_add_text(headers, "\r\nWeir-Delete: true");
+    }
     for (size_t position = 0; weir_message_header(message, &position, &header) == 1;) {
         buffer_add_text(headers, "\r\n");
         /* A line needs a name, so an empty one is written as its NUL. */

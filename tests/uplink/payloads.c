@@ -107,6 +107,18 @@ void store_text(struct fixture *fixture, const char *key, const char *value)
     assert_ok(weir_producer_close(producer, &why));
 }
 
+void store_tombstone(struct fixture *fixture, const char *key)
+{
+    struct weir_producer *producer = NULL;
+
+    assert_ok(weir_producer_open(fixture->bus, "alarms", PRODUCER(.ring_bytes = 64 * KIB),
+                                 &producer, &why));
+    assert_ok(weir_producer_send(
+        producer, ENVELOPE(.flags = WEIR_ENVELOPE_TOMBSTONE, .key = key, .key_size = strlen(key)),
+        "", 0, PATIENCE_NS, &why));
+    assert_ok(weir_producer_close(producer, &why));
+}
+
 const char *dead_letter_reasons(struct fixture *fixture)
 {
     static char reasons[4096];

@@ -32,6 +32,7 @@ void payloads_finish(struct payloads *payloads);
 
 /* Stores one message in "alarms". `key` may be NULL. */
 void store_text(struct fixture *fixture, const char *key, const char *value);
+void store_tombstone(struct fixture *fixture, const char *key);
 
 /* The weir.reason of each message in the topic "dead", a line each. Lives until the next call. */
 const char *dead_letter_reasons(struct fixture *fixture);

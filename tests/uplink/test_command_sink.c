@@ -112,6 +112,27 @@ static void message_that_would_be_misread_is_dead_lettered(void **state)
                         "the message is empty, and programs such as kcat skip empty records\n");
 }
 
+static void tombstone_is_written_as_its_key_and_an_empty_value(void **state)
+{
+    struct fixture *fixture = start_store(state);
+
+    store_text(fixture, "pump", "hot");
+    store_tombstone(fixture, "pump");
+    assert_string_equal(forward(fixture, "cat >>\"$0\"", COMMAND(.key_delimiter = "=")),
+                        "pump=hot\npump=\n");
+}
+
+static void tombstone_is_dead_lettered_where_keys_are_not_written(void **state)
+{
+    struct fixture *fixture = start_store(state);
+
+    store_tombstone(fixture, "pump");
+    store_text(fixture, "pump", "hot");
+    assert_string_equal(forward(fixture, "cut -d ' ' -f 2 >>\"$0\"", COMMAND(.with_id = true)),
+                        "hot\n");
+    assert_contains(dead_letter_reasons(fixture), "deletes its key");
+}
+
 static void failures_keep_even_keyless_messages_in_order(void **state)
 {
     struct fixture *fixture = start_store(state);
@@ -263,6 +284,8 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(batch_is_written_as_records_for_its_topic),
         FIXTURE_TEST(message_that_would_be_misread_is_dead_lettered),
+        FIXTURE_TEST(tombstone_is_written_as_its_key_and_an_empty_value),
+        FIXTURE_TEST(tombstone_is_dead_lettered_where_keys_are_not_written),
         FIXTURE_TEST(failures_keep_even_keyless_messages_in_order),
         FIXTURE_TEST(each_kind_of_failure_is_named_and_commits_nothing),
         FIXTURE_TEST(exit_0_without_a_line_for_each_message_commits_nothing),

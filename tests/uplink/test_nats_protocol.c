@@ -130,6 +130,26 @@ static void keys_and_headers_cannot_command_the_server(void **state)
     buffer_free(&headers);
 }
 
+static void tombstone_is_marked_and_an_empty_value_is_not(void **state)
+{
+    struct fixture *fixture = fixture_start(state, 0, NULL);
+
+    store_text(fixture, "pump", "");
+    store_tombstone(fixture, "pump");
+    struct weir_consumer *consumer = fixture_consumer(fixture, "alarms", NULL);
+
+    for (int is_tombstone = 0; is_tombstone <= 1; is_tombstone++) {
+        const struct weir_message message = traffic_next(consumer);
+        struct buffer headers = {0};
+
+        nats_write_headers(&headers, &message);
+        buffer_add(&headers, "", 1);
+        assert_contains(headers.bytes, is_tombstone ? "Weir-Key: pump\r\nWeir-Delete: true\r\n\r\n"
+                                                    : "Weir-Key: pump\r\n\r\n");
+        buffer_free(&headers);
+    }
+}
+
 static void subjects_and_addresses_are_checked(void **state)
 {
     const char *const subjects[] = {"", ".a", "a.", "a..b", "a b", "a.*", "a.>", "a\r\nPUB"};
@@ -162,6 +182,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(info_is_read_from_its_own_members_alone),
         cmocka_unit_test(only_a_receipt_counts_as_done),
         FIXTURE_TEST(keys_and_headers_cannot_command_the_server),
+        FIXTURE_TEST(tombstone_is_marked_and_an_empty_value_is_not),
         cmocka_unit_test(subjects_and_addresses_are_checked),
     };
 
