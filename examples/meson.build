@@ -3,6 +3,6 @@ subdir('alarm_storm')
 subdir('uplink')
 
 small_examples = {}
-foreach name : ['hello', 'worker_pool', 'epoll_service']
+foreach name : ['hello', 'worker_pool', 'epoll_service', 'device_shadow']
   small_examples += {name: executable(name, name + '.c', dependencies: [weir_dep, threads])}
 endforeach

@@ -15,6 +15,12 @@ while [ $((runs -= 1)) -ge 0 ]; do
         has out "50000 of 50000 readings arrived, 0 of them"
         holds "$(sed -n 's/.*pushed back \([0-9]*\) times.*/\1/p' out) > 0"
         ;;
+    device_shadow)
+        has out "lock-17 is {\"state\":\"locked\"}"
+        holds "$(grep -c 'cabinet-3/overheated' out) == 2"
+        ! grep -q forced_open out || fail "a cleared alarm is active"
+        has out "0 answers were wrong"
+        ;;
     *) fail "no such example" ;;
     esac
 done
