@@ -10,7 +10,13 @@
 #define SENT_OPENING ",\"sent_ns\":"
 #define OPENING NUMBER_OPENING "%" PRIu32 SENT_OPENING "%" PRId64
 
-static const char *const severity_names[SEVERITY_COUNT] = {"routine", "critical"};
+static const char *severity_name(const struct alarm *alarm)
+{
+    if (alarm->severity == SEVERITY_CRITICAL) {
+        return "critical";
+    }
+    return alarm->is_major ? "major" : "routine";
+}
 
 /* Takes a value below `range` out of the random bits. */
 static unsigned draw(uint64_t *bits, unsigned range)
@@ -30,7 +36,7 @@ static int format_facility(const struct alarm *alarm, char *json, size_t capacit
                             "\"severity\":\"%s\",\"battery_mv\":%u,\"rssi_dbm\":-%u,"
                             "\"lat\":31.%03" PRIu32 ",\"lon\":121.%03" PRIu32 "}",
                     alarm->number, alarm->sent_ns, alarm->device_name, alarm->facility,
-                    alarm->kind_name, severity_names[alarm->severity], battery_mv, signal_loss,
+                    alarm->kind_name, severity_name(alarm), battery_mv, signal_loss,
                     alarm->device / 1000, alarm->device % 1000);
 }
 
@@ -48,7 +54,7 @@ static int format_row(const struct alarm *alarm, char *json, size_t capacity)
                     OPENING ",\"device\":\"%s\",\"alarm\":\"%s\",\"start_ns\":%" PRId64
                             ",\"end_ns\":%s,\"line\":%" PRIu32 ",\"synthetic_severity\":\"%s\"}",
                     alarm->number, alarm->sent_ns, device, kind, alarm->row->start_ns, end,
-                    alarm->row->line, severity_names[alarm->severity]);
+                    alarm->row->line, severity_name(alarm));
 }
 
 static int format(const struct alarm *alarm, char *json, size_t capacity)

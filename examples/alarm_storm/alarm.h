@@ -22,6 +22,7 @@ struct alarm {
     uint32_t device;
     uint32_t key; /* the pair of device and kind */
     enum severity severity;
+    bool is_major;     /* a routine alarm that has escalated, and so outranks its repeats */
     int64_t offset_ns; /* since the first alarm, at normal speed */
     int64_t sent_ns;   /* when it was meant to be published, since the run began */
     uint64_t readings; /* random bits, from which its sensor values are made */

@@ -25,6 +25,19 @@ static int64_t fold_key(void *context, const struct weir_message *message, void 
     return (int64_t)message->key_size + 1 + (int64_t)kind.value_size;
 }
 
+/* A major alarm outranks its repeats, so it comes at once and is not hidden in their summary. */
+static int32_t fold_rank(void *context, const struct weir_message *message)
+{
+    (void)context;
+    struct weir_header header;
+    for (size_t position = 0; weir_message_header(message, &position, &header) == 1;) {
+        if (strcmp(header.name, STORE_MAJOR_HEADER) == 0) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
 static struct weir_consumer_options options_for(const struct run *run, enum role role)
 {
     struct weir_consumer_options options = {.size = sizeof options, .name = "alarm_storm"};
@@ -41,6 +54,7 @@ static struct weir_consumer_options options_for(const struct run *run, enum role
     options.catch_up_messages = run->options->catch_up_messages;
     if (options.fold_window_ns > 0 || options.catch_up_messages > 0) {
         options.fold_key = fold_key;
+        options.fold_rank = fold_rank;
         /* A trace's names may be long, so it gets the default. */
         options.fold_message_bytes = run->source->trace == NULL ? 320 : 0;
         /* A summary keeps its place in the table while its key opens the next window. */
@@ -57,6 +71,7 @@ bool group_open(struct group *group, struct run *run, enum role role, struct fai
     group->run = run;
     group->name = options.group;
     group->sink_rate = role == ROLE_ANALYSIS ? run->options->sink_rate : 0;
+    group->has_outage = role == ROLE_ANALYSIS && run->options->has_outage;
     if (weir_consumer_open(run->bus, store_topics, SEVERITY_COUNT, &options, &group->consumer,
                            &error) < 0) {
         return failure_set(failure, "cannot open the %s group: %s", group->name, error.text);
@@ -175,6 +190,9 @@ static int serve_batch(struct group *group, struct weir_error *error)
 void *group_run(void *context)
 {
     struct group *group = context;
+    while (group->has_outage && !group->run->is_all_stored && !run_is_cancelled(group->run)) {
+        run_sleep_until(group->run, run_now(group->run) + RUN_CHECK_NS);
+    }
     for (unsigned idle_polls = 0; idle_polls < MAX_IDLE_POLLS;) {
         const bool is_all_stored = group->run->is_all_stored;
         if (run_is_cancelled(group->run) || (is_all_stored && group_backlog(group) == 0)) {

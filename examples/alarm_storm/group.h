@@ -19,6 +19,7 @@ struct group {
     const char *name;
     struct weir_consumer *consumer;
     uint64_t sink_rate;
+    bool has_outage;      /* it reads nothing until all is stored */
     int64_t sink_free_ns; /* when the sink will have finished what it was given */
     struct weir_message batch[GROUP_MAX_BATCH];
 

@@ -51,6 +51,8 @@ static int rehearse(const struct options *options, struct source *source)
     }
     source->seed = options->seed;
     source->critical_percent = options->critical_percent;
+    source->major_percent = options->major_percent;
+    source->flooders = options->flooders;
     struct rehearsal *rehearsal = rehearsal_run(options, source, &failure);
     if (rehearsal == NULL) {
         return complain(NULL, &failure, EXIT_FAILURE);

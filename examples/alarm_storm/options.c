@@ -21,6 +21,8 @@ static const char help[] =
     "  --rate N            alarms a second before and after the storm (10000)\n"
     "  --storm-rate N      alarms a second during it (100000)\n"
     "  --duration TIME     30% calm, 30% storm and 40% calm (10s)\n"
+    "  --flooders N        N broken devices raise the whole storm, and the others stay quiet.\n"
+    "                      The results then say what the quiet ones lost (0)\n"
     "  --trace FILE        replay a CSV file instead, or - for standard input. Its columns are\n"
     "                      alarm_id, device_id, start_timestamp and optionally end_timestamp.\n"
     "                      Times are seconds or ISO 8601 dates\n"
@@ -30,16 +32,22 @@ static const char help[] =
     "  --speed X           X times as fast as real time, or full (the fleet: 1; a trace: full)\n"
     "  --critical PERCENT  get a synthetic severity that sends them to a topic of their own,\n"
     "                      ahead of the rest (0.1)\n"
+    "  --major PERCENT     escalate but stay among the routine alarms, where folding must not\n"
+    "                      hide them (0)\n"
     "  --seed N            for the fleet and the severities (1)\n"
     "\n"
     "The bus:\n"
     "  --budget SIZE       disk for the whole store (256M)\n"
-    "  --when-full POLICY  for routine alarms: reject, which makes the publisher wait, or\n"
-    "                      drop-oldest (drop-oldest if --budget is given, otherwise reject)\n"
+    "  --when-full POLICY  for routine alarms: reject, which makes the publisher wait,\n"
+    "                      drop-oldest, or fair, which drops from the devices that hold the most\n"
+    "                      (drop-oldest if --budget is given, otherwise reject)\n"
+    "  --compress          pack the backlog of routine alarms\n"
     "  --store DIR         make the store there and keep it (a temporary one, in $TMPDIR)\n"
     "\n"
     "The analysis group:\n"
     "  --sink-rate N       messages a second that it can take, or 0 for no limit (50000)\n"
+    "  --outage            it reads nothing until the last alarm is raised. Waiting would not\n"
+    "                      help the publisher then, so it gives up what a full topic refuses\n"
     "  --fold TIME         fold the repeats of a device's routine alarm within this window, which\n"
     "                      for a trace is in the trace's own time (off)\n"
     "  --catch-up N        fold a partition's whole backlog once it is N messages (off)\n"
@@ -52,7 +60,19 @@ static const char help[] =
     "SIZE is like 4096, 64K, 16M or 1G. TIME is like 500ms, 30s, 5m, 2h or 7d.\n"
     "Exit status: 0 if every check held, 1 if one did not or the run failed, 2 for wrong usage.\n"
     "\n"
-    "Example: alarm_storm --budget 16M --sink-rate 10000 --report storm.html\n";
+    "Examples: alarm_storm --budget 16M --sink-rate 10000 --report storm.html\n"
+    "          alarm_storm --budget 64M --flooders 10 --outage --when-full fair --compress\n";
+
+static const char *const policies[] = {
+    [WEIR_FULL_REJECT] = "reject",
+    [WEIR_FULL_DROP_OLDEST] = "drop-oldest",
+    [WEIR_FULL_FAIR] = "fair",
+};
+
+const char *options_policy(const struct options *options)
+{
+    return policies[options->when_full];
+}
 
 void options_print_help(FILE *out)
 {
@@ -86,11 +106,13 @@ enum {
     OPTION_DEVICES,
     OPTION_RATE,
     OPTION_STORM_RATE,
+    OPTION_FLOODERS,
     OPTION_DURATION,
     OPTION_BUDGET,
     OPTION_COLUMNS,
     OPTION_SPEED,
     OPTION_CRITICAL,
+    OPTION_MAJOR,
     OPTION_WHEN_FULL,
 };
 
@@ -98,15 +120,19 @@ static const struct cli_option known[] = {
     [OPTION_DEVICES] = {"--devices", CLI_NUMBER(1, MAX_DEVICES), FIELD(fleet.devices)},
     [OPTION_RATE] = {"--rate", CLI_NUMBER(0, MAX_RATE), FIELD(fleet.calm_rate)},
     [OPTION_STORM_RATE] = {"--storm-rate", CLI_NUMBER(0, MAX_RATE), FIELD(fleet.storm_rate)},
+    [OPTION_FLOODERS] = {"--flooders", CLI_NUMBER(0, MAX_DEVICES - 1), FIELD(flooders)},
     [OPTION_DURATION] = {"--duration", &a_duration, FIELD(fleet.duration_ns)},
     [OPTION_BUDGET] = {"--budget", &a_budget, FIELD(budget_bytes)},
     [OPTION_COLUMNS] = {"--columns", .type = &a_text},
     [OPTION_SPEED] = {"--speed", .type = &a_text},
     [OPTION_CRITICAL] = {"--critical", .type = &a_text},
+    [OPTION_MAJOR] = {"--major", .type = &a_text},
     [OPTION_WHEN_FULL] = {"--when-full", .type = &a_text},
     {"--trace", &a_path, FIELD(trace_path)},
     {"--seed", &a_seed, FIELD(seed)},
     {"--store", &a_path, FIELD(store_path)},
+    {"--compress", NULL, FIELD(compresses)},
+    {"--outage", NULL, FIELD(has_outage)},
     {"--sink-rate", CLI_NUMBER(0, MAX_RATE), FIELD(sink_rate)},
     {"--fold", &a_window, FIELD(fold_window_ns)},
     {"--catch-up", CLI_NUMBER(0, UINT32_MAX), FIELD(catch_up_messages)},
@@ -122,7 +148,6 @@ struct parser {
     const char *fleet_option; /* one that was given and makes no sense with a trace */
     bool has_speed;
     bool has_budget;
-    bool has_policy;
 };
 
 static bool refuse(const struct parser *parser, const char *expected)
@@ -140,6 +165,16 @@ static bool parse_real(const char *text, const char *unit, double least, double 
            *real <= most;
 }
 
+static bool parse_policy(const char *text, uint32_t *policy)
+{
+    for (*policy = WEIR_FULL_REJECT; *policy < COUNT_OF(policies); ++*policy) {
+        if (strcmp(text, policies[*policy]) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool take_option(struct parser *parser)
 {
     struct options *options = parser->options;
@@ -155,11 +190,12 @@ static bool take_option(struct parser *parser)
     case OPTION_CRITICAL:
         return parse_real(value, "%", 0, 100, &options->critical_percent) ||
                refuse(parser, "a percentage from 0 to 100");
+    case OPTION_MAJOR:
+        return parse_real(value, "%", 0, 100, &options->major_percent) ||
+               refuse(parser, "a percentage from 0 to 100");
     case OPTION_WHEN_FULL:
-        parser->has_policy = true;
-        options->drops_oldest = strcmp(value, "drop-oldest") == 0;
-        return options->drops_oldest || strcmp(value, "reject") == 0 ||
-               refuse(parser, "reject or drop-oldest");
+        return parse_policy(value, &options->when_full) ||
+               refuse(parser, "reject, drop-oldest or fair");
     default:
         parser->has_budget = parser->has_budget || parser->cli.index == OPTION_BUDGET;
         if (parser->cli.index <= OPTION_DURATION) {
@@ -183,6 +219,16 @@ static bool take_word(struct parser *parser, enum cli_result result)
     }
 }
 
+static bool check_flooders(const struct options *options, struct failure *failure)
+{
+    if (options->flooders >= options->fleet.devices) {
+        return failure_set(failure,
+                           "--flooders must be fewer than --devices, so that some are quiet");
+    }
+    return options->flooders == 0 || options->fleet.storm_rate > options->fleet.calm_rate ||
+           failure_set(failure, "--flooders needs a --storm-rate above --rate");
+}
+
 /* Settles what one option means for another. */
 static bool reconcile(const struct parser *parser)
 {
@@ -190,8 +236,8 @@ static bool reconcile(const struct parser *parser)
     if (!parser->has_speed) {
         options->speed = options->trace_path != NULL ? FULL_SPEED : 1;
     }
-    if (!parser->has_policy) {
-        options->drops_oldest = parser->has_budget;
+    if (options->when_full == 0) {
+        options->when_full = parser->has_budget ? WEIR_FULL_DROP_OLDEST : WEIR_FULL_REJECT;
     }
     if (options->columns.are_given && options->trace_path == NULL) {
         return failure_set(parser->failure,
@@ -226,5 +272,5 @@ bool options_parse(struct options *options, char *const *words, struct failure *
             return false;
         }
     }
-    return reconcile(&parser);
+    return reconcile(&parser) && check_flooders(options, failure);
 }

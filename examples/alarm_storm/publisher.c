@@ -4,6 +4,14 @@
 
 /* A century: later than anyone will wait, and safe to convert. */
 #define LATEST_NS 3e18
+/* A topic may also be full for a moment because the storage group is still reading. */
+#define FULL_FOR_GOOD_NS (250 * WEIR_MILLISECOND)
+
+enum outcome {
+    OUTCOME_ACCEPTED,
+    OUTCOME_REFUSED,
+    OUTCOME_ENDED, /* the run did, or publishing failed */
+};
 
 /* Rings come out of the budget, so they shrink with it. */
 static uint64_t ring_bytes(uint64_t budget_bytes, size_t severity)
@@ -30,8 +38,15 @@ bool publisher_open(struct publisher *publisher, struct run *run, struct failure
             return failure_set(failure, "cannot open a producer: %s", error.text);
         }
     }
-    return tally_open(&publisher->tally, run->source, false) ||
+    return (tally_open(&publisher->tally, run->source, false) &&
+            (run->source->flooders == 0 || tally_open(&publisher->raised, run->source, false))) ||
            failure_set(failure, "out of memory");
+}
+
+void publisher_close(struct publisher *publisher)
+{
+    tally_close(&publisher->tally);
+    tally_close(&publisher->raised);
 }
 
 static void wait_until_due(const struct run *run, struct alarm *alarm)
@@ -54,28 +69,67 @@ static int64_t timestamp_of(const struct alarm *alarm)
     return alarm->row->start_ns > 0 ? alarm->row->start_ns : 1;
 }
 
-/* Waits for room as long as it takes. Returns false if the run ends first. */
-static bool publish(struct publisher *publisher, struct alarm *alarm)
+static int offer(struct publisher *publisher, struct alarm *alarm, int64_t timeout_ns,
+                 struct weir_error *error)
 {
-    const struct weir_header kind = {STORE_KIND_HEADER, alarm->kind_name, strlen(alarm->kind_name)};
+    const struct weir_header headers[] = {
+        {STORE_KIND_HEADER, alarm->kind_name, strlen(alarm->kind_name)},
+        {STORE_MAJOR_HEADER, "", 0},
+    };
     const struct weir_envelope envelope = {
         .size = sizeof envelope,
         .key = alarm->device_name,
         .key_size = strlen(alarm->device_name),
-        .headers = &kind,
-        .header_count = 1,
+        .headers = headers,
+        .header_count = alarm->is_major ? 2 : 1,
         .timestamp_ns = timestamp_of(alarm),
     };
-    while (!run_is_cancelled(publisher->run)) {
+    return weir_producer_serialize(publisher->producers[alarm->severity], &envelope,
+                                   alarm_serialize, alarm, timeout_ns, error);
+}
+
+static bool stays_full(struct publisher *publisher, enum severity severity)
+{
+    const int64_t now_ns = run_now(publisher->run);
+    if (publisher->full_since_ns[severity] == 0) {
+        publisher->full_since_ns[severity] = now_ns;
+    }
+    return now_ns - publisher->full_since_ns[severity] >= FULL_FOR_GOOD_NS;
+}
+
+/* WEIR_E_AGAIN is always worth waiting for: draining, packing or shedding will make room. */
+static enum outcome publish(struct publisher *publisher, struct alarm *alarm)
+{
+    int64_t timeout_ns = publisher->full_since_ns[alarm->severity] == 0 ? RUN_CHECK_NS : 0;
+    for (; !run_is_cancelled(publisher->run); timeout_ns = RUN_CHECK_NS) {
         struct weir_error error;
-        const int result = weir_producer_serialize(publisher->producers[alarm->severity], &envelope,
-                                                   alarm_serialize, alarm, RUN_CHECK_NS, &error);
+        const int result = offer(publisher, alarm, timeout_ns, &error);
+        if (result >= 0) {
+            publisher->full_since_ns[alarm->severity] = 0;
+            return OUTCOME_ACCEPTED;
+        }
         if (result != WEIR_E_AGAIN && result != WEIR_E_FULL) {
-            return result >= 0 ||
-                   failure_set(&publisher->failure, "cannot publish: %s", error.text);
+            failure_set(&publisher->failure, "cannot publish: %s", error.text);
+            break;
+        }
+        if (result == WEIR_E_FULL && publisher->run->options->has_outage &&
+            stays_full(publisher, alarm->severity)) {
+            return OUTCOME_REFUSED;
         }
     }
-    return false;
+    return OUTCOME_ENDED;
+}
+
+static void count_accepted(struct publisher *publisher, const struct alarm *alarm)
+{
+    struct run *run = publisher->run;
+    atomic_fetch_add_explicit(&run->published, 1, memory_order_relaxed);
+    const int64_t delay_ns = run_now(run) - alarm->sent_ns;
+    if (delay_ns > publisher->worst_delay_ns) {
+        publisher->worst_delay_ns = delay_ns;
+    }
+    tally_add(&publisher->tally, alarm, 1);
+    publisher->critical += alarm->severity == SEVERITY_CRITICAL;
 }
 
 static bool publish_all(struct publisher *publisher)
@@ -85,16 +139,18 @@ static bool publish_all(struct publisher *publisher)
         struct alarm alarm;
         source_alarm(run->source, number, &alarm);
         wait_until_due(run, &alarm);
-        if (!publish(publisher, &alarm)) {
+        const enum outcome outcome = publish(publisher, &alarm);
+        if (outcome == OUTCOME_ENDED) {
             return false;
         }
-        atomic_store_explicit(&run->published, number, memory_order_relaxed);
-        const int64_t delay_ns = run_now(run) - alarm.sent_ns;
-        if (delay_ns > publisher->worst_delay_ns) {
-            publisher->worst_delay_ns = delay_ns;
+        if (outcome == OUTCOME_ACCEPTED) {
+            count_accepted(publisher, &alarm);
+        } else {
+            run->refused++;
         }
-        tally_add(&publisher->tally, &alarm, 1);
-        publisher->critical += alarm.severity == SEVERITY_CRITICAL;
+        if (run->source->flooders > 0) {
+            tally_add(&publisher->raised, &alarm, 1);
+        }
     }
     return true;
 }

@@ -39,6 +39,10 @@ static void take_sample(struct rehearsal *rehearsal)
     if (sample.disk_bytes > rehearsal->peak_disk_bytes) {
         rehearsal->peak_disk_bytes = sample.disk_bytes;
     }
+    sample.saved_bytes = run->options->compresses ? store_saved_bytes(run->bus) : 0;
+    if (sample.saved_bytes > rehearsal->peak_saved_bytes) {
+        rehearsal->peak_saved_bytes = sample.saved_bytes;
+    }
     for (size_t role = 0; role < ROLE_COUNT; role++) {
         sample.groups[role] = group_take_sample(&rehearsal->groups[role]);
     }
@@ -49,13 +53,12 @@ static void show_progress(const struct rehearsal *rehearsal, bool is_terminal)
 {
     const struct run *run = &rehearsal->run;
     const struct group *analysis = &rehearsal->groups[ROLE_ANALYSIS];
-    const uint64_t published = run->published;
+    const uint64_t raised = run->published + run->refused;
     fprintf(stderr,
             "%5.1f s  %3" PRIu64 "%% published  analysis: %7" PRIu64 " behind, %" PRIu64
             " folded, %" PRIu64 " lost%s",
-            (double)run_now(run) / 1e9, published * 100 / run->source->count,
-            group_backlog(analysis), (uint64_t)analysis->folded, (uint64_t)analysis->lost,
-            is_terminal ? "\033[K\r" : "\n");
+            (double)run_now(run) / 1e9, raised * 100 / run->source->count, group_backlog(analysis),
+            (uint64_t)analysis->folded, (uint64_t)analysis->lost, is_terminal ? "\033[K\r" : "\n");
 }
 
 static void watch(struct rehearsal *rehearsal)
@@ -162,7 +165,7 @@ struct rehearsal *rehearsal_run(const struct options *options, const struct sour
 
 void rehearsal_free(struct rehearsal *rehearsal)
 {
-    tally_close(&rehearsal->publisher.tally);
+    publisher_close(&rehearsal->publisher);
     for (size_t role = 0; role < ROLE_COUNT; role++) {
         tally_close(&rehearsal->groups[role].tally);
     }

@@ -16,6 +16,7 @@ struct rehearsal {
     int64_t elapsed_ns;
     int64_t cpu_ns; /* of the whole process, so making and checking the alarms count too */
     uint64_t peak_disk_bytes;
+    uint64_t peak_saved_bytes;
     uint64_t peak_memory_bytes;
 };
 

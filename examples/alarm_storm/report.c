@@ -54,6 +54,12 @@ static void write_settings(FILE *out, const struct options *options)
         fprintf(out, ", played %g times as fast", options->speed);
     }
     fputs(". ", out);
+    if (options->flooders > 0) {
+        fprintf(out, "The storm comes from %" PRIu32 " of the devices. ", options->flooders);
+    }
+    if (options->has_outage) {
+        fputs("Analysis is cut off until the last alarm is raised. ", out);
+    }
     if (options->sink_rate > 0) {
         fprintf(out, "Analysis takes %" PRIu64 " messages a second. ", options->sink_rate);
     }
@@ -107,6 +113,7 @@ static void fill_disk(double *values, const struct sample *before, const struct 
     (void)before;
     values[0] = (double)sample->disk_bytes / (1 << 20);
     values[1] = (double)sample->budget_bytes / (1 << 20);
+    values[2] = (double)sample->saved_bytes / (1 << 20);
 }
 
 struct line {
@@ -142,7 +149,9 @@ static const struct figure {
     {"Disk",
      {.label = "MiB"},
      fill_disk,
-     {{"used", CHART_BLUE, LINE_SOLID}, {"budget", CHART_GREY, LINE_DASHED}}},
+     {{"used", CHART_BLUE, LINE_SOLID},
+      {"budget", CHART_GREY, LINE_DASHED},
+      {"saved by packing", CHART_GREEN, LINE_SOLID}}},
 };
 
 /* A series that is zero throughout is left out. */

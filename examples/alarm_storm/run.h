@@ -15,6 +15,7 @@ struct run {
     struct weir_bus *bus;
     int64_t origin_ns;
     _Atomic uint64_t published;
+    _Atomic uint64_t refused;   /* by a full topic during an outage, and given up */
     atomic_bool is_all_stored;  /* nothing more will be published, and consumers can see it all */
     atomic_bool is_interrupted; /* by the user: stop, and say what happened so far */
     atomic_bool has_failed;

@@ -76,13 +76,37 @@ static bool schedule(const struct source *source, struct alarm *alarm)
     return phase == &source->phases[STORM_PHASE];
 }
 
-static void simulate(const struct source *source, uint64_t *random, struct alarm *alarm)
+/* Both of these choose the alarm's device, and return its kind. */
+static uint32_t choose_in_district(const struct source *source, bool is_storm, uint64_t *random,
+                                   struct alarm *alarm)
 {
-    const bool is_storm = schedule(source, alarm);
     const bool is_flooded = is_storm && next_random(random) % 2 == 0;
     const uint32_t candidates = is_flooded ? source->devices / DISTRICT_SHARE + 1 : source->devices;
     const uint32_t kind = is_storm ? 0 : (uint32_t)(next_random(random) % KINDS);
     alarm->device = (uint32_t)(next_random(random) % candidates);
+    return kind;
+}
+
+/* The quiet devices go on at the calm rate throughout. */
+static uint32_t choose_among_flooders(const struct source *source, bool is_storm, uint64_t *random,
+                                      struct alarm *alarm)
+{
+    if (is_storm &&
+        next_random(random) % source->phases[STORM_PHASE].rate >= source->phases[0].rate) {
+        alarm->device = (uint32_t)(next_random(random) % source->flooders);
+        return 0;
+    }
+    const uint32_t quiet_devices = source->devices - source->flooders;
+    alarm->device = source->flooders + (uint32_t)(next_random(random) % quiet_devices);
+    return (uint32_t)(next_random(random) % KINDS);
+}
+
+static void simulate(const struct source *source, uint64_t *random, struct alarm *alarm)
+{
+    const bool is_storm = schedule(source, alarm);
+    const uint32_t kind = source->flooders > 0
+                              ? choose_among_flooders(source, is_storm, random, alarm)
+                              : choose_in_district(source, is_storm, random, alarm);
     alarm->key = alarm->device * KINDS + kind;
     alarm->readings = next_random(random);
     const uint32_t facility = alarm->device % FACILITIES;
@@ -110,6 +134,8 @@ void source_alarm(const struct source *source, uint32_t number, struct alarm *al
     const double percentile = (double)(next_random(&random) % 100000000) / 1e6;
     *alarm = (struct alarm){.number = number};
     alarm->severity = percentile < source->critical_percent ? SEVERITY_CRITICAL : SEVERITY_ROUTINE;
+    alarm->is_major = alarm->severity == SEVERITY_ROUTINE &&
+                      percentile < source->critical_percent + source->major_percent;
     if (source->trace != NULL) {
         replay(source->trace, alarm);
     } else {

@@ -30,12 +30,15 @@ struct source {
     struct phase phases[FLEET_PHASES];
     uint64_t seed;
     double critical_percent;
+    double major_percent;
+    uint32_t
+        flooders; /* the fleet's first devices, which alone raise the storm. The rest are quiet */
     uint32_t count;
     uint32_t devices;
     uint32_t keys;
 };
 
-/* Both leave the seed and the percentage for the caller to set. */
+/* Both leave the seed, the percentages and the flooders for the caller to set. */
 bool source_from_fleet(struct source *source, const struct fleet *fleet, struct failure *failure);
 void source_from_trace(struct source *source, const struct trace *trace);
 

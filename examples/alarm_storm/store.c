@@ -23,7 +23,8 @@ static int create_topics(struct weir_bus *bus, const struct options *options,
     const struct weir_topic_options routine = {
         .size = sizeof routine,
         .partitions = 4,
-        .when_full = options->drops_oldest ? WEIR_FULL_DROP_OLDEST : WEIR_FULL_REJECT,
+        .when_full = options->when_full,
+        .compression = options->compresses ? WEIR_COMPRESSION_DEFLATE : WEIR_COMPRESSION_NONE,
     };
     const struct weir_topic_options critical = {
         .size = sizeof critical,
@@ -54,6 +55,18 @@ bool store_open(struct store *store, const struct options *options, struct failu
         return failure_set(failure, "cannot make a new store: %s", error.text);
     }
     return true;
+}
+
+uint64_t store_saved_bytes(struct weir_bus *bus)
+{
+    struct weir_topic_info topics[SEVERITY_COUNT];
+    const int count =
+        weir_topic_list(weir_bus_balancer(bus), topics, SEVERITY_COUNT, sizeof topics[0], NULL);
+    uint64_t bytes = 0;
+    for (int index = 0; index < count && index < SEVERITY_COUNT; index++) {
+        bytes += topics[index].saved_bytes;
+    }
+    return bytes;
 }
 
 bool store_close(struct store *store, struct failure *failure)

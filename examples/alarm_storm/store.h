@@ -8,6 +8,8 @@
 
 /* The header of each message that names the kind of alarm. */
 #define STORE_KIND_HEADER "alarm"
+/* A second header, which only a major alarm has. */
+#define STORE_MAJOR_HEADER "major"
 
 extern const char *const store_topics[SEVERITY_COUNT];
 
@@ -18,6 +20,9 @@ struct store {
 
 /* Close the store after a failure too. */
 bool store_open(struct store *store, const struct options *options, struct failure *failure);
+
+/* What compression saves on the routine alarms that are retained now. */
+uint64_t store_saved_bytes(struct weir_bus *bus);
 
 /* Closes the producers and consumers too, and removes a temporary store. */
 bool store_close(struct store *store, struct failure *failure);

@@ -21,6 +21,7 @@ static bool check_group(const struct rehearsal *rehearsal, const struct group *g
     const uint64_t published = rehearsal->run.published;
     const uint64_t settled = group->delivered + group->folded + group->lost;
     const uint64_t critical = group->latency[SEVERITY_CRITICAL].count;
+    const bool rejects = rehearsal->run.options->when_full == WEIR_FULL_REJECT;
     const struct {
         uint64_t count;
         const char *text;
@@ -29,11 +30,13 @@ static bool check_group(const struct rehearsal *rehearsal, const struct group *g
         {group->tally.out_of_order, "alarms came twice or out of order"},
         {published > settled ? published - settled : 0, "alarms vanished without a gap"},
         {settled > published ? settled - published : 0, "more alarms came than were published"},
-        {rehearsal->run.options->drops_oldest ? 0 : group->lost, "alarms were dropped"},
+        {rejects ? group->lost : 0, "alarms were dropped"},
         {publisher->critical > critical ? publisher->critical - critical : 0,
          "critical alarms did not arrive"},
         {tally_mismatches(&group->tally, &publisher->tally, group->lost > 0),
          "pairs of device and kind have the wrong count or last alarm"},
+        {tally_hidden_escalations(&group->tally, &publisher->tally),
+         "pairs of device and kind had an escalation hidden"},
     };
     for (size_t index = 0; index < COUNT_OF(faults); index++) {
         if (faults[index].count > 0) {
@@ -128,6 +131,50 @@ static double cpu_percent(const struct rehearsal *rehearsal)
     return 100 * (double)rehearsal->cpu_ns / (double)(rehearsal->elapsed_ns + 1);
 }
 
+static struct flood_losses losses_of(const struct rehearsal *rehearsal, const struct group *group)
+{
+    return tally_flood_losses(&group->tally, &rehearsal->publisher.raised, rehearsal->run.source);
+}
+
+static void print_flood(FILE *out, const struct rehearsal *rehearsal, const char *ending)
+{
+    const struct flood_losses losses = losses_of(rehearsal, &rehearsal->groups[ROLE_ANALYSIS]);
+    fprintf(out, "Quiet devices: %s of their %s alarms never reached analysis.%s",
+            format_count(losses.quiet_alarms_lost).text, format_count(losses.quiet_alarms).text,
+            ending);
+    fprintf(out, "Of the %s that raised any, %s lost an alarm, and %s were not heard at all.%s",
+            format_count(losses.quiet_devices).text,
+            format_count(losses.quiet_devices_with_loss).text,
+            format_count(losses.quiet_devices_silenced).text, ending);
+    fprintf(out, "Flooders: %s of their %s alarms never did, and %s of %s lost their newest.%s",
+            format_count(losses.flood_alarms_lost).text, format_count(losses.flood_alarms).text,
+            format_count(losses.flooders_without_newest).text,
+            format_count(rehearsal->run.source->flooders).text, ending);
+}
+
+/* After an interruption, what is still to be read would count as lost. */
+static bool has_flood_losses(const struct run *run)
+{
+    return run->source->flooders > 0 && !run->is_interrupted;
+}
+
+static void print_losses_and_savings(FILE *out, const struct rehearsal *rehearsal,
+                                     const char *ending)
+{
+    const struct run *run = &rehearsal->run;
+    if (run->options->has_outage) {
+        fprintf(out, "Outage: a full topic refused %s further alarms.%s",
+                format_count(run->refused).text, ending);
+    }
+    if (has_flood_losses(run)) {
+        print_flood(out, rehearsal, ending);
+    }
+    if (run->options->compresses) {
+        fprintf(out, "Packing saved up to %s of disk.%s",
+                units_format_size(rehearsal->peak_saved_bytes).text, ending);
+    }
+}
+
 void summary_print_totals(FILE *out, const struct rehearsal *rehearsal, const char *ending)
 {
     const struct run *run = &rehearsal->run;
@@ -142,11 +189,11 @@ void summary_print_totals(FILE *out, const struct rehearsal *rehearsal, const ch
             units_format_span(rehearsal->publisher.worst_delay_ns).text, ending);
     fprintf(out, "Disk: at most %s of a %s budget (%s). Memory: at most %s.%s",
             units_format_size(rehearsal->peak_disk_bytes).text,
-            units_format_size(run->options->budget_bytes).text,
-            run->options->drops_oldest ? "drop-oldest" : "reject",
+            units_format_size(run->options->budget_bytes).text, options_policy(run->options),
             units_format_size(rehearsal->peak_memory_bytes).text, ending);
     fprintf(out, "CPU: %.1f%% of a core, which includes making and checking the JSON.%s",
             cpu_percent(rehearsal), ending);
+    print_losses_and_savings(out, rehearsal, ending);
 }
 
 void summary_print_text(FILE *out, const struct rehearsal *rehearsal)
@@ -193,6 +240,23 @@ static void print_json_group(FILE *out, const struct group *group)
     fputc('}', out);
 }
 
+static void print_json_flood(FILE *out, const struct rehearsal *rehearsal)
+{
+    if (!has_flood_losses(&rehearsal->run)) {
+        fputs("null", out);
+        return;
+    }
+    const struct flood_losses losses = losses_of(rehearsal, &rehearsal->groups[ROLE_ANALYSIS]);
+    fprintf(out,
+            "{\"flooders\":%" PRIu32 ",\"flood_alarms\":%" PRIu64 ",\"flood_alarms_lost\":%" PRIu64
+            ",\"flooders_without_newest\":%" PRIu64 ",\"quiet_alarms\":%" PRIu64
+            ",\"quiet_alarms_lost\":%" PRIu64 ",\"quiet_devices\":%" PRIu64
+            ",\"quiet_devices_with_loss\":%" PRIu64 ",\"quiet_devices_silenced\":%" PRIu64 "}",
+            rehearsal->run.source->flooders, losses.flood_alarms, losses.flood_alarms_lost,
+            losses.flooders_without_newest, losses.quiet_alarms, losses.quiet_alarms_lost,
+            losses.quiet_devices, losses.quiet_devices_with_loss, losses.quiet_devices_silenced);
+}
+
 void summary_print_json(FILE *out, const struct rehearsal *rehearsal)
 {
     const struct run *run = &rehearsal->run;
@@ -202,11 +266,17 @@ void summary_print_json(FILE *out, const struct rehearsal *rehearsal)
             "{\"ok\":%s,\"verdict\":\"%s\",\"published\":%" PRIu64 ",\"critical\":%" PRIu64
             ",\"devices\":%" PRIu32 ",\"published_per_second\":%" PRIu64 ",\"elapsed_ns\":%" PRId64
             ",\"cpu_percent\":%.1f,\"budget_bytes\":%" PRIu64 ",\"peak_disk_bytes\":%" PRIu64
-            ",\"peak_memory_bytes\":%" PRIu64 ",\"groups\":{",
+            ",\"peak_memory_bytes\":%" PRIu64,
             is_ok ? "true" : "false", verdict.text, (uint64_t)run->published,
             rehearsal->publisher.critical, run->source->devices, publish_rate(rehearsal),
             rehearsal->elapsed_ns, cpu_percent(rehearsal), run->options->budget_bytes,
             rehearsal->peak_disk_bytes, rehearsal->peak_memory_bytes);
+    fprintf(out,
+            ",\"when_full\":\"%s\",\"refused\":%" PRIu64 ",\"peak_saved_bytes\":%" PRIu64
+            ",\"flood\":",
+            options_policy(run->options), (uint64_t)run->refused, rehearsal->peak_saved_bytes);
+    print_json_flood(out, rehearsal);
+    fputs(",\"groups\":{", out);
     print_json_group(out, &rehearsal->groups[ROLE_ANALYSIS]);
     fputc(',', out);
     print_json_group(out, &rehearsal->groups[ROLE_STORAGE]);

@@ -12,6 +12,7 @@
 struct tally_entry {
     uint32_t count;
     uint32_t last_number;
+    bool has_major;
 };
 
 struct tally {
@@ -34,5 +35,23 @@ void tally_add(struct tally *tally, const struct alarm *alarm, uint32_t count);
  */
 uint64_t tally_mismatches(const struct tally *received, const struct tally *published,
                           bool has_losses);
+
+/* Counts the keys that escalated and lost nothing, yet none of whose major alarms was shown. */
+uint64_t tally_hidden_escalations(const struct tally *received, const struct tally *published);
+
+/* What became of the alarms of a fleet with flooders, whether they were refused or dropped. */
+struct flood_losses {
+    uint64_t quiet_alarms; /* that were raised */
+    uint64_t quiet_alarms_lost;
+    uint64_t quiet_devices; /* that raised any */
+    uint64_t quiet_devices_with_loss;
+    uint64_t quiet_devices_silenced; /* none of whose alarms arrived */
+    uint64_t flood_alarms;
+    uint64_t flood_alarms_lost;
+    uint64_t flooders_without_newest;
+};
+
+struct flood_losses tally_flood_losses(const struct tally *received, const struct tally *raised,
+                                       const struct source *source);
 
 #endif

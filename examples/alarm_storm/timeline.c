@@ -11,6 +11,7 @@ static struct sample merge(const struct sample *earlier, const struct sample *la
 {
     struct sample merged = *later;
     keep_peak(&merged.disk_bytes, earlier->disk_bytes);
+    keep_peak(&merged.saved_bytes, earlier->saved_bytes);
     for (size_t role = 0; role < ROLE_COUNT; role++) {
         struct group_sample *group = &merged.groups[role];
         keep_peak(&group->backlog, earlier->groups[role].backlog);

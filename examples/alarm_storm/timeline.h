@@ -27,6 +27,7 @@ struct sample {
     int64_t at_ns;
     uint64_t published;
     uint64_t disk_bytes;
+    uint64_t saved_bytes; /* by packing */
     uint64_t budget_bytes;
     struct group_sample groups[ROLE_COUNT];
 };

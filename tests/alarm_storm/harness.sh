@@ -44,7 +44,7 @@ figure() {
         sed "s/.*\"$2\":{//; s/,\"latency_ns.*//" out
     else
         sed 's/"groups".*//' out
-    fi | tr '{,' '[\n*]' | sed -n "s/^\"$1\"://p"
+    fi | tr '{},' '[\n*]' | sed -n "s/^\"$1\"://p"
 }
 
 # rehearse ARGUMENT...: a run that passes its own checks, and whose figures add up.

@@ -12,6 +12,11 @@ test('alarm_storm/rehearsals', find_program('test_rehearsals.sh'),
   timeout: 300,
 )
 
+test('alarm_storm/floods', find_program('test_floods.sh'),
+  args: alarm_storm,
+  timeout: 300,
+)
+
 test('alarm_storm/columns', find_program('test_columns.sh'),
   args: alarm_storm,
   timeout: 300,

@@ -125,6 +125,55 @@ static void the_tally_notices_loss_repeats_and_disorder(void **state)
     tally_close(&published);
 }
 
+static void the_tally_notices_a_hidden_escalation(void **state)
+{
+    struct tally published = tally_of("1", false);
+    struct tally hidden = tally_of("1+5", true);
+    struct tally shown = tally_of("1", true);
+    (void)state;
+    for (uint32_t number = 3; number <= 5; number += 2) {
+        const struct alarm alarm = {.number = number, .key = 1, .is_major = number == 3};
+        tally_add(&published, &alarm, 1);
+        tally_add(&shown, &alarm, 1);
+    }
+    assert_int_equal(tally_hidden_escalations(&hidden, &published), 1);
+    assert_int_equal(tally_hidden_escalations(&shown, &published), 0);
+    tally_close(&published);
+    tally_close(&hidden);
+    tally_close(&shown);
+}
+
+/* Device 0 floods. Each of the first four raises two alarms, and the last is silent. */
+static void losses_are_told_apart_by_device(void **state)
+{
+    const struct source source = {.devices = 5, .keys = 10, .flooders = 1};
+    const bool arrives[] = {true, false, true, true, false, true, false, false};
+    struct tally raised;
+    struct tally received;
+    (void)state;
+    assert_true(tally_open(&raised, &source, false));
+    assert_true(tally_open(&received, &source, false));
+    for (uint32_t key = 0; key < COUNT_OF(arrives); key++) {
+        const struct alarm alarm = {.number = key + 1, .device = key / 2, .key = key};
+        tally_add(&raised, &alarm, 1);
+        if (arrives[key]) {
+            tally_add(&received, &alarm, 1);
+        }
+    }
+    const struct flood_losses losses = tally_flood_losses(&received, &raised, &source);
+    const struct flood_losses expected = {.quiet_alarms = 6,
+                                          .quiet_alarms_lost = 3,
+                                          .quiet_devices = 3,
+                                          .quiet_devices_with_loss = 2,
+                                          .quiet_devices_silenced = 1,
+                                          .flood_alarms = 2,
+                                          .flood_alarms_lost = 1,
+                                          .flooders_without_newest = 1};
+    assert_memory_equal(&losses, &expected, sizeof losses);
+    tally_close(&raised);
+    tally_close(&received);
+}
+
 static void a_percentile_is_never_low_and_barely_high(void **state)
 {
     struct dice dice = dice_stream(0);
@@ -167,6 +216,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(any_changed_byte_is_noticed),
         cmocka_unit_test(names_stay_text_in_json),
         cmocka_unit_test(the_tally_notices_loss_repeats_and_disorder),
+        cmocka_unit_test(the_tally_notices_a_hidden_escalation),
+        cmocka_unit_test(losses_are_told_apart_by_device),
         cmocka_unit_test(a_percentile_is_never_low_and_barely_high),
         cmocka_unit_test(a_long_timeline_keeps_its_totals_and_peaks),
     };

@@ -91,7 +91,8 @@ a_bad_file_is_named_with_its_line_and_cause() {
 wrong_usage_names_the_option() {
     for words in '--budget 12parsecs' '--budget 4K' '--fold 5' '--speed -1' '--speed nan' \
         '--critical 101' '--devices 0' '--sink-rate fast' '--when-full maybe' '--rate 5 --trace x' \
-        --trace --unknown stray; do
+        '--flooders 5 --devices 5' '--flooders 5 --storm-rate 1' '--flooders 5 --trace x' \
+        '--major 101' --trace --unknown stray; do
         # shellcheck disable=SC2086 # Each entry is several arguments.
         exits 2 $words
         has err "${words%% *}"
