@@ -46,6 +46,10 @@ command_fn command_topic_list;
 command_fn command_group_list;
 command_fn command_broker_list;
 
+/* keys.c */
+command_fn command_get;
+command_fn command_keys;
+
 /* Each in the file of its name. */
 command_fn command_produce;
 command_fn command_consume;

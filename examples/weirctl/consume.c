@@ -4,7 +4,9 @@
  * Each batch is polled, written out and only then committed. When the output stops short, only the
  * messages whose whole lines have left the process are committed.
  */
+#include "bounds.h"
 #include "follower.h"
+#include "gaps.h"
 #include "output.h"
 #include "position.h"
 #include "progress.h"
@@ -15,7 +17,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define BATCH_MESSAGES 256
@@ -30,7 +31,9 @@ struct consumption {
     const struct arguments *arguments;
     struct position position;
     struct topic_snapshot topic;
+    struct range *ranges; /* for each partition, with --until or --last */
     struct weir_consumer *consumer;
+    struct gaps gaps;
     struct follower follower;
     struct render_style style;
     struct buffer text;
@@ -47,44 +50,30 @@ static bool is_chosen(const struct consumption *consumption, uint32_t partition)
     return chosen == WEIR_ALL_PARTITIONS || chosen == partition;
 }
 
-static void warn_of_gap(const struct weir_message *gap)
-{
-    if (gap->count == 0) {
-        (void)report(STATUS_DONE,
-                     "warning: gap in %s/%" PRIu32 " at offset %" PRIu64 ": count unknown (%s)",
-                     gap->topic, gap->partition, gap->first_offset, weir_gap_text(gap->reason));
-        return;
-    }
-    (void)report(STATUS_DONE,
-                 "warning: gap in %s/%" PRIu32 " from offset %" PRIu64 ": %" PRIu64 " message%s %s",
-                 gap->topic, gap->partition, gap->first_offset, gap->count,
-                 report_plural(gap->count), weir_gap_text(gap->reason));
-}
-
-static bool has_wanted_key(const struct arguments *arguments, const struct weir_message *message)
-{
-    const char *key = arguments->text[OPTION_KEY];
-    return key == NULL || (message->key != NULL && message->key_size == strlen(key) &&
-                           memcmp(message->key, key, message->key_size) == 0);
-}
-
 static void add_message(struct consumption *consumption, const struct weir_message *message)
 {
     const bool is_gap = message->kind == WEIR_KIND_GAP;
     consumption->passed += is_gap ? 0 : message->count;
     if (is_gap) {
         follower_note_gap(&consumption->follower, message);
-    } else if (!has_wanted_key(consumption->arguments, message)) {
+    } else if (!bounds_has_wanted_key(consumption->arguments, message)) {
         return;
     }
     consumption->wanted -= is_gap ? 0 : 1;
     if (options_has(consumption->arguments, OPTION_JSON)) {
         render_json(&consumption->text, message, &consumption->style);
     } else if (is_gap) {
-        warn_of_gap(message);
+        gaps_warn(&consumption->gaps, message);
     } else {
         render_plain(&consumption->text, message, &consumption->style);
     }
+}
+
+/* A gap with a warning starts a run, so that the warning appears after the lines before it. */
+static bool starts_run(const struct consumption *consumption, const struct weir_message *message)
+{
+    return message->kind == WEIR_KIND_GAP && !options_has(consumption->arguments, OPTION_JSON) &&
+           gaps_warns_at_once(&consumption->gaps, message);
 }
 
 /* Writes a run of the batch from `*done` on, and moves that past the lines that got out. */
@@ -93,12 +82,11 @@ static enum status write_run(struct consumption *consumption, size_t count, size
     size_t end = *done;
     size_t written = 0;
     consumption->text.size = 0;
-    /* A gap starts a run, so that its warning appears after the lines before it. */
     do {
         add_message(consumption, &consumption->batch[end]);
         consumption->line_ends[end++] = consumption->text.size;
     } while (end < count && consumption->wanted > 0 && consumption->text.size < FLUSH_BYTES &&
-             consumption->batch[end].kind != WEIR_KIND_GAP);
+             !starts_run(consumption, &consumption->batch[end]));
     const enum status status = output_write(&consumption->text, &written);
     while (!consumption->text.has_failed && *done < end &&
            consumption->line_ends[*done] <= written) {
@@ -175,6 +163,7 @@ static enum status print_messages(struct consumption *consumption)
     while (status == STATUS_DONE && has_room(consumption) && !stop_requested()) {
         bool was_empty = false;
         status = print_batch(consumption, timeout_ns, &was_empty);
+        gaps_sum_up_if_due(&consumption->gaps);
         if (was_empty && (!follows || output_is_closed())) {
             break;
         }
@@ -200,17 +189,25 @@ static enum status print_summaries(struct consumption *consumption)
     return status;
 }
 
+static bool has_start(const struct consumption *consumption)
+{
+    return consumption->position.whence != 0 || options_has(consumption->arguments, OPTION_LAST);
+}
+
 /* One offset serves for all partitions, so those that have not reached it start at their end. */
 static int seek_partition(const struct consumption *consumption,
                           const struct weir_partition_info *partition, struct weir_error *error)
 {
-    const struct position *position = &consumption->position;
-    int64_t target = position->target;
-    if (position->whence == WEIR_SEEK_OFFSET && (uint64_t)target > partition->end_offset) {
+    uint32_t whence = consumption->position.whence;
+    int64_t target = consumption->position.target;
+    if (consumption->ranges != NULL && options_has(consumption->arguments, OPTION_LAST)) {
+        whence = WEIR_SEEK_OFFSET;
+        target = (int64_t)consumption->ranges[partition->partition].from;
+    } else if (whence == WEIR_SEEK_OFFSET && (uint64_t)target > partition->end_offset) {
         target = (int64_t)partition->end_offset;
     }
     return weir_consumer_seek(consumption->consumer, consumption->topic.info.name,
-                              partition->partition, position->whence, target, error);
+                              partition->partition, whence, target, error);
 }
 
 static enum status place_cursors(const struct consumption *consumption)
@@ -222,18 +219,20 @@ static enum status place_cursors(const struct consumption *consumption)
         const struct weir_partition_info *partition = &consumption->topic.partitions[index];
         const bool chosen = is_chosen(consumption, partition->partition);
         const bool online = partition->current_mask != 0;
-        if (chosen && online && consumption->position.whence != 0) {
+        const uint64_t end =
+            consumption->ranges != NULL ? consumption->ranges[index].to : partition->end_offset;
+        if (chosen && online && has_start(consumption)) {
             result = seek_partition(consumption, partition, &error);
         }
         if (result >= 0 && !(chosen && follows)) {
-            result = weir_consumer_stop_at(consumption->consumer, consumption->topic.info.name,
-                                           partition->partition,
-                                           chosen && online ? partition->end_offset : 0, &error);
+            result =
+                weir_consumer_stop_at(consumption->consumer, consumption->topic.info.name,
+                                      partition->partition, chosen && online ? end : 0, &error);
         }
     }
     /* At once, because a commit of part of a batch neither moves back nor covers every partition.
      */
-    if (result >= 0 && consumption->position.whence != 0 &&
+    if (result >= 0 && has_start(consumption) &&
         options_has(consumption->arguments, OPTION_GROUP)) {
         result = weir_consumer_commit(consumption->consumer, &error);
     }
@@ -291,8 +290,13 @@ static enum status open_consumer(struct consumption *consumption, const struct r
     int result =
         snapshot_take_topic(&consumption->topic, request->balancer, request->operands[0], &error);
     if (report_result(result, &error) != STATUS_DONE ||
-        check_position(consumption) != STATUS_DONE) {
+        check_position(consumption) != STATUS_DONE ||
+        bounds_find(request, &consumption->topic, &consumption->ranges) != STATUS_DONE) {
         return STATUS_FAILED;
+    }
+    /* A search that was stopped has found the wrong place, to which no group may be moved. */
+    if (stop_requested()) {
+        return STATUS_DONE;
     }
     result = weir_consumer_open(request->bus, request->operands, 1, &options,
                                 &consumption->consumer, &error);
@@ -302,11 +306,14 @@ static enum status open_consumer(struct consumption *consumption, const struct r
 static void start_progress(const struct consumption *consumption)
 {
     const uint64_t narrowing = OPTION_BIT(GROUP) | OPTION_BIT(PARTITION) | OPTION_BIT(FROM) |
-                               OPTION_BIT(SINCE) | OPTION_BIT(COUNT);
+                               OPTION_BIT(SINCE) | OPTION_BIT(UNTIL) | OPTION_BIT(LAST) |
+                               OPTION_BIT(COUNT);
     const struct topic_snapshot *topic = &consumption->topic;
+    const bool sheds =
+        topic->options.when_full == WEIR_FULL_FAIR || topic->options.keep_per_key > 0;
+    const bool is_total_known = !sheds && (consumption->arguments->given & narrowing) == 0;
     if (!consumption->style.terminal && !options_has(consumption->arguments, OPTION_FOLLOW)) {
-        progress_start("reading", "messages",
-                       (consumption->arguments->given & narrowing) != 0 ? 0 : topic->retained);
+        progress_start("reading", "messages", is_total_known ? topic->retained : 0);
     }
 }
 
@@ -319,6 +326,7 @@ static enum status print_topic(struct consumption *consumption)
         status = STATUS_FAILED;
     }
     progress_stop();
+    gaps_sum_up(&consumption->gaps);
     if (status == STATUS_DONE && !options_has(consumption->arguments, OPTION_GROUP)) {
         status = follower_check_gaps(&consumption->follower, &consumption->topic);
     }
@@ -339,9 +347,10 @@ static enum status consume(const struct request *request)
         .wanted = (uint64_t)options_number(arguments, OPTION_COUNT, INT64_MAX),
     };
     enum status status = open_consumer(&consumption, request);
-    if (status == STATUS_DONE) {
+    if (status == STATUS_DONE && consumption.consumer != NULL) {
         status = print_topic(&consumption);
     }
+    free(consumption.ranges);
     free(consumption.topic.partitions);
     buffer_free(&consumption.text);
     return status;

@@ -114,29 +114,63 @@ void follower_note_gap(struct follower *follower, const struct weir_message *gap
 {
     if (gap->reason == WEIR_GAP_EVICTED || gap->reason == WEIR_GAP_EXPIRED) {
         follower->has_gaps = true;
-        follower->gap_ends[gap->partition] = gap->next_offset;
+        follower->gaps[gap->partition] = (struct range){gap->first_offset, gap->next_offset};
     }
+}
+
+static bool find_message(void *context, const struct weir_message *message)
+{
+    bool *is_found = context;
+    *is_found = message->kind != WEIR_KIND_GAP;
+    return !*is_found;
+}
+
+/* Only reading can tell, since shedding leaves gaps among the offsets that are retained. */
+static bool has_message_in(struct weir_bus *bus, const char *topic, uint32_t partition,
+                           struct range range)
+{
+    struct probe probe;
+    bool is_found = false;
+    if (probe_open(&probe, bus, topic) >= 0) {
+        (void)probe_read(&probe, partition, range, find_message, &is_found);
+    }
+    probe_close(&probe);
+    return is_found;
+}
+
+static enum status compare_gaps(const struct follower *follower, struct weir_bus *bus,
+                                const struct topic_snapshot *opened)
+{
+    const char *name = opened->info.name;
+    struct topic_snapshot actual = {0};
+    struct weir_error error;
+    enum status status = STATUS_DONE;
+    const bool compares = snapshot_take_topic(&actual, weir_bus_balancer(bus), name, &error) >= 0 &&
+                          actual.partition_count == opened->partition_count;
+    for (uint32_t index = 0; compares && index < actual.partition_count; index++) {
+        const uint32_t mask = actual.partitions[index].current_mask;
+        if (mask != 0 && mask != opened->partitions[index].current_mask &&
+            has_message_in(bus, name, index, follower->gaps[index])) {
+            status = report(STATUS_FAILED,
+                            "%s/%" PRIu32 " moved to another broker while it was read, and still "
+                            "has messages of that gap; run consume anew",
+                            name, index);
+        }
+    }
+    free(actual.partitions);
+    return status;
 }
 
 enum status follower_check_gaps(const struct follower *follower,
                                 const struct topic_snapshot *opened)
 {
-    struct topic_snapshot actual = {0};
-    struct weir_error error;
-    enum status status = STATUS_DONE;
-    const bool compares = follower->has_gaps &&
-                          see_actual(follower->request, &actual, &error) >= 0 &&
-                          actual.partition_count == opened->partition_count;
-    for (size_t index = 0; compares && index < actual.partition_count; index++) {
-        const struct weir_partition_info *now = &actual.partitions[index];
-        if (now->current_mask != 0 && now->current_mask != opened->partitions[index].current_mask &&
-            now->start_offset < follower->gap_ends[index]) {
-            status = report(STATUS_FAILED,
-                            "%s/%zu moved to another broker while it was read, and still has "
-                            "messages of that gap; run consume anew",
-                            opened->info.name, index);
-        }
+    const struct weir_bus_options options = {.size = sizeof options, .flags = STORE_READ};
+    struct weir_bus *bus = NULL;
+    if (!follower->has_gaps ||
+        weir_bus_open(follower->request->directory, &options, &bus, NULL) < 0) {
+        return STATUS_DONE;
     }
-    free(actual.partitions);
+    const enum status status = compare_gaps(follower, bus, opened);
+    (void)weir_bus_close(bus, NULL);
     return status;
 }

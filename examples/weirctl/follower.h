@@ -10,6 +10,7 @@
 #define WEIRCTL_FOLLOWER_H
 
 #include "commands.h"
+#include "probe.h"
 #include "snapshot.h"
 
 struct follower {
@@ -18,7 +19,7 @@ struct follower {
     uint32_t suspicions;           /* looks in a row that found a partition cut off */
     int64_t next_look_ns;
     bool has_gaps;
-    uint64_t gap_ends[WEIR_MAX_PARTITIONS]; /* of the last gap that was put down to retention */
+    struct range gaps[WEIR_MAX_PARTITIONS]; /* the last that was put down to retention */
 };
 
 /* Cheap between looks, which are a second or more apart. Reports why it fails. */

@@ -15,14 +15,15 @@
 #define TOPIC_OPTIONS                                                                              \
     (OPTION_BIT(REPLICAS) | OPTION_BIT(SEGMENT_BYTES) | OPTION_BIT(SEGMENT_MESSAGES) |             \
      OPTION_BIT(MAX_BYTES) | OPTION_BIT(MAX_AGE) | OPTION_BIT(WHEN_FULL) | OPTION_BIT(PRIORITY) |  \
-     OPTION_BIT(RESERVE))
+     OPTION_BIT(RESERVE) | OPTION_BIT(COMPRESS) | OPTION_BIT(NO_COMPRESS) |                        \
+     OPTION_BIT(KEEP_PER_KEY) | OPTION_BIT(KEY_TABLE_BYTES))
 #define POSITION_OPTIONS (OPTION_BIT(PARTITION) | OPTION_BIT(FROM) | OPTION_BIT(SINCE))
 #define LINE_OPTIONS (OPTION_BIT(DELIMITER) | OPTION_BIT(JSON))
 #define PRODUCE_OPTIONS                                                                            \
     (LINE_OPTIONS | OPTION_BIT(PARTITION) | OPTION_BIT(KEEP_PARTITION) | OPTION_BIT(RING_BYTES))
 #define CONSUME_OPTIONS                                                                            \
     (LINE_OPTIONS | POSITION_OPTIONS | OPTION_BIT(GROUP) | OPTION_BIT(KEY) | OPTION_BIT(COUNT) |   \
-     OPTION_BIT(FOLLOW) | OPTION_BIT(FOLD))
+     OPTION_BIT(FOLLOW) | OPTION_BIT(FOLD) | OPTION_BIT(UNTIL) | OPTION_BIT(LAST))
 
 struct command {
     const char *name;
@@ -44,6 +45,10 @@ static const struct command commands[] = {
      "Publish each line of standard input"},
     {"consume", "", " TOPIC", command_consume, OPENS_ITSELF, CONSUME_OPTIONS,
      "Print messages; read-only without --group"},
+    {"get", "", " TOPIC KEY", command_get, STORE_READ, OPTION_BIT(LAST) | OPTION_BIT(JSON),
+     "Print a key's newest value"},
+    {"keys", "", " TOPIC", command_keys, STORE_READ, OPTION_BIT(TOP) | OPTION_BIT(JSON),
+     "List the keys that hold the most"},
     {"stat", "", "", command_stat, STORE_READ, OPTION_BIT(JSON) | OPTION_BIT(PROMETHEUS),
      "Show budget, topics, lag and brokers"},
     {"top", "", "", command_top, OPENS_ITSELF, OPTION_BIT(INTERVAL) | OPTION_BIT(FRAMES),
@@ -114,10 +119,12 @@ static enum status print_overview(void)
         buffer_format(&text, "  %-29s %s\n", synopsis_of(&commands[index]).text,
                       commands[index].summary);
     }
-    buffer_format(&text,
-                  "\nstat, top, verify, the lists and consume without --group only read, and work\n"
-                  "while another process owns the store. For options: weirctl COMMAND --help\n%s",
-                  notes);
+    buffer_format(
+        &text,
+        "\nget, keys, stat, top, verify, the lists and consume without --group only read,\n"
+        "and work while another process owns the store.\n"
+        "For options: weirctl COMMAND --help\n%s",
+        notes);
     return output_print(&text);
 }
 

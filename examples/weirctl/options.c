@@ -43,8 +43,10 @@ static bool parse_position(const char *text, int64_t *number)
 
 static bool parse_policy(const char *text, int64_t *number)
 {
-    *number = strcmp(text, "reject") == 0 ? WEIR_FULL_REJECT : WEIR_FULL_DROP_OLDEST;
-    return *number == WEIR_FULL_REJECT || strcmp(text, "drop-oldest") == 0;
+    *number = strcmp(text, "reject") == 0        ? WEIR_FULL_REJECT
+              : strcmp(text, "drop-oldest") == 0 ? WEIR_FULL_DROP_OLDEST
+                                                 : WEIR_FULL_FAIR;
+    return *number != WEIR_FULL_FAIR || strcmp(text, "fair") == 0;
 }
 
 static const struct cli_type a_path = {"PATH", cli_parse_length, 1, WEIR_PATH_SIZE - 1,
@@ -55,6 +57,12 @@ static const struct cli_type a_key = {"K", cli_parse_length, 0, WEIR_MAX_KEY_BYT
 static const struct cli_type a_delimiter = {"DELIM", cli_parse_length, 1, 256, "1 to 256 bytes"};
 static const struct cli_type a_count = {"N", parse_integer, 0, INT64_MAX, "a number from 0"};
 static const struct cli_type a_frame_count = {"N", parse_integer, 1, INT64_MAX, "a number from 1"};
+static const struct cli_type a_kept_count = {"N", parse_integer, 0, UINT32_MAX,
+                                             "a number from 0 to 4294967295"};
+static const struct cli_type a_last_count = {"N", parse_integer, 1, INT32_MAX,
+                                             "a number from 1 to 2147483647"};
+static const struct cli_type a_key_count = {"N", parse_integer, 1, 1000000,
+                                            "a number from 1 to 1000000"};
 static const struct cli_type a_priority = {"N", parse_integer, INT32_MIN, INT32_MAX,
                                            "a whole number that fits in 32 bits"};
 static const struct cli_type a_partition = {"N", parse_integer, 0, WEIR_MAX_PARTITIONS - 1,
@@ -69,6 +77,8 @@ static const struct cli_type a_budget = {"SIZE", parse_size, MIB, INT64_MAX,
                                          "a size from 1M, such as 64M or 1G"};
 static const struct cli_type a_file_size = {"SIZE", parse_size, 4 * KIB, GIB,
                                             "a size from 4K to 1G"};
+static const struct cli_type a_table_size = {"SIZE", parse_size, 256 * KIB, 64 * GIB,
+                                             "a size from 256K to 64G"};
 static const struct cli_type an_age = {"TIME", units_parse_span, 0, INT64_MAX,
                                        "a time such as 500ms, 30s, 5m, 2h or 7d"};
 static const struct cli_type a_period = {"TIME", units_parse_span, 1, INT64_MAX / 2,
@@ -78,8 +88,8 @@ static const struct cli_type a_moment = {
     "a time such as 30s, 5m or 2h, or a date such as 2024-03-01 or 2024-03-01T12:30:00Z"};
 static const struct cli_type a_position = {"start|end|OFFSET", parse_position, FROM_END, INT64_MAX,
                                            "start, end or an offset"};
-static const struct cli_type a_policy = {"reject|drop-oldest", parse_policy, 0, INT64_MAX,
-                                         "reject or drop-oldest"};
+static const struct cli_type a_policy = {"POLICY", parse_policy, 0, INT64_MAX,
+                                         "reject, drop-oldest or fair"};
 
 static const struct cli_option definitions[OPTION_TOTAL] = {
     [OPTION_BUDGET] = {"--budget", &a_budget, .help = "disk for the whole store (new: 1G)"},
@@ -95,10 +105,16 @@ static const struct cli_option definitions[OPTION_TOTAL] = {
     [OPTION_MAX_BYTES] = {"--max-bytes", &a_size,
                           .help = "disk for all copies (0: only the budget)"},
     [OPTION_MAX_AGE] = {"--max-age", &an_age, .help = "older messages expire (0: never)"},
-    [OPTION_WHEN_FULL] = {"--when-full", &a_policy, .help = "push back, or make room (reject)"},
+    [OPTION_WHEN_FULL] = {"--when-full", &a_policy, .help = "reject, drop-oldest or fair (reject)"},
     [OPTION_PRIORITY] = {"--priority", &a_priority,
                          .help = "higher is served first and shed last (0)"},
     [OPTION_RESERVE] = {"--reserve", &a_size, .help = "budget that no other topic can take (0)"},
+    [OPTION_COMPRESS] = {"--compress", NULL, .help = "pack a backlog in the background"},
+    [OPTION_NO_COMPRESS] = {"--no-compress", NULL, .help = "pack nothing more (the default)"},
+    [OPTION_KEEP_PER_KEY] = {"--keep-per-key", &a_kept_count,
+                             .help = "never drop a key's newest N for room (0)"},
+    [OPTION_KEY_TABLE_BYTES] = {"--key-table-bytes", &a_table_size,
+                                .help = "memory for counting keys (16M)"},
     [OPTION_IF_MISSING] = {"--if-missing", NULL, .help = "leave an existing topic as it is"},
     [OPTION_GROUP] = {"--group", &a_group, .help = "own the store, resume, and commit"},
     [OPTION_PARTITION] = {"--partition", &a_partition, .help = "only this partition"},
@@ -106,6 +122,9 @@ static const struct cli_option definitions[OPTION_TOTAL] = {
                                .help = "with --json: obey each \"partition\""},
     [OPTION_FROM] = {"--from", &a_position, .help = "where to start"},
     [OPTION_SINCE] = {"--since", &a_moment, .help = "start this long ago, or at a date (UTC)"},
+    [OPTION_UNTIL] = {"--until", &a_moment, .help = "end this long ago, or at a date (UTC)"},
+    [OPTION_LAST] = {"--last", &a_last_count, .help = "only the newest N messages"},
+    [OPTION_TOP] = {"--top", &a_key_count, .help = "how many keys to list (20)"},
     [OPTION_KEY] = {"--key", &a_key, .help = "print only messages with this key"},
     [OPTION_COUNT] = {"--count", &a_count, .help = "end after this many messages"},
     [OPTION_FOLLOW] = {"--follow", NULL, .help = "wait for more at the end"},
@@ -122,10 +141,9 @@ static const struct cli_option definitions[OPTION_TOTAL] = {
 };
 
 static const enum option exclusive_pairs[][2] = {
-    {OPTION_FROM, OPTION_SINCE},
-    {OPTION_JSON, OPTION_PROMETHEUS},
-    {OPTION_JSON, OPTION_DELIMITER},
-    {OPTION_PARTITION, OPTION_KEEP_PARTITION},
+    {OPTION_COMPRESS, OPTION_NO_COMPRESS}, {OPTION_FROM, OPTION_SINCE},
+    {OPTION_UNTIL, OPTION_FOLLOW},         {OPTION_JSON, OPTION_PROMETHEUS},
+    {OPTION_JSON, OPTION_DELIMITER},       {OPTION_PARTITION, OPTION_KEEP_PARTITION},
 };
 
 bool options_has(const struct arguments *arguments, enum option option)

@@ -46,18 +46,19 @@ static enum status refuse_line(const struct production *production, const char *
 static enum status send_message(struct production *production, struct weir_envelope *envelope,
                                 const char *value, size_t size)
 {
-    const bool rejects = production->topic.when_full == WEIR_FULL_REJECT;
+    const bool may_stay_full =
+        production->topic.when_full == WEIR_FULL_REJECT || production->topic.keep_per_key > 0;
+    const int64_t wait_ns = may_stay_full ? FULL_TOPIC_WAIT_NS : SLOW_DISK_WAIT_NS;
     struct weir_error error;
     if (options_has(production->arguments, OPTION_PARTITION)) {
-        envelope->flags = WEIR_ENVELOPE_PARTITION;
+        envelope->flags |= WEIR_ENVELOPE_PARTITION;
         envelope->partition = (uint32_t)production->arguments->number[OPTION_PARTITION];
     }
-    int result = weir_producer_send(production->producer, envelope, value, size,
-                                    rejects ? FULL_TOPIC_WAIT_NS : SLOW_DISK_WAIT_NS, &error);
-    if (result == WEIR_E_AGAIN && !stop_requested()) {
-        result = weir_producer_send(production->producer, envelope, value, size, SLOW_DISK_WAIT_NS,
-                                    &error);
-    }
+    int result = WEIR_OK;
+    /* WEIR_E_AGAIN means that draining, packing or shedding can still make room. */
+    do {
+        result = weir_producer_send(production->producer, envelope, value, size, wait_ns, &error);
+    } while (result == WEIR_E_AGAIN && !stop_requested());
     if (result < 0) {
         return refuse_line(production, stop_requested() ? "interrupted" : error.text);
     }
@@ -85,7 +86,7 @@ static void route(const struct production *production, struct record *record)
     const bool exactly = options_has(production->arguments, OPTION_KEEP_PARTITION);
     if (record->partition >= 0 && (exactly || record->envelope.key == NULL)) {
         const uint32_t partition = (uint32_t)record->partition;
-        record->envelope.flags = WEIR_ENVELOPE_PARTITION;
+        record->envelope.flags |= WEIR_ENVELOPE_PARTITION;
         record->envelope.partition = exactly ? partition : partition % production->topic.partitions;
     }
 }

@@ -25,6 +25,7 @@ struct parser {
     bool has_headers;
     bool has_timestamp;
     bool has_partition;
+    bool has_delete;
     bool has_gap;
 };
 
@@ -180,6 +181,15 @@ static void read_partition(struct parser *parser)
     }
 }
 
+static void read_delete(struct parser *parser)
+{
+    if (json_take(&parser->json, "true")) {
+        parser->record->envelope.flags = WEIR_ENVELOPE_TOMBSTONE;
+    } else if (!json_take(&parser->json, "false")) {
+        json_fail(&parser->json, "\"delete\" must be true or false, without quotes");
+    }
+}
+
 static void read_attribute(struct parser *parser)
 {
     if (is_named(parser, "timestamp_ns")) {
@@ -193,6 +203,10 @@ static void read_attribute(struct parser *parser)
     } else if (is_named(parser, "headers")) {
         if (claim(parser, &parser->has_headers)) {
             read_headers(parser);
+        }
+    } else if (is_named(parser, "delete")) {
+        if (claim(parser, &parser->has_delete)) {
+            read_delete(parser);
         }
     } else {
         parser->has_gap |= is_named(parser, "gap") && json_peek(&parser->json) == '{';
@@ -211,6 +225,24 @@ static const char *describe_stranger(const struct json *json)
                               : "expected a JSON object, such as {\"key\":\"k\",\"value\":\"v\"}";
 }
 
+static bool is_tombstone(const struct parser *parser)
+{
+    return (parser->record->envelope.flags & WEIR_ENVELOPE_TOMBSTONE) != 0;
+}
+
+static void check_fields(struct parser *parser)
+{
+    if (!is_tombstone(parser)) {
+        if (!parser->value.seen && !parser->has_gap) {
+            json_fail(&parser->json, "the object has no \"value\" or \"value_base64\"");
+        }
+    } else if (parser->key.bytes == NULL) {
+        json_fail(&parser->json, "\"delete\" needs the \"key\" to delete");
+    } else if (parser->value.size > 0) {
+        json_fail(&parser->json, "with \"delete\", the \"value\" must be empty or left out");
+    }
+}
+
 static void read_line(struct parser *parser)
 {
     struct json *json = &parser->json;
@@ -226,9 +258,7 @@ static void read_line(struct parser *parser)
     if (json_peek(json) >= 0) {
         json_fail(json, "text follows the object; end each object with LF or CRLF");
     }
-    if (!parser->value.seen && !parser->has_gap) {
-        json_fail(json, "the object has no \"value\" or \"value_base64\"");
-    }
+    check_fields(parser);
 }
 
 static void reset(struct record *record)
@@ -252,7 +282,7 @@ static enum record_kind conclude(struct parser *parser, const char *line)
     record->envelope.headers = (const void *)record->headers.bytes;
     record->value = parser->value.bytes != NULL ? parser->value.bytes : "";
     record->value_size = parser->value.size;
-    return parser->value.seen ? RECORD_MESSAGE : RECORD_GAP;
+    return parser->value.seen || is_tombstone(parser) ? RECORD_MESSAGE : RECORD_GAP;
 }
 
 enum record_kind record_parse(struct record *record, const char *line, size_t size)

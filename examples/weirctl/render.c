@@ -61,6 +61,9 @@ void render_json(struct buffer *out, const struct weir_message *message,
         text_add_json_member(out, "key", message->key, message->key_size);
     }
     add_headers(out, message);
+    if (weir_message_is_tombstone(message) == 1) {
+        buffer_add_text(out, ",\"delete\":true");
+    }
     buffer_add_byte(out, ',');
     text_add_json_member(out, "value", message->value, message->value_size);
     buffer_add_text(out, "}\n");
@@ -76,6 +79,9 @@ void render_plain(struct buffer *out, const struct weir_message *message,
         buffer_add(out, style->delimiter->bytes, style->delimiter->size);
     }
     add(out, message->value, message->value_size);
+    if (weir_message_is_tombstone(message) == 1) {
+        buffer_add_text(out, "(deleted)");
+    }
     if (style->terminal && message->count > 1) {
         buffer_format(out, "  (x%" PRIu64 ")", message->count);
     }

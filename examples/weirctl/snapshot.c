@@ -154,7 +154,15 @@ const char *snapshot_partition_state(const struct topic_snapshot *topic, size_t 
 
 const char *snapshot_policy(const struct topic_snapshot *topic)
 {
+    if (topic->options.when_full == WEIR_FULL_FAIR) {
+        return "fair";
+    }
     return topic->options.when_full == WEIR_FULL_DROP_OLDEST ? "drop-oldest" : "reject";
+}
+
+const char *snapshot_compression(const struct topic_snapshot *topic)
+{
+    return topic->options.compression == WEIR_COMPRESSION_DEFLATE ? "deflate" : "none";
 }
 
 struct broker_ids snapshot_broker_ids(uint32_t mask)

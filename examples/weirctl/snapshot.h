@@ -14,7 +14,7 @@ struct topic_snapshot {
     struct weir_partition_info *partitions;
     size_t partition_count;
     uint64_t stored;   /* messages, ever */
-    uint64_t retained; /* messages, now */
+    uint64_t retained; /* offsets, now; shedding leaves some without a message */
 };
 
 struct snapshot {
@@ -54,6 +54,7 @@ struct subscription snapshot_subscription(const struct snapshot *snapshot, size_
 const char *snapshot_broker_state(const struct weir_broker_info *broker);
 const char *snapshot_partition_state(const struct topic_snapshot *topic, size_t partition);
 const char *snapshot_policy(const struct topic_snapshot *topic);
+const char *snapshot_compression(const struct topic_snapshot *topic);
 
 /* The ids in a mask of brokers, such as "0,2". */
 struct broker_ids {

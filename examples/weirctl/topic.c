@@ -15,6 +15,14 @@ static void apply_options(const struct arguments *given, struct weir_topic_optio
     topic->max_bytes = (uint64_t)options_number(given, OPTION_MAX_BYTES, (int64_t)topic->max_bytes);
     topic->reserve_bytes =
         (uint64_t)options_number(given, OPTION_RESERVE, (int64_t)topic->reserve_bytes);
+    topic->keep_per_key = (uint32_t)options_number(given, OPTION_KEEP_PER_KEY, topic->keep_per_key);
+    topic->key_table_bytes =
+        (uint64_t)options_number(given, OPTION_KEY_TABLE_BYTES, (int64_t)topic->key_table_bytes);
+    if (options_has(given, OPTION_COMPRESS)) {
+        topic->compression = WEIR_COMPRESSION_DEFLATE;
+    } else if (options_has(given, OPTION_NO_COMPRESS)) {
+        topic->compression = WEIR_COMPRESSION_NONE;
+    }
 }
 
 static enum status create_topic(const struct request *request)

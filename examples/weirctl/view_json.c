@@ -61,8 +61,12 @@ static void add_settings(struct buffer *out, const struct topic_snapshot *topic)
     add_count(out, "max_bytes", topic->options.max_bytes);
     add_signed(out, "max_age_ns", topic->options.max_age_ns);
     add_count(out, "reserve_bytes", topic->options.reserve_bytes);
+    add_text(out, "compression", snapshot_compression(topic));
+    add_count(out, "keep_per_key", topic->options.keep_per_key);
+    add_count(out, "key_table_bytes", topic->options.key_table_bytes);
 }
 
+/* What is counted since the bus opened, such as `shed`, is known only to the store's owner. */
 static void add_counters(struct buffer *out, const struct weir_topic_info *info)
 {
     add_count(out, "messages", info->messages);
@@ -75,6 +79,7 @@ static void add_counters(struct buffer *out, const struct weir_topic_info *info)
     add_count(out, "refused_fault", info->refused_fault);
     add_count(out, "evicted", info->evicted);
     add_count(out, "expired", info->expired);
+    add_count(out, "saved_bytes", info->saved_bytes);
 }
 
 static void add_partitions(struct buffer *out, const struct topic_snapshot *topic)

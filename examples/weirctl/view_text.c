@@ -75,7 +75,7 @@ static void add_topics(struct buffer *out, const struct snapshot *snapshot,
                        const struct snapshot *earlier)
 {
     struct buffer rows = {0};
-    buffer_format(&rows, "TOPIC%s\tMESSAGES\tBACKLOG\tDISK\tREFUSED\tEVICTED\tEXPIRED\n",
+    buffer_format(&rows, "TOPIC%s\tMESSAGES\tBACKLOG\tDISK\tREFUSED\tEVICTED\tEXPIRED\tSAVED\n",
                   earlier != NULL ? "\tIN/S" : "");
     for (size_t index = 0; index < snapshot->topic_count; index++) {
         const struct weir_topic_info *info = &snapshot->topics[index].info;
@@ -85,12 +85,12 @@ static void add_topics(struct buffer *out, const struct snapshot *snapshot,
                      snapshot->taken_ns - earlier->taken_ns);
         }
         buffer_format(
-            &rows, "\t%" PRIu64 "\t%" PRIu64 "\t%s\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\n",
+            &rows, "\t%" PRIu64 "\t%" PRIu64 "\t%s\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%s\n",
             info->messages, info->backlog, units_format_size(info->disk_bytes).text,
             info->refused_ring + info->refused_full + info->refused_size + info->refused_fault,
-            info->evicted, info->expired);
+            info->evicted, info->expired, size_or_none(info->saved_bytes).text);
     }
-    table_finish(out, &rows, "lrrrrrrr");
+    table_finish(out, &rows, "lrrrrrrrr");
 }
 
 static void add_lag(struct buffer *rows, uint64_t messages, uint64_t bytes, int64_t ns)
@@ -171,18 +171,20 @@ void view_text_settings(struct buffer *out, const struct snapshot *snapshot)
 {
     struct buffer rows = {0};
     buffer_add_text(&rows, "TOPIC\tPARTITIONS\tREPLICAS\tWHEN-FULL\tPRIORITY\tSEGMENT\tMAX-BYTES"
-                           "\tMAX-AGE\tRESERVE\n");
+                           "\tMAX-AGE\tRESERVE\tCOMPRESSION\tKEEP-PER-KEY\tKEY-TABLE\n");
     for (size_t index = 0; index < snapshot->topic_count; index++) {
         const struct topic_snapshot *topic = &snapshot->topics[index];
         const struct weir_topic_options *options = &topic->options;
-        buffer_format(&rows, "%s\t%" PRIu32 "\t%" PRIu32 "\t%s\t%" PRId32 "\t%s\t%s\t%s\t%s\n",
+        buffer_format(&rows, "%s\t%" PRIu32 "\t%" PRIu32 "\t%s\t%" PRId32 "\t%s\t%s\t%s\t%s",
                       topic->info.name, options->partitions, options->replicas,
                       snapshot_policy(topic), options->priority,
                       units_format_size(options->segment_bytes).text,
                       size_or_none(options->max_bytes).text, span_or_none(options->max_age_ns).text,
                       size_or_none(options->reserve_bytes).text);
+        buffer_format(&rows, "\t%s\t%" PRIu32 "\t%s\n", snapshot_compression(topic),
+                      options->keep_per_key, units_format_size(options->key_table_bytes).text);
     }
-    table_finish(out, &rows, "lrrlrrrrr");
+    table_finish(out, &rows, "lrrlrrrrrlrr");
 }
 
 void view_text_cursors(struct buffer *out, const struct snapshot *snapshot)

@@ -31,6 +31,8 @@ static void check_round_trip(const void *bytes, size_t size)
 static void check_message(const struct record *record)
 {
     const struct weir_envelope *envelope = &record->envelope;
+    require((envelope->flags & WEIR_ENVELOPE_TOMBSTONE) == 0 ||
+            (envelope->key != NULL && record->value_size == 0));
     check_round_trip(record->value, record->value_size);
     check_round_trip(envelope->key, envelope->key_size);
     for (size_t index = 0; index < envelope->header_count; index++) {

@@ -56,6 +56,11 @@ numbers() {
     awk -v first="$1" -v last="$2" 'BEGIN { for (n = first; n <= last; n++) printf "%0100d\n", n }'
 }
 
+# flood COUNT prints KEY:VALUE lines. Every hundredth has a key of its own, and the rest are loud's.
+flood() {
+    numbers 1 "$1" | awk '{ print (NR % 100 == 1 ? "quiet" NR : "loud") ":" $0 }'
+}
+
 # field NAME prints that number from each line of JSON, the last if there are several.
 field() {
     sed -n "s/.*\"$1\":\(-\{0,1\}[0-9][0-9]*\).*/\1/p"

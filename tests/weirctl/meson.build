@@ -21,6 +21,8 @@ endforeach
 foreach name, suite : {
   'messages': [],
   'administration': [],
+  'keys': [],
+  'bounds': [],
   'read_only_mount': 'external',
   'operations_page': 'external',
   'slow_reader': 'external',
@@ -32,6 +34,12 @@ foreach name, suite : {
     timeout: 600,
   )
 endforeach
+
+test('weirctl/uplink', find_program('test_uplink.sh'),
+  env: weirctl_environment + {'UPLINK': uplink.full_path()},
+  depends: [weirctl, uplink],
+  timeout: 600,
+)
 
 fuzz_targets += {
   'json_lines': {

@@ -38,7 +38,14 @@ create s t --partitions 0|1 to 4096
 create s t --partitions|--partitions needs
 create s t --max-bytes 5X|not '5X'
 create s t --max-age 30|a time such as
-create s t --when-full maybe|reject or drop-oldest
+create s t --when-full maybe|reject, drop-oldest or fair
+create s t --compress --no-compress|either
+create s t --keep-per-key -1|from 0
+create s t --key-table-bytes 1K|from 256K
+consume s t --until 5m --follow|either
+get s t|get DIR TOPIC KEY
+get s t k --last 0|from 1
+keys s t --top 0|from 1
 create s t --follow|has no option --follow
 create s t --part 2|unknown option
 init s --budget 1K|from 1M
@@ -68,7 +75,7 @@ test_only_init_and_create_make_a_store() {
     mkdir unmounted
     for words in 'stat s' 'top s' 'verify s' 'consume s t' 'produce s t' 'recover s' \
         'recover s --broker typo' 'recover s --broker unmounted' \
-        'topic s delete t' 'create s t --replicas 2'; do
+        'get s t k' 'keys s t' 'topic s delete t' 'create s t --replicas 2'; do
         # shellcheck disable=SC2086
         exits 1 $words
         [ -s err ]

@@ -96,6 +96,17 @@ static void headers_come_as_a_list_or_an_object(void **state)
     assert_string_equal(record.envelope.headers[0].value, "north");
 }
 
+static void only_delete_true_makes_a_tombstone(void **state)
+{
+    (void)state;
+    assert_value("{\"key\":\"k\",\"Delete\": true}", "");
+    assert_int_equal(record.envelope.flags, WEIR_ENVELOPE_TOMBSTONE);
+    assert_value("{\"key\":\"k\",\"delete\":false,\"value\":\"\"}", "");
+    assert_int_equal(record.envelope.flags, 0);
+    assert_value("{\"key\":\"k\",\"delete\":null,\"value\":null}", "");
+    assert_int_equal(record.envelope.flags, 0);
+}
+
 static void gap_is_not_a_message(void **state)
 {
     (void)state;
@@ -118,6 +129,11 @@ static void broken_lines_name_their_cause(void **state)
         {"{\"value\":1}\r{\"value\":2}", "text follows"},
         {"{\"key\":\"k\"}", "no \"value\""},
         {"{\"value\":1,\"value_base64\":\"\"}", "twice"},
+        {"{\"delete\":true}", "needs the \"key\""},
+        {"{\"key\":1,\"delete\":true,\"value\":1}", "must be empty"},
+        {"{\"key\":1,\"delete\":\"true\"}", "true or false"},
+        {"{\"key\":1,\"delete\":true,\"delete\":false}", "twice"},
+        {"{\"key\":1,\"delete\":false}", "no \"value\""},
         {"{\"value\":\"caf\xe9\"}", "not UTF-8"},
         {"{\"value\":\"\xc0\xaf\"}", "not UTF-8"},
         {"{\"value\":\"a\tb\"}", "control character"},
@@ -218,6 +234,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(empty_key_differs_from_none),
         cmocka_unit_test(timestamps_are_read_exactly),
         cmocka_unit_test(headers_come_as_a_list_or_an_object),
+        cmocka_unit_test(only_delete_true_makes_a_tombstone),
         cmocka_unit_test(gap_is_not_a_message),
         cmocka_unit_test(broken_lines_name_their_cause),
         cmocka_unit_test(nesting_is_refused_where_it_passes_the_limit),
