@@ -293,7 +293,8 @@ struct weir_topic_options {
     uint32_t keep_per_key;
     /*
      * Memory for counting keys, from 256 KiB: 72 bytes and the key for each. With more keys, the
-     * counting takes several rounds. Lookups may take as much again. 16 MiB
+     * counting takes several rounds. Lookups may take as much again. 0 stays 0, for
+     * 16 MiB
      */
     uint64_t key_table_bytes;
 };
@@ -601,8 +602,8 @@ struct weir_envelope {
  * Reserves room for a value, and points `*value` at it, 8-byte aligned, until the commit or abort.
  * While the ring has room this takes no lock, allocates nothing and makes no system call.
  * Otherwise it drains the ring itself or waits, and at the timeout returns WEIR_E_AGAIN for a full
- * ring or WEIR_E_FULL for a full topic, but WEIR_E_AGAIN while compressing or shedding may still
- * make room. A message that could never fit gets WEIR_E_LIMIT.
+ * ring or WEIR_E_FULL for a full topic, but WEIR_E_AGAIN while compressing or shedding that topic
+ * may make room. A message that could never fit gets WEIR_E_LIMIT.
  */
 int weir_producer_reserve(struct weir_producer *producer, const struct weir_envelope *envelope,
                           size_t value_size, void **value, int64_t timeout_ns,

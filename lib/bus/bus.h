@@ -24,6 +24,7 @@ struct weir_worker {
     struct weir_bus *bus;
     pthread_t thread;
     uint32_t slot;
+    _Atomic bool is_claimed; /* by the one who starts its thread */
     _Atomic bool is_running;
     _Atomic bool is_asked; /* a copier, to look at its copies */
     int64_t due_ns;        /* of the next checkpoint, or 0 */

@@ -52,11 +52,12 @@ int64_t weir_workers_step(void *context)
 int weir_workers_start_one(void *context, uint32_t slot, struct weir_error *error)
 {
     struct weir_worker *worker = &((struct weir_bus *)context)->workers[slot];
-    if (atomic_load(&worker->is_running) || worker->bus->balancer.work.is_threadless) {
+    if (worker->bus->balancer.work.is_threadless || atomic_exchange(&worker->is_claimed, true)) {
         return WEIR_OK;
     }
     const int result = weir_sys_start_thread(&worker->thread, work, worker);
     atomic_store(&worker->is_running, result == 0);
+    atomic_store(&worker->is_claimed, result == 0);
     return result < 0 ? weir_fail_system(error, result, "cannot start a thread") : WEIR_OK;
 }
 

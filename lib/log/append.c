@@ -290,6 +290,9 @@ int weir_log_write(struct weir_log *log, const struct weir_append *append, struc
     if (weir_log_serving(log) == 0) {
         return weir_log_fail_offline(log, error);
     }
+    if (weir_log_recorded_copies(log) == 0) {
+        return weir_fail(error, WEIR_E_AGAIN, "a checkpoint has yet to record the only copy");
+    }
     /* Measured once, since the limit on messages may be lowered at any moment. */
     uint32_t room = room_in(log);
     if (room < first_size || is_too_old(log)) {

@@ -320,6 +320,7 @@ static int make_current(struct weir_log *log, uint32_t broker, struct weir_error
     if (code == WEIR_OK && (atomic_load(&log->filling) & weir_bit(broker)) != 0 &&
         weir_log_serving(log) != 0 && find_incomplete_segment(log, broker) == NULL) {
         weir_lock(&log->marks.lock);
+        atomic_fetch_or(&log->joined, weir_bit(broker));
         atomic_fetch_or(&log->current, weir_bit(broker));
         atomic_fetch_and(&log->filling, ~weir_bit(broker));
         weir_unlock(&log->marks.lock);

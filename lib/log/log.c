@@ -65,9 +65,7 @@ void weir_log_push(struct weir_log *log, struct weir_segment *segment)
     weir_unlock(&log->marks.lock);
     weir_log_count_segment(log, segment, 1);
     weir_log_account(log, segment);
-    if (!weir_segment_is_rewritten(segment)) {
-        weir_topic_files_note_capacity(log->topic_files, segment->capacity);
-    }
+    weir_topic_files_note_capacity(log->topic_files, segment->capacity);
 }
 
 void weir_log_count_on(const struct weir_log *log, uint32_t brokers, uint64_t bytes,

@@ -156,6 +156,7 @@ struct weir_log {
     _Atomic uint32_t repairing; /* brokers whose copier should look for something to restore */
     _Atomic uint32_t stale;     /* brokers whose dropped copies are still paid for */
     _Atomic uint32_t missing;   /* brokers whose dropped copies a catalog may still call current */
+    _Atomic uint32_t joined;    /* current copies that no catalog may call so yet */
     _Atomic int sync_failure;   /* a negated errno; the durable offset is frozen */
     _Atomic bool is_loaded;
     _Atomic bool is_busy; /* it takes so much between syncs that it is written mapped */
@@ -248,6 +249,12 @@ static inline uint32_t weir_log_serving(const struct weir_log *log)
         return 0;
     }
     return atomic_load(&log->current) & weir_log_online(log);
+}
+
+/* Those of them that an open would read. An append that reached no such copy could be lost. */
+static inline uint32_t weir_log_recorded_copies(const struct weir_log *log)
+{
+    return weir_log_serving(log) & ~atomic_load(&log->joined);
 }
 
 /* The brokers that take appends: online, with a copy that is current or being filled. */

@@ -164,11 +164,11 @@ uint64_t weir_log_synced(struct weir_log *log)
     return synced;
 }
 
-void weir_log_await_record(struct weir_log *log, uint64_t offset, bool may_put_off)
+void weir_log_await_record(struct weir_log *log, uint64_t offset, bool replaces)
 {
     struct weir_marks *marks = &log->marks;
     weir_lock(&marks->lock);
-    if (marks->awaited_record == 0 || (may_put_off && offset > marks->awaited_record)) {
+    if (marks->awaited_record == 0 || replaces) {
         marks->awaited_record = offset;
         weir_marks_advance(log);
     }

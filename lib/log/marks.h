@@ -35,9 +35,9 @@ uint64_t weir_log_synced(struct weir_log *log);
 
 /*
  * Has a checkpoint made once an offset is synced, and the topic's rewriter asked after that. An
- * offset that is awaited already stays, unless this one is higher and `may_put_off`.
+ * offset that is awaited already stays, unless this one `replaces` it.
  */
-void weir_log_await_record(struct weir_log *log, uint64_t offset, bool may_put_off);
+void weir_log_await_record(struct weir_log *log, uint64_t offset, bool replaces);
 
 /* What no crash can take back. */
 struct weir_log_record {

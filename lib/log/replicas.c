@@ -6,7 +6,7 @@ int weir_log_fail_over(struct weir_log *log, uint32_t broker, const struct weir_
                        struct weir_error *error)
 {
     weir_assert(weir_holds(&log->lock));
-    if (cause->code != WEIR_E_IO || (weir_log_serving(log) & ~weir_bit(broker)) == 0) {
+    if (cause->code != WEIR_E_IO || (weir_log_recorded_copies(log) & ~weir_bit(broker)) == 0) {
         return weir_fail_with(error, cause);
     }
     weir_storage_take_offline(log->topic_files->storage, broker, cause);

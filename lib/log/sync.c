@@ -349,7 +349,8 @@ void weir_log_take_checkpoint(struct weir_log *log, struct weir_log_checkpoint *
     checkpoint->last_append_ns =
         atomic_load(&log->is_loaded) ? weir_marks_last_append_ns(log) : marks->last_append_ns;
     *pending_checkpoint = (struct weir_pending_checkpoint){
-        checkpoint->start, marks->synced.offset, atomic_load(&log->needed_from), marks->changes};
+        checkpoint->start, marks->synced.offset, atomic_load(&log->needed_from), marks->changes,
+        atomic_load(&log->joined)};
     marks->unrecorded_bytes = 0;
     weir_unlock(&marks->lock);
 }
@@ -360,9 +361,10 @@ void weir_log_confirm_checkpoint(struct weir_log *log,
     weir_lock(&log->marks.lock);
     atomic_store(&log->recorded_start, pending_checkpoint->start);
     log->marks.recorded_changes = pending_checkpoint->changes;
-    if (atomic_load(&log->missing) != 0 &&
+    if ((atomic_load(&log->missing) | pending_checkpoint->joined) != 0 &&
         (int32_t)(pending_checkpoint->changes - log->marks.last_drop) >= 0) {
         atomic_store(&log->missing, 0);
+        atomic_fetch_and(&log->joined, ~pending_checkpoint->joined);
     }
     log->marks.recorded_end = pending_checkpoint->synced;
     log->marks.recorded_need = pending_checkpoint->needed_from;

@@ -47,6 +47,7 @@ struct weir_pending_checkpoint {
     uint64_t synced;
     uint64_t needed_from;
     uint32_t changes;
+    uint32_t joined;
 };
 
 void weir_log_take_checkpoint(struct weir_log *log, struct weir_log_checkpoint *checkpoint,

@@ -32,7 +32,8 @@ struct weir_quota {
     uint32_t tombstone_target;
     uint64_t rewrite_bytes; /* set aside so far for a rewrite's files, among its `fixed` */
     uint64_t rewrite_target;
-    bool is_rewrite_room_lent; /* to messages, since compressing them has come to nothing */
+    bool is_rewrite_room_lent;  /* to messages, since compressing them has come to nothing */
+    bool has_lent_rewrite_room; /* ever */
 
     _Atomic uint32_t pool;     /* credit that any of its producers may take */
     _Atomic uint32_t chunk;    /* what one takes at a time */

@@ -55,8 +55,11 @@ static bool is_left_to_rewriter(const struct weir_budget *budget, const struct w
 {
     const bool cannot_wait = shortage->is_dire && quota != shortage->requester &&
                              is_privileged(budget, shortage->requester);
-    return !shortage->is_of_rewriter && (quota->options.when_full == WEIR_FULL_FAIR ||
-                                         (weir_demand_may_compress(quota) && !cannot_wait));
+    if (shortage->is_of_rewriter || (cannot_wait && atomic_load(&quota->demand.is_failing))) {
+        return false;
+    }
+    return quota->options.when_full == WEIR_FULL_FAIR ||
+           (weir_demand_may_compress(quota) && !cannot_wait);
 }
 
 static bool goes_before(const struct candidate *left, const struct candidate *right)

@@ -37,7 +37,14 @@ void weir_rewrite_room_fill(struct weir_quota *quota)
     const struct weir_account *account = &quota->topic_files.account;
     if (quota->rewrite_bytes < quota->rewrite_target && !quota->is_rewrite_room_lent &&
         !account->is_closed) {
-        const uint64_t room = weir_account_shared_room(account, 0) * account->amounts.copies;
+        /* Only a topic that begins to rewrite may be above its limit, as if that had been lowered.
+         */
+        const uint64_t room =
+            weir_min(weir_account_shared_room(account, 0),
+                     quota->has_lent_rewrite_room && !weir_options_shed(&quota->options)
+                         ? weir_account_own_room(account)
+                         : UINT64_MAX) *
+            account->amounts.copies;
         set_aside(quota, weir_min(quota->rewrite_target, quota->rewrite_bytes + room));
     }
 }
@@ -75,6 +82,7 @@ bool weir_rewrite_room_lend(struct weir_quota *quota)
                        !quota->topic_files.account.is_closed;
     if (lends) {
         quota->is_rewrite_room_lent = true;
+        quota->has_lent_rewrite_room = true;
         set_aside(quota, 0);
     }
     weir_unlock(lock);

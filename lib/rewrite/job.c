@@ -91,7 +91,7 @@ int weir_job_do(struct weir_jobs *jobs, const struct weir_job *job,
     order.base = job->base;
     order.end = job->end;
     order.form = job->form | atomic_load(&job->log->topic_files->form);
-    order.capacity = (uint32_t)weir_min(weir_whole_blocks(job->kept_bytes) + 2 * WEIR_BLOCK,
+    order.capacity = (uint32_t)weir_min(weir_whole_blocks(job->read_bytes) + 2 * WEIR_BLOCK,
                                         weir_rewrite_room_take(jobs->quota));
     int code = weir_log_check_rewritable(job->log, &order.brokers, error);
     if (code < 0 || (code = pay_for_files(jobs, &order, error)) != WEIR_REWRITE_DONE) {

@@ -218,9 +218,9 @@ static bool judge_message(void *context, const struct weir_message *message)
 /* If all are left that have under half their share to give, some other has more. */
 static bool is_worth_rewriting(const struct weir_pass *pass)
 {
-    return pass->going_bytes > 0 &&
-           (pass->is_thorough ||
-            (double)pass->going_bytes >= (double)pass->judged_bytes * pass->survey.goal_part / 2);
+    const double share =
+        (double)pass->judged_bytes * pass->survey.goal_part / pass->survey.tallies.rounds;
+    return pass->going_bytes > 0 && (pass->is_thorough || (double)pass->going_bytes >= share / 2);
 }
 
 static void place_in_job(struct weir_pass *pass, struct weir_log *log,

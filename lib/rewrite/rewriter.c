@@ -8,6 +8,7 @@
 #include "quota/retention.h"
 #include "quota/rewrite_room.h"
 #include "rewrite/pass.h"
+#include "rewrite/survey.h"
 
 /* Each of the steps here returns 1 if it has done something, 0 if not, or WEIR_E_AGAIN to wait. */
 
@@ -90,7 +91,7 @@ static int form_log(struct weir_rewriter *rewriter, struct weir_log *log, uint32
         return 0;
     }
     if (sealed.end > recorded_end) {
-        weir_log_await_record(log, sealed.end, false);
+        weir_log_await_record(log, sealed.end, true);
         if (atomic_load(&rewriter->jobs.quota->demand.need) != 0) {
             (void)weir_log_request_sync(log, sealed.end, NULL);
         }
@@ -176,14 +177,37 @@ static int answer(struct weir_rewriter *rewriter, bool has_gained)
     return 1;
 }
 
+static uint64_t topic_bytes(const struct weir_quota *quota)
+{
+    uint64_t bytes = 0;
+    for (uint32_t partition = 0; partition < quota->topic_files.partitions; partition++) {
+        bytes += atomic_load(&quota->logs[partition].bytes);
+    }
+    return bytes;
+}
+
+/* It has cost two passes to learn that no key can give, so it frees as much as a pass aims to. */
+static bool drop_oldest(const struct weir_jobs *jobs)
+{
+    struct weir_shortage shortage = weir_shortage_of(jobs->quota);
+    shortage.is_own = shortage.is_dire = shortage.is_of_rewriter = true;
+    const double goal = (double)topic_bytes(jobs->quota) * (1 - WEIR_GOAL_PART);
+    bool has_dropped = false;
+    while (weir_retention_retire(jobs->budget, &shortage)) {
+        has_dropped = true;
+        if ((double)topic_bytes(jobs->quota) <= goal) {
+            break;
+        }
+    }
+    return has_dropped;
+}
+
 /* Compressing and shedding have gained nothing. */
 static int take_last_resort(struct weir_rewriter *rewriter, struct weir_pass_result result,
                             struct weir_error *error)
 {
     struct weir_quota *quota = rewriter->jobs.quota;
     const struct weir_topic_options options = weir_budget_options(rewriter->jobs.budget, quota);
-    struct weir_shortage shortage = weir_shortage_of(quota);
-    shortage.is_own = shortage.is_dire = shortage.is_of_rewriter = true;
     rewriter->futile_seals = atomic_load(&quota->topic_files.seals);
     if ((rewriter->need & WEIR_NEED_DIRE) == 0) {
         return answer(rewriter, false);
@@ -196,7 +220,7 @@ static int take_last_resort(struct weir_rewriter *rewriter, struct weir_pass_res
         return answer(rewriter, false);
     }
     if (options.when_full == WEIR_FULL_FAIR && (rewriter->need & WEIR_NEED_LOSS) != 0 &&
-        weir_retention_retire(rewriter->jobs.budget, &shortage)) {
+        drop_oldest(&rewriter->jobs)) {
         return answer(rewriter, true);
     }
     const bool is_lent = weir_rewrite_room_lend(quota);

@@ -3,7 +3,7 @@
  * room when retention asks.
  *
  * For room it first compresses, and then sheds. If that gains nothing and somebody is refused, it
- * seals the active segments and tries once more. After that a fair topic drops its oldest segment,
+ * seals the active segments and tries once more. After that a fair topic drops its oldest segments,
  * and any other is exhausted.
  */
 #ifndef WEIR_REWRITE_REWRITER_H

@@ -2,8 +2,6 @@
 
 #include "format/extras.h"
 
-/* Each pass reads the whole topic, so it aims to free as large a part as an eviction may take. */
-#define GOAL_PART (1.0 / 8)
 /* Nothing uncommitted goes while this much of what is committed can. */
 #define ENOUGH_PART (1.0 / 64)
 
@@ -48,7 +46,7 @@ bool weir_survey_count(void *context, const struct weir_message *message)
         message->kind == WEIR_KIND_GAP ? NULL : weir_tallies_count(&survey->tallies, message);
     if (tally != NULL) {
         tally->seen += tally->seen < tally->count && weir_survey_is_committed(survey, message);
-        if (keep_of(survey, tally->has_key) > 0 && weir_extras_has_tombstone(message)) {
+        if (tally->has_key && weir_extras_has_tombstone(message)) {
             count_tombstone(survey, tally, message);
         }
     }
@@ -118,7 +116,7 @@ bool weir_survey_decide(struct weir_survey *survey, bool may_lose)
                        estimate->lossless < estimate->all * ENOUGH_PART;
     freed += survey->is_lossy ? estimate->unkept : 0;
     if (survey->is_lossy && survey->when_full == WEIR_FULL_FAIR) {
-        freed += choose_most(survey, estimate->all * GOAL_PART - freed);
+        freed += choose_most(survey, estimate->all * WEIR_GOAL_PART - freed);
     }
     survey->goal_part = freed > 0 ? freed / estimate->all : 0;
     return freed > 0;

@@ -10,6 +10,9 @@
 
 #include "rewrite/tally.h"
 
+/* Each pass reads the whole topic, so it aims to free as large a part as an eviction may take. */
+#define WEIR_GOAL_PART (1.0 / 8)
+
 /* Counts are sorted into classes that are exact up to 32, and a sixteenth apart from there on. */
 #define WEIR_COUNT_CLASSES 464U
 
@@ -60,10 +63,10 @@ bool weir_survey_drops(const struct weir_survey *survey, const struct weir_messa
 /* Whether dropping it takes nothing from a group. */
 bool weir_survey_is_committed(const struct weir_survey *survey, const struct weir_message *message);
 
-/* What a message counts for, here and in a rewritten segment at most. */
+/* What a message counts for, here and in a rewritten segment with a head that is long. */
 static inline uint64_t weir_survey_bytes(const struct weir_message *message)
 {
-    return weir_message_bytes(message) + 32;
+    return weir_message_bytes(message) + 48;
 }
 
 #endif

@@ -64,6 +64,7 @@ static struct regression {
     {"letter_that_a_closing_relay_sends_counts", 1798554692667},
     {"reader_excuses_the_header_of_an_empty_segment", 1798555294470},
     {"records_of_a_failed_write_do_not_fill_a_later_hole", 1798555295562},
+    {"copy_that_no_catalog_knows_takes_no_appends_alone", 1798556198443},
 };
 
 static struct totals totals;
