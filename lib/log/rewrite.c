@@ -20,6 +20,7 @@ static bool describe_sealed(struct weir_log *log, uint32_t index, struct weir_se
     }
     *sealed = (struct weir_sealed){.base = segment->base,
                                    .end = segment->end,
+                                   .plain_bytes = segment->rewriting.plain_kib * WEIR_KIB,
                                    .capacity = segment->capacity,
                                    .form = segment->rewriting.form,
                                    .futile_forms = segment->futile_forms};

@@ -17,6 +17,7 @@ struct weir_sealed {
     uint64_t end;
     int64_t created_ns; /* both only if the topic has an age limit */
     int64_t last_append_ns;
+    uint64_t plain_bytes; /* of a rewritten one, before compression */
     uint32_t capacity;
     uint32_t form;
     uint32_t futile_forms;

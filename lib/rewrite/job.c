@@ -37,9 +37,11 @@ static bool join(struct weir_job *job, const struct weir_sealed *next, uint64_t 
 struct weir_job weir_job_begin(const struct weir_jobs *jobs, struct weir_log *log,
                                const struct weir_sealed *first, uint64_t kept_bytes)
 {
+    const uint32_t small_bytes = weir_rewrite_small_bytes(jobs->quota);
     struct weir_sealed before;
     if (first->base > 0 && weir_log_next_sealed(log, first->base - 1, &before) &&
-        before.end == first->base && before.capacity <= weir_rewrite_small_bytes(jobs->quota)) {
+        before.end == first->base && before.capacity <= small_bytes &&
+        before.plain_bytes <= 2 * weir_max(small_bytes, first->capacity)) {
         struct weir_job job = weir_job_of(log, &before, before.capacity);
         if (join(&job, first, kept_bytes)) {
             return job;

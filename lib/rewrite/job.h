@@ -31,7 +31,7 @@ struct weir_job {
 struct weir_job weir_job_of(struct weir_log *log, const struct weir_sealed *sealed,
                             uint64_t kept_bytes);
 
-/* The same, and with the one before it if that is small. */
+/* The same, and with the one before it if that is small, and not much more work. */
 struct weir_job weir_job_begin(const struct weir_jobs *jobs, struct weir_log *log,
                                const struct weir_sealed *first, uint64_t kept_bytes);
 

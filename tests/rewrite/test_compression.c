@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "devices.h"
+#include "seam.h"
 
 #define SEGMENT_BYTES (128 * KIB)
 #define PACKED(...)                                                                                \
@@ -173,6 +174,41 @@ static void topic_is_full_only_when_packing_can_do_no_more(void **state)
     assert_true(fixture_partition(fixture, "alarms", 0).bytes <= MIB);
 }
 
+struct peak {
+    struct path directory;
+    uint64_t bytes;
+};
+
+static void note_peak(void *context, struct seam_call *call)
+{
+    struct peak *peak = context;
+    if (call->kind == CALL_RENAME) {
+        const uint64_t bytes = scratch_disk_bytes(peak->directory.text);
+        peak->bytes = bytes > peak->bytes ? bytes : peak->bytes;
+    }
+}
+
+static void limit_holds_while_room_that_was_lent_is_needed_again(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, PACKED(.max_bytes = MIB));
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    traffic_publish(producer, NULL, 0, 1);
+    fixture_store(fixture);
+    struct peak peak = {scratch_find(fixture_broker(fixture, 0).path, "alarms.*"), 0};
+    seam_watch(note_peak, &peak);
+    for (uint64_t number = 1; traffic_send(producer, NULL, number, TRAFFIC_VALUE_BYTES, 20 * WEIR_MILLISECOND) != WEIR_E_FULL; number++) {
+        assert_true(number < 1000000);
+    }
+    seam_watch(NULL, NULL);
+    assert_in_range(peak.bytes, MIB / 2, MIB);
+}
+
+static void packing_waits_for_no_routine_sync(void **state)
+{
+    ((struct fixture *)*state)->options.sync_interval_ns = SEAM_HOUR;
+    publish(fixture_start(state, 0, PACKED(.max_bytes = MIB)), 2 * (uint64_t)BACKLOG);
+}
+
 static void random_bytes_lose_no_room(void **state)
 {
     struct dice dice = dice_stream(0);
@@ -239,6 +275,8 @@ int main(int argc, char **argv)
         FIXTURE_TEST(view_and_position_outlast_the_packing_of_their_segment),
         FIXTURE_TEST(seeks_find_their_place_in_a_pack),
         FIXTURE_TEST(topic_is_full_only_when_packing_can_do_no_more),
+        SEAM_TEST(limit_holds_while_room_that_was_lent_is_needed_again),
+        FIXTURE_TEST(packing_waits_for_no_routine_sync),
         FIXTURE_TEST(random_bytes_lose_no_room),
         FIXTURE_TEST(damaged_pack_costs_its_own_messages_and_says_so),
         FIXTURE_TEST(other_copy_stands_in_for_a_damaged_pack),

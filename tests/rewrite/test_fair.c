@@ -68,6 +68,31 @@ static void oldest_go_when_no_key_has_more_than_another(void **state)
     }
 }
 
+static void note_lowest(void *context, const struct weir_message *message)
+{
+    uint64_t *lowest = context;
+    *lowest = traffic_number(message) < *lowest ? traffic_number(message) : *lowest;
+}
+
+static void deleted_value_does_not_come_back(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, FAIR(.max_bytes = MIB));
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    assert_ok(devices_send(producer, 0, 0, 0));
+    for (uint32_t device = 1; device < QUIET; device++) {
+        assert_ok(devices_send(producer, device, 0, PATIENCE_NS));
+    }
+    for (uint64_t number = 1; number < TOTAL / 4; number++) {
+        assert_ok(number == 500
+                      ? devices_delete(producer, 0, PATIENCE_NS)
+                      : devices_send(producer, number > 500 ? 0 : 1, number, PATIENCE_NS));
+    }
+    uint64_t lowest = UINT64_MAX;
+    assert_ok(weir_key_lookup(fixture->balancer, "alarms", &(uint32_t){0}, sizeof(uint32_t),
+                              UINT16_MAX, note_lowest, &lowest, &why));
+    assert_in_range(lowest, 501, TOTAL);
+}
+
 static void keys_are_listed_by_what_they_hold(void **state)
 {
     const uint32_t devices = 9000;
@@ -101,6 +126,7 @@ int main(int argc, char **argv)
         FIXTURE_TEST(quiet_devices_lose_nothing_to_a_flood),
         FIXTURE_TEST(policy_can_be_set_on_a_topic_that_exists),
         FIXTURE_TEST(oldest_go_when_no_key_has_more_than_another),
+        FIXTURE_TEST(deleted_value_does_not_come_back),
         FIXTURE_TEST(keys_are_listed_by_what_they_hold),
     };
     check_select(argc, argv);

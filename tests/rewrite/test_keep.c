@@ -66,8 +66,8 @@ static void lookup_sees_what_was_just_accepted_also_without_keeping(void **state
         assert_ok(devices_send(producer, number % 7, number, 0));
         assert_int_equal(devices_look_up(fixture->bus, number % 7, 1).numbers[0], number);
     }
-    assert_refused(weir_key_lookup(fixture->balancer, "other", "a", 1, 1, NULL, NULL, &why),
-                   WEIR_E_INVALID, "");
+    assert_refused(weir_key_lookup(fixture->balancer, "alarms", "a", 1, 1, NULL, NULL, &why),
+                   WEIR_E_INVALID, "callback");
 }
 
 static void tombstone_hides_what_is_older_for_good(void **state)
@@ -168,6 +168,25 @@ static void rejecting_topic_keeps_all_that_a_group_has_not_read(void **state)
     assert_int_equal(devices_look_up(fixture->bus, 0, 1).count, 1);
 }
 
+/* Each head then names another producer and time, so it is as long as heads get. */
+static void kept_messages_of_producers_that_take_turns_fit_their_rewrite(void **state)
+{
+    struct fixture *fixture =
+        fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.keep_per_key = 1, .max_bytes = 6 * MIB));
+    struct weir_producer *producers[] = {fixture_producer(fixture, "alarms"),
+                                         fixture_producer(fixture, "alarms")};
+    struct dice dice = dice_stream(0);
+    for (uint32_t i = 0; i < 3 * FLOOD; i++) {
+        const uint32_t device = i % 3 == 0 ? i : 0;
+        assert_ok(traffic_send(producers[i % 2],
+                               ENVELOPE(.key = &device, .key_size = sizeof device,
+                                        .timestamp_ns = (int64_t)dice_roll(&dice)),
+                               i, device == 0 ? 104 : 8, PATIENCE_NS));
+        fixture_store(fixture);
+    }
+    assert_int_equal(devices_look_up(fixture->bus, 3, 1).numbers[0], 3);
+}
+
 static void more_keys_than_the_table_holds_are_counted_in_rounds(void **state)
 {
     const uint32_t devices = 12000;
@@ -198,6 +217,7 @@ int main(int argc, char **argv)
         FIXTURE_TEST(tombstone_needs_a_key_and_no_value),
         FIXTURE_TEST(topic_full_of_kept_keys_refuses_until_some_are_deleted),
         FIXTURE_TEST(rejecting_topic_keeps_all_that_a_group_has_not_read),
+        FIXTURE_TEST(kept_messages_of_producers_that_take_turns_fit_their_rewrite),
         FIXTURE_TEST(more_keys_than_the_table_holds_are_counted_in_rounds),
     };
     check_select(argc, argv);
