@@ -1,6 +1,7 @@
 /* The lengths of rounds. */
 #include "cases/rounds.h"
 
+#include "systems/bus.h"
 #include "systems/systems.h"
 
 #include <sys/mman.h>
@@ -83,9 +84,25 @@ void round_run(const struct settings *settings, const struct transport *transpor
     against_end_turn();
 }
 
+/* A revision without compression still takes its turn, so that the two programs stay in step. */
+static bool run_compressing(const struct settings *settings, struct workload workload,
+                            struct outcome *outcome)
+{
+    workload.compresses = true;
+    against_begin_turn();
+    if (BUS_REWRITES) {
+        run_flow(settings, &bus_transport, workload, outcome);
+    }
+    against_end_turn();
+    return BUS_REWRITES;
+}
+
 bool round_run_named(const struct settings *settings, const char *system, struct workload workload,
                      struct outcome *outcome)
 {
+    if (strcmp(system, COMPRESSING_SYSTEM) == 0) {
+        return is_wanted(settings, system) && run_compressing(settings, workload, outcome);
+    }
     const struct transport *transport = transport_find(system, settings->with_peers);
     if (transport == NULL || !is_wanted(settings, system)) {
         return false;

@@ -18,19 +18,20 @@ static void race(const struct settings *settings, struct sheet *sheet, struct wo
     }
 }
 
-static void race_queues(const struct settings *settings, struct sheet *sheet, size_t message_bytes)
+static void race_queues(const struct settings *settings, struct sheet *sheet, size_t message_bytes,
+                        const char *const *systems, size_t count)
 {
-    static const char *const systems[] = {"weir", "ck_ring", "zeromq", "mutex"};
     struct workload workload = usual_workload();
     workload.message_bytes = message_bytes;
     /* So that the window holds the first sync and all of the second that follows it. */
     workload.warm_ns = SECOND;
-    race(settings, sheet, workload, systems, COUNT_OF(systems));
+    race(settings, sheet, workload, systems, count);
 }
 
 static void run_steady(const struct settings *settings, struct sheet *sheet)
 {
-    race_queues(settings, sheet, USUAL_BYTES);
+    static const char *const systems[] = {"weir", COMPRESSING_SYSTEM, "ck_ring", "zeromq", "mutex"};
+    race_queues(settings, sheet, USUAL_BYTES, systems, COUNT_OF(systems));
     struct chart chart = {.title = "steady: 200-byte messages, round by round",
                           .x = {.label = "round"},
                           .y = {.label = "messages a second"}};
@@ -47,12 +48,15 @@ const struct bench_case steady_case = {
     .name = "steady",
     .summary = "one producer, one consumer, 200 bytes, a 64 MiB log that is reused",
     .run = run_steady,
-    .bars = (const struct bar[]){
-        {"weir", "ck_ring", AT_LEAST, 1}, {"weir", "zeromq", AT_LEAST, 10}, {0}}};
+    .bars = (const struct bar[]){{"weir", "ck_ring", AT_LEAST, 1},
+                                 {"weir", "zeromq", AT_LEAST, 10},
+                                 {COMPRESSING_SYSTEM, "weir", AT_LEAST, 0.9},
+                                 {0}}};
 
 static void run_small(const struct settings *settings, struct sheet *sheet)
 {
-    race_queues(settings, sheet, 32);
+    static const char *const systems[] = {"weir", "ck_ring", "zeromq", "mutex"};
+    race_queues(settings, sheet, 32, systems, COUNT_OF(systems));
 }
 
 const struct bench_case small_case = {

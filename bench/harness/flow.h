@@ -25,6 +25,7 @@ struct workload {
     bool is_durable; /* each send waits for the disk */
 
     /* For weir alone. Zero is its default. */
+    bool compresses;
     uint32_t brokers;
     uint32_t open_files;
     uint64_t log_bytes;

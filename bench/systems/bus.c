@@ -70,6 +70,16 @@ struct weir_consumer *bus_consumer(struct weir_bus *bus, const char *topic,
     return consumer;
 }
 
+struct weir_topic_options bus_with_compression(struct weir_topic_options options, bool compresses)
+{
+#ifdef WEIR_FULL_FAIR
+    options.compression = compresses ? WEIR_COMPRESSION_DEFLATE : WEIR_COMPRESSION_NONE;
+#else
+    (void)compresses;
+#endif
+    return options;
+}
+
 bool bus_publish(struct weir_producer *producer, const struct weir_envelope *envelope, size_t size,
                  const struct stamp *stamp, int64_t timeout_ns)
 {
@@ -134,7 +144,7 @@ void *channel_open(const struct workload *workload, const char *directory)
     struct channel *channel = allocate(1, sizeof *channel);
     channel->workload = *workload;
     channel->bus = bus_open(directory, options, workload->brokers);
-    bus_topic(channel->bus, BUS_TOPIC, topic);
+    bus_topic(channel->bus, BUS_TOPIC, bus_with_compression(topic, workload->compresses));
     open_clients(channel);
     return channel;
 }

@@ -7,6 +7,13 @@
 #define BUS_TOPIC "messages"
 #define POLL_BATCH 256
 
+/* The header of release 1.0 has no compression, no fair shedding and no lookups. */
+#ifdef WEIR_FULL_FAIR
+#define BUS_REWRITES true
+#else
+#define BUS_REWRITES false
+#endif
+
 struct channel {
     struct workload workload;
     struct weir_bus *bus;
@@ -26,6 +33,9 @@ struct weir_producer *bus_producer(struct weir_bus *bus, const char *topic,
                                    struct weir_producer_options options);
 struct weir_consumer *bus_consumer(struct weir_bus *bus, const char *topic,
                                    struct weir_consumer_options options);
+
+/* Gives the options with compression on or off. Without BUS_REWRITES it stays off. */
+struct weir_topic_options bus_with_compression(struct weir_topic_options options, bool compresses);
 
 /* Writes the payload in place. Returns false if there was no room by the timeout. */
 bool bus_publish(struct weir_producer *producer, const struct weir_envelope *envelope, size_t size,
