@@ -20,6 +20,7 @@ subdir('lib')
 
 if examples_option.allowed() or benchmarks_option.allowed()
   subdir('examples/common')
+  subdir('examples/alarm_storm')
 endif
 if examples_option.allowed()
   subdir('examples')

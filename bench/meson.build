@@ -13,13 +13,18 @@ if get_option('against') != ''
   )
   bench_arguments += '-DBENCH_REVISION="@0@"'.format(import('fs').name(get_option('against')))
 endif
-bench_dependencies = [bench_weir_dep, example_common_dep]
+bench_dependencies = [bench_weir_dep, alarm_parts_dep, example_common_dep]
 
 bench_sources = files(
+  'cases/alarms.c',
   'cases/backlog.c',
+  'cases/capacity.c',
   'cases/durable.c',
+  'cases/fair.c',
   'cases/iot_buffer.c',
   'cases/kafka_model.c',
+  'cases/key_memory.c',
+  'cases/lookup.c',
   'cases/members.c',
   'cases/open.c',
   'cases/paced.c',
@@ -64,8 +69,11 @@ weir_bench = executable('weir-bench', 'main.c',
 )
 
 test('bench/cases', weir_bench,
-  args: ['--brief', '--directory', meson.current_build_dir()] + (
-    get_option('peers') ? ['--peers'] : []),
+  args: [
+    '--brief',
+    '--directory', meson.current_build_dir(),
+    '--trace', files('test_trace.csv'),
+  ] + (get_option('peers') ? ['--peers'] : []),
   suite: 'bench',
   timeout: 600,
 )

@@ -12,10 +12,11 @@
 #define MODEL(member) FIELD(settings.model.member)
 
 static const struct bench_case *const cases[] = {
-    &steady_case,      &small_case,      &growing_case,    &fan_in_case,    &replay_case,
-    &spin_case,        &wake_case,       &cpu_case,        &durable_case,   &open_case,
-    &storm_case,       &sizes_case,      &partitions_case, &producers_case, &members_case,
-    &kafka_model_case, &iot_buffer_case, &wear_case};
+    &steady_case,     &small_case,     &growing_case, &fan_in_case,      &replay_case,
+    &spin_case,       &wake_case,      &cpu_case,     &durable_case,     &open_case,
+    &storm_case,      &capacity_case,  &fair_case,    &lookup_case,      &sizes_case,
+    &partitions_case, &producers_case, &members_case, &kafka_model_case, &iot_buffer_case,
+    &wear_case};
 
 static const char *const systems[] = {"weir",   "weir-remapping", "weir-deflate", "mutex", "pwrite",
                                       "memcpy", "ck_ring",        "zeromq",       "lmdb"};
@@ -29,6 +30,7 @@ static bool parse_number(const char *text, int64_t *number)
 }
 
 static const struct cli_type a_name = {"NAME", cli_parse_length, 1, INT64_MAX, "a value"};
+static const struct cli_type a_trace = {"FILE", cli_parse_length, 1, INT64_MAX, "a value"};
 static const struct cli_type a_revision = {"REV", cli_parse_length, 1, INT64_MAX, "a value"};
 
 /* Those of kafka-model come last, and --help shows their defaults. */
@@ -44,6 +46,8 @@ static const struct cli_option known[] = {
     {"--directory", &a_name, "where stores are made (/var/tmp)", FIELD(directory)},
     {"--output", &a_name, "a directory for plots and traces", FIELD(output)},
     {"--docs", &a_name, "a directory whose benchmarks.md and plots to rewrite", FIELD(docs)},
+    {"--trace", &a_trace, "alarms for capacity, as alarm_storm reads them; may be repeated",
+     .size = 0},
     {"--producers", NUMBER(1, MODEL_MAX_NODES), "nodes that publish", MODEL(producers)},
     {"--consumers", NUMBER(1, 16), "nodes that pull", MODEL(consumers)},
     {"--brokers", NUMBER(1, WEIR_MAX_BROKERS), "nodes that store", MODEL(brokers)},
@@ -156,6 +160,17 @@ static void check_together(const struct options *options)
 #endif
 }
 
+static void add_trace(struct settings *settings, const char *path)
+{
+    if (settings->alarm_trace_count == MAX_ALARM_TRACES) {
+        refuse("--trace", "is given too often");
+    }
+    if (strcmp(path, "-") == 0) {
+        refuse("--trace", "needs a file");
+    }
+    settings->alarm_traces[settings->alarm_trace_count++] = path;
+}
+
 static void take_word(struct options *options, const struct cli *cli, enum cli_result result)
 {
     if (result == CLI_OPERAND && cli->word[0] != '-') {
@@ -168,6 +183,8 @@ static void take_word(struct options *options, const struct cli *cli, enum cli_r
         refuse(cli->word, "is not an option");
     } else if (options->wants_help) {
         print_help();
+    } else if (known[cli->index].type == &a_trace) {
+        add_trace(&options->settings, cli->value);
     }
 }
 

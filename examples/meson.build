@@ -1,5 +1,4 @@
 subdir('weirctl')
-subdir('alarm_storm')
 subdir('uplink')
 
 small_examples = {}

@@ -8,6 +8,8 @@
 #define USUAL_BYTES 200
 #define RATE_UNIT "messages/s"
 
+#define MAX_ALARM_TRACES 4
+
 #define MODEL_MAX_NODES 32 /* producers, and consumers */
 #define MODEL_MAX_TOPICS 20
 #define MODEL_MAX_PARTITIONS 100
@@ -37,6 +39,8 @@ struct settings {
     const char *work;   /* a directory that does not exist, for a case to make and remove */
     const char *plots;  /* a directory, or NULL */
     const char *traces; /* likewise */
+    const char *alarm_traces[MAX_ALARM_TRACES]; /* files, for capacity */
+    size_t alarm_trace_count;
     struct model_settings model;
 };
 
@@ -61,6 +65,9 @@ extern const struct bench_case members_case;
 extern const struct bench_case open_case;
 extern const struct bench_case wear_case;
 extern const struct bench_case storm_case;
+extern const struct bench_case capacity_case;
+extern const struct bench_case fair_case;
+extern const struct bench_case lookup_case;
 extern const struct bench_case sizes_case;
 extern const struct bench_case partitions_case;
 extern const struct bench_case producers_case;

@@ -8,6 +8,8 @@
 
 #include <stdlib.h>
 
+#define SETTLED_NS (100 * MILLISECOND)
+
 struct weir_bus *bus_open(const char *directory, struct weir_bus_options options,
                           uint32_t broker_count)
 {
@@ -79,6 +81,37 @@ struct weir_topic_options bus_with_compression(struct weir_topic_options options
 #endif
     return options;
 }
+
+struct weir_topic_info bus_topic_info(struct weir_bus *bus)
+{
+    struct weir_topic_info info;
+    struct weir_error error;
+    checked(weir_topic_list(weir_bus_balancer(bus), &info, 1, sizeof info, &error), &error);
+    return info;
+}
+
+#ifdef WEIR_FULL_FAIR
+int64_t bus_step_until_rewritten(struct weir_bus *bus)
+{
+    uint64_t rewritten_bytes = 0;
+    int64_t last_ns = monotonic_ns();
+    for (int64_t idle_ns = 0; idle_ns < SETTLED_NS;) {
+        struct weir_error error;
+        int64_t wait_ns = 0;
+        checked(weir_bus_step(bus, &wait_ns, &error), &error);
+        const uint64_t bytes = bus_topic_info(bus).rewritten_bytes;
+        if (bytes != rewritten_bytes) {
+            rewritten_bytes = bytes;
+            last_ns = monotonic_ns();
+            idle_ns = 0;
+        } else if (wait_ns != 0) {
+            sleep_until(monotonic_ns() + MILLISECOND);
+            idle_ns += MILLISECOND;
+        }
+    }
+    return last_ns;
+}
+#endif
 
 bool bus_publish(struct weir_producer *producer, const struct weir_envelope *envelope, size_t size,
                  const struct stamp *stamp, int64_t timeout_ns)

@@ -37,6 +37,14 @@ struct weir_consumer *bus_consumer(struct weir_bus *bus, const char *topic,
 /* Gives the options with compression on or off. Without BUS_REWRITES it stays off. */
 struct weir_topic_options bus_with_compression(struct weir_topic_options options, bool compresses);
 
+/* Of the bus's only topic. */
+struct weir_topic_info bus_topic_info(struct weir_bus *bus);
+
+#ifdef WEIR_FULL_FAIR
+/* Steps a threadless bus until it has rewritten all that it will. Returns when it last did so. */
+int64_t bus_step_until_rewritten(struct weir_bus *bus);
+#endif
+
 /* Writes the payload in place. Returns false if there was no room by the timeout. */
 bool bus_publish(struct weir_producer *producer, const struct weir_envelope *envelope, size_t size,
                  const struct stamp *stamp, int64_t timeout_ns);

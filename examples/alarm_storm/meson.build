@@ -1,4 +1,4 @@
-# Apart from the rest, so that the tests and the fuzzer can use them without a bus.
+# Apart from the rest, so that the tests, the fuzzer and the benchmarks can use them.
 alarm_trace_sources = files('columns.c', 'csv.c', 'failure.c', 'header.c', 'seconds.c', 'trace.c',
   'trace_file.c')
 alarm_check_sources = files('alarm.c', 'source.c', 'tally.c', 'timeline.c')
@@ -12,8 +12,10 @@ alarm_parts_dep = declare_dependency(
   dependencies: example_common_dep,
 )
 
-alarm_storm = executable('alarm_storm',
-  'group.c', 'main.c', 'options.c', 'publisher.c', 'rehearsal.c', 'report.c', 'run.c',
-  'store.c', 'summary.c',
-  dependencies: [weir_dep, alarm_parts_dep, threads],
-)
+if examples_option.allowed()
+  alarm_storm = executable('alarm_storm',
+    'group.c', 'main.c', 'options.c', 'publisher.c', 'rehearsal.c', 'report.c', 'run.c',
+    'store.c', 'summary.c',
+    dependencies: [weir_dep, alarm_parts_dep, threads],
+  )
+endif
