@@ -95,19 +95,11 @@ static void run_crowd(const void *input, void *result)
     usage->peak_bytes -= inherited_bytes;
 }
 
-/* Returns the peak in MiB. */
-static double measure(struct sheet *sheet, const char *name, const struct crowd *crowd)
+static void measure(const struct crowd *crowd, struct usage *usage)
 {
-    struct usage usage;
-    char row[SYSTEM_SIZE];
     directory_make(crowd->directory);
-    trial_run(name, run_crowd, crowd, &usage, sizeof usage);
+    trial_run("counting keys", run_crowd, crowd, usage, sizeof *usage);
     directory_remove(crowd->directory);
-    snprintf(row, sizeof row, "rounds_%s", name);
-    if (crowd->keys != FEW_KEYS && !crowd->looks_up) {
-        sheet_add(sheet, row, "rounds", (double)usage.rounds);
-    }
-    return in_mebibytes(usage.peak_bytes);
 }
 
 void key_memory_measure(const struct settings *settings, const char *directory, struct sheet *sheet)
@@ -115,14 +107,24 @@ void key_memory_measure(const struct settings *settings, const char *directory, 
     const uint64_t table_bytes = settings->is_brief ? 256 * KIB : KEY_TABLE_MIB * MIB;
     const uint32_t bound = (uint32_t)(table_bytes / BYTES_PER_KEY);
     struct crowd crowd = {directory, table_bytes, 16 * table_bytes, FEW_KEYS, false};
-    const double base = measure(sheet, "few", &crowd);
+    struct usage usage;
+    measure(&crowd, &usage);
+    const double base = in_mebibytes(usage.peak_bytes);
     sheet_add(sheet, "memory_base", "MiB", base);
+
     crowd.keys = bound;
-    sheet_add(sheet, "memory_1x", "MiB", measure(sheet, "1x", &crowd) - base);
+    measure(&crowd, &usage);
+    sheet_add(sheet, "memory_1x", "MiB", in_mebibytes(usage.peak_bytes) - base);
+    sheet_add(sheet, "key_rounds_1x", "rounds", (double)usage.rounds);
+
     crowd.keys = 10 * bound;
-    sheet_add(sheet, "memory_10x", "MiB", measure(sheet, "10x", &crowd) - base);
+    measure(&crowd, &usage);
+    sheet_add(sheet, "memory_10x", "MiB", in_mebibytes(usage.peak_bytes) - base);
+    sheet_add(sheet, "key_rounds_10x", "rounds", (double)usage.rounds);
+
     crowd.looks_up = true;
-    sheet_add(sheet, "memory_10x_lookups", "MiB", measure(sheet, "10x", &crowd) - base);
+    measure(&crowd, &usage);
+    sheet_add(sheet, "memory_10x_lookups", "MiB", in_mebibytes(usage.peak_bytes) - base);
 }
 
 #endif
