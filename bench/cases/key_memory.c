@@ -63,12 +63,14 @@ static void publish_until_counted(struct weir_bus *bus, const struct crowd *crow
     struct weir_producer *producer =
         bus_producer(bus, BUS_TOPIC, (struct weir_producer_options){.ring_bytes = 256 * KIB});
     struct weir_topic_info info = {0};
+    uint32_t device = 0;
     for (uint64_t sequence = 0; info.keys < crowd->keys || info.shed == 0;) {
         for (uint32_t step = 0; step < CHECK_EVERY; step++, sequence++) {
-            device_publish(producer, (uint32_t)(sequence % crowd->keys), STAMP_BYTES, sequence);
+            device = device + 1 < crowd->keys ? device + 1 : 0;
+            device_publish(producer, device, STAMP_BYTES, sequence);
         }
         if (crowd->looks_up) {
-            look_up(bus, (uint32_t)((sequence - 1) % crowd->keys));
+            look_up(bus, device);
         }
         info = bus_topic_info(bus);
         if (sequence * STAMP_BYTES > 10 * crowd->budget_bytes) {

@@ -26,8 +26,8 @@ struct shadow {
 
 struct times {
     int64_t first_ns;
-    int64_t present_ns; /* both are means */
-    int64_t absent_ns;
+    double present_us; /* both are means */
+    double absent_us;
     int64_t scan_ns;
 };
 
@@ -83,15 +83,15 @@ static void look_up(struct weir_bus *bus, uint32_t device)
     }
 }
 
-/* Returns the mean, for devices that are scattered over those from `first` on. */
-static int64_t time_lookups(struct weir_bus *bus, const struct shadow *shadow, uint32_t first)
+/* Returns the mean in microseconds, for devices that are scattered over those from `first` on. */
+static double time_lookups(struct weir_bus *bus, const struct shadow *shadow, uint32_t first)
 {
     const int64_t start_ns = monotonic_ns();
     for (struct stamp stamp = {.sequence = 1}; stamp.sequence <= shadow->lookups;
          stamp.sequence++) {
         look_up(bus, first + stamp_key(&stamp, shadow->shifts * SHIFT_DEVICES));
     }
-    return (monotonic_ns() - start_ns) / shadow->lookups;
+    return in_units(monotonic_ns() - start_ns, MICROSECOND) / shadow->lookups;
 }
 
 static int64_t time_scan(struct weir_bus *bus, const struct shadow *shadow, uint32_t device)
@@ -128,8 +128,8 @@ static void time_all(struct weir_bus *bus, const struct shadow *shadow, struct t
     const int64_t start_ns = monotonic_ns();
     look_up(bus, 0);
     times->first_ns = monotonic_ns() - start_ns;
-    times->present_ns = time_lookups(bus, shadow, 0);
-    times->absent_ns = time_lookups(bus, shadow, ABSENT_DEVICES);
+    times->present_us = time_lookups(bus, shadow, 0);
+    times->absent_us = time_lookups(bus, shadow, ABSENT_DEVICES);
 }
 
 /* It looks up in the bus that wrote, once that has indexed its sealed segments. */
@@ -176,18 +176,18 @@ static void recover(const void *input, void *result)
     bus_close(bus);
 }
 
-static void add(struct sheet *sheet, const char *what, const char *bus, int64_t span_ns)
+static void add(struct sheet *sheet, const char *what, const char *bus, double span_us)
 {
     char name[SYSTEM_SIZE];
     snprintf(name, sizeof name, "%s_%s", what, bus);
-    sheet_add(sheet, name, "us", in_units(span_ns, MICROSECOND));
+    sheet_add(sheet, name, "us", span_us);
 }
 
 static void add_times(struct sheet *sheet, const char *bus, const struct times *times)
 {
-    add(sheet, "lookup", bus, times->present_ns);
-    add(sheet, "absent", bus, times->absent_ns);
-    add(sheet, "first", bus, times->first_ns);
+    add(sheet, "lookup", bus, times->present_us);
+    add(sheet, "absent", bus, times->absent_us);
+    add(sheet, "first", bus, in_units(times->first_ns, MICROSECOND));
 }
 
 static void add_reopened(struct sheet *sheet, const char *bus, struct shadow shadow, uint32_t flags)
@@ -196,7 +196,7 @@ static void add_reopened(struct sheet *sheet, const char *bus, struct shadow sha
     shadow.open_flags = flags;
     trial_run("looking up", reopen_and_time, &shadow, &times, sizeof times);
     add_times(sheet, bus, &times);
-    add(sheet, "scan", bus, times.scan_ns);
+    add(sheet, "scan", bus, in_units(times.scan_ns, MICROSECOND));
 }
 
 static void add_unclean_open(struct sheet *sheet, const char *name, struct shadow *shadow)
