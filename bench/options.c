@@ -18,8 +18,10 @@ static const struct bench_case *const cases[] = {
     &partitions_case, &producers_case, &members_case, &kafka_model_case, &iot_buffer_case,
     &wear_case};
 
-static const char *const systems[] = {"weir",   "weir-remapping", "weir-deflate", "mutex", "pwrite",
-                                      "memcpy", "ck_ring",        "zeromq",       "lmdb"};
+static const char *const systems[] = {
+    "weir",  "weir-remapping", "weir-deflate", "weir-tethered", "weir-tethered-deflate",
+    "mutex", "pwrite",         "memcpy",       "ck_ring",       "zeromq",
+    "lmdb"};
 
 /* Allows a sign and leading blanks. What overflows is outside every option's range. */
 static bool parse_number(const char *text, int64_t *number)

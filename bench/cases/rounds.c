@@ -84,24 +84,36 @@ void round_run(const struct settings *settings, const struct transport *transpor
     against_end_turn();
 }
 
+static const struct variant {
+    const char *name;
+    const struct transport *transport;
+    bool compresses;
+} variants[] = {{"weir-deflate", &bus_transport, true},
+                {"weir-tethered", &tethered_bus_transport, false},
+                {"weir-tethered-deflate", &tethered_bus_transport, true}};
+
 /* A revision without compression still takes its turn, so that the two programs stay in step. */
-static bool run_compressing(const struct settings *settings, struct workload workload,
-                            struct outcome *outcome)
+static bool run_variant(const struct settings *settings, const struct variant *variant,
+                        struct workload workload, struct outcome *outcome)
 {
-    workload.compresses = true;
+    const bool can_run = BUS_REWRITES || !variant->compresses;
+    workload.compresses = variant->compresses;
     against_begin_turn();
-    if (BUS_REWRITES) {
-        run_flow(settings, &bus_transport, workload, outcome);
+    if (can_run) {
+        run_flow(settings, variant->transport, workload, outcome);
     }
     against_end_turn();
-    return BUS_REWRITES;
+    return can_run;
 }
 
 bool round_run_named(const struct settings *settings, const char *system, struct workload workload,
                      struct outcome *outcome)
 {
-    if (strcmp(system, COMPRESSING_SYSTEM) == 0) {
-        return is_wanted(settings, system) && run_compressing(settings, workload, outcome);
+    for (size_t index = 0; index < COUNT_OF(variants); index++) {
+        if (strcmp(system, variants[index].name) == 0) {
+            return is_wanted(settings, system) &&
+                   run_variant(settings, &variants[index], workload, outcome);
+        }
     }
     const struct transport *transport = transport_find(system, settings->with_peers);
     if (transport == NULL || !is_wanted(settings, system)) {

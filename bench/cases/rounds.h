@@ -9,9 +9,6 @@ uint32_t rounds_of(const struct settings *settings, uint32_t usual);
 int64_t window_of(const struct settings *settings, int64_t usual_ns);
 bool is_wanted(const struct settings *settings, const char *system);
 
-/* The system that is weir with compression on. */
-#define COMPRESSING_SYSTEM "weir-deflate"
-
 /* One producer and one consumer, 200 bytes, a 64 MiB log, and a window of one sync interval. */
 struct workload usual_workload(void);
 

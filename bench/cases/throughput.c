@@ -30,7 +30,9 @@ static void race_queues(const struct settings *settings, struct sheet *sheet, si
 
 static void run_steady(const struct settings *settings, struct sheet *sheet)
 {
-    static const char *const systems[] = {"weir", COMPRESSING_SYSTEM, "ck_ring", "zeromq", "mutex"};
+    static const char *const systems[] = {
+        "weir",    "weir-deflate", "weir-tethered", "weir-tethered-deflate",
+        "ck_ring", "zeromq",       "mutex"};
     race_queues(settings, sheet, USUAL_BYTES, systems, COUNT_OF(systems));
     struct chart chart = {.title = "steady: 200-byte messages, round by round",
                           .x = {.label = "round"},
@@ -50,7 +52,8 @@ const struct bench_case steady_case = {
     .run = run_steady,
     .bars = (const struct bar[]){{"weir", "ck_ring", AT_LEAST, 1},
                                  {"weir", "zeromq", AT_LEAST, 10},
-                                 {COMPRESSING_SYSTEM, "weir", AT_LEAST, 0.9},
+                                 {"weir-deflate", "weir", AT_LEAST, 0.9},
+                                 {"weir-tethered-deflate", "weir-tethered", AT_LEAST, 0.9},
                                  {0}}};
 
 static void run_small(const struct settings *settings, struct sheet *sheet)

@@ -6,8 +6,11 @@
 
 #include "systems/systems.h"
 
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
+#define TETHER_MESSAGES 16384U
 #define SETTLED_NS (100 * MILLISECOND)
 
 struct weir_bus *bus_open(const char *directory, struct weir_bus_options options,
@@ -233,3 +236,29 @@ const struct transport bus_transport = {.name = "weir",
                                         .finish = channel_finish,
                                         .receive = channel_receive,
                                         .close = channel_close};
+
+static void tethered_send(void *state, const struct stamp *stamp)
+{
+    struct channel *channel = state;
+    /* Relaxed, like the store in tethered_receive: the count only paces, and guards no memory. */
+    while (stamp->sequence % POLL_BATCH == 0 &&
+           stamp->sequence >
+               atomic_load_explicit(&channel->committed, memory_order_relaxed) + TETHER_MESSAGES) {
+        sched_yield();
+    }
+    channel_send(state, stamp);
+}
+
+static void tethered_receive(void *state, uint32_t group, struct checker *checker)
+{
+    struct channel *channel = state;
+    channel_receive(state, group, checker);
+    atomic_store_explicit(&channel->committed, checker->received, memory_order_relaxed);
+}
+
+const struct transport tethered_bus_transport = {.name = "weir-tethered",
+                                                 .open = channel_open,
+                                                 .send = tethered_send,
+                                                 .finish = channel_finish,
+                                                 .receive = tethered_receive,
+                                                 .close = channel_close};

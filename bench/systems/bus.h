@@ -19,6 +19,7 @@ struct channel {
     struct weir_bus *bus;
     struct weir_producer **producers;
     struct weir_consumer **consumers;
+    _Alignas(APART) _Atomic uint64_t committed; /* only in tethered_bus_transport */
 };
 
 /* With `broker_count` directories beside the store, or for 0 the one inside it. */

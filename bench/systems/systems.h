@@ -11,6 +11,9 @@ extern const struct transport bus_transport;
 extern const struct transport mutex_transport;
 extern const struct transport pwrite_transport;
 
+/* weir with one producer and one group. The producer waits rather than let a backlog form. */
+extern const struct transport tethered_bus_transport;
+
 /* Sends nothing, which leaves the pacing loop alone. */
 extern const struct transport pacing_transport;
 
