@@ -293,8 +293,8 @@ struct weir_topic_options {
     uint32_t keep_per_key;
     /*
      * Memory for counting keys, from 256 KiB: 72 bytes and the key for each. With more keys, the
-     * counting takes several rounds. Lookups may take as much again. 0 stays 0, for
-     * 16 MiB
+     * counting takes several rounds. Lookups may take as much again, and indexing a segment 24
+     * bytes for each of its messages. 0 stays 0, and means 16 MiB
      */
     uint64_t key_table_bytes;
 };

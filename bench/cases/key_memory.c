@@ -13,6 +13,11 @@
 #ifdef WEIR_FULL_FAIR
 
 #define BYTES_PER_KEY (72 + sizeof(struct device_key)) /* as weir.h states */
+#define BYTES_PER_INDEXED 24U                          /* likewise */
+#define LEAST_STORED_BYTES                                                                         \
+    (sizeof(struct device_key) + STAMP_BYTES + 8) /* with its index entry                          \
+                                                   */
+#define SEGMENTS 16U                              /* in the budget */
 #define FEW_KEYS 100U
 #define CHECK_EVERY 1024U
 
@@ -106,13 +111,18 @@ static void measure(const struct crowd *crowd, struct usage *usage)
 
 void key_memory_measure(const struct settings *settings, const char *directory, struct sheet *sheet)
 {
-    const uint64_t table_bytes = settings->is_brief ? 256 * KIB : KEY_TABLE_MIB * MIB;
+    const uint64_t table_bytes = settings->is_brief ? 256 * KIB : 4 * MIB;
     const uint32_t bound = (uint32_t)(table_bytes / BYTES_PER_KEY);
     struct crowd crowd = {directory, table_bytes, 16 * table_bytes, FEW_KEYS, false};
     struct usage usage;
     measure(&crowd, &usage);
     const double base = in_mebibytes(usage.peak_bytes);
     sheet_add(sheet, "memory_base", "MiB", base);
+
+    const uint64_t stated_bytes =
+        table_bytes + crowd.budget_bytes / SEGMENTS / LEAST_STORED_BYTES * BYTES_PER_INDEXED;
+    sheet_add(sheet, "stated", "MiB", in_mebibytes(stated_bytes));
+    sheet_add(sheet, "stated_lookups", "MiB", in_mebibytes(stated_bytes + table_bytes));
 
     crowd.keys = bound;
     measure(&crowd, &usage);

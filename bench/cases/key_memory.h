@@ -4,8 +4,6 @@
 
 #include "cases/cases.h"
 
-#define KEY_TABLE_MIB 4
-
 /* Adds one round, with its stores in `directory`, which it makes and removes. */
 void key_memory_measure(const struct settings *settings, const char *directory,
                         struct sheet *sheet);

@@ -266,7 +266,7 @@ const struct bench_case lookup_case = {
                                  {"lookup_read_only", "scan_read_only", UNDER, 0.001},
                                  {"absent_read_only", "scan_read_only", UNDER, 0.001},
                                  {"open_10x", "open_1x", AT_MOST, 3},
-                                 {"memory_1x", NULL, AT_MOST, KEY_TABLE_MIB},
-                                 {"memory_10x", NULL, AT_MOST, KEY_TABLE_MIB},
-                                 {"memory_10x_lookups", NULL, AT_MOST, 2 * KEY_TABLE_MIB},
+                                 {"memory_1x", "stated", AT_MOST, 1},
+                                 {"memory_10x", "stated", AT_MOST, 1},
+                                 {"memory_10x_lookups", "stated_lookups", AT_MOST, 1},
                                  {0}}};

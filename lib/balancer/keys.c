@@ -3,7 +3,6 @@
 #include "base/hash.h"
 #include "log/follow.h"
 #include "rewrite/key_list.h"
-#include "rewrite/tally.h"
 #include "topic/drain.h"
 
 /* Brings some partitions up to what has been accepted, as far as that can be stored. */

@@ -4,8 +4,8 @@
 #include "log/seek.h"
 #include "log/segment.h"
 
-/* Hashes are even, so a guess misses by a page or two, unless one key has very many messages. */
-#define NEAR_GUESSES 3U
+/* Hashes are even, so a few guesses find the page, unless one key has very many messages. */
+#define NEAR_GUESSES 6U
 
 static bool has_key_index(const struct weir_segment *segment)
 {
@@ -28,6 +28,12 @@ static uint32_t read_key_page(struct weir_log *log, struct weir_segment *segment
     return pages;
 }
 
+/* How many pages would lie between two entries if hashes were perfectly even. */
+static uint32_t pages_between(const struct weir_segment *segment, uint64_t lower, uint64_t higher)
+{
+    return (uint32_t)(((higher - lower) >> 32U) * segment->key_pages >> 32U);
+}
+
 /* Gives the highest entry below `bound`, or all ones. Returns false if the index is of no use. */
 static bool find_entry_below(struct weir_log *log, struct weir_segment *segment, uint64_t bound,
                              uint64_t *entry)
@@ -39,7 +45,7 @@ static bool find_entry_below(struct weir_log *log, struct weir_segment *segment,
     }
     uint32_t low = 0;
     uint32_t high = segment->key_pages;
-    uint32_t guess = (uint32_t)((bound >> 32U) * high >> 32U);
+    uint32_t guess = pages_between(segment, 0, bound);
     *entry = UINT64_MAX;
     for (uint32_t guesses = 1; low < high; guesses++) {
         if (read_key_page(log, segment, guess, page) != segment->key_pages) {
@@ -48,13 +54,15 @@ static bool find_entry_below(struct weir_log *log, struct weir_segment *segment,
         const uint32_t below = weir_key_page_count_below(page, bound);
         if (below == 0) {
             high = guess;
-            guess--;
+            guess = (uint32_t)weir_less(
+                guess, 1 + pages_between(segment, bound, weir_key_page_entry(page, 0)));
         } else {
             *entry = weir_key_page_entry(page, below - 1);
             low = below < WEIR_KEY_PAGE_ENTRIES ? high : guess + 1;
-            guess++;
+            guess += 1 + pages_between(segment, *entry, bound);
         }
-        guess = guesses < NEAR_GUESSES ? guess : low + (high - low) / 2;
+        guess = guesses < NEAR_GUESSES ? (uint32_t)weir_min(weir_max(guess, low), high - 1)
+                                       : low + (high - low) / 2;
     }
     return segment->key_pages != 0;
 }

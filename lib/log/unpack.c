@@ -23,7 +23,7 @@ int weir_open_pack_load(struct weir_open_pack *pack, struct weir_log *log,
 {
     uint8_t bytes[WEIR_PACK_HEADER];
     struct weir_pack_header header;
-    pack->header.span = 0;
+    pack->header = (struct weir_pack_header){0};
     int result = weir_segment_read(log, segment, broker, bytes, sizeof bytes, position);
     if (result < 0 || !weir_pack_read_header(bytes, segment->salt, &header) ||
         !weir_pack_holds(&header, (uint32_t)weir_min(offset - segment->base, UINT32_MAX)) ||

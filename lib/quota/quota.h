@@ -124,4 +124,10 @@ void weir_quota_count_evicted(struct weir_quota *quota, uint64_t messages);
 /* A commit or a rewrite may have made room. */
 void weir_quota_note_commit(struct weir_quota *quota);
 
+/* The option itself stays 0, since a program that does not know it may compare all options. */
+static inline uint64_t weir_key_table_bytes(struct weir_topic_options options)
+{
+    return options.key_table_bytes != 0 ? options.key_table_bytes : 16 * WEIR_MIB;
+}
+
 #endif

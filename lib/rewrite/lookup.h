@@ -9,7 +9,6 @@
 #define WEIR_REWRITE_LOOKUP_H
 
 #include "log/visit.h"
-#include "quota/quota.h"
 
 struct weir_tail;
 

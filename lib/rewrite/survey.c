@@ -32,7 +32,7 @@ static void count_tombstone(struct weir_survey *survey, struct weir_tally *tally
     tally->has_older = tally->count > 1 || tally->tombstone != 0;
     estimate->all += one * tally->count;
     estimate->lossless += one * tally->seen;
-    estimate->unkept += one * (tally->count - weir_max(tally->seen, 1));
+    estimate->unkept += one * (double)(tally->count - weir_max(tally->seen, 1));
     tally->tombstone = message->offset + 1;
     tally->count = 0;
     tally->seen = 0;

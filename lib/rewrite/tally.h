@@ -46,12 +46,6 @@ struct weir_tallies {
     int failure; /* WEIR_E_FULL or WEIR_E_NO_MEMORY, once a key was left out */
 };
 
-/* The option itself stays 0, since a program that does not know it may compare all options. */
-static inline uint64_t weir_key_table_bytes(struct weir_topic_options options)
-{
-    return options.key_table_bytes != 0 ? options.key_table_bytes : 16 * WEIR_MIB;
-}
-
 /* Empties it for a round of at most so many messages. */
 int weir_tallies_begin(struct weir_tallies *tallies, uint64_t messages, struct weir_error *error);
 

@@ -196,7 +196,9 @@ static void limit_holds_while_room_that_was_lent_is_needed_again(void **state)
     fixture_store(fixture);
     struct peak peak = {scratch_find(fixture_broker(fixture, 0).path, "alarms.*"), 0};
     seam_watch(note_peak, &peak);
-    for (uint64_t number = 1; traffic_send(producer, NULL, number, TRAFFIC_VALUE_BYTES, 20 * WEIR_MILLISECOND) != WEIR_E_FULL; number++) {
+    for (uint64_t number = 1; traffic_send(producer, NULL, number, TRAFFIC_VALUE_BYTES,
+                                           20 * WEIR_MILLISECOND) != WEIR_E_FULL;
+         number++) {
         assert_true(number < 1000000);
     }
     seam_watch(NULL, NULL);
