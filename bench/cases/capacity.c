@@ -131,10 +131,7 @@ static void fill(const void *input, void *result)
     const char *work = filling->settings->work;
     const struct weir_topic_options topic = {.partitions =
                                                  filling->settings->is_brief ? 1 : PARTITIONS};
-    /* Only what is synced gets packed, and a small budget is full many times between syncs. */
-    const struct weir_bus_options options = {.budget_bytes = filling->budget_bytes,
-                                             .sync_interval_ns =
-                                                 filling->settings->is_brief ? 5 * MILLISECOND : 0};
+    const struct weir_bus_options options = {.budget_bytes = filling->budget_bytes};
     struct weir_bus *bus = bus_open(work, options, 0);
     make_backlog_topic(bus, bus_with_compression(topic, filling->compresses));
     const uint32_t accepted = publish_until_full(bus, filling);
