@@ -70,7 +70,7 @@ step_owners() {
     need clang-tools
     values='amounts|append|batch_header|commit|cursor|encoder|entry|failed_message|fingerprint'
     values="$values|handle|index|loading|log_checkpoint|loss|losses|mapped|origin|point|progress"
-    values="$values|read_buffer|record_place|stamper|view"
+    values="$values|read_buffer|record_place|rewrite_order|shortage|stamper|view"
     for folder in lib/*/; do
         field="fieldDecl(isExpansionInFileMatching(\"(^|/)lib/[a-z]*/[a-z0-9_]*.h\"), unless(isExpansionInFileMatching(\"$folder\")),
             unless(hasDeclContext(recordDecl(matchesName(\"::weir_($values)\$\")))))"

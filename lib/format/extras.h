@@ -8,6 +8,8 @@
 #ifndef WEIR_FORMAT_EXTRAS_H
 #define WEIR_FORMAT_EXTRAS_H
 
+#include <stdbool.h>
+
 #include <weir.h>
 
 #include "base/bytes.h"

@@ -10,12 +10,13 @@
     TOPIC(.compression = WEIR_COMPRESSION_DEFLATE, .segment_bytes = SEGMENT_BYTES, __VA_ARGS__)
 #define BACKLOG 5000
 #define DEVICES 50
+#define PRIME UINT64_C(0x100000001b3)
 
 static void publish(struct fixture *fixture, uint64_t count)
 {
     struct weir_producer *producer = fixture_producer(fixture, "alarms");
     for (uint64_t number = 0; number < count; number++) {
-        assert_ok(devices_send(producer, number % DEVICES, number, PATIENCE_NS));
+        assert_ok(devices_send(producer, (uint32_t)(number % DEVICES), number, PATIENCE_NS));
     }
     assert_ok(weir_producer_close(producer, &why));
     assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
@@ -40,7 +41,7 @@ static void switch_on(struct fixture *fixture)
 static uint64_t mix(uint64_t digest, const void *bytes, size_t size)
 {
     for (size_t i = 0; i < size; i++) {
-        digest = (digest ^ ((const uint8_t *)bytes)[i]) * UINT64_C(0x100000001b3);
+        digest = (digest ^ ((const uint8_t *)bytes)[i]) * PRIME;
     }
     return digest + size;
 }
@@ -61,7 +62,9 @@ static uint64_t digest_of(struct weir_bus *bus, uint64_t count)
                                     (uint64_t)message.timestamp_ns,
                                     (uint64_t)message.stored_ns,
                                     (uintptr_t)message.value % 8};
-        digest = mix(digest, numbers, sizeof numbers);
+        for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+            digest = (digest ^ numbers[i]) * PRIME;
+        }
         digest = mix(digest, message.key, message.key_size);
         digest = mix(digest, message.headers, message.headers_size);
         digest = mix(digest, message.value, message.value_size);
@@ -162,7 +165,7 @@ static uint64_t fill(struct fixture *fixture, const char *topic, struct dice *di
             assert_true(weir_producer_send(producer, NULL, value, sizeof value, 0, &why) < 0);
             return count;
         }
-        count += result == WEIR_E_AGAIN ? 0 : assert_ok(result) + 1U;
+        count += result != WEIR_E_AGAIN && assert_ok(result) == WEIR_OK;
     }
 }
 

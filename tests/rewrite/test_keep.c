@@ -62,7 +62,7 @@ static void lookup_sees_what_was_just_accepted_also_without_keeping(void **state
 {
     struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.partitions = 3));
     struct weir_producer *producer = fixture_producer(fixture, "alarms");
-    for (uint64_t number = 0; number < 50; number++) {
+    for (uint32_t number = 0; number < 50; number++) {
         assert_ok(devices_send(producer, number % 7, number, 0));
         assert_int_equal(devices_look_up(fixture->bus, number % 7, 1).numbers[0], number);
     }
