@@ -406,8 +406,12 @@ int weir_recover(struct weir_store *store, const struct weir_bus_options *option
     code = code < 0 ? code : recover_store(store, is_new, &recovered_state, reporter, error);
     if (code == WEIR_OK && owns) {
         weir_lock(&store->lock);
-        code = is_new ? record_new_store(store, options->ring_directory, error)
-                      : record_old_store(store, &recovered_state, options->ring_directory, error);
+        /* A crash may have left brokers, but nothing by which a later open could find them. */
+        const bool is_unrecorded =
+            store->catalog.generation == 0 && store->registry->topic_count == 0;
+        code = is_new || is_unrecorded
+                   ? record_new_store(store, options->ring_directory, error)
+                   : record_old_store(store, &recovered_state, options->ring_directory, error);
         weir_footprint_update(store);
         weir_unlock(&store->lock);
     }

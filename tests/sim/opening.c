@@ -28,12 +28,6 @@ void opening_judge_finding(void *context, const struct weir_finding *finding)
 {
     (void)context;
     trial_trace("found: %s", finding->text);
-    if (finding->kind == WEIR_FOUND_BROKER && world.may_have_uneven_copies) {
-        /* The copy that is away may be the only one that took the last appends. */
-        for (uint32_t index = 0; index < LEDGER_TOPICS; index++) {
-            world.ledger->topics[index].was_at_risk = true;
-        }
-    }
     const bool is_torn_index =
         world.may_have_torn_index && strstr(finding->text, "the index is damaged") != NULL;
     PROMISE("damage",
@@ -57,6 +51,15 @@ static void verify_read_only(void)
     }
 }
 
+static void judge_recovery(void *context, const struct weir_finding *finding)
+{
+    opening_judge_finding(context, finding);
+    if (finding->kind == WEIR_FOUND_BROKER && world.may_have_uneven_copies) {
+        /* The copy that is away may be the only one that took the last appends. */
+        ledger_cut_power(world.ledger);
+    }
+}
+
 static int try_to_open(uint64_t budget)
 {
     const char *brokers[BROKER_VOLUMES];
@@ -66,7 +69,7 @@ static int try_to_open(uint64_t budget)
         options.brokers = brokers;
     }
     options.budget_bytes = budget;
-    options.on_finding = opening_judge_finding;
+    options.on_finding = judge_recovery;
     usage_set_budget(budget);
     trial_trace("open with %" PRIu64 " KiB, flags %#x, append mode %u, linger %" PRId64
                 " us, syncs each %" PRId64 " ms",

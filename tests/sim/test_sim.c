@@ -65,6 +65,8 @@ static struct regression {
     {"reader_excuses_the_header_of_an_empty_segment", 1798555294470},
     {"records_of_a_failed_write_do_not_fill_a_later_hole", 1798555295562},
     {"copy_that_no_catalog_knows_takes_no_appends_alone", 1798556198443},
+    {"appends_that_only_an_absent_copy_took_are_a_gap", 1798558097769},
+    {"store_whose_making_was_cut_short_opens_only_once_it_is_recorded", 1798558098777},
 };
 
 static struct totals totals;

@@ -1,4 +1,5 @@
 /* Opening and closing: options, owners, readers beside the owner, and fork. */
+#include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -73,6 +74,23 @@ static void store_that_could_not_be_made_leaves_its_brokers_free(void **state)
     assert_true(try_open(fixture->store.text, &fixture->options) < 0);
     assert_non_null(strstr(why.text, "cannot keep rings"));
     fixture->options.ring_directory = NULL;
+    fixture_open(fixture);
+}
+
+static void store_of_brokers_alone_opens_only_once_it_is_recorded(void **state)
+{
+    static const char *const names[] = {"catalog.0", "catalog.1", "offsets.0", "offsets.1"};
+    struct fixture *fixture = *state;
+    fixture_use_brokers(fixture, 1);
+    fixture_open(fixture);
+    fixture_close(fixture);
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        scratch_remove(scratch_join(fixture->store.text, names[i]).text);
+        scratch_remove(scratch_join(fixture->brokers[0].text, names[i]).text);
+    }
+    seam_break(CALL_CREATE_FILE, "/catalog.", ENOSPC);
+    assert_refused(try_open(fixture->store.text, &fixture->options), WEIR_E_NO_SPACE, "catalog");
+    seam_mend();
     fixture_open(fixture);
 }
 
@@ -397,6 +415,7 @@ int main(int argc, char **argv)
         SEAM_TEST(flags_say_whether_the_store_must_exist),
         SEAM_TEST(bad_options_are_refused_and_make_no_file),
         SEAM_TEST(store_that_could_not_be_made_leaves_its_brokers_free),
+        SEAM_TEST(store_of_brokers_alone_opens_only_once_it_is_recorded),
         SEAM_TEST(commits_of_no_group_are_removed_and_foreign_files_are_not),
         SEAM_TEST(bad_directories_are_named_in_the_error),
         SEAM_TEST(null_handles_are_errors_and_never_crashes),
