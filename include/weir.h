@@ -293,7 +293,7 @@ struct weir_topic_options {
     uint32_t keep_per_key;
     /*
      * Memory for counting keys, from 256 KiB: 72 bytes and the key for each. With more keys, the
-     * counting takes several rounds. Lookups may take as much again, and indexing a segment 24
+     * counting takes several rounds. Lookups may take as much again, and indexing a segment 32
      * bytes for each of its messages. 0 stays 0, and means 16 MiB
      */
     uint64_t key_table_bytes;

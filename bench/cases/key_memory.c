@@ -13,7 +13,7 @@
 #ifdef WEIR_FULL_FAIR
 
 #define BYTES_PER_KEY (72 + sizeof(struct device_key)) /* as weir.h states */
-#define BYTES_PER_INDEXED 24U                          /* likewise */
+#define BYTES_PER_INDEXED 32U                          /* likewise */
 #define LEAST_STORED_BYTES                                                                         \
     (sizeof(struct device_key) + STAMP_BYTES + 8) /* with its index entry                          \
                                                    */
