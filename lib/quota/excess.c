@@ -118,18 +118,33 @@ static uint64_t stranded_excess(const struct weir_quota *quota)
     return is_stranded ? excess : 0;
 }
 
-static bool is_room_coming(const struct weir_budget *budget, const struct weir_shortage *shortage)
+/* Locked. A replica that is no longer wanted takes appends until a checkpoint has dismissed it. */
+static bool has_parting_copy(const struct weir_quota *quota)
 {
+    bool has = false;
+    for (uint32_t partition = 0; partition < quota->topic_files.partitions && !has; partition++) {
+        const struct weir_log *log = &quota->logs[partition];
+        has = weir_bit_count(weir_log_writing(log)) >
+              quota->options.replicas + atomic_load(&log->is_moving);
+    }
+    return has;
+}
+
+static bool is_room_coming(const struct weir_budget *budget, const struct weir_shortage *shortage,
+                           bool do_checkpoints_fail)
+{
+    bool is_copy_parting = false;
     weir_lock(&budget->accounts->lock);
     uint64_t excess = shortage->is_own ? shortage->requester->topic_files.account.sums.excess
                                        : budget->accounts->sums.excess;
     for (const struct weir_quota *quota = budget->quotas; quota != NULL; quota = quota->next) {
         if (!shortage->is_own || quota == shortage->requester) {
             excess -= stranded_excess(quota);
+            is_copy_parting = is_copy_parting || has_parting_copy(quota);
         }
     }
     weir_unlock(&budget->accounts->lock);
-    return excess > 0;
+    return excess > 0 || (is_copy_parting && !do_checkpoints_fail);
 }
 
 /* Takes the step for the requester, or else for the first other topic for which it succeeds. */
@@ -176,7 +191,8 @@ int weir_excess_free(struct weir_budget *budget, struct weir_shortage shortage, 
     if (is_disk_full || result < 0) {
         return is_disk_full ? WEIR_E_FULL : result;
     }
-    if (is_room_coming(budget, &shortage) || weir_storage_await_transit(budget->storage)) {
+    if (is_room_coming(budget, &shortage, do_checkpoints_fail) ||
+        weir_storage_await_transit(budget->storage)) {
         return WEIR_E_AGAIN;
     }
     if (atomic_load(&budget->storage->ended_transits) != ended_transits) {

@@ -67,6 +67,7 @@ static struct regression {
     {"copy_that_no_catalog_knows_takes_no_appends_alone", 1798556198443},
     {"appends_that_only_an_absent_copy_took_are_a_gap", 1798558097769},
     {"store_whose_making_was_cut_short_opens_only_once_it_is_recorded", 1798558098777},
+    {"room_of_a_replica_that_is_going_is_waited_for", 1798559407434},
 };
 
 static struct totals totals;

@@ -278,6 +278,27 @@ static void number_of_replicas_can_rise_and_fall(void **state)
     traffic_expect(fixture_consumer(fixture, "alarms", NULL), 0, 1000);
 }
 
+/* The limit falls with the replicas, while accepted messages still wait in the ring. */
+static void room_of_a_replica_that_is_going_is_waited_for(void **state)
+{
+    struct fixture *fixture = *state;
+    for (uint64_t stored = 100; stored < 300; stored += 20) {
+        fixture_use_brokers(fixture, 2);
+        fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.replicas = 2, .segment_bytes = 4 * KIB));
+        struct weir_consumer *consumer =
+            fixture_consumer(fixture, "alarms", CONSUMER(.group = "g"));
+        struct weir_producer *producer = fixture_producer(fixture, "alarms");
+        traffic_publish(producer, NULL, 0, stored);
+        fixture_store(fixture);
+        traffic_publish(producer, NULL, stored, 100);
+        assert_ok(weir_topic_set(fixture->balancer, "alarms",
+                                 TOPIC(.max_bytes = 32 * KIB, .segment_bytes = 4 * KIB), &why));
+        assert_ok(weir_producer_close(producer, &why));
+        traffic_expect(consumer, 0, stored + 100);
+        fixture_wipe(fixture);
+    }
+}
+
 static void slow_sync_of_one_broker_holds_up_no_other(void **state)
 {
     struct fixture *fixture = start(state, 2, TOPIC(.partitions = 2));
@@ -360,6 +381,7 @@ int main(int argc, char **argv)
         SEAM_TEST(broker_of_another_store_is_refused),
         SEAM_TEST(removable_broker_is_never_mapped),
         SEAM_TEST(number_of_replicas_can_rise_and_fall),
+        SEAM_TEST(room_of_a_replica_that_is_going_is_waited_for),
         SEAM_TEST(slow_sync_of_one_broker_holds_up_no_other),
         SEAM_TEST(former_broker_with_old_topics_is_refused_until_it_is_emptied),
         SEAM_TEST(move_goes_on_when_the_topic_that_it_waited_for_is_deleted),
