@@ -39,17 +39,26 @@ void weir_name_copy(char to[WEIR_NAME_SIZE], const char *from)
     (void)snprintf(to, WEIR_NAME_SIZE, "%s", from == NULL ? "" : from);
 }
 
+static uint32_t digit_value(char symbol)
+{
+    if (symbol >= '0' && symbol <= '9') {
+        return (uint32_t)(symbol - '0');
+    }
+    return symbol >= 'a' && symbol <= 'f' ? (uint32_t)(symbol - 'a') + 10 : UINT32_MAX;
+}
+
 bool weir_name_number(const char **text, uint32_t digits, uint32_t base, uint64_t *number)
 {
-    static const char symbols[] = "0123456789abcdef";
-    *number = 0;
+    const char *symbols = *text;
+    uint64_t value = 0;
     for (uint32_t index = 0; index < digits; index++) {
-        const char *symbol = memchr(symbols, (*text)[index], base);
-        if (symbol == NULL || __builtin_mul_overflow(*number, base, number) ||
-            __builtin_add_overflow(*number, (uint64_t)(symbol - symbols), number)) {
+        const uint32_t digit = digit_value(symbols[index]);
+        if (digit >= base || __builtin_mul_overflow(value, base, &value) ||
+            __builtin_add_overflow(value, digit, &value)) {
             return false;
         }
     }
+    *number = value;
     *text += digits;
     return true;
 }

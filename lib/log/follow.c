@@ -46,6 +46,9 @@ int weir_log_list_live(struct weir_log *log, struct weir_segment_names *names,
     weir_assert(weir_holds(&log->lock));
     const uint32_t brokers = atomic_load(&log->current) & weir_log_online(log);
     int code = weir_log_list(log, brokers, names, NULL, error);
+    if (code == WEIR_OK && digest_names(names, UINT64_MAX, 0) == log->listed_digest) {
+        code = 1;
+    }
     for (uint32_t tries = 0; tries < LISTING_TRIES && code == WEIR_OK && names->count > 0;
          tries++) {
         const uint64_t newest = names->names[names->count - 1].base;
@@ -59,6 +62,9 @@ int weir_log_list_live(struct weir_log *log, struct weir_segment_names *names,
         while (code > 0 && names->names[names->count - 1].base > newest) {
             names->count--;
         }
+    }
+    if (code > 0) {
+        log->listed_digest = digest_names(names, UINT64_MAX, 0);
     }
     if (code >= 0 && names->count > 0) {
         log->has_directory |= brokers;

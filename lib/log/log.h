@@ -171,6 +171,7 @@ struct weir_log {
     struct weir_segment *active;
     struct weir_index *index;          /* of the active one */
     struct weir_record_place followed; /* on a read-only bus: where to walk on in that one */
+    uint64_t listed_digest; /* read-only: of the last names that two listings agreed on */
     struct weir_segment *retired;
     struct weir_segment *last_retired;
     struct weir_segment *superseded;
