@@ -1,6 +1,7 @@
 #include "broker/cache.h"
 
 #include "base/bytes.h"
+#include "os/spin.h"
 #include "os/sys.h"
 
 #define MOST_MAPPINGS 2048U
@@ -81,7 +82,7 @@ static void discard(struct weir_cache *cache, struct weir_handle *handle)
     cache->unused = handle;
     weir_unlock(&cache->lock);
     close_resource(&resource);
-    weir_lock(&cache->lock);
+    weir_lock_spinning(&cache->lock);
 }
 
 static void discard_idle(struct weir_cache *cache, struct weir_handle *handle)
@@ -102,7 +103,7 @@ static void keep_within_limits(struct weir_cache *cache, struct weir_pool *pool)
 struct weir_handle *weir_cache_find(struct weir_cache *cache, struct weir_handle **owner,
                                     const struct weir_handle *wanted)
 {
-    weir_lock(&cache->lock);
+    weir_lock_spinning(&cache->lock);
     struct weir_handle *handle = *owner;
     while (handle != NULL && (handle->kind != wanted->kind || handle->broker != wanted->broker ||
                               handle->generation != wanted->generation)) {
@@ -118,7 +119,7 @@ struct weir_handle *weir_cache_find(struct weir_cache *cache, struct weir_handle
 struct weir_handle *weir_cache_add(struct weir_cache *cache, struct weir_handle **owner,
                                    const struct weir_handle *opened)
 {
-    weir_lock(&cache->lock);
+    weir_lock_spinning(&cache->lock);
     struct weir_handle *handle = cache->unused;
     if (handle != NULL) {
         cache->unused = handle->sibling;
@@ -146,7 +147,7 @@ void weir_cache_release(struct weir_cache *cache, struct weir_handle *handle)
     if (handle == NULL) {
         return;
     }
-    weir_lock(&cache->lock);
+    weir_lock_spinning(&cache->lock);
     struct weir_pool *pool = &cache->pools[handle->kind];
     weir_assert(handle->users > 0);
     if (handle->users == 1 && handle->owner != NULL) {
@@ -168,7 +169,7 @@ void weir_cache_release(struct weir_cache *cache, struct weir_handle *handle)
 void weir_cache_forget(struct weir_cache *cache, struct weir_handle **owner, uint32_t brokers,
                        bool only_maps)
 {
-    weir_lock(&cache->lock);
+    weir_lock_spinning(&cache->lock);
     for (struct weir_handle *handle = *owner; handle != NULL;) {
         if ((brokers & weir_bit(handle->broker)) == 0 ||
             (only_maps && handle->kind != WEIR_HANDLE_MAP)) {
@@ -187,7 +188,7 @@ void weir_cache_forget(struct weir_cache *cache, struct weir_handle **owner, uin
 
 void weir_cache_shed(struct weir_cache *cache, enum weir_handle_kind kind)
 {
-    weir_lock(&cache->lock);
+    weir_lock_spinning(&cache->lock);
     while (cache->pools[kind].oldest != NULL) {
         discard_idle(cache, cache->pools[kind].oldest);
     }
@@ -196,7 +197,7 @@ void weir_cache_shed(struct weir_cache *cache, enum weir_handle_kind kind)
 
 void weir_cache_usage(struct weir_cache *cache, uint32_t *open_files, uint64_t *mapped_bytes)
 {
-    weir_lock(&cache->lock);
+    weir_lock_spinning(&cache->lock);
     *open_files = cache->pools[WEIR_HANDLE_FD].count;
     *mapped_bytes = cache->pools[WEIR_HANDLE_MAP].bytes;
     weir_unlock(&cache->lock);

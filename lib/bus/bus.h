@@ -28,6 +28,7 @@ struct weir_worker {
     _Atomic bool is_running;
     _Atomic bool is_asked; /* a copier, to look at its copies */
     int64_t due_ns;        /* of the next checkpoint, or 0 */
+    int64_t paused_ns;     /* until when a checkpoint that is only expected waits */
     int64_t retry_ns;      /* of what has failed, or 0 */
     int64_t probe_ns;      /* of a broker that is offline, or 0 */
     struct weir_last_sync last_sync;

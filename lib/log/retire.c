@@ -172,7 +172,7 @@ int weir_log_release(struct weir_log *log, struct weir_error *error)
         if (storage->is_read_only) {
             segment->present = 0;
         } else if (!may_release(log, segment)) {
-            weir_work_ask_checkpoint(storage->work);
+            weir_work_expect_checkpoint(storage->work);
             code = WEIR_E_AGAIN;
             break;
         } else if ((code = rename_to_spare(log, segment, error)) < 0) {
@@ -223,7 +223,7 @@ bool weir_log_keep_retired(struct weir_log *log)
     weir_lock(&log->marks.lock);
     if (log->retired->end > atomic_load(&log->recorded_start) &&
         needs_checkpoint(log, log->retired)) {
-        weir_work_ask_checkpoint(log->topic_files->storage->work);
+        weir_work_expect_checkpoint(log->topic_files->storage->work);
     }
     weir_unlock(&log->marks.lock);
     weir_log_want_spare(log, false);

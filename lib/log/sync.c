@@ -118,7 +118,7 @@ static void finish(const struct step *step)
     }
     weir_marks_advance(log);
     if (marks->unrecorded_bytes >= RECORD_EVERY_BYTES) {
-        weir_work_ask_checkpoint(log->topic_files->storage->work);
+        weir_work_expect_checkpoint(log->topic_files->storage->work);
     }
 }
 

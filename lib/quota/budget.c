@@ -45,14 +45,17 @@ uint64_t weir_budget_default_ring(const struct weir_budget *budget)
 /*
  * Rolls are dear, so small partitions get fewer segments. But no eviction should take more than an
  * eighth of a topic, nor should the active segments, half empty on average, leave more unused.
+ * They should also fit in `mapped_bytes` together, or each append and read would map one anew.
  */
-static uint32_t segment_limit(const struct weir_topic_options *options, uint64_t fair_bytes)
+static uint32_t segment_limit(const struct weir_topic_options *options, uint64_t fair_bytes,
+                              uint64_t mapped_bytes)
 {
     const uint64_t whole = fair_bytes / options->replicas;
     const uint64_t part = whole / options->partitions;
     const uint64_t least = weir_min(weir_min(part / 4, whole / 8), 256 * WEIR_KIB);
+    const uint64_t mappable = weir_max(mapped_bytes / 3 * 2 / options->partitions, 64 * WEIR_KIB);
     const uint64_t most =
-        part >= 16 * WEIR_MIB ? part / 16 : weir_max(weir_min(part / 8, WEIR_MIB), least);
+        weir_max(part / 16, weir_min(weir_max(weir_min(part / 8, WEIR_MIB), least), mappable));
     return (uint32_t)weir_max(weir_min(most, options->segment_bytes) / WEIR_BLOCK * WEIR_BLOCK,
                               WEIR_BLOCK);
 }
@@ -81,14 +84,15 @@ static void plan_quota(const struct weir_budget *budget, struct weir_quota *quot
     const uint64_t most = weir_min(own_limit(options), reach);
     const uint64_t fair =
         weir_min(most, weir_max(budget->total_bytes / topics, options->reserve_bytes));
+    const uint64_t mapped_bytes = budget->storage->cache.pools[WEIR_HANDLE_MAP].most_bytes;
     const struct weir_segment_plan segments = {
-        .segment_bytes = segment_limit(options, fair),
+        .segment_bytes = segment_limit(options, fair, mapped_bytes),
         .segment_messages = (uint32_t)weir_min(options->segment_messages - 1, UINT32_MAX - 1) + 1,
         .max_age_ns = options->max_age_ns,
         .priority = options->priority,
         .form = (options->compression != WEIR_COMPRESSION_NONE ? WEIR_FORM_DEFLATED : 0) |
                 (options->keep_per_key > 0 ? WEIR_FORM_KEYED : 0),
-        .is_resident = most <= budget->storage->cache.pools[WEIR_HANDLE_MAP].most_bytes};
+        .is_resident = most <= mapped_bytes};
     weir_topic_files_follow_plan(&quota->topic_files, &segments);
     weir_rewrite_room_plan(quota, most);
     quota->tombstone_target =

@@ -178,6 +178,9 @@ int weir_excess_free(struct weir_budget *budget, struct weir_shortage shortage, 
     const bool is_lossless = shortage.is_lossless || is_disk_full;
     const uint32_t ended_transits = atomic_load(&budget->storage->ended_transits);
     int result = take_step(budget, &shortage, is_disk_full, free_unused, error);
+    if (result == WEIR_E_AGAIN) {
+        weir_work_ask_checkpoint(work);
+    }
     if (result > 0 || (result == WEIR_E_AGAIN && !do_checkpoints_fail)) {
         return result > 0 ? WEIR_OK : result;
     }
@@ -243,6 +246,7 @@ int weir_excess_tidy(struct weir_budget *budget, struct weir_quota *quota, struc
     int code = release_retired(quota, RELEASE_UNKEPT, error);
     while (weir_spare_drop(&quota->topic_files, true)) {
     }
+    code = code == WEIR_E_AGAIN ? WEIR_OK : code;
     while (code >= 0) {
         const bool is_over = is_short(budget, &shortage, 0);
         shortage.is_own = is_above_own_limit(budget, &quota->topic_files.account);

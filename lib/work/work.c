@@ -67,6 +67,13 @@ void weir_work_ask_checkpoint(struct weir_work *work)
     }
 }
 
+void weir_work_expect_checkpoint(struct weir_work *work)
+{
+    if (!atomic_exchange(&work->expects_checkpoint, true)) {
+        weir_work_wake(work, WEIR_SLOT_CHECKPOINTER);
+    }
+}
+
 void weir_work_edited(struct weir_work *work)
 {
     atomic_fetch_add(&work->edits, 1);
@@ -78,6 +85,7 @@ void weir_work_edited(struct weir_work *work)
 uint32_t weir_work_begin_checkpoint(struct weir_work *work)
 {
     atomic_store(&work->wants_checkpoint, false);
+    atomic_store(&work->expects_checkpoint, false);
     atomic_store(&work->has_edits, false);
     return atomic_load(&work->edits);
 }

@@ -52,6 +52,7 @@ struct weir_work {
     bool is_threadless;
     _Atomic uint32_t drainers; /* a mask of those that run */
     _Atomic bool wants_checkpoint;
+    _Atomic bool expects_checkpoint;
     _Atomic bool has_edits;
     _Atomic uint32_t edits; /* counts the changes that the next periodic checkpoint should keep */
     _Atomic uint32_t recorded_edits;
@@ -89,6 +90,9 @@ void weir_work_announce_progress(struct weir_work *work);
 
 /* Has a checkpoint made at once. */
 void weir_work_ask_checkpoint(struct weir_work *work);
+
+/* Has one made soon, for a need that is only foreseen. Many such needs then share it. */
+void weir_work_expect_checkpoint(struct weir_work *work);
 
 /* Notes a change of metadata, and has a checkpoint made within the sync interval. */
 void weir_work_edited(struct weir_work *work);
