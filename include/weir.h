@@ -71,6 +71,8 @@ extern "C" {
 #define WEIR_MAX_GROUPS 1024
 #define WEIR_MAX_CLIENTS 1000 /* producers and consumers open at once */
 #define WEIR_MAX_KEY_BYTES 65535
+#define WEIR_MAX_DEDUP_ID_BYTES 255
+#define WEIR_MAX_DEDUP_IDS 16777216 /* of one topic, in all its partitions together */
 #define WEIR_MAX_HEADER_BYTES 65535 /* of one message: names, values and 5 bytes a header */
 
 struct weir_bus;
@@ -197,7 +199,7 @@ int weir_bus_close(struct weir_bus *bus, struct weir_error *error);
 /*
  * Waits until all that was accepted before the call has reached `level`. WEIR_LEVEL_DURABLE covers
  * commits too, and concurrent calls share syncs. Returns WEIR_E_AGAIN at the timeout, or the
- * failure that stands in the way.
+ * failure that stands in the way. With a zero timeout it starts the sync, and does not wait for it.
  */
 int weir_bus_flush(struct weir_bus *bus, uint32_t level, int64_t timeout_ns,
                    struct weir_error *error);
@@ -297,12 +299,18 @@ struct weir_topic_options {
      * bytes for each of its messages. 0 stays 0, and means 16 MiB
      */
     uint64_t key_table_bytes;
+    /*
+     * Each partition remembers so many of the latest `dedup_id`s, through retention and restarts,
+     * and drops a message that has one of them. Each takes 32 bytes of memory and 16 of the budget.
+     * None
+     */
+    uint64_t dedup_ids;
 };
 
 int weir_topic_create(struct weir_balancer *balancer, const char *topic,
                       const struct weir_topic_options *options, struct weir_error *error);
 
-/* Reads a topic's options, with the defaults filled in. Does not block. */
+/* Reads a topic's options, with the defaults filled in but for key_table_bytes. Does not block. */
 int weir_topic_get(struct weir_balancer *balancer, const char *topic,
                    struct weir_topic_options *options, struct weir_error *error);
 
@@ -343,6 +351,7 @@ struct weir_topic_info {
     uint64_t keys;            /* when they were last counted to make room */
     uint64_t key_rounds;      /* that it took: more than 1 if key_table_bytes is too small */
     uint64_t lookups;
+    uint64_t duplicates; /* accepted, and dropped for their ids; since the topic was made */
 };
 
 /* Lists topics by falling priority. May wait for a write, but never for a sync. */
@@ -596,6 +605,17 @@ struct weir_envelope {
     int64_t timestamp_ns;   /* any but 0, which stands for now */
     uint32_t partition;     /* counts only with WEIR_ENVELOPE_PARTITION */
     uint32_t header_stride; /* 0 for headers as version 1.0 declares them */
+    /*
+     * What a topic with `dedup_ids` knows a repeat by: 1 to 255 bytes, or NULL. A repeat must go to
+     * the same partition, so a message without a key is placed by this.
+     */
+    const void *dedup_id;
+    size_t dedup_id_size;
+    /*
+     * After so long, consumers get an expired gap in its place. A wall clock that was set at the
+     * time can end it too, since the store's own stops while the power is off. Negative or 0: never
+     */
+    int64_t ttl_ns;
 };
 
 /*
@@ -640,7 +660,31 @@ int weir_producer_serialize(struct weir_producer *producer, const struct weir_en
 int weir_producer_flush(struct weir_producer *producer, uint32_t level, int64_t timeout_ns,
                         struct weir_error *error);
 
-/* Returns a descriptor that becomes readable when a refused publish is worth trying again. */
+/* Counts of a producer's messages, from its first. One whose `sequence` is below has that level. */
+struct weir_receipt {
+    uint32_t size;
+    uint32_t reserved;
+    uint64_t accepted; /* which is also the sequence of the next */
+    uint64_t stored;
+    uint64_t durable; /* a duplicate is, once its original is */
+};
+
+#define WEIR_RECEIPT_SYNC 0x01U /* first start a sync, as a flush with a zero timeout does */
+
+/*
+ * Says how far the producer's messages have come. If a failure holds the rest up, it returns that,
+ * and fills `receipt` all the same. Does not block, but for a write with WEIR_RECEIPT_SYNC.
+ *
+ * It clears the producer's descriptor, which then becomes readable when the next receipt may
+ * differ. So an event loop takes one before each wait.
+ */
+int weir_producer_receipt(struct weir_producer *producer, uint32_t flags,
+                          struct weir_receipt *receipt, struct weir_error *error);
+
+/*
+ * Returns a descriptor that becomes readable when a refused publish is worth trying again, or a
+ * receipt worth taking again.
+ */
 int weir_producer_fd(struct weir_producer *producer, struct weir_error *error);
 
 /* From any thread: ends the producer's present or next wait for room as a timeout would. */
@@ -695,6 +739,15 @@ int weir_message_header(const struct weir_message *message, size_t *position,
 /* Returns 1 if the message was published with WEIR_ENVELOPE_TOMBSTONE, and otherwise 0. */
 int weir_message_is_tombstone(const struct weir_message *message);
 
+/* Returns a view of its envelope's `dedup_id` and gives its size, or returns NULL and gives 0. */
+const void *weir_message_dedup_id(const struct weir_message *message, size_t *size);
+
+/*
+ * Returns what is left of its envelope's `ttl_ns`, and at least 1, or 0 if it had none. That suits
+ * the envelope of a message that is made from it.
+ */
+int64_t weir_message_ttl(struct weir_bus *bus, const struct weir_message *message);
+
 /* Writes the message's id as 32 hexadecimal digits. */
 void weir_message_id(const struct weir_message *message, char id[WEIR_ID_SIZE]);
 
@@ -702,7 +755,10 @@ void weir_message_id(const struct weir_message *message, char id[WEIR_ID_SIZE]);
 #define WEIR_CHANGE_YIELDING 2U /* the last chance to commit */
 #define WEIR_CHANGE_LOST 3U     /* taken during a stall, or deleted; too late to commit */
 
-/* Runs inside poll or close. Of the consumer's calls, it may make only the commits. */
+/*
+ * Runs inside poll or close. Of the consumer's calls, it may make only the commits, and for
+ * WEIR_CHANGE_GAINED also weir_consumer_seek and weir_consumer_stop_at.
+ */
 typedef void weir_assignment_fn(void *context, struct weir_consumer *consumer, uint32_t change,
                                 const char *topic, uint32_t partition);
 
@@ -755,6 +811,9 @@ struct weir_consumer_options {
      */
     weir_fold_rank_fn *fold_rank;
     const void *reserved_pointer; /* NULL */
+    /* The wait of a rejected message's partition, which doubles with each attempt. None */
+    int64_t retry_min_ns;
+    int64_t retry_max_ns; /* 30 s */
 };
 
 /*
@@ -766,7 +825,7 @@ int weir_consumer_open(struct weir_bus *bus, const char *const *topics, size_t t
                        const struct weir_consumer_options *options, struct weir_consumer **consumer,
                        struct weir_error *error);
 
-/* Hands its partitions on, commits nothing, and frees the consumer. NULL is ignored. */
+/* Hands its partitions on, commits nothing new, and frees the consumer. NULL is ignored. */
 int weir_consumer_close(struct weir_consumer *consumer, struct weir_error *error);
 
 /*
@@ -797,13 +856,23 @@ int weir_consumer_commit_through(struct weir_consumer *consumer, const struct we
                                  struct weir_error *error);
 
 /*
- * Fails a message of the last batch. Skip the rest of its partition in that batch: the next poll
- * starts again from this message, or after it if its attempts are used up. It has then gone to the
- * dead-letter topic, durably, with the headers weir.topic, weir.partition, weir.offset, weir.id,
- * weir.group and weir.reason. If it finds no room and is over a quarter of that topic, it goes cut
- * short, with the size of its whole value in weir.cut. For any other, a full topic gives
- * WEIR_E_FULL and the partition waits there until it has room. Needs the option dead_letter_topic.
- * May block.
+ * For a stage between topics: as weir_consumer_commit, but the commit counts only once all that
+ * these producers have accepted is durable. It stores their messages, starts that sync and returns.
+ * A later poll or call of this completes the commit. Yielding a partition and closing wait for it.
+ * The producers must not be in use on another thread meanwhile, and may be closed afterwards.
+ */
+int weir_consumer_commit_after(struct weir_consumer *consumer,
+                               struct weir_producer *const *producers, size_t producer_count,
+                               struct weir_error *error);
+
+/*
+ * Fails a message of the last batch. Skip the rest of its partition in that batch: polls start
+ * again from this message after `retry_min_ns`, or after it if its attempts are used up. It has
+ * then gone to the dead-letter topic, durably, with the headers weir.topic, weir.partition,
+ * weir.offset, weir.id, weir.group and weir.reason, and in place of a deadline its timestamp in
+ * weir.expires. If it finds no room and is over a quarter of that topic, it goes cut short, with
+ * the size of its whole value in weir.cut. For any other, a full topic gives WEIR_E_FULL and the
+ * partition waits there until it has room. Needs the option dead_letter_topic. May block.
  */
 int weir_consumer_reject(struct weir_consumer *consumer, const struct weir_message *message,
                          const char *reason, struct weir_error *error);
@@ -883,6 +952,13 @@ struct weir_relay_options {
     uint64_t messages_per_second; /* no limit */
     int64_t retry_min_ns;         /* the first back-off, which then doubles. 100 ms */
     int64_t retry_max_ns;         /* 30 s */
+    /*
+     * With a dead-letter topic: after so many failures of a message, it goes there with all of its
+     * key that wait behind it. A failure counts only if another message has passed since its last
+     * try, so an outage of the whole link costs none. No limit
+     */
+    uint32_t max_attempts;
+    uint32_t reserved_number; /* 0 */
 };
 
 /* Starts to forward the topics to a sink, as a member of a group. Blocks on the disk. */
@@ -900,6 +976,9 @@ int weir_relay_open(struct weir_bus *bus, const char *const *topics, size_t topi
  */
 int weir_relay_acknowledge(struct weir_relay *relay, uint64_t first_ticket, size_t count,
                            uint32_t outcome, const char *reason, struct weir_error *error);
+
+/* Ends every back-off, for when the link has returned. From any thread. Does not block. */
+int weir_relay_retry_now(struct weir_relay *relay, struct weir_error *error);
 
 /* As weir_bus_step and weir_bus_fd, for a threadless relay. */
 int weir_relay_step(struct weir_relay *relay, int64_t *wait_ns, struct weir_error *error);

@@ -46,8 +46,10 @@ static int claim_room(struct weir_balancer *balancer, const char *name,
                          options->replicas, hosts);
     }
     weir_lock(&balancer->store.lock);
+    const bool has_new_ids = topic == NULL || options->dedup_ids != topic->quota.options.dedup_ids;
     const uint64_t added =
-        topic != NULL ? 0 : weir_footprint_of_topic(&balancer->store, name, options->partitions);
+        (topic != NULL ? 0 : weir_footprint_of_topic(&balancer->store, name, options->partitions)) +
+        (has_new_ids ? weir_footprint_of_ids(&balancer->store, options) : 0);
     const uint64_t footprint = balancer->store.footprint_bytes + added;
     weir_unlock(&balancer->store.lock);
     const int code = weir_budget_check(&balancer->budget, options,
@@ -58,7 +60,7 @@ static int claim_room(struct weir_balancer *balancer, const char *name,
                ? code
                : weir_room_begin(&balancer->budget, claim,
                                  added + weir_less(weir_quota_fixed(options), before), shortage,
-                                 topic == NULL ? "another topic" : "more replicas", error);
+                                 topic == NULL ? "another topic" : "more replicas or ids", error);
 }
 
 /* Under the catalog's lock. */
@@ -204,10 +206,25 @@ static int record_options(struct weir_balancer *balancer, struct weir_topic *top
                                   &(struct weir_change){.topic = topic, .options = options}, error);
     if (code == WEIR_OK) {
         weir_topic_apply(topic, options);
+        weir_footprint_update(&balancer->store);
     } else {
         weir_account_add(account, (struct weir_amounts){.copies = 0 - more_copies});
     }
     weir_unlock(&balancer->store.lock);
+    return code;
+}
+
+/* The memory for ids is had first, so that a change that is recorded cannot fail. */
+static int apply_options(struct weir_balancer *balancer, struct weir_topic *topic,
+                         const struct weir_topic_options *options, struct weir_error *error)
+{
+    struct weir_id_table *tables = NULL;
+    if (options->dedup_ids != topic->quota.options.dedup_ids &&
+        (tables = weir_topic_make_id_tables(topic, options->dedup_ids)) == NULL) {
+        return weir_fail_memory(error);
+    }
+    const int code = record_options(balancer, topic, options, error);
+    weir_topic_end_id_tables(topic, tables, code == WEIR_OK);
     return code;
 }
 
@@ -227,7 +244,7 @@ static int set_options(struct weir_balancer *balancer, struct weir_topic *topic,
     if (code < 0 || (code = claim_room(balancer, topic->name, options, topic, &claim, error)) < 0) {
         return code;
     }
-    code = record_options(balancer, topic, options, error);
+    code = apply_options(balancer, topic, options, error);
     weir_room_end(&balancer->budget, &claim);
     weir_credit_settle(&balancer->budget, &topic->quota, 0, 0);
     return code;
@@ -311,7 +328,8 @@ static void describe_topic(struct weir_topic *topic, struct weir_listing *listin
         .shed = atomic_load(&topic->rewriter.jobs.shed),
         .keys = atomic_load(&topic->rewriter.keys),
         .key_rounds = atomic_load(&topic->rewriter.key_rounds),
-        .lookups = atomic_load(&topic->lookups.count)};
+        .lookups = atomic_load(&topic->lookups.count),
+        .duplicates = atomic_load(&topic->duplicates)};
     weir_name_copy(info.name, topic->name);
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         const struct weir_log *log = weir_topic_log(topic, partition);

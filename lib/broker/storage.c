@@ -71,6 +71,23 @@ int64_t weir_storage_age_ns(const struct weir_storage *storage)
     return atomic_load(&storage->age_base_ns) + weir_sys_clock_ns(CLOCK_BOOTTIME);
 }
 
+struct weir_moment weir_storage_now(const struct weir_storage *storage)
+{
+    /* A machine without a battery starts in 1970 or 2000, until it learns the time. */
+    const int64_t year_2020_ns = 1577836800 * WEIR_SECOND;
+    const int64_t age_ns = weir_storage_age_ns(storage);
+    const int64_t wall_ns = weir_clock_wall_ns();
+    return (struct weir_moment){age_ns < 0 ? 0 : age_ns, wall_ns < year_2020_ns ? 0 : wall_ns};
+}
+
+int64_t weir_storage_time_left(const struct weir_storage *storage,
+                               const struct weir_message *message)
+{
+    const uint8_t *deadline = weir_extras_of(message).deadline;
+    return deadline == NULL ? WEIR_FOREVER
+                            : weir_deadline_left_ns(deadline, weir_storage_now(storage));
+}
+
 void weir_storage_set_age(struct weir_storage *storage, int64_t age_at_boot_ns)
 {
     atomic_store(&storage->age_base_ns, age_at_boot_ns);

@@ -10,6 +10,7 @@
 #include "broker/account.h"
 #include "broker/broker.h"
 #include "broker/cache.h"
+#include "format/extras.h"
 #include "os/access.h"
 #include "os/fork.h"
 #include "work/work.h"
@@ -65,8 +66,13 @@ void weir_storage_ask_maintenance(struct weir_storage *storage, uint32_t brokers
 
 /* The store's age. It never runs faster than real time, whatever happens to the wall clock. */
 int64_t weir_storage_age_ns(const struct weir_storage *storage);
+struct weir_moment weir_storage_now(const struct weir_storage *storage);
 void weir_storage_set_age(struct weir_storage *storage, int64_t age_at_boot_ns);
 void weir_storage_age_at_least(struct weir_storage *storage, int64_t age_ns);
+
+/* The time until a message's deadline, which is 0 once it has passed; or WEIR_FOREVER. */
+int64_t weir_storage_time_left(const struct weir_storage *storage,
+                               const struct weir_message *message);
 
 /*
  * A file that is being made, reused or deleted is *in transit*: it is paid for, but is in no list

@@ -217,6 +217,15 @@ struct weir_balancer *weir_bus_balancer(struct weir_bus *bus)
     return bus == NULL ? NULL : &bus->balancer;
 }
 
+int64_t weir_message_ttl(struct weir_bus *bus, const struct weir_message *message)
+{
+    if (bus == NULL || message == NULL) {
+        return 0;
+    }
+    const int64_t left_ns = weir_storage_time_left(&bus->balancer.storage, message);
+    return left_ns == WEIR_FOREVER ? 0 : (int64_t)weir_max((uint64_t)left_ns, 1);
+}
+
 static int flush_commits(struct weir_work *work, uint32_t edits, int64_t deadline_ns,
                          struct weir_error *error)
 {

@@ -87,6 +87,8 @@ static const struct metric topic_metrics[] = {
     {"weir_topic_key_rounds", TOPIC(key_rounds), READ_64,
      "Rounds that took: over 1 if their table is too small.", NULL},
     {"weir_topic_lookups_total", TOPIC(lookups), READ_64, "Lookups of a key.", NULL},
+    {"weir_topic_duplicates_total", TOPIC(duplicates), READ_64, "Messages dropped for their ids.",
+     NULL},
     {"weir_topic_partitions", TOPIC(partitions), READ_32, "Partitions.", NULL},
     {"weir_topic_replicas", TOPIC(replicas), READ_32, "Copies asked for.", NULL},
     {"weir_topic_stalled", TOPIC(status), READ_CAUSE, "1 while producers are held up.", NULL},

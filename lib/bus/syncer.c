@@ -71,7 +71,7 @@ static int sync_step(struct weir_worker *worker, struct weir_log *log, uint64_t 
     const int code = weir_log_sync(log, broker_of(worker), goal, &cause);
     note_failure(worker, code, &cause);
     if (code < 0) {
-        weir_event_raise(&log->topic_files->progress);
+        weir_topic_files_announce(log->topic_files);
     }
     if (atomic_load(&log->durable) != durable) {
         weir_durable_offsets_note(&worker->bus->balancer.registry);

@@ -11,6 +11,7 @@
 #include "base/bitset.h"
 #include "consumer/dead_letter.h"
 #include "consumer/fold.h"
+#include "consumer/outputs.h"
 #include "group/member.h"
 #include "log/read.h"
 #include "os/stamp.h"
@@ -27,11 +28,13 @@ struct weir_partition_reader {
     struct weir_fold_partition fold;
     uint64_t stop;
     uint64_t seek_to;
-    uint64_t seen_end;     /* in this poll; what lies beyond has only just left the ring */
-    uint64_t caught_up_at; /* while catching up, the end of the backlog; otherwise 0 */
-    uint64_t suspect_end;  /* messages below it come singly */
-    uint64_t batch_start;  /* the first offset of the last batch */
-    int64_t retry_ns;      /* while the dead-letter topic is full: when to try it again */
+    uint64_t seen_end;       /* in this poll; what lies beyond has only just left the ring */
+    uint64_t caught_up_at;   /* while catching up, the end of the backlog; otherwise 0 */
+    uint64_t suspect_end;    /* messages below it come singly */
+    uint64_t batch_start;    /* the first offset of the last batch */
+    uint64_t awaited_commit; /* these two wait for a stage's outputs, or are 0 */
+    uint64_t next_commit;
+    int64_t retry_ns; /* when to try its rejected message again, or its dead letter */
     uint32_t partition;
     uint32_t tenure;
     bool is_announced;
@@ -70,6 +73,7 @@ struct weir_consumer {
     struct weir_read_buffer buffer;
     struct weir_fold *fold;
     struct weir_dead_letters letters;
+    struct weir_outputs *outputs;
     struct weir_stamper stamper;
     struct weir_consumer_stats stats;
     int64_t retry_ns; /* the earliest of its readers' */
@@ -78,6 +82,9 @@ struct weir_consumer {
     bool is_flowing;    /* the last look found messages, so a lingering one need not listen */
     bool has_caught_up; /* the last poll took several messages, and left none */
     bool is_in_callback;
+    bool is_gaining; /* that callback may seek */
+    bool has_awaited_commit;
+    bool has_next_commit;
     _Atomic bool is_asleep; /* or about to be, so the logs that it listens to must wake it */
     _Atomic uint64_t delivered;
     _Atomic uint32_t partitions;
@@ -140,6 +147,14 @@ static inline void weir_reader_set_moved(const struct weir_partition_reader *rea
     weir_bitset_add(&reader->source->moved, reader->partition);
 }
 
+static inline bool weir_reader_is_staged(const struct weir_partition_reader *reader)
+{
+    return (reader->awaited_commit | reader->next_commit) != 0;
+}
+
+/* commit.c: completes those of a stage's commits whose outputs are durable. */
+void weir_consumer_settle(struct weir_consumer *consumer);
+
 /* source.c: a partition's reader, or NULL if it is not owned. */
 struct weir_partition_reader *weir_source_reader(const struct weir_source *source,
                                                  uint32_t partition);
@@ -192,7 +207,8 @@ int weir_consumer_find_source(struct weir_consumer *consumer, const char *name,
 int weir_consumer_find_reader(struct weir_consumer *consumer, const struct weir_message *message,
                               struct weir_partition_reader **reader, struct weir_error *error);
 
-/* For a relay, which keeps messages: the age by which one was stored, and whether it is too old. */
+/* For a relay, which keeps messages: the age by which one was stored, and whether it is too old
+ * for its topic or its deadline. */
 int64_t weir_consumer_stored_by_ns(struct weir_consumer *consumer,
                                    const struct weir_message *message);
 bool weir_consumer_has_expired(struct weir_consumer *consumer, const struct weir_message *message,

@@ -7,7 +7,7 @@
 #include "format/body.h"
 #include "producer/producer.h"
 
-#define ORIGIN_HEADERS 7U
+#define ORIGIN_HEADERS 8U
 #define MOST_REASON_BYTES 1024U
 #define ORIGIN_BYTES 2048U
 /* A dead letter needs three times its size: once in the log, and twice for its ring. */
@@ -77,6 +77,7 @@ static int publish_letter(struct weir_dead_letters *letters, const struct weir_m
     char value_size[16];
     char partition[16];
     char offset[24];
+    char expiry[24];
     char id[WEIR_ID_SIZE];
     int code = open_producer(letters, message, error);
     if (code < 0) {
@@ -102,6 +103,13 @@ static int publish_letter(struct weir_dead_letters *letters, const struct weir_m
     headers[count++] = text_header("weir.id", id);
     headers[count++] = text_header("weir.group", letters->group);
     headers[count++] = text_header("weir.reason", reason == NULL ? "" : reason);
+    const int64_t left_ns =
+        weir_storage_time_left(&letters->balancer->storage, whole != NULL ? whole : message);
+    if (left_ns != WEIR_FOREVER) {
+        (void)snprintf(expiry, sizeof expiry, "%" PRId64,
+                       weir_clock_after(weir_clock_wall_ns(), left_ns));
+        headers[count++] = text_header("weir.expires", expiry);
+    }
     if (whole != NULL) {
         (void)snprintf(value_size, sizeof value_size, "%u", whole->value_size);
         headers[count++] = text_header("weir.cut", value_size);

@@ -3,6 +3,7 @@
 #include "base/assert.h"
 #include "base/bytes.h"
 #include "base/hash.h"
+#include "format/extras.h"
 #include "os/clock.h"
 #include "os/sys.h"
 
@@ -312,9 +313,11 @@ uint32_t weir_fold_offer(struct weir_fold *fold, struct weir_fold_partition *par
         !derive_key(fold, message, buffer, &key)) {
         return 1;
     }
+    /* One with a deadline must not wait in the table. */
     const bool fits =
+        weir_extras_of(message).deadline == NULL &&
         (uint64_t)key.size + message->key_size + message->headers_size + message->value_size <=
-        fold->slot_bytes - 8;
+            fold->slot_bytes - 8;
     const int32_t rank = fold->rank == NULL ? 0 : fold->rank(fold->context, message);
     uint32_t number = find_entry(fold, partition, &key);
     if (number != 0 && entry_at(fold, number)->hides_rank && rank < entry_at(fold, number)->rank) {
@@ -333,7 +336,7 @@ uint32_t weir_fold_offer(struct weir_fold *fold, struct weir_fold_partition *par
         }
     }
     if (number != 0 && !fits) {
-        /* Too large to hold, so it ends the window and is the summary's newest message itself. */
+        /* It cannot be held, so it ends the window and is the summary's newest message itself. */
         const struct weir_message *held = &entry_at(fold, number)->summary;
         out[0] = held->count > 0 ? summarise(held, message) : *message;
         close_entry(fold, number);

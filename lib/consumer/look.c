@@ -188,6 +188,9 @@ int weir_consumer_look(struct weir_consumer *consumer, struct weir_batch *batch,
         /* It may have a new topic now, and must not sleep before it listens to that. */
         has_more = 1;
     }
+    if (consumer->has_awaited_commit) {
+        weir_consumer_settle(consumer);
+    }
     start_look(consumer, batch);
     /* In a fair poll a lower topic comes second. Half the batch is kept for it, or all it needs. */
     const uint32_t promoted = is_fair ? 1 + consumer->polls / FAIR_POLL % (count - 1) : 1;

@@ -1,5 +1,5 @@
 lib_sources += files(
-  'cursor.c', 'dead_letter.c', 'fold.c', 'look.c', 'message.c', 'open.c', 'poison.c', 'poll.c',
-  'reader.c', 'source.c', 'state.c', 'tenure.c',
+  'commit.c', 'cursor.c', 'dead_letter.c', 'fold.c', 'look.c', 'message.c', 'open.c', 'outputs.c',
+  'poison.c', 'poll.c', 'reader.c', 'source.c', 'state.c', 'tenure.c',
 )
 shared_headers += files('consumer.h', 'dead_letter.h')

@@ -13,7 +13,7 @@ int weir_message_header(const struct weir_message *message, size_t *position,
     if (message == NULL || position == NULL || header == NULL) {
         return 0;
     }
-    *position = *position == 0 ? weir_extras_size(message) : *position;
+    *position = *position == 0 ? weir_extras_of(message).size : *position;
     if (weir_less(message->headers_size, *position) < WEIR_HEADER_OVERHEAD) {
         return 0;
     }
@@ -31,7 +31,17 @@ int weir_message_header(const struct weir_message *message, size_t *position,
 
 int weir_message_is_tombstone(const struct weir_message *message)
 {
-    return message != NULL && weir_extras_has_tombstone(message);
+    return message != NULL && weir_extras_of(message).is_tombstone;
+}
+
+const void *weir_message_dedup_id(const struct weir_message *message, size_t *size)
+{
+    const struct weir_extras extras =
+        message == NULL ? (struct weir_extras){0} : weir_extras_of(message);
+    if (size != NULL) {
+        *size = extras.id_size;
+    }
+    return extras.id;
 }
 
 void weir_message_id(const struct weir_message *message, char id[WEIR_ID_SIZE])

@@ -5,6 +5,7 @@
 #include "base/sized.h"
 
 #define DEFAULT_STALL_NS (30 * WEIR_SECOND)
+#define DEFAULT_RETRY_MAX_NS (30 * WEIR_SECOND)
 #define DEFAULT_FOLD_KEYS 16384U
 #define DEFAULT_FOLD_BYTES 512U
 #define DEFAULT_ATTEMPTS 3U
@@ -24,9 +25,10 @@ static int complete_options(struct weir_consumer_options *options, struct weir_e
         return weir_fail(error, WEIR_E_INVALID,
                          "the consumer's options set an unknown flag or field");
     }
-    if (options->linger_ns < 0 || options->stall_timeout_ns < 0 || options->fold_window_ns < 0) {
+    if (options->linger_ns < 0 || options->stall_timeout_ns < 0 || options->fold_window_ns < 0 ||
+        options->retry_min_ns < 0 || options->retry_max_ns < 0) {
         return weir_fail(error, WEIR_E_INVALID,
-                         "a linger, stall timeout or fold window is negative");
+                         "a linger, stall timeout, fold window or retry time is negative");
     }
     if (options->fold_keys > MOST_FOLD_KEYS || options->fold_message_bytes > MOST_FOLD_BYTES) {
         return weir_fail(error, WEIR_E_LIMIT, "fold_keys is at most %u, and fold_message_bytes %u",
@@ -42,6 +44,8 @@ static int complete_options(struct weir_consumer_options *options, struct weir_e
     if (options->fold_message_bytes == 0) {
         options->fold_message_bytes = DEFAULT_FOLD_BYTES;
     }
+    options->retry_max_ns =
+        options->retry_max_ns == 0 ? DEFAULT_RETRY_MAX_NS : options->retry_max_ns;
     options->max_attempts = options->max_attempts == 0 ? DEFAULT_ATTEMPTS : options->max_attempts;
     const int code =
         options->group == NULL ? WEIR_OK : weir_name_check(options->group, "group", error);
@@ -200,6 +204,7 @@ int weir_consumer_close(struct weir_consumer *consumer, struct weir_error *error
     }
     weir_consumer_release(consumer);
     weir_consumer_give_up_all(consumer);
+    weir_outputs_destroy(&consumer->outputs, consumer->client.slot);
     weir_balancer_leave(consumer->balancer, &consumer->member);
     weir_client_unregister(&consumer->balancer->clients, &consumer->client);
     free_consumer(consumer);

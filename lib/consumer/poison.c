@@ -99,13 +99,24 @@ static int check_rejection(struct weir_consumer *consumer, const struct weir_mes
     }
     const struct weir_partition_reader *reader = *found;
     if (message->kind != WEIR_KIND_MESSAGE || reader->is_rejected ||
-        message->offset < weir_max(reader->batch_start, reader->commit.offset) ||
+        message->offset < weir_max(weir_max(reader->batch_start, reader->commit.offset),
+                                   weir_max(reader->awaited_commit, reader->next_commit)) ||
         message->offset >= reader->cursor.offset) {
         return weir_fail(
             error, WEIR_E_INVALID,
             "only one uncommitted message of each partition in the last batch can be rejected");
     }
     return WEIR_OK;
+}
+
+/* The first wait is whole, even if the most is set lower. */
+static int64_t back_off_ns(const struct weir_consumer_options *options, uint32_t attempts)
+{
+    int64_t wait_ns = options->retry_min_ns;
+    for (; attempts > 1 && wait_ns < options->retry_max_ns; attempts--) {
+        wait_ns = weir_clock_earlier(weir_clock_after(wait_ns, wait_ns), options->retry_max_ns);
+    }
+    return wait_ns;
 }
 
 int weir_consumer_reject(struct weir_consumer *consumer, const struct weir_message *message,
@@ -131,6 +142,10 @@ int weir_consumer_reject(struct weir_consumer *consumer, const struct weir_messa
     }
     if (code < 0 && reader->reason != NULL) {
         (void)snprintf(reader->reason, REASON_SIZE, "%s", reason);
+    }
+    if (!is_last_attempt && consumer->options.retry_min_ns > 0) {
+        reader->retry_ns =
+            weir_clock_after(weir_clock_now_ns(), back_off_ns(&consumer->options, attempts));
     }
     weir_cursor_move(&reader->cursor, &consumer->balancer->storage,
                      message->offset + (is_last_attempt && code == WEIR_OK));

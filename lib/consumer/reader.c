@@ -26,17 +26,66 @@ struct reading {
     struct weir_message blank; /* has the topic, the partition and the tenure */
     uint64_t offset;           /* where it began */
     uint64_t limit;
+    struct weir_moment now;
+    struct weir_gap expired; /* the last such gap of this view */
+    bool has_now;
     bool is_trusted;
 };
 
-static void read_plain(struct weir_consumer *consumer, struct weir_scan *scan, uint64_t base,
-                       const struct reading *reading, struct weir_batch *batch)
+/* The clocks are read once for a view, and only if it has a deadline. */
+static bool is_past_deadline(const struct weir_consumer *consumer, struct reading *reading,
+                             const struct weir_message *message)
 {
+    const uint8_t *deadline = weir_extras_of(message).deadline;
+    if (deadline != NULL && !reading->has_now) {
+        reading->now = weir_storage_now(&consumer->balancer->storage);
+        reading->has_now = true;
+    }
+    return deadline != NULL && weir_deadline_left_ns(deadline, reading->now) == 0;
+}
+
+static void add_gap(struct weir_consumer *consumer, struct weir_batch *batch,
+                    struct weir_message blank, const struct weir_gap *range)
+{
+    const struct weir_message gap = weir_gap_message(blank, range);
+    weir_batch_add(consumer, batch, &gap);
+}
+
+/* Messages that have expired one after another in a view are one gap. */
+static void add_expired(struct weir_consumer *consumer, struct weir_batch *batch,
+                        struct reading *reading, uint64_t offset)
+{
+    struct weir_gap range = {offset, offset + 1, WEIR_GAP_EXPIRED, true};
+    if (reading->expired.to == offset && reading->expired.is_counted) {
+        range.from = reading->expired.from;
+        batch->count--;
+        consumer->stats.lost -= offset - range.from;
+    }
+    reading->expired = range;
+    add_gap(consumer, batch, reading->blank, &range);
+}
+
+static void read_plain(struct weir_consumer *consumer, struct weir_scan *scan, uint64_t base,
+                       struct reading *reading, struct weir_batch *batch)
+{
+    struct weir_message *messages = (struct weir_message *)(void *)batch->messages + batch->count;
     const size_t count = weir_scan_decode(
-        scan, base, &reading->blank, (struct weir_message *)(void *)batch->messages + batch->count,
+        scan, base, &reading->blank, messages,
         (size_t)weir_min(reading->limit - reading->offset, batch->capacity - batch->count));
-    batch->count += count;
-    consumer->stats.delivered += count;
+    size_t at = scan->has_met_headers ? 0 : count;
+    while (at < count && !is_past_deadline(consumer, reading, &messages[at])) {
+        at++;
+    }
+    batch->count += at;
+    consumer->stats.delivered += at;
+    for (; at < count; at++) {
+        const struct weir_message message = messages[at];
+        if (is_past_deadline(consumer, reading, &message)) {
+            add_expired(consumer, batch, reading, message.offset);
+        } else {
+            weir_batch_add(consumer, batch, &message);
+        }
+    }
 }
 
 /* Returns false if the message must wait. */
@@ -65,7 +114,7 @@ static bool pass_on(struct weir_consumer *consumer, struct weir_partition_reader
 
 /* Returns false if it stopped at a sound record. */
 static bool read_screened(struct weir_consumer *consumer, struct weir_partition_reader *reader,
-                          struct weir_scan *scan, uint64_t base, const struct reading *reading,
+                          struct weir_scan *scan, uint64_t base, struct reading *reading,
                           struct weir_batch *batch)
 {
     const uint64_t limit = weir_min(reading->limit, reading->offset + FOLDED_PER_VIEW);
@@ -75,7 +124,11 @@ static bool read_screened(struct weir_consumer *consumer, struct weir_partition_
          weir_scan_step(scan, body, &record)) {
         struct weir_message message;
         weir_record_decode(&message, body, &record, base + scan->index, &reading->blank);
-        if (!pass_on(consumer, reader, &message, batch)) {
+        if (is_past_deadline(consumer, reading, &message) &&
+            weir_commit_attempts(&reader->commit, message.offset) != WEIR_ATTEMPTS_DEAD) {
+            add_expired(consumer, batch, reading, message.offset);
+            reader->fold.read_end = message.next_offset;
+        } else if (!pass_on(consumer, reader, &message, batch)) {
             return false;
         }
     }
@@ -106,13 +159,6 @@ static bool read_view(struct weir_consumer *consumer, struct weir_partition_read
     }
     batch->is_closed = batch->is_closed || consumer->view_count == WEIR_VIEWS;
     return taken > 0 || !may_go_on;
-}
-
-static void add_gap(struct weir_consumer *consumer, struct weir_batch *batch,
-                    struct weir_message blank, const struct weir_gap *range)
-{
-    const struct weir_message gap = weir_gap_message(blank, range);
-    weir_batch_add(consumer, batch, &gap);
 }
 
 static uint64_t readable_end(const struct weir_consumer *consumer, const struct weir_log *log,

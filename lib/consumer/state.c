@@ -15,7 +15,9 @@ int weir_consumer_check(const struct weir_consumer *consumer, bool moves, struct
         return weir_fail_forked(error);
     }
     return moves && consumer->is_in_callback
-               ? weir_fail(error, WEIR_E_INVALID, "a consumer's callback may only commit")
+               ? weir_fail(
+                     error, WEIR_E_INVALID,
+                     "a consumer's callback may only commit, and seek when it gains a partition")
                : WEIR_OK;
 }
 
@@ -103,6 +105,7 @@ bool weir_consumer_has_expired(struct weir_consumer *consumer, const struct weir
     const struct weir_topic *topic = aging_topic(consumer, message);
     const int64_t max_age_ns =
         topic == NULL ? 0 : atomic_load(&topic->quota.topic_files.max_age_ns);
-    return max_age_ns != 0 &&
-           weir_storage_age_ns(&consumer->balancer->storage) - stored_by_ns >= max_age_ns;
+    const struct weir_storage *storage = &consumer->balancer->storage;
+    return (max_age_ns != 0 && weir_storage_age_ns(storage) - stored_by_ns >= max_age_ns) ||
+           weir_storage_time_left(storage, message) == 0;
 }

@@ -10,11 +10,13 @@ static void announce(struct weir_consumer *consumer, uint32_t change,
     if (consumer->options.on_assignment != NULL &&
         (reader->is_announced || change == WEIR_CHANGE_GAINED)) {
         consumer->is_in_callback = true;
+        consumer->is_gaining = change == WEIR_CHANGE_GAINED;
         const int cancel_state = weir_cancel_suspend();
         consumer->options.on_assignment(consumer->options.context, consumer, change,
                                         reader->source->name, reader->partition);
         weir_cancel_resume(cancel_state);
         consumer->is_in_callback = false;
+        consumer->is_gaining = false;
     }
     reader->is_announced = change == WEIR_CHANGE_GAINED;
 }
@@ -72,6 +74,10 @@ static void lose_reader(struct weir_consumer *consumer, struct weir_partition_re
 static void yield_reader(struct weir_consumer *consumer, struct weir_partition_reader *reader)
 {
     announce(consumer, WEIR_CHANGE_YIELDING, reader);
+    if (weir_reader_is_staged(reader)) {
+        weir_outputs_await(consumer->outputs);
+        weir_consumer_settle(consumer);
+    }
     if (consumer->has_dead_letters) {
         /* Leaving in good order makes nothing suspect that was not suspect before. */
         reader->commit.delivered = reader->suspect_end;

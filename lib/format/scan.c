@@ -4,6 +4,13 @@
 
 #define READ_AHEAD_BYTES 2048U
 
+WEIR_SCAN_INLINE void note_headers(struct weir_scan *scan, const uint8_t *body)
+{
+    if (__builtin_expect(weir_load16(body + 6) != 0, 0)) {
+        scan->has_met_headers = true;
+    }
+}
+
 /* Follows a message with the rest of its batch, up to `end`. Returns where it has stopped. */
 WEIR_SCAN_INLINE struct weir_message *decode_rest(struct weir_scan *scan,
                                                   struct weir_message *restrict out,
@@ -35,6 +42,7 @@ WEIR_SCAN_INLINE struct weir_message *decode_rest(struct weir_scan *scan,
         struct weir_record record = {batch.origin, batch.first_index + number++, size,
                                      WEIR_BATCHED_HEAD + size};
         record.origin.sequence += numbers >> 16U;
+        note_headers(scan, body);
         weir_record_decode(out++, body, &record, offset, &first);
         head = body + size;
     }
@@ -67,6 +75,7 @@ size_t weir_scan_decode(struct weir_scan *scan, uint64_t base, const struct weir
         if (!scan->is_trusted && scan->left > READ_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
             weir_prefetch_span(scan->next + READ_AHEAD_BYTES, record.body_size, false);
         }
+        note_headers(scan, body);
         weir_record_decode(out++, body, &record, base + scan->index, blank);
         weir_scan_step(scan, body, &record);
         if (weir_batch_holds(&scan->batch, scan->index)) {

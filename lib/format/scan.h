@@ -14,7 +14,8 @@ struct weir_scan {
     uint32_t left; /* bytes */
     uint32_t index;
     uint32_t salt;
-    bool is_trusted; /* the bodies need not be summed */
+    bool is_trusted;      /* the bodies need not be summed */
+    bool has_met_headers; /* weir_scan_decode has, so some of its messages may have extras */
     bool has_fast_crc;
     struct weir_batch_header batch; /* the last that was entered */
 };

@@ -44,11 +44,6 @@ static struct weir_handle *take_mapping(struct weir_log *log, const struct weir_
     return NULL;
 }
 
-static const uint8_t *body_of(const struct weir_append *append, const struct weir_entry *entry)
-{
-    return append->ring + entry->position + WEIR_BATCHED_HEAD;
-}
-
 static struct weir_origin origin_of(const struct weir_append *append,
                                     const struct weir_entry *entry)
 {
@@ -82,7 +77,7 @@ static void encode_lone_head(const struct encoding *encoding)
     const struct weir_log *log = encoding->log;
     const struct weir_entry *entry = encoding->next;
     weir_index_note(log->index, encoding->place,
-                    weir_body_timestamp(body_of(encoding->append, entry)));
+                    weir_body_timestamp(weir_entry_body(encoding->append, entry)));
     weir_lone_write_head(log->topic_files->storage->has_fast_crc, encoding->out, log->active->salt,
                          encoding->place.index, origin_of(encoding->append, entry), entry->sum);
 }
@@ -161,7 +156,7 @@ static struct weir_run encode(struct weir_log *log, const struct weir_append *ap
             encode_batch(&encoding);
         } else {
             encode_lone_head(&encoding);
-            memcpy(encoding.out + WEIR_RECORD_HEAD, body_of(append, encoding.next),
+            memcpy(encoding.out + WEIR_RECORD_HEAD, weir_entry_body(append, encoding.next),
                    encoding.next->size);
             advance(&encoding, 1, WEIR_RECORD_HEAD + encoding.next->size);
         }
@@ -203,7 +198,7 @@ static int write_large(struct weir_log *log, const struct weir_append *append, s
     if (code < 0) {
         return code;
     }
-    return write_copies(log, segment->present, body_of(append, entry), entry->size,
+    return write_copies(log, segment->present, weir_entry_body(append, entry), entry->size,
                         segment->used + WEIR_RECORD_HEAD, error);
 }
 
@@ -227,7 +222,22 @@ static int write_run(struct weir_log *log, const struct weir_append *append, uin
     return write_copies(log, segment->present, append->staging, run->size, segment->used, error);
 }
 
-uint64_t weir_log_publish(struct weir_log *log, struct weir_run run)
+static void extend_trail(const struct weir_log *log, const struct weir_append *append)
+{
+    if (append->trail != NULL) {
+        weir_trail_extend(append->trail, log, origin_of(append, append->entries).sequence);
+    }
+}
+
+void weir_log_pass_over(struct weir_log *log, const struct weir_append *append)
+{
+    weir_lock(&log->marks.lock);
+    extend_trail(log, append);
+    weir_unlock(&log->marks.lock);
+}
+
+uint64_t weir_log_publish(struct weir_log *log, const struct weir_append *append,
+                          struct weir_run run)
 {
     struct weir_segment *segment = log->active;
     weir_assert(run.count > 0 && segment->end == atomic_load(&log->end));
@@ -238,6 +248,7 @@ uint64_t weir_log_publish(struct weir_log *log, struct weir_run run)
     weir_lock(&log->marks.lock);
     /* With a fence, before the listeners' sets are looked at: see base/bitset.h. */
     atomic_store(&log->end, segment->end);
+    extend_trail(log, append);
     log->marks.unsynced_bytes += run.size;
     if (weir_marks_is_flooded(log)) {
         atomic_store_explicit(&log->is_busy, true, memory_order_relaxed);

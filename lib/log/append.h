@@ -8,7 +8,7 @@
 #define WEIR_LOG_APPEND_H
 
 #include "format/record.h"
-#include "log/log.h"
+#include "log/trail.h"
 
 #define WEIR_STAGING_BYTES (128 * 1024U)
 
@@ -26,9 +26,16 @@ struct weir_append {
     const struct weir_entry *entries;
     uint32_t count;
     struct weir_origin origin;
-    uint32_t ahead;   /* from each entry to a part of the ring that is worth fetching, or 0 */
-    uint8_t *staging; /* WEIR_STAGING_BYTES for the log to use */
+    uint32_t ahead; /* from each entry to a part of the ring that is worth fetching, or 0 */
+    struct weir_trail *trail; /* the producer's in this log, or NULL */
+    uint8_t *staging;         /* WEIR_STAGING_BYTES for the log to use */
 };
+
+static inline const uint8_t *weir_entry_body(const struct weir_append *append,
+                                             const struct weir_entry *entry)
+{
+    return append->ring + entry->position + WEIR_BATCHED_HEAD;
+}
 
 /* Records that have been written behind a log's end. */
 struct weir_run {
@@ -44,6 +51,10 @@ int weir_log_write(struct weir_log *log, const struct weir_append *append, struc
  * Still locked. Moves the end past them. Returns the bytes by which `live` has grown, which the
  * caller puts in the account in place of their credit.
  */
-uint64_t weir_log_publish(struct weir_log *log, struct weir_run run);
+uint64_t weir_log_publish(struct weir_log *log, const struct weir_append *append,
+                          struct weir_run run);
+
+/* Locked. In place of both, for first entries that are duplicates of messages before its end. */
+void weir_log_pass_over(struct weir_log *log, const struct weir_append *append);
 
 #endif

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "log/follow.h"
+#include "log/ids.h"
 #include "log/listing.h"
 #include "log/marks.h"
 #include "log/replicas.h"
@@ -95,12 +96,28 @@ static int write_again(struct weir_walk *walk, uint32_t position)
     return result == -ENOSPC || result == -EDQUOT ? 0 : result;
 }
 
+/* The checkpoint has the ids of the messages below this. */
+static uint64_t unsaved_ids_from(const struct weir_log *log)
+{
+    return weir_max(log->marks.synced.offset, atomic_load(&log->start));
+}
+
+static int note_id(struct weir_log *log, const struct weir_segment *segment, struct weir_walk *walk)
+{
+    const uint64_t offset = segment->base + walk->record.index;
+    struct weir_extras extras = {0};
+    const int result = offset < unsaved_ids_from(log) ? 0 : weir_walk_extras(walk, &extras);
+    weir_ids_note(log, &extras, offset);
+    return result;
+}
+
 /* One pass over a segment's tail, which fills one copy from the others. */
 static int recover_copy(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
                         const struct weir_loading *loading, struct weir_walk *walk)
 {
     const bool is_read_only = log->topic_files->storage->is_read_only;
     const bool is_last = segment == log->active;
+    const bool is_first_copy = broker == weir_bit_first(weir_segment_intact_copies(segment));
     int result =
         weir_walk_start(walk, log, segment, UINT32_MAX, weir_bit(broker), tail_start(log, segment));
     if (result < 0) {
@@ -119,10 +136,11 @@ static int recover_copy(struct weir_log *log, struct weir_segment *segment, uint
             log->last_stored_ns = walk->record.origin.stored_ns;
         }
         if (loading->on_tail != NULL) {
-            loading->on_tail(loading->context, log->partition, &walk->record.origin,
-                             broker == weir_bit_first(weir_segment_intact_copies(segment)));
+            loading->on_tail(loading->context, log->partition, &walk->record.origin, is_first_copy);
         }
-        if (!is_read_only && (result = weir_walk_mend(walk)) < 0) {
+        if ((is_first_copy && weir_log_has_ids(log) &&
+             (result = note_id(log, segment, walk)) < 0) ||
+            (!is_read_only && (result = weir_walk_mend(walk)) < 0)) {
             break;
         }
     }
@@ -260,7 +278,7 @@ static int read_tail(struct weir_log *log, const struct weir_loading *loading,
     }
     const bool repairs = loading->is_unclean && !log->topic_files->storage->is_read_only;
     log->active = was_sealed(log, last, repairs) ? NULL : last;
-    const bool needs_all = loading->on_tail != NULL || repairs;
+    const bool needs_all = loading->on_tail != NULL || repairs || weir_log_has_ids(log);
     int code = WEIR_OK;
     for (uint32_t index = 0; index < atomic_load(&log->count) && code == WEIR_OK; index++) {
         struct weir_segment *segment = weir_log_segment(log, index);
@@ -492,6 +510,9 @@ int weir_log_load(struct weir_log *log, const struct weir_loading *loading,
 {
     weir_lock(&log->lock);
     const int code = load(log, loading, error);
+    if (code < 0) {
+        weir_ids_forget_from(log, unsaved_ids_from(log));
+    }
     weir_unlock(&log->lock);
     if (code < 0) {
         weir_log_unload(log);
@@ -527,6 +548,8 @@ void weir_log_promote(struct weir_log *log, uint32_t broker)
     weir_log_unload(log);
     weir_lock(&log->lock);
     weir_log_forget_stale(log, weir_bit(broker));
+    /* Nobody knows yet which messages it lacks, and their repeats must not be dropped. */
+    weir_ids_forget_all(log);
     weir_lock(&log->marks.lock);
     atomic_store(&log->current, weir_bit(broker));
     atomic_store(&log->filling, 0);

@@ -18,6 +18,7 @@
 
 #include "base/bitset.h"
 #include "format/index.h"
+#include "log/id_table.h"
 #include "log/loss.h"
 #include "log/topic_files.h"
 
@@ -106,6 +107,7 @@ struct weir_marks {
     struct weir_mutex lock;
     struct weir_listener *listeners;
     struct weir_point tip;   /* the end, which is what a sync aims at */
+    uint64_t aim;            /* the offset that the last sync set out to reach */
     uint64_t unsynced_bytes; /* since the last sync started */
     uint32_t dirty;          /* where it is queued for a routine sync */
     uint32_t awaited;        /* where it is queued because somebody waits */
@@ -124,6 +126,13 @@ struct weir_marks {
     int64_t last_append_ns;
     struct weir_point synced; /* on every copy */
     struct weir_copy copies[WEIR_MAX_BROKERS];
+};
+
+/* The latest ids of its messages. See log/ids.h. */
+struct weir_ids {
+    struct weir_id_table table; /* it is replaced under both locks */
+    uint64_t count;             /* of all that were ever noted; it changes under both */
+    uint64_t saved;             /* under the catalog's lock: that count, in the last checkpoint */
 };
 
 struct weir_log {
@@ -184,6 +193,7 @@ struct weir_log {
     uint64_t stale_bytes;
     struct weir_marks marks;
     struct weir_losses losses;
+    struct weir_ids ids;
 };
 
 void weir_log_init(struct weir_log *log, struct weir_topic_files *topic_files, uint32_t partition);

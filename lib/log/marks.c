@@ -105,6 +105,7 @@ void weir_marks_set_durable(struct weir_log *log, uint64_t durable)
     if (atomic_load(&log->wanted) > before) {
         weir_event_raise(&log->topic_files->progress);
     }
+    weir_wait_set_wake(&log->topic_files->watchers, log->topic_files->storage->work->waiters);
 }
 
 void weir_marks_advance(struct weir_log *log)

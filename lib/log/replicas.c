@@ -120,7 +120,7 @@ void weir_log_refresh(struct weir_log *log)
     }
     weir_marks_notify(log, true, true);
     weir_unlock(&log->marks.lock);
-    weir_event_raise(&log->topic_files->progress);
+    weir_topic_files_announce(log->topic_files);
 }
 
 void weir_log_note_return(struct weir_log *log, uint32_t broker)

@@ -1,5 +1,6 @@
 #include "log/retire.h"
 
+#include "log/ids.h"
 #include "log/marks.h"
 #include "log/replicas.h"
 #include "log/seek.h"
@@ -139,11 +140,12 @@ static int rename_to_spare(struct weir_log *log, struct weir_segment *segment,
     return WEIR_OK;
 }
 
-/* Files alone would not show where the log ends, what was durable, or that messages expired. */
+/* Files alone would not show where the log ends, what was durable, what expired, or its ids. */
 static bool needs_checkpoint(const struct weir_log *log, const struct weir_segment *segment)
 {
     const bool is_last_file = atomic_load(&log->count) == 0 && segment->next == NULL;
-    return is_last_file || segment->base < weir_max(log->marks.synced.offset, log->loaded_end) ||
+    return is_last_file || weir_log_has_ids(log) ||
+           segment->base < weir_max(log->marks.synced.offset, log->loaded_end) ||
            weir_losses_explain(&log->losses, segment->base, segment->end, 0).reason ==
                WEIR_GAP_EXPIRED;
 }
@@ -345,6 +347,7 @@ void weir_log_destroy(struct weir_log *log)
     weir_assert(atomic_load(&log->count) == 0 && log->retired == NULL);
     weir_sys_free(log->segments);
     weir_sys_free(log->index);
+    weir_id_table_destroy(&log->ids.table);
     weir_mutex_destroy(&log->marks.lock);
     weir_mutex_destroy(&log->lock);
 }

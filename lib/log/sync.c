@@ -1,5 +1,6 @@
 #include "log/sync.h"
 
+#include "log/ids.h"
 #include "log/marks.h"
 #include "log/replicas.h"
 #include "log/rescue.h"
@@ -41,7 +42,7 @@ int weir_log_fail_sync(struct weir_log *log, uint32_t broker, int result, const 
     const int code = weir_log_fail_over(log, broker, &cause, error);
     if (code < 0) {
         atomic_store(&log->sync_failure, result);
-        weir_event_raise(&log->topic_files->progress);
+        weir_topic_files_announce(log->topic_files);
     }
     return code;
 }
@@ -139,6 +140,7 @@ static bool plan(struct step *step, uint64_t goal)
         return false;
     }
     choose_segment(step, goal);
+    marks->aim = step->target.offset;
     if (step->is_last) {
         step->syncs_names = (marks->unsynced_names & bit) != 0;
         step->is_empty = atomic_load(&log->count) == 0;
@@ -349,8 +351,12 @@ void weir_log_take_checkpoint(struct weir_log *log, struct weir_log_checkpoint *
     checkpoint->last_append_ns =
         atomic_load(&log->is_loaded) ? weir_marks_last_append_ns(log) : marks->last_append_ns;
     *pending_checkpoint = (struct weir_pending_checkpoint){
-        checkpoint->start, marks->synced.offset, atomic_load(&log->needed_from), marks->changes,
-        atomic_load(&log->joined)};
+        checkpoint->start,
+        marks->synced.offset,
+        atomic_load(&log->needed_from),
+        marks->changes,
+        atomic_load(&log->joined),
+        weir_ids_count_below(log, weir_max(checkpoint->start, marks->synced.offset))};
     marks->unrecorded_bytes = 0;
     weir_unlock(&marks->lock);
 }
@@ -366,6 +372,7 @@ void weir_log_confirm_checkpoint(struct weir_log *log,
         atomic_store(&log->missing, 0);
         atomic_fetch_and(&log->joined, ~pending_checkpoint->joined);
     }
+    log->ids.saved = pending_checkpoint->id_count;
     log->marks.recorded_end = pending_checkpoint->synced;
     log->marks.recorded_need = pending_checkpoint->needed_from;
     if (log->marks.awaited_record != 0 && log->marks.awaited_record <= pending_checkpoint->synced) {

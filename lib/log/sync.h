@@ -48,6 +48,7 @@ struct weir_pending_checkpoint {
     uint64_t needed_from;
     uint32_t changes;
     uint32_t joined;
+    uint64_t id_count; /* of the messages that no recovery reads again */
 };
 
 void weir_log_take_checkpoint(struct weir_log *log, struct weir_log_checkpoint *checkpoint,

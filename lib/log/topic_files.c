@@ -53,6 +53,12 @@ void weir_topic_files_note_capacity(struct weir_topic_files *topic_files, uint32
     }
 }
 
+void weir_topic_files_announce(struct weir_topic_files *topic_files)
+{
+    weir_event_raise(&topic_files->progress);
+    weir_wait_set_wake(&topic_files->watchers, topic_files->storage->work->waiters);
+}
+
 void weir_topic_files_wake(const struct weir_topic_files *topic_files)
 {
     weir_work_wake(topic_files->storage->work, atomic_load(&topic_files->drainer));

@@ -42,8 +42,9 @@ struct weir_topic_files {
     _Atomic uint32_t retired_logs; /* those with retired segments that are not yet released */
     _Atomic uint32_t spares_wanted;
     _Atomic uint32_t spare_count;
-    struct weir_segment *spares; /* under the storage's lock */
-    struct weir_event progress;  /* for those who wait for its messages to become durable */
+    struct weir_segment *spares;   /* under the storage's lock */
+    struct weir_event progress;    /* for those who wait for its messages to become durable */
+    struct weir_wait_set watchers; /* and for those who do other work meanwhile */
     struct weir_account account;
 };
 
@@ -73,6 +74,9 @@ void weir_topic_files_place(struct weir_topic_files *topic_files, uint32_t broke
                             uint32_t drainer);
 
 void weir_topic_files_note_capacity(struct weir_topic_files *topic_files, uint32_t capacity);
+
+/* Tells all who wait or watch for its messages to become durable that something has happened. */
+void weir_topic_files_announce(struct weir_topic_files *topic_files);
 
 void weir_topic_files_wake(const struct weir_topic_files *topic_files);
 void weir_topic_files_ask(struct weir_topic_files *topic_files, uint32_t chores);

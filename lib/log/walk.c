@@ -299,6 +299,24 @@ static int write_extent(struct weir_walk *walk, struct weir_extent extent)
     return result;
 }
 
+int weir_walk_extras(struct weir_walk *walk, struct weir_extras *extras)
+{
+    const uint32_t body_at = walk->extent.position + walk->extent.size - walk->record.body_size;
+    const uint8_t *bytes = NULL;
+    int result = peek(walk, walk->extent.copy, body_at, WEIR_BODY_HEAD, &bytes);
+    if (result < 0) {
+        return result;
+    }
+    /* It may read differently than when it was verified. */
+    const uint32_t at =
+        (uint32_t)weir_min(WEIR_BODY_HEAD + weir_load16(bytes + 4), walk->record.body_size);
+    const uint32_t size = (uint32_t)weir_min(weir_min(weir_load16(bytes + 6), WEIR_EXTRAS_MOST),
+                                             walk->record.body_size - at);
+    result = peek(walk, walk->extent.copy, body_at + at, size, &bytes);
+    *extras = weir_extras_read(bytes, result < 0 ? 0 : size);
+    return result;
+}
+
 int weir_walk_mend(struct weir_walk *walk)
 {
     int result = 0;

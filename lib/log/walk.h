@@ -86,6 +86,9 @@ static inline void weir_walk_index(const struct weir_walk *walk, struct weir_ind
     weir_index_note(index, walk->start, walk->timestamp_ns);
 }
 
+/* Reads the extras of the record that was found. They last until the walk is used again. */
+int weir_walk_extras(struct weir_walk *walk, struct weir_extras *extras);
+
 /* Writes the record that was found into the preferred copy, if it came from another. */
 int weir_walk_mend(struct weir_walk *walk);
 

@@ -29,6 +29,12 @@ static inline bool weir_wait_set_is_armed(const struct weir_wait_set *wait_set)
     return atomic_load(&wait_set->summary) != 0;
 }
 
+/* False once a waiter that armed its bit has been woken, or is about to be. */
+static inline bool weir_wait_set_has(const struct weir_wait_set *wait_set, uint32_t slot)
+{
+    return (atomic_load(&wait_set->words[slot / 64]) >> slot % 64 & 1U) != 0;
+}
+
 static inline void weir_wait_set_wake(struct weir_wait_set *wait_set, struct weir_waiter *table)
 {
     if (weir_wait_set_is_armed(wait_set)) {

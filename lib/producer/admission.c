@@ -250,6 +250,8 @@ int weir_admission_wait(struct weir_producer *producer, struct weir_request *req
         weir_work_sleep(work, &work->waiters[client->slot], deadline_ns);
         weir_client_set_waiting(client, false);
     }
+    producer->awaits_room = code < 0 && producer->has_fd;
+    weir_receipt_keep_news(producer);
     if (code < 0) {
         weir_admission_return_credit(producer);
         return refuse(topic, request, weir_fail_with(error, &cause));

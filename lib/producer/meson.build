@@ -1,2 +1,2 @@
-lib_sources += files('admission.c', 'producer.c', 'publish.c')
+lib_sources += files('admission.c', 'producer.c', 'publish.c', 'receipt.c')
 shared_headers += files('producer.h')

@@ -129,6 +129,7 @@ int weir_producer_close(struct weir_producer *producer, struct weir_error *error
 
     code = weir_flush_stored(topic, producer->producer_ring, WEIR_NEVER, error);
     weir_wait_set_disarm(&producer->balancer->work.room, producer->client.slot);
+    weir_wait_set_disarm(&topic->quota.topic_files.watchers, producer->client.slot);
     weir_client_unregister(&producer->balancer->clients, &producer->client);
     if (!producer->is_fenced) {
         weir_topic_count_unfenced(topic, false);
@@ -150,7 +151,7 @@ int weir_producer_flush(struct weir_producer *producer, uint32_t level, int64_t 
         return code;
     }
     struct weir_topic *topic = producer->topic;
-    const _Atomic uint64_t *ends = producer->producer_ring->ends;
+    const struct weir_trail *trails = producer->producer_ring->trails;
     const int64_t deadline_ns = weir_clock_deadline(timeout_ns);
     code = weir_flush_stored(topic, producer->producer_ring, deadline_ns, error);
     if (code < 0 || level == WEIR_LEVEL_STORED) {
@@ -158,11 +159,12 @@ int weir_producer_flush(struct weir_producer *producer, uint32_t level, int64_t 
     }
     /* All are asked for before any is waited for, so that they share a round of syncs. */
     for (uint32_t partition = 1; partition < topic->partitions; partition++) {
-        (void)weir_log_request_sync(weir_topic_log(topic, partition), atomic_load(&ends[partition]),
-                                    NULL);
+        (void)weir_log_request_sync(weir_topic_log(topic, partition),
+                                    atomic_load(&trails[partition].end), NULL);
     }
     for (uint32_t partition = 0; partition < topic->partitions && code == WEIR_OK; partition++) {
-        code = weir_flush_log(topic, partition, atomic_load(&ends[partition]), deadline_ns, error);
+        code = weir_flush_log(topic, partition, atomic_load(&trails[partition].end), deadline_ns,
+                              error);
     }
     return code;
 }

@@ -49,6 +49,10 @@ struct weir_producer {
     bool is_serializing;
     bool has_fast_crc;
     bool has_fd;
+    /* What its descriptor is to tell of. Whoever clears it for one of them must keep the others. */
+    bool awaits_room;
+    bool awaits_drain;
+    bool awaits_sync;
     uint64_t seen_progress; /* of its ring and its topic's consumers, when it last drained */
     struct weir_stamper stamper;
     struct weir_spread spread;
@@ -73,6 +77,9 @@ void weir_admission_return_credit(struct weir_producer *producer);
 
 /* Starts the next batch of keyless messages, on the least loaded broker. */
 void weir_admission_pick_partition(struct weir_producer *producer);
+
+/* receipt.c: after the descriptor was cleared for another reason, puts back news of a receipt. */
+void weir_receipt_keep_news(struct weir_producer *producer);
 
 int weir_producer_check(const struct weir_producer *producer, struct weir_error *error);
 

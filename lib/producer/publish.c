@@ -31,10 +31,17 @@ static struct weir_header header_at(const struct weir_envelope *envelope, size_t
     return header;
 }
 
-/* Returns the bytes that the headers take. */
+/* Returns the bytes that the extras and the headers take. */
 static int measure_headers(const struct weir_envelope *envelope, struct weir_error *error)
 {
     size_t size = weir_extras_measure(envelope);
+    if ((envelope->dedup_id == NULL) != (envelope->dedup_id_size == 0)) {
+        return weir_fail(error, WEIR_E_INVALID, "the dedup_id is empty, or NULL with a size");
+    }
+    if (envelope->dedup_id_size > WEIR_MAX_DEDUP_ID_BYTES) {
+        return weir_fail(error, WEIR_E_LIMIT, "the dedup_id has %zu bytes, and the limit is %d",
+                         envelope->dedup_id_size, WEIR_MAX_DEDUP_ID_BYTES);
+    }
     if (envelope->header_count > 0 &&
         (envelope->headers == NULL ||
          (envelope->header_stride != 0 && envelope->header_stride < WEIR_HEADER_LEAST))) {
@@ -56,9 +63,16 @@ static int measure_headers(const struct weir_envelope *envelope, struct weir_err
     return (int)size;
 }
 
-static void write_headers(const struct weir_envelope *envelope, uint8_t *out)
+static void write_headers(const struct weir_producer *producer,
+                          const struct weir_envelope *envelope, uint8_t *out)
 {
-    out += weir_extras_write(envelope, out);
+    struct weir_moment now = {0};
+    if (envelope->ttl_ns > 0) {
+        now = weir_storage_now(&producer->balancer->storage);
+        /* A power cut sets the store's clock back to the last checkpoint, which should be near. */
+        weir_work_edited(&producer->balancer->work);
+    }
+    out += weir_extras_write(envelope, now, out);
     for (size_t index = 0; index < envelope->header_count; index++) {
         const struct weir_header header = header_at(envelope, index);
         const size_t name_size = strlen(header.name);
@@ -129,7 +143,9 @@ HOT int check_envelope(const struct weir_producer *producer, const struct weir_e
     if (names_partition(envelope) && envelope->partition >= producer->topic->partitions) {
         return weir_topic_check_partition(producer->topic, envelope->partition, error);
     }
-    return envelope->header_count == 0 && !is_tombstone(envelope)
+    return (envelope->header_count | envelope->dedup_id_size | (uintptr_t)envelope->dedup_id |
+            (uint64_t)envelope->ttl_ns) == 0 &&
+                   !is_tombstone(envelope)
                ? 0
                : measure_headers(envelope, error);
 }
@@ -146,6 +162,9 @@ HOT struct weir_request route(struct weir_producer *producer, const struct weir_
         request.partition = envelope->partition;
     } else if (envelope->key != NULL) {
         request.partition = weir_hash_partition(envelope->key, envelope->key_size, partitions);
+    } else if (envelope->dedup_id != NULL) {
+        request.partition =
+            weir_hash_partition(envelope->dedup_id, envelope->dedup_id_size, partitions);
     } else {
         if (producer->spread.left_bytes <= 0) {
             weir_admission_pick_partition(producer);
@@ -192,7 +211,7 @@ HOT void write_envelope(struct weir_producer *producer, const struct weir_envelo
             memcpy(body + WEIR_BODY_HEAD, envelope->key, envelope->key_size);
         }
         if (headers_size > 0) {
-            write_headers(envelope, body + WEIR_BODY_HEAD + envelope->key_size);
+            write_headers(producer, envelope, body + WEIR_BODY_HEAD + envelope->key_size);
         }
     }
 }
@@ -487,12 +506,13 @@ int weir_producer_send(struct weir_producer *producer, const struct weir_envelop
 static size_t first_offer(const struct weir_producer *producer,
                           const struct weir_envelope *envelope)
 {
-    if (envelope != NULL && is_tombstone(envelope)) {
+    struct weir_envelope ours = plain_envelope;
+    if (envelope != NULL &&
+        (weir_sized_read(&ours, sizeof ours, envelope, "", NULL) < 0 || is_tombstone(&ours))) {
         return 0;
     }
-    const bool is_bare =
-        envelope == NULL || (envelope->size == sizeof *envelope && envelope->header_count == 0 &&
-                             envelope->key_size <= producer->most_bytes / 2);
+    const bool is_bare = ours.header_count == 0 &&
+                         ours.key_size <= producer->most_bytes / 2 - weir_extras_measure(&ours);
     const uint64_t most =
         weir_min(producer->most_bytes / 2, atomic_load(&producer->topic->quota.largest) / 8);
     return is_bare || producer->most_bytes > 4 * WEIR_MAX_HEADER_BYTES

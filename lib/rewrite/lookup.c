@@ -136,7 +136,7 @@ static bool collect_match(void *context, const struct weir_message *message)
         memcmp(message->key, lookup->key, lookup->key_size) != 0) {
         return true;
     }
-    const bool deletes = weir_extras_has_tombstone(message);
+    const bool deletes = weir_extras_of(message).is_tombstone;
     search->is_deleted = search->is_deleted || deletes;
     while (search->found > (deletes ? 0 : lookup->most - search->count - 1)) {
         forget_first_match(search);

@@ -46,7 +46,7 @@ bool weir_survey_count(void *context, const struct weir_message *message)
         message->kind == WEIR_KIND_GAP ? NULL : weir_tallies_count(&survey->tallies, message);
     if (tally != NULL) {
         tally->seen += tally->seen < tally->count && weir_survey_is_committed(survey, message);
-        if (tally->has_key && weir_extras_has_tombstone(message)) {
+        if (tally->has_key && weir_extras_of(message).is_tombstone) {
             count_tombstone(survey, tally, message);
         }
     }

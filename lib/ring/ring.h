@@ -8,6 +8,7 @@
  *   header   0 magic, 8 version, 12 size, 16 producer id, 24 topic id, 32 serial, 40 checksum
  *          128 head, 132 frames written (low 32 bits)
  *          256 which of two progress slots counts, 264 and 288 the slots, 312 brokers missed
+ *          320 the sequence after the last window in which a duplicate was dropped
  *   frame    0 check, 4 partition, 6 flags, 8 content, padded to 8
  *
  * Content starts with its own size, in the low 30 bits of a word.
@@ -25,6 +26,7 @@
 #define WEIR_RING_HEADER 512U
 #define WEIR_RING_HEAD_AT 128U
 #define WEIR_RING_MISSED_AT 312U
+#define WEIR_RING_DROPPED_AT 320U
 #define WEIR_RING_AHEAD 3072U /* how far the writer prefetches */
 #define WEIR_FRAME_PREFIX 8U
 #define WEIR_FRAME_SIZE_MASK 0x3fffffffU
@@ -206,6 +208,12 @@ static inline uint32_t weir_ring_missed(const struct weir_ring *ring)
     return le32toh(atomic_load(weir_ring_word(ring, WEIR_RING_MISSED_AT)));
 }
 
+/* Of a ring that was left behind. From this frame on, none was dropped as a duplicate. */
+static inline uint64_t weir_ring_kept_from(const struct weir_ring *ring)
+{
+    return weir_load64(ring->memory + WEIR_RING_DROPPED_AT);
+}
+
 /* The frames whose windows are closed. */
 static inline uint64_t weir_ring_drained(const struct weir_ring *ring)
 {
@@ -267,6 +275,13 @@ static inline void weir_ring_note_missed(struct weir_ring *ring, uint32_t broker
     if (brokers != 0) {
         atomic_fetch_or(weir_ring_word(ring, WEIR_RING_MISSED_AT), htole32(brokers));
     }
+}
+
+/* Before frames of the open window are counted as done that no log will have. */
+static inline void weir_ring_note_dropping(struct weir_ring *ring)
+{
+    weir_store64(ring->memory + WEIR_RING_DROPPED_AT,
+                 ring->progress.sequence + ring->progress.window);
 }
 
 /* Each of these takes effect with one store, so a kill finds the progress before it or after. */

@@ -29,6 +29,7 @@ static void encode_topic(struct weir_topic *topic, const struct weir_change *cha
         weir_put(encoder, options.compression);
         weir_put(encoder, options.keep_per_key);
         weir_put(encoder, options.key_table_bytes);
+        weir_put(encoder, options.dedup_ids);
     }
     weir_lock(&registry->lock);
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
@@ -124,6 +125,7 @@ static int decode_topic(struct weir_store *store, struct weir_decoder *decoder,
         options.compression = weir_get32(decoder, UINT32_MAX);
         options.keep_per_key = weir_get32(decoder, UINT32_MAX);
         options.key_table_bytes = weir_get(decoder, UINT64_MAX);
+        options.dedup_ids = weir_get(decoder, UINT64_MAX);
     }
     if (decoder->has_failed || weir_name_check(name, "topic", NULL) < 0 ||
         weir_topic_complete_options(&options, NULL) < 0 ||

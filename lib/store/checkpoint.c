@@ -3,6 +3,7 @@
 #include "log/sync.h"
 #include "store/catalog.h"
 #include "store/footprint.h"
+#include "store/id_file.h"
 #include "store/offsets.h"
 #include "topic/durable_offsets.h"
 #include "topic/placement.h"
@@ -17,6 +18,11 @@ static int draft_metadata_files(struct weir_store *store, const struct weir_chan
     weir_catalog_encode(store, change, weir_metadata_file_draft(&store->catalog));
     if (store->offsets.draft.has_failed || store->catalog.draft.has_failed) {
         return weir_fail_memory(error);
+    }
+    /* Before there are images, since a mirror could take offsets that count these ids. */
+    const int code = weir_id_files_write(store, change, error);
+    if (code < 0) {
+        return code;
     }
     weir_lock(&store->image_lock);
     weir_metadata_file_finish(&store->offsets);
@@ -70,6 +76,9 @@ static int checkpoint(struct weir_store *store, const struct weir_change *change
     }
     if (*is_durable) {
         atomic_store(&store->has_tentative_images, false);
+    }
+    if (code == WEIR_OK) {
+        weir_id_files_confirm(store, change);
     }
     weir_work_set_error(store->work, WEIR_BACKGROUND_CHECKPOINT, code, &cause);
     weir_footprint_charge(store);

@@ -1,6 +1,7 @@
 #include "store/footprint.h"
 
 #include "group/cursors.h"
+#include "store/id_file.h"
 
 /* The most that each takes in a metadata file, apart from names, with offsets below 2^42. */
 #define CATALOG_BYTES 64U
@@ -10,6 +11,7 @@
 #define OFFSETS_BYTES 1024U /* with the progress of some rings */
 #define OFFSETS_TOPIC_BYTES 100U
 #define OFFSETS_PARTITION_BYTES 150U
+#define OFFSETS_IDS_BYTES 7U /* more for each partition of a topic that de-duplicates */
 #define OFFSETS_SUBSCRIPTION_BYTES 32U
 #define OFFSETS_COMMIT_BYTES 72U
 /* In the file of durable offsets. */
@@ -24,6 +26,7 @@ struct footprint {
     uint64_t offsets;
     uint64_t durable;
     uint64_t cursors;
+    uint64_t ids;
     uint64_t topics;
     uint32_t brokers;
     uint32_t mirrors;
@@ -50,7 +53,7 @@ static struct footprint with_brokers_of(const struct weir_store *store)
 static uint64_t total_of(const struct footprint *footprint)
 {
     return 2 * (1 + (uint64_t)footprint->mirrors) * (footprint->catalog + footprint->offsets) +
-           footprint->durable + footprint->cursors +
+           footprint->durable + footprint->cursors + footprint->ids +
            footprint->topics * weir_less(footprint->brokers, 1) * WEIR_BLOCK;
 }
 
@@ -93,6 +96,13 @@ static void add_topic(struct footprint *footprint, const struct weir_store *stor
     }
 }
 
+static void add_ids(struct footprint *footprint, const struct weir_topic_options *options)
+{
+    footprint->ids += weir_id_file_bytes(options->partitions, options->dedup_ids);
+    footprint->offsets +=
+        options->dedup_ids == 0 ? 0 : (uint64_t)options->partitions * OFFSETS_IDS_BYTES;
+}
+
 static void add_leftovers_of_topics(struct footprint *footprint, const struct weir_store *store)
 {
     for (const struct weir_tombstone *tombstone = store->tombstones; tombstone != NULL;
@@ -122,6 +132,7 @@ static struct footprint measure(const struct weir_store *store)
     for (uint32_t index = 0; index < store->registry->topic_count; index++) {
         const struct weir_topic *topic = store->registry->topics[index];
         add_topic(&footprint, store, topic->name, topic->partitions);
+        add_ids(&footprint, &topic->quota.options);
     }
     add_leftovers_of_topics(&footprint, store);
     return footprint;
@@ -144,6 +155,7 @@ void weir_footprint_charge(struct weir_store *store)
     footprint.catalog = store->catalog.pair.file_bytes;
     footprint.offsets = store->offsets.pair.file_bytes;
     footprint.durable = store->durable_offsets_bytes;
+    footprint.ids = store->id_file_bytes;
     footprint.topics = store->registry->topic_count;
     const uint64_t bytes = total_of(&footprint) + (uint64_t)footprint.brokers * BROKER_BYTES;
     weir_account_add(account, (struct weir_amounts){.other_files = bytes - store->metadata_bytes});
@@ -167,6 +179,14 @@ uint64_t weir_footprint_of_topic(const struct weir_store *store, const char *nam
 {
     struct footprint footprint = with_brokers_of(store);
     add_topic(&footprint, store, name, partitions);
+    return total_of(&footprint);
+}
+
+uint64_t weir_footprint_of_ids(const struct weir_store *store,
+                               const struct weir_topic_options *options)
+{
+    struct footprint footprint = with_brokers_of(store);
+    add_ids(&footprint, options);
     return total_of(&footprint);
 }
 

@@ -1,6 +1,7 @@
 /*
- * The disk that the store's own files can come to need: metadata with its mirrors, identities and
- * cursors files. It is set aside beforehand, so that a full store can always commit and checkpoint.
+ * The disk that the store's own files can come to need: metadata with its mirrors, identities, ids
+ * and cursors files. It is set aside beforehand, so that a full store can always commit and
+ * checkpoint.
  *
  * It includes one group for each topic, since that may be what it takes to empty a full one.
  *
@@ -23,6 +24,8 @@ void weir_footprint_charge(struct weir_store *store);
 /* What each of these would add. */
 uint64_t weir_footprint_of_topic(const struct weir_store *store, const char *name,
                                  uint32_t partitions);
+uint64_t weir_footprint_of_ids(const struct weir_store *store,
+                               const struct weir_topic_options *options);
 uint64_t weir_footprint_of_group(const struct weir_store *store, const char *group,
                                  const char *const *topics, size_t topic_count);
 uint64_t weir_footprint_of_broker(const struct weir_store *store, const char *location);

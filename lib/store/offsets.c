@@ -5,6 +5,7 @@
 #include "log/load.h"
 #include "log/sync.h"
 #include "ring/directory.h"
+#include "store/id_file.h"
 #include "topic/producer_ring.h"
 
 #define MOST_RECORDED_OFFSET (UINT64_C(1) << 62U)
@@ -158,6 +159,7 @@ void weir_offsets_encode(struct weir_store *store, const struct weir_change *cha
     encode_groups(store, change, encoder);
     encode_ring_directory(store, encoder);
     encode_ends(store, encoder);
+    weir_id_files_encode(store, change, encoder);
 }
 
 /* Returns whether the page cache that the last owner wrote to may be gone. */
@@ -295,7 +297,8 @@ static void decode_ends(struct weir_store *store, struct weir_decoder *decoder)
 }
 
 int weir_offsets_decode(struct weir_store *store, struct weir_decoder *decoder,
-                        struct weir_recovered_state *recovered_state, struct weir_error *error)
+                        struct weir_recovered_state *recovered_state,
+                        struct weir_reporter *reporter, struct weir_error *error)
 {
     const bool had_power_cut = decode_clock(store, decoder, recovered_state);
     int code = WEIR_OK;
@@ -320,6 +323,7 @@ int weir_offsets_decode(struct weir_store *store, struct weir_decoder *decoder,
     if (code == WEIR_OK && !decoder->has_failed && !recovered_state->is_of_release_1) {
         decode_ring_directory(store, decoder, recovered_state);
         decode_ends(store, decoder);
+        code = weir_id_files_decode(store, decoder, reporter, error);
     }
     if (code == WEIR_OK && decoder->has_failed) {
         return weir_fail(error, WEIR_E_DAMAGED,

@@ -11,6 +11,7 @@
 void weir_offsets_encode(struct weir_store *store, const struct weir_change *change,
                          struct weir_encoder *encoder);
 int weir_offsets_decode(struct weir_store *store, struct weir_decoder *decoder,
-                        struct weir_recovered_state *recovered_state, struct weir_error *error);
+                        struct weir_recovered_state *recovered_state,
+                        struct weir_reporter *reporter, struct weir_error *error);
 
 #endif

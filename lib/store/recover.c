@@ -12,6 +12,7 @@
 #include "ring/roster.h"
 #include "store/checkpoint.h"
 #include "store/footprint.h"
+#include "store/id_file.h"
 #include "store/offsets.h"
 #include "store/ring_recovery.h"
 #include "store/topic_directory.h"
@@ -168,7 +169,7 @@ static int recover_offsets(struct weir_store *store, bool is_new,
     }
     if (store->offsets.image.size > 0) {
         struct weir_decoder decoder = weir_metadata_file_content(&store->offsets);
-        return weir_offsets_decode(store, &decoder, recovered_state, error);
+        return weir_offsets_decode(store, &decoder, recovered_state, reporter, error);
     }
     weir_storage_set_age(store->storage, -weir_sys_clock_ns(CLOCK_BOOTTIME));
     if (!is_new) {
@@ -339,6 +340,7 @@ static int recover_store(struct weir_store *store, bool is_new,
     if (code == WEIR_OK) {
         code = recover_rings(store, recovered_state, reporter, error);
     }
+    weir_id_files_measure(store);
     weir_footprint_update(store);
     weir_unlock(&store->lock);
     for (uint32_t index = 0; index < store->registry->topic_count && code == WEIR_OK; index++) {

@@ -40,7 +40,8 @@ void weir_recovered_state_expect(const struct weir_recovered_state *state,
     }
     /* Within a window frames are stored in any order, so only whole ones can be asked for. */
     known->topic = topic;
-    known->first = known->recorded.sequence + known->recorded.window;
+    known->first =
+        weir_max(known->recorded.sequence + known->recorded.window, weir_ring_kept_from(ring));
     known->end = weir_max(known->first, ring->progress.sequence);
 }
 

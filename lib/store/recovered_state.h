@@ -2,7 +2,8 @@
  * What recovery knows of the last owner's rings: from the offsets, the files and the logs' tails.
  *
  * Every frame that a ring has drained since the checkpoint must be in a tail, unless retention has
- * taken it. If some are not, the logs are older than the ring, as in a copy of a live store.
+ * taken it or it was a duplicate. If some are not, the logs are older than the ring, as in a copy
+ * of a live store.
  */
 #ifndef WEIR_STORE_RECOVERED_STATE_H
 #define WEIR_STORE_RECOVERED_STATE_H

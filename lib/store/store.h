@@ -33,6 +33,7 @@ struct weir_store {
     uint64_t metadata_bytes;                       /* that the account has been charged */
     uint64_t footprint_bytes;
     uint64_t durable_offsets_bytes;
+    uint64_t id_file_bytes;
     _Atomic bool has_tentative_images; /* they may hold a change that is refused: mirror neither */
 };
 

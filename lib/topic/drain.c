@@ -1,5 +1,6 @@
 #include "topic/drain.h"
 
+#include "log/ids.h"
 #include "log/roll.h"
 #include "os/spin.h"
 #include "os/stamp.h"
@@ -16,27 +17,56 @@ struct weir_drain {
     uint8_t staging[WEIR_STAGING_BYTES];
 };
 
+static void drop_duplicates(struct weir_topic *topic, struct weir_ring *ring, struct weir_log *log,
+                            const struct weir_append *append)
+{
+    weir_log_pass_over(log, append);
+    weir_ring_note_dropping(ring);
+    weir_ring_mark_done(ring, append->count);
+    atomic_fetch_add(&topic->duplicates, append->count);
+}
+
 /* Adds to `*live` what the log has grown by. */
-static int append_run(struct weir_topic *topic, struct weir_producer_ring *producer_ring,
-                      struct weir_log *log, const struct weir_append *append, uint64_t *live,
-                      struct weir_error *error)
+static int store_run(struct weir_ring *ring, struct weir_log *log, const struct weir_append *append,
+                     uint64_t *live, struct weir_error *error)
 {
     struct weir_run run;
-    weir_lock_spinning(&log->lock);
     const int code = weir_log_write(log, append, &run, error);
+    if (weir_log_has_ids(log)) {
+        weir_ids_settle(log, code < 0 ? 0 : atomic_load(&log->end) + run.count);
+    }
     if (code == WEIR_OK) {
-        weir_ring_note_missed(&producer_ring->ring, atomic_load(&log->missing));
-        weir_ring_mark_done(&producer_ring->ring, run.count);
-        *live += weir_log_publish(log, run);
-        if (producer_ring->is_recovered) {
-            atomic_fetch_add(&topic->accepted_before, run.count);
-        } else {
-            atomic_store_explicit(&producer_ring->ends[log->partition], atomic_load(&log->end),
-                                  memory_order_relaxed);
-        }
+        weir_ring_note_missed(ring, atomic_load(&log->missing));
+        weir_ring_mark_done(ring, run.count);
+        *live += weir_log_publish(log, append, run);
     } else if (code == WEIR_E_NO_SPACE) {
         /* Each try makes a file, whose slack must not pass for room that another try could use. */
         (void)weir_log_trim(log, NULL);
+    }
+    return code;
+}
+
+/* Stores or drops the first entries, at least one, or fails. */
+static int append_run(struct weir_topic *topic, struct weir_producer_ring *producer_ring,
+                      struct weir_log *log, struct weir_append *append, uint64_t *live,
+                      struct weir_error *error)
+{
+    struct weir_ring *ring = &producer_ring->ring;
+    const uint32_t done = ring->progress.done;
+    int code = WEIR_OK;
+    append->trail = producer_ring->is_recovered ? NULL : &producer_ring->trails[log->partition];
+    weir_lock_spinning(&log->lock);
+    const struct weir_verdict verdict = weir_log_has_ids(log)
+                                            ? weir_ids_screen(log, append)
+                                            : (struct weir_verdict){append->count, false};
+    append->count = verdict.count;
+    if (verdict.are_duplicates) {
+        drop_duplicates(topic, ring, log, append);
+    } else {
+        code = store_run(ring, log, append, live, error);
+    }
+    if (producer_ring->is_recovered) {
+        atomic_fetch_add(&topic->accepted_before, ring->progress.done - done);
     }
     weir_unlock(&log->lock);
     return code;
@@ -77,6 +107,7 @@ static int store_window(struct weir_topic *topic, struct weir_drain *drain,
                                  .ahead = window->ahead,
                                  .staging = drain->staging};
     uint64_t live = 0;
+    uint32_t run_end = 0;
     int code = WEIR_OK;
     weir_ring_open_window(ring, window->count);
     while (code == WEIR_OK && ring->progress.done < window->count) {
@@ -86,7 +117,10 @@ static int store_window(struct weir_topic *topic, struct weir_drain *drain,
             continue;
         }
         struct weir_log *log = weir_topic_log(topic, append.entries->partition);
-        append.count = weir_window_run(window, ring->progress.done);
+        if (run_end <= ring->progress.done) {
+            run_end = ring->progress.done + weir_window_run(window, ring->progress.done);
+        }
+        append.count = run_end - ring->progress.done;
         code = append_run(topic, producer_ring, log, &append, &live, error);
         if (code < 0) {
             weir_account_add(&topic->quota.topic_files.account,
@@ -153,6 +187,16 @@ static void note_outcome(struct weir_topic *topic, struct weir_producer_ring *pr
     }
 }
 
+/* Pairs with weir_producer_ring_watch: the watcher sees the ring's progress, or is seen here. */
+static void tell_watcher(const struct weir_topic *topic, struct weir_producer_ring *producer_ring)
+{
+    const uint32_t watcher =
+        atomic_load(&producer_ring->watcher) == 0 ? 0 : atomic_exchange(&producer_ring->watcher, 0);
+    if (watcher != 0) {
+        weir_waiter_signal(&topic->registry->work->waiters[watcher - 1]);
+    }
+}
+
 static int drain_locked(struct weir_topic *topic, struct weir_producer_ring *producer_ring,
                         uint32_t most, struct weir_error *error)
 {
@@ -184,6 +228,7 @@ static int drain_locked(struct weir_topic *topic, struct weir_producer_ring *pro
     if (code < 0 || atomic_load(&producer_ring->failure) < 0) {
         note_outcome(topic, producer_ring, code, &cause);
     }
+    tell_watcher(topic, producer_ring);
     return code < 0 ? weir_fail_with(error, &cause) : (int)stored;
 }
 

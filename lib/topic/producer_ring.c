@@ -28,6 +28,7 @@ void weir_producer_ring_free(struct weir_producer_ring *producer_ring)
 {
     weir_mutex_destroy(&producer_ring->lock);
     weir_mapped_close(&producer_ring->file);
+    weir_sys_free(producer_ring->trails);
     weir_sys_free(producer_ring->ends);
     weir_sys_free(producer_ring);
 }
@@ -59,10 +60,10 @@ int weir_producer_ring_create(struct weir_topic *topic, uint32_t size,
         return weir_fail_memory(error);
     }
     weir_ring_directory_revive(registry->rings);
-    made->ends = weir_sys_allocate(topic->partitions * sizeof *made->ends);
-    int result = made->ends == NULL ? -ENOMEM
-                                    : weir_mapped_create(&made->file, &registry->storage->access,
-                                                         registry->rings->fd, name.text, size);
+    made->trails = weir_sys_allocate(topic->partitions * sizeof *made->trails);
+    int result = made->trails == NULL ? -ENOMEM
+                                      : weir_mapped_create(&made->file, &registry->storage->access,
+                                                           registry->rings->fd, name.text, size);
     if (result < 0) {
         weir_producer_ring_free(made);
         return weir_fail_system(error, result, "cannot make the ring %s/%s", registry->rings->path,
@@ -290,6 +291,11 @@ void weir_topic_empty(struct weir_topic *topic)
     }
     while (weir_spare_drop(topic_files, false)) {
     }
+}
+
+void weir_producer_ring_watch(struct weir_producer_ring *producer_ring, uint32_t slot)
+{
+    atomic_store(&producer_ring->watcher, slot + 1);
 }
 
 void weir_producer_ring_unlock(struct weir_topic *topic, struct weir_producer_ring *producer_ring)

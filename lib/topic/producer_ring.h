@@ -8,6 +8,7 @@
 #ifndef WEIR_TOPIC_PRODUCER_RING_H
 #define WEIR_TOPIC_PRODUCER_RING_H
 
+#include "log/trail.h"
 #include "ring/mapped.h"
 #include "ring/ring.h"
 #include "topic/topic.h"
@@ -16,12 +17,11 @@ struct weir_producer_ring {
     struct weir_ring ring;
     struct weir_mutex lock;
     struct weir_mapped file;
-    uint32_t surcharge; /* see weir_record_cost */
-    /*
-     * For each partition, the offset after its last message there. While a recovered ring's logs
-     * are loaded, the sequence after it instead.
-     */
-    _Atomic uint64_t *ends;
+    uint32_t surcharge;        /* see weir_record_cost */
+    struct weir_trail *trails; /* one for each partition, unless it is recovered */
+    _Atomic uint64_t *ends; /* if it is: the sequence after its last message in each log's tail */
+    _Atomic uint32_t
+        watcher; /* one more than the slot of whoever is to hear of its next drain, or 0 */
     _Atomic uint32_t peak_bytes;
     _Atomic int failure;       /* of its last drain, or WEIR_OK */
     _Atomic bool is_contended; /* somebody found it locked, and waits to hear */
@@ -63,6 +63,9 @@ struct weir_producer_ring *weir_producer_ring_next(struct weir_topic *topic,
  */
 bool weir_producer_ring_lock(struct weir_producer_ring *producer_ring, bool waits);
 void weir_producer_ring_unlock(struct weir_topic *topic, struct weir_producer_ring *producer_ring);
+
+/* Has the waiter in a slot signalled once, after the next drain or its failure. */
+void weir_producer_ring_watch(struct weir_producer_ring *producer_ring, uint32_t slot);
 
 struct weir_ring_name {
     char text[32];

@@ -4,6 +4,7 @@
 
 #include "base/name.h"
 #include "log/follow.h"
+#include "log/ids.h"
 #include "log/rescue.h"
 #include "log/sync.h"
 #include "log/visit.h"
@@ -99,6 +100,41 @@ static void insert_topic(struct weir_registry *registry, struct weir_topic *topi
     registry->topics[at] = topic;
 }
 
+struct weir_id_table *weir_topic_make_id_tables(const struct weir_topic *topic, uint64_t dedup_ids)
+{
+    struct weir_id_table *tables = weir_sys_allocate(topic->partitions * sizeof *tables);
+    for (uint32_t made = 0; tables != NULL && made < topic->partitions; made++) {
+        if (!weir_id_table_init(&tables[made], (uint32_t)dedup_ids)) {
+            while (made > 0) {
+                weir_id_table_destroy(&tables[--made]);
+            }
+            weir_sys_free(tables);
+            return NULL;
+        }
+    }
+    return tables;
+}
+
+void weir_topic_end_id_tables(struct weir_topic *topic, struct weir_id_table *tables, bool applies)
+{
+    for (uint32_t partition = 0; tables != NULL && partition < topic->partitions; partition++) {
+        if (applies) {
+            weir_ids_exchange(weir_topic_log(topic, partition), &tables[partition]);
+        }
+        weir_id_table_destroy(&tables[partition]);
+    }
+    weir_sys_free(tables);
+}
+
+static bool give_ids(struct weir_topic *topic, uint64_t dedup_ids)
+{
+    bool has_memory = true;
+    for (uint32_t partition = 0; partition < topic->partitions && has_memory; partition++) {
+        has_memory = weir_ids_init(weir_topic_log(topic, partition), (uint32_t)dedup_ids);
+    }
+    return has_memory;
+}
+
 struct weir_topic *weir_topic_make(struct weir_registry *registry, const char *name, uint64_t id,
                                    const struct weir_topic_options *options)
 {
@@ -115,6 +151,11 @@ struct weir_topic *weir_topic_make(struct weir_registry *registry, const char *n
     }
     topic->registry = registry;
     topic->partitions = options->partitions;
+    if (!registry->storage->is_read_only && !give_ids(topic, options->dedup_ids)) {
+        weir_quota_destroy(&topic->quota);
+        free_topic(topic);
+        return NULL;
+    }
     topic->references = 1;
     atomic_store(&topic->priority, options->priority);
     atomic_store(&topic->replicas, options->replicas);
@@ -213,6 +254,12 @@ void weir_topic_retain(struct weir_topic *topic)
     topic->references++;
 }
 
+void weir_topic_set_recorded_ids(struct weir_topic *topic, uint32_t recorded_ids)
+{
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
+    topic->recorded_ids = recorded_ids;
+}
+
 void weir_topic_set_live(struct weir_topic *topic, bool is_live)
 {
     weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
@@ -292,6 +339,12 @@ int weir_topic_complete_options(struct weir_topic_options *options, struct weir_
     }
     if (options->max_bytes > UINT64_MAX / 2048 || options->reserve_bytes > UINT64_MAX / 2048) {
         return weir_fail(error, WEIR_E_LIMIT, "max_bytes and reserve_bytes are under 8 PiB");
+    }
+    if (options->dedup_ids > WEIR_MAX_DEDUP_IDS / options->partitions) {
+        return weir_fail(error, WEIR_E_LIMIT,
+                         "dedup_ids is %" PRIu64 ", but %u partitions remember at most %u each",
+                         options->dedup_ids, options->partitions,
+                         WEIR_MAX_DEDUP_IDS / options->partitions);
     }
     options->max_age_ns = options->max_age_ns < 0 ? 0 : options->max_age_ns;
     return check_rewriting(options, error);
@@ -399,7 +452,7 @@ void weir_topic_shut(struct weir_topic *topic)
 {
     weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     atomic_fetch_or(&topic->blocked, WEIR_BLOCKED_DELETED);
-    weir_event_raise(&topic->quota.topic_files.progress);
+    weir_topic_files_announce(&topic->quota.topic_files);
     weir_work_announce_progress(topic->registry->work);
 }
 
@@ -412,6 +465,12 @@ void weir_topic_set_pending(struct weir_topic *topic, uint32_t partition, uint32
 void weir_topic_set_recorded_end(struct weir_topic *topic, uint32_t partition, uint64_t end)
 {
     topic->placements[partition].recorded_end = end;
+}
+
+void weir_topic_restore_duplicates(struct weir_topic *topic, uint64_t duplicates)
+{
+    atomic_store(&topic->duplicates, duplicates);
+    atomic_fetch_add(&topic->accepted_before, duplicates);
 }
 
 void weir_topic_count_refusal(struct weir_topic *topic, enum weir_refusal refusal)

@@ -104,6 +104,8 @@ struct weir_topic {
     struct weir_background_error lost_ring;
     struct weir_background_error failed_chore;
     _Atomic uint64_t refusals[WEIR_REFUSAL_KINDS];
+    _Atomic uint64_t duplicates;
+    uint32_t recorded_ids; /* under the catalog's lock: the `dedup_ids` of its file of ids, or 0 */
     struct weir_watch watch; /* under the registry's `watch_lock` */
     _Atomic bool has_watch;
     _Atomic bool is_high;
@@ -154,7 +156,14 @@ void weir_topic_enlist(struct weir_topic *topic);
 void weir_topic_unlist(struct weir_topic *topic);
 void weir_topic_apply(struct weir_topic *topic, const struct weir_topic_options *options);
 
+/* Under `admin`. Returns a table of ids for each of its logs, or NULL for want of memory. */
+struct weir_id_table *weir_topic_make_id_tables(const struct weir_topic *topic, uint64_t dedup_ids);
+
+/* Gives them to the logs if it `applies` them, and frees what is left over. */
+void weir_topic_end_id_tables(struct weir_topic *topic, struct weir_id_table *tables, bool applies);
+
 /* Under the catalog's lock. */
+void weir_topic_set_recorded_ids(struct weir_topic *topic, uint32_t recorded_ids);
 void weir_topic_set_live(struct weir_topic *topic, bool is_live);
 
 /* Under `admin`, for a topic that is being deleted. Turns its clients away. */
@@ -211,6 +220,7 @@ int weir_topic_check_online(const struct weir_topic *topic, struct weir_error *e
 void weir_topic_set_pending(struct weir_topic *topic, uint32_t partition, uint32_t pending);
 void weir_topic_set_recorded_end(struct weir_topic *topic, uint32_t partition, uint64_t end);
 
+void weir_topic_restore_duplicates(struct weir_topic *topic, uint64_t duplicates);
 void weir_topic_count_refusal(struct weir_topic *topic, enum weir_refusal refusal);
 void weir_topic_restore_refusals(struct weir_topic *topic,
                                  const uint64_t refusals[WEIR_REFUSAL_KINDS]);

@@ -34,7 +34,7 @@ static void use_message(const struct weir_message *message)
     uint8_t *record = allocate(weir_pack_record_size(message));
     weir_pack_write_record(message, 0, record);
     free(record);
-    require(weir_extras_size(message) <= message->headers_size);
+    require(weir_extras_of(message).size <= message->headers_size);
     while (weir_message_header(message, &position, &header) == 1) {
         require(position <= message->headers_size);
     }

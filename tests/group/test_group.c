@@ -293,15 +293,16 @@ static void misbehave(void *context, struct weir_consumer *consumer, uint32_t ch
                       const char *topic, uint32_t partition)
 {
     struct weir_message message;
-    (void)change;
     assert_refused(traffic_poll(consumer, &message, 1, 0), WEIR_E_INVALID, "callback");
-    assert_refused(weir_consumer_seek(consumer, topic, partition, WEIR_SEEK_END, 0, &why),
-                   WEIR_E_INVALID, "callback");
+    if (change != WEIR_CHANGE_GAINED) {
+        assert_refused(weir_consumer_seek(consumer, topic, partition, WEIR_SEEK_END, 0, &why),
+                       WEIR_E_INVALID, "callback");
+    }
     assert_refused(weir_consumer_close(consumer, &why), WEIR_E_INVALID, "callback");
     ++*(int *)context;
 }
 
-static void callback_cannot_poll_seek_or_close(void **state)
+static void callback_cannot_poll_or_close_nor_seek_as_it_yields(void **state)
 {
     struct fixture *fixture = fixture_start(state, 0, NULL);
     int calls = 0;
@@ -368,7 +369,7 @@ int main(int argc, char **argv)
         SEAM_TEST(sleeping_member_takes_over_from_a_stalled_one),
         SEAM_TEST(members_may_name_different_topics),
         SEAM_TEST(topics_of_one_partition_spread_over_the_members),
-        SEAM_TEST(callback_cannot_poll_seek_or_close),
+        SEAM_TEST(callback_cannot_poll_or_close_nor_seek_as_it_yields),
         SEAM_TEST(reset_sets_the_commits_of_an_idle_group),
         SEAM_TEST(deleted_group_is_forgotten_for_good),
     };
