@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "actors.h"
+#include "pipeline.h"
 
 #define MOST_ACTORS 48
 #define STOP_PATIENCE_NS (120 * WEIR_SECOND)
@@ -18,6 +19,7 @@ static const struct feature features[] = {
     {"browser", act_browse, ROLE_SOURCE, 2, 1},
     {"outsider", act_read_from_outside, ROLE_SOURCE, 2, 1},
     {"looker", act_look_up_keys, ROLE_SOURCE, 3, 1},
+    {"source", act_source, ROLE_SOURCE, 3, 1},
     {"topics", act_change_topics, ROLE_SOURCE, 3, 1},
     {"groups", act_change_groups, ROLE_SOURCE, 2, 1},
     {"brokers", act_change_brokers, ROLE_SOURCE, 3, 1},
@@ -32,6 +34,8 @@ static const struct feature features[] = {
     {"clock", act_step_clock, ROLE_SOURCE, 2, 1},
     /* These take part only where they are needed. */
     {"isolator", act_isolate, ROLE_SOURCE, 8, 1},
+    {"stage", act_stage, ROLE_SINK, 8, MOST_STAGES},
+    {"sink", act_sink, ROLE_SINK, 8, 1},
     {"undertaker", act_read_letters, ROLE_SINK, 8, 1},
     {"stepper", act_step_bus, ROLE_SERVICE, 8, 1},
 };

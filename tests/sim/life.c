@@ -42,11 +42,18 @@ static void arm_crash(int64_t most_calls)
     machine_crash_at(kind, 1 + dice_below(&dice, bound));
 }
 
-/* Messages that must be kept may take more than a lowered budget leaves beside the reserves. */
+/*
+ * Messages that must be kept may take more than a lowered budget leaves beside the reserves. So may
+ * those of a broker that returns, since others could take their room meanwhile.
+ */
 static void look_at_accounts(void)
 {
-    const struct weir_accounts *accounts = &world.life.bus->balancer.storage.accounts;
-    if (accounts->sums.claimed + accounts->sums.excess <= accounts->limit_bytes) {
+    const struct weir_storage *storage = &world.life.bus->balancer.storage;
+    const struct weir_accounts *accounts = &storage->accounts;
+    const bool is_broker_away = atomic_load(&storage->online) != atomic_load(&storage->known);
+    const bool do_fit = accounts->sums.claimed + accounts->sums.excess <= accounts->limit_bytes;
+    world.may_be_overbooked = is_broker_away || (world.may_be_overbooked && !do_fit);
+    if (do_fit) {
         usage_end_lowering();
     }
 }

@@ -144,6 +144,7 @@ void opening_prepare(struct dice *dice)
     brokers_audit();
     CALL(0, commits_audit, world.ledger, world.life.bus);
     create_own_topics(dice);
+    pipeline_prepare(dice);
     for (uint32_t index = FIRST_SHARED_TOPIC; index < world.plan.topic_count; index++) {
         const struct weir_topic_options options = plan_draw_topic(&world.plan, dice);
         create_topic(index, &options);

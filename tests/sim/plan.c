@@ -21,11 +21,11 @@ static void describe(const struct plan *plan)
                     plan->dropping_eighths, plan->power_cut_eighths);
     record_describe("%u/8 of the topics compress, keep or are fair", plan->rewriting_eighths);
     record_describe("format 1 for %u crashes", plan->old_crashes);
-    record_describe("options:%s%s%s%s%s%s%s%s", plan->is_threadless ? " threadless" : "",
+    record_describe("options:%s%s%s%s%s%s%s%s%s", plan->is_threadless ? " threadless" : "",
                     plan->has_rings_outside ? " rings-outside" : "",
                     plan->has_limits ? " limits" : "", plan->has_reserves ? " reserves" : "",
                     plan->has_priorities ? " priorities" : "", plan->has_ages ? " ages" : "",
-                    plan->changes_budget ? " changing-budget" : "",
+                    plan->has_ids ? " ids" : "", plan->changes_budget ? " changing-budget" : "",
                     plan->hides_power_cuts ? " hidden-cuts" : "");
 }
 
@@ -47,6 +47,7 @@ struct plan plan_draw(struct dice *dice)
     plan.has_reserves = dice_one_in(dice, 3);
     plan.has_priorities = dice_one_in(dice, 2);
     plan.has_ages = dice_one_in(dice, 4);
+    plan.has_ids = dice_one_in(dice, 3);
     plan.changes_budget = dice_one_in(dice, 4);
     plan.hides_power_cuts = dice_one_in(dice, 12);
     plan.old_crashes = dice_one_in(dice, 3) ? 1 + dice_below(dice, 12) : 0;
@@ -103,6 +104,7 @@ struct weir_topic_options plan_draw_topic(const struct plan *plan, struct dice *
     static const uint64_t segments[] = {4 * KIB, 4 * KIB, 16 * KIB, 16 * KIB, 64 * KIB, 8 * MIB};
     static const uint64_t limits[] = {0, 96 * KIB, 160 * KIB, 256 * KIB, 512 * KIB};
     static const uint64_t reserves[] = {0, 0, 64 * KIB, 96 * KIB};
+    static const uint64_t ids[] = {0, 1, 40, 700};
     static const int64_t ages_ms[] = {0, 0, 20, 500, 5000};
     struct weir_topic_options options = {.size = sizeof options};
     options.partitions = 1 + dice_below(dice, LEDGER_PARTITIONS);
@@ -115,6 +117,7 @@ struct weir_topic_options plan_draw_topic(const struct plan *plan, struct dice *
     options.max_bytes = plan->has_limits ? PICK(dice, limits) * options.replicas : 0;
     options.reserve_bytes = plan->has_reserves ? PICK(dice, reserves) : 0;
     options.max_age_ns = plan->has_ages ? PICK(dice, ages_ms) * WEIR_MILLISECOND : 0;
+    options.dedup_ids = plan->has_ids && !release_is_first() ? PICK(dice, ids) : 0;
     draw_rewriting(plan, dice, &options);
     return options;
 }
@@ -122,10 +125,11 @@ struct weir_topic_options plan_draw_topic(const struct plan *plan, struct dice *
 void plan_trace_topic(const char *verb, const char *name, const struct weir_topic_options *options)
 {
     static const char *const policies[] = {"rejects", "rejects", "drops", "is fair"};
-    trial_trace(
-        "%s %s: %u partitions, %u replicas, %s, priority %d, segments of %" PRIu64
-        ", limit %" PRIu64 ", reserve %" PRIu64 ", age %" PRId64 " ms, compression %u, keeps %u",
-        verb, name, options->partitions, options->replicas, policies[options->when_full],
-        options->priority, options->segment_bytes, options->max_bytes, options->reserve_bytes,
-        options->max_age_ns / WEIR_MILLISECOND, options->compression, options->keep_per_key);
+    trial_trace("%s %s: %u partitions, %u replicas, %s, priority %d, segments of %" PRIu64
+                ", limit %" PRIu64 ", reserve %" PRIu64 ", age %" PRId64
+                " ms, compression %u, keeps %u, %" PRIu64 " ids",
+                verb, name, options->partitions, options->replicas, policies[options->when_full],
+                options->priority, options->segment_bytes, options->max_bytes,
+                options->reserve_bytes, options->max_age_ns / WEIR_MILLISECOND,
+                options->compression, options->keep_per_key, options->dedup_ids);
 }

@@ -32,6 +32,7 @@ struct plan {
     bool has_reserves;
     bool has_priorities;
     bool has_ages;
+    bool has_ids; /* that never repeat, so that no message may be dropped for its own */
     bool changes_budget;
     bool hides_power_cuts;
     uint32_t old_crashes;       /* that the store has behind it when it leaves format 1 */

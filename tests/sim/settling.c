@@ -6,6 +6,7 @@
 #include "actors.h"
 #include "audit.h"
 #include "opening.h"
+#include "pipeline.h"
 
 #define PATIENCE_NS (60 * WEIR_SECOND)
 #define MOST_ROWS 128
@@ -16,6 +17,9 @@ static bool is_served(const struct weir_group_info *cursor)
 {
     if (strcmp(cursor->topic, LETTERS) == 0) {
         return true;
+    }
+    if (strcmp(cursor->topic, INGEST) == 0 || strcmp(cursor->topic, REFINED) == 0) {
+        return false;
     }
     const uint32_t topic = catalog_find(world.ledger, cursor->topic);
     for (uint32_t group = 0; group < LEDGER_GROUPS; group++) {
@@ -64,7 +68,8 @@ static bool has_drained(void)
         snprintf(obstacle, sizeof obstacle, "a flush says: %.300s", why.text);
         return false;
     }
-    return have_groups_drained() && are_copies_restored();
+    return have_groups_drained() && pipeline_has_drained(obstacle, sizeof obstacle) &&
+           are_copies_restored();
 }
 
 static bool is_obstacle_named(void)

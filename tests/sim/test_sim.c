@@ -68,6 +68,8 @@ static struct regression {
     {"appends_that_only_an_absent_copy_took_are_a_gap", 1798558097769},
     {"store_whose_making_was_cut_short_opens_only_once_it_is_recorded", 1798558098777},
     {"room_of_a_replica_that_is_going_is_waited_for", 1798559407434},
+    {"member_that_is_told_to_drain_during_a_poll_does", 1798565338018},
+    {"broker_that_returns_to_a_full_store_overbooks_it", 1798565339034},
 };
 
 static struct totals totals;

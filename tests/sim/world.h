@@ -55,6 +55,7 @@ struct world {
     bool had_failed_call; /* in the last life */
     bool may_have_torn_index;    /* the power was cut after a close, which syncs no index */
     bool may_have_uneven_copies; /* a call failed, and no audit has come since */
+    bool may_be_overbooked; /* a broker has been away, and the accounts have not fitted since */
     bool has_promoted;
     enum presence brokers[VOLUMES];
     uint32_t volumes_used;

@@ -25,6 +25,17 @@ void act_read_letters(struct actor *actor);
 /* Once all has drained: requires every dead letter that is owed. */
 void letters_audit(void);
 
+/* stages.c */
+void act_source(struct actor *actor);
+void act_stage(struct actor *actor);
+void act_sink(struct actor *actor);
+
+/* pipeline.c */
+/* At the start of each life: makes the topics, if the seed has a source. */
+void pipeline_prepare(struct dice *dice);
+/* Whether the sink has all that it is owed. Otherwise it says what is lacking. */
+bool pipeline_has_drained(char *obstacle, size_t capacity);
+
 /* probe.c */
 void act_probe(struct actor *actor);
 
@@ -58,6 +69,8 @@ void act_fail_disks(struct actor *actor);
 void act_fill_disks(struct actor *actor);
 void act_slow_disks(struct actor *actor);
 void act_freeze_disks(struct actor *actor);
+/* Whether a copy of any topic is yet to be made or wiped. */
+bool is_any_copy_behind(void);
 void act_isolate(struct actor *actor);
 void act_fail_calls(struct actor *actor);
 void act_step_clock(struct actor *actor);

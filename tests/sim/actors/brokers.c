@@ -18,20 +18,6 @@ static void list_brokers(struct listing *listing)
     listing->count = (uint32_t)count;
 }
 
-static bool has_stale_copies(void)
-{
-    for (uint32_t index = 0; index < LEDGER_TOPICS; index++) {
-        struct weir_partition_info partitions[LEDGER_PARTITIONS];
-        const int count = catalog_list(world.ledger, world.life.bus, index, partitions, NULL);
-        for (int i = 0; i < count; i++) {
-            if (partitions[i].behind_mask != 0) {
-                return true;
-            }
-        }
-    }
-    return false;
-}
-
 static void count_volumes(bool are_all_managed)
 {
     for (uint32_t volume = 0; volume < VOLUMES; volume++) {
@@ -59,7 +45,7 @@ void brokers_audit(void)
                 is_listed[volume] ? "exists, and should not" : "has gone");
         world.brokers[volume] = is_listed[volume] ? PRESENT : ABSENT;
     }
-    count_volumes(!has_stale_copies() && faults_count() == 0);
+    count_volumes(!is_any_copy_behind() && faults_count() == 0);
 }
 
 static void add_broker(struct actor *actor)

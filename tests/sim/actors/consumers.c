@@ -49,6 +49,9 @@ static void choose_dead_letters(struct member *member)
     choose_common_options(member);
     member->options.dead_letter_topic = LETTERS;
     member->options.max_attempts = 1 + dice_below(&member->actor->dice, 3);
+    if (!actor_must_drain() && dice_one_in(&member->actor->dice, 2)) {
+        member->options.retry_min_ns = draw_scale(&member->actor->dice, world.life.pace_ns);
+    }
 }
 
 static void join(struct member *member, struct habits *habits)
@@ -70,11 +73,14 @@ static void join(struct member *member, struct habits *habits)
     }
 }
 
-static int poll_by_descriptor(struct member *member, uint32_t capacity, int64_t timeout_ns)
+/* Orders that change during the poll do not end a wait that begins after it. */
+static int poll_by_descriptor(struct member *member, const struct habits *habits, uint32_t capacity,
+                              int64_t timeout_ns)
 {
     const int count = member_poll(member, capacity, 0);
     const int fd = count == 0 ? CALL(0, weir_consumer_fd, member->consumer) : -1;
-    if (fd >= 0 && timeout_ns != 0 && actor_goes_on(member->actor)) {
+    if (fd >= 0 && timeout_ns != 0 && actor_goes_on(member->actor) &&
+        habits->is_draining == actor_must_drain()) {
         record_tally("waits on a consumer's descriptor");
         system_await_descriptor(fd, timeout_ns < 0 ? NEVER : scheduler_now() + timeout_ns);
     }
@@ -127,8 +133,9 @@ static void take_turn(struct member *member, const struct habits *habits)
     struct actor *actor = member->actor;
     const uint32_t capacity = dice_one_in(&actor->dice, 6) ? 2 : MOST_BATCH;
     const int64_t timeout_ns = choose_timeout(member, habits);
-    const int count = habits->uses_descriptor ? poll_by_descriptor(member, capacity, timeout_ns)
-                                              : member_poll(member, capacity, timeout_ns);
+    const int count = habits->uses_descriptor
+                          ? poll_by_descriptor(member, habits, capacity, timeout_ns)
+                          : member_poll(member, capacity, timeout_ns);
     if (!habits->is_draining && dice_one_in(&actor->dice, 20)) {
         actor_rest(actor, 3);
     }

@@ -45,9 +45,9 @@ static void locate(struct actor *actor, uint32_t index)
 
 static void list_all(void)
 {
-    struct weir_topic_info topics[LEDGER_TOPICS + 1];
+    struct weir_topic_info topics[LEDGER_TOPICS + 3];
     struct weir_group_info cursors[MOST_ROWS];
-    CALL(0, weir_topic_list, world_balancer(), topics, LEDGER_TOPICS + 1, sizeof *topics);
+    CALL(0, weir_topic_list, world_balancer(), topics, LEDGER_TOPICS + 3, sizeof *topics);
     CALL(0, weir_group_list, world_balancer(), cursors, MOST_ROWS, sizeof *cursors);
 }
 

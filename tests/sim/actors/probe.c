@@ -86,7 +86,7 @@ void act_probe(struct actor *actor)
         if (scheduler_now() < world.life.lull_until_ns && faults_count() == 0) {
             continue;
         }
-        probe.was_over_budget = usage_is_excused();
+        probe.was_over_budget = usage_is_excused() || world.may_be_overbooked;
         if (open_clients(&probe)) {
             pass_message(&probe);
         }

@@ -122,6 +122,10 @@ int sender_send(struct sender *sender, uint32_t value_size, int64_t timeout_ns)
     }
     struct draft draft;
     ledger_draft(world.ledger, note, &draft);
+    if (world.plan.has_ids && !release_is_first() && draft.serial % 4 != 0) {
+        draft.envelope.dedup_id = &draft.serial;
+        draft.envelope.dedup_id_size = sizeof draft.serial;
+    }
     sender->actor->waiting_producer = sender->producer;
     const int result = publish(sender, &draft, timeout_ns);
     ledger_settle(world.ledger, draft.serial, fate_of(sender, result));

@@ -98,8 +98,7 @@ static void check_probe_goes_on(uint32_t volume, int64_t start_ns)
             volume_path(volume));
 }
 
-/* An earlier life may have left one to be made or wiped. */
-static bool is_any_copy_behind(void)
+bool is_any_copy_behind(void)
 {
     const struct weir_registry *registry = &world.life.bus->balancer.registry;
     for (uint32_t index = 0; index < registry->topic_count; index++) {
