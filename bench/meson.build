@@ -26,6 +26,7 @@ bench_sources = files(
   'cases/key_memory.c',
   'cases/lookup.c',
   'cases/members.c',
+  'cases/once.c',
   'cases/open.c',
   'cases/paced.c',
   'cases/replay.c',

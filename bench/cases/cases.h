@@ -61,6 +61,7 @@ extern const struct bench_case spin_case;
 extern const struct bench_case wake_case;
 extern const struct bench_case cpu_case;
 extern const struct bench_case durable_case;
+extern const struct bench_case once_case;
 extern const struct bench_case members_case;
 extern const struct bench_case open_case;
 extern const struct bench_case wear_case;

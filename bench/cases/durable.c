@@ -107,27 +107,11 @@ static void run_urgent(const struct settings *settings, struct sheet *sheet, boo
     free(latency);
 }
 
-static void run_rate(const struct settings *settings, struct sheet *sheet, const char *system,
-                     uint32_t threads)
-{
-    struct workload workload = usual_workload();
-    struct outcome outcome;
-    workload.is_backlog = true;
-    workload.is_durable = true;
-    workload.log_bytes = 0;
-    workload.warm_ns = SECOND / 10;
-    workload.window_ns = SECOND * 3 / 4;
-    workload.producers = threads;
-    if (round_run_named(settings, system, workload, &outcome)) {
-        sheet_add(sheet, system, RATE_UNIT, outcome.per_second);
-    }
-}
-
 static void run_durable(const struct settings *settings, struct sheet *sheet)
 {
     for (uint32_t round = 0; round < rounds_of(settings, 5); round++) {
-        run_rate(settings, sheet, "weir", 8);
-        run_rate(settings, sheet, "pwrite", 1);
+        round_run_durable(settings, sheet, "weir", 8);
+        round_run_durable(settings, sheet, "pwrite", 1);
     }
     /* Afterwards, so that removing a thousand directories does not slow the syncs above. */
     for (uint32_t round = 0; round < rounds_of(settings, 5); round++) {

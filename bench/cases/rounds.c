@@ -132,3 +132,19 @@ bool round_run_named(const struct settings *settings, const char *system, struct
     run_flow(settings, transport, workload, outcome);
     return true;
 }
+
+void round_run_durable(const struct settings *settings, struct sheet *sheet, const char *system,
+                       uint32_t threads)
+{
+    struct workload workload = usual_workload();
+    struct outcome outcome;
+    workload.is_backlog = true;
+    workload.is_durable = true;
+    workload.log_bytes = 0;
+    workload.warm_ns = SECOND / 10;
+    workload.window_ns = SECOND * 3 / 4;
+    workload.producers = threads;
+    if (round_run_named(settings, system, workload, &outcome)) {
+        sheet_add(sheet, system, RATE_UNIT, outcome.per_second);
+    }
+}

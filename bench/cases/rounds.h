@@ -20,4 +20,8 @@ void round_run(const struct settings *settings, const struct transport *transpor
 bool round_run_named(const struct settings *settings, const char *system, struct workload workload,
                      struct outcome *outcome);
 
+/* Adds the rate of a system whose threads each wait for every message to be durable. */
+void round_run_durable(const struct settings *settings, struct sheet *sheet, const char *system,
+                       uint32_t threads);
+
 #endif
