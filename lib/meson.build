@@ -2,6 +2,7 @@ private_include = include_directories('.')
 
 # A folder may include only those above it here, and of their headers only the shared ones.
 lib_sources = []
+cool_sources = [] # of folders that no message passes through
 shared_headers = []
 subdir('base')
 subdir('os')
@@ -33,10 +34,20 @@ lib_arguments = ['-fno-semantic-interposition', '-ffunction-sections']
 # Each access to an atomic is an explicit call, so that a load and a store cannot pose as one step.
 lib_arguments += meson.get_compiler('c').get_supported_arguments('-Watomic-implicit-seq-cst')
 
-
 # Both libraries are made of these objects. Link-time optimization would tie the archive to one
 # compiler, and would hide from the linker's --wrap the calls that the tests replace.
+# Cool code is built for size, which the footprint of the library needs.
+cool_objects = static_library('weir_cool', cool_sources,
+  c_args: [lib_arguments, '-fno-lto', get_option('optimization') in ['2', '3'] ? ['-Os'] : []],
+  include_directories: [public_include, private_include],
+  dependencies: threads,
+  pic: true,
+  override_options: ['b_lto=false'],
+  build_by_default: false,
+).extract_all_objects(recursive: false)
+
 libweir = static_library('weir', lib_sources,
+  objects: cool_objects,
   c_args: [lib_arguments, '-fno-lto'],
   include_directories: [public_include, private_include],
   dependencies: threads,
@@ -44,6 +55,8 @@ libweir = static_library('weir', lib_sources,
   override_options: ['b_lto=false'],
   install: not meson.is_subproject(),
 )
+
+lib_sources += cool_sources
 
 weir_dep = declare_dependency(
   link_with: libweir,

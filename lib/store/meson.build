@@ -1,4 +1,4 @@
-lib_sources += files(
+cool_sources += files(
   'catalog.c', 'checkpoint.c', 'footprint.c', 'id_file.c', 'metadata_file.c', 'offsets.c',
   'open.c', 'recover.c', 'recovered_state.c', 'ring_recovery.c', 'store.c', 'topic_directory.c',
 )
