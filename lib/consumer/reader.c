@@ -124,8 +124,10 @@ static bool read_screened(struct weir_consumer *consumer, struct weir_partition_
          weir_scan_step(scan, body, &record)) {
         struct weir_message message;
         weir_record_decode(&message, body, &record, base + scan->index, &reading->blank);
+        /* One whose attempts are used up belongs to the dead letters, however late. */
         if (is_past_deadline(consumer, reading, &message) &&
-            weir_commit_attempts(&reader->commit, message.offset) != WEIR_ATTEMPTS_DEAD) {
+            (!consumer->has_dead_letters || weir_commit_attempts(&reader->commit, message.offset) <
+                                                consumer->options.max_attempts)) {
             add_expired(consumer, batch, reading, message.offset);
             reader->fold.read_end = message.next_offset;
         } else if (!pass_on(consumer, reader, &message, batch)) {

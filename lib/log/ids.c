@@ -177,12 +177,15 @@ size_t weir_ids_restore(struct weir_log *log, const uint8_t *saved, size_t count
     struct weir_ids *ids = &log->ids;
     size_t damaged = 0;
     for (; count > 0; count--, saved += WEIR_SAVED_ID) {
-        const uint32_t ahead =
-            (weir_load32(saved + DIGEST_BYTES) ^ sum_of_digest(log, saved)) - (uint32_t)ids->count;
+        const uint32_t check = weir_load32(saved + DIGEST_BYTES);
+        const uint32_t ahead = (check ^ sum_of_digest(log, saved)) - (uint32_t)ids->count;
         const struct weir_id id = {.high = ahead == 0 ? weir_load64(saved) : 0,
                                    .low = weir_load32(saved + 8)};
-        /* A checkpoint that was cut short may have put the id of a later lap in its place. */
-        damaged += ahead % file_ids != 0 || ahead > INT32_MAX;
+        /*
+         * A checkpoint that was cut short may have put the id of a later lap in its place. Zeros,
+         * as a lost file reads, must not pass for one.
+         */
+        damaged += ahead % file_ids != 0 || ahead > INT32_MAX || (ahead != 0 && check == 0);
         weir_id_table_add(&ids->table, id);
         ids->count++;
     }

@@ -43,17 +43,32 @@ static int find_ring_failure(const struct weir_producer *producer, struct weir_e
     if (weir_topic_is_deleted(producer->topic)) {
         return weir_topic_fail_deleted(producer->topic, error);
     }
-    if (failure == WEIR_OK || failure == WEIR_E_AGAIN) {
+    if (failure == WEIR_OK) {
         return WEIR_OK;
+    }
+    if (failure == WEIR_E_AGAIN) {
+        return weir_work_get_error(&producer->balancer->work, WEIR_BACKGROUND_CHECKPOINT, error);
     }
     const int code = weir_topic_status(producer->topic, error);
     return code < 0 ? code : weir_topic_check_online(producer->topic, error);
 }
 
-static int find_log_failure(const struct weir_log *log, struct weir_error *error)
+static int find_log_failure(struct weir_log *log, struct weir_error *error)
 {
-    const int code = weir_log_check_syncs(log, error);
-    return code == WEIR_OK && weir_log_serving(log) == 0 ? weir_log_fail_offline(log, error) : code;
+    struct weir_work *work = log->topic_files->storage->work;
+    int code = weir_log_check_syncs(log, error);
+    if (code == WEIR_OK && weir_log_serving(log) == 0) {
+        return weir_log_fail_offline(log, error);
+    }
+    for (uint32_t rest = weir_log_writing(log); rest != 0 && code == WEIR_OK; rest &= rest - 1) {
+        code = weir_work_get_error(work, WEIR_BACKGROUND_SYNC + weir_bit_first(rest), error);
+    }
+    weir_lock(&log->marks.lock);
+    const bool awaits_checkpoint = log->marks.changes != log->marks.recorded_changes;
+    weir_unlock(&log->marks.lock);
+    return code == WEIR_OK && awaits_checkpoint
+               ? weir_work_get_error(work, WEIR_BACKGROUND_CHECKPOINT, error)
+               : code;
 }
 
 static int make_receipt(const struct weir_producer *producer, struct weir_receipt *receipt,

@@ -92,7 +92,7 @@ static int checkpoint(struct weir_store *store, const struct weir_change *change
     } else {
         weir_work_ask_checkpoint(store->work);
         for (uint32_t index = 0; index < store->registry->topic_count; index++) {
-            weir_event_raise(&store->registry->topics[index]->quota.topic_files.progress);
+            weir_topic_files_announce(&store->registry->topics[index]->quota.topic_files);
         }
     }
     weir_work_announce_progress(store->work);

@@ -4,6 +4,7 @@
  */
 #include <stdlib.h>
 
+#include "format/extras.h"
 #include "format/scan.h"
 #include "records.h"
 
@@ -24,6 +25,24 @@ static void check_message(const struct weir_message *message, const uint8_t *bod
             strlen(header.name) >= message->headers_size) {
             abort();
         }
+    }
+}
+
+static void check_extras(const struct weir_message *message)
+{
+    const uint8_t *headers = message->headers;
+    const struct weir_extras extras = weir_extras_of(message);
+    size_t id_size = 0;
+    const uint8_t *id = weir_message_dedup_id(message, &id_size);
+    if (extras.size > message->headers_size ||
+        (weir_message_is_tombstone(message) && extras.size == 0) ||
+        (id == NULL ? id_size != 0 : id < headers || id + id_size > headers + extras.size)) {
+        abort();
+    }
+    if (extras.deadline != NULL &&
+        (extras.deadline + WEIR_DEADLINE_BYTES > headers + extras.size ||
+         weir_deadline_left_ns(extras.deadline, (struct weir_moment){1, 1}) < 0)) {
+        abort();
     }
 }
 
@@ -54,6 +73,7 @@ static uint32_t scan_all(const uint8_t *bytes, size_t size, bool is_trusted)
         }
         weir_record_decode(&message, body, &record, scan.index, &blank);
         check_message(&message, body, record.body_size);
+        check_extras(&message);
         if (scan.index % STRIDE == 0) {
             count = weir_scan_decode(&quick, 0, &blank, messages, STRIDE);
         }

@@ -65,6 +65,15 @@ void traffic_publish(struct weir_producer *producer, const struct weir_envelope 
     }
 }
 
+void traffic_publish_ids(struct weir_producer *producer, uint64_t first, uint64_t count)
+{
+    for (uint64_t number = first; number < first + count; number++) {
+        const struct weir_envelope envelope = {
+            .size = sizeof envelope, .dedup_id = &number, .dedup_id_size = sizeof number};
+        traffic_publish(producer, &envelope, number, 1);
+    }
+}
+
 uint64_t traffic_fill(struct weir_producer *producer, uint64_t first)
 {
     uint64_t count = 0;

@@ -22,6 +22,9 @@ int traffic_poll(struct weir_consumer *consumer, struct weir_message *messages, 
 void traffic_publish(struct weir_producer *producer, const struct weir_envelope *envelope,
                      uint64_t first, uint64_t count);
 
+/* The same, each with its number as its dedup_id. */
+void traffic_publish_ids(struct weir_producer *producer, uint64_t first, uint64_t count);
+
 /* Publishes from `first` until the topic is full for good, and returns how many it took. */
 uint64_t traffic_fill(struct weir_producer *producer, uint64_t first);
 
