@@ -791,7 +791,8 @@ struct weir_consumer_options {
     int64_t stall_timeout_ns; /* between polls, before others may take its partitions. 30 s */
     /*
      * Folding. A key's first message comes at once. Its repeats within the window, by their
-     * timestamps and by the clock, come as one summary when the window closes. Off.
+     * timestamps and by the clock, come as one summary when the window closes. A message with a
+     * deadline is never held back, and ends its window. Off.
      */
     int64_t fold_window_ns;
     /* From this lag on, a partition's backlog comes as one summary for each key. Off. */
@@ -859,6 +860,7 @@ int weir_consumer_commit_through(struct weir_consumer *consumer, const struct we
  * For a stage between topics: as weir_consumer_commit, but the commit counts only once all that
  * these producers have accepted is durable. It stores their messages, starts that sync and returns.
  * A later poll or call of this completes the commit. Yielding a partition and closing wait for it.
+ * Messages of a topic that is deleted hold it up no longer.
  * The producers must not be in use on another thread meanwhile, and may be closed afterwards.
  */
 int weir_consumer_commit_after(struct weir_consumer *consumer,

@@ -72,7 +72,7 @@ static inline void weir_id_table_add(struct weir_id_table *table, struct weir_id
     table->place = table->place == table->size + table->slack ? 0 : table->place;
 }
 
-/* Takes back the newest. No more than its slack may be taken back in a row. */
+/* Takes back the newest. Beyond its slack, that brings back no older one. */
 void weir_id_table_take_back(struct weir_id_table *table);
 
 #endif

@@ -110,11 +110,18 @@ void weir_ids_note(struct weir_log *log, const struct weir_extras *extras, uint6
 
 void weir_ids_forget_from(struct weir_log *log, uint64_t offset)
 {
+    struct weir_id_table *table = &log->ids.table;
     weir_lock(&log->marks.lock);
-    for (uint64_t number = weir_max(weir_ids_count_below(log, offset), oldest_number(&log->ids));
-         number < log->ids.count; number++) {
-        weir_id_table_at(&log->ids.table, number)->high = 0;
+    while (table->size != 0 && table->next > 0) {
+        struct weir_id *id = weir_id_table_at(table, table->next - 1);
+        if (id->high == 0 || id->offset < offset) {
+            break;
+        }
+        weir_id_table_take_back(table);
+        /* Its place is now that of an id which it has pushed out. */
+        id->high = 0;
     }
+    log->ids.count = table->next;
     weir_unlock(&log->marks.lock);
 }
 

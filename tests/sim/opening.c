@@ -54,6 +54,7 @@ static void verify_read_only(void)
 static void judge_recovery(void *context, const struct weir_finding *finding)
 {
     opening_judge_finding(context, finding);
+    pipeline_judge_finding(finding);
     if (finding->kind == WEIR_FOUND_BROKER && world.may_have_uneven_copies) {
         /* The copy that is away may be the only one that took the last appends. */
         ledger_cut_power(world.ledger);

@@ -33,6 +33,7 @@ void act_sink(struct actor *actor);
 /* pipeline.c */
 /* At the start of each life: makes the topics, if the seed has a source. */
 void pipeline_prepare(struct dice *dice);
+void pipeline_judge_finding(const struct weir_finding *finding);
 /* Whether the sink has all that it is owed. Otherwise it says what is lacking. */
 bool pipeline_has_drained(char *obstacle, size_t capacity);
 

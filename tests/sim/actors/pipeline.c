@@ -14,7 +14,15 @@ struct pipeline pipeline;
 
 bool pipeline_runs(void)
 {
-    return pipeline.exists && !world.has_promoted;
+    return pipeline.exists && !world.has_promoted && !pipeline.has_lost_ids;
+}
+
+void pipeline_judge_finding(const struct weir_finding *finding)
+{
+    if (finding->kind == WEIR_FOUND_METADATA && strstr(finding->text, "/ids-") != NULL) {
+        PROMISE("damage", faults_have_failed_a_call(), "a crash has cost ids: %s", finding->text);
+        pipeline.has_lost_ids = true;
+    }
 }
 
 static uint64_t draw_ids(struct dice *dice, const char *topic)

@@ -46,6 +46,7 @@ struct command {
 
 struct pipeline {
     bool exists;
+    bool has_lost_ids; /* to a failed read */
     uint32_t count;
     uint32_t horizon;
     uint32_t in_hand[MOST_STAGES]; /* one more than the horizon when a stage began to poll, or 0 */
@@ -68,7 +69,7 @@ static inline uint32_t outputs_of(uint32_t serial)
     return 1 + serial % MOST_OUTPUTS;
 }
 
-/* False until its topics are made, and once a stale copy may have been promoted. */
+/* False until its topics are made, and once ids may have been forgotten, as in a promotion. */
 bool pipeline_runs(void);
 
 int pipeline_open_producer(struct dice *dice, const char *topic, struct weir_producer **producer);
