@@ -955,7 +955,8 @@ struct weir_relay_options {
     /*
      * With a dead-letter topic: after so many failures of a message, it goes there with all of its
      * key that wait behind it. A failure counts only if another message has passed since its last
-     * try, so an outage of the whole link costs none. No limit
+     * try, so an outage of the whole link costs none. While failing keys fill the bounds, one more
+     * message at a time is sent out of turn, which keeps the order of each key. No limit
      */
     uint32_t max_attempts;
     uint32_t reserved_number; /* 0 */

@@ -26,7 +26,7 @@ library_tests = {
   'balancer': ['changes', 'topic'],
   'producer': ['back_pressure', 'publish', 'serialize'],
   'consumer': ['commit', 'fold', 'poison', 'poll', 'seek', 'wait'],
-  'relay': ['delivery', 'faults', 'flow', 'lifecycle', 'stress'],
+  'relay': ['commands', 'delivery', 'faults', 'flow', 'lifecycle', 'stress'],
   'bus': ['exposition', 'guest', 'metrics', 'model', 'resources', 'scale', 'silence', 'stalls',
     'stats', 'stress'],
 }

@@ -16,6 +16,7 @@ const char arguments_help[] =
     "\n"
     "  --group NAME            whose commits say how far it has come (relay)\n"
     "  --dead-letter TOPIC     where refused messages go; without it they are retried\n"
+    "  --max-attempts N        dead-letter a key that fails so often while others pass\n"
     "  --max-message-bytes SIZE\n"
     "                          refuse a message whose key, headers and value are larger\n"
     "  --batch N               messages in a batch (256)\n"
@@ -97,6 +98,7 @@ static const struct cli_option options[] = {
     [OPTION_KEY_DELIMITER] = {"--key-delimiter", .type = &a_delimiter},
     {"--group", &a_text, FIELD(relay.group)},
     {"--dead-letter", &a_text, FIELD(relay.dead_letter_topic)},
+    {"--max-attempts", &a_count, FIELD(relay.max_attempts)},
     {"--max-message-bytes", &a_size, FIELD(command.max_message_bytes)},
     {"--batch", &a_count, FIELD(relay.batch_messages)},
     {"--in-flight", &a_count, FIELD(relay.in_flight_messages)},

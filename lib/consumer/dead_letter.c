@@ -48,11 +48,15 @@ static uint64_t size_of(const struct weir_message *message)
     return (uint64_t)message->key_size + message->headers_size + message->value_size;
 }
 
+static uint64_t ring_bytes_for(const struct weir_message *message)
+{
+    return weir_min(weir_max(2 * (size_of(message) + ORIGIN_BYTES), LEAST_RING_BYTES), WEIR_GIB);
+}
+
 static int open_producer(struct weir_dead_letters *letters, const struct weir_message *message,
                          struct weir_error *error)
 {
-    const uint64_t needed =
-        weir_min(weir_max(2 * (size_of(message) + ORIGIN_BYTES), LEAST_RING_BYTES), WEIR_GIB);
+    const uint64_t needed = ring_bytes_for(message);
     if (letters->producer != NULL && letters->ring_bytes >= needed) {
         return WEIR_OK;
     }
@@ -184,16 +188,48 @@ static int sync_letter(struct weir_dead_letters *letters, struct weir_error *err
     return code;
 }
 
-int weir_dead_letters_send(struct weir_dead_letters *letters, const struct weir_message *message,
-                           const char *reason, struct weir_error *error)
+static int drop_if_deleted(struct weir_dead_letters *letters, int code)
 {
-    /* While syncs fail, each try would otherwise leave one more copy in the topic. */
-    int code = sync_letter(letters, error);
-    if (code == WEIR_OK && (code = publish_what_fits(letters, message, reason, error)) == WEIR_OK) {
-        code = sync_letter(letters, error);
-    }
     if (letters->producer != NULL && weir_topic_is_deleted(letters->producer->topic)) {
         weir_dead_letters_destroy(letters);
     }
     return code;
+}
+
+int weir_dead_letters_end(struct weir_dead_letters *letters, struct weir_error *error)
+{
+    return drop_if_deleted(letters, sync_letter(letters, error));
+}
+
+int weir_dead_letters_begin(struct weir_dead_letters *letters, const struct weir_message *message,
+                            const char *reason, struct weir_error *error)
+{
+    /* While syncs fail, each try would otherwise leave one more copy in the topic. */
+    int code = sync_letter(letters, error);
+    if (code == WEIR_OK) {
+        code = publish_what_fits(letters, message, reason, error);
+    }
+    return code < 0 ? drop_if_deleted(letters, code) : code;
+}
+
+bool weir_dead_letters_add(struct weir_dead_letters *letters, const struct weir_message *message,
+                           const char *reason)
+{
+    /* A larger ring would be another producer's, whose sync does not cover the letters so far. */
+    if (ring_bytes_for(message) > letters->ring_bytes) {
+        return false;
+    }
+    const bool is_added =
+        publish_letter(letters, message, NULL, reason, NULL) == WEIR_OK ||
+        (weir_producer_flush(letters->producer, WEIR_LEVEL_STORED, WEIR_FOREVER, NULL) == WEIR_OK &&
+         publish_letter(letters, message, NULL, reason, NULL) == WEIR_OK);
+    letters->owes_sync = true;
+    return is_added;
+}
+
+int weir_dead_letters_send(struct weir_dead_letters *letters, const struct weir_message *message,
+                           const char *reason, struct weir_error *error)
+{
+    const int code = weir_dead_letters_begin(letters, message, reason, error);
+    return code < 0 ? code : weir_dead_letters_end(letters, error);
 }

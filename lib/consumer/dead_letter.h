@@ -27,4 +27,14 @@ void weir_dead_letters_destroy(struct weir_dead_letters *letters);
 int weir_dead_letters_send(struct weir_dead_letters *letters, const struct weir_message *message,
                            const char *reason, struct weir_error *error);
 
+/*
+ * A send in parts, so that many letters share a sync. After a beginning that succeeded, add others
+ * until one is not taken, which can begin the next lot. All are durable if the end succeeds.
+ */
+int weir_dead_letters_begin(struct weir_dead_letters *letters, const struct weir_message *message,
+                            const char *reason, struct weir_error *error);
+bool weir_dead_letters_add(struct weir_dead_letters *letters, const struct weir_message *message,
+                           const char *reason);
+int weir_dead_letters_end(struct weir_dead_letters *letters, struct weir_error *error);
+
 #endif

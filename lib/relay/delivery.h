@@ -6,7 +6,8 @@
  *                 ^                         |
  *                 +--------- retry ---------+
  *
- * uncommitted.c owns a delivery from first to last, and the other modules only link it.
+ * uncommitted.c owns a delivery from first to last, unless it is a probe of scout.c, and
+ * the other modules only link it.
  */
 #ifndef WEIR_RELAY_DELIVERY_H
 #define WEIR_RELAY_DELIVERY_H
@@ -30,6 +31,13 @@ struct weir_topic_queue {
     uint32_t partition_queue_count;
 };
 
+/* The array that the sink was given, which lives until the last of it is acknowledged. */
+struct weir_sink_batch {
+    uint32_t count;
+    uint32_t owed;
+    struct weir_message messages[];
+};
+
 struct weir_delivery {
     struct weir_heap node;      /* ranked by arrival */
     struct weir_delivery *next; /* in one queue, or among the tickets */
@@ -38,10 +46,14 @@ struct weir_delivery {
     struct weir_partition_queue *partition_queue;
     struct weir_schedule_key *key;
     struct weir_sink_batch *batch;
-    char *reason; /* why the sink refused it, or NULL */
+    char *reason; /* why the sink refused it or failed its last attempt, or NULL */
     uint64_t ticket;
-    int64_t stored_by_ns; /* as an age of the store */
+    uint64_t judged_ticket; /* a later one must pass for its next failure to count */
+    int64_t stored_by_ns;   /* as an age of the store */
     uint32_t outcome;
+    uint32_t strikes; /* the failures that have counted */
+    bool is_last_attempt;
+    bool is_given_up; /* it has reached the limit on attempts, or waits behind one that has */
     bool is_settled;
     bool is_revoked; /* its partition has changed hands, so it is neither sent nor committed */
     struct weir_message message;

@@ -2,15 +2,17 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/cancel.h"
 #include "base/error.h"
 #include "consumer/consumer.h"
+#include "os/clock.h"
 #include "os/sys.h"
 
 /* The lowest priority may fill all but one part in so many. Those above divide that part. */
 #define FETCH_RESERVE_DIVISOR 4
+/* A sweep visits all that is in flight, so deadlines bring one about at most this often. */
+#define FETCH_SWEEP_NS (100 * WEIR_MILLISECOND)
 
 static int by_falling_priority(const void *left, const void *right)
 {
@@ -84,15 +86,6 @@ void weir_fetch_destroy(struct weir_relay *relay)
     weir_sys_free(relay->topic_queues);
 }
 
-/* The consumer names only the relay's topics, and mostly the same one as last time. */
-static struct weir_topic_queue *topic_queue_of(struct weir_relay *relay, const char *topic)
-{
-    for (size_t index = 0; strcmp(relay->last_topic_queue->topic, topic) != 0; index++) {
-        relay->last_topic_queue = &relay->topic_queues[index];
-    }
-    return relay->last_topic_queue;
-}
-
 /* With nothing in flight any size fits, which is how a large message comes to travel alone. */
 static bool has_room(const struct weir_uncommitted *uncommitted,
                      const struct weir_topic_queue *topic_queue, uint64_t bytes)
@@ -111,20 +104,72 @@ void weir_fetch_report_gap(struct weir_relay *relay, const struct weir_message *
     }
 }
 
+void weir_fetch_watch_deadline(struct weir_relay *relay, const struct weir_delivery *delivery)
+{
+    const int64_t left_ns =
+        weir_storage_time_left(&relay->consumer->balancer->storage, &delivery->message);
+
+    if (left_ns != WEIR_FOREVER) {
+        weir_schedule_ask_sweep(
+            &relay->schedule,
+            weir_clock_deadline(left_ns > FETCH_SWEEP_NS ? left_ns : FETCH_SWEEP_NS));
+    }
+}
+
+/* A probe that has passed is not lost, whatever has become of it on disk since. */
+static void report_around_probes(struct weir_relay *relay, const struct weir_delivery *delivery)
+{
+    struct weir_message rest = delivery->message;
+    uint64_t passed = 0;
+
+    do {
+        struct weir_message part = rest;
+
+        passed = weir_scout_take_passed(&relay->scout, delivery->partition_queue, rest.next_offset);
+        if (passed != WEIR_SCOUT_NOWHERE) {
+            part.next_offset = passed;
+            part.count = weir_min(weir_less(passed, part.first_offset), weir_less(rest.count, 1));
+            rest.count = weir_less(rest.count, part.count + 1);
+            rest.first_offset = passed + 1;
+            rest.offset = passed + 1;
+        }
+        /* A gap may count nothing to begin with. */
+        if (part.count > 0 || delivery->message.count == 0) {
+            weir_fetch_report_gap(relay, &part);
+        }
+    } while (passed != WEIR_SCOUT_NOWHERE);
+}
+
+static bool has_passed_as_probe(struct weir_relay *relay, const struct weir_delivery *delivery)
+{
+    uint64_t passed = 0;
+
+    do {
+        passed = weir_scout_take_passed(&relay->scout, delivery->partition_queue,
+                                        delivery->message.next_offset);
+    } while (passed < delivery->message.offset);
+    return passed == delivery->message.offset;
+}
+
 static void admit_delivery(struct weir_relay *relay, struct weir_delivery *delivery)
 {
     weir_uncommitted_admit(&relay->uncommitted, delivery);
-    if (delivery->message.kind != WEIR_KIND_GAP) {
+    if (delivery->message.kind == WEIR_KIND_GAP) {
+        report_around_probes(relay, delivery);
+    } else if (delivery->is_revoked || !has_passed_as_probe(relay, delivery)) {
         weir_schedule_add(&relay->schedule, delivery);
+        weir_fetch_watch_deadline(relay, delivery);
         return;
     }
-    weir_fetch_report_gap(relay, &delivery->message);
     weir_uncommitted_settle(&relay->uncommitted, delivery);
 }
 
 /* Returns whether the topic queue holds nothing back any more. */
 static bool admit_held(struct weir_relay *relay, struct weir_topic_queue *topic_queue)
 {
+    if (relay->scout.probe != NULL && relay->scout.probe->topic_queue == topic_queue) {
+        return false;
+    }
     while (topic_queue->held != NULL) {
         const struct weir_delivery *oldest = (const void *)topic_queue->held;
 
@@ -184,7 +229,7 @@ static int poll_view(struct weir_relay *relay, int64_t timeout_ns, struct weir_e
 /* Returns 1 if the topic queues that are open may stay so. */
 static int take_view(struct weir_relay *relay, struct weir_error *error)
 {
-    struct weir_topic_queue *topic_queue = topic_queue_of(relay, relay->view.topic);
+    struct weir_topic_queue *topic_queue = weir_relay_topic_queue(relay, relay->view.topic);
     struct weir_delivery *delivery =
         weir_uncommitted_record(&relay->uncommitted, topic_queue, &relay->view);
 
@@ -211,6 +256,9 @@ int weir_fetch_fill(struct weir_relay *relay, bool is_stopping, struct weir_erro
         }
         result = poll_view(relay, 0, error);
         if (result <= 0) {
+            if (relay->open_topic_queues == relay->topic_queue_count) {
+                weir_scout_rewind(&relay->scout);
+            }
             return result;
         }
         result = take_view(relay, error);
@@ -229,9 +277,11 @@ int weir_fetch_wait(struct weir_relay *relay, int64_t timeout_ns, struct weir_er
 void weir_fetch_reassign(struct weir_relay *relay, uint32_t change, const char *topic,
                          uint32_t partition)
 {
+    weir_scout_rewind(&relay->scout);
     if (change == WEIR_CHANGE_GAINED) {
         relay->has_new_partitions = true;
-    } else {
-        weir_uncommitted_revoke(topic_queue_of(relay, topic), partition);
+        return;
     }
+    weir_scout_revoke(&relay->scout,
+                      weir_uncommitted_revoke(weir_relay_topic_queue(relay, topic), partition));
 }

@@ -22,6 +22,9 @@ void weir_fetch_destroy(struct weir_relay *relay);
 /* Counts a gap, and tells the host. */
 void weir_fetch_report_gap(struct weir_relay *relay, const struct weir_message *gap);
 
+/* Has the schedule swept soon after the delivery's deadline, if it has one. */
+void weir_fetch_watch_deadline(struct weir_relay *relay, const struct weir_delivery *delivery);
+
 /* Takes in what there is room for, or nothing if `is_stopping`. Returns 1 if there may be more. */
 int weir_fetch_fill(struct weir_relay *relay, bool is_stopping, struct weir_error *error);
 

@@ -166,6 +166,19 @@ int weir_relay_acknowledge(struct weir_relay *relay, uint64_t first_ticket, size
     return result;
 }
 
+int weir_relay_retry_now(struct weir_relay *relay, struct weir_error *error)
+{
+    const int result = check_relay(relay, error);
+
+    if (result == WEIR_OK) {
+        weir_lock(&relay->lock);
+        relay->ends_back_offs = true;
+        wake_worker(relay);
+        weir_unlock(&relay->lock);
+    }
+    return result;
+}
+
 int weir_relay_status(struct weir_relay *relay, struct weir_error *error)
 {
     const int result = check_relay(relay, error);
@@ -235,9 +248,12 @@ static int read_relay_options(struct weir_relay_options *options,
         return weir_fail(error, WEIR_E_INVALID, "a relay needs a sink");
     }
     if ((options->flags & ~(WEIR_RELAY_THREADLESS | WEIR_RELAY_DURABLE)) != 0 ||
-        options->reserved != NULL) {
+        options->reserved != NULL || options->reserved_number != 0) {
         return weir_fail(error, WEIR_E_INVALID,
                          "weir_relay_options has an unknown flag, or its reserved field is set");
+    }
+    if (options->max_attempts > 0 && options->dead_letter_topic == NULL) {
+        return weir_fail(error, WEIR_E_INVALID, "max_attempts needs a dead_letter_topic");
     }
     if (options->retry_min_ns < 0 || options->retry_min_ns > options->retry_max_ns) {
         return weir_fail(error, WEIR_E_INVALID, "retry_min_ns must be from 0 to retry_max_ns");
@@ -270,6 +286,8 @@ static int free_relay(struct weir_relay *relay, struct weir_error *error)
     if (relay->has_dead_letters) {
         weir_dead_letters_destroy(&relay->dead_letters);
     }
+    weir_scout_rewind(&relay->scout);
+    weir_sys_free(relay->scout.memory);
     weir_fetch_destroy(relay);
     weir_schedule_destroy(&relay->schedule);
     weir_tickets_destroy(&relay->tickets);

@@ -6,131 +6,25 @@
 #include "os/clock.h"
 #include "os/sys.h"
 #include "relay/fetch.h"
+#include "relay/outcome.h"
 
 /* Under a rate limit, a batch is at most a tenth of a second's worth. */
 #define ROUND_BATCHES_PER_SECOND 10U
 /* So much of a late wake-up is made up for, or high rates could never be reached. */
 #define ROUND_RATE_SLACK_NS (2 * WEIR_MILLISECOND)
-/* Each dead letter takes a sync. Those that a close has no time for are offered again later. */
+/* So many probes may pass though no failure needs them, so that rare messages do not wait. */
+#define ROUND_SPARE_PROBES 256U
+/* Dead letters take syncs. Those that a close has no time for are offered again later. */
 #define ROUND_CLOSING_NS WEIR_SECOND
-
-/* The array that the sink was given, which lives until the last of it is acknowledged. */
-struct weir_sink_batch {
-    uint32_t count;
-    uint32_t owed;
-    struct weir_message messages[];
-};
-
-static int64_t after_back_off(const struct weir_relay *relay, uint32_t failures, int64_t now_ns)
-{
-    const int64_t most_ns = relay->options.retry_max_ns;
-    int64_t span_ns = relay->options.retry_min_ns;
-
-    for (uint32_t doubled = 1; doubled < failures && span_ns < most_ns; doubled++) {
-        span_ns = weir_clock_after(span_ns, span_ns);
-    }
-    return weir_clock_after(now_ns, weir_clock_earlier(span_ns, most_ns));
-}
-
-static void note_result(const struct weir_relay *relay, struct weir_backoff *backoff, int result)
-{
-    if (result >= 0) {
-        backoff->error.code = WEIR_OK;
-        backoff->failures = 0;
-        backoff->due_ns = 0;
-    } else {
-        backoff->failures++;
-        backoff->due_ns = after_back_off(relay, backoff->failures, weir_clock_now_ns());
-    }
-}
 
 static int64_t backoff_deadline(const struct weir_backoff *backoff)
 {
     return backoff->failures > 0 ? backoff->due_ns : WEIR_NEVER;
 }
 
-/* ---- The sink's answers ---------------------------------------------------------------------- */
-
-static void leave_batch(struct weir_relay *relay, struct weir_delivery *delivery)
-{
-    struct weir_sink_batch *batch = delivery->batch;
-
-    delivery->batch = NULL;
-    weir_assert(batch->owed > 0);
-    if (--batch->owed == 0) {
-        relay->batched -= batch->count;
-        weir_sys_free(batch);
-    }
-}
-
-static void retry_delivery(struct weir_relay *relay, struct weir_delivery *delivery, int64_t now_ns)
-{
-    relay->counts.retried++;
-    relay->retrying += delivery->message.attempts == 0;
-    delivery->message.attempts += delivery->message.attempts < UINT32_MAX;
-    weir_schedule_retry(delivery, after_back_off(relay, delivery->message.attempts, now_ns));
-}
-
-static void unschedule_delivery(struct weir_relay *relay, struct weir_delivery *delivery)
-{
-    relay->retrying -= delivery->message.attempts > 0;
-    weir_schedule_finish(&relay->schedule, delivery);
-}
-
-static void apply_outcome(struct weir_relay *relay, struct weir_delivery *delivery, int64_t now_ns)
-{
-    if (delivery->outcome == WEIR_SINK_DONE || delivery->is_revoked) {
-        relay->counts.forwarded += delivery->outcome == WEIR_SINK_DONE;
-        unschedule_delivery(relay, delivery);
-        weir_uncommitted_settle(&relay->uncommitted, delivery);
-    } else if (delivery->outcome == WEIR_SINK_REFUSED && relay->has_dead_letters) {
-        unschedule_delivery(relay, delivery);
-        weir_delivery_enqueue(&relay->refused, delivery);
-    } else {
-        retry_delivery(relay, delivery, now_ns);
-    }
-}
-
-static void collect_answers(struct weir_relay *relay)
-{
-    weir_lock(&relay->lock);
-    struct weir_delivery_queue answered = relay->tickets.answered;
-
-    relay->tickets.answered.first = NULL;
-    weir_unlock(&relay->lock);
-
-    const int64_t now_ns = weir_clock_now_ns();
-
-    while (answered.first != NULL) {
-        struct weir_delivery *delivery = weir_delivery_dequeue(&answered);
-
-        leave_batch(relay, delivery);
-        apply_outcome(relay, delivery, now_ns);
-    }
-}
-
-/* One that fails goes to the back, in case it is the message and not the topic that is at fault. */
-static void write_dead_letter(struct weir_relay *relay)
-{
-    struct weir_delivery *delivery = weir_delivery_dequeue(&relay->refused);
-    const char *reason = delivery->reason != NULL ? delivery->reason : "refused by the sink";
-    const int result = delivery->is_revoked
-                           ? WEIR_OK
-                           : weir_dead_letters_send(&relay->dead_letters, &delivery->message,
-                                                    reason, &relay->dead_lettering.error);
-
-    note_result(relay, &relay->dead_lettering, result);
-    if (result < 0) {
-        weir_delivery_enqueue(&relay->refused, delivery);
-        return;
-    }
-    relay->counts.dead_lettered += !delivery->is_revoked;
-    weir_uncommitted_settle(&relay->uncommitted, delivery);
-}
-
 static void commit_settled(struct weir_relay *relay)
 {
-    note_result(
+    weir_backoff_note(
         relay, &relay->committing,
         weir_uncommitted_commit(&relay->uncommitted, relay->consumer, &relay->committing.error));
 }
@@ -220,54 +114,13 @@ static void charge_rate(struct weir_relay *relay, uint32_t count, int64_t now_ns
     relay->next_batch_ns += (int64_t)((count * (uint64_t)WEIR_SECOND - 1) / rate + 1);
 }
 
-static void settle_as_expired(struct weir_relay *relay, struct weir_delivery *delivery)
-{
-    const struct weir_message *message = &delivery->message;
-    const struct weir_message gap = {.topic = message->topic,
-                                     .offset = message->offset,
-                                     .first_offset = message->first_offset,
-                                     .next_offset = message->next_offset,
-                                     .count = message->count,
-                                     .partition = message->partition,
-                                     .tenure = message->tenure,
-                                     .kind = WEIR_KIND_GAP,
-                                     .reason = WEIR_GAP_EXPIRED};
-
-    weir_fetch_report_gap(relay, &gap);
-    weir_uncommitted_settle(&relay->uncommitted, delivery);
-}
-
-/* Takes out those that are no longer this relay's, or too old. Returns how many are left. */
-static uint32_t drop_unsendable(struct weir_relay *relay, struct weir_delivery_queue *deliveries)
-{
-    struct weir_delivery_queue kept = {0};
-    uint32_t count = 0;
-
-    while (deliveries->first != NULL) {
-        struct weir_delivery *delivery = weir_delivery_dequeue(deliveries);
-
-        if (delivery->is_revoked) {
-            unschedule_delivery(relay, delivery);
-            weir_uncommitted_settle(&relay->uncommitted, delivery);
-        } else if (weir_consumer_has_expired(relay->consumer, &delivery->message,
-                                             delivery->stored_by_ns)) {
-            unschedule_delivery(relay, delivery);
-            settle_as_expired(relay, delivery);
-        } else {
-            weir_delivery_enqueue(&kept, delivery);
-            count++;
-        }
-    }
-    *deliveries = kept;
-    return count;
-}
-
 static void bind_batch(struct weir_relay *relay, struct weir_sink_batch *batch,
                        const struct weir_delivery_queue *deliveries)
 {
     for (struct weir_delivery *delivery = deliveries->first; delivery != NULL;
          delivery = delivery->next) {
         delivery->batch = batch;
+        delivery->is_last_attempt = delivery->strikes + 1 == relay->options.max_attempts;
         batch->messages[batch->count++] = delivery->message;
     }
     batch->owed = batch->count;
@@ -296,30 +149,72 @@ static bool call_sink(struct weir_relay *relay, struct weir_sink_batch *batch,
     return true;
 }
 
+/* Empties `deliveries` if the sink has got them, and returns whether it has. */
+static bool hand_over(struct weir_relay *relay, struct weir_delivery_queue *deliveries,
+                      uint32_t count, int64_t now_ns)
+{
+    struct weir_sink_batch *batch =
+        weir_sys_allocate(sizeof *batch + count * sizeof batch->messages[0]);
+
+    if (batch == NULL) {
+        weir_backoff_note(relay, &relay->reading, weir_fail_memory(&relay->reading.error));
+    } else if (call_sink(relay, batch, deliveries)) {
+        charge_rate(relay, count, now_ns);
+        return true;
+    }
+    weir_sys_free(batch);
+    return false;
+}
+
 static void send_batch(struct weir_relay *relay, struct weir_topic_queue *topic_queue,
                        int64_t now_ns)
 {
     struct weir_delivery_queue deliveries = {0};
 
     weir_schedule_take(&relay->schedule, topic_queue, batch_limit(relay), now_ns, &deliveries);
-    const uint32_t count = drop_unsendable(relay, &deliveries);
+    const uint32_t count = weir_outcome_drop_unsendable(relay, &deliveries);
 
-    if (count == 0) {
-        return;
+    if (count > 0) {
+        (void)hand_over(relay, &deliveries, count, now_ns);
     }
-    struct weir_sink_batch *batch =
-        weir_sys_allocate(sizeof *batch + count * sizeof batch->messages[0]);
-
-    if (batch == NULL) {
-        note_result(relay, &relay->reading, weir_fail_memory(&relay->reading.error));
-    } else if (call_sink(relay, batch, &deliveries)) {
-        charge_rate(relay, count, now_ns);
-        return;
-    }
-    weir_sys_free(batch);
     while (deliveries.first != NULL) {
-        weir_schedule_retry(weir_delivery_dequeue(&deliveries), relay->reading.due_ns);
+        weir_schedule_retry(&relay->schedule, weir_delivery_dequeue(&deliveries),
+                            relay->reading.due_ns);
     }
+}
+
+/* Whether failing keys hold the window, so that only a probe can show that the link is up. */
+static bool needs_probe(const struct weir_relay *relay, bool has_ready_key)
+{
+    if (relay->options.max_attempts == 0 || relay->retrying == 0 || relay->scout.probe != NULL ||
+        relay->open_topic_queues == relay->topic_queue_count || relay->refused.first != NULL ||
+        relay->uncommitted.movable != NULL) {
+        return false;
+    }
+    return relay->lacks_proof ||
+           (!has_ready_key && relay->batched == 0 &&
+            (relay->has_failed_since_pass || relay->scout.passed_count < ROUND_SPARE_PROBES));
+}
+
+/* Returns whether the sink has got one. Nothing wakes the relay for the scout, so it has a timer.
+ */
+static bool send_probe(struct weir_relay *relay, int64_t now_ns)
+{
+    struct weir_delivery_queue deliveries = {0};
+
+    if (weir_scout_search(relay) <= 0) {
+        relay->scouting.due_ns = weir_clock_after(now_ns, relay->options.retry_min_ns);
+    }
+    if (relay->scout.probe == NULL) {
+        return false;
+    }
+    weir_delivery_enqueue(&deliveries, relay->scout.probe);
+    if (hand_over(relay, &deliveries, 1, now_ns)) {
+        return true;
+    }
+    weir_scout_finish(relay, false);
+    weir_backoff_note(relay, &relay->scouting, WEIR_E_AGAIN);
+    return false;
 }
 
 /* Returns when there may be another batch to send. */
@@ -327,27 +222,41 @@ static int64_t send_what_is_due(struct weir_relay *relay)
 {
     const int64_t now_ns = weir_clock_now_ns();
 
+    if (relay->schedule.sweep_ns == 0) {
+        /* A change of hands has collected answers, and what they gave up must not be sent. */
+        return 0;
+    }
     weir_schedule_advance(&relay->schedule, now_ns);
     struct weir_topic_queue *topic_queue = choose_topic_queue(relay);
+    const int64_t probe_ns =
+        needs_probe(relay, topic_queue != NULL) ? relay->scouting.due_ns : WEIR_NEVER;
 
-    if (topic_queue == NULL) {
-        return weir_schedule_deadline(&relay->schedule);
+    if (topic_queue == NULL && now_ns < probe_ns) {
+        return weir_clock_earlier(probe_ns, weir_schedule_deadline(&relay->schedule));
     }
     if (now_ns < relay->next_batch_ns) {
         return relay->next_batch_ns;
     }
-    send_batch(relay, topic_queue, now_ns);
+    if ((now_ns < probe_ns || !send_probe(relay, now_ns)) && topic_queue != NULL) {
+        send_batch(relay, topic_queue, now_ns);
+    }
     return 0;
 }
 
 /* ---- Rounds ---------------------------------------------------------------------------------- */
 
 /* Returns when there is more to settle. */
-static int64_t settle_what_is_due(struct weir_relay *relay)
+static int64_t settle_what_is_due(struct weir_relay *relay, bool ends_back_offs)
 {
-    collect_answers(relay);
+    weir_outcome_collect(relay);
+    if (ends_back_offs) {
+        weir_backoff_note(relay, &relay->scouting, WEIR_OK);
+    }
+    if (ends_back_offs || relay->schedule.sweep_ns <= weir_clock_now_ns()) {
+        weir_outcome_sweep(relay, ends_back_offs);
+    }
     if (relay->refused.first != NULL && relay->dead_lettering.due_ns <= weir_clock_now_ns()) {
-        write_dead_letter(relay);
+        weir_outcome_write_letters(relay);
     }
     commit_settled(relay);
     return weir_clock_earlier(backoff_deadline(&relay->committing),
@@ -365,7 +274,7 @@ static int64_t read_what_is_due(struct weir_relay *relay, bool is_stopping)
     const bool has_gap_to_commit =
         relay->uncommitted.movable != NULL && relay->committing.failures == 0;
 
-    note_result(relay, &relay->reading, result);
+    weir_backoff_note(relay, &relay->reading, result);
     return result > 0 || has_gap_to_commit ? 0 : backoff_deadline(&relay->reading);
 }
 
@@ -378,17 +287,20 @@ int64_t weir_round_run(struct weir_relay *relay)
     }
     weir_lock(&relay->lock);
     const bool is_stopping = relay->is_stopping;
+    const bool ends_back_offs = relay->ends_back_offs;
     /* A wake may end this round's poll before it has looked, so another round must follow. */
     int64_t deadline_ns = relay->is_woken ? 0 : WEIR_NEVER;
 
     relay->is_woken = false;
+    relay->ends_back_offs = false;
     weir_unlock(&relay->lock);
 
-    deadline_ns = weir_clock_earlier(deadline_ns, settle_what_is_due(relay));
+    deadline_ns = weir_clock_earlier(deadline_ns, settle_what_is_due(relay, ends_back_offs));
     deadline_ns = weir_clock_earlier(deadline_ns, read_what_is_due(relay, is_stopping));
     if (!is_stopping) {
         deadline_ns = weir_clock_earlier(deadline_ns, send_what_is_due(relay));
     }
+    deadline_ns = weir_clock_earlier(deadline_ns, relay->schedule.sweep_ns);
 
     weir_lock(&relay->lock);
     relay->is_in_sink = false;
@@ -413,7 +325,7 @@ void weir_round_wait(struct weir_relay *relay, int64_t deadline_ns)
 {
     weir_assert(!weir_holds(&relay->lock));
     if (relay->reading.failures == 0) {
-        note_result(
+        weir_backoff_note(
             relay, &relay->reading,
             weir_fetch_wait(relay, weir_clock_remaining(deadline_ns), &relay->reading.error));
         return;
@@ -432,9 +344,9 @@ int weir_round_finish(struct weir_relay *relay, struct weir_error *error)
     const int64_t deadline_ns = weir_clock_deadline(ROUND_CLOSING_NS);
 
     weir_tickets_recall(&relay->tickets);
-    collect_answers(relay);
+    weir_outcome_collect(relay);
     while (relay->refused.first != NULL && weir_clock_now_ns() < deadline_ns) {
-        write_dead_letter(relay);
+        weir_outcome_write_letters(relay);
         if (relay->dead_lettering.failures > 0) {
             break;
         }
@@ -449,7 +361,7 @@ void weir_round_reassign(void *context, struct weir_consumer *consumer, uint32_t
 
     (void)consumer;
     if (change == WEIR_CHANGE_YIELDING) {
-        collect_answers(relay);
+        weir_outcome_collect(relay);
         commit_settled(relay);
     }
     weir_fetch_reassign(relay, change, topic, partition);

@@ -1,6 +1,6 @@
 /*
- * One round of the relay's work: act on the sink's answers, write one dead letter, commit, read,
- * and hand over one batch.
+ * One round of the relay's work: act on the sink's answers, write dead letters with one sync,
+ * commit, read, and hand over one batch.
  *
  * A round is that short so that a message of a higher topic, or a stop, never waits behind more
  * than one slow call. A duty that fails backs off by itself and leaves the others running.

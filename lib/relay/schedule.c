@@ -20,6 +20,7 @@ struct weir_schedule_key {
     uint32_t taken;
     bool is_listed; /* `node` is in a heap. Whether it may go is checked when it comes out */
     bool is_stand_in;
+    bool is_given_up;
 };
 
 int weir_schedule_init(struct weir_schedule *schedule, uint32_t in_flight_messages,
@@ -37,6 +38,7 @@ int weir_schedule_init(struct weir_schedule *schedule, uint32_t in_flight_messag
     }
     schedule->unused = schedule->keys;
     schedule->bucket_mask = buckets - 1;
+    schedule->sweep_ns = WEIR_NEVER;
     schedule->seed = weir_sys_random();
     return WEIR_OK;
 }
@@ -53,10 +55,11 @@ static uint64_t mix(uint64_t hash, uint64_t word)
     return hash ^ (hash >> 32);
 }
 
-static uint64_t hash_delivery(uint64_t seed, const struct weir_delivery *delivery)
+uint64_t weir_schedule_hash(const struct weir_schedule *schedule,
+                            const struct weir_delivery *delivery)
 {
     const unsigned char *key = delivery->message.key;
-    uint64_t hash = mix(seed, (uintptr_t)delivery->topic_queue);
+    uint64_t hash = mix(schedule->seed, (uintptr_t)delivery->topic_queue);
 
     if (key == NULL) {
         return mix(hash, (uint64_t)delivery->message.partition + 256);
@@ -67,13 +70,11 @@ static uint64_t hash_delivery(uint64_t seed, const struct weir_delivery *deliver
     return hash;
 }
 
-static struct weir_schedule_key *key_of(struct weir_schedule *schedule,
-                                        const struct weir_delivery *delivery)
+static struct weir_schedule_key *find_key(const struct weir_schedule *schedule,
+                                          const struct weir_delivery *delivery, uint64_t hash)
 {
-    const uint64_t hash = hash_delivery(schedule->seed, delivery);
     const bool is_stand_in = delivery->message.key == NULL;
-    struct weir_schedule_key **bucket = &schedule->buckets[hash & schedule->bucket_mask];
-    struct weir_schedule_key *key = *bucket;
+    struct weir_schedule_key *key = schedule->buckets[hash & schedule->bucket_mask];
 
     for (; key != NULL; key = key->next) {
         if (key->hash == hash && key->topic_queue == delivery->topic_queue &&
@@ -81,13 +82,32 @@ static struct weir_schedule_key *key_of(struct weir_schedule *schedule,
             return key;
         }
     }
+    return NULL;
+}
+
+bool weir_schedule_has_key(const struct weir_schedule *schedule,
+                           const struct weir_delivery *delivery)
+{
+    return find_key(schedule, delivery, weir_schedule_hash(schedule, delivery)) != NULL;
+}
+
+static struct weir_schedule_key *key_of(struct weir_schedule *schedule,
+                                        const struct weir_delivery *delivery)
+{
+    const uint64_t hash = weir_schedule_hash(schedule, delivery);
+    struct weir_schedule_key **bucket = &schedule->buckets[hash & schedule->bucket_mask];
+    struct weir_schedule_key *key = find_key(schedule, delivery, hash);
+
+    if (key != NULL) {
+        return key;
+    }
     weir_assert(schedule->unused != NULL);
     key = schedule->unused;
     schedule->unused = key->next;
     *key = (struct weir_schedule_key){.next = *bucket,
                                       .topic_queue = delivery->topic_queue,
                                       .hash = hash,
-                                      .is_stand_in = is_stand_in};
+                                      .is_stand_in = delivery->message.key == NULL};
     *bucket = key;
     return key;
 }
@@ -116,9 +136,15 @@ static void list_key(struct weir_schedule_key *key)
     weir_heap_push(&key->topic_queue->ready, &key->node, key->queue->rank);
 }
 
-static void offer_key(struct weir_schedule_key *key)
+static void offer_key(struct weir_schedule *schedule, struct weir_schedule_key *key)
 {
-    if (!key->is_listed && !is_with_sink(key)) {
+    if (is_with_sink(key)) {
+        return;
+    }
+    if (key->is_given_up) {
+        schedule->sweep_ns = 0;
+    }
+    if (!key->is_listed) {
         list_key(key);
     }
 }
@@ -127,7 +153,7 @@ void weir_schedule_add(struct weir_schedule *schedule, struct weir_delivery *del
 {
     delivery->key = key_of(schedule, delivery);
     weir_heap_push(&delivery->key->queue, &delivery->node, delivery->node.rank);
-    offer_key(delivery->key);
+    offer_key(schedule, delivery->key);
 }
 
 void weir_schedule_advance(struct weir_schedule *schedule, int64_t now_ns)
@@ -190,13 +216,14 @@ void weir_schedule_finish(struct weir_schedule *schedule, struct weir_delivery *
     delivery->key = NULL;
     key->taken--;
     if (key->queue != NULL) {
-        offer_key(key);
+        offer_key(schedule, key);
     } else if (key->taken == 0) {
         forget_key(schedule, key);
     }
 }
 
-void weir_schedule_retry(struct weir_delivery *delivery, int64_t due_ns)
+void weir_schedule_retry(struct weir_schedule *schedule, struct weir_delivery *delivery,
+                         int64_t due_ns)
 {
     weir_assert(delivery->key->taken > 0);
     struct weir_schedule_key *key = delivery->key;
@@ -206,5 +233,61 @@ void weir_schedule_retry(struct weir_delivery *delivery, int64_t due_ns)
         key->due_ns = due_ns;
     }
     weir_heap_push(&key->queue, &delivery->node, delivery->node.rank);
-    offer_key(key);
+    offer_key(schedule, key);
+}
+
+void weir_schedule_give_up(struct weir_schedule *schedule, struct weir_delivery *delivery)
+{
+    if (delivery->key->is_stand_in) {
+        delivery->is_given_up = true;
+        schedule->sweep_ns = 0;
+    } else {
+        delivery->key->is_given_up = true;
+    }
+}
+
+void weir_schedule_ask_sweep(struct weir_schedule *schedule, int64_t due_ns)
+{
+    schedule->sweep_ns = weir_clock_earlier(schedule->sweep_ns, due_ns);
+}
+
+static void sweep_key(struct weir_schedule *schedule, struct weir_schedule_key *key,
+                      bool (*keep)(void *context, struct weir_delivery *delivery), void *context)
+{
+    struct weir_heap *rest = key->queue;
+
+    key->queue = NULL;
+    key->is_listed = false;
+    while (rest != NULL) {
+        struct weir_delivery *delivery = weir_heap_pop(&rest);
+
+        delivery->key = NULL;
+        delivery->is_given_up |= key->is_given_up && key->taken == 0;
+        if (keep(context, delivery)) {
+            delivery->key = key;
+            weir_heap_push(&key->queue, &delivery->node, delivery->node.rank);
+        }
+    }
+    if (key->queue != NULL) {
+        offer_key(schedule, key);
+    } else if (key->taken == 0) {
+        forget_key(schedule, key);
+    }
+}
+
+/* A key cannot be taken out of the middle of a heap, so all are listed anew. */
+void weir_schedule_sweep(struct weir_schedule *schedule, bool ends_back_offs,
+                         bool (*keep)(void *context, struct weir_delivery *delivery), void *context)
+{
+    schedule->waiting = NULL;
+    schedule->sweep_ns = WEIR_NEVER;
+    for (size_t bucket = 0; bucket <= schedule->bucket_mask; bucket++) {
+        for (struct weir_schedule_key *next = schedule->buckets[bucket]; next != NULL;) {
+            struct weir_schedule_key *key = next;
+
+            next = key->next;
+            key->due_ns = ends_back_offs ? 0 : key->due_ns;
+            sweep_key(schedule, key, keep, context);
+        }
+    }
 }

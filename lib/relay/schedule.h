@@ -17,6 +17,7 @@ struct weir_schedule {
     struct weir_schedule_key **buckets;
     struct weir_heap *waiting; /* keys that back off, by when they are due */
     size_t bucket_mask;
+    int64_t sweep_ns; /* when a sweep is due, or WEIR_NEVER */
     uint64_t seed;
     uint64_t batch; /* the number of the one that is being filled */
 };
@@ -26,6 +27,12 @@ int weir_schedule_init(struct weir_schedule *schedule, uint32_t in_flight_messag
 void weir_schedule_destroy(struct weir_schedule *schedule);
 
 void weir_schedule_add(struct weir_schedule *schedule, struct weir_delivery *delivery);
+
+/* Of a delivery's topic and key. It need not be in the schedule. */
+uint64_t weir_schedule_hash(const struct weir_schedule *schedule,
+                            const struct weir_delivery *delivery);
+bool weir_schedule_has_key(const struct weir_schedule *schedule,
+                           const struct weir_delivery *delivery);
 
 /* Ends the back-offs that are over. */
 void weir_schedule_advance(struct weir_schedule *schedule, int64_t now_ns);
@@ -39,6 +46,23 @@ uint32_t weir_schedule_take(struct weir_schedule *schedule, struct weir_topic_qu
 
 /* Each delivery that was taken comes back through one of these. */
 void weir_schedule_finish(struct weir_schedule *schedule, struct weir_delivery *delivery);
-void weir_schedule_retry(struct weir_delivery *delivery, int64_t due_ns);
+void weir_schedule_retry(struct weir_schedule *schedule, struct weir_delivery *delivery,
+                         int64_t due_ns);
+
+/*
+ * Before a retry. Once the sink has none of the key, a sweep is due, in which all of the key is
+ * given up. A delivery without a key is given up alone.
+ */
+void weir_schedule_give_up(struct weir_schedule *schedule, struct weir_delivery *delivery);
+
+void weir_schedule_ask_sweep(struct weir_schedule *schedule, int64_t due_ns);
+
+/*
+ * Shows `keep` each delivery that is not with the sink, in the order of its key and with `key`
+ * NULL. Those that it does not keep have left. The caller first empties each topic queue's `ready`.
+ */
+void weir_schedule_sweep(struct weir_schedule *schedule, bool ends_back_offs,
+                         bool (*keep)(void *context, struct weir_delivery *delivery),
+                         void *context);
 
 #endif

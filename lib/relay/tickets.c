@@ -80,7 +80,7 @@ static void answer_ticket(struct weir_tickets *tickets, struct weir_delivery **l
 
     *link = delivery->next;
     delivery->outcome = outcome;
-    if (outcome == WEIR_SINK_REFUSED) {
+    if (outcome == WEIR_SINK_REFUSED || (outcome == WEIR_SINK_RETRY && delivery->is_last_attempt)) {
         weir_sys_free(delivery->reason);
         delivery->reason = copy_reason(tickets->last_reason);
     }

@@ -10,6 +10,7 @@ struct weir_partition_queue {
     struct weir_delivery *first;
     struct weir_delivery *last;
     struct weir_partition_queue *next_movable;
+    uint64_t admitted_end;
     bool is_movable;
 };
 
@@ -59,11 +60,13 @@ static const void *copy_view(unsigned char **room, const void *view, size_t size
     return copy;
 }
 
-static struct weir_delivery *copy_message(struct weir_topic_queue *topic_queue,
-                                          const struct weir_message *message)
+struct weir_delivery *weir_uncommitted_copy(struct weir_topic_queue *topic_queue,
+                                            const struct weir_message *message)
 {
-    struct weir_delivery *delivery =
-        weir_sys_allocate(sizeof *delivery + (size_t)weir_delivery_bytes(message));
+    struct weir_partition_queue *partition_queue =
+        partition_queue_of(topic_queue, message->partition);
+    const size_t size = sizeof(struct weir_delivery) + (size_t)weir_delivery_bytes(message);
+    struct weir_delivery *delivery = partition_queue != NULL ? weir_sys_allocate(size) : NULL;
 
     if (delivery == NULL) {
         return NULL;
@@ -71,6 +74,7 @@ static struct weir_delivery *copy_message(struct weir_topic_queue *topic_queue,
     unsigned char *room = delivery->bytes;
 
     delivery->topic_queue = topic_queue;
+    delivery->partition_queue = partition_queue;
     delivery->message = *message;
     delivery->message.topic = topic_queue->topic;
     delivery->message.attempts = 0;
@@ -80,20 +84,23 @@ static struct weir_delivery *copy_message(struct weir_topic_queue *topic_queue,
     return delivery;
 }
 
+bool weir_uncommitted_was_admitted(const struct weir_delivery *copy)
+{
+    return copy->message.offset < copy->partition_queue->admitted_end;
+}
+
 struct weir_delivery *weir_uncommitted_record(struct weir_uncommitted *uncommitted,
                                               struct weir_topic_queue *topic_queue,
                                               const struct weir_message *message)
 {
-    struct weir_partition_queue *partition_queue =
-        partition_queue_of(topic_queue, message->partition);
-    struct weir_delivery *delivery =
-        partition_queue != NULL ? copy_message(topic_queue, message) : NULL;
+    struct weir_delivery *delivery = weir_uncommitted_copy(topic_queue, message);
 
     if (delivery == NULL) {
         return NULL;
     }
+    struct weir_partition_queue *partition_queue = delivery->partition_queue;
+
     delivery->node.rank = uncommitted->arrivals++;
-    delivery->partition_queue = partition_queue;
     if (partition_queue->first == NULL) {
         partition_queue->first = delivery;
     } else {
@@ -106,6 +113,9 @@ struct weir_delivery *weir_uncommitted_record(struct weir_uncommitted *uncommitt
 void weir_uncommitted_admit(struct weir_uncommitted *uncommitted,
                             const struct weir_delivery *delivery)
 {
+    if (!delivery->is_revoked) {
+        delivery->partition_queue->admitted_end = delivery->message.next_offset;
+    }
     uncommitted->messages++;
     uncommitted->bytes += weir_delivery_bytes(&delivery->message);
 }
@@ -172,16 +182,21 @@ int weir_uncommitted_commit(struct weir_uncommitted *uncommitted, struct weir_co
     return WEIR_OK;
 }
 
-void weir_uncommitted_revoke(struct weir_topic_queue *topic_queue, uint32_t partition)
+const struct weir_partition_queue *weir_uncommitted_revoke(struct weir_topic_queue *topic_queue,
+                                                           uint32_t partition)
 {
     if (partition >= topic_queue->partition_queue_count ||
         topic_queue->partition_queues[partition] == NULL) {
-        return;
+        return NULL;
     }
-    for (struct weir_delivery *delivery = topic_queue->partition_queues[partition]->first;
-         delivery != NULL; delivery = delivery->next_in_partition_queue) {
+    struct weir_partition_queue *partition_queue = topic_queue->partition_queues[partition];
+
+    partition_queue->admitted_end = 0;
+    for (struct weir_delivery *delivery = partition_queue->first; delivery != NULL;
+         delivery = delivery->next_in_partition_queue) {
         delivery->is_revoked = true;
     }
+    return partition_queue;
 }
 
 void weir_uncommitted_discard(struct weir_topic_queue *topic_queue)

@@ -17,7 +17,14 @@ struct weir_uncommitted {
     uint32_t messages;
 };
 
-/* Copies a view. Returns NULL if memory is short. */
+/* Copies a view, for the caller to free. Returns NULL if memory is short. */
+struct weir_delivery *weir_uncommitted_copy(struct weir_topic_queue *topic_queue,
+                                            const struct weir_message *message);
+
+/* Whether such a copy's message has been admitted since the relay gained its partition. */
+bool weir_uncommitted_was_admitted(const struct weir_delivery *copy);
+
+/* Copies a view, and keeps it. Returns NULL if memory is short. */
 struct weir_delivery *weir_uncommitted_record(struct weir_uncommitted *uncommitted,
                                               struct weir_topic_queue *topic_queue,
                                               const struct weir_message *message);
@@ -32,8 +39,10 @@ void weir_uncommitted_settle(struct weir_uncommitted *uncommitted, struct weir_d
 int weir_uncommitted_commit(struct weir_uncommitted *uncommitted, struct weir_consumer *consumer,
                             struct weir_error *error);
 
-/* The partition has changed hands: its deliveries are neither sent nor committed. */
-void weir_uncommitted_revoke(struct weir_topic_queue *topic_queue, uint32_t partition);
+/* The partition has changed hands: its deliveries are neither sent nor committed. May return NULL.
+ */
+const struct weir_partition_queue *weir_uncommitted_revoke(struct weir_topic_queue *topic_queue,
+                                                           uint32_t partition);
 
 /* Frees a topic queue's deliveries, wherever else they are linked. */
 void weir_uncommitted_discard(struct weir_topic_queue *topic_queue);
