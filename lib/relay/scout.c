@@ -161,6 +161,9 @@ int weir_scout_search(struct weir_relay *relay)
     }
     if (result < 0 || (result == 0 && scout->is_stale)) {
         weir_scout_rewind(scout);
+    } else {
+        /* The next search may be far off, and a view would keep its segment until then. */
+        weir_consumer_release(scout->consumer);
     }
     return result;
 }

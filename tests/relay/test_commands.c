@@ -20,6 +20,8 @@ struct fleet {
     uint32_t bound;
     uint32_t offline_devices; /* from 0 up */
     bool is_down;
+    bool allows_repeats;
+    uint64_t repeats;
     uint64_t published;
     uint64_t to_offline;
     uint64_t served;
@@ -45,7 +47,9 @@ static void send_to_devices(void *context, struct weir_relay *relay, uint64_t fi
         const uint32_t device = device_of(&messages[index]);
         const bool passes = !fleet->is_down && device >= fleet->offline_devices;
 
-        if (passes) {
+        if (passes && fleet->allows_repeats && fleet->next_number[device] > 0) {
+            fleet->repeats++;
+        } else if (passes) {
             assert_in_range(traffic_number(&messages[index]), fleet->next_number[device],
                             MOST_COMMANDS);
             fleet->next_number[device] = traffic_number(&messages[index]) + 1;
@@ -139,8 +143,8 @@ static void fleet_close(struct fleet *fleet)
     const struct weir_relay_stats stats = fixture_relay_stats(fleet->relay);
     struct weir_consumer *letters = fixture_consumer(fleet->fixture, "dead", NULL);
 
-    assert_int_equal(stats.forwarded, fleet->published - fleet->to_offline);
-    assert_int_equal(stats.forwarded, fleet->served);
+    assert_int_equal(fleet->served, fleet->published - fleet->to_offline);
+    assert_int_equal(stats.forwarded, fleet->served + fleet->repeats);
     assert_int_equal(stats.dead_lettered + stats.lost, fleet->to_offline);
     assert_int_equal(stats.lost, fleet->expired);
     for (uint64_t count = 0; count < stats.dead_lettered; count++) {
@@ -198,6 +202,20 @@ static void devices_keep_their_order_behind_bursts_to_offline_ones(void **state)
         fleet_close(fleet);
         fixture_wipe(fixture);
     }
+}
+
+static void more_probes_than_are_remembered_cost_only_repeats(void **state)
+{
+    struct fleet *fleet = fleet_open(state, 1, 2, 0);
+
+    fleet->allows_repeats = true;
+    for (uint32_t count = 0; count < 8000; count++) {
+        command(fleet, count < 3000 ? OFFLINE : count, 0);
+    }
+    serve_the_others(fleet);
+    settle_all(fleet);
+    assert_int_equal(fleet->repeats, 4096);
+    fleet_close(fleet);
 }
 
 static void outage_of_the_link_dead_letters_nothing(void **state)
@@ -375,6 +393,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         SEAM_TEST(one_device_is_offline_for_good_and_100000_others_are_served),
         SEAM_TEST(devices_keep_their_order_behind_bursts_to_offline_ones),
+        SEAM_TEST(more_probes_than_are_remembered_cost_only_repeats),
         SEAM_TEST(outage_of_the_link_dead_letters_nothing),
         SEAM_TEST(letters_of_a_key_share_their_syncs),
         SEAM_TEST(command_that_went_ahead_is_not_lost_when_it_expires),
