@@ -7,17 +7,19 @@
 #include "system.h"
 
 #define MOST_IN_FLIGHT 64
+#define MOST_OWED (MOST_IN_FLIGHT + 1) /* with a probe */
 
 enum mark {
     MARK_NONE,
     MARK_DONE,
-    MARK_REFUSED
+    MARK_REFUSED /* or perhaps given up: a commit that passes it owes a dead letter */
 };
 
 struct ticket {
     uint64_t number;
     uint64_t offset;
     uint32_t serial;
+    uint32_t attempts;
     struct seat seat;
 };
 
@@ -30,7 +32,8 @@ struct sink {
     bool has_letters;
     bool is_draining;
     uint32_t retry_odds;
-    struct ticket owed[MOST_IN_FLIGHT];
+    uint32_t max_attempts;
+    struct ticket owed[MOST_OWED];
     uint32_t owed_count;
 };
 
@@ -112,6 +115,20 @@ static void on_gap(void *context, const struct weir_message *gap)
     mark(sink, seat_of(gap), gap->first_offset, gap->next_offset, MARK_DONE);
 }
 
+/* With the message go those of its key in flight, which the sink may never have seen. */
+static void expect_giving_up(const struct sink *sink, const struct ticket *ticket)
+{
+    mark(sink, ticket->seat, ticket->offset, ticket->offset + 1, MARK_REFUSED);
+    uint64_t end = answers.count + MOST_IN_FLIGHT;
+    lower_to(&end, LEDGER_OFFSETS - 1);
+    for (struct seat seat = {GROUP_RELAY, ticket->seat.topic, 0};
+         seat.partition < LEDGER_PARTITIONS; seat.partition++) {
+        raise_to(&commits_cursor(world.ledger, seat)->handled, end);
+        commits_attempt(world.ledger, seat, end);
+    }
+    record_tally("relay: failures that may be the last");
+}
+
 static void answer_one(struct sink *sink, struct weir_relay *relay)
 {
     struct dice *dice = &sink->actor->dice;
@@ -124,6 +141,8 @@ static void answer_one(struct sink *sink, struct weir_relay *relay)
         outcome = is_refused ? WEIR_SINK_REFUSED : WEIR_SINK_DONE;
         mark(sink, ticket.seat, ticket.offset, ticket.offset + 1,
              is_refused ? MARK_REFUSED : MARK_DONE);
+    } else if (sink->max_attempts > 0 && ticket.attempts + 1 >= sink->max_attempts) {
+        expect_giving_up(sink, &ticket);
     }
     record_tally(outcome == WEIR_SINK_RETRY ? "relay: retries" : "relay: messages taken");
     trial_trace("answer %u for message %u at offset %" PRIu64, outcome, ticket.serial,
@@ -143,9 +162,9 @@ static void take_batch(void *context, struct weir_relay *relay, uint64_t first_t
                 !is_steady(sink, seat.topic) ||
                     messages[i].offset >= commits_cursor(world.ledger, seat)->committed,
                 "the relay sends message %u, which it had committed", serial);
-        REQUIRE(sink->owed_count < MOST_IN_FLIGHT, "the relay has too much in flight");
-        sink->owed[sink->owed_count++] =
-            (struct ticket){first_ticket + i, messages[i].offset, serial, seat};
+        REQUIRE(sink->owed_count < MOST_OWED, "the relay has too much in flight");
+        sink->owed[sink->owed_count++] = (struct ticket){first_ticket + i, messages[i].offset,
+                                                         serial, messages[i].attempts, seat};
     }
     const bool answers_now = actor_must_drain() || !dice_one_in(&sink->actor->dice, 3);
     while (answers_now && sink->owed_count > 0) {
@@ -160,6 +179,7 @@ static struct weir_relay_options choose_options(struct sink *sink)
     sink->is_threadless = world.plan.is_threadless || dice_one_in(dice, 4);
     sink->has_letters = world.has_letters && !dice_one_in(dice, 3);
     sink->retry_odds = dice_one_in(dice, 4) ? 2 : 30;
+    sink->max_attempts = sink->has_letters && dice_one_in(dice, 3) ? 1 + dice_below(dice, 3) : 0;
     struct weir_relay_options options = {
         .size = sizeof options,
         .flags = sink->is_threadless ? WEIR_RELAY_THREADLESS : 0,
@@ -171,6 +191,7 @@ static struct weir_relay_options choose_options(struct sink *sink)
         .in_flight_messages = MOST_IN_FLIGHT,
         .retry_min_ns = world.life.pace_ns / 2,
         .retry_max_ns = 4 * world.life.pace_ns,
+        .max_attempts = sink->max_attempts,
     };
     options.flags |= dice_one_in(dice, 5) ? WEIR_RELAY_DURABLE : 0;
     options.batch_messages = 1 + dice_below(dice, 32);
@@ -225,6 +246,9 @@ static void take_turn(struct sink *sink)
     struct weir_relay_stats stats = {.size = sizeof stats};
     while (sink->owed_count > 0 && (sink->is_draining || !dice_one_in(&sink->actor->dice, 40))) {
         answer_one(sink, sink->relay);
+    }
+    if (dice_one_in(&sink->actor->dice, 10)) {
+        PROMPT_CALL(0, weir_relay_retry_now, sink->relay);
     }
     PROMPT_CALL(0, weir_relay_get_stats, sink->relay, &stats);
     if (stats.status != WEIR_OK) {
