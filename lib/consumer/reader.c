@@ -55,9 +55,10 @@ static void add_gap(struct weir_consumer *consumer, struct weir_batch *batch,
 static void add_expired(struct weir_consumer *consumer, struct weir_batch *batch,
                         struct reading *reading, uint64_t offset)
 {
-    struct weir_gap range = {offset, offset + 1, WEIR_GAP_EXPIRED, true};
-    if (reading->expired.to == offset && reading->expired.is_counted) {
-        range.from = reading->expired.from;
+    const bool follows = reading->expired.to == offset && reading->expired.is_counted;
+    const struct weir_gap range = {follows ? reading->expired.from : offset, offset + 1,
+                                   WEIR_GAP_EXPIRED, true};
+    if (follows) {
         batch->count--;
         consumer->stats.lost -= offset - range.from;
     }
