@@ -53,6 +53,7 @@ command_fn command_keys;
 /* Each in the file of its name. */
 command_fn command_produce;
 command_fn command_consume;
+command_fn command_requeue;
 command_fn command_top;
 command_fn command_verify;
 

@@ -42,7 +42,9 @@ enum status command_get(const struct request *request)
     const char *topic = request->operands[0];
     const char *key = request->operands[1];
     struct printer printer = {
-        .style = {.delimiter = &arguments->delimiter, .terminal = isatty(STDOUT_FILENO) != 0},
+        .style = {.bus = request->bus,
+                  .delimiter = &arguments->delimiter,
+                  .terminal = isatty(STDOUT_FILENO) != 0},
         .is_json = options_has(arguments, OPTION_JSON),
     };
     struct weir_error error;

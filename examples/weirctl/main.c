@@ -16,7 +16,7 @@
     (OPTION_BIT(REPLICAS) | OPTION_BIT(SEGMENT_BYTES) | OPTION_BIT(SEGMENT_MESSAGES) |             \
      OPTION_BIT(MAX_BYTES) | OPTION_BIT(MAX_AGE) | OPTION_BIT(WHEN_FULL) | OPTION_BIT(PRIORITY) |  \
      OPTION_BIT(RESERVE) | OPTION_BIT(COMPRESS) | OPTION_BIT(NO_COMPRESS) |                        \
-     OPTION_BIT(KEEP_PER_KEY) | OPTION_BIT(KEY_TABLE_BYTES))
+     OPTION_BIT(KEEP_PER_KEY) | OPTION_BIT(KEY_TABLE_BYTES) | OPTION_BIT(DEDUP))
 #define POSITION_OPTIONS (OPTION_BIT(PARTITION) | OPTION_BIT(FROM) | OPTION_BIT(SINCE))
 #define LINE_OPTIONS (OPTION_BIT(DELIMITER) | OPTION_BIT(JSON))
 #define PRODUCE_OPTIONS                                                                            \
@@ -45,6 +45,8 @@ static const struct command commands[] = {
      "Publish each line of standard input"},
     {"consume", "", " TOPIC", command_consume, OPENS_ITSELF, CONSUME_OPTIONS,
      "Print messages; read-only without --group"},
+    {"requeue", "", " DEAD_TOPIC", command_requeue, OPENS_ITSELF, 0,
+     "Send dead letters back to their topics"},
     {"get", "", " TOPIC KEY", command_get, STORE_READ, OPTION_BIT(LAST) | OPTION_BIT(JSON),
      "Print a key's newest value"},
     {"keys", "", " TOPIC", command_keys, STORE_READ, OPTION_BIT(TOP) | OPTION_BIT(JSON),
@@ -155,7 +157,8 @@ static enum status print_version(void)
 static enum status check_names(const char *pattern, const char *const *operands)
 {
     for (const char *word = strchr(pattern, ' '); word != NULL; word = strchr(word + 1, ' ')) {
-        const bool is_name = strncmp(word, " TOPIC", 6) == 0 || strncmp(word, " GROUP", 6) == 0;
+        const bool is_name = strncmp(word, " TOPIC", 6) == 0 || strncmp(word, " GROUP", 6) == 0 ||
+                             strncmp(word, " DEAD_TOPIC", 11) == 0;
         if (is_name && options_check_name(*operands) != STATUS_DONE) {
             return STATUS_USAGE;
         }

@@ -59,6 +59,8 @@ static const struct cli_type a_count = {"N", parse_integer, 0, INT64_MAX, "a num
 static const struct cli_type a_frame_count = {"N", parse_integer, 1, INT64_MAX, "a number from 1"};
 static const struct cli_type a_kept_count = {"N", parse_integer, 0, UINT32_MAX,
                                              "a number from 0 to 4294967295"};
+static const struct cli_type an_id_count = {"N", parse_integer, 0, WEIR_MAX_DEDUP_IDS,
+                                            "a number from 0 to 16777216"};
 static const struct cli_type a_last_count = {"N", parse_integer, 1, INT32_MAX,
                                              "a number from 1 to 2147483647"};
 static const struct cli_type a_key_count = {"N", parse_integer, 1, 1000000,
@@ -115,6 +117,7 @@ static const struct cli_option definitions[OPTION_TOTAL] = {
                              .help = "never drop a key's newest N for room (0)"},
     [OPTION_KEY_TABLE_BYTES] = {"--key-table-bytes", &a_table_size,
                                 .help = "memory for counting keys (16M)"},
+    [OPTION_DEDUP] = {"--dedup", &an_id_count, .help = "ids that each partition remembers (0)"},
     [OPTION_IF_MISSING] = {"--if-missing", NULL, .help = "leave an existing topic as it is"},
     [OPTION_GROUP] = {"--group", &a_group, .help = "own the store, resume, and commit"},
     [OPTION_PARTITION] = {"--partition", &a_partition, .help = "only this partition"},

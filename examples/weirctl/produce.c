@@ -8,6 +8,7 @@
 #include "position.h"
 #include "progress.h"
 #include "record.h"
+#include "snapshot.h"
 #include "stop.h"
 #include "store.h"
 
@@ -36,6 +37,7 @@ struct production {
     struct record record;
     uint64_t accepted_lines;
     uint64_t gap_lines;
+    uint64_t duplicates;
 };
 
 static enum status refuse_line(const struct production *production, const char *cause)
@@ -171,6 +173,7 @@ static enum status produce(const struct request *request)
     if (!isatty(STDIN_FILENO)) {
         progress_start("publishing", "lines", 0);
     }
+    const uint64_t earlier_duplicates = snapshot_duplicates(request->balancer);
     stop_wakes(production->producer);
     enum status status = publish_input(production);
     stop_wakes(NULL);
@@ -179,6 +182,7 @@ static enum status produce(const struct request *request)
     const int result =
         weir_producer_flush(production->producer, WEIR_LEVEL_DURABLE, WEIR_FOREVER, &error);
     progress_stop();
+    production->duplicates = snapshot_duplicates(request->balancer) - earlier_duplicates;
     if (result < 0) {
         status = report(STATUS_FAILED, "what was accepted is not yet durable: %s", error.text);
     }
@@ -199,6 +203,10 @@ static void report_totals(const struct production *production, enum status statu
     if (production->gap_lines > 0) {
         (void)report(status, "warning: the input had %" PRIu64 " gap%s, which cannot be published",
                      production->gap_lines, report_plural(production->gap_lines));
+    }
+    if (production->duplicates > 0) {
+        (void)report(status, "%" PRIu64 " duplicate%s dropped", production->duplicates,
+                     production->duplicates == 1 ? " was" : "s were");
     }
     if (status != STATUS_DONE) {
         (void)report(status, "%" PRIu64 " %s accepted", production->accepted_lines,

@@ -22,6 +22,8 @@ struct parser {
     struct field name; /* of the member that is being read */
     struct field key;
     struct field value;
+    struct field dedup_id;
+    bool has_ttl;
     bool has_headers;
     bool has_timestamp;
     bool has_partition;
@@ -190,9 +192,38 @@ static void read_delete(struct parser *parser)
     }
 }
 
+/* To the library 0 is no deadline, while a script that counted down to it means the opposite. */
+static void read_ttl(struct parser *parser)
+{
+    struct json number = parser->json;
+    const int64_t ttl_ms = read_integer(&number);
+    if (number.problem != NULL || ttl_ms < 1 || ttl_ms > INT64_MAX / WEIR_MILLISECOND) {
+        json_fail(&parser->json, "\"ttl_ms\" must be a whole number from 1 to 9223372036854; "
+                                 "leave it out for no deadline");
+        return;
+    }
+    parser->json = number;
+    parser->record->envelope.ttl_ns = ttl_ms * WEIR_MILLISECOND;
+}
+
+static void check_dedup_id(struct parser *parser)
+{
+    if (parser->dedup_id.bytes != NULL && parser->dedup_id.size == 0) {
+        json_fail(&parser->json, "\"dedup_id\" is empty; leave it out for no id");
+    } else if (parser->dedup_id.size > WEIR_MAX_DEDUP_ID_BYTES) {
+        json_fail(&parser->json, "\"dedup_id\" is over the limit of 255 bytes");
+    }
+}
+
 static void read_attribute(struct parser *parser)
 {
-    if (is_named(parser, "timestamp_ns")) {
+    if (read_if_named(parser, "dedup_id", "dedup_id_base64", &parser->dedup_id)) {
+        check_dedup_id(parser);
+    } else if (is_named(parser, "ttl_ms")) {
+        if (claim(parser, &parser->has_ttl)) {
+            read_ttl(parser);
+        }
+    } else if (is_named(parser, "timestamp_ns")) {
         if (claim(parser, &parser->has_timestamp)) {
             parser->record->envelope.timestamp_ns = read_integer(&parser->json);
         }
@@ -279,6 +310,8 @@ static enum record_kind conclude(struct parser *parser, const char *line)
     }
     record->envelope.key = parser->key.bytes;
     record->envelope.key_size = parser->key.size;
+    record->envelope.dedup_id = parser->dedup_id.bytes;
+    record->envelope.dedup_id_size = parser->dedup_id.size;
     record->envelope.headers = (const void *)record->headers.bytes;
     record->value = parser->value.bytes != NULL ? parser->value.bytes : "";
     record->value_size = parser->value.size;

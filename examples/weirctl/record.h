@@ -20,7 +20,7 @@ enum record_kind {
 
 /* Zero it once and reuse it. Its pointers live until the next parse. */
 struct record {
-    struct weir_envelope envelope; /* key, headers, timestamp and the flag of a tombstone */
+    struct weir_envelope envelope; /* all of it but the partition */
     const char *value;
     size_t value_size;
     int64_t partition;   /* that the message came from, or -1 */

@@ -42,6 +42,25 @@ static void add_headers(struct buffer *out, const struct weir_message *message)
     buffer_add_text(out, count > 0 ? "]" : "");
 }
 
+/* Rounded down, so that a copy gains no time by it, but never to 0, which is no deadline. */
+static void add_ttl(struct buffer *out, int64_t ttl_ns)
+{
+    if (ttl_ns > 0) {
+        buffer_format(out, ",\"ttl_ms\":%" PRId64,
+                      ttl_ns < WEIR_MILLISECOND ? 1 : ttl_ns / WEIR_MILLISECOND);
+    }
+}
+
+static void add_dedup_id(struct buffer *out, const struct weir_message *message)
+{
+    size_t size = 0;
+    const void *id = weir_message_dedup_id(message, &size);
+    if (id != NULL) {
+        buffer_add_byte(out, ',');
+        text_add_json_member(out, "dedup_id", id, size);
+    }
+}
+
 void render_json(struct buffer *out, const struct weir_message *message,
                  const struct render_style *style)
 {
@@ -61,6 +80,8 @@ void render_json(struct buffer *out, const struct weir_message *message,
         text_add_json_member(out, "key", message->key, message->key_size);
     }
     add_headers(out, message);
+    add_dedup_id(out, message);
+    add_ttl(out, weir_message_ttl(style->bus, message));
     if (weir_message_is_tombstone(message) == 1) {
         buffer_add_text(out, ",\"delete\":true");
     }

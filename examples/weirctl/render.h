@@ -7,6 +7,7 @@
 #include <weir.h>
 
 struct render_style {
+    struct weir_bus *bus;           /* whose clock says what is left of a deadline */
     const struct buffer *delimiter; /* between key and value; when it is empty, no key is shown */
     bool folded;                    /* say how many messages a line stands for */
     bool terminal;                  /* a person is reading */

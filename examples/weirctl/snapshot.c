@@ -114,6 +114,17 @@ void snapshot_free(struct snapshot *snapshot)
     *snapshot = (struct snapshot){0};
 }
 
+uint64_t snapshot_duplicates(struct weir_balancer *balancer)
+{
+    static struct weir_topic_info topics[WEIR_MAX_TOPICS];
+    const int count = weir_topic_list(balancer, topics, WEIR_MAX_TOPICS, sizeof topics[0], NULL);
+    uint64_t total = 0;
+    for (int index = 0; index < count; index++) {
+        total += topics[index].duplicates;
+    }
+    return total;
+}
+
 struct subscription snapshot_subscription(const struct snapshot *snapshot, size_t first)
 {
     struct subscription total = {.cursors = &snapshot->cursors[first]};

@@ -47,6 +47,9 @@ void snapshot_free(struct snapshot *snapshot);
 int snapshot_take_topic(struct topic_snapshot *topic, struct weir_balancer *balancer,
                         const char *name, struct weir_error *error);
 
+/* The duplicates that all topics together have ever dropped. */
+uint64_t snapshot_duplicates(struct weir_balancer *balancer);
+
 /* Totals the run of cursors that starts at `first`. */
 struct subscription snapshot_subscription(const struct snapshot *snapshot, size_t first);
 

@@ -18,6 +18,7 @@ static void apply_options(const struct arguments *given, struct weir_topic_optio
     topic->keep_per_key = (uint32_t)options_number(given, OPTION_KEEP_PER_KEY, topic->keep_per_key);
     topic->key_table_bytes =
         (uint64_t)options_number(given, OPTION_KEY_TABLE_BYTES, (int64_t)topic->key_table_bytes);
+    topic->dedup_ids = (uint64_t)options_number(given, OPTION_DEDUP, (int64_t)topic->dedup_ids);
     if (options_has(given, OPTION_COMPRESS)) {
         topic->compression = WEIR_COMPRESSION_DEFLATE;
     } else if (options_has(given, OPTION_NO_COMPRESS)) {

@@ -64,6 +64,7 @@ static void add_settings(struct buffer *out, const struct topic_snapshot *topic)
     add_text(out, "compression", snapshot_compression(topic));
     add_count(out, "keep_per_key", topic->options.keep_per_key);
     add_count(out, "key_table_bytes", topic->options.key_table_bytes);
+    add_count(out, "dedup_ids", topic->options.dedup_ids);
 }
 
 /* What is counted since the bus opened, such as `shed`, is known only to the store's owner. */
@@ -80,6 +81,7 @@ static void add_counters(struct buffer *out, const struct weir_topic_info *info)
     add_count(out, "evicted", info->evicted);
     add_count(out, "expired", info->expired);
     add_count(out, "saved_bytes", info->saved_bytes);
+    add_count(out, "duplicates", info->duplicates);
 }
 
 static void add_partitions(struct buffer *out, const struct topic_snapshot *topic)

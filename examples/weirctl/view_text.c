@@ -75,8 +75,9 @@ static void add_topics(struct buffer *out, const struct snapshot *snapshot,
                        const struct snapshot *earlier)
 {
     struct buffer rows = {0};
-    buffer_format(&rows, "TOPIC%s\tMESSAGES\tBACKLOG\tDISK\tREFUSED\tEVICTED\tEXPIRED\tSAVED\n",
-                  earlier != NULL ? "\tIN/S" : "");
+    buffer_format(
+        &rows, "TOPIC%s\tMESSAGES\tBACKLOG\tDISK\tREFUSED\tEVICTED\tEXPIRED\tDUPLICATES\tSAVED\n",
+        earlier != NULL ? "\tIN/S" : "");
     for (size_t index = 0; index < snapshot->topic_count; index++) {
         const struct weir_topic_info *info = &snapshot->topics[index].info;
         buffer_add_text(&rows, info->name);
@@ -84,13 +85,15 @@ static void add_topics(struct buffer *out, const struct snapshot *snapshot,
             add_rate(&rows, snapshot->topics[index].stored, stored_in(earlier, info->name),
                      snapshot->taken_ns - earlier->taken_ns);
         }
-        buffer_format(
-            &rows, "\t%" PRIu64 "\t%" PRIu64 "\t%s\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%s\n",
-            info->messages, info->backlog, units_format_size(info->disk_bytes).text,
-            info->refused_ring + info->refused_full + info->refused_size + info->refused_fault,
-            info->evicted, info->expired, size_or_none(info->saved_bytes).text);
+        buffer_format(&rows, "\t%" PRIu64 "\t%" PRIu64 "\t%s\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64,
+                      info->messages, info->backlog, units_format_size(info->disk_bytes).text,
+                      info->refused_ring + info->refused_full + info->refused_size +
+                          info->refused_fault,
+                      info->evicted, info->expired);
+        buffer_format(&rows, "\t%" PRIu64 "\t%s\n", info->duplicates,
+                      size_or_none(info->saved_bytes).text);
     }
-    table_finish(out, &rows, "lrrrrrrrr");
+    table_finish(out, &rows, "lrrrrrrrrr");
 }
 
 static void add_lag(struct buffer *rows, uint64_t messages, uint64_t bytes, int64_t ns)
@@ -171,7 +174,7 @@ void view_text_settings(struct buffer *out, const struct snapshot *snapshot)
 {
     struct buffer rows = {0};
     buffer_add_text(&rows, "TOPIC\tPARTITIONS\tREPLICAS\tWHEN-FULL\tPRIORITY\tSEGMENT\tMAX-BYTES"
-                           "\tMAX-AGE\tRESERVE\tCOMPRESSION\tKEEP-PER-KEY\tKEY-TABLE\n");
+                           "\tMAX-AGE\tRESERVE\tCOMPRESSION\tKEEP-PER-KEY\tKEY-TABLE\tDEDUP\n");
     for (size_t index = 0; index < snapshot->topic_count; index++) {
         const struct topic_snapshot *topic = &snapshot->topics[index];
         const struct weir_topic_options *options = &topic->options;
@@ -181,10 +184,11 @@ void view_text_settings(struct buffer *out, const struct snapshot *snapshot)
                       units_format_size(options->segment_bytes).text,
                       size_or_none(options->max_bytes).text, span_or_none(options->max_age_ns).text,
                       size_or_none(options->reserve_bytes).text);
-        buffer_format(&rows, "\t%s\t%" PRIu32 "\t%s\n", snapshot_compression(topic),
-                      options->keep_per_key, units_format_size(options->key_table_bytes).text);
+        buffer_format(&rows, "\t%s\t%" PRIu32 "\t%s\t%" PRIu64 "\n", snapshot_compression(topic),
+                      options->keep_per_key, units_format_size(options->key_table_bytes).text,
+                      options->dedup_ids);
     }
-    table_finish(out, &rows, "lrrlrrrrrlrr");
+    table_finish(out, &rows, "lrrlrrrrrlrrr");
 }
 
 void view_text_cursors(struct buffer *out, const struct snapshot *snapshot)

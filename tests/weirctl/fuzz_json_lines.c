@@ -33,6 +33,9 @@ static void check_message(const struct record *record)
     const struct weir_envelope *envelope = &record->envelope;
     require((envelope->flags & WEIR_ENVELOPE_TOMBSTONE) == 0 ||
             (envelope->key != NULL && record->value_size == 0));
+    require((envelope->dedup_id == NULL) == (envelope->dedup_id_size == 0));
+    require(envelope->dedup_id_size <= WEIR_MAX_DEDUP_ID_BYTES && envelope->ttl_ns >= 0);
+    check_round_trip(envelope->dedup_id, envelope->dedup_id_size);
     check_round_trip(record->value, record->value_size);
     check_round_trip(envelope->key, envelope->key_size);
     for (size_t index = 0; index < envelope->header_count; index++) {

@@ -9,7 +9,7 @@ weirctl_test_dep = declare_dependency(
   dependencies: [support_dep, example_common_dep, weir_dep],
 )
 
-foreach name : ['units', 'record', 'stopping', 'live']
+foreach name : ['units', 'record', 'stopping', 'live', 'requeue']
   test('weirctl/' + name,
     executable('test_' + name, 'test_' + name + '.c', dependencies: weirctl_test_dep),
     env: weirctl_environment,
@@ -23,6 +23,7 @@ foreach name, suite : {
   'administration': [],
   'keys': [],
   'bounds': [],
+  'once': [],
   'read_only_mount': 'external',
   'operations_page': 'external',
   'slow_reader': 'external',
