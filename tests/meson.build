@@ -53,5 +53,6 @@ if examples_option.allowed()
   subdir('weirctl')
   subdir('alarm_storm')
   subdir('uplink')
+  subdir('pipeline')
 endif
 subdir('fuzz')
