@@ -174,7 +174,7 @@ void view_text_settings(struct buffer *out, const struct snapshot *snapshot)
 {
     struct buffer rows = {0};
     buffer_add_text(&rows, "TOPIC\tPARTITIONS\tREPLICAS\tWHEN-FULL\tPRIORITY\tSEGMENT\tMAX-BYTES"
-                           "\tMAX-AGE\tRESERVE\tCOMPRESSION\tKEEP-PER-KEY\tKEY-TABLE\tDEDUP\n");
+                           "\tMAX-AGE\tRESERVE\tDEDUP\tCOMPRESSION\tKEEP-PER-KEY\tKEY-TABLE\n");
     for (size_t index = 0; index < snapshot->topic_count; index++) {
         const struct topic_snapshot *topic = &snapshot->topics[index];
         const struct weir_topic_options *options = &topic->options;
@@ -184,11 +184,11 @@ void view_text_settings(struct buffer *out, const struct snapshot *snapshot)
                       units_format_size(options->segment_bytes).text,
                       size_or_none(options->max_bytes).text, span_or_none(options->max_age_ns).text,
                       size_or_none(options->reserve_bytes).text);
-        buffer_format(&rows, "\t%s\t%" PRIu32 "\t%s\t%" PRIu64 "\n", snapshot_compression(topic),
-                      options->keep_per_key, units_format_size(options->key_table_bytes).text,
-                      options->dedup_ids);
+        buffer_format(&rows, "\t%" PRIu64 "\t%s\t%" PRIu32 "\t%s\n", options->dedup_ids,
+                      snapshot_compression(topic), options->keep_per_key,
+                      units_format_size(options->key_table_bytes).text);
     }
-    table_finish(out, &rows, "lrrlrrrrrlrrr");
+    table_finish(out, &rows, "lrrlrrrrrrlrr");
 }
 
 void view_text_cursors(struct buffer *out, const struct snapshot *snapshot)

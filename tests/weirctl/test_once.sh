@@ -12,7 +12,7 @@ test_dedup_is_set_shown_and_kept_by_other_changes() {
     weirctl create s t --dedup 100
     weirctl topic s set t --priority 1
     same "$(weirctl topic s list --json | field dedup_ids)" 100
-    same "$(weirctl topic s list | awk '{ printf "%s ", $NF }')" 'DEDUP 100 '
+    same "$(weirctl topic s list | awk '{ printf "%s ", $(NF - (NR == 1 ? 3 : 4)) }')" 'DEDUP 100 '
     weirctl topic s set t --dedup 0
     same "$(weirctl stat s --json | field dedup_ids)" 0
     exits 2 topic s set t --dedup -1
