@@ -147,7 +147,7 @@ static int advance_staged(struct weir_consumer *consumer, struct weir_partition_
 
 void weir_consumer_settle(struct weir_consumer *consumer)
 {
-    while ((consumer->has_awaited_commit || consumer->has_next_commit) &&
+    while (weir_consumer_is_staged(consumer) &&
            weir_outputs_are_durable(&consumer->outputs, consumer->client.slot)) {
         /* A partition that was lost meanwhile is reported by the next poll. */
         (void)visit_moved(consumer, advance_staged, NULL);

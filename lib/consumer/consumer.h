@@ -152,6 +152,11 @@ static inline bool weir_reader_is_staged(const struct weir_partition_reader *rea
     return (reader->awaited_commit | reader->next_commit) != 0;
 }
 
+static inline bool weir_consumer_is_staged(const struct weir_consumer *consumer)
+{
+    return consumer->has_awaited_commit || consumer->has_next_commit;
+}
+
 /* commit.c: completes those of a stage's commits whose outputs are durable. */
 void weir_consumer_settle(struct weir_consumer *consumer);
 

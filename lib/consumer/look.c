@@ -188,7 +188,7 @@ int weir_consumer_look(struct weir_consumer *consumer, struct weir_batch *batch,
         /* It may have a new topic now, and must not sleep before it listens to that. */
         has_more = 1;
     }
-    if (consumer->has_awaited_commit) {
+    if (weir_consumer_is_staged(consumer)) {
         weir_consumer_settle(consumer);
     }
     start_look(consumer, batch);

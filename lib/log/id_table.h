@@ -20,12 +20,17 @@ struct weir_id {
     uint64_t offset;   /* of its message */
 };
 
+struct weir_id_bucket {
+    uint32_t newest; /* the low half of a number */
+    uint32_t bits;   /* two for each of its ids, so that most new ones need no search */
+};
+
 struct weir_id_table {
     struct weir_id *circle;
-    uint32_t *buckets; /* twice its size */
-    uint64_t next;     /* the number of the next id */
-    uint32_t place;    /* and where that goes */
-    uint32_t size;     /* 0 if there is no table */
+    struct weir_id_bucket *buckets; /* as many as its size */
+    uint64_t next;                  /* the number of the next id */
+    uint32_t place;                 /* and where that goes */
+    uint32_t size;                  /* 0 if there is no table */
     uint32_t slack;
 };
 
@@ -39,37 +44,39 @@ void weir_id_table_restart(struct weir_id_table *table, uint64_t next);
 /* One of the latest, as far back as its size and slack. */
 struct weir_id *weir_id_table_at(const struct weir_id_table *table, uint64_t number);
 
-static inline uint32_t *weir_id_table_bucket(const struct weir_id_table *table,
-                                             const struct weir_id *id)
+static inline struct weir_id_bucket *weir_id_table_bucket(const struct weir_id_table *table,
+                                                          const struct weir_id *id)
 {
-    return &table->buckets[(uint64_t)id->low * table->size >> 31U];
+    return &table->buckets[(uint64_t)id->low * table->size >> 32U];
 }
+
+static inline uint32_t weir_id_bits(const struct weir_id *id)
+{
+    return 1U << (id->high >> 59U) | 1U << (id->high >> 54U & 31U);
+}
+
+/* Goes through the id's bucket. */
+bool weir_id_table_search(const struct weir_id_table *table, const struct weir_id *id);
 
 static inline bool weir_id_table_has(const struct weir_id_table *table, const struct weir_id *id)
 {
-    uint32_t number = *weir_id_table_bucket(table, id);
-    /* A number that has wrapped, or a bucket that was never used, leads to some other id. */
-    for (uint32_t passed = 0, back = (uint32_t)table->next - number;
-         back > passed && back <= table->size;
-         passed = back, back = (uint32_t)table->next - number) {
-        const struct weir_id *other =
-            &table->circle[table->place - back +
-                           (back > table->place ? table->size + table->slack : 0)];
-        if (other->high == id->high && other->low == id->low) {
-            return true;
-        }
-        number = other->previous;
-    }
-    return false;
+    return (weir_id_bits(id) & ~weir_id_table_bucket(table, id)->bits) == 0 &&
+           weir_id_table_search(table, id);
 }
 
-static inline void weir_id_table_add(struct weir_id_table *table, struct weir_id id)
+static inline void weir_id_table_add(struct weir_id_table *table, const struct weir_id *id)
 {
-    uint32_t *bucket = weir_id_table_bucket(table, &id);
-    id.previous = *bucket;
-    *bucket = (uint32_t)table->next++;
-    table->circle[table->place++] = id;
-    table->place = table->place == table->size + table->slack ? 0 : table->place;
+    struct weir_id_bucket *bucket = weir_id_table_bucket(table, id);
+    struct weir_id *added = &table->circle[table->place];
+    const uint32_t places = table->size + table->slack;
+    const uint32_t is_in_use = (uint32_t)table->next - bucket->newest <= places;
+    added->high = id->high;
+    added->low = id->low;
+    added->previous = bucket->newest;
+    added->offset = id->offset;
+    bucket->bits = (bucket->bits & (0 - is_in_use)) | weir_id_bits(id);
+    bucket->newest = (uint32_t)table->next++;
+    table->place = table->place + 1 == places ? 0 : table->place + 1;
 }
 
 /* Takes back the newest. Beyond its slack, that brings back no older one. */

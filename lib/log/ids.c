@@ -4,19 +4,20 @@
 #include "base/siphash.h"
 
 /* So many digests are made at once, while their buckets are being fetched. */
-#define SCREENED_AT_ONCE 16U
+#define LEAST_DIGESTS 8U
+#define MOST_DIGESTS 64U
 #define DIGEST_BYTES 12U
 
-static struct weir_id digest_of(const struct weir_log *log, const struct weir_extras *extras,
-                                uint64_t offset)
+/* Field by field: copying a struct that was just built would wait for each hash in turn. */
+static inline void digest(const struct weir_log *log, const struct weir_extras *extras,
+                          uint64_t offset, struct weir_id *id)
 {
-    if (extras->id == NULL) {
-        return (struct weir_id){0};
-    }
-    const struct weir_wide hash = weir_siphash((struct weir_wide){log->topic_files->topic_id, 0},
-                                               extras->id, extras->id_size);
-    return (struct weir_id){
-        .high = hash.first | 1U, .low = (uint32_t)hash.second, .offset = offset};
+    const struct weir_wide key = {log->topic_files->topic_id, 0};
+    const struct weir_wide hash =
+        extras->id == NULL ? key : weir_siphash(key, extras->id, extras->id_size);
+    id->high = extras->id == NULL ? 0 : hash.first | 1U;
+    id->low = (uint32_t)hash.second;
+    id->offset = offset;
 }
 
 static uint64_t oldest_number(const struct weir_ids *ids)
@@ -36,7 +37,7 @@ void weir_ids_exchange(struct weir_log *log, struct weir_id_table *table)
     const struct weir_id_table former = ids->table;
     weir_id_table_restart(table, weir_less(ids->count, weir_min(former.size, table->size)));
     while (table->next < ids->count) {
-        weir_id_table_add(table, *weir_id_table_at(&former, table->next));
+        weir_id_table_add(table, weir_id_table_at(&former, table->next));
     }
     weir_lock(&log->marks.lock);
     ids->table = *table;
@@ -46,38 +47,42 @@ void weir_ids_exchange(struct weir_log *log, struct weir_id_table *table)
 }
 
 static void digest_entries(const struct weir_log *log, const struct weir_append *append,
-                           uint32_t first, struct weir_id digests[SCREENED_AT_ONCE])
+                           uint32_t first, uint32_t count, struct weir_id *digests)
 {
-    const uint64_t end = atomic_load(&log->end);
-    for (uint32_t at = first; at < weir_min(append->count, first + SCREENED_AT_ONCE); at++) {
-        const uint8_t *body = weir_entry_body(append, &append->entries[at]);
+    const struct weir_id_table *table = &log->ids.table;
+    const uint64_t offset = atomic_load(&log->end) + first;
+    for (uint32_t at = 0; at < count; at++) {
+        const uint8_t *body = weir_entry_body(append, &append->entries[first + at]);
         const struct weir_extras extras =
             weir_extras_read(body + WEIR_BODY_HEAD + weir_load16(body + 4), weir_load16(body + 6));
-        digests[at - first] = digest_of(log, &extras, end + at);
-        weir_prefetch((const uint8_t *)weir_id_table_bucket(&log->ids.table, &digests[at - first]),
-                      true);
+        digest(log, &extras, offset + at, &digests[at]);
+        weir_prefetch((const uint8_t *)weir_id_table_bucket(table, &digests[at]), true);
     }
 }
 
 struct weir_verdict weir_ids_screen(struct weir_log *log, const struct weir_append *append)
 {
     struct weir_id_table *table = &log->ids.table;
-    struct weir_id digests[SCREENED_AT_ONCE];
+    struct weir_id digests[MOST_DIGESTS];
     struct weir_verdict verdict = {0};
     weir_assert(weir_holds(&log->lock) && table->next == log->ids.count);
-    for (; verdict.count < append->count && table->next - log->ids.count < table->slack;
-         verdict.count++) {
-        if (verdict.count % SCREENED_AT_ONCE == 0) {
-            digest_entries(log, append, verdict.count, digests);
+    for (uint32_t at = 0, count = 0;
+         verdict.count < append->count && table->next - log->ids.count < table->slack;
+         verdict.count++, at++) {
+        if (at == count) {
+            /* Few at first, since those after a change of the verdict are made again. */
+            count = (uint32_t)weir_min(weir_min(LEAST_DIGESTS + 4 * verdict.count, MOST_DIGESTS),
+                                       append->count - verdict.count);
+            at = 0;
+            digest_entries(log, append, verdict.count, count, digests);
         }
-        const struct weir_id *id = &digests[verdict.count % SCREENED_AT_ONCE];
-        const bool is_duplicate = id->high != 0 && weir_id_table_has(table, id);
+        const bool is_duplicate = digests[at].high != 0 && weir_id_table_has(table, &digests[at]);
         if (verdict.count > 0 && is_duplicate != verdict.are_duplicates) {
             break;
         }
         verdict.are_duplicates = is_duplicate;
-        if (id->high != 0 && !is_duplicate) {
-            weir_id_table_add(table, *id);
+        if (digests[at].high != 0 && !is_duplicate) {
+            weir_id_table_add(table, &digests[at]);
         }
     }
     return verdict;
@@ -103,7 +108,9 @@ void weir_ids_settle(struct weir_log *log, uint64_t end)
 void weir_ids_note(struct weir_log *log, const struct weir_extras *extras, uint64_t offset)
 {
     if (extras->id != NULL) {
-        weir_id_table_add(&log->ids.table, digest_of(log, extras, offset));
+        struct weir_id id;
+        digest(log, extras, offset, &id);
+        weir_id_table_add(&log->ids.table, &id);
         count_proposals(log);
     }
 }
@@ -152,7 +159,9 @@ uint64_t weir_ids_count_below(const struct weir_log *log, uint64_t offset)
 /* A saved id ends with its number XOR this. */
 static uint32_t sum_of_digest(const struct weir_log *log, const uint8_t *saved)
 {
-    return weir_crc32c(log->partition, saved, DIGEST_BYTES);
+    const uint64_t words[2] = {htole64(weir_load64(saved)), htole64(weir_load32(saved + 8))};
+    return ~weir_crc32c_words(log->topic_files->storage->has_fast_crc, ~log->partition,
+                              (const uint8_t *)words, sizeof words);
 }
 
 void weir_ids_save(struct weir_log *log, uint64_t first, size_t count, uint8_t *out)
@@ -193,7 +202,7 @@ size_t weir_ids_restore(struct weir_log *log, const uint8_t *saved, size_t count
          * as a lost file reads, must not pass for one.
          */
         damaged += ahead % file_ids != 0 || ahead > INT32_MAX || (ahead != 0 && check == 0);
-        weir_id_table_add(&ids->table, id);
+        weir_id_table_add(&ids->table, &id);
         ids->count++;
     }
     ids->saved = ids->count;

@@ -61,6 +61,21 @@ static void commit_waits_for_held_syncs_and_then_wakes_the_descriptor(void **sta
     }
 }
 
+/* Outputs that no commit awaits are on their way when the first one is made. */
+static void commit_behind_outputs_of_an_empty_one_counts(void **state)
+{
+    const struct stage stage = start(state, WEIR_OPEN_THREADLESS, 0);
+    carry(&stage, 0, 5);
+    fixture_step(stage.fixture);
+    traffic_publish_ids(stage.producer, 50, 5);
+    assert_ok(commit(&stage));
+    assert_int_equal(committed(&stage), 5);
+    carry(&stage, 5, 15);
+    fixture_step(stage.fixture);
+    traffic_expect_none(stage.consumer);
+    assert_int_equal(committed(&stage), 20);
+}
+
 static void commit_covers_only_what_was_delivered_before_it(void **state)
 {
     const struct stage stage = start(state, WEIR_OPEN_THREADLESS, 0);
@@ -253,6 +268,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         SEAM_TEST(commit_waits_for_held_syncs_and_then_wakes_the_descriptor),
+        SEAM_TEST(commit_behind_outputs_of_an_empty_one_counts),
         SEAM_TEST(commit_covers_only_what_was_delivered_before_it),
         SEAM_TEST(commit_waits_for_every_producer_even_if_closed),
         SEAM_TEST(commit_of_duplicates_waits_for_their_originals),

@@ -169,6 +169,7 @@ static void run_life(enum ending its_ending)
     world.had_failed_call = faults_have_failed_a_call();
     if (world.had_failed_call) {
         world.may_have_uneven_copies = true;
+        world.may_have_torn_index = true;
         /* A group that was joined on a failing disk has no file to carry its commits. */
         commits_put_at_risk(world.ledger);
     }

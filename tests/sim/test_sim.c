@@ -70,6 +70,8 @@ static struct regression {
     {"room_of_a_replica_that_is_going_is_waited_for", 1798559407434},
     {"member_that_is_told_to_drain_during_a_poll_does", 1798565338018},
     {"broker_that_returns_to_a_full_store_overbooks_it", 1798565339034},
+    {"commit_behind_outputs_that_none_awaited_counts", 1798567277225},
+    {"index_that_a_failed_write_tore_is_no_fault", 1798567277952},
 };
 
 static struct totals totals;

@@ -53,7 +53,8 @@ struct world {
     bool has_letters;     /* the topic for dead letters was made */
     bool may_lack_room;   /* a fault or a power cut came after all was last known to be stored */
     bool had_failed_call; /* in the last life */
-    bool may_have_torn_index;    /* the power was cut after a close, which syncs no index */
+    bool may_have_torn_index; /* a write failed, or the power was cut after a close, which syncs no
+                                 index */
     bool may_have_uneven_copies; /* a call failed, and no audit has come since */
     bool may_be_overbooked; /* a broker has been away, and the accounts have not fitted since */
     bool has_promoted;
