@@ -129,7 +129,8 @@ static void add_record(struct totals *totals, struct record *record, int status)
 }
 
 /* Returns false if no job is running. */
-static bool finish_job(struct job *jobs, uint32_t count, struct totals *totals)
+static bool finish_job(const struct run *run, struct job *jobs, uint32_t count,
+                       struct totals *totals)
 {
     int status = 0;
     const pid_t child = wait(&status);
@@ -137,6 +138,10 @@ static bool finish_job(struct job *jobs, uint32_t count, struct totals *totals)
         if (job->child == child) {
             job->child = 0;
             add_record(totals, job->record, status);
+            if (status != 0 && run->goes_on) {
+                fprintf(stderr, "seed %" PRIu64 " fails: %s\n", job->record->seed,
+                        job->record->check);
+            }
         }
     }
     return child > 0;
@@ -164,7 +169,7 @@ void runner_run(const struct run *run, struct totals *totals)
                 start_job(run, jobs, i, run->first_seed + started++);
             }
         }
-    } while (finish_job(jobs, count, totals));
+    } while (finish_job(run, jobs, count, totals));
     munmap(records, size);
 }
 

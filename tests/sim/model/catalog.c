@@ -24,7 +24,8 @@ static bool are_equal(const struct weir_topic_options *left, const struct weir_t
            left->when_full == right->when_full && left->priority == right->priority &&
            left->segment_bytes == right->segment_bytes && left->max_bytes == right->max_bytes &&
            left->reserve_bytes == right->reserve_bytes && left->max_age_ns == right->max_age_ns &&
-           left->compression == right->compression && left->keep_per_key == right->keep_per_key && left->dedup_ids == right->dedup_ids;
+           left->compression == right->compression && left->keep_per_key == right->keep_per_key &&
+           left->dedup_ids == right->dedup_ids;
 }
 
 bool catalog_is_changing(const struct ledger_topic *topic)
