@@ -72,6 +72,7 @@ static struct regression {
     {"broker_that_returns_to_a_full_store_overbooks_it", 1798565339034},
     {"commit_behind_outputs_that_none_awaited_counts", 1798567277225},
     {"index_that_a_failed_write_tore_is_no_fault", 1798567277952},
+    {"id_that_a_write_tore_in_an_earlier_life_is_no_fault", 1798568275114},
 };
 
 static struct totals totals;

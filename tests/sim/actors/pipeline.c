@@ -20,7 +20,8 @@ bool pipeline_runs(void)
 void pipeline_judge_finding(const struct weir_finding *finding)
 {
     if (finding->kind == WEIR_FOUND_METADATA && strstr(finding->text, "/ids-") != NULL) {
-        PROMISE("damage", faults_have_failed_a_call(), "a crash has cost ids: %s", finding->text);
+        PROMISE("damage", faults_have_failed_a_call() || faults_have_torn_a_write(),
+                "a crash has cost ids: %s", finding->text);
         pipeline.has_lost_ids = true;
     }
 }

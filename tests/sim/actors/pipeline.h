@@ -46,7 +46,7 @@ struct command {
 
 struct pipeline {
     bool exists;
-    bool has_lost_ids; /* to a failed read */
+    bool has_lost_ids; /* to a failed read or a torn write */
     uint32_t count;
     uint32_t horizon;
     uint32_t in_hand[MOST_STAGES]; /* one more than the horizon when a stage began to poll, or 0 */

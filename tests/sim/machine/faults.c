@@ -23,6 +23,7 @@ static uint32_t once_countdown;
 static int64_t once_span_ns;
 static uint32_t count;
 static bool has_failed_a_call;
+static bool has_torn_a_write;
 
 bool faults_stand(void)
 {
@@ -78,6 +79,11 @@ uint32_t faults_count(void)
 bool faults_have_failed_a_call(void)
 {
     return has_failed_a_call;
+}
+
+bool faults_have_torn_a_write(void)
+{
+    return has_torn_a_write;
 }
 
 static bool suffers(const struct volume *volume, enum ailment ailment)
@@ -156,6 +162,8 @@ void faults_apply(struct seam_call *call, uint32_t volume)
     call->result = -error_number;
     if (call->kind == CALL_WRITE && error_number == EIO) {
         call->torn_size = call->size * dice_below(&dice, 3) / 2;
+        has_torn_a_write =
+            has_torn_a_write || (call->torn_size > 0 && call->torn_size < call->size);
     }
     /* The broker may go offline, or be left with files that could not be deleted. */
     if (error_number != ENOSPC) {

@@ -26,6 +26,9 @@ void faults_mend(void);
 /* How many faults this life has had so far, and whether one has made a call fail. */
 uint32_t faults_count(void);
 bool faults_have_failed_a_call(void);
+
+/* In any life: what it left may be read only after a later crash. */
+bool faults_have_torn_a_write(void);
 bool faults_stand(void);
 
 /* Takes the time that the call needs, and may refuse it. */
