@@ -28,13 +28,14 @@
  *   Callbacks must return: no exception and no longjmp may leave one.
  *   Times.    All are nanoseconds. Timestamps count from 1970. Timeouts are relative and
  *             monotonic: zero tries once, and a negative one waits for ever.
- *   Threads.  Any thread may call a bus, its balancer or a relay. A producer or a consumer belongs
- *             to one thread at a time and may move between threads; only its wake call may overlap.
+ *   Threads.  Any thread may call a bus, its balancer or a relay. A producer, a consumer or a
+ *             backup belongs to one thread at a time, and may move; only a wake call may overlap.
  *   Names.    Of topics and groups: 1 to 127 of A-Z a-z 0-9 . _ - and not starting with . or -
  *
  * Caveats
  *
- *   - One process owns a store. Others may open it with WEIR_OPEN_READ_ONLY.
+ *   - One process owns a store. Others may open it with WEIR_OPEN_READ_ONLY, and operate it with
+ *     weirctl if its owner has WEIR_OPEN_CONTROL.
  *   - Nothing is committed for you. A group that stops committing fills a topic that rejects.
  *   - Segments are read through mappings, so a media error, or a file truncated behind the bus's
  *     back, raises SIGBUS. WEIR_OPEN_PREAD avoids that.
@@ -80,6 +81,7 @@ struct weir_balancer;
 struct weir_producer;
 struct weir_consumer;
 struct weir_relay;
+struct weir_backup;
 
 /* ---- Errors ---------------------------------------------------------------------------------- */
 
@@ -143,6 +145,7 @@ typedef void weir_finding_fn(void *context, const struct weir_finding *finding);
 #define WEIR_OPEN_READ_ONLY 0x04U  /* see weir_bus_open */
 #define WEIR_OPEN_THREADLESS 0x08U /* start no thread; the host calls weir_bus_step */
 #define WEIR_OPEN_PREAD 0x10U      /* never map a segment, for reading or for writing */
+#define WEIR_OPEN_CONTROL 0x20U    /* let weirctl in meanwhile; see weir_bus_open */
 
 #define WEIR_APPEND_AUTO 0U   /* pwrite for slow partitions, a mapping for busy ones */
 #define WEIR_APPEND_MAPPED 1U /* a mapping, on the filesystems where that is safe */
@@ -177,6 +180,10 @@ struct weir_bus_options {
  * Opens the store in `directory`, making it and its last path component if need be, and recovers
  * it. Blocks on the disk. Fails with WEIR_E_BUSY while another bus owns it.
  *
+ * With WEIR_OPEN_CONTROL it serves a socket in the directory, to the store's user and root. Through
+ * it other processes administer the store, publish, join groups and take backups. That takes one
+ * more thread, or part of each step of a threadless bus.
+ *
  * A read-only bus takes no lock, starts no thread and writes nothing, so it works on a live store.
  * It shows topics, groups and commits as they were when it opened. Its consumers have no group and
  * no descriptor, copy what they read, and follow the logs as they grow. They keep to the copies
@@ -189,7 +196,8 @@ int weir_bus_open(const char *directory, const struct weir_bus_options *options,
 /*
  * Closes the producers and consumers that are left, makes everything durable and frees the bus,
  * even when it returns an error. What could not be stored stays in its ring for the next open.
- * Close relays first. No other call may be running. Blocks on the disk. NULL is ignored.
+ * Close relays and backups first. No other call may be running. Blocks on the disk. NULL is
+ * ignored.
  */
 int weir_bus_close(struct weir_bus *bus, struct weir_error *error);
 
@@ -254,6 +262,13 @@ int weir_bus_get_stats(struct weir_bus *bus, struct weir_bus_stats *stats,
  * whole text, and ends what fits with a NUL. Reads one message for each lagging partition.
  */
 int weir_bus_metrics(struct weir_bus *bus, char *text, size_t capacity, struct weir_error *error);
+
+/*
+ * Changes the budget, as opening with `budget_bytes` does, and blocks until that is durable. A
+ * store that holds more comes down as far as its topics allow, and those that reject refuse until
+ * it fits.
+ */
+int weir_bus_set_budget(struct weir_bus *bus, uint64_t budget_bytes, struct weir_error *error);
 
 /* The bus's balancer, which lives as long as the bus. */
 struct weir_balancer *weir_bus_balancer(struct weir_bus *bus);
@@ -550,6 +565,14 @@ int weir_group_list(struct weir_balancer *balancer, struct weir_group_info *curs
 int weir_group_reset(struct weir_balancer *balancer, const char *group, const char *topic,
                      uint32_t partition, uint32_t whence, int64_t target, struct weir_error *error);
 
+/*
+ * The same, whether or not it has members. They lose those partitions as in a stall, even if the
+ * reset then fails, and gain them again at the new place.
+ */
+int weir_group_force_reset(struct weir_balancer *balancer, const char *group, const char *topic,
+                           uint32_t partition, uint32_t whence, int64_t target,
+                           struct weir_error *error);
+
 /* Forgets a group, and so frees what it held back. Fails with WEIR_E_BUSY while it has members. */
 int weir_group_delete(struct weir_balancer *balancer, const char *group, struct weir_error *error);
 
@@ -753,7 +776,7 @@ void weir_message_id(const struct weir_message *message, char id[WEIR_ID_SIZE]);
 
 #define WEIR_CHANGE_GAINED 1U
 #define WEIR_CHANGE_YIELDING 2U /* the last chance to commit */
-#define WEIR_CHANGE_LOST 3U     /* taken during a stall, or deleted; too late to commit */
+#define WEIR_CHANGE_LOST 3U     /* by a stall, a reset or a deletion; too late to commit */
 
 /*
  * Runs inside poll or close. Of the consumer's calls, it may make only the commits, and for
@@ -1020,6 +1043,53 @@ int weir_relay_stop(struct weir_relay *relay, int64_t timeout_ns, struct weir_er
  * with it by now: stop the relay, then the sink, then close. NULL is ignored.
  */
 int weir_relay_close(struct weir_relay *relay, struct weir_error *error);
+
+/* ---- Backups --------------------------------------------------------------------------------- */
+
+struct weir_backup_options {
+    uint32_t size;
+    uint32_t flags; /* 0 */
+    /*
+     * A topic that rejects or has `keep_per_key` holds on to what the backup needs. If that keeps
+     * it from making room for so long, the backup fails and publishing goes on. 5 s; negative:
+     * never
+     */
+    int64_t hold_timeout_ns;
+};
+
+/*
+ * Begins to copy the store as it is now into `directory`, which must be new or empty and lie
+ * outside it. The copy is a store of its own, with its brokers inside: the topics, commits and ids,
+ * and each partition up to its present end. What a topic drops before it is copied is a gap there.
+ * A bus takes one backup at a time, and none while a partition is offline. Blocks on both disks.
+ */
+int weir_backup_open(struct weir_bus *bus, const char *directory,
+                     const struct weir_backup_options *options, struct weir_backup **backup,
+                     struct weir_error *error);
+
+struct weir_backup_progress {
+    uint32_t size;
+    uint32_t reserved;
+    uint64_t total_offsets; /* that were retained at the start */
+    uint64_t done_offsets;
+    uint64_t messages; /* copied */
+    uint64_t bytes;    /* written */
+    uint64_t dropped;  /* offsets that were evicted or expired before their turn */
+    uint64_t damaged;  /* and those that no copy could give */
+};
+
+/*
+ * Copies a few megabytes at most, unless one message is larger. Returns 1 while more is left, and 0
+ * once the backup is whole and durable. A failure is final. `progress` may be NULL.
+ */
+int weir_backup_step(struct weir_backup *backup, struct weir_backup_progress *progress,
+                     struct weir_error *error);
+
+/*
+ * Frees the backup, and removes its files unless it is whole. Those that a crash leaves do not open
+ * as a store. Blocks on the disk. NULL is ignored.
+ */
+void weir_backup_close(struct weir_backup *backup);
 
 #ifdef __cplusplus
 }

@@ -98,14 +98,14 @@ def section(path, text, pasted):
     def paste(match):
         if match[1] in (None, "weir.h"):
             return ""
-        beside = path.parent / match[1]
-        header = beside if beside.exists() else LIB / match[1]
+        places = (folder / match[1] for folder in (path.parent, LIB, LIB.parent / "include"))
+        header = next(place for place in places if place.exists())
         if header in pasted:
             return ""
         pasted.add(header)
         return section(header, header.read_text("utf-8"), pasted)
 
-    return f"\n/* ==== {path.relative_to(LIB)} ==== */\n" + INCLUDE.sub(paste, text)
+    return f"\n/* ==== {path.relative_to(LIB.parent)} ==== */\n" + INCLUDE.sub(paste, text)
 
 
 def source_section(path, pasted):

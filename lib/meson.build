@@ -22,6 +22,9 @@ subdir('producer')
 subdir('consumer')
 subdir('relay')
 subdir('bus')
+subdir('backup')
+subdir('control')
+subdir('host')
 
 soversion = meson.project_version().split('.')[0]
 public_header = files('../include/weir.h')

@@ -68,7 +68,8 @@ step_calls() {
 # A struct is written only by its own folder. Those named here are values that their holder owns.
 step_owners() {
     need clang-tools
-    values='amounts|append|batch_header|commit|cursor|encoder|entry|failed_message|fingerprint'
+    values='amounts|append|backup_state|backup_topic|batch_header|commit|cursor|encoder|entry'
+    values="$values|export_target|failed_message|fingerprint"
     values="$values|handle|index|loading|log_checkpoint|loss|losses|mapped|origin|point|progress"
     values="$values|read_buffer|record_place|rewrite_order|shortage|stamper|view"
     for folder in lib/*/; do

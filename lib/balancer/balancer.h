@@ -24,6 +24,7 @@ struct weir_balancer {
     struct weir_coordinator coordinator;
     struct weir_store store;
     struct weir_mutex admin;
+    _Atomic bool has_backup;
     uint32_t generation; /* of the process, which a fork changes */
 };
 
@@ -39,6 +40,12 @@ int weir_balancer_check(const struct weir_balancer *balancer, bool writes,
 /* Checks the handle and the name, and takes a reference. */
 int weir_balancer_find_topic(struct weir_balancer *balancer, const char *name,
                              struct weir_topic **topic, struct weir_error *error);
+
+/* Says whether a backup is under way, and returns whether one was. */
+static inline bool weir_balancer_set_backup(struct weir_balancer *balancer, bool has_backup)
+{
+    return atomic_exchange(&balancer->has_backup, has_backup);
+}
 
 /* Does nothing in the child of a fork. */
 void weir_balancer_wake_client(struct weir_balancer *balancer, struct weir_client *client);

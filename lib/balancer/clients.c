@@ -52,7 +52,7 @@ int weir_balancer_add_ring(struct weir_balancer *balancer, struct weir_topic *to
         *ring_bytes = weir_budget_default_ring(&balancer->budget);
     }
     const uint64_t size = weir_ring_size(*ring_bytes);
-    if (size >= balancer->budget.total_bytes) {
+    if (size >= atomic_load(&balancer->budget.total_bytes)) {
         return weir_fail(error, WEIR_E_LIMIT, "a ring of %" PRIu64 " bytes exceeds the budget",
                          *ring_bytes);
     }

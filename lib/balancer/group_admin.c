@@ -97,27 +97,34 @@ static int check_empty(struct weir_balancer *balancer, const struct weir_group *
 }
 
 struct reset {
-    struct weir_coordinator *coordinator;
-    struct weir_group *group;
+    struct weir_balancer *balancer;
+    const char *group;
+    uint32_t partition;
+    uint32_t whence;
+    int64_t target;
+    bool is_forced;
+    struct weir_subscription *subscription;
 };
 
 static void undo_reset(void *context)
 {
     const struct reset *reset = context;
-    weir_group_withdraw(reset->coordinator, reset->group);
+    weir_subscription_end_reset(&reset->balancer->coordinator, reset->subscription, NULL);
+    weir_group_withdraw(&reset->balancer->coordinator, reset->subscription->group);
 }
 
-static int reset_group(struct weir_balancer *balancer, struct weir_topic *topic, const char *name,
-                       uint32_t partition, struct weir_commit *commits, struct weir_error *error)
+static int record_reset(struct reset *reset, struct weir_topic *topic, struct weir_commit *commits,
+                        struct weir_error *error)
 {
-    weir_assert(weir_holds(&balancer->store.lock));
+    struct weir_balancer *balancer = reset->balancer;
     struct weir_coordinator *coordinator = &balancer->coordinator;
+    weir_assert(weir_holds(&balancer->store.lock));
     if (weir_topic_is_deleted(topic)) {
         return weir_topic_fail_deleted(topic, error);
     }
-    struct weir_group *group = weir_group_named(coordinator, name);
-    int code = check_empty(balancer, group, error);
-    if (code < 0 || (code = weir_group_obtain(coordinator, name, &group, error)) < 0) {
+    struct weir_group *group = weir_group_named(coordinator, reset->group);
+    int code = reset->is_forced ? WEIR_OK : check_empty(balancer, group, error);
+    if (code < 0 || (code = weir_group_obtain(coordinator, reset->group, &group, error)) < 0) {
         return code;
     }
     struct weir_subscription *subscription = weir_group_subscribe(coordinator, group, topic->name);
@@ -126,58 +133,73 @@ static int reset_group(struct weir_balancer *balancer, struct weir_topic *topic,
         weir_group_withdraw(coordinator, group);
         return weir_fail_memory(error);
     }
-    weir_subscription_propose(subscription, partition, commits);
-    const struct weir_change change = {.subscription = subscription,
-                                       .commits = commits,
-                                       .undo = undo_reset,
-                                       .context = &(struct reset){coordinator, group}};
+    reset->subscription = subscription;
+    weir_subscription_begin_reset(coordinator, subscription, reset->partition, commits);
+    const struct weir_change change = {
+        .subscription = subscription, .commits = commits, .undo = undo_reset, .context = reset};
     code = weir_checkpoint_change(&balancer->store, &change, error);
     if (code == WEIR_OK) {
-        weir_subscription_reset(coordinator, subscription, commits);
+        weir_group_confirm(group);
+        weir_subscription_end_reset(coordinator, subscription, commits);
     }
     return code;
 }
 
-static int resolve_and_reset(struct weir_balancer *balancer, struct weir_topic *topic,
-                             const char *group, uint32_t partition, uint32_t whence, int64_t target,
+static int resolve_and_reset(struct reset *reset, struct weir_topic *topic,
                              struct weir_error *error)
 {
-    const bool is_all = partition == WEIR_ALL_PARTITIONS;
     struct weir_commit *commits = weir_sys_allocate(topic->partitions * sizeof *commits);
     if (commits == NULL) {
         return weir_fail_memory(error);
     }
-    int code = is_all ? WEIR_OK : weir_topic_check_partition(topic, partition, error);
+    int code = reset->partition == WEIR_ALL_PARTITIONS
+                   ? WEIR_OK
+                   : weir_topic_check_partition(topic, reset->partition, error);
     for (uint32_t at = 0; at < topic->partitions && code == WEIR_OK; at++) {
-        if (is_all || at == partition) {
-            code = weir_topic_resolve(topic, at, whence, target, &commits[at].offset, error);
+        if (weir_partition_is_meant(reset->partition, at)) {
+            code = weir_topic_resolve(topic, at, reset->whence, reset->target, &commits[at].offset,
+                                      error);
         }
     }
     struct weir_account claim;
     const char *const name = topic->name;
-    if (code == WEIR_OK &&
-        (code = weir_balancer_begin_group(balancer, group, &name, 1, &claim, error)) == WEIR_OK) {
-        code = reset_group(balancer, topic, group, partition, commits, error);
-        weir_balancer_end_group(balancer, &claim);
+    if (code == WEIR_OK && (code = weir_balancer_begin_group(reset->balancer, reset->group, &name,
+                                                             1, &claim, error)) == WEIR_OK) {
+        code = record_reset(reset, topic, commits, error);
+        weir_balancer_end_group(reset->balancer, &claim);
     }
     weir_sys_free(commits);
+    return code;
+}
+
+static int reset_group(struct reset *reset, const char *topic, struct weir_error *error)
+{
+    struct weir_topic *found = NULL;
+    int code = weir_balancer_check(reset->balancer, true, error);
+    if (code < 0 || (code = weir_name_check(reset->group, "group", error)) < 0) {
+        return code;
+    }
+    code = weir_balancer_find_topic(reset->balancer, topic, &found, error);
+    if (code == WEIR_OK) {
+        code = resolve_and_reset(reset, found, error);
+        weir_topic_release(found);
+    }
     return code;
 }
 
 int weir_group_reset(struct weir_balancer *balancer, const char *group, const char *topic,
                      uint32_t partition, uint32_t whence, int64_t target, struct weir_error *error)
 {
-    struct weir_topic *found = NULL;
-    int code = weir_balancer_check(balancer, true, error);
-    if (code < 0 || (code = weir_name_check(group, "group", error)) < 0) {
-        return code;
-    }
-    code = weir_balancer_find_topic(balancer, topic, &found, error);
-    if (code == WEIR_OK) {
-        code = resolve_and_reset(balancer, found, group, partition, whence, target, error);
-        weir_topic_release(found);
-    }
-    return code;
+    struct reset reset = {balancer, group, partition, whence, target, .is_forced = false};
+    return reset_group(&reset, topic, error);
+}
+
+int weir_group_force_reset(struct weir_balancer *balancer, const char *group, const char *topic,
+                           uint32_t partition, uint32_t whence, int64_t target,
+                           struct weir_error *error)
+{
+    struct reset reset = {balancer, group, partition, whence, target, .is_forced = true};
+    return reset_group(&reset, topic, error);
 }
 
 int weir_group_delete(struct weir_balancer *balancer, const char *group, struct weir_error *error)

@@ -1,8 +1,5 @@
 #include "bus/bus.h"
 
-#include <inttypes.h>
-
-#include "base/sized.h"
 #include "log/marks.h"
 #include "log/sync.h"
 #include "quota/excess.h"
@@ -13,7 +10,7 @@
 
 #define OPEN_FLAGS                                                                                 \
     (WEIR_OPEN_EXISTING | WEIR_OPEN_NEW | WEIR_OPEN_READ_ONLY | WEIR_OPEN_THREADLESS |             \
-     WEIR_OPEN_PREAD)
+     WEIR_OPEN_PREAD | WEIR_OPEN_CONTROL)
 
 static int check_bus_options(const struct weir_bus_options *options, struct weir_error *error)
 {
@@ -27,10 +24,11 @@ static int check_bus_options(const struct weir_bus_options *options, struct weir
         (options->flags & (WEIR_OPEN_EXISTING | WEIR_OPEN_READ_ONLY)) != 0) {
         return weir_fail(error, WEIR_E_INVALID, "a new store cannot also be existing or read-only");
     }
-    if (options->budget_bytes != 0 &&
-        (options->budget_bytes < WEIR_MIB || options->budget_bytes > UINT64_MAX / 2048)) {
-        return weir_fail(error, WEIR_E_LIMIT, "the budget is %" PRIu64 " bytes, not 1 MiB to 8 PiB",
-                         options->budget_bytes);
+    if ((options->flags & WEIR_OPEN_CONTROL) != 0 && (options->flags & WEIR_OPEN_READ_ONLY) != 0) {
+        return weir_fail(error, WEIR_E_INVALID, "only a bus that owns its store serves a socket");
+    }
+    if (options->budget_bytes != 0 && weir_budget_check_range(options->budget_bytes, error) < 0) {
+        return WEIR_E_LIMIT;
     }
     if (options->linger_ns < 0 || (options->broker_count > 0 && options->brokers == NULL)) {
         return weir_fail(error, WEIR_E_INVALID, "linger_ns is negative, or the brokers are NULL");
@@ -87,29 +85,24 @@ static int store_rings(struct weir_balancer *balancer, struct weir_error *error)
     return failure;
 }
 
-int weir_bus_open(const char *directory, const struct weir_bus_options *options,
-                  struct weir_bus **bus, struct weir_error *error)
+int weir_bus_begin(const char *directory, const struct weir_bus_options *options,
+                   struct weir_bus **bus, struct weir_error *error)
 {
-    struct weir_bus_options ours;
-    if (bus == NULL) {
-        return weir_fail(error, WEIR_E_INVALID, "the place for the bus is NULL");
-    }
-    *bus = NULL;
-    int code = weir_sized_read(&ours, sizeof ours, options, "weir_bus_options", error);
-    if (code < 0 || (code = check_bus_options(&ours, error)) < 0) {
+    int code = check_bus_options(options, error);
+    if (code < 0) {
         return code;
     }
     struct weir_bus *made = weir_sys_allocate(sizeof *made);
     if (made == NULL) {
         return weir_fail_memory(error);
     }
-    init_bus(made, &ours);
+    init_bus(made, options);
     struct weir_storage *storage = &made->balancer.storage;
     /* Until it is open, this thread does all the work. */
     const bool is_threadless = storage->work->is_threadless;
     weir_work_set_threadless(storage->work, true);
     weir_lock(&made->balancer.admin);
-    code = weir_store_open(&made->balancer.store, directory, &ours, error);
+    code = weir_store_open(&made->balancer.store, directory, options, error);
     weir_unlock(&made->balancer.admin);
     if (code == WEIR_OK && !storage->is_read_only) {
         /* What cannot be stored now stays in its ring, and the status tells why. */
@@ -197,12 +190,8 @@ static bool settle_store(struct weir_bus *bus, struct weir_error *first)
     return code == WEIR_OK;
 }
 
-int weir_bus_close(struct weir_bus *bus, struct weir_error *error)
+int weir_bus_end(struct weir_bus *bus, struct weir_error *error)
 {
-    const int code = bus == NULL ? WEIR_OK : weir_balancer_check(&bus->balancer, false, error);
-    if (bus == NULL || code < 0) {
-        return code;
-    }
     struct weir_error first = {0};
     weir_workers_stop(bus);
     close_clients(&bus->balancer, WEIR_CLIENT_CONSUMER);

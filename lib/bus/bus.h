@@ -37,12 +37,25 @@ struct weir_worker {
     bool awaits_room; /* for a copy */
 };
 
+struct weir_control;
+
 struct weir_bus {
     struct weir_balancer balancer;
     struct weir_worker workers[WEIR_SLOT_CLIENTS];
     struct weir_mutex step_lock;
     _Atomic bool is_stopping;
+    struct weir_control *control; /* or NULL */
 };
+
+/* Opening and closing, but for the control socket. */
+int weir_bus_begin(const char *directory, const struct weir_bus_options *options,
+                   struct weir_bus **bus, struct weir_error *error);
+int weir_bus_end(struct weir_bus *bus, struct weir_error *error);
+
+static inline void weir_bus_set_control(struct weir_bus *bus, struct weir_control *control)
+{
+    bus->control = control;
+}
 
 int64_t weir_drainer_step(struct weir_worker *worker);
 int64_t weir_checkpointer_step(struct weir_worker *worker);
@@ -67,6 +80,10 @@ int64_t weir_workers_step(void *context);
 int weir_workers_start_one(void *context, uint32_t slot, struct weir_error *error);
 
 int weir_workers_start(struct weir_bus *bus, struct weir_error *error);
+
+/* Without threads: what is readable when a step is wanted, and whether one is now. */
+int weir_workers_fd(struct weir_bus *bus, struct weir_error *error);
+bool weir_workers_have_more(const struct weir_bus *bus);
 
 /* From then on the bus is threadless. */
 void weir_workers_stop(struct weir_bus *bus);

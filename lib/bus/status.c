@@ -58,7 +58,7 @@ int weir_bus_get_stats(struct weir_bus *bus, struct weir_bus_stats *stats, struc
     struct weir_bus_stats ours = {.status = weir_bus_status(bus, NULL)};
     weir_topic_snapshot_take(&snapshot, &balancer->registry);
     weir_lock(&balancer->storage.accounts.lock);
-    ours.budget_bytes = balancer->budget.total_bytes;
+    ours.budget_bytes = atomic_load(&balancer->budget.total_bytes);
     ours.used_bytes = balancer->storage.accounts.sums.files;
     for (uint32_t index = 0; index < snapshot.count; index++) {
         ours.ring_bytes += snapshot.topics[index]->quota.topic_files.account.amounts.rings;

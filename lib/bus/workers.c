@@ -101,34 +101,12 @@ void weir_workers_stop(struct weir_bus *bus)
     weir_work_set_threadless(&bus->balancer.work, true);
 }
 
-static int check_threadless(struct weir_bus *bus, struct weir_error *error)
+int weir_workers_fd(struct weir_bus *bus, struct weir_error *error)
 {
-    if (bus == NULL) {
-        return weir_fail(error, WEIR_E_INVALID, "the bus or its balancer is NULL");
-    }
-    const int code = weir_balancer_check(&bus->balancer, true, error);
-    return code == WEIR_OK && !bus->balancer.work.is_threadless
-               ? weir_fail(error, WEIR_E_INVALID,
-                           "the bus was not opened with WEIR_OPEN_THREADLESS")
-               : code;
+    return weir_waiter_fd(&bus->balancer.work.waiters[0], error);
 }
 
-int weir_bus_step(struct weir_bus *bus, int64_t *wait_ns, struct weir_error *error)
+bool weir_workers_have_more(const struct weir_bus *bus)
 {
-    const int code = check_threadless(bus, error);
-    if (code < 0) {
-        return code;
-    }
-    const int64_t due_ns = weir_workers_step(bus);
-    if (wait_ns != NULL) {
-        const bool has_more = weir_waiter_is_signalled(&bus->balancer.work.waiters[0]);
-        *wait_ns = has_more ? 0 : weir_clock_remaining(due_ns);
-    }
-    return WEIR_OK;
-}
-
-int weir_bus_fd(struct weir_bus *bus, struct weir_error *error)
-{
-    const int code = check_threadless(bus, error);
-    return code < 0 ? code : weir_waiter_fd(&bus->balancer.work.waiters[0], error);
+    return weir_waiter_is_signalled(&bus->balancer.work.waiters[0]);
 }

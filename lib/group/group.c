@@ -247,35 +247,46 @@ void weir_groups_update_lowest_commits(struct weir_coordinator *coordinator)
     weir_work_wake_drainers(coordinator->work);
 }
 
-void weir_subscription_propose(const struct weir_subscription *subscription, uint32_t partition,
-                               struct weir_commit *commits)
+void weir_subscription_begin_reset(struct weir_coordinator *coordinator,
+                                   struct weir_subscription *subscription, uint32_t partition,
+                                   struct weir_commit *commits)
 {
     weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
+    /* So that no commit is on its way to the file. */
+    weir_lock(&subscription->cursors_lock);
+    weir_lock(&coordinator->registry->lock);
     for (uint32_t at = 0; at < subscription->partitions; at++) {
-        if (partition != WEIR_ALL_PARTITIONS && partition != at) {
-            commits[at] = subscription->assignments[at].commit;
+        if (weir_partition_is_meant(partition, at)) {
+            weir_assignment_fence(subscription, at);
+            commits[at].version = subscription->assignments[at].commit.version + 1;
         }
-        commits[at].version = subscription->assignments[at].commit.version + 1;
     }
+    weir_unlock(&coordinator->registry->lock);
+    weir_unlock(&subscription->cursors_lock);
 }
 
-void weir_subscription_reset(struct weir_coordinator *coordinator,
-                             struct weir_subscription *subscription,
-                             const struct weir_commit *commits)
+void weir_subscription_end_reset(struct weir_coordinator *coordinator,
+                                 struct weir_subscription *subscription,
+                                 const struct weir_commit *commits)
 {
     weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     weir_lock(&subscription->cursors_lock);
-    for (uint32_t at = 0; at < subscription->partitions; at++) {
-        weir_commit_save(&commits[at], &subscription->file, at);
+    for (uint32_t at = 0; at < subscription->partitions && commits != NULL; at++) {
+        if (subscription->assignments[at].is_fenced) {
+            weir_commit_save(&commits[at], &subscription->file, at);
+        }
     }
     weir_unlock(&subscription->cursors_lock);
     weir_lock(&coordinator->registry->lock);
-    weir_assert(subscription->group->members == NULL);
     for (uint32_t at = 0; at < subscription->partitions; at++) {
-        subscription->assignments[at].commit = commits[at];
+        struct weir_assignment *assignment = &subscription->assignments[at];
+        if (assignment->is_fenced && commits != NULL) {
+            assignment->commit = commits[at];
+        }
+        assignment->is_fenced = false;
     }
+    weir_group_reassign(coordinator, subscription->group);
     weir_unlock(&coordinator->registry->lock);
-    weir_group_confirm(subscription->group);
     weir_groups_update_lowest_commits(coordinator);
 }
 

@@ -19,6 +19,7 @@ struct weir_assignment {
     struct weir_member *owner;
     struct weir_member *next_owner; /* who should own it */
     uint32_t tenure;                /* changes with each new owner, like a generation in Kafka */
+    bool is_fenced;                 /* it is being reset, and gets no owner meanwhile */
 };
 
 struct weir_subscription {
@@ -98,16 +99,22 @@ uint64_t weir_groups_update_lowest_commit(const struct weir_coordinator *coordin
 /* Does that for every log, taking the lock itself, and tells whoever waits for room. */
 void weir_groups_update_lowest_commits(struct weir_coordinator *coordinator);
 
+static inline bool weir_partition_is_meant(uint32_t chosen, uint32_t partition)
+{
+    return chosen == WEIR_ALL_PARTITIONS || chosen == partition;
+}
+
 /*
- * Resetting a group without members. `commits` comes with new offsets for one partition or all. The
- * first call fills in the rest, so that a checkpoint can record them, and the second then makes
- * them the group's.
+ * Resetting one partition or all, for which `commits` comes with new offsets. The first call takes
+ * them from their owners, and completes the commits for a checkpoint to record. The second makes
+ * those the group's, or with NULL leaves the old ones, and hands the partitions out again.
  */
-void weir_subscription_propose(const struct weir_subscription *subscription, uint32_t partition,
-                               struct weir_commit *commits);
-void weir_subscription_reset(struct weir_coordinator *coordinator,
-                             struct weir_subscription *subscription,
-                             const struct weir_commit *commits);
+void weir_subscription_begin_reset(struct weir_coordinator *coordinator,
+                                   struct weir_subscription *subscription, uint32_t partition,
+                                   struct weir_commit *commits);
+void weir_subscription_end_reset(struct weir_coordinator *coordinator,
+                                 struct weir_subscription *subscription,
+                                 const struct weir_commit *commits);
 
 /* While the store opens: take what the offsets say. */
 void weir_subscription_restore(struct weir_subscription *subscription, uint64_t id);

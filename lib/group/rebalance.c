@@ -57,6 +57,14 @@ void weir_assignment_hand_over(struct weir_coordinator *coordinator,
     notify_owner(subscription, partition);
 }
 
+void weir_assignment_fence(const struct weir_subscription *subscription, uint32_t partition)
+{
+    weir_assert(weir_holds_rank(WEIR_RANK_REGISTRY));
+    notify_owner(subscription, partition);
+    subscription->assignments[partition].owner = NULL;
+    subscription->assignments[partition].is_fenced = true;
+}
+
 /* The arguments of weir_assign, in one allocation. */
 struct problem {
     struct weir_member **members;
@@ -122,7 +130,7 @@ static void name_next_owner(struct weir_coordinator *coordinator,
     struct weir_assignment *assignment = &subscription->assignments[partition];
     const bool is_new = assignment->next_owner != next_owner;
     assignment->next_owner = next_owner;
-    if (assignment->owner == NULL && next_owner != NULL) {
+    if (assignment->owner == NULL && next_owner != NULL && !assignment->is_fenced) {
         weir_assignment_hand_over(coordinator, subscription, partition);
     } else if (is_new) {
         notify_owner(subscription, partition);

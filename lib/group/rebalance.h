@@ -14,6 +14,9 @@ void weir_group_reassign(struct weir_coordinator *coordinator, struct weir_group
 void weir_assignment_hand_over(struct weir_coordinator *coordinator,
                                const struct weir_subscription *subscription, uint32_t partition);
 
+/* Takes it from its owner. It gets none until `is_fenced` is cleared. */
+void weir_assignment_fence(const struct weir_subscription *subscription, uint32_t partition);
+
 /* Wakes a member, to look at its topics and at the partitions that are marked as changed. */
 void weir_member_notify(struct weir_member *member);
 

@@ -9,6 +9,7 @@ void weir_log_init(struct weir_log *log, struct weir_topic_files *topic_files, u
     log->topic_files = topic_files;
     log->partition = partition;
     atomic_store(&log->needed_from, UINT64_MAX);
+    atomic_store(&log->held_from, UINT64_MAX);
 }
 
 int weir_log_fail_offline(const struct weir_log *log, struct weir_error *error)

@@ -148,6 +148,7 @@ struct weir_log {
     _Atomic uint64_t recorded_start;
     _Atomic uint64_t lowest_commit; /* the lowest commit of any group; 0 without one */
     _Atomic uint64_t needed_from;   /* the same, but UINT64_MAX without one */
+    _Atomic uint64_t held_from;     /* for a backup, or UINT64_MAX. See quota/hold.h */
     /* For retention: 0 if nothing can be retired, and UINT64_MAX if only the active segment. */
     _Atomic uint64_t oldest_end;
     _Atomic int64_t oldest_ns;
@@ -203,6 +204,11 @@ void weir_log_set_copies(struct weir_log *log, uint32_t brokers);
 
 /* It is UINT64_MAX if the log has no group. */
 void weir_log_set_lowest_commit(struct weir_log *log, uint64_t lowest_commit);
+
+static inline void weir_log_hold_from(struct weir_log *log, uint64_t offset)
+{
+    atomic_store(&log->held_from, offset);
+}
 
 /* With either lock. A live segment, counting from the oldest. */
 static inline struct weir_segment *weir_log_segment(const struct weir_log *log, uint32_t index)

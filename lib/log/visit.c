@@ -9,6 +9,7 @@ struct visit {
     struct weir_cursor cursor;
     struct weir_message blank;
     uint64_t to;
+    bool copies;
     weir_visit_fn *call;
     void *context;
     bool is_stopped;
@@ -51,6 +52,7 @@ static int visit_once(struct visit *visit, struct weir_log *log, struct weir_rea
         if (tries == WEIR_READ_TRIES) {
             return weir_log_fail_unsteady(log, error);
         }
+        cursor->wants_copy = cursor->wants_copy || visit->copies;
         outcome =
             weir_log_read(log, cursor, (size_t)weir_min(visit->to - cursor->offset, INT32_MAX),
                           buffer, &view, &gap, error);
@@ -74,6 +76,7 @@ int weir_log_visit(struct weir_log *log, uint64_t from, uint64_t to, struct weir
     struct visit state = {.cursor.offset = from,
                           .blank.partition = log->partition,
                           .to = to,
+                          .copies = visitor->copies,
                           .call = visit,
                           .context = context};
     int code = WEIR_OK;

@@ -13,6 +13,7 @@ typedef bool weir_visit_fn(void *context, const struct weir_message *message);
 struct weir_visitor {
     struct weir_read_buffer buffer;
     struct weir_open_pack pack;
+    bool copies; /* so that no segment is pinned while a message is visited */
 };
 
 /* Visits the offsets from `from` up to `to`, which is not past the end. */

@@ -11,7 +11,9 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -171,6 +173,11 @@ int weir_sys_set_owner(int fd, uid_t user, gid_t group)
     return or_errno(fchown(fd, user, group));
 }
 
+int weir_sys_set_user_at(int directory, const char *path, uid_t user)
+{
+    return or_errno(fchownat(directory, path, user, (gid_t)-1, AT_SYMLINK_NOFOLLOW));
+}
+
 int weir_sys_set_mode(int fd, mode_t mode)
 {
     return or_errno(fchmod(fd, mode));
@@ -310,6 +317,78 @@ uint64_t weir_sys_eventfd_take(int fd)
     eventfd_t count = 0;
     const int state = weir_cancel_suspend();
     return resume_cancel(state, eventfd_read(fd, &count)) == 0 ? count : 0;
+}
+
+int weir_sys_socket(void)
+{
+    return above_standard_streams(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
+
+int weir_sys_bind(int fd, const char *path)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    if (strlen(path) >= sizeof address.sun_path) {
+        return -ENAMETOOLONG;
+    }
+    memcpy(address.sun_path, path, strlen(path));
+    return or_errno(bind(fd, (const struct sockaddr *)&address, sizeof address));
+}
+
+int weir_sys_listen(int fd)
+{
+    return or_errno(listen(fd, SOMAXCONN));
+}
+
+int weir_sys_accept(int fd)
+{
+    const int state = weir_cancel_suspend();
+    const int accepted =
+        above_standard_streams(accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    weir_cancel_resume(state);
+    return accepted;
+}
+
+int weir_sys_peer_user(int fd, uid_t *user)
+{
+    struct ucred peer = {0};
+    socklen_t size = sizeof peer;
+    const int result = or_errno(getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size));
+    *user = peer.uid;
+    return result;
+}
+
+ssize_t weir_sys_receive(int fd, void *bytes, size_t size)
+{
+    const int state = weir_cancel_suspend();
+    return resume_cancel(state, recv(fd, bytes, size, 0));
+}
+
+ssize_t weir_sys_send(int fd, const void *bytes, size_t size)
+{
+    const int state = weir_cancel_suspend();
+    return resume_cancel(state, send(fd, bytes, size, MSG_NOSIGNAL));
+}
+
+void weir_sys_shutdown(int fd)
+{
+    (void)shutdown(fd, SHUT_RDWR);
+}
+
+int weir_sys_poller(void)
+{
+    return above_standard_streams(epoll_create1(EPOLL_CLOEXEC));
+}
+
+int weir_sys_poller_control(int poller, int operation, int fd, uint32_t events, uint32_t token)
+{
+    struct epoll_event event = {.events = events, .data.u64 = token};
+    return or_errno(epoll_ctl(poller, operation, fd, &event));
+}
+
+int weir_sys_poller_wait(int poller, struct epoll_event *events, int capacity, int timeout_ms)
+{
+    const int state = weir_cancel_suspend();
+    return (int)resume_cancel(state, epoll_wait(poller, events, capacity, timeout_ms));
 }
 
 int weir_sys_start_thread(pthread_t *thread, void *(*run)(void *), void *argument)

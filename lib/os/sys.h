@@ -12,6 +12,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/epoll.h>
 #include <sys/stat.h>
 #include <sys/types.h>
 #include <time.h>
@@ -32,6 +33,8 @@ int weir_sys_stat(int directory, const char *path, struct stat *status);
 /* When a file was made, which no copy can imitate. 0 if unknown. */
 uint64_t weir_sys_created_ns(int fd);
 int weir_sys_set_owner(int fd, uid_t user, gid_t group);
+/* For what cannot be opened. Follows no link. */
+int weir_sys_set_user_at(int directory, const char *path, uid_t user);
 int weir_sys_set_mode(int fd, mode_t mode);
 int weir_sys_fallocate(int fd, uint64_t size);
 /* Gives a file blocks of its own in place of those that it shares with a copy. */
@@ -64,6 +67,23 @@ int weir_sys_eventfd(void);
 void weir_sys_eventfd_add(int fd);
 /* Returns how often it was added to since the last take. */
 uint64_t weir_sys_eventfd_take(int fd);
+
+/* Unix stream sockets, which never block and never raise SIGPIPE. */
+int weir_sys_socket(void);
+/* Gives -ENAMETOOLONG for a path that no address can hold. */
+int weir_sys_bind(int fd, const char *path);
+int weir_sys_listen(int fd);
+int weir_sys_accept(int fd);
+int weir_sys_peer_user(int fd, uid_t *user);
+ssize_t weir_sys_receive(int fd, void *bytes, size_t size);
+ssize_t weir_sys_send(int fd, const void *bytes, size_t size);
+/* Ends a connection, also where the child of a fork still has its descriptor. */
+void weir_sys_shutdown(int fd);
+
+/* An epoll instance, and its calls. */
+int weir_sys_poller(void);
+int weir_sys_poller_control(int poller, int operation, int fd, uint32_t events, uint32_t token);
+int weir_sys_poller_wait(int poller, struct epoll_event *events, int capacity, int timeout_ms);
 
 /* The thread starts with all signals blocked. */
 int weir_sys_start_thread(pthread_t *thread, void *(*run)(void *), void *argument);

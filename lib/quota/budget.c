@@ -22,7 +22,7 @@ static uint64_t limit_of(uint64_t total_bytes)
 /* The part of the headroom that even a store's only topic leaves, for more groups and brokers. */
 static uint64_t least_headroom(const struct weir_budget *budget)
 {
-    return 32 * WEIR_KIB + budget->total_bytes / 256;
+    return 32 * WEIR_KIB + atomic_load(&budget->total_bytes) / 256;
 }
 
 static uint64_t own_limit(const struct weir_topic_options *options)
@@ -39,7 +39,7 @@ void weir_budget_init(struct weir_budget *budget, struct weir_storage *storage)
 
 uint64_t weir_budget_default_ring(const struct weir_budget *budget)
 {
-    return weir_min(DEFAULT_RING_BYTES, budget->total_bytes / 8);
+    return weir_min(DEFAULT_RING_BYTES, atomic_load(&budget->total_bytes) / 8);
 }
 
 /*
@@ -82,8 +82,8 @@ static void plan_quota(const struct weir_budget *budget, struct weir_quota *quot
 {
     const struct weir_topic_options *options = &quota->options;
     const uint64_t most = weir_min(own_limit(options), reach);
-    const uint64_t fair =
-        weir_min(most, weir_max(budget->total_bytes / topics, options->reserve_bytes));
+    const uint64_t fair = weir_min(
+        most, weir_max(atomic_load(&budget->total_bytes) / topics, options->reserve_bytes));
     const uint64_t mapped_bytes = budget->storage->cache.pools[WEIR_HANDLE_MAP].most_bytes;
     const struct weir_segment_plan segments = {
         .segment_bytes = segment_limit(options, fair, mapped_bytes),
@@ -117,7 +117,7 @@ static void plan_quota(const struct weir_budget *budget, struct weir_quota *quot
 
 void weir_budget_plan(struct weir_budget *budget)
 {
-    const uint64_t total_bytes = budget->total_bytes;
+    const uint64_t total_bytes = atomic_load(&budget->total_bytes);
     uint64_t kept = budget->store.reserve_bytes;
     uint64_t ahead_bytes = 0;
     uint32_t topics = 0;
@@ -148,14 +148,14 @@ static void plan_and_unlock(struct weir_budget *budget)
 void weir_budget_set_total(struct weir_budget *budget, uint64_t total_bytes, uint64_t former_bytes)
 {
     weir_lock(&budget->accounts->lock);
-    budget->total_bytes = total_bytes;
+    atomic_store(&budget->total_bytes, total_bytes);
     budget->former_bytes = former_bytes;
     plan_and_unlock(budget);
 }
 
 void weir_budget_end_former(struct weir_budget *budget)
 {
-    weir_budget_set_total(budget, budget->total_bytes, 0);
+    weir_budget_set_total(budget, atomic_load(&budget->total_bytes), 0);
 }
 
 void weir_budget_set_aside(struct weir_budget *budget, uint64_t bytes)
@@ -179,31 +179,58 @@ static uint64_t least_bytes(const struct weir_topic_options *options)
            weir_rewrite_room_least(options);
 }
 
+static uint64_t least_bytes_of_all(struct weir_budget *budget, const struct weir_quota *left_out)
+{
+    uint64_t bytes = 0;
+    weir_lock(&budget->accounts->lock);
+    for (const struct weir_quota *quota = budget->quotas; quota != NULL; quota = quota->next) {
+        bytes += quota == left_out ? 0 : least_bytes(&quota->options);
+    }
+    weir_unlock(&budget->accounts->lock);
+    return bytes;
+}
+
+static int check_fit(uint64_t total_bytes, uint64_t topic_bytes, uint64_t other_bytes,
+                     struct weir_error *error)
+{
+    if (topic_bytes + other_bytes <= limit_of(total_bytes)) {
+        return WEIR_OK;
+    }
+    const uint64_t needed = topic_bytes + other_bytes + UNCOUNTED_BYTES;
+    return weir_fail(error, WEIR_E_LIMIT,
+                     "the topics' partitions and reserves would need %" PRIu64
+                     " bytes, and with the store's other files a budget of %" PRIu64
+                     ", not %" PRIu64,
+                     topic_bytes, needed + needed / 511 + 1, total_bytes);
+}
+
 int weir_budget_check(struct weir_budget *budget, const struct weir_topic_options *options,
                       const struct weir_quota *replaced, uint64_t other_bytes,
                       struct weir_error *error)
 {
-    uint64_t needed = options == NULL ? 0 : least_bytes(options);
-    if (options != NULL && needed > own_limit(options)) {
+    const uint64_t needed = least_bytes(options);
+    if (needed > own_limit(options)) {
         return weir_fail(error, WEIR_E_LIMIT,
                          "max_bytes is %" PRIu64 ", but the topic's partitions, replicas and "
                          "reserve need %" PRIu64,
                          options->max_bytes, needed);
     }
-    weir_lock(&budget->accounts->lock);
-    for (const struct weir_quota *quota = budget->quotas; quota != NULL; quota = quota->next) {
-        needed += quota == replaced ? 0 : least_bytes(&quota->options);
-    }
-    weir_unlock(&budget->accounts->lock);
-    if (needed + other_bytes <= limit_of(budget->total_bytes)) {
-        return WEIR_OK;
-    }
-    const uint64_t total_bytes = needed + other_bytes + UNCOUNTED_BYTES;
-    return weir_fail(error, WEIR_E_LIMIT,
-                     "the topics' partitions and reserves would need %" PRIu64
-                     " bytes, and with the store's other files a budget of %" PRIu64
-                     ", not %" PRIu64,
-                     needed, total_bytes + total_bytes / 511 + 1, budget->total_bytes);
+    return check_fit(atomic_load(&budget->total_bytes),
+                     needed + least_bytes_of_all(budget, replaced), other_bytes, error);
+}
+
+int weir_budget_check_range(uint64_t total_bytes, struct weir_error *error)
+{
+    return total_bytes >= WEIR_MIB && total_bytes <= UINT64_MAX / 2048
+               ? WEIR_OK
+               : weir_fail(error, WEIR_E_LIMIT,
+                           "the budget is %" PRIu64 " bytes, not 1 MiB to 8 PiB", total_bytes);
+}
+
+int weir_budget_check_total(struct weir_budget *budget, uint64_t total_bytes, uint64_t other_bytes,
+                            struct weir_error *error)
+{
+    return check_fit(total_bytes, least_bytes_of_all(budget, NULL), other_bytes, error);
 }
 
 static uint64_t directory_bytes(const struct weir_topic_options *options)

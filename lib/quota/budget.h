@@ -16,9 +16,9 @@ struct weir_budget {
     struct weir_storage *storage;
     struct weir_accounts *accounts;
     struct weir_quota *quotas;
-    struct weir_account store; /* for metadata and cursors files, and the room for moves */
-    uint64_t total_bytes;
-    uint64_t former_bytes; /* a higher total, which holds until the old rings are drained */
+    struct weir_account store;    /* for metadata and cursors files, and the room for moves */
+    _Atomic uint64_t total_bytes; /* changes under `admin` too */
+    uint64_t former_bytes;        /* a higher total, which holds until the old rings are drained */
     uint64_t headroom_bytes;
     uint64_t passing_bytes;
     uint64_t ahead_bytes; /* as a quota's, for all of them */
@@ -26,7 +26,7 @@ struct weir_budget {
 
 void weir_budget_init(struct weir_budget *budget, struct weir_storage *storage);
 
-/* While the store opens. The total that it had before stays in force until the second call. */
+/* A former total, which an open may give, stays in force until the second call. */
 void weir_budget_set_total(struct weir_budget *budget, uint64_t total_bytes, uint64_t former_bytes);
 void weir_budget_end_former(struct weir_budget *budget);
 
@@ -37,11 +37,18 @@ void weir_budget_set_aside(struct weir_budget *budget, uint64_t bytes);
 
 /*
  * Refuses options that could not work, beside `other_bytes` of what is no topic's. `replaced` is
- * the quota that they are for, or NULL. Without options, it checks the topics that there are.
+ * the quota that they are for, or NULL.
  */
 int weir_budget_check(struct weir_budget *budget, const struct weir_topic_options *options,
                       const struct weir_quota *replaced, uint64_t other_bytes,
                       struct weir_error *error);
+
+/* Refuses a total that is out of range. */
+int weir_budget_check_range(uint64_t total_bytes, struct weir_error *error);
+
+/* Refuses one in which the topics could not work. */
+int weir_budget_check_total(struct weir_budget *budget, uint64_t total_bytes, uint64_t other_bytes,
+                            struct weir_error *error);
 
 /* Adds a quota, or changes the options of one that is there. */
 void weir_budget_set(struct weir_budget *budget, struct weir_quota *quota,

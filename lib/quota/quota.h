@@ -17,6 +17,14 @@ struct weir_demand {
     _Atomic uint64_t exhausted_at[2]; /* a weir_demand_state; the second with WEIR_NEED_LOSS */
 };
 
+/* What a backup and those who wait for it tell each other. See quota/hold.h. */
+struct weir_hold {
+    _Atomic int64_t timeout_ns;
+    _Atomic int64_t lapse_ns;     /* when it lapses unless the backup moves on; or 0 */
+    _Atomic uint32_t pressed_log; /* the partition that is waited for */
+    _Atomic bool has_lapsed;
+};
+
 /* One topic, as the budget sees it. */
 struct weir_quota {
     struct weir_topic_files topic_files;
@@ -46,6 +54,7 @@ struct weir_quota {
     _Atomic uint64_t evicted;
     _Atomic uint64_t expired;
     struct weir_demand demand;
+    struct weir_hold hold;
     struct weir_wait_set pressed; /* consumers that hold repeats, and wait to hear of pressure */
 };
 

@@ -2,6 +2,7 @@
 
 #include "log/retire.h"
 #include "quota/demand.h"
+#include "quota/hold.h"
 #include "quota/rewrite_room.h"
 
 struct candidate {
@@ -98,12 +99,13 @@ static void find_candidate(const struct weir_budget *budget, struct weir_quota *
         }
         next.start = atomic_load(&next.log->start);
         next.age_ns = atomic_load(&next.log->oldest_ns);
-        next.is_lossy = (next.is_active ? atomic_load(&next.log->end) : end) >
-                        atomic_load(&next.log->lowest_commit);
+        const uint64_t freed_end = next.is_active ? atomic_load(&next.log->end) : end;
+        next.is_lossy = freed_end > atomic_load(&next.log->lowest_commit);
         if (next.is_lossy && !loses) {
             is_held_back = true;
         } else if (!keeps && (!next.is_lossy || gives_lossy) &&
-                   (best->log == NULL || goes_before(&next, best))) {
+                   (best->log == NULL || goes_before(&next, best)) &&
+                   !weir_hold_press(quota, partition, freed_end)) {
             *best = next;
         }
     }
@@ -174,7 +176,9 @@ static void evict(const struct candidate *victim, const struct weir_shortage *sh
     if (atomic_load(&log->start) != victim->start) {
         return;
     }
-    const uint64_t most_end = victim->is_lossy ? UINT64_MAX : atomic_load(&log->lowest_commit);
+    /* In this order: a backup that has no hold yet will see these commits, or later ones. */
+    const uint64_t passed_end = victim->is_lossy ? UINT64_MAX : atomic_load(&log->lowest_commit);
+    const uint64_t most_end = weir_min(passed_end, atomic_load(&log->held_from));
     atomic_fetch_add(&victim->quota->evicted,
                      weir_log_evict(log, most_end, victim->is_active, is_own));
     if (is_own && weir_log_keep_retired(log)) {

@@ -4,6 +4,7 @@
 #include "log/sync.h"
 #include "os/sys.h"
 #include "quota/demand.h"
+#include "quota/hold.h"
 #include "quota/rewrite_room.h"
 #include "rewrite/survey.h"
 
@@ -285,11 +286,12 @@ static bool drops_message(void *context, const struct weir_message *message)
     return drops;
 }
 
-/* A group may have been made, or reset, since the pass began. */
+/* A group may have been made, or reset, since the pass began, and a backup begun. */
 static bool is_filter_current(void *context, const struct weir_log *log)
 {
     const struct weir_pass *pass = context;
     return atomic_load(&pass->quota->demand.settings) == pass->settings &&
+           atomic_load(&log->held_from) >= pass->ready.end &&
            (pass->survey.is_lossy || atomic_load(&log->needed_from) >= pass->shed_end);
 }
 
@@ -297,6 +299,9 @@ static int do_ready_job(struct weir_pass *pass, struct weir_error *error)
 {
     const struct weir_rewrite_order filter = {
         .drops = drops_message, .still_holds = is_filter_current, .context = pass};
+    if (weir_hold_press(pass->quota, pass->ready.log->partition, pass->ready.end)) {
+        return WEIR_E_AGAIN;
+    }
     pass->shed = 0;
     pass->evicted = 0;
     pass->shed_end = 0;

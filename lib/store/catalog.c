@@ -7,6 +7,28 @@
 
 #define ALL_BROKERS ((1U << WEIR_MAX_BROKERS) - 1)
 
+static void encode_options(const struct weir_topic *topic, const struct weir_topic_options *options,
+                           struct weir_encoder *encoder)
+{
+    weir_put_text(encoder, topic->name);
+    weir_put(encoder, topic->quota.topic_files.topic_id);
+    weir_put(encoder, options->partitions);
+    weir_put(encoder, options->replicas);
+    weir_put(encoder, options->when_full);
+    weir_put(encoder, (uint32_t)options->priority);
+    weir_put(encoder, options->segment_bytes);
+    weir_put(encoder, options->segment_messages);
+    weir_put(encoder, options->max_bytes);
+    weir_put(encoder, options->reserve_bytes);
+    weir_put(encoder, (uint64_t)options->max_age_ns);
+    if (WEIR_FORMAT > 1) {
+        weir_put(encoder, options->compression);
+        weir_put(encoder, options->keep_per_key);
+        weir_put(encoder, options->key_table_bytes);
+        weir_put(encoder, options->dedup_ids);
+    }
+}
+
 static void encode_topic(struct weir_topic *topic, const struct weir_change *change,
                          struct weir_encoder *encoder)
 {
@@ -14,23 +36,7 @@ static void encode_topic(struct weir_topic *topic, const struct weir_change *cha
     const struct weir_topic_options options =
         topic == change->topic ? *change->options
                                : weir_budget_options(registry->budget, &topic->quota);
-    weir_put_text(encoder, topic->name);
-    weir_put(encoder, topic->quota.topic_files.topic_id);
-    weir_put(encoder, options.partitions);
-    weir_put(encoder, options.replicas);
-    weir_put(encoder, options.when_full);
-    weir_put(encoder, (uint32_t)options.priority);
-    weir_put(encoder, options.segment_bytes);
-    weir_put(encoder, options.segment_messages);
-    weir_put(encoder, options.max_bytes);
-    weir_put(encoder, options.reserve_bytes);
-    weir_put(encoder, (uint64_t)options.max_age_ns);
-    if (WEIR_FORMAT > 1) {
-        weir_put(encoder, options.compression);
-        weir_put(encoder, options.keep_per_key);
-        weir_put(encoder, options.key_table_bytes);
-        weir_put(encoder, options.dedup_ids);
-    }
+    encode_options(topic, &options, encoder);
     weir_lock(&registry->lock);
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         const struct weir_placement *placement = weir_placement_draft(topic, partition);
@@ -57,7 +63,9 @@ void weir_catalog_encode(struct weir_store *store, const struct weir_change *cha
 {
     weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     const uint32_t known = atomic_load(&store->storage->known) ^ change->toggled_brokers;
-    weir_put(encoder, weir_max(store->budget->total_bytes, store->budget->former_bytes));
+    const uint64_t budget_bytes =
+        weir_max(atomic_load(&store->budget->total_bytes), store->budget->former_bytes);
+    weir_put(encoder, change->budget_bytes != 0 ? change->budget_bytes : budget_bytes);
     weir_put_text(encoder, store->rings->choice);
     weir_put(encoder, known);
     weir_put(encoder, atomic_load(&store->storage->leaving) & known);
@@ -73,6 +81,29 @@ void weir_catalog_encode(struct weir_store *store, const struct weir_change *cha
         weir_put_text(encoder, tombstone->directory_name);
     }
     weir_put_text(encoder, "");
+}
+
+void weir_catalog_encode_backup(const struct weir_backup_state *state, struct weir_encoder *encoder)
+{
+    weir_put(encoder, state->budget_bytes);
+    weir_put_text(encoder, ""); /* the rings' directory */
+    weir_put(encoder, weir_bit(state->broker_count) - 1);
+    weir_put(encoder, 0); /* the brokers that are leaving */
+    for (uint32_t id = 0; id < state->broker_count; id++) {
+        weir_put(encoder, state->broker_uids[id]);
+        weir_put(encoder, 0); /* its flags */
+        weir_put_text(encoder, weir_inner_broker_of(id).name);
+    }
+    weir_put(encoder, state->topic_count);
+    for (uint32_t index = 0; index < state->topic_count; index++) {
+        const struct weir_backup_topic *saved = &state->topics[index];
+        encode_options(saved->topic, &saved->options, encoder);
+        /* Where each partition is current, and where it is placed. */
+        for (uint32_t mask = 0; mask < 2 * saved->options.partitions; mask++) {
+            weir_put(encoder, weir_bit(saved->options.replicas) - 1);
+        }
+    }
+    weir_put_text(encoder, ""); /* the end of the tombstones */
 }
 
 static int fail_catalog(const struct weir_store *store, struct weir_error *error)

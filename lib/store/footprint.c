@@ -174,6 +174,17 @@ void weir_footprint_update(struct weir_store *store)
     weir_footprint_charge(store);
 }
 
+int weir_footprint_check_budget(const struct weir_store *store, uint64_t budget_bytes,
+                                struct weir_error *error)
+{
+    uint64_t other_bytes = store->footprint_bytes;
+    for (uint32_t index = 0; index < store->registry->topic_count; index++) {
+        other_bytes +=
+            weir_account_read(&store->registry->topics[index]->quota.topic_files.account).rings;
+    }
+    return weir_budget_check_total(store->budget, budget_bytes, other_bytes, error);
+}
+
 uint64_t weir_footprint_of_topic(const struct weir_store *store, const char *name,
                                  uint32_t partitions)
 {

@@ -21,6 +21,10 @@ void weir_footprint_update(struct weir_store *store);
 /* After the metadata files have been written: charges what they take. */
 void weir_footprint_charge(struct weir_store *store);
 
+/* Refuses a budget that these files, the rings and the topics could not work in. */
+int weir_footprint_check_budget(const struct weir_store *store, uint64_t budget_bytes,
+                                struct weir_error *error);
+
 /* What each of these would add. */
 uint64_t weir_footprint_of_topic(const struct weir_store *store, const char *name,
                                  uint32_t partitions);

@@ -14,7 +14,7 @@ struct id_file {
     uint32_t size; /* in ids for each partition */
     int fd;
     uint8_t *buffer; /* for IDS_AT_ONCE */
-    char name[32];
+    struct weir_id_file_name name;
 };
 
 uint64_t weir_id_file_bytes(uint32_t partitions, uint64_t dedup_ids)
@@ -24,12 +24,18 @@ uint64_t weir_id_file_bytes(uint32_t partitions, uint64_t dedup_ids)
     return bytes + bytes / 1024;
 }
 
+struct weir_id_file_name weir_id_file_name_of(const struct weir_topic *topic, uint32_t size)
+{
+    struct weir_id_file_name name;
+    (void)snprintf(name.text, sizeof name.text, "ids-%016" PRIx64 "-%08x",
+                   topic->quota.topic_files.topic_id, size);
+    return name;
+}
+
 static struct id_file id_file_of(struct weir_topic *topic, uint32_t size)
 {
-    struct id_file file = {.topic = topic, .size = size, .fd = -1};
-    (void)snprintf(file.name, sizeof file.name, "ids-%016" PRIx64 "-%08x",
-                   topic->quota.topic_files.topic_id, size);
-    return file;
+    return (struct id_file){
+        .topic = topic, .size = size, .fd = -1, .name = weir_id_file_name_of(topic, size)};
 }
 
 static void close_id_file(const struct id_file *file)
@@ -60,23 +66,43 @@ static uint32_t drafted_size(const struct weir_topic *topic, const struct weir_c
     return change->options == NULL ? 0 : (uint32_t)change->options->dedup_ids;
 }
 
+/* Returns how many counts of ids are to follow. */
+static uint32_t encode_topic(const struct weir_topic *topic, uint32_t size, uint64_t duplicates,
+                             struct weir_encoder *encoder)
+{
+    const uint32_t partitions = size == 0 ? 0 : topic->partitions;
+    if (size != 0 || duplicates != 0) {
+        weir_put(encoder, topic->quota.topic_files.topic_id);
+        weir_put(encoder, duplicates);
+        weir_put(encoder, size);
+        weir_put(encoder, partitions);
+    }
+    return partitions;
+}
+
 void weir_id_files_encode(const struct weir_store *store, const struct weir_change *change,
                           struct weir_encoder *encoder)
 {
     for (uint32_t index = 0; index < store->registry->topic_count; index++) {
         const struct weir_topic *topic = store->registry->topics[index];
-        const uint32_t size = drafted_size(topic, change);
-        const uint32_t partitions = size == 0 ? 0 : topic->partitions;
-        const uint64_t duplicates = atomic_load(&topic->duplicates);
-        if (size == 0 && duplicates == 0) {
-            continue;
-        }
-        weir_put(encoder, topic->quota.topic_files.topic_id);
-        weir_put(encoder, duplicates);
-        weir_put(encoder, size);
-        weir_put(encoder, partitions);
+        const uint32_t partitions = encode_topic(topic, drafted_size(topic, change),
+                                                 atomic_load(&topic->duplicates), encoder);
         for (uint32_t partition = 0; partition < partitions; partition++) {
             weir_put(encoder, topic->pending_checkpoints[partition].id_count);
+        }
+    }
+    weir_put(encoder, 0);
+}
+
+void weir_id_files_encode_backup(const struct weir_backup_state *state,
+                                 struct weir_encoder *encoder)
+{
+    for (uint32_t index = 0; index < state->topic_count; index++) {
+        const struct weir_backup_topic *saved = &state->topics[index];
+        const uint32_t partitions = encode_topic(saved->topic, (uint32_t)saved->options.dedup_ids,
+                                                 saved->duplicates, encoder);
+        for (uint32_t partition = 0; partition < partitions; partition++) {
+            weir_put(encoder, saved->exports[partition].id_count);
         }
     }
     weir_put(encoder, 0);
@@ -109,10 +135,10 @@ static int read_id_file(const struct weir_store *store, struct id_file *file,
     if (file->buffer == NULL) {
         return weir_fail_memory(error);
     }
-    file->fd = weir_sys_open(store->storage->directory, file->name, O_RDONLY);
+    file->fd = weir_sys_open(store->storage->directory, file->name.text, O_RDONLY);
     if (file->fd < 0 && file->fd != -ENOENT) {
         return weir_fail_system(error, file->fd, "cannot open %s/%s", store->storage->path,
-                                file->name);
+                                file->name.text);
     }
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         read_partition(file, partition, weir_get(decoder, INT64_MAX), &damaged);
@@ -122,7 +148,7 @@ static int read_id_file(const struct weir_store *store, struct id_file *file,
                     (struct weir_finding){
                         .kind = WEIR_FOUND_METADATA, .topic = topic->name, .count = damaged},
                     "%s/%s has lost %" PRIu64 " ids, so \"%s\" would store their repeats",
-                    store->storage->path, file->name, damaged, topic->name);
+                    store->storage->path, file->name.text, damaged, topic->name);
     }
     /* Without a size on record, the next checkpoint writes all of it. */
     weir_topic_set_recorded_ids(topic, damaged == 0 && file->fd >= 0 ? file->size : 0);
@@ -177,8 +203,8 @@ static int open_for_writing(struct weir_store *store, struct id_file *file)
 {
     const uint64_t bytes = (uint64_t)file->topic->partitions * file->size * WEIR_SAVED_ID;
     uint64_t found = 0;
-    file->fd =
-        weir_access_create(&store->storage->access, store->storage->directory, file->name, O_RDWR);
+    file->fd = weir_access_create(&store->storage->access, store->storage->directory,
+                                  file->name.text, O_RDWR);
     int result = file->fd < 0 ? file->fd : weir_file_size(file->fd, "", &found);
     if (result < 0 || found >= bytes) {
         return result;
@@ -230,7 +256,7 @@ int weir_id_files_write(struct weir_store *store, const struct weir_change *chan
         close_id_file(&file);
         if (result < 0) {
             return weir_fail_system(error, result, "cannot write %s/%s", store->storage->path,
-                                    file.name);
+                                    file.name.text);
         }
     }
     return WEIR_OK;

@@ -5,12 +5,18 @@
  * A checkpoint writes and syncs the new ones before the offsets count them. A topic that is given
  * another size gets another file, and the old one goes once the offsets no longer name it.
  *
- * All of it is called under the catalog's lock.
+ * Whatever takes the store is called under the catalog's lock.
  */
 #ifndef WEIR_STORE_ID_FILE_H
 #define WEIR_STORE_ID_FILE_H
 
-#include "store/store.h"
+#include "store/backup_state.h"
+
+struct weir_id_file_name {
+    char text[32];
+};
+
+struct weir_id_file_name weir_id_file_name_of(const struct weir_topic *topic, uint32_t size);
 
 /* The disk that a topic's file takes. */
 uint64_t weir_id_file_bytes(uint32_t partitions, uint64_t dedup_ids);
@@ -18,6 +24,9 @@ uint64_t weir_id_file_bytes(uint32_t partitions, uint64_t dedup_ids);
 /* Their part of the offsets, once the logs' checkpoints have been taken. */
 void weir_id_files_encode(const struct weir_store *store, const struct weir_change *change,
                           struct weir_encoder *encoder);
+
+void weir_id_files_encode_backup(const struct weir_backup_state *state,
+                                 struct weir_encoder *encoder);
 
 /* Reads that part, and if the bus owns the store the files too. */
 int weir_id_files_decode(struct weir_store *store, struct weir_decoder *decoder,

@@ -3,5 +3,6 @@ cool_sources += files(
   'open.c', 'recover.c', 'recovered_state.c', 'ring_recovery.c', 'store.c', 'topic_directory.c',
 )
 shared_headers += files(
-  'checkpoint.h', 'footprint.h', 'open.h', 'recover.h', 'store.h', 'topic_directory.h',
+  'backup_state.h', 'catalog.h', 'checkpoint.h', 'footprint.h', 'id_file.h', 'offsets.h', 'open.h',
+  'recover.h', 'store.h', 'topic_directory.h',
 )

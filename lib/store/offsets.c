@@ -60,16 +60,31 @@ static void encode_rings(struct weir_topic *topic, struct weir_encoder *encoder)
     weir_put(encoder, 0);
 }
 
-static void encode_logs(struct weir_topic *topic, struct weir_encoder *encoder)
+void weir_offsets_take_counts(const struct weir_topic *topic, uint64_t counts[WEIR_TOPIC_COUNTS])
+{
+    counts[0] = atomic_load(&topic->quota.evicted);
+    counts[1] = atomic_load(&topic->quota.expired);
+    for (uint32_t refusal = 0; refusal < WEIR_REFUSAL_KINDS; refusal++) {
+        counts[2 + refusal] = atomic_load(&topic->refusals[refusal]);
+    }
+}
+
+static void encode_topic(const struct weir_topic *topic, bool is_live,
+                         const uint64_t counts[WEIR_TOPIC_COUNTS], struct weir_encoder *encoder)
 {
     weir_put(encoder, topic->quota.topic_files.topic_id);
-    weir_put(encoder, topic->is_live);
-    weir_put(encoder, atomic_load(&topic->quota.evicted));
-    weir_put(encoder, atomic_load(&topic->quota.expired));
-    for (uint32_t refusal = 0; refusal < WEIR_REFUSAL_KINDS; refusal++) {
-        weir_put(encoder, atomic_load(&topic->refusals[refusal]));
+    weir_put(encoder, is_live);
+    for (uint32_t at = 0; at < WEIR_TOPIC_COUNTS; at++) {
+        weir_put(encoder, counts[at]);
     }
     weir_put(encoder, topic->partitions);
+}
+
+static void encode_logs(struct weir_topic *topic, struct weir_encoder *encoder)
+{
+    uint64_t counts[WEIR_TOPIC_COUNTS];
+    weir_offsets_take_counts(topic, counts);
+    encode_topic(topic, topic->is_live, counts, encoder);
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
         struct weir_log *log = weir_topic_log(topic, partition);
         struct weir_log_checkpoint checkpoint;
@@ -102,9 +117,10 @@ static void encode_groups(struct weir_store *store, const struct weir_change *ch
                                   : subscription->topic->quota.topic_files.topic_id);
             weir_put(encoder, subscription->partitions);
             for (uint32_t partition = 0; partition < subscription->partitions; partition++) {
-                weir_commit_encode(subscription == change->subscription
+                const struct weir_assignment *assignment = &subscription->assignments[partition];
+                weir_commit_encode(subscription == change->subscription && assignment->is_fenced
                                        ? &change->commits[partition]
-                                       : &subscription->assignments[partition].commit,
+                                       : &assignment->commit,
                                    encoder);
             }
         }
@@ -113,15 +129,15 @@ static void encode_groups(struct weir_store *store, const struct weir_change *ch
     weir_put_text(encoder, "");
 }
 
-static void encode_ring_directory(const struct weir_store *store, struct weir_encoder *encoder)
+static void encode_ring_directory(struct weir_fingerprint fingerprint, uint64_t token,
+                                  uint64_t first_serial, struct weir_encoder *encoder)
 {
-    const struct weir_fingerprint fingerprint = weir_ring_directory_fingerprint(store->rings);
     weir_put(encoder, fingerprint.device);
     weir_put(encoder, fingerprint.inode);
     weir_put(encoder, fingerprint.created_ns);
     weir_put(encoder, fingerprint.path_hash);
-    weir_put(encoder, store->rings->token);
-    weir_put(encoder, store->rings->first_serial);
+    weir_put(encoder, token);
+    weir_put(encoder, first_serial);
 }
 
 /* After the rings' progress, so that they cover every record that has left a ring. */
@@ -141,25 +157,59 @@ static void encode_ends(const struct weir_store *store, struct weir_encoder *enc
     weir_put(encoder, 0);
 }
 
-void weir_offsets_encode(struct weir_store *store, const struct weir_change *change,
-                         struct weir_encoder *encoder)
+static void encode_clock(const struct weir_store *store, struct weir_encoder *encoder)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     const int64_t boot_ns = weir_sys_clock_ns(CLOCK_BOOTTIME);
     const int64_t age_ns = atomic_load(&store->storage->age_base_ns) + boot_ns;
     weir_put(encoder, store->boot_id);
     weir_put(encoder, store->storage->device);
     weir_put(encoder, (uint64_t)boot_ns);
     weir_put(encoder, age_ns < 0 ? 0 : (uint64_t)age_ns);
+}
+
+void weir_offsets_encode(struct weir_store *store, const struct weir_change *change,
+                         struct weir_encoder *encoder)
+{
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
+    encode_clock(store, encoder);
     weir_put(encoder, store->rings->next_serial);
     weir_put(encoder, store->registry->topic_count);
     for (uint32_t index = 0; index < store->registry->topic_count; index++) {
         encode_logs(store->registry->topics[index], encoder);
     }
     encode_groups(store, change, encoder);
-    encode_ring_directory(store, encoder);
+    encode_ring_directory(weir_ring_directory_fingerprint(store->rings), store->rings->token,
+                          store->rings->first_serial, encoder);
     encode_ends(store, encoder);
     weir_id_files_encode(store, change, encoder);
+}
+
+void weir_offsets_take_groups(struct weir_store *store, struct weir_encoder *groups)
+{
+    weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
+    encode_groups(store, &(struct weir_change){0}, groups);
+}
+
+/* As a clean close leaves them: no topic is live, and there has been no ring. */
+void weir_offsets_encode_backup(const struct weir_store *store,
+                                const struct weir_backup_state *state, struct weir_encoder *encoder)
+{
+    encode_clock(store, encoder);
+    weir_put(encoder, 0); /* the next serial of a ring */
+    weir_put(encoder, state->topic_count);
+    for (uint32_t index = 0; index < state->topic_count; index++) {
+        const struct weir_backup_topic *saved = &state->topics[index];
+        encode_topic(saved->topic, false, saved->counts, encoder);
+        for (uint32_t partition = 0; partition < saved->options.partitions; partition++) {
+            weir_put(encoder, 0); /* what is pending */
+            encode_log_checkpoint(&saved->exports[partition].checkpoint, encoder);
+        }
+        weir_put(encoder, 0); /* the end of its rings */
+    }
+    weir_put_bytes(encoder, state->groups.bytes, state->groups.size);
+    encode_ring_directory((struct weir_fingerprint){0}, 0, 0, encoder);
+    weir_put(encoder, 0); /* the end of the live topics */
+    weir_id_files_encode_backup(state, encoder);
 }
 
 /* Returns whether the page cache that the last owner wrote to may be gone. */
@@ -190,8 +240,8 @@ static const struct weir_topic *decode_logs(struct weir_store *store, struct wei
 {
     struct weir_topic *topic = weir_topic_with_id(store->registry, weir_get(decoder, UINT64_MAX));
     const bool is_live = weir_get(decoder, 1) != 0;
-    uint64_t counts[2 + WEIR_REFUSAL_KINDS];
-    for (size_t at = 0; at < sizeof counts / sizeof *counts; at++) {
+    uint64_t counts[WEIR_TOPIC_COUNTS];
+    for (uint32_t at = 0; at < WEIR_TOPIC_COUNTS; at++) {
         counts[at] = weir_get(decoder, UINT64_MAX);
     }
     if (topic != NULL) {

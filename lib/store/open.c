@@ -7,9 +7,9 @@
 #include "os/file.h"
 #include "store/catalog.h"
 #include "store/checkpoint.h"
+#include "store/footprint.h"
 #include "store/recover.h"
 
-#define DEFAULT_BROKER "broker-0"
 #define DEFAULT_BUDGET WEIR_GIB
 
 static int read_metadata_files(struct weir_store *store, int directory, const char *place,
@@ -163,7 +163,7 @@ static int create_store(struct weir_store *store, const struct weir_bus_options 
     store->catalog.store_id = store->store_id;
     store->offsets.store_id = store->store_id;
     if (options->broker_count == 0) {
-        code = create_broker(store, DEFAULT_BROKER, error);
+        code = create_broker(store, weir_inner_broker_of(0).name, error);
     }
     for (size_t at = 0; at < options->broker_count && code >= 0; at++) {
         char location[WEIR_PATH_SIZE];
@@ -236,6 +236,15 @@ static int read_catalog(struct weir_store *store, struct weir_reporter *reporter
 static int find_store(struct weir_store *store, const struct weir_bus_options *options,
                       bool may_make, struct weir_reporter *reporter, struct weir_error *error)
 {
+    struct stat status;
+    const int result = weir_sys_stat(store->storage->directory, WEIR_UNFINISHED_FILE, &status);
+    if (result != -ENOENT) {
+        return result < 0
+                   ? weir_fail_system(error, result, "cannot look into %s", store->storage->path)
+                   : weir_fail(error, WEIR_E_DAMAGED,
+                               "%s is a backup that was not finished, and is no store",
+                               store->storage->path);
+    }
     int code = read_metadata_files(store, store->storage->directory, store->storage->path,
                                    &store->catalog.pair, &store->offsets.pair, reporter, error);
     const bool has_catalog = store->catalog.generation != 0;
@@ -281,10 +290,10 @@ int weir_store_open(struct weir_store *store, const char *directory,
     code = is_new < 0 ? is_new : read_catalog(store, &reporter, error);
     if (code == WEIR_OK && options->budget_bytes != 0 && !store->storage->is_read_only) {
         const uint64_t former_bytes =
-            store->catalog.generation == 0 ? 0 : store->budget->total_bytes;
+            store->catalog.generation == 0 ? 0 : atomic_load(&store->budget->total_bytes);
         weir_budget_set_total(store->budget, options->budget_bytes,
                               former_bytes > options->budget_bytes ? former_bytes : 0);
-        code = weir_budget_check(store->budget, NULL, NULL, 0, error);
+        code = weir_budget_check_total(store->budget, options->budget_bytes, 0, error);
     }
     weir_unlock(&store->lock);
     if (code == WEIR_OK) {
@@ -302,12 +311,8 @@ int weir_store_lower_budget(struct weir_store *store, struct weir_error *error)
         return WEIR_OK;
     }
     weir_lock(&store->lock);
-    uint64_t other_bytes = store->footprint_bytes;
-    for (uint32_t index = 0; index < store->registry->topic_count; index++) {
-        other_bytes +=
-            weir_account_read(&store->registry->topics[index]->quota.topic_files.account).rings;
-    }
-    const int code = weir_budget_check(store->budget, NULL, NULL, other_bytes, error);
+    const int code =
+        weir_footprint_check_budget(store, atomic_load(&store->budget->total_bytes), error);
     if (code == WEIR_OK) {
         weir_budget_end_former(store->budget);
         (void)weir_checkpoint(store, NULL);

@@ -1,5 +1,7 @@
 #include "store/store.h"
 
+#include <stdio.h>
+
 #include "topic/producer_ring.h"
 
 void weir_store_init(struct weir_store *store, struct weir_coordinator *coordinator)
@@ -52,4 +54,11 @@ void weir_store_release(struct weir_store *store, bool is_recorded)
     while (store->registry->topic_count > 0) {
         release_topic(store, store->registry->topics[store->registry->topic_count - 1]);
     }
+}
+
+struct weir_inner_broker weir_inner_broker_of(uint32_t id)
+{
+    struct weir_inner_broker broker;
+    (void)snprintf(broker.name, sizeof broker.name, "broker-%u", id);
+    return broker;
 }

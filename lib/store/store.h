@@ -8,6 +8,16 @@
 #include "group/group.h"
 #include "store/metadata_file.h"
 
+/* Where the library puts a broker inside a store. */
+struct weir_inner_broker {
+    char name[20];
+};
+
+struct weir_inner_broker weir_inner_broker_of(uint32_t id);
+
+/* Keeps a backup from being opened until it is whole. */
+#define WEIR_UNFINISHED_FILE "unfinished-backup"
+
 /* A deleted topic whose directory may still be on some broker. */
 struct weir_tombstone {
     struct weir_tombstone *next;
@@ -54,9 +64,10 @@ struct weir_change {
     const struct weir_topic *topic; /* gets these options, or with none is deleted */
     const struct weir_topic_options *options;
     const struct weir_group *group;               /* is deleted */
-    const struct weir_subscription *subscription; /* gets these commits */
+    const struct weir_subscription *subscription; /* gets these commits where it is fenced */
     const struct weir_commit *commits;
     uint32_t toggled_brokers; /* are added or removed */
+    uint64_t budget_bytes;    /* or 0 */
     void (*undo)(void *context);
     void *context;
 };

@@ -37,7 +37,6 @@ static int remove_entry(void *context, int directory, const char *name)
 
 int weir_topic_directory_remove(int directory, const char *directory_name)
 {
-    weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     int result = weir_directory_list(directory, directory_name, remove_entry, NULL);
     if (result == 0) {
         result = weir_directory_remove(directory, directory_name);

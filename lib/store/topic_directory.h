@@ -2,7 +2,7 @@
  * Topics' directories on the brokers, which are named NAME.PARTITIONS.ID.
  *
  * A directory that the catalog does not know is a topic that the catalog has lost, and is taken
- * back. Only a tombstone gets one deleted. All of it is called under `admin`.
+ * back. Only a tombstone gets one deleted. Whatever takes the store is called under `admin`.
  */
 #ifndef WEIR_STORE_TOPIC_DIRECTORY_H
 #define WEIR_STORE_TOPIC_DIRECTORY_H

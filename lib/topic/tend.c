@@ -3,6 +3,7 @@
 #include "base/cancel.h"
 #include "log/roll.h"
 #include "quota/excess.h"
+#include "quota/hold.h"
 #include "topic/drain.h"
 #include "topic/placement.h"
 
@@ -207,6 +208,7 @@ int64_t weir_tend_chores(struct weir_topic *topic, uint32_t slot, int64_t now_ns
     /* Its former drainer may still be at it, and then wakes the new one. */
     if (!atomic_exchange(&topic->is_tended, true)) {
         due_ns = do_chores(topic, now_ns);
+        due_ns = weir_clock_earlier(due_ns, weir_hold_watch(&topic->quota, now_ns));
         atomic_store(&topic->is_tended, false);
         if (atomic_load(&topic_files->drainer) != slot && !topic->registry->work->is_threadless) {
             weir_topic_files_wake(topic_files);

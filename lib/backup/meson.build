@@ -1,0 +1,1 @@
+cool_sources += files('backup.c', 'target.c')

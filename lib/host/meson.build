@@ -1,0 +1,1 @@
+cool_sources += files('host.c')
