@@ -14,6 +14,7 @@ const char arguments_help[] =
     "\n"
     "Forwards what the topics hold, and exits when all of it is acknowledged.\n"
     "\n"
+    "  --follow                go on until a signal, and serve the store's socket meanwhile\n"
     "  --group NAME            whose commits say how far it has come (relay)\n"
     "  --dead-letter TOPIC     where refused messages go; without it they are retried\n"
     "  --max-attempts N        dead-letter a key that fails so often while others pass\n"
@@ -114,6 +115,7 @@ static const struct cli_option options[] = {
     {"--id-per-subject", NULL, FIELD(nats.has_id_per_subject)},
     {"--confirm", &a_text, FIELD(command.confirm)},
     {"--with-id", NULL, FIELD(command.with_id)},
+    {"--follow", NULL, FIELD(follows)},
     {"--help", NULL, FIELD(wants_help)},
 };
 

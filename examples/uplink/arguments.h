@@ -22,6 +22,7 @@ struct arguments {
     char delimiter[DELIMITER_SIZE];
     char key_delimiter[DELIMITER_SIZE];
     const char *warning; /* about something that is allowed and probably a mistake, or NULL */
+    bool follows;
     bool wants_help;
 };
 

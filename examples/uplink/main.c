@@ -157,18 +157,19 @@ static int watch(struct uplink *uplink, struct weir_error *error)
     uint64_t settled = 0;
     uint64_t left = 1;
 
-    while (left > 0 && !is_told_to_stop()) {
+    while ((left > 0 || uplink->arguments.follows) && !is_told_to_stop()) {
         nanosleep(&pause, NULL);
         const struct weir_relay_stats stats = stats_of(uplink->relay);
 
         report_status(uplink);
-        if (stats.forwarded + stats.dead_lettered != settled) {
+        if (stats.forwarded + stats.dead_lettered != settled || left == 0) {
             settled = stats.forwarded + stats.dead_lettered;
             progress_ns = monotonic_ns();
         } else if (give_up_ns > 0 && monotonic_ns() - progress_ns > give_up_ns) {
             say("giving up, as nothing gets through");
             break;
         }
+        left += stats.in_flight_messages;
         if (stats.in_flight_messages == 0 && count_left(uplink, &left, error) < 0) {
             return error->code;
         }
@@ -253,7 +254,9 @@ static int open_sink(struct uplink *uplink, struct weir_error *error)
 static int run(struct uplink *uplink)
 {
     const struct weir_bus_options options = {
-        .size = sizeof options, .flags = WEIR_OPEN_EXISTING, .on_finding = report_finding};
+        .size = sizeof options,
+        .flags = WEIR_OPEN_EXISTING | (uplink->arguments.follows ? WEIR_OPEN_CONTROL : 0),
+        .on_finding = report_finding};
     struct weir_error error;
     int result = weir_bus_open(uplink->arguments.store, &options, &uplink->bus, &error);
 

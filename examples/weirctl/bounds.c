@@ -2,6 +2,7 @@
 
 #include "position.h"
 #include "stop.h"
+#include "store.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -183,6 +184,21 @@ static enum status run_search(struct search *search, struct weir_bus *bus)
     return status;
 }
 
+/* An owner is spared the search. */
+static enum status search_files(struct search *search, const struct request *request)
+{
+    const struct weir_bus_options options = {.size = sizeof options, .flags = STORE_READ};
+    struct weir_bus *bus = NULL;
+    struct weir_error error;
+    if (!proxy_is_remote(request->proxy)) {
+        return run_search(search, request->proxy->bus);
+    }
+    const int result = weir_bus_open(request->directory, &options, &bus, &error);
+    const enum status status = result < 0 ? report_result(result, &error) : run_search(search, bus);
+    (void)weir_bus_close(bus, NULL);
+    return status;
+}
+
 enum status bounds_find(const struct request *request, const struct topic_snapshot *topic,
                         struct range **ranges)
 {
@@ -194,7 +210,7 @@ enum status bounds_find(const struct request *request, const struct topic_snapsh
     struct search search = {
         .arguments = request->arguments, .topic = topic, .ranges = *ranges, .tails = tails};
     const enum status status = *ranges != NULL && tails != NULL
-                                   ? run_search(&search, request->bus)
+                                   ? search_files(&search, request)
                                    : report(STATUS_FAILED, "out of memory");
     free(tails);
     return status;

@@ -26,20 +26,21 @@ static bool is_same_directory(const char *left, const char *right)
 static enum status find_broker(const struct request *request, uint32_t *id)
 {
     const char *wanted = request->operands[0];
-    struct weir_broker_info brokers[WEIR_MAX_BROKERS];
+    struct buffer list = {0};
     struct weir_error error;
     uint64_t number = 0;
     const bool by_id = units_parse_count(wanted, &number);
-    const int count =
-        weir_broker_list(request->balancer, brokers, COUNT_OF(brokers), sizeof brokers[0], &error);
-    if (count < 0) {
-        return report_result(count, &error);
+    bool is_found = false;
+    const int count = proxy_list(request->proxy, WEIR_CALL_BROKER_LIST, NULL,
+                                 sizeof(struct weir_broker_info), &list, &error);
+    const struct weir_broker_info *brokers = (const void *)list.bytes;
+    for (int index = 0; index < count && !is_found; index++) {
+        *id = brokers[index].id;
+        is_found = by_id ? *id == number : is_same_directory(brokers[index].path, wanted);
     }
-    for (int index = 0; index < count; index++) {
-        if (by_id ? brokers[index].id == number : is_same_directory(brokers[index].path, wanted)) {
-            *id = brokers[index].id;
-            return STATUS_DONE;
-        }
+    buffer_free(&list);
+    if (count < 0 || is_found) {
+        return report_result(count, &error);
     }
     return report(STATUS_FAILED, "there is no broker '%s'; 'weirctl broker %s list' shows them",
                   wanted, request->directory);
@@ -49,8 +50,8 @@ enum status command_broker_add(const struct request *request)
 {
     const bool removable = options_has(request->arguments, OPTION_REMOVABLE);
     struct weir_error error;
-    const int id = weir_broker_add(request->balancer, request->operands[0],
-                                   removable ? WEIR_BROKER_REMOVABLE : 0, &error);
+    const int id = proxy_broker_add(request->proxy, request->operands[0],
+                                    removable ? WEIR_BROKER_REMOVABLE : 0, &error);
     if (id < 0) {
         return report_result(id, &error);
     }
@@ -67,7 +68,7 @@ enum status command_broker_remove(const struct request *request)
         return STATUS_FAILED;
     }
     progress_start("moving copies", NULL, 0);
-    const int result = weir_broker_remove(request->balancer, id, WEIR_FOREVER, &error);
+    const int result = proxy_broker_remove(request->proxy, id, &error);
     progress_stop();
     return report_result(result, &error);
 }
@@ -76,7 +77,7 @@ enum status command_broker_rebalance(const struct request *request)
 {
     struct weir_error error;
     progress_start("rebalancing", NULL, 0);
-    const int result = weir_broker_rebalance(request->balancer, WEIR_FOREVER, &error);
+    const int result = proxy_broker_rebalance(request->proxy, &error);
     progress_stop();
     return report_result(result, &error);
 }
@@ -88,7 +89,7 @@ enum status command_broker_promote(const struct request *request)
     if (find_broker(request, &id) != STATUS_DONE) {
         return STATUS_FAILED;
     }
-    const int count = weir_broker_promote(request->balancer, id, &error);
+    const int count = proxy_broker_promote(request->proxy, id, &error);
     if (count < 0) {
         return report_result(count, &error);
     }

@@ -5,15 +5,14 @@
 #ifndef WEIRCTL_COMMANDS_H
 #define WEIRCTL_COMMANDS_H
 
-#include "options.h"
+#include "proxy.h"
 
 struct request {
     const struct arguments *arguments;
     const char *directory;
     const char *const *operands; /* after the directory and the action */
-    struct weir_bus *bus;        /* NULL for a command that opens the store itself */
-    struct weir_balancer *balancer;
-    void *state; /* what a command hands to its own part that store_run calls */
+    struct proxy *proxy;         /* NULL for a command that opens the store itself */
+    void *state;                 /* what a command hands to its own part that store_run calls */
 };
 
 typedef enum status command_fn(const struct request *request);
@@ -24,6 +23,7 @@ command_fn command_init;
 /* store.c */
 command_fn command_recover;
 command_fn command_set;
+command_fn command_serve;
 
 /* topic.c */
 command_fn command_create;
@@ -51,6 +51,7 @@ command_fn command_get;
 command_fn command_keys;
 
 /* Each in the file of its name. */
+command_fn command_backup;
 command_fn command_produce;
 command_fn command_consume;
 command_fn command_requeue;

@@ -10,6 +10,7 @@
 #include "output.h"
 #include "position.h"
 #include "progress.h"
+#include "reader.h"
 #include "render.h"
 #include "snapshot.h"
 #include "stop.h"
@@ -19,20 +20,17 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define BATCH_MESSAGES 256
+#define BATCH_MESSAGES WEIR_MOST_POLLED
 #define FLUSH_BYTES (256 * 1024)
-#define FOLD_KEYS 131072
-#define FOLD_MESSAGE_BYTES 1024
-
-/* A pager may block our output for hours, and there is no other member to take our partitions. */
-#define STALL_TIMEOUT_NS (WEIR_SECOND * 3600 * 24 * 365)
 
 struct consumption {
     const struct arguments *arguments;
     struct position position;
     struct topic_snapshot topic;
     struct range *ranges; /* for each partition, with --until or --last */
-    struct weir_consumer *consumer;
+    struct reader reader;
+    bool is_started[WEIR_MAX_PARTITIONS]; /* it has been moved to where the options say */
+    bool is_ending;
     struct gaps gaps;
     struct follower follower;
     struct render_style style;
@@ -50,8 +48,9 @@ static bool is_chosen(const struct consumption *consumption, uint32_t partition)
     return chosen == WEIR_ALL_PARTITIONS || chosen == partition;
 }
 
-static void add_message(struct consumption *consumption, const struct weir_message *message)
+static void add_message(struct consumption *consumption, size_t index)
 {
+    const struct weir_message *message = &consumption->batch[index];
     const bool is_gap = message->kind == WEIR_KIND_GAP;
     consumption->passed += is_gap ? 0 : message->count;
     if (is_gap) {
@@ -61,7 +60,9 @@ static void add_message(struct consumption *consumption, const struct weir_messa
     }
     consumption->wanted -= is_gap ? 0 : 1;
     if (options_has(consumption->arguments, OPTION_JSON)) {
-        render_json(&consumption->text, message, &consumption->style);
+        render_json(&consumption->text, message,
+                    reader_ttl(&consumption->reader, consumption->batch, index),
+                    &consumption->style);
     } else if (is_gap) {
         gaps_warn(&consumption->gaps, message);
     } else {
@@ -83,7 +84,7 @@ static enum status write_run(struct consumption *consumption, size_t count, size
     size_t written = 0;
     consumption->text.size = 0;
     do {
-        add_message(consumption, &consumption->batch[end]);
+        add_message(consumption, end);
         consumption->line_ends[end++] = consumption->text.size;
     } while (end < count && consumption->wanted > 0 && consumption->text.size < FLUSH_BYTES &&
              !starts_run(consumption, &consumption->batch[end]));
@@ -101,12 +102,12 @@ static enum status commit(struct consumption *consumption, size_t done)
     struct weir_error error;
     int result = WEIR_OK;
     if (!consumption->cut_off) {
-        result = weir_consumer_commit(consumption->consumer, &error);
+        result = reader_commit(&consumption->reader, &error);
     } else if (!consumption->style.folded) {
         /* Summaries interleave, so one that was printed may cover offsets past one that was not. */
         for (size_t index = 0; index < done && result >= 0; index++) {
-            result = weir_consumer_commit_through(consumption->consumer, &consumption->batch[index],
-                                                  &error);
+            result =
+                reader_commit_through(&consumption->reader, &consumption->batch[index], &error);
         }
     }
     return report_result(result, &error);
@@ -129,9 +130,8 @@ static size_t batch_capacity(const struct consumption *consumption)
 static enum status print_batch(struct consumption *consumption, int64_t timeout_ns, bool *was_empty)
 {
     struct weir_error error;
-    const int count =
-        weir_consumer_poll(consumption->consumer, consumption->batch, batch_capacity(consumption),
-                           sizeof consumption->batch[0], timeout_ns, &error);
+    const int count = reader_poll(&consumption->reader, consumption->batch,
+                                  batch_capacity(consumption), timeout_ns, &error);
     *was_empty = count <= 0;
     if (count <= 0) {
         return report_result(count, &error);
@@ -178,11 +178,10 @@ static enum status print_messages(struct consumption *consumption)
 static enum status print_summaries(struct consumption *consumption)
 {
     struct weir_error error;
-    enum status status =
-        report_result(weir_consumer_stop_at(consumption->consumer, consumption->topic.info.name,
-                                            WEIR_ALL_PARTITIONS, 0, &error),
-                      &error);
-    weir_consumer_close_windows(consumption->consumer);
+    consumption->is_ending = true;
+    int result = reader_stop_at(&consumption->reader, WEIR_ALL_PARTITIONS, 0, &error);
+    result = result < 0 ? result : reader_close_windows(&consumption->reader, &error);
+    enum status status = report_result(result, &error);
     for (bool was_empty = false; status == STATUS_DONE && has_room(consumption) && !was_empty;) {
         status = print_batch(consumption, 0, &was_empty);
     }
@@ -195,48 +194,53 @@ static bool has_start(const struct consumption *consumption)
 }
 
 /* One offset serves for all partitions, so those that have not reached it start at their end. */
-static int seek_partition(const struct consumption *consumption,
-                          const struct weir_partition_info *partition, struct weir_error *error)
+static struct position start_of(const struct consumption *consumption,
+                                const struct weir_partition_info *partition)
 {
-    uint32_t whence = consumption->position.whence;
-    int64_t target = consumption->position.target;
+    struct position start = consumption->position;
+    start.partition = partition->partition;
     if (consumption->ranges != NULL && options_has(consumption->arguments, OPTION_LAST)) {
-        whence = WEIR_SEEK_OFFSET;
-        target = (int64_t)consumption->ranges[partition->partition].from;
-    } else if (whence == WEIR_SEEK_OFFSET && (uint64_t)target > partition->end_offset) {
-        target = (int64_t)partition->end_offset;
+        start.whence = WEIR_SEEK_OFFSET;
+        start.target = (int64_t)consumption->ranges[partition->partition].from;
+    } else if (start.whence == WEIR_SEEK_OFFSET && (uint64_t)start.target > partition->end_offset) {
+        start.target = (int64_t)partition->end_offset;
     }
-    return weir_consumer_seek(consumption->consumer, consumption->topic.info.name,
-                              partition->partition, whence, target, error);
+    return start;
 }
 
-static enum status place_cursors(const struct consumption *consumption)
+/* A partition beyond those that were listed is of a topic that has been made again since. */
+static uint64_t end_of(const struct consumption *consumption, uint32_t index)
 {
-    const bool follows = options_has(consumption->arguments, OPTION_FOLLOW);
-    struct weir_error error;
+    const struct topic_snapshot *topic = &consumption->topic;
+    if (!is_chosen(consumption, index) || consumption->is_ending) {
+        return 0;
+    }
+    if (options_has(consumption->arguments, OPTION_FOLLOW)) {
+        return UINT64_MAX;
+    }
+    if (index >= topic->partition_count || topic->partitions[index].current_mask == 0) {
+        return 0;
+    }
+    return consumption->ranges != NULL ? consumption->ranges[index].to
+                                       : topic->partitions[index].end_offset;
+}
+
+static int place_partition(void *context, struct reader *reader, uint32_t index,
+                           struct weir_error *error)
+{
+    struct consumption *consumption = context;
+    const struct topic_snapshot *topic = &consumption->topic;
     int result = WEIR_OK;
-    for (size_t index = 0; index < consumption->topic.partition_count && result >= 0; index++) {
-        const struct weir_partition_info *partition = &consumption->topic.partitions[index];
-        const bool chosen = is_chosen(consumption, partition->partition);
-        const bool online = partition->current_mask != 0;
-        const uint64_t end =
-            consumption->ranges != NULL ? consumption->ranges[index].to : partition->end_offset;
-        if (chosen && online && has_start(consumption)) {
-            result = seek_partition(consumption, partition, &error);
-        }
-        if (result >= 0 && !(chosen && follows)) {
-            result =
-                weir_consumer_stop_at(consumption->consumer, consumption->topic.info.name,
-                                      partition->partition, chosen && online ? end : 0, &error);
+    if (has_start(consumption) && is_chosen(consumption, index) && index < topic->partition_count &&
+        topic->partitions[index].current_mask != 0 && !consumption->is_started[index]) {
+        consumption->is_started[index] = true;
+        result = reader_seek(reader, start_of(consumption, &topic->partitions[index]), error);
+        /* At once, because a commit of part of a batch does not move back. */
+        if (result >= 0 && options_has(consumption->arguments, OPTION_GROUP)) {
+            result = reader_commit(reader, error);
         }
     }
-    /* At once, because a commit of part of a batch neither moves back nor covers every partition.
-     */
-    if (result >= 0 && has_start(consumption) &&
-        options_has(consumption->arguments, OPTION_GROUP)) {
-        result = weir_consumer_commit(consumption->consumer, &error);
-    }
-    return report_result(result, &error);
+    return result < 0 ? result : reader_stop_at(reader, index, end_of(consumption, index), error);
 }
 
 static enum status check_position(const struct consumption *consumption)
@@ -275,32 +279,35 @@ static enum status check_online(const struct consumption *consumption)
     return status;
 }
 
-static enum status open_consumer(struct consumption *consumption, const struct request *request)
+static enum status find_bounds(struct consumption *consumption, const struct request *request)
 {
-    const struct weir_consumer_options options = {
-        .size = sizeof options,
-        .group = request->arguments->text[OPTION_GROUP],
-        .name = "weirctl",
-        .stall_timeout_ns = STALL_TIMEOUT_NS,
-        .fold_window_ns = request->arguments->number[OPTION_FOLD],
-        .fold_keys = FOLD_KEYS,
-        .fold_message_bytes = FOLD_MESSAGE_BYTES,
-    };
     struct weir_error error;
-    int result =
-        snapshot_take_topic(&consumption->topic, request->balancer, request->operands[0], &error);
+    const int result =
+        snapshot_take_topic(&consumption->topic, request->proxy, request->operands[0], &error);
     if (report_result(result, &error) != STATUS_DONE ||
-        check_position(consumption) != STATUS_DONE ||
-        bounds_find(request, &consumption->topic, &consumption->ranges) != STATUS_DONE) {
+        check_position(consumption) != STATUS_DONE) {
         return STATUS_FAILED;
     }
-    /* A search that was stopped has found the wrong place, to which no group may be moved. */
-    if (stop_requested()) {
-        return STATUS_DONE;
+    return bounds_find(request, &consumption->topic, &consumption->ranges);
+}
+
+static enum status open_consumer(struct consumption *consumption, const struct request *request)
+{
+    const struct reader_options options = {
+        .topic = request->operands[0],
+        .partitions = (uint32_t)consumption->topic.partition_count,
+        .group = request->arguments->text[OPTION_GROUP],
+        .fold_window_ns = request->arguments->number[OPTION_FOLD],
+        .place = place_partition,
+        .context = consumption,
+    };
+    struct weir_error error;
+    const int result = reader_open(&consumption->reader, request->proxy, &options, &error);
+    if (result >= 0 && !consumption->reader.has_gained && !stop_requested()) {
+        (void)report(STATUS_DONE, "warning: other members of %s have all the partitions for now",
+                     options.group);
     }
-    result = weir_consumer_open(request->bus, request->operands, 1, &options,
-                                &consumption->consumer, &error);
-    return result < 0 ? report_result(result, &error) : place_cursors(consumption);
+    return report_result(result, &error);
 }
 
 static void start_progress(const struct consumption *consumption)
@@ -333,7 +340,6 @@ static enum status print_topic(struct consumption *consumption)
     return status == STATUS_DONE ? completeness : status;
 }
 
-/* Closing the bus closes the consumer and makes the commits durable. */
 static enum status consume(const struct request *request)
 {
     const struct arguments *arguments = request->arguments;
@@ -341,15 +347,20 @@ static enum status consume(const struct request *request)
         .arguments = arguments,
         .position = position_of(arguments),
         .follower = {.request = request, .partition = position_of(arguments).partition},
-        .style = {.bus = request->bus,
-                  .delimiter = &arguments->delimiter,
+        .style = {.delimiter = &arguments->delimiter,
                   .folded = options_has(arguments, OPTION_FOLD),
                   .terminal = isatty(STDOUT_FILENO) != 0},
         .wanted = (uint64_t)options_number(arguments, OPTION_COUNT, INT64_MAX),
     };
-    enum status status = open_consumer(&consumption, request);
-    if (status == STATUS_DONE && consumption.consumer != NULL) {
+    struct weir_error error;
+    enum status status = find_bounds(&consumption, request);
+    /* A search that was stopped has found the wrong place, to which no group may be moved. */
+    if (status == STATUS_DONE && !stop_requested() &&
+        (status = open_consumer(&consumption, request)) == STATUS_DONE) {
         status = print_topic(&consumption);
+    }
+    if (report_result(reader_close(&consumption.reader, &error), &error) != STATUS_DONE) {
+        status = STATUS_FAILED;
     }
     free(consumption.ranges);
     free(consumption.topic.partitions);

@@ -25,12 +25,12 @@ static int see_own(const struct request *request, struct topic_snapshot *topic,
 {
     const char *name = request->operands[0];
     struct weir_consumer *probe = NULL;
-    int result = weir_consumer_open(request->bus, &name, 1, NULL, &probe, error);
+    int result = weir_consumer_open(request->proxy->bus, &name, 1, NULL, &probe, error);
     if (result >= 0) {
         result = weir_consumer_seek(probe, name, WEIR_ALL_PARTITIONS, WEIR_SEEK_END, 0, error);
     }
     (void)weir_consumer_close(probe, NULL);
-    return result < 0 ? result : snapshot_take_topic(topic, request->balancer, name, error);
+    return result < 0 ? result : snapshot_take_topic(topic, request->proxy, name, error);
 }
 
 static int see_actual(const struct request *request, struct topic_snapshot *topic,
@@ -40,7 +40,8 @@ static int see_actual(const struct request *request, struct topic_snapshot *topi
     struct weir_bus *bus = NULL;
     int result = weir_bus_open(request->directory, &options, &bus, error);
     if (result >= 0) {
-        result = snapshot_take_topic(topic, weir_bus_balancer(bus), request->operands[0], error);
+        result =
+            snapshot_take_topic(topic, &(struct proxy){.bus = bus}, request->operands[0], error);
     }
     (void)weir_bus_close(bus, NULL);
     return result;
@@ -145,8 +146,9 @@ static enum status compare_gaps(const struct follower *follower, struct weir_bus
     struct topic_snapshot actual = {0};
     struct weir_error error;
     enum status status = STATUS_DONE;
-    const bool compares = snapshot_take_topic(&actual, weir_bus_balancer(bus), name, &error) >= 0 &&
-                          actual.partition_count == opened->partition_count;
+    const bool compares =
+        snapshot_take_topic(&actual, &(struct proxy){.bus = bus}, name, &error) >= 0 &&
+        actual.partition_count == opened->partition_count;
     for (uint32_t index = 0; compares && index < actual.partition_count; index++) {
         const uint32_t mask = actual.partitions[index].current_mask;
         if (mask != 0 && mask != opened->partitions[index].current_mask &&

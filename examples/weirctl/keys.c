@@ -16,6 +16,7 @@
 #define DEFAULT_TOP_KEYS 20
 
 struct printer {
+    struct weir_bus *bus;
     struct render_style style;
     bool is_json;
     struct buffer text;
@@ -28,7 +29,12 @@ static void print_message(void *context, const struct weir_message *message)
     if (printer->status != STATUS_DONE) {
         return;
     }
-    (printer->is_json ? render_json : render_plain)(&printer->text, message, &printer->style);
+    if (printer->is_json) {
+        render_json(&printer->text, message, weir_message_ttl(printer->bus, message),
+                    &printer->style);
+    } else {
+        render_plain(&printer->text, message, &printer->style);
+    }
     if (printer->text.size >= FLUSH_BYTES || printer->text.has_failed) {
         size_t written = 0;
         printer->status = output_write(&printer->text, &written);
@@ -42,13 +48,12 @@ enum status command_get(const struct request *request)
     const char *topic = request->operands[0];
     const char *key = request->operands[1];
     struct printer printer = {
-        .style = {.bus = request->bus,
-                  .delimiter = &arguments->delimiter,
-                  .terminal = isatty(STDOUT_FILENO) != 0},
+        .bus = request->proxy->bus,
+        .style = {.delimiter = &arguments->delimiter, .terminal = isatty(STDOUT_FILENO) != 0},
         .is_json = options_has(arguments, OPTION_JSON),
     };
     struct weir_error error;
-    const int count = weir_key_lookup(request->balancer, topic, key, strlen(key),
+    const int count = weir_key_lookup(weir_bus_balancer(printer.bus), topic, key, strlen(key),
                                       (uint32_t)options_number(arguments, OPTION_LAST, 1),
                                       print_message, &printer, &error);
     if (output_print(&printer.text) != STATUS_DONE || printer.status != STATUS_DONE) {
@@ -122,8 +127,8 @@ enum status command_keys(const struct request *request)
         return report(STATUS_FAILED, "out of memory");
     }
     progress_start("counting keys", NULL, 0);
-    const int total = weir_key_list(request->balancer, request->operands[0], keys, capacity,
-                                    sizeof *keys, &error);
+    const int total = weir_key_list(weir_bus_balancer(request->proxy->bus), request->operands[0],
+                                    keys, capacity, sizeof *keys, &error);
     progress_stop();
     const enum status status = total < 0
                                    ? report_result(total, &error)

@@ -51,7 +51,7 @@ static const struct command commands[] = {
      "Print a key's newest value"},
     {"keys", "", " TOPIC", command_keys, STORE_READ, OPTION_BIT(TOP) | OPTION_BIT(JSON),
      "List the keys that hold the most"},
-    {"stat", "", "", command_stat, STORE_READ, OPTION_BIT(JSON) | OPTION_BIT(PROMETHEUS),
+    {"stat", "", "", command_stat, OPENS_ITSELF, OPTION_BIT(JSON) | OPTION_BIT(PROMETHEUS),
      "Show budget, topics, lag and brokers"},
     {"top", "", "", command_top, OPENS_ITSELF, OPTION_BIT(INTERVAL) | OPTION_BIT(FRAMES),
      "Show the same live, with rates"},
@@ -59,20 +59,23 @@ static const struct command commands[] = {
      "Check every checksum and replica"},
     {"recover", "", "", command_recover, OPENS_ITSELF, OPTION_BIT(BROKER),
      "Recover after a crash, or from a broker"},
+    {"backup", "", " TARGET", command_backup, OPENS_ITSELF, OPTION_BIT(HOLD),
+     "Copy the store into a new directory"},
+    {"serve", "", "", command_serve, OPENS_ITSELF, 0, "Own the store, and let other commands in"},
     {"set", "", "", command_set, OPENS_ITSELF, STORE_OPTIONS, "Change the store's settings"},
-    {"topic", "list", "", command_topic_list, STORE_READ, OPTION_BIT(JSON),
+    {"topic", "list", "", command_topic_list, OPENS_ITSELF, OPTION_BIT(JSON),
      "List topics and their settings"},
     {"topic", "set", " TOPIC", command_topic_set, STORE_OWN, TOPIC_OPTIONS,
      "Change the settings that are given"},
     {"topic", "delete", " TOPIC", command_topic_delete, STORE_OWN, 0,
      "Delete a topic and its messages"},
-    {"group", "list", "", command_group_list, STORE_READ, OPTION_BIT(JSON),
+    {"group", "list", "", command_group_list, OPENS_ITSELF, OPTION_BIT(JSON),
      "List commits and lag by partition"},
-    {"group", "reset", " GROUP TOPIC", command_group_reset, STORE_OWN, POSITION_OPTIONS,
-     "Move a group, by default to the start"},
+    {"group", "reset", " GROUP TOPIC", command_group_reset, STORE_OWN,
+     POSITION_OPTIONS | OPTION_BIT(FORCE), "Move a group, by default to the start"},
     {"group", "delete", " GROUP", command_group_delete, STORE_OWN, 0,
      "Forget a group, and free what it held"},
-    {"broker", "list", "", command_broker_list, STORE_READ, OPTION_BIT(JSON), "List brokers"},
+    {"broker", "list", "", command_broker_list, OPENS_ITSELF, OPTION_BIT(JSON), "List brokers"},
     {"broker", "add", " PATH", command_broker_add, STORE_OWN, OPTION_BIT(REMOVABLE),
      "Add a broker, or find one that has moved"},
     {"broker", "remove", " ID|PATH", command_broker_remove, STORE_OWN, 0,
@@ -123,8 +126,8 @@ static enum status print_overview(void)
     }
     buffer_format(
         &text,
-        "\nget, keys, stat, top, verify, the lists and consume without --group only read,\n"
-        "and work while another process owns the store.\n"
+        "\nget, keys, stat, top, verify, the lists and consume without --group only read.\n"
+        "The rest open the store, or go through the socket of the process that has it open.\n"
         "For options: weirctl COMMAND --help\n%s",
         notes);
     return output_print(&text);

@@ -11,6 +11,7 @@
 #include "snapshot.h"
 #include "stop.h"
 #include "store.h"
+#include "writer.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -24,15 +25,11 @@
 #define SMALLEST_LINE_LIMIT (INT64_C(8) << 20)
 #define LARGEST_LINE_LIMIT (INT64_C(1) << 30)
 
-/* While this process owns the store, no group can commit and so make room in a full topic. */
-#define FULL_TOPIC_WAIT_NS (2 * WEIR_SECOND)
-#define SLOW_DISK_WAIT_NS (60 * WEIR_SECOND)
-
 struct production {
     const struct arguments *arguments;
     const char *topic_name;
     struct weir_topic_options topic;
-    struct weir_producer *producer;
+    struct writer writer;
     struct lines lines;
     struct record record;
     uint64_t accepted_lines;
@@ -48,20 +45,12 @@ static enum status refuse_line(const struct production *production, const char *
 static enum status send_message(struct production *production, struct weir_envelope *envelope,
                                 const char *value, size_t size)
 {
-    const bool may_stay_full =
-        production->topic.when_full == WEIR_FULL_REJECT || production->topic.keep_per_key > 0;
-    const int64_t wait_ns = may_stay_full ? FULL_TOPIC_WAIT_NS : SLOW_DISK_WAIT_NS;
     struct weir_error error;
     if (options_has(production->arguments, OPTION_PARTITION)) {
         envelope->flags |= WEIR_ENVELOPE_PARTITION;
         envelope->partition = (uint32_t)production->arguments->number[OPTION_PARTITION];
     }
-    int result = WEIR_OK;
-    /* WEIR_E_AGAIN means that draining, packing or shedding can still make room. */
-    do {
-        result = weir_producer_send(production->producer, envelope, value, size, wait_ns, &error);
-    } while (result == WEIR_E_AGAIN && !stop_requested());
-    if (result < 0) {
+    if (writer_send(&production->writer, envelope, value, size, &error) < 0) {
         return refuse_line(production, stop_requested() ? "interrupted" : error.text);
     }
     return STATUS_DONE;
@@ -146,46 +135,47 @@ static enum status publish_input(struct production *production)
 
 static enum status open_producer(struct production *production, const struct request *request)
 {
-    const struct weir_producer_options options = {
-        .size = sizeof options,
-        .ring_bytes = (uint64_t)request->arguments->number[OPTION_RING_BYTES],
-        .name = "weirctl",
-    };
+    const uint64_t ring_bytes = (uint64_t)request->arguments->number[OPTION_RING_BYTES];
     const char *topic = production->topic_name;
     struct weir_error error;
-    const int result = weir_topic_get(request->balancer, topic, &production->topic, &error);
+    const int result = proxy_topic_get(request->proxy, topic, &production->topic, &error);
     if (report_result(result, &error) != STATUS_DONE ||
         position_check(position_of(request->arguments).partition, topic,
                        production->topic.partitions) != STATUS_DONE) {
         return STATUS_FAILED;
     }
     return report_result(
-        weir_producer_open(request->bus, topic, &options, &production->producer, &error), &error);
+        writer_open(&production->writer, request->proxy, topic, ring_bytes, &error), &error);
 }
 
-/* Closing the bus closes the producer and makes all of it durable. */
-static enum status produce(const struct request *request)
+static enum status publish_durably(struct production *production, struct proxy *proxy)
 {
-    struct production *production = request->state;
-    if (open_producer(production, request) != STATUS_DONE) {
-        return STATUS_FAILED;
-    }
     if (!isatty(STDIN_FILENO)) {
         progress_start("publishing", "lines", 0);
     }
-    const uint64_t earlier_duplicates = snapshot_duplicates(request->balancer);
-    stop_wakes(production->producer);
-    enum status status = publish_input(production);
-    stop_wakes(NULL);
+    const uint64_t earlier = snapshot_topic_info(proxy, production->topic_name).duplicates;
+    const enum status status = publish_input(production);
 
     struct weir_error error;
-    const int result =
-        weir_producer_flush(production->producer, WEIR_LEVEL_DURABLE, WEIR_FOREVER, &error);
+    const int result = writer_flush(&production->writer, &error);
     progress_stop();
-    production->duplicates = snapshot_duplicates(request->balancer) - earlier_duplicates;
-    if (result < 0) {
-        status = report(STATUS_FAILED, "what was accepted is not yet durable: %s", error.text);
+    const uint64_t later = snapshot_topic_info(proxy, production->topic_name).duplicates;
+    production->duplicates = later > earlier ? later - earlier : 0;
+    return result < 0
+               ? report(STATUS_FAILED, "what was accepted is not yet durable: %s", error.text)
+               : status;
+}
+
+static enum status produce(const struct request *request)
+{
+    struct production *production = request->state;
+    struct weir_error ignored;
+    enum status status = open_producer(production, request);
+    if (status == STATUS_DONE) {
+        status = publish_durably(production, request->proxy);
     }
+    /* The flush has said what became of the messages. */
+    (void)writer_close(&production->writer, &ignored);
     return status;
 }
 

@@ -61,7 +61,7 @@ static void add_dedup_id(struct buffer *out, const struct weir_message *message)
     }
 }
 
-void render_json(struct buffer *out, const struct weir_message *message,
+void render_json(struct buffer *out, const struct weir_message *message, int64_t ttl_ns,
                  const struct render_style *style)
 {
     if (message->kind == WEIR_KIND_GAP) {
@@ -81,7 +81,7 @@ void render_json(struct buffer *out, const struct weir_message *message,
     }
     add_headers(out, message);
     add_dedup_id(out, message);
-    add_ttl(out, weir_message_ttl(style->bus, message));
+    add_ttl(out, ttl_ns);
     if (weir_message_is_tombstone(message) == 1) {
         buffer_add_text(out, ",\"delete\":true");
     }

@@ -7,14 +7,13 @@
 #include <weir.h>
 
 struct render_style {
-    struct weir_bus *bus;           /* whose clock says what is left of a deadline */
     const struct buffer *delimiter; /* between key and value; when it is empty, no key is shown */
     bool folded;                    /* say how many messages a line stands for */
     bool terminal;                  /* a person is reading */
 };
 
-/* Takes a message, a summary or a gap. */
-void render_json(struct buffer *out, const struct weir_message *message,
+/* Takes a message, a summary or a gap, and what is left of its deadline. */
+void render_json(struct buffer *out, const struct weir_message *message, int64_t ttl_ns,
                  const struct render_style *style);
 
 /* Takes a message or a summary. */

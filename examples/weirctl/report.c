@@ -30,6 +30,21 @@ enum status report_result(int result, const struct weir_error *error)
     return result < 0 ? report(STATUS_FAILED, "%s", error->text) : STATUS_DONE;
 }
 
+int report_set(struct weir_error *error, int code, const char *format, ...)
+{
+    va_list values;
+    *error = (struct weir_error){.code = code};
+    va_start(values, format);
+    (void)vsnprintf(error->text, sizeof error->text, format, values);
+    va_end(values);
+    return code;
+}
+
+int report_no_memory(struct weir_error *error)
+{
+    return report_set(error, WEIR_E_NO_MEMORY, "out of memory");
+}
+
 const char *report_plural(uint64_t count)
 {
     return count == 1 ? "" : "s";

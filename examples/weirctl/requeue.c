@@ -10,16 +10,18 @@
 #include "letter.h"
 #include "output.h"
 #include "progress.h"
+#include "reader.h"
 #include "snapshot.h"
 #include "stop.h"
 #include "store.h"
+#include "writer.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define GROUP "weirctl.requeue"
-#define BATCH_MESSAGES 256
+#define BATCH_MESSAGES WEIR_MOST_POLLED
 #define OPEN_TARGETS 16
 
 /* A ring counts against its topic, which may be small. */
@@ -27,27 +29,23 @@
 #define LARGEST_RING_BYTES (UINT64_C(1) << 30)
 #define ID_ROOM_BYTES 256
 
-/* While this process owns the store, no group can commit and so make room in a full topic. */
-#define FULL_TOPIC_WAIT_NS (2 * WEIR_SECOND)
-
-/* A pager may block our warnings for hours, and no other member can take our partitions. */
-#define STALL_TIMEOUT_NS (WEIR_SECOND * 3600 * 24 * 365)
-
 struct target {
     char topic[WEIR_NAME_SIZE];
-    struct weir_producer *producer;
+    struct writer writer;
     uint64_t ring_bytes;
+    uint64_t earlier_duplicates;
 };
 
 struct requeuing {
     const struct request *request;
     struct topic_snapshot dead;
-    struct weir_consumer *consumer;
+    struct reader reader;
     struct gaps gaps;
     struct letter letter;
     struct target targets[OPEN_TARGETS];
     size_t next_target; /* the one that gives way to a new topic */
     uint64_t sent;
+    uint64_t duplicates; /* of the targets that are closed */
     uint64_t skipped;
     struct weir_message batch[BATCH_MESSAGES];
 };
@@ -72,22 +70,35 @@ static uint64_t ring_bytes_for(const struct weir_message *message)
     return needed < LARGEST_RING_BYTES ? needed : LARGEST_RING_BYTES;
 }
 
-/* Closing a producer stores its messages, so those of the next one cannot overtake them. */
-static int prepare_target(const struct requeuing *requeuing, struct target *target,
-                          uint64_t ring_bytes, struct weir_error *error)
+static int close_target(struct requeuing *requeuing, struct target *target,
+                        struct weir_error *error)
 {
+    if (target->topic[0] == '\0') {
+        return WEIR_OK;
+    }
+    const int result = writer_close(&target->writer, error);
+    const uint64_t duplicates =
+        snapshot_topic_info(requeuing->request->proxy, target->topic).duplicates;
+    requeuing->duplicates +=
+        duplicates > target->earlier_duplicates ? duplicates - target->earlier_duplicates : 0;
+    *target = (struct target){0};
+    return result;
+}
+
+/* Closing a producer stores its messages, so those of the next one cannot overtake them. */
+static int prepare_target(struct requeuing *requeuing, struct target *target, uint64_t ring_bytes,
+                          struct weir_error *error)
+{
+    struct proxy *proxy = requeuing->request->proxy;
     const char *topic = requeuing->letter.topic;
     if (strcmp(target->topic, topic) == 0 && target->ring_bytes >= ring_bytes) {
         return WEIR_OK;
     }
-    const int result = weir_producer_close(target->producer, error);
-    *target = (struct target){.ring_bytes = ring_bytes};
+    const int result = close_target(requeuing, target, error);
     memcpy(target->topic, topic, sizeof target->topic);
-    const struct weir_producer_options options = {
-        .size = sizeof options, .ring_bytes = ring_bytes, .name = "weirctl"};
-    return result < 0 ? result
-                      : weir_producer_open(requeuing->request->bus, topic, &options,
-                                           &target->producer, error);
+    target->ring_bytes = ring_bytes;
+    target->earlier_duplicates = snapshot_topic_info(proxy, topic).duplicates;
+    return result < 0 ? result : writer_open(&target->writer, proxy, topic, ring_bytes, error);
 }
 
 /* A key picks its own partition. Without one, letters that shared a partition keep their order. */
@@ -107,13 +118,8 @@ static int send_letter(struct requeuing *requeuing, const struct weir_message *m
     if (result < 0) {
         return result;
     }
-    stop_wakes(target->producer);
-    /* WEIR_E_AGAIN means that draining, packing or shedding can still make room. */
-    do {
-        result = weir_producer_send(target->producer, &requeuing->letter.envelope, message->value,
-                                    message->value_size, FULL_TOPIC_WAIT_NS, error);
-    } while (result == WEIR_E_AGAIN && !stop_requested());
-    stop_wakes(NULL);
+    result = writer_send(&target->writer, &requeuing->letter.envelope, message->value,
+                         message->value_size, error);
     requeuing->sent += result >= 0 ? 1 : 0;
     return result;
 }
@@ -145,7 +151,7 @@ static enum status take_letter(struct requeuing *requeuing, const struct weir_me
     }
     struct weir_topic_options topic = {.size = sizeof topic};
     struct weir_error error;
-    int result = weir_topic_get(requeuing->request->balancer, letter->topic, &topic, &error);
+    int result = proxy_topic_get(requeuing->request->proxy, letter->topic, &topic, &error);
     if (result == WEIR_E_NOT_FOUND || result == WEIR_E_INVALID) {
         return skip(requeuing, message, error.text);
     }
@@ -159,10 +165,9 @@ static enum status take_letter(struct requeuing *requeuing, const struct weir_me
 static enum status commit(struct requeuing *requeuing, size_t done)
 {
     struct weir_error error;
-    int result = weir_bus_flush(requeuing->request->bus, WEIR_LEVEL_DURABLE, WEIR_FOREVER, &error);
+    int result = proxy_flush(requeuing->request->proxy, &error);
     for (size_t index = 0; index < done && result >= 0; index++) {
-        result =
-            weir_consumer_commit_through(requeuing->consumer, &requeuing->batch[index], &error);
+        result = reader_commit_through(&requeuing->reader, &requeuing->batch[index], &error);
     }
     return report_result(result, &error);
 }
@@ -186,8 +191,8 @@ static enum status take_all(struct requeuing *requeuing)
 {
     for (;;) {
         struct weir_error error;
-        const int count = weir_consumer_poll(requeuing->consumer, requeuing->batch, BATCH_MESSAGES,
-                                             sizeof requeuing->batch[0], 0, &error);
+        const int count =
+            reader_poll(&requeuing->reader, requeuing->batch, BATCH_MESSAGES, 0, &error);
         if (count <= 0) {
             return report_result(count, &error);
         }
@@ -197,32 +202,30 @@ static enum status take_all(struct requeuing *requeuing)
     }
 }
 
-/*
- * It reads up to the present end, so that it ends even if what it sends comes back. All of that is
- * first made durable, since a letter that a power cut took would be written again with another id.
- */
+/* It reads up to the present end, so that it ends even if what it sends comes back. */
+static int bound_partition(void *context, struct reader *reader, uint32_t partition,
+                           struct weir_error *error)
+{
+    const struct topic_snapshot *dead = context;
+    const bool is_online =
+        partition < dead->partition_count && dead->partitions[partition].current_mask != 0;
+    return reader_stop_at(reader, partition, is_online ? dead->partitions[partition].end_offset : 0,
+                          error);
+}
+
+/* All is first made durable, since a letter that a power cut took would come with another id. */
 static int open_consumer(struct requeuing *requeuing, struct weir_error *error)
 {
-    const struct request *request = requeuing->request;
-    const struct weir_consumer_options options = {.size = sizeof options,
-                                                  .group = GROUP,
-                                                  .name = "weirctl",
-                                                  .stall_timeout_ns = STALL_TIMEOUT_NS};
-    const char *topic = request->operands[0];
-    int result = snapshot_take_topic(&requeuing->dead, request->balancer, topic, error);
-    if (result >= 0) {
-        result = weir_bus_flush(request->bus, WEIR_LEVEL_DURABLE, WEIR_FOREVER, error);
-    }
-    if (result >= 0) {
-        result = weir_consumer_open(request->bus, &topic, 1, &options, &requeuing->consumer, error);
-    }
-    for (uint32_t index = 0; index < requeuing->dead.partition_count && result >= 0; index++) {
-        const struct weir_partition_info *partition = &requeuing->dead.partitions[index];
-        result =
-            weir_consumer_stop_at(requeuing->consumer, topic, index,
-                                  partition->current_mask != 0 ? partition->end_offset : 0, error);
-    }
-    return result;
+    struct proxy *proxy = requeuing->request->proxy;
+    const char *topic = requeuing->request->operands[0];
+    int result = snapshot_take_topic(&requeuing->dead, proxy, topic, error);
+    result = result < 0 ? result : proxy_flush(proxy, error);
+    const struct reader_options options = {.topic = topic,
+                                           .partitions = (uint32_t)requeuing->dead.partition_count,
+                                           .group = GROUP,
+                                           .place = bound_partition,
+                                           .context = &requeuing->dead};
+    return result < 0 ? result : reader_open(&requeuing->reader, proxy, &options, error);
 }
 
 static enum status check_online(const struct topic_snapshot *dead)
@@ -238,8 +241,9 @@ static enum status check_online(const struct topic_snapshot *dead)
     return status;
 }
 
-static enum status print_totals(const struct requeuing *requeuing, uint64_t duplicates)
+static enum status print_totals(const struct requeuing *requeuing)
 {
+    const uint64_t duplicates = requeuing->duplicates;
     struct buffer text = {0};
     buffer_format(&text, "%" PRIu64 " requeued, %" PRIu64 " duplicate%s, %" PRIu64 " not sent\n",
                   requeuing->sent > duplicates ? requeuing->sent - duplicates : 0, duplicates,
@@ -249,21 +253,22 @@ static enum status print_totals(const struct requeuing *requeuing, uint64_t dupl
 
 static enum status requeue_topic(struct requeuing *requeuing)
 {
-    struct weir_balancer *balancer = requeuing->request->balancer;
-    const uint64_t earlier_duplicates = snapshot_duplicates(balancer);
     const enum status completeness = check_online(&requeuing->dead);
     progress_start("requeuing", "letters", 0);
     const enum status status = take_all(requeuing);
     progress_stop();
     gaps_sum_up(&requeuing->gaps);
-    if (print_totals(requeuing, snapshot_duplicates(balancer) - earlier_duplicates) !=
-        STATUS_DONE) {
+    for (size_t index = 0; index < OPEN_TARGETS; index++) {
+        struct weir_error ignored;
+        /* A letter is committed only after a flush, which has said what became of it. */
+        (void)close_target(requeuing, &requeuing->targets[index], &ignored);
+    }
+    if (print_totals(requeuing) != STATUS_DONE) {
         return STATUS_FAILED;
     }
     return status == STATUS_DONE ? completeness : status;
 }
 
-/* Closing the bus closes the consumer and the producers, and makes the last commit durable. */
 static enum status requeue(const struct request *request)
 {
     struct requeuing requeuing = {.request = request};
@@ -271,6 +276,9 @@ static enum status requeue(const struct request *request)
     enum status status = report_result(open_consumer(&requeuing, &error), &error);
     if (status == STATUS_DONE) {
         status = requeue_topic(&requeuing);
+    }
+    if (report_result(reader_close(&requeuing.reader, &error), &error) != STATUS_DONE) {
+        status = STATUS_FAILED;
     }
     free(requeuing.dead.partitions);
     letter_free(&requeuing.letter);

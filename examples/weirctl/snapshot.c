@@ -6,36 +6,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int fail_for_memory(struct weir_error *error)
+/* Returns the elements, which the caller frees. Does nothing after a failure in `*result`. */
+static void *take_list(struct proxy *proxy, enum weir_call call, const char *topic, size_t stride,
+                       size_t *count, int *result, struct weir_error *error)
 {
-    *error = (struct weir_error){.code = WEIR_E_NO_MEMORY, .text = "out of memory"};
-    return WEIR_E_NO_MEMORY;
+    struct buffer list = {0};
+    *result = *result < 0 ? *result : proxy_list(proxy, call, topic, stride, &list, error);
+    *count = list.size / stride;
+    return list.bytes;
 }
 
-static size_t filled(int result, size_t capacity)
-{
-    if (result < 0) {
-        return 0;
-    }
-    return (size_t)result < capacity ? (size_t)result : capacity;
-}
-
-int snapshot_take_topic(struct topic_snapshot *topic, struct weir_balancer *balancer,
-                        const char *name, struct weir_error *error)
+int snapshot_take_topic(struct topic_snapshot *topic, struct proxy *proxy, const char *name,
+                        struct weir_error *error)
 {
     topic->options.size = sizeof topic->options;
-    int result = weir_topic_get(balancer, name, &topic->options, error);
-    if (result < 0) {
-        return result;
-    }
+    int result = proxy_topic_get(proxy, name, &topic->options, error);
     (void)snprintf(topic->info.name, sizeof topic->info.name, "%s", name);
-    topic->partitions = calloc(topic->options.partitions, sizeof *topic->partitions);
-    if (topic->partitions == NULL) {
-        return fail_for_memory(error);
-    }
-    result = weir_partition_list(balancer, name, topic->partitions, topic->options.partitions,
-                                 sizeof *topic->partitions, error);
-    topic->partition_count = filled(result, topic->options.partitions);
+    topic->partitions = take_list(proxy, WEIR_CALL_PARTITION_LIST, name, sizeof *topic->partitions,
+                                  &topic->partition_count, &result, error);
     for (size_t index = 0; index < topic->partition_count; index++) {
         const struct weir_partition_info *partition = &topic->partitions[index];
         topic->stored += partition->end_offset;
@@ -44,64 +32,61 @@ int snapshot_take_topic(struct topic_snapshot *topic, struct weir_balancer *bala
     return result;
 }
 
-static int take_topics(struct snapshot *snapshot, struct weir_balancer *balancer,
-                       struct weir_error *error)
+/* One that is deleted meanwhile is left out. */
+static int take_topics(struct snapshot *snapshot, struct proxy *proxy, struct weir_error *error)
 {
-    int result = weir_topic_list(balancer, NULL, 0, sizeof(struct weir_topic_info), error);
-    if (result <= 0) {
-        return result;
-    }
-    const size_t capacity = (size_t)result;
-    struct weir_topic_info *infos = calloc(capacity, sizeof *infos);
-    snapshot->topics = calloc(capacity, sizeof *snapshot->topics);
-    if (infos == NULL || snapshot->topics == NULL) {
+    size_t count = 0;
+    int result = WEIR_OK;
+    struct weir_topic_info *infos =
+        take_list(proxy, WEIR_CALL_TOPIC_LIST, NULL, sizeof *infos, &count, &result, error);
+    snapshot->topics = calloc(count + 1, sizeof *snapshot->topics);
+    if (snapshot->topics == NULL) {
         free(infos);
-        return fail_for_memory(error);
+        return report_no_memory(error);
     }
-    result = weir_topic_list(balancer, infos, capacity, sizeof *infos, error);
-    snapshot->topic_count = filled(result, capacity);
-    for (size_t index = 0; index < snapshot->topic_count && result >= 0; index++) {
-        snapshot->topics[index].info = infos[index];
-        result = snapshot_take_topic(&snapshot->topics[index], balancer, infos[index].name, error);
+    for (size_t index = 0; index < count && result >= 0; index++) {
+        struct topic_snapshot topic = {.info = infos[index]};
+        result = snapshot_take_topic(&topic, proxy, infos[index].name, error);
+        if (result >= 0) {
+            snapshot->topics[snapshot->topic_count++] = topic;
+        } else {
+            free(topic.partitions);
+        }
+        result = result == WEIR_E_NOT_FOUND ? WEIR_OK : result;
     }
     free(infos);
     return result;
 }
 
-static int take_cursors(struct snapshot *snapshot, struct weir_balancer *balancer,
-                        struct weir_error *error)
+int snapshot_take(struct snapshot *snapshot, struct proxy *proxy, struct weir_error *error)
 {
-    int result = weir_group_list(balancer, NULL, 0, sizeof *snapshot->cursors, error);
-    if (result <= 0) {
-        return result;
-    }
-    const size_t capacity = (size_t)result;
-    snapshot->cursors = calloc(capacity, sizeof *snapshot->cursors);
-    if (snapshot->cursors == NULL) {
-        return fail_for_memory(error);
-    }
-    result =
-        weir_group_list(balancer, snapshot->cursors, capacity, sizeof *snapshot->cursors, error);
-    snapshot->cursor_count = filled(result, capacity);
+    *snapshot = (struct snapshot){.taken_ns = monotonic_ns(),
+                                  .bus = {.size = sizeof snapshot->bus},
+                                  .is_live = proxy_is_remote(proxy)};
+    snapshot->problem.code = proxy_status(proxy, &snapshot->problem);
+    int result = proxy_get_stats(proxy, &snapshot->bus, error);
+    result = result < 0 ? result : take_topics(snapshot, proxy, error);
+    snapshot->brokers = take_list(proxy, WEIR_CALL_BROKER_LIST, NULL, sizeof *snapshot->brokers,
+                                  &snapshot->broker_count, &result, error);
+    snapshot->clients = take_list(proxy, WEIR_CALL_CLIENT_LIST, NULL, sizeof *snapshot->clients,
+                                  &snapshot->client_count, &result, error);
+    snapshot->cursors = take_list(proxy, WEIR_CALL_GROUP_LIST, NULL, sizeof *snapshot->cursors,
+                                  &snapshot->cursor_count, &result, error);
     return result;
 }
 
-int snapshot_take(struct snapshot *snapshot, struct weir_bus *bus, struct weir_error *error)
+static int ask_for_snapshot(struct proxy *proxy, void *context, struct weir_error *error)
 {
-    struct weir_balancer *balancer = weir_bus_balancer(bus);
-    *snapshot =
-        (struct snapshot){.taken_ns = monotonic_ns(), .bus = {.size = sizeof snapshot->bus}};
-    snapshot->problem.code = weir_bus_status(bus, &snapshot->problem);
-    int result = weir_bus_get_stats(bus, &snapshot->bus, error);
-    if (result >= 0) {
-        result = weir_broker_list(balancer, snapshot->brokers, WEIR_MAX_BROKERS,
-                                  sizeof snapshot->brokers[0], error);
-        snapshot->broker_count = filled(result, WEIR_MAX_BROKERS);
+    const int result = snapshot_take(context, proxy, error);
+    if (result < 0) {
+        snapshot_free(context);
     }
-    if (result >= 0) {
-        result = take_topics(snapshot, balancer, error);
-    }
-    return result >= 0 ? take_cursors(snapshot, balancer, error) : result;
+    return result;
+}
+
+bool snapshot_ask_owner(struct snapshot *snapshot, const char *directory, bool warns)
+{
+    return proxy_ask_owner(directory, warns, ask_for_snapshot, snapshot);
 }
 
 void snapshot_free(struct snapshot *snapshot)
@@ -110,19 +95,25 @@ void snapshot_free(struct snapshot *snapshot)
         free(snapshot->topics[index].partitions);
     }
     free(snapshot->topics);
+    free(snapshot->brokers);
+    free(snapshot->clients);
     free(snapshot->cursors);
     *snapshot = (struct snapshot){0};
 }
 
-uint64_t snapshot_duplicates(struct weir_balancer *balancer)
+struct weir_topic_info snapshot_topic_info(struct proxy *proxy, const char *name)
 {
-    static struct weir_topic_info topics[WEIR_MAX_TOPICS];
-    const int count = weir_topic_list(balancer, topics, WEIR_MAX_TOPICS, sizeof topics[0], NULL);
-    uint64_t total = 0;
-    for (int index = 0; index < count; index++) {
-        total += topics[index].duplicates;
+    struct weir_topic_info found = {0};
+    struct weir_error error;
+    size_t count = 0;
+    int result = WEIR_OK;
+    struct weir_topic_info *topics =
+        take_list(proxy, WEIR_CALL_TOPIC_LIST, NULL, sizeof *topics, &count, &result, &error);
+    for (size_t index = 0; index < count; index++) {
+        found = strcmp(topics[index].name, name) == 0 ? topics[index] : found;
     }
-    return total;
+    free(topics);
+    return found;
 }
 
 struct subscription snapshot_subscription(const struct snapshot *snapshot, size_t first)
@@ -161,6 +152,14 @@ const char *snapshot_partition_state(const struct topic_snapshot *topic, size_t 
         return "offline";
     }
     return copies < topic->options.replicas ? "degraded" : "ok";
+}
+
+const char *snapshot_client_state(const struct weir_client_info *client)
+{
+    if (client->state == WEIR_CLIENT_STATE_STALLED) {
+        return "stalled";
+    }
+    return client->state == WEIR_CLIENT_STATE_WAITING ? "waiting" : "active";
 }
 
 const char *snapshot_policy(const struct topic_snapshot *topic)

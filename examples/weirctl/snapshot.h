@@ -1,12 +1,12 @@
 /*
  * A copy of everything that the balancer lists, which outlives its bus.
  *
- * The lists are sized and then filled, so nothing else may be making topics or groups on the bus.
+ * An owner's bus runs on meanwhile, so the lists are not of one instant.
  */
 #ifndef WEIRCTL_SNAPSHOT_H
 #define WEIRCTL_SNAPSHOT_H
 
-#include <weir.h>
+#include "proxy.h"
 
 struct topic_snapshot {
     struct weir_topic_info info;
@@ -21,8 +21,11 @@ struct snapshot {
     int64_t taken_ns; /* monotonic */
     struct weir_bus_stats bus;
     struct weir_error problem; /* its code is WEIR_OK if there is none */
-    struct weir_broker_info brokers[WEIR_MAX_BROKERS];
+    bool is_live;              /* it is the owner's, and has what only that one knows */
+    struct weir_broker_info *brokers;
     size_t broker_count;
+    struct weir_client_info *clients;
+    size_t client_count;
     struct topic_snapshot *topics;
     size_t topic_count;
     struct weir_group_info *cursors; /* by group, topic and partition */
@@ -40,15 +43,18 @@ struct subscription {
 };
 
 /* Free the snapshot even after a failure. */
-int snapshot_take(struct snapshot *snapshot, struct weir_bus *bus, struct weir_error *error);
+int snapshot_take(struct snapshot *snapshot, struct proxy *proxy, struct weir_error *error);
+
+/* Returns whether the store has an owner that gave one. If not, there is nothing to free. */
+bool snapshot_ask_owner(struct snapshot *snapshot, const char *directory, bool warns);
 void snapshot_free(struct snapshot *snapshot);
 
 /* Fills all of a zeroed topic but the counts in its `info`. The caller frees its `partitions`. */
-int snapshot_take_topic(struct topic_snapshot *topic, struct weir_balancer *balancer,
-                        const char *name, struct weir_error *error);
+int snapshot_take_topic(struct topic_snapshot *topic, struct proxy *proxy, const char *name,
+                        struct weir_error *error);
 
-/* The duplicates that all topics together have ever dropped. */
-uint64_t snapshot_duplicates(struct weir_balancer *balancer);
+/* A topic's counts, which are zero if they cannot be had. */
+struct weir_topic_info snapshot_topic_info(struct proxy *proxy, const char *name);
 
 /* Totals the run of cursors that starts at `first`. */
 struct subscription snapshot_subscription(const struct snapshot *snapshot, size_t first);
@@ -56,6 +62,7 @@ struct subscription snapshot_subscription(const struct snapshot *snapshot, size_
 /* Words for the library's numbers. */
 const char *snapshot_broker_state(const struct weir_broker_info *broker);
 const char *snapshot_partition_state(const struct topic_snapshot *topic, size_t partition);
+const char *snapshot_client_state(const struct weir_client_info *client);
 const char *snapshot_policy(const struct topic_snapshot *topic);
 const char *snapshot_compression(const struct topic_snapshot *topic);
 

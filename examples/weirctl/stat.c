@@ -1,51 +1,77 @@
-/* The commands that print the store's state once. */
-#include "commands.h"
+/* The commands that print the store's state once: its owner's word, or else that of its files. */
 #include "output.h"
+#include "store.h"
 #include "view.h"
 
-#define METRICS_FIRST_GUESS 65536
+struct views {
+    view_fn *as_text;
+    view_fn *as_json;
+};
 
-static enum status print_view(const struct request *request, view_fn *as_text, view_fn *as_json)
+/* Frees the snapshot. */
+static enum status print_snapshot(const struct request *request, struct snapshot *snapshot)
+{
+    const struct views *views = request->state;
+    struct buffer text = {0};
+    if (options_has(request->arguments, OPTION_JSON)) {
+        views->as_json(&text, snapshot);
+        buffer_add_byte(&text, '\n');
+    } else {
+        views->as_text(&text, snapshot);
+    }
+    snapshot_free(snapshot);
+    return output_print(&text);
+}
+
+static enum status print_files(const struct request *request)
 {
     struct snapshot snapshot;
     struct weir_error error;
-    struct buffer text = {0};
-    const int result = snapshot_take(&snapshot, request->bus, &error);
-    if (result >= 0 && options_has(request->arguments, OPTION_JSON)) {
-        as_json(&text, &snapshot);
-        buffer_add_byte(&text, '\n');
-    } else if (result >= 0) {
-        as_text(&text, &snapshot);
+    const int result = snapshot_take(&snapshot, request->proxy, &error);
+    if (result < 0) {
+        snapshot_free(&snapshot);
+        return report_result(result, &error);
     }
-    snapshot_free(&snapshot);
-    return result < 0 ? report_result(result, &error) : output_print(&text);
+    return print_snapshot(request, &snapshot);
 }
 
-static enum status print_metrics(const struct request *request)
+static enum status print_view(const struct request *request, view_fn *as_text, view_fn *as_json)
+{
+    struct views views = {as_text, as_json};
+    struct request viewing = *request;
+    struct snapshot snapshot;
+    viewing.state = &views;
+    return snapshot_ask_owner(&snapshot, request->directory, true)
+               ? print_snapshot(&viewing, &snapshot)
+               : store_run(&viewing, STORE_READ, print_files);
+}
+
+static int take_metrics(struct proxy *proxy, void *context, struct weir_error *error)
+{
+    const int result = proxy_list(proxy, WEIR_CALL_BUS_METRICS, NULL, 1, context, error);
+    if (result < 0) {
+        buffer_free(context);
+    }
+    return result;
+}
+
+static enum status print_metrics_of_files(const struct request *request)
 {
     struct buffer text = {0};
     struct weir_error error;
-    for (size_t needed = METRICS_FIRST_GUESS; buffer_reserve(&text, needed) != NULL;) {
-        const int length = weir_bus_metrics(request->bus, text.bytes, text.capacity, &error);
-        if (length < 0) {
-            buffer_free(&text);
-            return report_result(length, &error);
-        }
-        if ((size_t)length < text.capacity) {
-            text.size = (size_t)length;
-            break;
-        }
-        needed = (size_t)length + 1;
-    }
-    return output_print(&text);
+    const int result = take_metrics(request->proxy, &text, &error);
+    return result < 0 ? report_result(result, &error) : output_print(&text);
 }
 
 enum status command_stat(const struct request *request)
 {
-    if (options_has(request->arguments, OPTION_PROMETHEUS)) {
-        return print_metrics(request);
+    struct buffer text = {0};
+    if (!options_has(request->arguments, OPTION_PROMETHEUS)) {
+        return print_view(request, view_text_store, view_json_store);
     }
-    return print_view(request, view_text_store, view_json_store);
+    return proxy_ask_owner(request->directory, true, take_metrics, &text)
+               ? output_print(&text)
+               : store_run(request, STORE_READ, print_metrics_of_files);
 }
 
 enum status command_topic_list(const struct request *request)

@@ -41,6 +41,18 @@ bool stop_requested(void)
     return atomic_load(&requested);
 }
 
+void stop_await(void)
+{
+    sigset_t all;
+    sigset_t before;
+    (void)sigfillset(&all);
+    (void)pthread_sigmask(SIG_SETMASK, &all, &before);
+    while (!stop_requested()) {
+        (void)sigsuspend(&before);
+    }
+    (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
 void stop_wakes(struct weir_producer *producer)
 {
     atomic_store(&waiting_producer, producer);

@@ -16,6 +16,9 @@
 void stop_listen(void);
 bool stop_requested(void);
 
+/* Sleeps until there is a request. */
+void stop_await(void);
+
 /* A request also ends this producer's wait for room. Pass NULL before closing it. */
 void stop_wakes(struct weir_producer *producer);
 

@@ -9,6 +9,8 @@
 
 /*
  * Runs `command` on the store, opened with the WEIR_OPEN_ `flags` and the request's store options.
+ * If another process owns it, the command
+ * goes through that one's socket, unless the flags ask for a new store or for a socket of its own.
  * A failure to close fails the whole. With no command, it only opens and closes.
  */
 enum status store_run(const struct request *request, uint32_t flags, command_fn *command);

@@ -1,8 +1,8 @@
 /*
  * The store's state, live.
  *
- * A read-only bus shows topics and commits as they were when it opened, so each frame opens a new
- * one. Between frames nothing of the store is held.
+ * Each frame asks the owner anew, or else opens a read-only bus, which shows topics and commits as
+ * they were then. Between frames nothing of the store is held.
  */
 #include "clock.h"
 #include "screen.h"
@@ -28,9 +28,12 @@ static int refresh(struct top *top)
     snapshot_free(&top->earlier);
     top->earlier = top->latest;
     top->latest = (struct snapshot){0};
+    if (snapshot_ask_owner(&top->latest, top->request->directory, false)) {
+        return WEIR_OK;
+    }
     int result = weir_bus_open(top->request->directory, &options, &bus, &top->error);
     if (result >= 0) {
-        result = snapshot_take(&top->latest, bus, &top->error);
+        result = snapshot_take(&top->latest, &(struct proxy){.bus = bus}, &top->error);
         (void)weir_bus_close(bus, NULL);
     }
     return result;

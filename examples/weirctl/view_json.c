@@ -46,6 +46,13 @@ void view_json_brokers(struct buffer *out, const struct snapshot *snapshot)
         add_count(out, "partitions", broker->partitions);
         add_count(out, "messages", broker->messages);
         add_count(out, "bytes", broker->bytes);
+        if (snapshot->is_live) {
+            add_count(out, "readers", broker->readers);
+            add_count(out, "read_bytes", broker->read_bytes);
+            add_count(out, "syncs", broker->syncs);
+            add_signed(out, "sync_total_ns", broker->sync_total_ns);
+            add_signed(out, "sync_max_ns", broker->sync_max_ns);
+        }
         buffer_add_byte(out, '}');
     }
     buffer_add_byte(out, ']');
@@ -67,7 +74,6 @@ static void add_settings(struct buffer *out, const struct topic_snapshot *topic)
     add_count(out, "dedup_ids", topic->options.dedup_ids);
 }
 
-/* What is counted since the bus opened, such as `shed`, is known only to the store's owner. */
 static void add_counters(struct buffer *out, const struct weir_topic_info *info)
 {
     add_count(out, "messages", info->messages);
@@ -82,6 +88,21 @@ static void add_counters(struct buffer *out, const struct weir_topic_info *info)
     add_count(out, "expired", info->expired);
     add_count(out, "saved_bytes", info->saved_bytes);
     add_count(out, "duplicates", info->duplicates);
+}
+
+static void add_status(struct buffer *out, int32_t status)
+{
+    add_text(out, "problem", status < 0 ? weir_code_text(status) : "");
+}
+
+static void add_live_counters(struct buffer *out, const struct weir_topic_info *info)
+{
+    add_status(out, info->status);
+    add_count(out, "shed", info->shed);
+    add_count(out, "rewritten_bytes", info->rewritten_bytes);
+    add_count(out, "keys", info->keys);
+    add_count(out, "key_rounds", info->key_rounds);
+    add_count(out, "lookups", info->lookups);
 }
 
 static void add_partitions(struct buffer *out, const struct topic_snapshot *topic)
@@ -112,6 +133,9 @@ void view_json_topics(struct buffer *out, const struct snapshot *snapshot)
         buffer_format(out, "%s{\"name\":\"%s\"", separator(index), topic->info.name);
         add_settings(out, topic);
         add_counters(out, &topic->info);
+        if (snapshot->is_live) {
+            add_live_counters(out, &topic->info);
+        }
         add_partitions(out, topic);
         buffer_add_byte(out, '}');
     }
@@ -146,9 +170,37 @@ void view_json_groups(struct buffer *out, const struct snapshot *snapshot)
         buffer_format(out, "%s{\"name\":\"%s\"", separator(index), total.cursors->group);
         add_text(out, "topic", total.cursors->topic);
         add_lag(out, total.lag_messages, total.lag_bytes, total.lag_ns);
+        if (snapshot->is_live) {
+            add_count(out, "members", total.cursors->members);
+        }
         add_cursors(out, &total);
         buffer_add_byte(out, '}');
         index += total.cursor_count;
+    }
+    buffer_add_byte(out, ']');
+}
+
+static void add_clients(struct buffer *out, const struct snapshot *snapshot)
+{
+    buffer_add_text(out, ",\"clients\":[");
+    for (size_t index = 0; index < snapshot->client_count; index++) {
+        const struct weir_client_info *client = &snapshot->clients[index];
+        const bool produces = client->kind == WEIR_CLIENT_PRODUCER;
+        buffer_format(out, "%s{\"kind\":\"%s\"", separator(index),
+                      produces ? "producer" : "consumer");
+        add_text(out, "name", client->name);
+        add_text(out, produces ? "topic" : "group", client->subject);
+        add_text(out, "state", snapshot_client_state(client));
+        add_status(out, client->status);
+        add_count(out, "messages", client->messages);
+        if (produces) {
+            add_count(out, "ring_bytes", client->ring_bytes);
+            add_count(out, "ring_peak_bytes", client->ring_peak_bytes);
+            add_count(out, "pending", client->pending);
+        } else {
+            add_count(out, "partitions", client->partitions);
+        }
+        buffer_add_byte(out, '}');
     }
     buffer_add_byte(out, ']');
 }
@@ -167,5 +219,8 @@ void view_json_store(struct buffer *out, const struct snapshot *snapshot)
     view_json_topics(out, snapshot);
     buffer_add_text(out, ",\"groups\":");
     view_json_groups(out, snapshot);
+    if (snapshot->is_live) {
+        add_clients(out, snapshot);
+    }
     buffer_add_byte(out, '}');
 }

@@ -38,6 +38,16 @@ static void add_budget(struct buffer *out, const struct snapshot *snapshot)
     }
 }
 
+static void add_stalled_topics(struct buffer *out, const struct snapshot *snapshot)
+{
+    for (size_t index = 0; index < snapshot->topic_count && snapshot->is_live; index++) {
+        const struct weir_topic_info *info = &snapshot->topics[index].info;
+        if (info->status < 0) {
+            buffer_format(out, "Stalled: %s: %s\n", info->name, weir_code_text(info->status));
+        }
+    }
+}
+
 /* Adds a cell with a rate. `before` is UINT64_MAX for something that is new. */
 static void add_rate(struct buffer *rows, uint64_t now, uint64_t before, int64_t elapsed_ns)
 {
@@ -119,6 +129,52 @@ static void add_groups(struct buffer *out, const struct snapshot *snapshot,
         index += total.cursor_count;
     }
     table_finish(out, &rows, "llrrrr");
+}
+
+static void add_client(struct buffer *rows, const struct weir_client_info *client)
+{
+    const bool produces = client->kind == WEIR_CLIENT_PRODUCER;
+    const char *name = client->name[0] != '\0' ? client->name : none.text;
+    text_add_printable(rows, name, strlen(name));
+    buffer_format(rows, "\t%s\t%s\t%" PRIu64 "\t", produces ? "producer" : "consumer",
+                  client->subject[0] != '\0' ? client->subject : none.text, client->messages);
+    if (produces) {
+        buffer_format(rows, "-\t%s\t%s\t%" PRIu32, units_format_size(client->ring_bytes).text,
+                      units_format_size(client->ring_peak_bytes).text, client->pending);
+    } else {
+        buffer_format(rows, "%" PRIu32 "\t-\t-\t-", client->partitions);
+    }
+    buffer_format(rows, "\t%s", snapshot_client_state(client));
+    if (client->status < 0) {
+        buffer_format(rows, " (%s)", weir_code_text(client->status));
+    }
+    buffer_add_byte(rows, '\n');
+}
+
+static void add_clients(struct buffer *out, const struct snapshot *snapshot)
+{
+    struct buffer rows = {0};
+    buffer_add_text(&rows, "CLIENT\tKIND\tOF\tMESSAGES\tPARTITIONS\tRING\tPEAK\tPENDING\tSTATE\n");
+    for (size_t index = 0; index < snapshot->client_count; index++) {
+        add_client(&rows, &snapshot->clients[index]);
+    }
+    table_finish(out, &rows, "lllrrrrrl");
+}
+
+static void add_syncs(struct buffer *out, const struct snapshot *snapshot)
+{
+    struct buffer rows = {0};
+    buffer_add_text(&rows, "BROKER\tSYNCS\tSYNC-MEAN\tSYNC-MAX\tREADERS\tREAD\n");
+    for (size_t index = 0; index < snapshot->broker_count; index++) {
+        const struct weir_broker_info *broker = &snapshot->brokers[index];
+        const int64_t mean_ns =
+            broker->syncs == 0 ? 0 : broker->sync_total_ns / (int64_t)broker->syncs;
+        buffer_format(&rows, "%" PRIu32 "\t%" PRIu64 "\t%s\t%s\t%" PRIu32 "\t%s\n", broker->id,
+                      broker->syncs, span_or_none(mean_ns).text,
+                      span_or_none(broker->sync_max_ns).text, broker->readers,
+                      units_format_size(broker->read_bytes).text);
+    }
+    table_finish(out, &rows, "lrrrrr");
 }
 
 static void add_partition(struct buffer *rows, const struct topic_snapshot *topic, size_t index)
@@ -209,6 +265,7 @@ void view_text_rates(struct buffer *out, const struct snapshot *snapshot,
                      const struct snapshot *earlier)
 {
     add_budget(out, snapshot);
+    add_stalled_topics(out, snapshot);
     if (snapshot->topic_count > 0) {
         buffer_add_byte(out, '\n');
         add_topics(out, snapshot, earlier);
@@ -217,8 +274,16 @@ void view_text_rates(struct buffer *out, const struct snapshot *snapshot,
         buffer_add_byte(out, '\n');
         add_groups(out, snapshot, earlier);
     }
+    if (snapshot->client_count > 0) {
+        buffer_add_byte(out, '\n');
+        add_clients(out, snapshot);
+    }
     buffer_add_byte(out, '\n');
     view_text_brokers(out, snapshot);
+    if (snapshot->is_live) {
+        buffer_add_byte(out, '\n');
+        add_syncs(out, snapshot);
+    }
     if (snapshot->topic_count > 0) {
         buffer_add_byte(out, '\n');
         add_partitions(out, snapshot);

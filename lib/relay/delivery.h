@@ -21,6 +21,7 @@
 struct weir_topic_queue {
     char topic[WEIR_NAME_SIZE];
     int32_t priority;
+    uint32_t number; /* among those of its relay */
     /* It takes no more once the whole relay holds this much. The rest is for higher priorities. */
     uint32_t ceiling_messages;
     uint64_t ceiling_bytes;

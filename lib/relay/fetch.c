@@ -48,6 +48,7 @@ static void set_ceilings(struct weir_relay *relay)
         struct weir_topic_queue *topic_queue = &relay->topic_queues[index];
 
         steps_down += starts_a_priority(relay, index);
+        topic_queue->number = (uint32_t)index;
         topic_queue->ceiling_messages =
             (uint32_t)ceiling_at(relay->options.in_flight_messages, steps_down, steps);
         topic_queue->ceiling_bytes = ceiling_at(relay->options.in_flight_bytes, steps_down, steps);

@@ -59,7 +59,7 @@ uint64_t weir_schedule_hash(const struct weir_schedule *schedule,
                             const struct weir_delivery *delivery)
 {
     const unsigned char *key = delivery->message.key;
-    uint64_t hash = mix(schedule->seed, (uintptr_t)delivery->topic_queue);
+    uint64_t hash = mix(schedule->seed, delivery->topic_queue->number);
 
     if (key == NULL) {
         return mix(hash, (uint64_t)delivery->message.partition + 256);

@@ -5,7 +5,7 @@
 #include "actors.h"
 #include "pipeline.h"
 
-#define MOST_ACTORS 48
+#define MOST_ACTORS 56
 #define STOP_PATIENCE_NS (120 * WEIR_SECOND)
 
 static const struct feature features[] = {
@@ -22,6 +22,9 @@ static const struct feature features[] = {
     {"source", act_source, ROLE_SOURCE, 3, 1},
     {"topics", act_change_topics, ROLE_SOURCE, 3, 1},
     {"groups", act_change_groups, ROLE_SOURCE, 2, 1},
+    {"budgets", act_change_budget, ROLE_SOURCE, 5, 1},
+    {"operator", act_operate, ROLE_SOURCE, 2, MOST_OPERATORS},
+    {"archivist", act_back_up, ROLE_SOURCE, 2, 1},
     {"brokers", act_change_brokers, ROLE_SOURCE, 3, 1},
     {"inspector", act_inspect, ROLE_SOURCE, 4, 1},
     {"timekeeper", act_keep_time, ROLE_SINK, 5, 1},

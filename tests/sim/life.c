@@ -8,6 +8,7 @@
 #include "opening.h"
 #include "release.h"
 #include "settling.h"
+#include "sockets.h"
 #include "system.h"
 #include "usage.h"
 
@@ -159,12 +160,16 @@ static void run_life(enum ending its_ending)
     world.life.pace_ns =
         paces_us[dice_below(&dice, sizeof paces_us / sizeof *paces_us)] * MICROSECOND;
     faults_begin_life(dice_roll(&dice));
+    sockets_begin_life(dice_roll(&dice));
     trial_trace("== a life begins, at a pace of %.4f s", (double)world.life.pace_ns / WEIR_SECOND);
     const int64_t longest_pause_ns = 4 * world.life.pace_ns;
     scheduler_run(
         dice_roll(&dice),
         longest_pause_ns < 50 * WEIR_MILLISECOND ? longest_pause_ns : 50 * WEIR_MILLISECOND, live);
     machine_end_process();
+    for (uint32_t group = 0; group < LEDGER_GROUPS; group++) {
+        world.group_resets[group] += world.group_resets[group] % 2;
+    }
     world.may_lack_room = world.may_lack_room || faults_count() > 0;
     world.had_failed_call = faults_have_failed_a_call();
     if (world.had_failed_call) {

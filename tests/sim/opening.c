@@ -86,6 +86,7 @@ void opening_open(struct dice *dice)
 {
     uint64_t budget = budget_bytes;
     world.life.options = plan_draw_bus(&world.plan, dice);
+    world.life.options.flags |= cast_has(act_operate) ? WEIR_OPEN_CONTROL : 0;
     if (world.plan.changes_budget && dice_one_in(dice, 4)) {
         record_tally("budgets changed");
         budget = plan_draw_budget(dice);
@@ -105,6 +106,26 @@ void opening_open(struct dice *dice)
     }
     budget_bytes = budget;
     world.has_store = true;
+}
+
+/* A higher one that is refused stays the bound, and the next open sets it. */
+int opening_set_budget(uint64_t budget)
+{
+    const bool is_lower = budget < budget_bytes;
+    if (!is_lower) {
+        budget_bytes = budget;
+        usage_set_budget(budget);
+    }
+    trial_trace("set the budget to %" PRIu64 " KiB", budget / KIB);
+    world.life.budget_changes++;
+    const int result =
+        CALL(is_lower ? MAY_NOT_FIT : 0, weir_bus_set_budget, world.life.bus, budget);
+    world.life.budget_changes++;
+    if (result == WEIR_OK) {
+        budget_bytes = budget;
+        usage_set_budget(budget);
+    }
+    return result;
 }
 
 static void create_topic(uint32_t index, const struct weir_topic_options *options)

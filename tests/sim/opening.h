@@ -18,4 +18,7 @@ void opening_prepare(struct dice *dice);
 /* Requires that a finding is not of damage, unless something may have caused some. */
 weir_finding_fn opening_judge_finding;
 
+/* Of the bus that is open. Returns a weir code. */
+int opening_set_budget(uint64_t budget);
+
 #endif

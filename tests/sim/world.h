@@ -22,10 +22,16 @@ enum role {
 };
 
 struct group_state {
-    uint32_t members; /* those that are opening or closing too */
-    bool is_claimed;  /* by an administrator, so that members leave and none joins */
-    bool is_served;   /* by an actor, so it must drain */
-    bool is_refused;  /* unless the budget has no room for it to join */
+    uint32_t members;       /* those that are opening or closing too */
+    bool is_claimed;        /* by an administrator, so that members leave and none joins */
+    bool is_served;         /* by an actor, so it must drain */
+    bool is_refused;        /* unless the budget has no room for it to join */
+    uint32_t forced_resets; /* odd during one */
+    struct restart {
+        bool is_due; /* the next tenure must start there, if the topic has this epoch */
+        uint32_t epoch;
+        uint64_t offset;
+    } restarts[LEDGER_TOPICS][LEDGER_PARTITIONS];
 };
 
 /* What ends with the process. */
@@ -41,8 +47,9 @@ struct life {
     struct group_state groups[LEDGER_GROUPS];
     uint32_t moves_begun; /* calls that may make copies */
     uint32_t moves_ended;
-    const char *probe_step; /* what the probe waits for, or NULL */
-    int64_t probe_step_ns;  /* since when, by the fair clock */
+    uint32_t budget_changes; /* odd during one */
+    const char *probe_step;  /* what the probe waits for, or NULL */
+    int64_t probe_step_ns;   /* since when, by the fair clock */
 };
 
 struct world {
@@ -60,7 +67,7 @@ struct world {
     bool has_promoted;
     enum presence brokers[VOLUMES];
     uint32_t volumes_used;
-    uint32_t group_resets[LEDGER_GROUPS];
+    uint32_t group_resets[LEDGER_GROUPS]; /* odd during one */
 };
 
 extern struct world world;

@@ -1,6 +1,6 @@
 # An archive, so that a test which uses only scratch.h and dice.h need not link the library.
 support_library = static_library('support',
-  'check.c', 'dice.c', 'fixture.c', 'process.c', 'scratch.c', 'traffic.c',
+  'check.c', 'dice.c', 'fixture.c', 'process.c', 'scratch.c', 'traffic.c', 'wire.c',
   include_directories: public_include,
   dependencies: cmocka,
 )

@@ -49,7 +49,7 @@ enum seam_kind {
     CALL_MAP = 1 << 15,
     CALL_ALLOCATE = 1 << 16,
     CALL_START_THREAD = 1 << 17,
-    CALL_OTHER = 1 << 18, /* flock, madvise and making an eventfd */
+    CALL_OTHER = 1 << 18, /* flock, madvise, and making a descriptor that is no file */
 
     /* These cannot fail. */
     CALL_RELEASE = 1 << 19, /* free, close and unmap */

@@ -109,12 +109,41 @@ WRAP(void, futex_wake, void *word)
     PERFORM(call, real_futex_wake(word));
 }
 
+static int count_descriptor(int fd)
+{
+    seam_add(SEAM_LIVE_DESCRIPTORS, fd >= 0);
+    return fd;
+}
+
 WRAP(int, eventfd, void)
 {
     struct seam_call call = PLAIN_CALL(CALL_OTHER);
-    const int fd = ATTEMPT(call, real_eventfd());
-    seam_add(SEAM_LIVE_DESCRIPTORS, fd >= 0);
-    return fd;
+    return count_descriptor(ATTEMPT(call, real_eventfd()));
+}
+
+WRAP(int, socket, void)
+{
+    struct seam_call call = PLAIN_CALL(CALL_OTHER);
+    return count_descriptor(ATTEMPT(call, real_socket()));
+}
+
+WRAP(int, accept, int fd)
+{
+    struct seam_call call = PLAIN_CALL(CALL_OTHER);
+    return count_descriptor(ATTEMPT(call, real_accept(fd)));
+}
+
+WRAP(int, poller, void)
+{
+    struct seam_call call = PLAIN_CALL(CALL_OTHER);
+    return count_descriptor(ATTEMPT(call, real_poller()));
+}
+
+WRAP(int, poller_wait, int poller, struct epoll_event *events, int capacity, int timeout_ms)
+{
+    const int count = real_poller_wait(poller, events, capacity, timeout_ms);
+    seam_add(SEAM_WAKE_UPS, timeout_ms != 0);
+    return count;
 }
 
 WRAP(void, eventfd_add, int fd)

@@ -51,6 +51,14 @@ int keys_look_up(struct actor *actor, struct weir_bus *bus, const char *topic, u
 /* administrators.c */
 void act_change_topics(struct actor *actor);
 void act_change_groups(struct actor *actor);
+void act_change_budget(struct actor *actor);
+
+/* operator.c */
+#define MOST_OPERATORS 3
+void act_operate(struct actor *actor);
+
+/* archivist.c */
+void act_back_up(struct actor *actor);
 
 /* brokers.c */
 void act_change_brokers(struct actor *actor);

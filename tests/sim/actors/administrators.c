@@ -1,7 +1,9 @@
-/* Actors that make, change and delete topics, and reset and delete groups. */
+/* Actors that make, change and delete topics, reset and delete groups, and change the budget. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "actors.h"
+#include "opening.h"
 
 #define MAY_BE_REFUSED (MAY_NOT_FIT | MAY(WEIR_E_INVALID))
 
@@ -56,7 +58,20 @@ void act_change_topics(struct actor *actor)
     }
 }
 
-static void reset_group(struct actor *actor, uint32_t group)
+static void force_reset(struct seat seat, uint64_t offset)
+{
+    struct group_state *state = &world.life.groups[seat.group];
+    struct restart *restart = &state->restarts[seat.topic][seat.partition];
+    *restart = (struct restart){true, world.ledger->topics[seat.topic].epoch, offset};
+    state->forced_resets++;
+    const int result = CALL(MAY_BE_REFUSED | MAY_BE_GONE, commits_force_reset, world.ledger,
+                            world.life.bus, seat, offset);
+    state->forced_resets++;
+    restart->is_due = restart->is_due && result == WEIR_OK;
+    tally_change("groups reset with their members", result);
+}
+
+static void reset_group(struct actor *actor, uint32_t group, bool is_forced)
 {
     struct seat seat = {.group = group, .topic = actor_draw_topic(actor)};
     const struct ledger_topic *topic = &world.ledger->topics[seat.topic];
@@ -68,21 +83,27 @@ static void reset_group(struct actor *actor, uint32_t group)
     const uint64_t offset = end - dice_below(&actor->dice, (uint32_t)end + 1) / 4;
     trial_trace("reset %s in %s/%u to %" PRIu64, world.ledger->group_names[group], topic->name,
                 seat.partition, offset);
+    if (is_forced) {
+        force_reset(seat, offset);
+        return;
+    }
     tally_change("groups reset", CALL(MAY_BE_REFUSED | MAY_BE_GONE, commits_reset, world.ledger,
                                       world.life.bus, seat, offset));
 }
 
-static void change_group(struct actor *actor, uint32_t group)
+static void change_group(struct actor *actor, uint32_t group, bool is_forced)
 {
+    memset(world.life.groups[group].restarts, 0, sizeof world.life.groups[group].restarts);
     world.group_resets[group]++;
     trouble_before_change(&actor->dice);
-    if (dice_one_in(&actor->dice, 3)) {
+    if (!is_forced && dice_one_in(&actor->dice, 3)) {
         trial_trace("delete the group %s", world.ledger->group_names[group]);
         tally_change("groups deleted",
                      CALL(MAY_BE_GONE, commits_delete, world.ledger, world.life.bus, group));
     } else {
-        reset_group(actor, group);
+        reset_group(actor, group, is_forced);
     }
+    world.group_resets[group]++;
     trouble_after_change(&actor->dice);
 }
 
@@ -91,14 +112,29 @@ void act_change_groups(struct actor *actor)
     for (actor_rest(actor, 3); actor_goes_on(actor); actor_rest(actor, 3)) {
         const uint32_t group = GROUP_FIRST + dice_below(&actor->dice, LEDGER_GROUPS - GROUP_FIRST);
         struct group_state *state = &world.life.groups[group];
+        if (group <= GROUP_SECOND && state->members > 0 && dice_one_in(&actor->dice, 2)) {
+            change_group(actor, group, true);
+            continue;
+        }
         state->is_claimed = true;
         for (uint32_t i = 0; i < 4 && state->members > 0; i++) {
             actor_rest(actor, 1);
         }
         /* A group that nobody serves holds its topics back for good, so those are rare. */
         if (state->members == 0 && (state->is_served || dice_one_in(&actor->dice, 8))) {
-            change_group(actor, group);
+            change_group(actor, group, false);
         }
         state->is_claimed = false;
+    }
+}
+
+void act_change_budget(struct actor *actor)
+{
+    for (actor_rest(actor, 12); world.plan.changes_budget && actor_goes_on(actor);
+         actor_rest(actor, 12)) {
+        actor_await_trials(actor);
+        trouble_before_change(&actor->dice);
+        tally_change("budgets changed live", opening_set_budget(plan_draw_budget(&actor->dice)));
+        trouble_after_change(&actor->dice);
     }
 }

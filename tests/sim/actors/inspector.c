@@ -3,7 +3,7 @@
 
 #include "actors.h"
 #include "opening.h"
-#include "system.h"
+#include "sockets.h"
 
 #define MOST_ROWS 64
 
@@ -99,7 +99,7 @@ void act_step_bus(struct actor *actor)
         } else if (wait_ns == 0) {
             scheduler_yield();
         } else if (actor_goes_on(actor)) {
-            system_await_descriptor(fd, wait_ns < 0 ? NEVER : scheduler_now() + wait_ns);
+            sockets_await_descriptor(fd, wait_ns < 0 ? NEVER : scheduler_now() + wait_ns);
         }
     }
 }

@@ -143,6 +143,26 @@ static void owe_letters(struct seat seat, uint64_t first, uint64_t next)
     }
 }
 
+/* Whether no forced reset has been under way since the group's count of them was this. */
+static bool is_undisturbed(const struct member *member, uint32_t forced_resets)
+{
+    return forced_resets % 2 == 0 &&
+           forced_resets == world.life.groups[member->group].forced_resets;
+}
+
+static void check_restart(const struct member *member, struct seat seat,
+                          const struct weir_message *message)
+{
+    struct restart *restart = &world.life.groups[seat.group].restarts[seat.topic][seat.partition];
+    PROMISE("commits",
+            !restart->is_due || !is_undisturbed(member, member->forced_resets) ||
+                restart->epoch != world.ledger->topics[seat.topic].epoch ||
+                message->first_offset == restart->offset,
+            "%s starts %s/%u at %" PRIu64 ", but was reset to %" PRIu64, member->options.group,
+            message->topic, seat.partition, message->first_offset, restart->offset);
+    restart->is_due = false;
+}
+
 static void check_first_of_tenure(const struct member *member, struct seat seat,
                                   const struct weir_message *message)
 {
@@ -150,7 +170,9 @@ static void check_first_of_tenure(const struct member *member, struct seat seat,
     PROMISE("order", folds(member) || message->first_offset <= cursor->handled + slack_of(member),
             "%s starts %s/%u at %" PRIu64 ", but has handled only %" PRIu64, member->options.group,
             message->topic, seat.partition, message->first_offset, cursor->handled);
-    PROMISE("commits", message->first_offset >= member->committed[seat.topic][seat.partition],
+    PROMISE("commits",
+            message->first_offset >= member->committed[seat.topic][seat.partition] ||
+                !is_undisturbed(member, member->forced_resets),
             "%s starts %s/%u at %" PRIu64 ", but had committed %" PRIu64, member->options.group,
             message->topic, seat.partition, message->first_offset,
             member->committed[seat.topic][seat.partition]);
@@ -168,10 +190,12 @@ static struct position *find_position(struct member *member, struct seat seat,
     *position = (struct position){.is_known = true,
                                   .incarnation = incarnation,
                                   .tenure = message->tenure,
+                                  .forced_resets = member->forced_resets,
                                   .next = message->first_offset,
                                   .lowest = message->first_offset};
     if (member->group != NO_GROUP) {
         check_first_of_tenure(member, seat, message);
+        check_restart(member, seat, message);
         position->base = commits_cursor(world.ledger, seat)->handled;
     }
     return position;
@@ -232,6 +256,7 @@ static void follow_loosely(struct member *member, struct seat seat,
     note_handled(member, seat, offset);
     if (member->group != NO_GROUP) {
         commits_attempt(world.ledger, seat, offset);
+        world.life.groups[seat.group].restarts[seat.topic][seat.partition].is_due = false;
     }
 }
 
@@ -292,8 +317,11 @@ static void follow(struct member *member, const struct weir_message *message)
     }
 }
 
-static void prepare_poll(struct member *member)
+void member_prepare_poll(struct member *member)
 {
+    member->count = 0;
+    member->forced_resets =
+        member->group == NO_GROUP ? 0 : world.life.groups[member->group].forced_resets;
     for (uint32_t at = 0; at < LEDGER_TOPICS * LEDGER_PARTITIONS; at++) {
         const struct seat seat = {member->group, at / LEDGER_PARTITIONS, at % LEDGER_PARTITIONS};
         member->epochs[seat.topic] = world.ledger->topics[seat.topic].epoch;
@@ -308,14 +336,8 @@ static void prepare_poll(struct member *member)
     }
 }
 
-int member_poll(struct member *member, uint32_t capacity, int64_t timeout_ns)
+void member_follow_batch(struct member *member, int count)
 {
-    const uint32_t allowed = slack_of(member) > 0 ? MAY_WAIT : 0;
-    prepare_poll(member);
-    member->count = 0;
-    member->actor->waiting_consumer = member->consumer;
-    const int count = CALL(allowed, weir_consumer_poll, member->consumer, member->batch, capacity,
-                           sizeof *member->batch, timeout_ns);
     for (int i = 0; i < count; i++) {
         const struct weir_message *message = &member->batch[i];
         if (i == 0 || message->partition != message[-1].partition ||
@@ -326,6 +348,16 @@ int member_poll(struct member *member, uint32_t capacity, int64_t timeout_ns)
         follow(member, message);
     }
     member->count = count > 0 ? count : 0;
+}
+
+int member_poll(struct member *member, uint32_t capacity, int64_t timeout_ns)
+{
+    const uint32_t allowed = slack_of(member) > 0 ? MAY_WAIT : 0;
+    member_prepare_poll(member);
+    member->actor->waiting_consumer = member->consumer;
+    const int count = CALL(allowed, weir_consumer_poll, member->consumer, member->batch, capacity,
+                           sizeof *member->batch, timeout_ns);
+    member_follow_batch(member, count);
     actor_end_wait(member->actor);
     return count;
 }
@@ -337,43 +369,56 @@ static bool is_current(const struct member *member, struct seat seat)
            position->incarnation == world.ledger->topics[seat.topic].incarnation;
 }
 
-static void note_commits(struct member *member,
-                         void (*note)(struct ledger *, struct seat, uint64_t))
+/* A forced reset may have undone a commit that has just succeeded. */
+static void note_commit(const struct member *member, struct seat seat, uint64_t offset,
+                        bool is_confirmed)
+{
+    if (!is_current(member, seat)) {
+        return;
+    }
+    if (!is_confirmed) {
+        commits_attempt(world.ledger, seat, offset);
+    } else if (is_undisturbed(member,
+                              member->positions[seat.topic][seat.partition].forced_resets)) {
+        commits_confirm(world.ledger, seat, offset);
+    }
+}
+
+static void note_commits(const struct member *member, bool is_confirmed)
 {
     for (uint32_t at = 0; at < LEDGER_TOPICS * LEDGER_PARTITIONS; at++) {
         const struct seat seat = {member->group, at / LEDGER_PARTITIONS, at % LEDGER_PARTITIONS};
-        if (is_current(member, seat)) {
-            note(world.ledger, seat,
-                 most_committable(member, &member->positions[seat.topic][seat.partition]));
-        }
+        note_commit(member, seat,
+                    most_committable(member, &member->positions[seat.topic][seat.partition]),
+                    is_confirmed);
     }
 }
 
 int member_commit(struct member *member)
 {
-    note_commits(member, commits_attempt);
+    note_commits(member, false);
     const int result = PROMPT_CALL(MAY(WEIR_E_FENCED), weir_consumer_commit, member->consumer);
     if (result == WEIR_OK && !folds(member)) {
         trial_trace("committed");
-        note_commits(member, commits_confirm);
+        note_commits(member, true);
     }
     record_tally(result == WEIR_E_FENCED ? "commits fenced" : "commits");
     return result;
 }
 
-void member_commit_through(struct member *member, int index)
+void member_note_commit_through(const struct member *member, int index, bool is_confirmed)
 {
     const struct weir_message *message = &member->batch[index];
     const struct seat seat = {member->group, catalog_find(world.ledger, message->topic),
                               message->partition};
-    if (is_current(member, seat)) {
-        commits_attempt(world.ledger, seat, message->next_offset);
-    }
-    const int result =
-        PROMPT_CALL(MAY(WEIR_E_FENCED), weir_consumer_commit_through, member->consumer, message);
-    if (result == WEIR_OK && is_current(member, seat)) {
-        trial_trace("committed %s/%u to %" PRIu64, message->topic, seat.partition,
-                    message->next_offset);
-        commits_confirm(world.ledger, seat, message->next_offset);
+    note_commit(member, seat, message->next_offset, is_confirmed);
+}
+
+void member_commit_through(struct member *member, int index)
+{
+    member_note_commit_through(member, index, false);
+    if (PROMPT_CALL(MAY(WEIR_E_FENCED), weir_consumer_commit_through, member->consumer,
+                    &member->batch[index]) == WEIR_OK) {
+        member_note_commit_through(member, index, true);
     }
 }

@@ -15,6 +15,7 @@ struct position {
     bool is_rejected; /* the rest of the batch is skipped */
     uint32_t incarnation;
     uint32_t tenure;
+    uint32_t forced_resets; /* before the poll in which it began */
     uint64_t next;
     uint64_t lowest;   /* these three are for folding: the first offset that it has heard of, */
     uint64_t base;     /* the most that the group had handled before, */
@@ -32,6 +33,7 @@ struct member {
     int count;
 
     /* As they were when the last poll began. */
+    uint32_t forced_resets;
     uint32_t epochs[LEDGER_TOPICS];
     uint64_t committed[LEDGER_TOPICS][LEDGER_PARTITIONS];
 };
@@ -62,6 +64,11 @@ int member_commit(struct member *member);
 
 /* For one that neither folds nor rejects, with an index into the last batch. */
 void member_commit_through(struct member *member, int index);
+
+/* For a consumer that is polled in another way: what comes before and after each call. */
+void member_prepare_poll(struct member *member);
+void member_follow_batch(struct member *member, int count);
+void member_note_commit_through(const struct member *member, int index, bool is_confirmed);
 
 /* Whether a handler fails on this message, every time. */
 bool is_poison(uint32_t serial);

@@ -13,6 +13,7 @@ struct probe {
     struct sender sender;
     struct member member;
     bool was_over_budget;
+    uint32_t budget_changes;
 };
 
 /* The actor that freezes disks looks at how long a step has taken. */
@@ -26,7 +27,7 @@ static bool succeeds(const struct probe *probe, int result)
 {
     PROMISE("reserve",
             result != WEIR_E_FULL || faults_count() > 0 || probe->was_over_budget ||
-                world.may_lack_room,
+                world.may_lack_room || probe->budget_changes != world.life.budget_changes,
             "a topic within its reserve is refused, at %s: %s", world.life.probe_step, why.text);
     return result >= 0;
 }
@@ -87,6 +88,7 @@ void act_probe(struct actor *actor)
             continue;
         }
         probe.was_over_budget = usage_is_excused() || world.may_be_overbooked;
+        probe.budget_changes = world.life.budget_changes & ~1U;
         if (open_clients(&probe)) {
             pass_message(&probe);
         }

@@ -107,7 +107,7 @@ static enum fate fate_of(const struct sender *sender, int result)
     return sender->is_durable && is_unsure ? FATE_UNSURE : FATE_REFUSED;
 }
 
-int sender_send(struct sender *sender, uint32_t value_size, int64_t timeout_ns)
+void sender_draft(const struct sender *sender, uint32_t value_size, struct draft *draft)
 {
     struct dice *dice = &sender->actor->dice;
     struct note note = {
@@ -120,16 +120,22 @@ int sender_send(struct sender *sender, uint32_t value_size, int64_t timeout_ns)
         record_tally("tombstones");
         note.value_size = 0;
     }
-    struct draft draft;
-    ledger_draft(world.ledger, note, &draft);
-    if (world.plan.has_ids && !release_is_first() && draft.serial % 4 != 0) {
-        draft.envelope.dedup_id = &draft.serial;
-        draft.envelope.dedup_id_size = sizeof draft.serial;
+    ledger_draft(world.ledger, note, draft);
+    if (world.plan.has_ids && !release_is_first() && draft->serial % 4 != 0) {
+        draft->envelope.dedup_id = &draft->serial;
+        draft->envelope.dedup_id_size = sizeof draft->serial;
     }
+}
+
+int sender_send(struct sender *sender, uint32_t value_size, int64_t timeout_ns)
+{
+    struct draft draft;
+    sender_draft(sender, value_size, &draft);
     sender->actor->waiting_producer = sender->producer;
     const int result = publish(sender, &draft, timeout_ns);
     ledger_settle(world.ledger, draft.serial, fate_of(sender, result));
-    trial_trace("message %u of %u bytes: %d", draft.serial, note.value_size, result);
+    trial_trace("message %u of %u bytes: %d", draft.serial,
+                world.ledger->notes[draft.serial].value_size, result);
     record_tally(result == WEIR_OK ? "messages accepted" : "messages refused");
     if (result == WEIR_E_FULL) {
         record_tally("messages refused as full");

@@ -24,6 +24,9 @@ bool sender_may_go_on(void);
 int sender_open(struct sender *sender, uint32_t topic);
 void sender_close(struct sender *sender);
 
+/* Notes the attempt to publish a message, of any key and partition. */
+void sender_draft(const struct sender *sender, uint32_t value_size, struct draft *draft);
+
 /* Publishes a message in one of the ways that there are. */
 int sender_send(struct sender *sender, uint32_t value_size, int64_t timeout_ns);
 int sender_flush(struct sender *sender, uint32_t level, int64_t timeout_ns);

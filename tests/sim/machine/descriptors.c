@@ -119,7 +119,8 @@ static void steady_status(struct stat *status, const char *path)
 {
     status->st_dev = 1;
     if (S_ISDIR(status->st_mode)) {
-        status->st_ino = hash_path(path);
+        /* Two levels up stands for the root, which is its own parent. */
+        status->st_ino = strstr(path, "/../..") != NULL ? 1 : hash_path(path);
     }
 }
 

@@ -15,6 +15,7 @@ static uint64_t boot_id;
 static int64_t booted_ns;
 static int64_t wall_shift_ns;
 static uint64_t event_counts[MOST_DESCRIPTORS];
+static uint64_t all_events;
 
 void system_begin(uint64_t seed)
 {
@@ -130,6 +131,7 @@ WRAP(void, eventfd_add, int fd)
     REQUIRE(descriptors_has(fd, "eventfd"), "a descriptor is signalled after it was closed");
     event_counts[fd]++;
     scheduler_wake(&event_counts[fd]);
+    system_note_event();
 }
 
 WRAP(uint64_t, eventfd_take, int fd)
@@ -146,4 +148,22 @@ void system_await_descriptor(int fd, int64_t deadline_ns)
     if (event_counts[fd] == 0) {
         scheduler_wait(WAIT_REST, &event_counts[fd], deadline_ns);
     }
+}
+
+bool system_is_signalled(int fd)
+{
+    return event_counts[fd] != 0;
+}
+
+void system_note_event(void)
+{
+    all_events++;
+    scheduler_wake(&all_events);
+}
+
+bool system_await_event(enum wait_kind kind, int64_t deadline_ns)
+{
+    const uint64_t seen = all_events;
+    scheduler_wait(kind, &all_events, deadline_ns);
+    return all_events != seen && scheduler_now() < deadline_ns;
 }

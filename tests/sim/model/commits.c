@@ -70,6 +70,36 @@ void commits_confirm(struct ledger *ledger, struct seat seat, uint64_t offset)
     }
 }
 
+static void widen_bounds(struct ledger *ledger, struct seat seat, uint64_t offset)
+{
+    struct cursor *cursor = commits_cursor(ledger, seat);
+    commits_joining(ledger, seat.group, seat.topic);
+    commits_attempt(ledger, seat, offset);
+    raise_to(&cursor->handled, offset);
+    lower_to(&cursor->committed, offset);
+    lower_to(&cursor->durable_commit, offset);
+}
+
+int commits_force_reset(struct ledger *ledger, struct weir_bus *bus, struct seat seat,
+                        uint64_t offset, struct weir_error *error)
+{
+    const struct ledger_topic *topic = &ledger->topics[seat.topic];
+    struct cursor *cursor = commits_cursor(ledger, seat);
+    const uint32_t epoch = topic->epoch;
+    widen_bounds(ledger, seat, offset);
+    const int result =
+        weir_group_force_reset(weir_bus_balancer(bus), ledger->group_names[seat.group], topic->name,
+                               seat.partition, WEIR_SEEK_OFFSET, (int64_t)offset, error);
+    if (!catalog_is_steady(topic, epoch)) {
+        widen_bounds(ledger, seat, offset);
+    } else if (result == WEIR_OK) {
+        cursor->committed = offset;
+        cursor->durable_commit = offset;
+        commits_joined(ledger, seat.group, seat.topic, true);
+    }
+    return result;
+}
+
 int commits_reset(struct ledger *ledger, struct weir_bus *bus, struct seat seat, uint64_t offset,
                   struct weir_error *error)
 {
@@ -77,11 +107,7 @@ int commits_reset(struct ledger *ledger, struct weir_bus *bus, struct seat seat,
     struct cursor *cursor = commits_cursor(ledger, seat);
     const struct cursor before = *cursor;
     const struct subscription subscription = topic->subscriptions[seat.group];
-    commits_joining(ledger, seat.group, seat.topic);
-    commits_attempt(ledger, seat, offset);
-    raise_to(&cursor->handled, offset);
-    lower_to(&cursor->committed, offset);
-    lower_to(&cursor->durable_commit, offset);
+    widen_bounds(ledger, seat, offset);
     const int result =
         weir_group_reset(weir_bus_balancer(bus), ledger->group_names[seat.group], topic->name,
                          seat.partition, WEIR_SEEK_OFFSET, (int64_t)offset, error);

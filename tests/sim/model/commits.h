@@ -29,6 +29,10 @@ int commits_reset(struct ledger *ledger, struct weir_bus *bus, struct seat seat,
 int commits_delete(struct ledger *ledger, struct weir_bus *bus, uint32_t group,
                    struct weir_error *error);
 
+/* The same with members, whose commits count again only for a tenure that begins after it. */
+int commits_force_reset(struct ledger *ledger, struct weir_bus *bus, struct seat seat,
+                        uint64_t offset, struct weir_error *error);
+
 void commits_flushed(struct ledger *ledger, uint32_t tick);
 
 /* Commits that were not durable may have gone back, and groups that were not recorded have gone. */
