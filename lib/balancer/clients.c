@@ -99,7 +99,8 @@ int weir_balancer_begin_group(struct weir_balancer *balancer, const char *group,
                                                    brokers_of(balancer, topics, topic_count)};
         weir_unlock(&balancer->store.lock);
         weir_room_end(&balancer->budget, claim);
-        if (weir_budget_check(&balancer->budget, NULL, NULL, footprint, NULL) < 0) {
+        if (weir_budget_check_total(&balancer->budget, atomic_load(&balancer->budget.total_bytes),
+                                    footprint, NULL) < 0) {
             return weir_fail(error, WEIR_E_FULL,
                              "another group would leave the topics of %s no room in the budget",
                              balancer->storage.path);

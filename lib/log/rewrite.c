@@ -67,8 +67,12 @@ int weir_log_check_rewritable(struct weir_log *log, uint32_t *brokers, struct we
 {
     weir_lock(&log->lock);
     int code = check_copies(log, error);
-    if (code == WEIR_OK && weir_log_whole_copies(log) != weir_log_serving(log)) {
-        code = WEIR_E_AGAIN;
+    const uint32_t lacking = code < 0 ? 0 : weir_log_serving(log) & ~weir_log_whole_copies(log);
+    if (lacking != 0) {
+        /* A copier that fails may never catch up, and may itself be waiting for room. */
+        code = weir_work_get_error(log->topic_files->storage->work,
+                                   WEIR_BACKGROUND_COPY + weir_bit_first(lacking), error);
+        code = code < 0 ? code : WEIR_E_AGAIN;
     }
     *brokers = weir_log_writing(log);
     weir_unlock(&log->lock);

@@ -73,6 +73,7 @@ static struct regression {
     {"commit_behind_outputs_that_none_awaited_counts", 1798567277225},
     {"index_that_a_failed_write_tore_is_no_fault", 1798567277952},
     {"id_that_a_write_tore_in_an_earlier_life_is_no_fault", 1798568275114},
+    {"rewriter_does_not_wait_for_a_copy_that_waits_for_room", 1798673301039},
 };
 
 static struct totals totals;
