@@ -19,6 +19,7 @@ bench_sources = files(
   'cases/alarms.c',
   'cases/backlog.c',
   'cases/capacity.c',
+  'cases/crowd.c',
   'cases/durable.c',
   'cases/fair.c',
   'cases/iot_buffer.c',

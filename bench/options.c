@@ -12,11 +12,11 @@
 #define MODEL(member) FIELD(settings.model.member)
 
 static const struct bench_case *const cases[] = {
-    &steady_case,     &small_case,      &growing_case,   &fan_in_case,  &replay_case,
-    &spin_case,       &wake_case,       &cpu_case,       &durable_case, &once_case,
-    &open_case,       &storm_case,      &capacity_case,  &fair_case,    &lookup_case,
-    &sizes_case,      &partitions_case, &producers_case, &members_case, &kafka_model_case,
-    &iot_buffer_case, &wear_case};
+    &steady_case,  &small_case,       &growing_case,    &fan_in_case,     &replay_case,
+    &spin_case,    &wake_case,        &cpu_case,        &durable_case,    &once_case,
+    &open_case,    &storm_case,       &crowd_case,      &backups_case,    &capacity_case,
+    &fair_case,    &lookup_case,      &sizes_case,      &partitions_case, &producers_case,
+    &members_case, &kafka_model_case, &iot_buffer_case, &wear_case};
 
 static const char *const systems[] = {
     "weir",  "weir-remapping", "weir-deflate", "weir-tethered", "weir-tethered-deflate",

@@ -21,22 +21,26 @@ library_tests = {
   'quota': ['accounting', 'age', 'retention', 'space', 'spares'],
   'rewrite': ['compression', 'fair', 'keep'],
   'topic': ['appends', 'placement'],
-  'group': ['assign', 'churn', 'group', 'members'],
+  'group': ['assign', 'churn', 'group', 'members', 'reset'],
   'store': ['id_file', 'open', 'ring_recovery'],
   'balancer': ['changes', 'topic'],
   'producer': ['back_pressure', 'publish', 'receipt', 'serialize'],
   'consumer': ['back_off', 'commit', 'deadline', 'fold', 'poison', 'poll', 'seek', 'stage', 'wait'],
   'relay': ['commands', 'delivery', 'faults', 'flow', 'lifecycle', 'stress'],
-  'bus': ['exposition', 'guest', 'metrics', 'model', 'resources', 'scale', 'silence', 'stalls',
+  'bus': ['budget', 'exposition', 'guest', 'metrics', 'model', 'resources', 'scale', 'silence', 'stalls',
     'stats', 'stress'],
+  'backup': ['backup', 'storm'],
+  'control': ['calls', 'clients', 'socket'],
 }
 foreach folder, names : library_tests
   foreach name : names
     sources = [folder / 'test_' + name + '.c']
     if folder == 'relay'
       sources += 'relay/recorder.c'
-    elif folder == 'rewrite'
+    elif folder in ['rewrite', 'backup']
       sources += 'rewrite/devices.c'
+    elif folder == 'control'
+      sources += 'control/caller.c'
     endif
     test(folder / name, executable(folder + '_' + name, sources, dependencies: seam_dep),
       suite: folder,

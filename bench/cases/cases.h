@@ -66,6 +66,8 @@ extern const struct bench_case members_case;
 extern const struct bench_case open_case;
 extern const struct bench_case wear_case;
 extern const struct bench_case storm_case;
+extern const struct bench_case crowd_case;
+extern const struct bench_case backups_case;
 extern const struct bench_case capacity_case;
 extern const struct bench_case fair_case;
 extern const struct bench_case lookup_case;

@@ -4,12 +4,17 @@
  * One thread publishes both topics and never waits for room. One consumer reads both. The main
  * thread watches the disk and the memory from outside the library. When the storm is over, the
  * consumer reads what is left at full speed, so that every accepted alarm is accounted for.
+ *
+ * `crowd` is the same beside bad clients of the control socket, and `backups` beside one backup
+ * after another.
  */
+#include "cases/crowd.h"
 #include "cases/rounds.h"
 #include "harness/trial.h"
 #include "output/plot.h"
 #include "systems/bus.h"
 
+#include <dirent.h>
 #include <math.h>
 #include <stdalign.h>
 #include <stdatomic.h>
@@ -30,6 +35,17 @@ enum {
     TOPIC_COUNT
 };
 
+enum company {
+    ALONE,
+    CROWD,
+    BACKUPS
+};
+
+struct scene {
+    const struct settings *settings;
+    enum company company;
+};
+
 static const char *const topics[TOPIC_COUNT] = {"bulk", "critical"};
 
 /* The counts of one topic: first the publisher's, then the consumer's. */
@@ -44,6 +60,7 @@ struct counts {
 struct slice {
     uint64_t disk_bytes;
     uint64_t resident_bytes;
+    uint32_t descriptors;
     int64_t worst_ns; /* among the critical alarms that were due in it */
 };
 
@@ -52,12 +69,16 @@ struct report {
     int64_t length_ns;
     int64_t publishing_ns;
     uint64_t timely;
+    uint64_t backups;
+    uint64_t backup_bytes;
     struct histogram latency;
     struct slice slices[SLICES];
 };
 
 struct storm {
     struct report *report;
+    struct weir_bus *bus;
+    const char *work;
     struct weir_producer *producers[TOPIC_COUNT];
     struct weir_consumer *consumer;
     int64_t start_ns;
@@ -162,43 +183,109 @@ static void *consume(void *argument)
     return NULL;
 }
 
-static struct weir_bus *prepare(struct storm *storm, const char *directory)
+static void prepare(struct storm *storm, uint32_t flags)
 {
     const struct weir_topic_options options[TOPIC_COUNT] = {
         [BULK] = {.when_full = WEIR_FULL_DROP_OLDEST},
         [CRITICAL] = {.priority = 1, .reserve_bytes = CRITICAL_RESERVE_BYTES}};
-    struct weir_bus *bus =
-        bus_open(directory, (struct weir_bus_options){.budget_bytes = BUDGET_BYTES}, 0);
+    storm->bus = bus_open(
+        storm->work, (struct weir_bus_options){.flags = flags, .budget_bytes = BUDGET_BYTES}, 0);
     for (int kind = 0; kind < TOPIC_COUNT; kind++) {
-        bus_topic(bus, topics[kind], options[kind]);
-        storm->producers[kind] = bus_producer(bus, topics[kind], (struct weir_producer_options){0});
+        bus_topic(storm->bus, topics[kind], options[kind]);
+        storm->producers[kind] =
+            bus_producer(storm->bus, topics[kind], (struct weir_producer_options){0});
     }
     const struct weir_consumer_options consumer = {.size = sizeof consumer, .group = "sink"};
     struct weir_error error;
-    checked(weir_consumer_open(bus, topics, TOPIC_COUNT, &consumer, &storm->consumer, &error),
-            &error);
-    return bus;
+    checked(
+        weir_consumer_open(storm->bus, topics, TOPIC_COUNT, &consumer, &storm->consumer, &error),
+        &error);
 }
 
-static void measure(const void *input, void *result)
+static uint32_t count_descriptors(void)
 {
-    const struct settings *settings = input;
-    struct report *report = result;
-    struct storm storm = {.report = report};
-    struct weir_bus *bus = prepare(&storm, settings->work);
-    /* Even briefly, the storm has to outgrow the budget. */
-    report->length_ns = settings->is_brief ? SECOND * 2 / 5 : window_of(settings, 20 * SECOND);
-    storm.start_ns = monotonic_ns() + MILLISECOND;
-    const pthread_t consumer = thread_start(consume, &storm);
-    const pthread_t publisher = thread_start(publish, &storm);
+    uint32_t count = 0;
+    DIR *directory = opendir("/proc/self/fd");
+    require(directory != NULL, "list", "the descriptors");
+    for (const struct dirent *entry = NULL; (entry = readdir(directory)) != NULL;) {
+        count += entry->d_name[0] != '.';
+    }
+    closedir(directory);
+    return count;
+}
+
+static void watch_storm(struct storm *storm)
+{
+    struct report *report = storm->report;
+    storm->start_ns = monotonic_ns() + MILLISECOND;
+    const pthread_t consumer = thread_start(consume, storm);
+    const pthread_t publisher = thread_start(publish, storm);
     for (int index = 0; index < SLICES; index++) {
-        sleep_until(storm.start_ns + report->length_ns * (index + 1) / SLICES);
-        report->slices[index].disk_bytes = tree_bytes(settings->work);
+        sleep_until(storm->start_ns + report->length_ns * (index + 1) / SLICES);
+        report->slices[index].disk_bytes = tree_bytes(path_join(storm->work, "store").text);
         report->slices[index].resident_bytes = memory_bytes("VmRSS:");
+        report->slices[index].descriptors = count_descriptors();
     }
     pthread_join(publisher, NULL);
     pthread_join(consumer, NULL);
-    bus_close(bus);
+}
+
+#ifdef WEIR_OPEN_CONTROL
+
+static void *back_up(void *argument)
+{
+    struct storm *storm = argument;
+    const struct path target = path_join(storm->work, "backup");
+    while (!atomic_load(&storm->is_over)) {
+        struct weir_backup_progress progress = {.size = sizeof progress};
+        struct weir_backup *backup = NULL;
+        struct weir_error error;
+        checked(weir_backup_open(storm->bus, target.text, NULL, &backup, &error), &error);
+        while (checked(weir_backup_step(backup, &progress, &error), &error) > 0) {
+        }
+        weir_backup_close(backup);
+        directory_remove(target.text);
+        storm->report->backups++;
+        storm->report->backup_bytes += progress.bytes;
+    }
+    return NULL;
+}
+
+static void watch_in_company(struct storm *storm, enum company company)
+{
+    if (company == CROWD) {
+        const pid_t crowd = crowd_start(path_join(storm->work, "store").text, topics[BULK]);
+        prepare(storm, WEIR_OPEN_CONTROL);
+        watch_storm(storm);
+        crowd_stop(crowd);
+    } else {
+        prepare(storm, 0);
+        const pthread_t archivist = thread_start(back_up, storm);
+        watch_storm(storm);
+        pthread_join(archivist, NULL);
+    }
+}
+
+#endif
+
+static void measure(const void *input, void *result)
+{
+    const struct scene *scene = input;
+    const struct settings *settings = scene->settings;
+    struct storm storm = {.report = result, .work = settings->work};
+    /* Even briefly, the storm has to outgrow the budget. */
+    storm.report->length_ns =
+        settings->is_brief ? SECOND * 2 / 5 : window_of(settings, 20 * SECOND);
+    if (scene->company == ALONE) {
+        prepare(&storm, 0);
+        watch_storm(&storm);
+    }
+#ifdef WEIR_OPEN_CONTROL
+    if (scene->company != ALONE) {
+        watch_in_company(&storm, scene->company);
+    }
+#endif
+    bus_close(storm.bus);
 }
 
 static void add_counts(struct sheet *sheet, const struct report *report)
@@ -254,29 +341,85 @@ static void draw(const char *directory, const struct report *report)
     plot_write(directory, "storm", charts, COUNT_OF(charts));
 }
 
-static void run_storm(const struct settings *settings, struct sheet *sheet)
+static void add_company(struct sheet *sheet, const struct report *report, enum company company)
+{
+    double descriptors[2] = {0};
+    for (int index = 0; index < SLICES; index++) {
+        double *half = &descriptors[index * 2 / SLICES];
+        *half = fmax(*half, report->slices[index].descriptors);
+    }
+    if (company == CROWD) {
+        sheet_add(sheet, "descriptors_first_half", "open", descriptors[0]);
+        sheet_add(sheet, "descriptors_second_half", "open", descriptors[1]);
+    } else if (company == BACKUPS) {
+        sheet_add(sheet, "backups", "taken", (double)report->backups);
+        sheet_add(sheet, "backup_rate", "MiB/s",
+                  in_mebibytes(report->backup_bytes) / in_units(report->length_ns, SECOND));
+    }
+}
+
+static void run_scene(const struct settings *settings, struct sheet *sheet, enum company company)
 {
     struct report *report = allocate(1, sizeof *report);
     for (uint32_t round = 0; round < rounds_of(settings, 1); round++) {
         against_begin_turn();
         directory_make(settings->work);
-        trial_run("storm", measure, settings, report, sizeof *report);
+        trial_run("storm", measure, &(struct scene){settings, company}, report, sizeof *report);
         directory_remove(settings->work);
         against_end_turn();
         add_counts(sheet, report);
         add_peaks(sheet, report);
+        add_company(sheet, report, company);
     }
-    draw(settings->plots, report);
+    if (company == ALONE) {
+        draw(settings->plots, report);
+    }
     free(report);
 }
+
+static void run_storm(const struct settings *settings, struct sheet *sheet)
+{
+    run_scene(settings, sheet, ALONE);
+}
+
+static void run_crowd(const struct settings *settings, struct sheet *sheet)
+{
+    if (BUS_IS_LIVE) {
+        run_scene(settings, sheet, CROWD);
+    }
+}
+
+static void run_backups(const struct settings *settings, struct sheet *sheet)
+{
+    if (BUS_IS_LIVE) {
+        run_scene(settings, sheet, BACKUPS);
+    }
+}
+
+static const struct bar bars[] = {{"disk_peak", NULL, AT_MOST, 64},
+                                  {"resident_second_half", "resident_first_half", AT_MOST, 1.05},
+                                  {"critical_refused", NULL, AT_MOST, 0},
+                                  {"critical_lost", NULL, AT_MOST, 0},
+                                  {"critical_late", NULL, AT_MOST, 0.05},
+                                  {0}};
 
 const struct bench_case storm_case = {
     .name = "storm",
     .summary = "a million alarms a second for 20 s into 64 MiB, and a sink that takes 10,000",
     .run = run_storm,
+    .bars = bars};
+
+const struct bench_case crowd_case = {
+    .name = "crowd",
+    .summary = "the storm, beside 20 clients of the socket that hang, flood or die halfway",
+    .run = run_crowd,
+    .bars = bars};
+
+const struct bench_case backups_case = {
+    .name = "backups",
+    .summary = "the storm, while one backup after another is written to the same disk",
+    .run = run_backups,
     .bars = (const struct bar[]){{"disk_peak", NULL, AT_MOST, 64},
-                                 {"resident_second_half", "resident_first_half", AT_MOST, 1.05},
                                  {"critical_refused", NULL, AT_MOST, 0},
                                  {"critical_lost", NULL, AT_MOST, 0},
-                                 {"critical_late", NULL, AT_MOST, 0.05},
                                  {0}}};

@@ -14,6 +14,13 @@
 #define BUS_REWRITES false
 #endif
 
+/* Nor has it a control socket or backups. */
+#ifdef WEIR_OPEN_CONTROL
+#define BUS_IS_LIVE true
+#else
+#define BUS_IS_LIVE false
+#endif
+
 struct channel {
     struct workload workload;
     struct weir_bus *bus;

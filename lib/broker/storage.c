@@ -96,7 +96,7 @@ void weir_storage_set_age(struct weir_storage *storage, int64_t age_at_boot_ns)
 void weir_storage_age_at_least(struct weir_storage *storage, int64_t age_ns)
 {
     /* No true age comes near the end of the range, and sums must stay within it. */
-    if (age_ns < 0 || age_ns >= INT64_MAX / 4) {
+    if (age_ns < 0 || age_ns >= INT64_MAX / 4 || storage->is_age_settled) {
         return;
     }
     const int64_t least_ns = age_ns - weir_sys_clock_ns(CLOCK_BOOTTIME);
@@ -104,6 +104,11 @@ void weir_storage_age_at_least(struct weir_storage *storage, int64_t age_ns)
     while (base_ns < least_ns &&
            !atomic_compare_exchange_weak(&storage->age_base_ns, &base_ns, least_ns)) {
     }
+}
+
+void weir_storage_settle_age(struct weir_storage *storage)
+{
+    storage->is_age_settled = true;
 }
 
 void weir_storage_path(struct weir_storage *storage, uint32_t broker, char path[WEIR_PATH_SIZE])

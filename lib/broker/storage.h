@@ -42,6 +42,7 @@ struct weir_storage {
     struct weir_access access;
     uint32_t append_mode;
     bool is_read_only;
+    bool is_age_settled;
     bool may_map;
     bool has_fast_crc;
 };
@@ -69,6 +70,9 @@ int64_t weir_storage_age_ns(const struct weir_storage *storage);
 struct weir_moment weir_storage_now(const struct weir_storage *storage);
 void weir_storage_set_age(struct weir_storage *storage, int64_t age_at_boot_ns);
 void weir_storage_age_at_least(struct weir_storage *storage, int64_t age_ns);
+
+/* Once an owner has opened. The age then makes no more leaps, which would end deadlines early. */
+void weir_storage_settle_age(struct weir_storage *storage);
 
 /* The time until a message's deadline, which is 0 once it has passed; or WEIR_FOREVER. */
 int64_t weir_storage_time_left(const struct weir_storage *storage,

@@ -108,6 +108,7 @@ int weir_bus_begin(const char *directory, const struct weir_bus_options *options
         /* What cannot be stored now stays in its ring, and the status tells why. */
         (void)store_rings(&made->balancer, NULL);
         code = weir_store_lower_budget(&made->balancer.store, error);
+        weir_storage_settle_age(storage);
         weir_work_set_threadless(storage->work, is_threadless);
         code = code < 0 ? code : weir_workers_start(made, error);
     }

@@ -46,6 +46,7 @@ int weir_log_start_copy(struct weir_log *log, uint32_t broker, struct weir_error
         log->marks.synced_parents &= ~weir_bit(broker);
         log->marks.copies[broker].synced = log->marks.tip;
         log->marks.copies[broker].written_back = 0;
+        log->marks.copies[broker].whole_from = UINT64_MAX;
         atomic_fetch_or(&log->filling, weir_bit(broker));
         weir_unlock(&log->marks.lock);
         atomic_fetch_or(&log->repairing, weir_bit(broker));
@@ -310,12 +311,30 @@ uint32_t weir_log_whole_copies(const struct weir_log *log)
     return whole;
 }
 
+/* A copy lacks what was retired before its turn, so no recovery may bring that back. */
+static bool is_start_recorded(struct weir_log *log, uint32_t broker)
+{
+    weir_lock(&log->marks.lock);
+    uint64_t *whole_from = &log->marks.copies[broker].whole_from;
+    *whole_from = weir_min(*whole_from, atomic_load(&log->start));
+    const bool is_recorded = atomic_load(&log->recorded_start) >= *whole_from;
+    weir_unlock(&log->marks.lock);
+    return is_recorded;
+}
+
 /*
  * The names must be durable before a checkpoint calls the copy current. Meanwhile a source that was
  * away may return, with segments that are still to be copied.
  */
 static int make_current(struct weir_log *log, uint32_t broker, struct weir_error *error)
 {
+    if (!is_start_recorded(log, broker)) {
+        struct weir_work *work = log->topic_files->storage->work;
+        weir_wait_set_arm(&work->room, WEIR_SLOT_COPIERS + broker);
+        weir_work_ask_checkpoint(work);
+        const int failure = weir_work_get_error(work, WEIR_BACKGROUND_CHECKPOINT, error);
+        return failure < 0 ? failure : WEIR_E_AGAIN;
+    }
     const int code = sync_names(log, broker, error);
     if (code == WEIR_OK && (atomic_load(&log->filling) & weir_bit(broker)) != 0 &&
         weir_log_serving(log) != 0 && find_incomplete_segment(log, broker) == NULL) {

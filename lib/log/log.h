@@ -88,7 +88,8 @@ struct weir_log_checkpoint {
 /* The syncing of one copy. */
 struct weir_copy {
     struct weir_point synced;
-    uint64_t written_back;       /* the files below it are synced, but perhaps not their names */
+    uint64_t written_back; /* the files below it are synced, but perhaps not their names */
+    uint64_t whole_from;   /* the start when it was first found filled, or UINT64_MAX until then */
     struct weir_log *next_dirty; /* these two are under the lock of the broker's queue */
     struct weir_log *next_awaited;
 };

@@ -9,15 +9,9 @@
 #include "text.h"
 
 #define OPTION "--columns "
+#include "require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
-
-static void require(bool condition)
-{
-    if (!condition) {
-        abort();
-    }
-}
 
 static void check_alarm(const struct source *source, uint32_t number)
 {

@@ -7,23 +7,9 @@
 
 #include "base/bytes.h"
 #include "format/deflate.h"
+#include "require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size);
-
-static void require(bool condition)
-{
-    if (!condition) {
-        abort();
-    }
-}
-
-/* Of the exact size, so that ASan sees a step past it. */
-static uint8_t *allocate(size_t size)
-{
-    uint8_t *bytes = malloc(size > 0 ? size : 1);
-    require(bytes != NULL);
-    return bytes;
-}
 
 /* The deflater is kept between inputs, which must not change what it writes. */
 static void round_trip(const uint8_t *plain, size_t size)

@@ -9,23 +9,9 @@
 #include "format/pack.h"
 
 #define SIZES 6U
+#include "require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size);
-
-static void require(bool condition)
-{
-    if (!condition) {
-        abort();
-    }
-}
-
-/* Of the exact size, so that ASan sees a step past it. */
-static uint8_t *allocate(size_t size)
-{
-    uint8_t *bytes = malloc(size > 0 ? size : 1);
-    require(bytes != NULL);
-    return bytes;
-}
 
 static void use_message(const struct weir_message *message)
 {

@@ -6,7 +6,7 @@ foreach name : ['catalog', 'index', 'offsets', 'ring', 'segment']
 endforeach
 
 # These need no disk.
-foreach name : ['inflate', 'pack', 'scan']
+foreach name : ['inflate', 'pack', 'request', 'scan']
   fuzz_targets += {name: {
     'sources': files('fuzz_' + name + '.c', 'records.c'),
     'dependencies': [seam_dep],
@@ -21,7 +21,7 @@ fuzzers = []
 foreach name, target : fuzz_targets
   fuzzers += executable('fuzz_' + name, target['sources'],
     dependencies: target.get('dependencies', []),
-    include_directories: target.get('include_directories', []),
+    include_directories: [target.get('include_directories', []), include_directories('../support')],
     link_args: '-fsanitize=fuzzer',
   )
 endforeach

@@ -1,4 +1,5 @@
 /* Compression of a backlog. */
+#include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -273,6 +274,28 @@ static void consumer_follows_a_producer_while_the_workers_pack(void **state)
     assert_true(fixture_topic_info(fixture, "alarms").rewritten_bytes > 0);
 }
 
+/* A copy lacks a segment and cannot be given it, so nothing can be rewritten. */
+static void nobody_waits_for_packing_while_a_copier_fails(void **state)
+{
+    struct fixture *fixture = *state;
+    struct weir_producer *producer = NULL;
+    fixture_use_brokers(fixture, 2);
+    fixture->options.budget_bytes = 4 * MIB;
+    fixture_start(state, 0, TOPIC(.replicas = 2, .segment_bytes = SEGMENT_BYTES));
+    traffic_fill(fixture_producer(fixture, "alarms"), 0);
+    fixture_close(fixture);
+    scratch_remove(
+        scratch_find(fixture->brokers[1].text, "alarms.*/0/00000000000000000000-*").text);
+    seam_break(CALL_CREATE_FILE, fixture->brokers[1].text, ENOSPC);
+    fixture_open(fixture);
+    switch_on(fixture);
+    assert_refused(
+        weir_producer_open(fixture->bus, "alarms", PRODUCER(.ring_bytes = MIB), &producer, &why),
+        WEIR_E_FULL, "no room for a ring");
+    seam_mend();
+    assert_eventually(fixture_topic_info(fixture, "alarms").saved_bytes > 0);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -282,6 +305,7 @@ int main(int argc, char **argv)
         FIXTURE_TEST(topic_is_full_only_when_packing_can_do_no_more),
         SEAM_TEST(limit_holds_while_room_that_was_lent_is_needed_again),
         FIXTURE_TEST(packing_waits_for_no_routine_sync),
+        SEAM_TEST(nobody_waits_for_packing_while_a_copier_fails),
         FIXTURE_TEST(random_bytes_lose_no_room),
         FIXTURE_TEST(damaged_pack_costs_its_own_messages_and_says_so),
         FIXTURE_TEST(other_copy_stands_in_for_a_damaged_pack),

@@ -74,6 +74,8 @@ static struct regression {
     {"index_that_a_failed_write_tore_is_no_fault", 1798567277952},
     {"id_that_a_write_tore_in_an_earlier_life_is_no_fault", 1798568275114},
     {"rewriter_does_not_wait_for_a_copy_that_waits_for_room", 1798673301039},
+    {"age_does_not_leap_under_a_deadline", 1798673386057},
+    {"copy_is_not_current_before_the_start_is_recorded", 1798673386268},
 };
 
 static struct totals totals;

@@ -8,15 +8,9 @@
 #include <weir.h>
 
 #include "nats_reader.h"
+#include "require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool condition)
-{
-    if (!condition) {
-        abort();
-    }
-}
 
 static void require_within(struct nats_text part, struct nats_text whole)
 {

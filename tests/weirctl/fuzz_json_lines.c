@@ -3,16 +3,10 @@
 #include <string.h>
 
 #include "record.h"
+#include "require.h"
 #include "text.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool condition)
-{
-    if (!condition) {
-        abort();
-    }
-}
 
 static void check_round_trip(const void *bytes, size_t size)
 {

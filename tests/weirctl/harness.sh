@@ -71,6 +71,40 @@ digest() {
     (find "$1" && find "$1" -type f -exec cksum {} +) | sort | cksum
 }
 
+# eventually COMMAND... runs it until it succeeds, for up to a minute.
+eventually() {
+    tries=0
+    until "$@"; do
+        [ $((tries += 1)) -lt 1200 ] || fail "it never came true: $*"
+        sleep 0.05
+    done
+}
+
+# start NAME COMMAND... runs it in the background until the test ends, with NAME.out and NAME.err.
+start() {
+    job=$1
+    shift
+    : >"$job.out"
+    "$@" >>"$job.out" 2>"$job.err" &
+    echo $! >"$job.pid"
+    trap 'cat ./*.pid 2>/dev/null | xargs -r kill -KILL 2>/dev/null || :' EXIT
+}
+
+# finish NAME SIGNAL STATUS sends it the signal, which may be 0, and requires that exit status.
+finish() {
+    status=0
+    kill -"$2" "$(cat "$1.pid")" 2>/dev/null || :
+    wait "$(cat "$1.pid")" 2>/dev/null || status=$?
+    rm "$1.pid"
+    [ "$status" -eq "$3" ] || fail "$1 exited $status, not $3: $(cat "$1.err")"
+}
+
+# own STORE [threadless] starts the service that OWNER names, as the job `owner`.
+own() {
+    start owner "${OWNER:?}" "$@"
+    eventually grep -q ready owner.out
+}
+
 # run_tests [NAME] runs them all, or the one that is named.
 run_tests() {
     failures=0

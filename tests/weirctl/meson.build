@@ -1,4 +1,5 @@
-weirctl_environment = {'WEIRCTL': weirctl.full_path()}
+owner = executable('owner', 'owner.c', dependencies: weir_dep)
+weirctl_environment = {'WEIRCTL': weirctl.full_path(), 'OWNER': owner.full_path()}
 
 weirctl_test_dep = declare_dependency(
   link_with: static_library('weirctl_test', 'child.c', weirctl_format_sources,
@@ -24,13 +25,15 @@ foreach name, suite : {
   'keys': [],
   'bounds': [],
   'once': [],
+  'owner': [],
+  'backup': [],
   'read_only_mount': 'external',
   'operations_page': 'external',
   'slow_reader': 'external',
 }
   test('weirctl/' + name, find_program('test_' + name + '.sh'),
     env: weirctl_environment,
-    depends: weirctl,
+    depends: [weirctl, owner],
     suite: suite,
     timeout: 600,
   )

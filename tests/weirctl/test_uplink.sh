@@ -16,4 +16,15 @@ test_shed_topic_is_forwarded_to_its_end_with_few_complaints() {
     same $(($(wc -l <err))) 22
 }
 
+test_uplink_that_follows_serves_the_socket_and_outlasts_a_lull() {
+    weirctl create s t
+    start uplink "${UPLINK:?}" s t --follow --give-up 200ms -- cat
+    eventually [ -S s/control.sock ]
+    sleep 0.5
+    seq 1 3 | weirctl produce s t
+    eventually grep -qx 3 uplink.out
+    finish uplink TERM 0
+    has uplink.err '3 forwarded, 0 retries, 0 dead-lettered, 0 lost, 0 left'
+}
+
 run_tests "$@"
