@@ -1,2 +1,3 @@
-lib_sources += files('account.c', 'attach.c', 'broker.c', 'cache.c', 'identity.c', 'storage.c')
+lib_sources += files('account.c', 'broker.c', 'cache.c', 'storage.c')
+cool_sources += files('attach.c', 'identity.c')
 shared_headers += files('account.h', 'attach.h', 'identity.h', 'storage.h')

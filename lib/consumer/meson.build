@@ -1,5 +1,6 @@
 lib_sources += files(
-  'commit.c', 'cursor.c', 'dead_letter.c', 'fold.c', 'look.c', 'message.c', 'open.c', 'outputs.c',
-  'poison.c', 'poll.c', 'reader.c', 'source.c', 'state.c', 'tenure.c',
+  'commit.c', 'cursor.c', 'fold.c', 'look.c', 'message.c', 'outputs.c', 'poll.c', 'reader.c',
+  'source.c', 'state.c', 'tenure.c',
 )
+cool_sources += files('dead_letter.c', 'open.c', 'poison.c')
 shared_headers += files('consumer.h', 'dead_letter.h')

@@ -1,6 +1,7 @@
 lib_sources += files(
-  'access.c', 'clock.c', 'file.c', 'fork.c', 'mutex.c', 'stamp.c', 'sys.c', 'wait_set.c', 'wake.c',
+  'clock.c', 'file.c', 'fork.c', 'mutex.c', 'stamp.c', 'sys.c', 'wait_set.c', 'wake.c',
 )
+cool_sources += files('access.c')
 shared_headers += files(
   'access.h', 'clock.h', 'cpu.h', 'event.h', 'file.h', 'fork.h', 'mutex.h', 'spin.h', 'stamp.h',
   'sys.h', 'vector.h', 'wait_set.h',

@@ -1,5 +1,5 @@
 lib_sources += files(
-  'fetch.c', 'heap.c', 'outcome.c', 'relay.c', 'round.c', 'schedule.c', 'scout.c', 'tickets.c',
-  'uncommitted.c',
+  'fetch.c', 'heap.c', 'outcome.c', 'round.c', 'schedule.c', 'tickets.c', 'uncommitted.c',
 )
+cool_sources += files('relay.c', 'scout.c')
 shared_headers += files('relay.h')

@@ -163,14 +163,12 @@ static void silent_clients_make_way_but_members_do_not(void **state)
 static void client_that_leaves_its_messages_unread_is_cut_off(void **state)
 {
     struct fixture *fixture = fixture_start(state, STEPPED, NULL);
-    struct weir_producer *producer = fixture_producer(fixture, "alarms");
-    for (uint64_t number = 0; number < 200; number++) {
-        assert_ok(traffic_send(producer, NULL, number, 20 * KIB, PATIENCE_NS));
-    }
+    struct weir_producer *producer = NULL;
+    assert_ok(weir_producer_open(fixture->bus, "alarms", PRODUCER(.ring_bytes = 8 * MIB), &producer,
+                                 &why));
+    assert_ok(traffic_send(producer, NULL, 0, 3 * MIB, PATIENCE_NS));
     assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
     struct caller *member = caller_join(fixture);
-    struct weir_message batch[200];
-    assert_int_equal(caller_poll(member, batch, 100), 100);
     member->request.head = WIRE_HEAD(WEIR_CALL_CONSUMER_POLL, 100);
     caller_write(member, &member->request, wire_size(&member->request));
     assert_in_range(fixture_step(fixture), 1, 10 * WEIR_SECOND);
