@@ -29,7 +29,7 @@ struct consumption {
     struct topic_snapshot topic;
     struct range *ranges; /* for each partition, with --until or --last */
     struct reader reader;
-    bool is_started[WEIR_MAX_PARTITIONS]; /* it has been moved to where the options say */
+    bool is_started; /* a partition that is gained from now on resumes at its commit */
     bool is_ending;
     struct gaps gaps;
     struct follower follower;
@@ -225,15 +225,34 @@ static uint64_t end_of(const struct consumption *consumption, uint32_t index)
                                        : topic->partitions[index].end_offset;
 }
 
+/* A member is given any partitions, so beside others it can neither move the group nor choose. */
+static int check_share(const struct consumption *consumption, struct weir_error *error)
+{
+    const struct reader *reader = &consumption->reader;
+    if (reader->first_share >= reader->options.partitions) {
+        return WEIR_OK;
+    }
+    if (consumption->position.partition != WEIR_ALL_PARTITIONS) {
+        return report_set(error, WEIR_E_BUSY, "%s has other members, so --partition cannot choose",
+                          reader->options.group);
+    }
+    return !has_start(consumption)
+               ? WEIR_OK
+               : report_set(
+                     error, WEIR_E_BUSY,
+                     "%s has other members; only `weirctl group DIR reset --force` moves it then",
+                     reader->options.group);
+}
+
 static int place_partition(void *context, struct reader *reader, uint32_t index,
                            struct weir_error *error)
 {
     struct consumption *consumption = context;
     const struct topic_snapshot *topic = &consumption->topic;
-    int result = WEIR_OK;
-    if (has_start(consumption) && is_chosen(consumption, index) && index < topic->partition_count &&
-        topic->partitions[index].current_mask != 0 && !consumption->is_started[index]) {
-        consumption->is_started[index] = true;
+    int result = check_share(consumption, error);
+    if (result >= 0 && has_start(consumption) && is_chosen(consumption, index) &&
+        index < topic->partition_count && topic->partitions[index].current_mask != 0 &&
+        !consumption->is_started) {
         result = reader_seek(reader, start_of(consumption, &topic->partitions[index]), error);
         /* At once, because a commit of part of a batch does not move back. */
         if (result >= 0 && options_has(consumption->arguments, OPTION_GROUP)) {
@@ -302,10 +321,20 @@ static enum status open_consumer(struct consumption *consumption, const struct r
         .context = consumption,
     };
     struct weir_error error;
-    const int result = reader_open(&consumption->reader, request->proxy, &options, &error);
-    if (result >= 0 && !consumption->reader.has_gained && !stop_requested()) {
-        (void)report(STATUS_DONE, "warning: other members of %s have all the partitions for now",
-                     options.group);
+    const bool follows = options_has(request->arguments, OPTION_FOLLOW);
+    if (proxy_is_remote(request->proxy) && options.group != NULL && follows &&
+        options.partitions > 1 && options_has(request->arguments, OPTION_PARTITION)) {
+        return report(STATUS_FAILED,
+                      "beside an owner, --partition cannot go with --group and --follow: the "
+                      "member would keep other partitions from those who join");
+    }
+    int result = reader_open(&consumption->reader, request->proxy, &options, &error);
+    consumption->is_started = true;
+    const uint32_t share = consumption->reader.first_share;
+    if (result >= 0 && !stop_requested() && (result = check_share(consumption, &error)) >= 0 &&
+        share < (follows ? 1 : options.partitions)) {
+        (void)report(STATUS_DONE, "warning: other members of %s have %s the partitions for now",
+                     options.group, share == 0 ? "all" : "some of");
     }
     return report_result(result, &error);
 }

@@ -15,6 +15,9 @@
 /* After a request to stop, so that what was begun can be finished. */
 #define GRACE_NS (5 * WEIR_SECOND)
 
+/* Between two tries, since the owner serves nobody else during one. */
+#define PAUSE_MS 27
+
 static int break_link(struct link *link, const char *cause)
 {
     return link->breakage.code < 0 ? link->breakage.code
@@ -158,9 +161,9 @@ int link_call(struct link *link, enum weir_call call, struct numbers numbers,
 int link_insist(struct link *link, enum weir_call call, struct numbers numbers,
                 struct weir_error *error)
 {
-    int result = WEIR_E_AGAIN;
-    while (result == WEIR_E_AGAIN) {
-        result = link_call(link, call, numbers, error);
+    int result = 0;
+    while ((result = link_call(link, call, numbers, error)) == WEIR_E_AGAIN) {
+        (void)poll(NULL, 0, PAUSE_MS);
     }
     return result;
 }

@@ -35,6 +35,7 @@ struct production {
     uint64_t accepted_lines;
     uint64_t gap_lines;
     uint64_t duplicates;
+    bool is_topic_shared; /* so the duplicates may be other producers' */
 };
 
 static enum status refuse_line(const struct production *production, const char *cause)
@@ -161,6 +162,7 @@ static enum status publish_durably(struct production *production, struct proxy *
     progress_stop();
     const uint64_t later = snapshot_topic_info(proxy, production->topic_name).duplicates;
     production->duplicates = later > earlier ? later - earlier : 0;
+    production->is_topic_shared = proxy_is_remote(proxy);
     return result < 0
                ? report(STATUS_FAILED, "what was accepted is not yet durable: %s", error.text)
                : status;
@@ -195,8 +197,9 @@ static void report_totals(const struct production *production, enum status statu
                      production->gap_lines, report_plural(production->gap_lines));
     }
     if (production->duplicates > 0) {
-        (void)report(status, "%" PRIu64 " duplicate%s dropped", production->duplicates,
-                     production->duplicates == 1 ? " was" : "s were");
+        (void)report(status, "%" PRIu64 " duplicate%s dropped%s", production->duplicates,
+                     production->duplicates == 1 ? " was" : "s were",
+                     production->is_topic_shared ? " meanwhile, of all the topic's producers" : "");
     }
     if (status != STATUS_DONE) {
         (void)report(status, "%" PRIu64 " %s accepted", production->accepted_lines,

@@ -29,13 +29,18 @@ static int open_own(struct reader *reader, struct weir_error *error)
                                                   .fold_window_ns = given->fold_window_ns,
                                                   .fold_keys = FOLD_KEYS,
                                                   .fold_message_bytes = FOLD_MESSAGE_BYTES};
+    reader->first_share = given->partitions;
     int result =
         weir_consumer_open(reader->bus, &given->topic, 1, &options, &reader->consumer, error);
     for (uint32_t partition = 0; partition < given->partitions && result >= 0; partition++) {
         result = given->place(given->context, reader, partition, error);
     }
-    reader->has_gained = true;
     return result;
+}
+
+static bool has_gain(const struct weir_wire_gains *gains, uint32_t partition)
+{
+    return (gains->bits[partition / 8] >> partition % 8 & 1) != 0;
 }
 
 static int place_gains(struct reader *reader, struct weir_error *error)
@@ -43,9 +48,12 @@ static int place_gains(struct reader *reader, struct weir_error *error)
     const struct weir_wire_gains gains = reader->gains;
     int result = WEIR_OK;
     reader->gains = (struct weir_wire_gains){0};
+    const bool is_first = reader->first_share == 0;
+    for (uint32_t partition = 0; partition < WEIR_MAX_PARTITIONS && is_first; partition++) {
+        reader->first_share += has_gain(&gains, partition);
+    }
     for (uint32_t partition = 0; partition < WEIR_MAX_PARTITIONS && result >= 0; partition++) {
-        if ((gains.bits[partition / 8] >> partition % 8 & 1) != 0) {
-            reader->has_gained = true;
+        if (has_gain(&gains, partition)) {
             result = reader->options.place(reader->options.context, reader, partition, error);
         }
     }
@@ -131,7 +139,7 @@ static int await_partitions(struct reader *reader, struct weir_error *error)
     struct weir_message none;
     int result = 1;
     while (result > 0 && (result = poll_once(reader, &none, 1, error)) >= 0 &&
-           (result = place_gains(reader, error)) >= 0 && !reader->has_gained) {
+           (result = place_gains(reader, error)) >= 0 && reader->first_share == 0) {
         result = link_await_notice(&reader->link, deadline_ns - monotonic_ns(), error);
     }
     return result;
@@ -230,7 +238,7 @@ int reader_close(struct reader *reader, struct weir_error *error)
     struct link *link = &reader->link;
     int result = weir_consumer_close(reader->consumer, error);
     /* Whoever met a breakage has reported it. */
-    if (reader->has_gained && link->directory != NULL && link->breakage.code == WEIR_OK) {
+    if (reader->first_share > 0 && link->directory != NULL && link->breakage.code == WEIR_OK) {
         result = link_call(link, WEIR_CALL_CLOSE, NO_NUMBERS, error);
         result = result < 0 ? result : link_insist(link, WEIR_CALL_BUS_FLUSH, NO_NUMBERS, error);
     }

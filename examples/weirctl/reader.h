@@ -31,7 +31,7 @@ struct reader {
     struct link link;
     struct buffer messages;       /* the reply that the last batch lies in */
     struct weir_wire_gains gains; /* that are still to be placed */
-    bool has_gained;              /* ever */
+    uint32_t first_share;         /* how many partitions it got first, or 0 while it has had none */
     bool is_drained;              /* a poll is of no use before the next notice */
     int64_t ttls_ns[WEIR_MOST_POLLED];
 };

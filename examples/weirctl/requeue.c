@@ -243,11 +243,15 @@ static enum status check_online(const struct topic_snapshot *dead)
 
 static enum status print_totals(const struct requeuing *requeuing)
 {
-    const uint64_t duplicates = requeuing->duplicates;
+    const uint64_t duplicates =
+        requeuing->duplicates < requeuing->sent ? requeuing->duplicates : requeuing->sent;
     struct buffer text = {0};
-    buffer_format(&text, "%" PRIu64 " requeued, %" PRIu64 " duplicate%s, %" PRIu64 " not sent\n",
-                  requeuing->sent > duplicates ? requeuing->sent - duplicates : 0, duplicates,
-                  report_plural(duplicates), requeuing->skipped);
+    /* The topics count them, and beside an owner they have other producers. */
+    const bool is_unsure = duplicates > 0 && proxy_is_remote(requeuing->request->proxy);
+    buffer_format(&text, "%" PRIu64 " requeued, %s%" PRIu64 " duplicate%s, %" PRIu64 " not sent\n",
+                  requeuing->sent - (is_unsure ? 0 : duplicates),
+                  is_unsure ? "of which up to " : "", duplicates, report_plural(duplicates),
+                  requeuing->skipped);
     return output_print(&text);
 }
 

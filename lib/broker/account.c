@@ -14,10 +14,19 @@ void weir_accounts_destroy(struct weir_accounts *accounts)
     weir_mutex_destroy(&accounts->lock);
 }
 
+/* What was promised under a higher limit must still be stored. */
+static void follow_limit(struct weir_accounts *accounts)
+{
+    accounts->file_limit =
+        weir_max(accounts->limit_bytes,
+                 weir_min(accounts->file_limit, accounts->sums.claimed + accounts->sums.surplus));
+}
+
 void weir_accounts_set_limit(struct weir_accounts *accounts, uint64_t limit_bytes)
 {
     weir_assert(weir_holds(&accounts->lock));
     accounts->limit_bytes = limit_bytes;
+    follow_limit(accounts);
 }
 
 void weir_account_init(struct weir_account *account, struct weir_accounts *accounts)
@@ -71,6 +80,7 @@ static void recount(struct weir_account *account)
     all->excess += after.excess - before.excess;
     all->move_room += after.move_room - before.move_room;
     account->sums = after;
+    follow_limit(account->accounts);
 }
 
 void weir_account_set_limits(struct weir_account *account, uint64_t limit_bytes,
@@ -182,7 +192,8 @@ uint64_t weir_account_shared_file_room(const struct weir_account *account)
         weir_less(weir_max(limit, all->claimed + all->surplus), all->guarded) + own->guarded -
         own->files;
     const uint64_t unclaimed = weir_less(limit, all->claimed + all->surplus + all->excess);
-    return weir_min(weir_min(owed, unguarded) + unclaimed, weir_less(limit, all->files));
+    return weir_min(weir_min(owed, unguarded) + unclaimed,
+                    weir_less(account->accounts->file_limit, all->files));
 }
 
 static uint64_t own_file_room(const struct weir_account *account)

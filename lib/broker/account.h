@@ -49,6 +49,8 @@ struct weir_sums {
 struct weir_accounts {
     struct weir_mutex lock;
     uint64_t limit_bytes;
+    uint64_t
+        file_limit; /* the same, or after it was lowered what is still claimed, if that is more */
     struct weir_sums sums;
 };
 

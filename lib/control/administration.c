@@ -9,6 +9,9 @@
 /* A flush waits for whatever was accepted before it, so under load a short one might never end. */
 #define FLUSH_NS (5 * WEIR_SECOND)
 
+/* Moves go on in the background. This wait is only for meeting their failures. */
+#define MOVE_NS (10 * WEIR_MILLISECOND)
+
 int weir_administration_take_path(struct weir_exchange *exchange, const char **path,
                                   struct weir_error *error)
 {
@@ -168,9 +171,9 @@ int weir_administration_call(struct weir_exchange *exchange, struct weir_error *
     case WEIR_CALL_BROKER_ADD:
         return add_broker(exchange, error);
     case WEIR_CALL_BROKER_REMOVE:
-        return weir_broker_remove(balancer, weir_request_number32(request, 0), WEIR_TURN_NS, error);
+        return weir_broker_remove(balancer, weir_request_number32(request, 0), MOVE_NS, error);
     case WEIR_CALL_BROKER_REBALANCE:
-        return weir_broker_rebalance(balancer, WEIR_TURN_NS, error);
+        return weir_broker_rebalance(balancer, MOVE_NS, error);
     case WEIR_CALL_BROKER_PROMOTE:
         return weir_broker_promote(balancer, weir_request_number32(request, 0), error);
     case WEIR_CALL_GROUP_RESET:

@@ -7,6 +7,9 @@
 /* While a reply has messages left to copy, their segments cannot be freed. */
 #define LONGEST_VIEW_NS (10 * WEIR_SECOND)
 
+/* After that, between two pieces. The delay may well have been the owner's. */
+#define LONGEST_PAUSE_NS WEIR_SECOND
+
 static void hang_up(int fd)
 {
     weir_sys_shutdown(fd);
@@ -121,8 +124,12 @@ static bool answer(struct weir_connection *connection)
 static bool send_pending(struct weir_connection *connection)
 {
     struct weir_reply *reply = &connection->exchange.reply;
-    if (weir_reply_is_pending(reply) && weir_reply_send(reply, connection->fd) < 0) {
+    const int sent = weir_reply_is_pending(reply) ? weir_reply_send(reply, connection->fd) : 0;
+    if (sent < 0) {
         return false;
+    }
+    if (sent > 0 && connection->deadline_ns - LONGEST_PAUSE_NS < weir_clock_now_ns()) {
+        connection->deadline_ns = weir_clock_now_ns() + LONGEST_PAUSE_NS;
     }
     if (reply->message_count == 0 && connection->deadline_ns != WEIR_NEVER) {
         weir_remote_handle_release(&connection->exchange.handle);
@@ -132,7 +139,7 @@ static bool send_pending(struct weir_connection *connection)
         return true;
     }
     connection->owes_notice = false;
-    return weir_reply_make_notice(reply) && weir_reply_send(reply, connection->fd) == 0;
+    return weir_reply_make_notice(reply) && weir_reply_send(reply, connection->fd) >= 0;
 }
 
 /* Sends what it can, and has the poller watch for whatever comes next. */

@@ -16,7 +16,6 @@ struct weir_remote_consumer {
     struct weir_consumer *consumer;
     char topic[WEIR_NAME_SIZE];
     struct weir_wire_gains gains;
-    bool has_gains;
     struct weir_message batch[WEIR_MOST_POLLED];
 };
 
@@ -79,7 +78,6 @@ static void pause_gained(void *context, struct weir_consumer *consumer, uint32_t
     if (change == WEIR_CHANGE_GAINED) {
         (void)weir_consumer_stop_at(consumer, topic, partition, 0, NULL);
         *bits |= bit;
-        remote->has_gains = true;
     }
 }
 
@@ -112,6 +110,7 @@ static int open_consumer(struct weir_exchange *exchange, struct weir_error *erro
 static int poll_consumer(struct weir_exchange *exchange, struct weir_error *error)
 {
     struct weir_remote_consumer *remote = exchange->handle.consumer;
+    const struct weir_wire_gains no_gains = {0};
     const size_t capacity = (size_t)weir_min(exchange->request.head.numbers[0], WEIR_MOST_POLLED);
     const int count = weir_consumer_poll(remote->consumer, remote->batch, capacity,
                                          sizeof *remote->batch, 0, error);
@@ -123,9 +122,9 @@ static int poll_consumer(struct weir_exchange *exchange, struct weir_error *erro
         exchange->is_broken = true;
         return weir_fail_memory(error);
     }
-    exchange->handle.is_awaited = count == 0 && !remote->has_gains;
-    remote->gains = (struct weir_wire_gains){0};
-    remote->has_gains = false;
+    exchange->handle.is_awaited =
+        count == 0 && memcmp(&remote->gains, &no_gains, sizeof no_gains) == 0;
+    remote->gains = no_gains;
     return count;
 }
 

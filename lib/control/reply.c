@@ -145,5 +145,5 @@ int weir_reply_send(struct weir_reply *reply, int fd)
         reply->sent = 0;
         copy_messages(reply);
     }
-    return 0;
+    return 1;
 }

@@ -36,7 +36,7 @@ bool weir_reply_make_batch(struct weir_reply *reply, const struct weir_wire_gain
 bool weir_reply_finish(struct weir_reply *reply, int result, const struct weir_error *error);
 bool weir_reply_make_notice(struct weir_reply *reply);
 
-/* Sends what the socket takes. Returns a negated errno if it is broken. */
+/* Sends what the socket takes. Returns whether it took any, or a negated errno if it is broken. */
 int weir_reply_send(struct weir_reply *reply, int fd);
 
 static inline bool weir_reply_is_pending(const struct weir_reply *reply)

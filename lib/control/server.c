@@ -175,11 +175,12 @@ static int64_t do_timed_work(struct weir_server *server, bool has_served)
     }
     int64_t due_ns = server->listen_ns;
     for (uint32_t slot = 0; slot < WEIR_MOST_CONNECTIONS; slot++) {
-        const struct weir_connection *connection = server->connections[slot];
+        struct weir_connection *connection = server->connections[slot];
         if (connection == NULL) {
             continue;
         }
-        if (connection->deadline_ns <= now_ns) {
+        if (connection->deadline_ns <= now_ns &&
+            (!weir_connection_serve(connection) || connection->deadline_ns <= now_ns)) {
             drop(server, slot);
         } else {
             due_ns = weir_clock_earlier(due_ns, weir_connection_is_backing_up(connection)

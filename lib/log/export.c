@@ -81,7 +81,8 @@ static void plan_piece(struct piece *piece, struct weir_log *log)
         struct weir_segment *source = weir_log_segment(log, index);
         segment->end = weir_min(segment->end, source->end);
         segment->capacity = (uint32_t)weir_min(source->capacity, STEP_BYTES);
-        segment->rewriting.form = source->rewriting.form;
+        segment->rewriting.form =
+            source->rewriting.form | (atomic_load(&log->topic_files->form) & WEIR_FORM_KEYED);
         segment->last_append_ns = weir_log_last_append_in(log, source);
         segment->created_ns = weir_segment_read_created_ns(log, source);
     }

@@ -34,6 +34,7 @@ void weir_hold_advance(struct weir_quota *quota, uint32_t partition, uint64_t of
         weir_log_hold_from(log, offset);
     }
     const bool is_answered = atomic_load(&quota->hold.pressed_log) == partition &&
+                             offset >= atomic_load(&quota->hold.pressed_end) &&
                              atomic_exchange(&quota->hold.lapse_ns, 0) != 0;
     if (moves || is_answered) {
         announce_release(quota);
@@ -57,6 +58,7 @@ bool weir_hold_press(struct weir_quota *quota, uint32_t partition, uint64_t end)
     }
     if (atomic_load(&hold->lapse_ns) == 0) {
         atomic_store(&hold->pressed_log, partition);
+        atomic_store(&hold->pressed_end, end);
         atomic_store(&hold->lapse_ns,
                      weir_clock_after(weir_clock_now_ns(), atomic_load(&hold->timeout_ns)));
         weir_topic_files_wake(&quota->topic_files);
@@ -71,8 +73,9 @@ int64_t weir_hold_watch(struct weir_quota *quota, int64_t now_ns)
     if (lapse_ns == 0 || lapse_ns > now_ns) {
         return lapse_ns == 0 ? WEIR_NEVER : lapse_ns;
     }
-    if (atomic_load(&quota->logs[atomic_load(&hold->pressed_log)].held_from) == UINT64_MAX) {
-        /* It was pressed just as that partition was done. Whoever still waits presses again. */
+    if (atomic_load(&quota->logs[atomic_load(&hold->pressed_log)].held_from) >=
+        atomic_load(&hold->pressed_end)) {
+        /* It was pressed just as the backup came so far. Whoever still waits presses again. */
         atomic_store(&hold->lapse_ns, 0);
         announce_release(quota);
     } else {

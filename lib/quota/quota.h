@@ -20,7 +20,8 @@ struct weir_demand {
 /* What a backup and those who wait for it tell each other. See quota/hold.h. */
 struct weir_hold {
     _Atomic int64_t timeout_ns;
-    _Atomic int64_t lapse_ns;     /* when it lapses unless the backup moves on; or 0 */
+    _Atomic int64_t lapse_ns;     /* when it lapses unless the backup comes so far; or 0 */
+    _Atomic uint64_t pressed_end; /* how far the backup must come */
     _Atomic uint32_t pressed_log; /* the partition that is waited for */
     _Atomic bool has_lapsed;
 };

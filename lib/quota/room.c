@@ -4,6 +4,7 @@
 
 #include "quota/demand.h"
 #include "quota/excess.h"
+#include "quota/hold.h"
 #include "quota/rewrite_room.h"
 
 /* Locked. A topic that is no backlog may take from the headroom what lets its messages pass. */
@@ -183,12 +184,13 @@ static int fail_full(const struct weir_budget *budget, const char *use, uint64_t
                      budget->storage->path, use, bytes);
 }
 
+/* A rewriter that waits for a backup is not waited for: the caller may be who makes its steps. */
 static bool await_answer(struct weir_quota *quota, uint32_t answers)
 {
     struct weir_work *work = quota->topic_files.storage->work;
     const uint32_t seen = weir_event_read(&work->progress);
     if (atomic_load(&quota->demand.answers) != answers || atomic_load(&quota->demand.need) == 0 ||
-        atomic_load(&quota->demand.is_failing)) {
+        atomic_load(&quota->demand.is_failing) || weir_hold_pressed_log(quota) != UINT32_MAX) {
         return false;
     }
     weir_work_await(work, &work->progress, seen, weir_clock_now_ns() + WEIR_RETRY_NS);

@@ -179,6 +179,55 @@ static void last_states_are_there_though_newer_ones_came_meanwhile(void **state)
     }
 }
 
+/* Leaves a full topic that could make room by key, were it not for the backup. */
+static struct weir_backup *fill_by_key_and_hold(struct fixture *fixture, int64_t hold_ns)
+{
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    uint64_t number = 0;
+    for (; number < 1500; number++) {
+        assert_ok(devices_send(producer, (uint32_t)(number % 10), number, PATIENCE_NS));
+    }
+    struct weir_backup *backup = begin(fixture, hold_ns);
+    while (devices_send(producer, (uint32_t)(number % 10), number, 50 * WEIR_MILLISECOND) >= 0) {
+        number++;
+    }
+    return backup;
+}
+
+static void thread_that_makes_the_steps_does_not_wait_for_its_own_hold(void **state)
+{
+    ((struct fixture *)*state)->options.budget_bytes = 2 * MIB;
+    struct fixture *fixture = fixture_start(state, 0, TOPIC(.keep_per_key = 1));
+    struct weir_backup *backup = fill_by_key_and_hold(fixture, WEIR_FOREVER);
+    struct weir_producer *second = NULL;
+    assert_refused(weir_producer_open(fixture->bus, "alarms", NULL, &second, &why), WEIR_E_FULL,
+                   "ring");
+    finish(backup);
+}
+
+static void steps_that_do_not_clear_the_way_win_no_time(void **state)
+{
+    struct fixture *fixture = fixture_start(
+        state, 0, TOPIC(.segment_bytes = 16 * KIB, .max_bytes = 512 * KIB, .keep_per_key = 1));
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    uint64_t number = 0;
+    /* Only the segments after these have anything to shed. */
+    for (; number < 1400; number++) {
+        assert_ok(
+            devices_send(producer, number < 700 ? (uint32_t)number : 700, number, PATIENCE_NS));
+    }
+    struct weir_backup *backup = begin(fixture, 3600 * WEIR_SECOND);
+    while (devices_send(producer, 700, number, 50 * WEIR_MILLISECOND) >= 0) {
+        number++;
+    }
+    seam_pass(2000 * WEIR_SECOND);
+    assert_int_equal(weir_backup_step(backup, NULL, &why), 1);
+    seam_pass(2000 * WEIR_SECOND);
+    assert_eventually(devices_send(producer, 700, number, 0) >= 0);
+    assert_refused(run_to_end(backup, NULL), WEIR_E_FULL, "too slow");
+    weir_backup_close(backup);
+}
+
 static void assert_is_no_store(const char *path)
 {
     static const uint32_t modes[] = {0, WEIR_OPEN_EXISTING, WEIR_OPEN_READ_ONLY};
@@ -275,6 +324,8 @@ int main(int argc, char **argv)
         SEAM_TEST(topic_that_rejects_keeps_what_the_commits_need_until_it_is_copied),
         SEAM_TEST(backup_that_stands_still_fails_and_publishing_goes_on),
         SEAM_TEST(last_states_are_there_though_newer_ones_came_meanwhile),
+        SEAM_TEST(thread_that_makes_the_steps_does_not_wait_for_its_own_hold),
+        SEAM_TEST(steps_that_do_not_clear_the_way_win_no_time),
         SEAM_TEST(backup_is_no_store_until_its_last_step),
         SEAM_TEST(any_call_that_fails_leaves_nothing_and_harms_no_message),
         SEAM_TEST(wrong_target_is_refused_and_left_as_it_was),

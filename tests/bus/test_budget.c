@@ -48,6 +48,20 @@ static void topic_that_rejects_keeps_all_and_refuses_until_it_is_read(void **sta
     assert_eventually(scratch_disk_bytes(fixture->store.text) <= 2 * MIB);
 }
 
+static void what_was_accepted_under_the_higher_budget_is_stored(void **state)
+{
+    ((struct fixture *)*state)->options.budget_bytes = 16 * MIB;
+    struct fixture *fixture =
+        fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.segment_bytes = 64 * KIB));
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    traffic_publish(producer, NULL, 0, 30000);
+    assert_ok(weir_producer_flush(producer, WEIR_LEVEL_STORED, PATIENCE_NS, &why));
+    traffic_publish(producer, NULL, 30000, 3000);
+    assert_ok(weir_bus_set_budget(fixture->bus, 4 * MIB, &why));
+    assert_ok(weir_producer_flush(producer, WEIR_LEVEL_STORED, PATIENCE_NS, &why));
+    traffic_expect(fixture_consumer(fixture, "alarms", NULL), 0, 33000);
+}
+
 static void budget_that_cannot_work_is_refused(void **state)
 {
     struct fixture *fixture = start(state, 16 * MIB, TOPIC(.reserve_bytes = 4 * MIB));
@@ -63,6 +77,7 @@ int main(int argc, char **argv)
         SEAM_TEST(higher_budget_lets_a_full_topic_go_on_and_is_kept),
         SEAM_TEST(topic_that_drops_comes_down_without_a_publish),
         SEAM_TEST(topic_that_rejects_keeps_all_and_refuses_until_it_is_read),
+        SEAM_TEST(what_was_accepted_under_the_higher_budget_is_stored),
         SEAM_TEST(budget_that_cannot_work_is_refused),
     };
     check_select(argc, argv);

@@ -160,9 +160,9 @@ static void silent_clients_make_way_but_members_do_not(void **state)
     }
 }
 
-static void client_that_leaves_its_messages_unread_is_cut_off(void **state)
+/* Returns a member whose poll has a reply under way that is larger than the socket takes. */
+static struct caller *ask_for_much(struct fixture *fixture)
 {
-    struct fixture *fixture = fixture_start(state, STEPPED, NULL);
     struct weir_producer *producer = NULL;
     assert_ok(weir_producer_open(fixture->bus, "alarms", PRODUCER(.ring_bytes = 8 * MIB), &producer,
                                  &why));
@@ -172,6 +172,21 @@ static void client_that_leaves_its_messages_unread_is_cut_off(void **state)
     member->request.head = WIRE_HEAD(WEIR_CALL_CONSUMER_POLL, 100);
     caller_write(member, &member->request, wire_size(&member->request));
     assert_in_range(fixture_step(fixture), 1, 10 * WEIR_SECOND);
+    return member;
+}
+
+static void client_is_not_cut_off_for_the_owners_delay(void **state)
+{
+    struct caller *member = ask_for_much(fixture_start(state, STEPPED, NULL));
+    seam_pass(11 * WEIR_SECOND);
+    assert_int_equal(caller_hear(member), 1);
+    caller_close(member);
+}
+
+static void client_that_leaves_its_messages_unread_is_cut_off(void **state)
+{
+    struct fixture *fixture = fixture_start(state, STEPPED, NULL);
+    struct caller *member = ask_for_much(fixture);
     seam_pass(11 * WEIR_SECOND);
     fixture_step(fixture);
     assert_int_equal(fixture_cursor(fixture, "g", "alarms", 0).members, 0);
@@ -187,6 +202,7 @@ int main(int argc, char **argv)
         SEAM_TEST(any_call_with_any_arguments_gets_a_reply),
         SEAM_TEST(memory_and_descriptors_level_off_and_others_are_served),
         SEAM_TEST(silent_clients_make_way_but_members_do_not),
+        SEAM_TEST(client_is_not_cut_off_for_the_owners_delay),
         SEAM_TEST(client_that_leaves_its_messages_unread_is_cut_off),
     };
     check_select(argc, argv);

@@ -114,6 +114,10 @@ static void await_actor(struct actor *actor, int64_t deadline_ns)
             scheduler_stop();
         }
         scheduler_wait(WAIT_JOIN, actor->thread, scheduler_now() + WEIR_SECOND);
+        /* It may have been about to rest when all were roused. */
+        if (actor->thread->wait == WAIT_REST) {
+            scheduler_rouse();
+        }
     }
     scheduler_join(actor->thread);
     actor->thread = NULL;

@@ -76,6 +76,7 @@ static struct regression {
     {"rewriter_does_not_wait_for_a_copy_that_waits_for_room", 1798673301039},
     {"age_does_not_leap_under_a_deadline", 1798673386057},
     {"copy_is_not_current_before_the_start_is_recorded", 1798673386268},
+    {"actor_that_rests_just_as_it_is_stopped_ends", 1798673387524},
 };
 
 static struct totals totals;

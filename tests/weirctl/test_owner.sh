@@ -157,6 +157,25 @@ test_members_share_the_partitions() {
     same "$(cat one.out two.out | sort | paste -s -d ' ')" '3 4 5 left right'
 }
 
+test_member_neither_moves_nor_starves_the_others() {
+    own s
+    weirctl create s t --partitions 2
+    start one "$WEIRCTL" consume s t --group g --follow --from end
+    eventually shows '"group":"g"[^}]*"partitions":2'
+    exits 1 consume s t --group g --from start
+    has err 'reset --force'
+    exits 1 consume s t --group g --partition 1
+    has err 'g has other members'
+    exits 1 consume s t --group h --partition 1 --follow
+    has err 'keep other partitions'
+    exits 0 consume s t --group g
+    has err 'have some of the partitions'
+    echo left | weirctl produce s t --partition 0
+    echo right | weirctl produce s t --partition 1
+    eventually has_lines one.out 2
+    finish one TERM 0
+}
+
 test_forced_reset_moves_a_member() {
     own s
     weirctl create s t
