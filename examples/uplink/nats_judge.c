@@ -35,7 +35,7 @@ static void ask_stream(const struct nats_judge *judge, struct nats_link *link,
 {
     if (monotonic_ns() >= stream->next_question_ns) {
         stream->next_question_ns = sink_deadline(link->timeout_ns);
-        nats_write_stream_question(&link->output, stream->name, link->inbox,
+        nats_write_stream_question(&link->stream.output, stream->name, link->inbox,
                                    UINT64_MAX - (uint64_t)(stream - judge->streams));
     }
 }
@@ -52,7 +52,7 @@ void nats_judge_hear(struct nats_judge *judge, uint64_t ticket, struct nats_text
 
 /* Never at the first attempt, when the answer may be from before the stream was made larger. */
 static void review_size(struct nats_judge *judge, struct nats_link *link,
-                        const struct nats_item *item, struct nats_verdict *verdict)
+                        const struct pipeline_item *item, struct nats_verdict *verdict)
 {
     struct nats_stream *stream = find_stream(judge, verdict->stream);
 
@@ -135,7 +135,7 @@ static void review_rejection(struct nats_judge *judge, const struct weir_message
 }
 
 void nats_judge_review(struct nats_judge *judge, struct nats_link *link,
-                       const struct nats_item *item, struct nats_verdict *verdict)
+                       const struct pipeline_item *item, struct nats_verdict *verdict)
 {
     const bool is_retry = verdict->outcome == WEIR_SINK_RETRY;
 

@@ -13,7 +13,7 @@
 #define UPLINK_NATS_JUDGE_H
 
 #include "nats_link.h"
-#include "nats_pipeline.h"
+#include "pipeline.h"
 
 #define NATS_JUDGE_STREAMS 64
 #define NATS_JUDGE_SUSPECTS 256
@@ -43,7 +43,7 @@ struct nats_judge {
 
 /* Takes each verdict on a publish. May change it, and may add a question to the link's output. */
 void nats_judge_review(struct nats_judge *judge, struct nats_link *link,
-                       const struct nats_item *item, struct nats_verdict *verdict);
+                       const struct pipeline_item *item, struct nats_verdict *verdict);
 
 /* Takes a reply that belongs to no publish. It is ignored unless it answers a question. */
 void nats_judge_hear(struct nats_judge *judge, uint64_t ticket, struct nats_text json);

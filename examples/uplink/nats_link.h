@@ -9,16 +9,9 @@
 #ifndef UPLINK_NATS_LINK_H
 #define UPLINK_NATS_LINK_H
 
-#include <netdb.h>
-#include <poll.h>
-
 #include "nats_reader.h"
 #include "nats_writer.h"
-
-struct nats_server {
-    char host[256];
-    char port[8];
-};
+#include "stream.h"
 
 enum nats_link_state {
     NATS_LINK_CLOSED,
@@ -34,13 +27,7 @@ struct nats_link {
     int64_t ping_interval_ns;
 
     enum nats_link_state state;
-    int fd;
-    struct addrinfo *addresses;
-    const struct addrinfo *next_address;
-    struct buffer input;
-    size_t input_read;
-    struct buffer output; /* the caller adds its publishes here */
-    size_t output_sent;
+    struct stream stream; /* the caller adds its publishes to the output */
     uint64_t max_payload;
     int64_t deadline_ns; /* for an answer if one is awaited, and otherwise for the next ping */
     bool awaits_answer;
@@ -48,17 +35,13 @@ struct nats_link {
     char complaint[200]; /* the server's last -ERR */
 };
 
-/* Parses [nats://]HOST:PORT, with an IPv6 address in brackets. */
-int nats_server_parse(struct nats_text text, struct nats_server *server, struct weir_error *error);
+/* Parses [nats://]HOST:PORT. */
+int nats_server_parse(struct nats_text text, struct address *server, struct weir_error *error);
 
-int nats_link_dial(struct nats_link *link, const struct nats_server *server,
-                   struct weir_error *error);
+int nats_link_dial(struct nats_link *link, const struct address *server, struct weir_error *error);
 void nats_link_close(struct nats_link *link);
 
-/* What to wait for, until `deadline_ns` at the latest. A closed link's is ignored by poll. */
-struct pollfd nats_link_interest(const struct nats_link *link);
-
-/* Sends what it can, reads what has come, and watches the deadline. */
+/* Sends what it can, reads what has come, and watches `deadline_ns`. */
 int nats_link_exchange(struct nats_link *link, struct weir_error *error);
 
 /* Returns 1 with a reply, valid until the next exchange, and its ticket, or 0 if there is none. */

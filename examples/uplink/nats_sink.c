@@ -1,49 +1,35 @@
 #include "nats_sink.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "nats_judge.h"
 #include "nats_link.h"
-#include "nats_pipeline.h"
+#include "pipeline.h"
 #include "sink.h"
+#include "worker.h"
 
-/* Messages are encoded only a little ahead of the socket, so none is in memory twice for long. */
-#define OUTPUT_BYTES 65536
 #define REDIAL_NS (100 * WEIR_MILLISECOND)
-#define STOPPED "the sink has stopped"
 
 struct nats_sink {
     const char *prefix;
     uint64_t max_message_bytes;
     bool has_id_per_subject;
-    struct nats_server servers[NATS_MAX_SERVERS];
+    struct address servers[NATS_MAX_SERVERS];
     size_t server_count;
-    pthread_t thread;
-    int wake_fd;
+    struct worker worker;
+    _Atomic uint64_t duplicates;
 
     /* The thread's own. */
     struct nats_link link;
-    struct nats_pipeline pipeline;
+    struct pipeline pipeline;
     struct nats_judge judge;
     struct buffer headers;
     size_t server;
     size_t failed_dials; /* in a row */
     int64_t redial_ns;
-
-    pthread_mutex_t lock;
-    /* Under the lock. */
-    struct nats_batch *arrivals;
-    struct nats_batch **arrivals_end;
-    uint64_t duplicates;
-    bool is_stopping;
 };
 
 /* ---- The thread ------------------------------------------------------------------------------ */
@@ -51,14 +37,14 @@ struct nats_sink {
 /* Nothing was published on a link that never opened, so its messages can wait for the next. */
 static void fail_link(struct nats_sink *sink, const struct weir_error *error)
 {
-    const struct nats_server *server = &sink->servers[sink->server];
+    const struct address *server = &sink->servers[sink->server];
     const char *complaint = sink->link.complaint;
     char reason[1024];
 
     snprintf(reason, sizeof reason, "%s:%s: %s%s%s", server->host, server->port, error->text,
              complaint[0] != '\0' ? ", after " : "", complaint);
     if (sink->link.state == NATS_LINK_OPEN || ++sink->failed_dials >= sink->server_count) {
-        nats_pipeline_fail(&sink->pipeline, reason);
+        pipeline_fail(&sink->pipeline, reason);
         sink->failed_dials = 0;
         sink->redial_ns = sink_deadline(REDIAL_NS);
     }
@@ -68,7 +54,7 @@ static void fail_link(struct nats_sink *sink, const struct weir_error *error)
 }
 
 /* Returns WEIR_OK, or why the message could not be published. */
-static int publish(struct nats_sink *sink, struct nats_item *item, struct weir_error *error)
+static int publish(struct nats_sink *sink, struct pipeline_item *item, struct weir_error *error)
 {
     const struct weir_message *message = item->message;
     char subject[NATS_MAX_PREFIX_BYTES + 1 + WEIR_NAME_SIZE];
@@ -95,22 +81,23 @@ static int publish(struct nats_sink *sink, struct nats_item *item, struct weir_e
                          sink->link.max_payload);
     }
     item->published_bytes = (uint64_t)strlen(subject) + sink->headers.size + message->value_size;
-    nats_write_publish(&sink->link.output, subject, sink->link.inbox, item->ticket, &sink->headers,
-                       message);
+    nats_write_publish(&sink->link.stream.output, subject, sink->link.inbox, item->ticket,
+                       &sink->headers, message);
     return WEIR_OK;
 }
 
 static void publish_ready(struct nats_sink *sink, int64_t now_ns)
 {
-    while (sink->pipeline.first_ready != NULL && sink->link.output.size < OUTPUT_BYTES) {
-        struct nats_item *item = nats_pipeline_next(&sink->pipeline, now_ns);
+    while (sink->pipeline.first_ready != NULL &&
+           sink->link.stream.output.size < STREAM_OUTPUT_BYTES) {
+        struct pipeline_item *item = pipeline_next(&sink->pipeline, now_ns);
         struct weir_error error;
         const int result = publish(sink, item, &error);
 
         if (result < 0) {
-            nats_pipeline_answer(&sink->pipeline, item->ticket,
-                                 result == WEIR_E_NO_MEMORY ? WEIR_SINK_RETRY : WEIR_SINK_REFUSED,
-                                 error.text, now_ns);
+            pipeline_answer(&sink->pipeline, item->ticket,
+                            result == WEIR_E_NO_MEMORY ? WEIR_SINK_RETRY : WEIR_SINK_REFUSED,
+                            error.text, now_ns);
         }
     }
 }
@@ -118,7 +105,7 @@ static void publish_ready(struct nats_sink *sink, int64_t now_ns)
 static void hear_reply(struct nats_sink *sink, const struct nats_frame *reply, uint64_t ticket,
                        int64_t now_ns)
 {
-    const struct nats_item *item = nats_pipeline_find(&sink->pipeline, ticket);
+    const struct pipeline_item *item = pipeline_find(&sink->pipeline, ticket);
 
     if (item == NULL) {
         nats_judge_hear(&sink->judge, ticket, reply->text);
@@ -128,11 +115,9 @@ static void hear_reply(struct nats_sink *sink, const struct nats_frame *reply, u
 
     nats_judge_review(&sink->judge, &sink->link, item, &verdict);
     if (verdict.is_duplicate) {
-        pthread_mutex_lock(&sink->lock);
-        sink->duplicates++;
-        pthread_mutex_unlock(&sink->lock);
+        atomic_fetch_add(&sink->duplicates, 1);
     }
-    nats_pipeline_answer(&sink->pipeline, ticket, verdict.outcome, verdict.reason, now_ns);
+    pipeline_answer(&sink->pipeline, ticket, verdict.outcome, verdict.reason, now_ns);
 }
 
 static int hear_replies(struct nats_sink *sink, int64_t now_ns, struct weir_error *error)
@@ -149,10 +134,7 @@ static int hear_replies(struct nats_sink *sink, int64_t now_ns, struct weir_erro
 
 static int64_t reply_deadline(const struct nats_sink *sink)
 {
-    const int64_t since_ns = nats_pipeline_silent_since(&sink->pipeline);
-    const int64_t timeout_ns = sink->link.timeout_ns;
-
-    return since_ns < SINK_NEVER - timeout_ns ? since_ns + timeout_ns : SINK_NEVER;
+    return sink_after(pipeline_silent_since(&sink->pipeline), sink->link.timeout_ns);
 }
 
 static int work(struct nats_sink *sink, struct weir_error *error)
@@ -178,51 +160,32 @@ static int work(struct nats_sink *sink, struct weir_error *error)
                                          : sink_fail(error, WEIR_E_AGAIN, "no reply in time");
 }
 
-static void await_news(const struct nats_sink *sink)
+static void await_news(struct nats_sink *sink)
 {
-    struct pollfd watched[] = {{.fd = sink->wake_fd, .events = POLLIN},
-                               nats_link_interest(&sink->link)};
-    int64_t deadline_ns = reply_deadline(sink);
-    eventfd_t wakes = 0;
+    struct pollfd watched[] = {{0}, stream_interest(&sink->link.stream, true)};
+    int64_t deadline_ns = sink_earlier(reply_deadline(sink), sink->link.deadline_ns);
 
     if (sink->link.state == NATS_LINK_CLOSED) {
         deadline_ns = sink->pipeline.batches != NULL ? sink->redial_ns : SINK_NEVER;
-    } else if (sink->link.deadline_ns < deadline_ns) {
-        deadline_ns = sink->link.deadline_ns;
     }
-    if (poll(watched, 2, sink_poll_ms(deadline_ns)) > 0 && watched[0].revents != 0) {
-        eventfd_read(sink->wake_fd, &wakes);
-    }
-}
-
-/* Returns whether to go on. */
-static bool collect_arrivals(struct nats_sink *sink)
-{
-    pthread_mutex_lock(&sink->lock);
-    struct nats_batch *arrivals = sink->arrivals;
-    const bool is_stopping = sink->is_stopping;
-
-    sink->arrivals = NULL;
-    sink->arrivals_end = &sink->arrivals;
-    pthread_mutex_unlock(&sink->lock);
-    nats_pipeline_add(&sink->pipeline, arrivals);
-    return !is_stopping;
+    worker_wait(&sink->worker, watched, COUNT_OF(watched), deadline_ns);
 }
 
 static void *run(void *argument)
 {
     struct nats_sink *sink = argument;
 
-    while (collect_arrivals(sink)) {
+    while (!atomic_load(&sink->worker.is_stopping)) {
         struct weir_error error;
 
+        pipeline_collect(&sink->pipeline);
         if (work(sink, &error) < 0) {
             fail_link(sink, &error);
         }
         await_news(sink);
     }
     nats_link_close(&sink->link);
-    nats_pipeline_fail(&sink->pipeline, STOPPED);
+    pipeline_shut(&sink->pipeline);
     return NULL;
 }
 
@@ -232,31 +195,14 @@ void nats_sink_take(void *context, struct weir_relay *relay, uint64_t first_tick
                     const struct weir_message *messages, size_t count, size_t stride)
 {
     struct nats_sink *sink = context;
-    struct nats_batch *batch = nats_batch_make(relay, first_ticket, messages, count, stride);
 
-    pthread_mutex_lock(&sink->lock);
-    const bool is_taken = batch != NULL && !sink->is_stopping;
-
-    if (is_taken) {
-        *sink->arrivals_end = batch;
-        sink->arrivals_end = &batch->next;
-        eventfd_write(sink->wake_fd, 1);
-    }
-    pthread_mutex_unlock(&sink->lock);
-    if (!is_taken) {
-        weir_relay_acknowledge(relay, first_ticket, count, WEIR_SINK_RETRY,
-                               batch == NULL ? "out of memory" : STOPPED, NULL);
-        free(batch);
-    }
+    pipeline_offer(&sink->pipeline, relay, first_ticket, messages, count, stride);
+    worker_wake(&sink->worker);
 }
 
 uint64_t nats_sink_duplicates(struct nats_sink *sink)
 {
-    pthread_mutex_lock(&sink->lock);
-    const uint64_t duplicates = sink->duplicates;
-
-    pthread_mutex_unlock(&sink->lock);
-    return duplicates;
+    return atomic_load(&sink->duplicates);
 }
 
 static int parse_servers(struct nats_sink *sink, const char *list, struct weir_error *error)
@@ -297,36 +243,12 @@ static int configure(struct nats_sink *sink, const struct nats_sink_options *opt
     sink->max_message_bytes = options->max_message_bytes;
     sink->has_id_per_subject = options->has_id_per_subject;
     sink->judge.has_dead_letters = options->has_dead_letters;
-    sink->arrivals_end = &sink->arrivals;
+    sink->pipeline = PIPELINE_EMPTY;
     sink->link.credentials = options->credentials;
     sink->link.timeout_ns = options->timeout_ns > 0 ? options->timeout_ns : 5 * WEIR_SECOND;
     sink->link.ping_interval_ns =
         options->ping_interval_ns > 0 ? options->ping_interval_ns : 60 * WEIR_SECOND;
     return parse_servers(sink, options->servers, error);
-}
-
-/* The host's signals are not for this thread. */
-static int start(struct nats_sink *sink, struct weir_error *error)
-{
-    sigset_t all;
-    sigset_t before;
-
-    sink->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (sink->wake_fd < 0) {
-        return sink_fail_system(error, errno, "cannot make the NATS sink's descriptor");
-    }
-    pthread_mutex_init(&sink->lock, NULL);
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    const int failure = pthread_create(&sink->thread, NULL, run, sink);
-
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (failure != 0) {
-        pthread_mutex_destroy(&sink->lock);
-        close(sink->wake_fd);
-        return sink_fail_system(error, failure, "cannot start the NATS sink's thread");
-    }
-    return WEIR_OK;
 }
 
 int nats_sink_open(const struct nats_sink_options *options, struct nats_sink **sink,
@@ -339,7 +261,7 @@ int nats_sink_open(const struct nats_sink_options *options, struct nats_sink **s
     int result = configure(*sink, options, error);
 
     if (result == WEIR_OK) {
-        result = start(*sink, error);
+        result = worker_start(&(*sink)->worker, run, *sink, error);
     }
     if (result < 0) {
         free(*sink);
@@ -350,23 +272,13 @@ int nats_sink_open(const struct nats_sink_options *options, struct nats_sink **s
 
 void nats_sink_stop(struct nats_sink *sink)
 {
-    pthread_mutex_lock(&sink->lock);
-    const bool was_running = !sink->is_stopping;
-
-    sink->is_stopping = true;
-    pthread_mutex_unlock(&sink->lock);
-    if (was_running) {
-        eventfd_write(sink->wake_fd, 1);
-        pthread_join(sink->thread, NULL);
-    }
+    worker_stop(&sink->worker);
 }
 
 void nats_sink_close(struct nats_sink *sink)
 {
     if (sink != NULL) {
-        nats_sink_stop(sink);
-        pthread_mutex_destroy(&sink->lock);
-        close(sink->wake_fd);
+        worker_destroy(&sink->worker);
         buffer_free(&sink->headers);
         free(sink);
     }

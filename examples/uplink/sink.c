@@ -25,11 +25,14 @@ void sink_error_set(struct weir_error *error, int code, int system_code, const c
     }
 }
 
+int64_t sink_after(int64_t time_ns, int64_t span_ns)
+{
+    return span_ns > SINK_NEVER - time_ns ? SINK_NEVER : time_ns + span_ns;
+}
+
 int64_t sink_deadline(int64_t span_ns)
 {
-    const int64_t now_ns = monotonic_ns();
-
-    return span_ns > SINK_NEVER - now_ns ? SINK_NEVER : now_ns + span_ns;
+    return sink_after(monotonic_ns(), span_ns);
 }
 
 int sink_poll_ms(int64_t deadline_ns)

@@ -1,5 +1,6 @@
 /*
- * The few things that both sinks need: errors in weir's style, deadlines, and a batch's messages.
+ * The few things that the sinks and the source need: errors in weir's style, deadlines, and a
+ * batch's messages.
  */
 #ifndef UPLINK_SINK_H
 #define UPLINK_SINK_H
@@ -19,8 +20,16 @@ void sink_error_set(struct weir_error *error, int code, int system_code, const c
     (sink_error_set(error, WEIR_E_IO, system_code, __VA_ARGS__), WEIR_E_IO)
 #define sink_fail_memory(error) sink_fail(error, WEIR_E_NO_MEMORY, "out of memory")
 
-/* The monotonic time after `span_ns`, or SINK_NEVER if that is too far to count. */
+/* The monotonic time after `span_ns`, as sink_after. */
 int64_t sink_deadline(int64_t span_ns);
+
+static inline int64_t sink_earlier(int64_t one_ns, int64_t other_ns)
+{
+    return one_ns < other_ns ? one_ns : other_ns;
+}
+
+/* So long after a time, or SINK_NEVER if that is too far to count. */
+int64_t sink_after(int64_t time_ns, int64_t span_ns);
 
 /* A deadline as a timeout for poll. */
 int sink_poll_ms(int64_t deadline_ns);

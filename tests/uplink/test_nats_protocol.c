@@ -154,7 +154,7 @@ static void subjects_and_addresses_are_checked(void **state)
 {
     const char *const subjects[] = {"", ".a", "a.", "a..b", "a b", "a.*", "a.>", "a\r\nPUB"};
     const char *const addresses[] = {"", "host", ":1", "host:", "host:0", "host:65536", "::1:4222"};
-    struct nats_server server;
+    struct address server;
 
     (void)state;
     assert_true(nats_subject_is_valid("site-7.alarms"));

@@ -1,9 +1,11 @@
-#include "nats_pipeline.h"
+#include "pipeline.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "sink.h"
+
+#define STOPPED "the sink has stopped"
 
 static int compare_keys(const struct weir_message *one, const struct weir_message *other)
 {
@@ -15,17 +17,17 @@ static int compare_keys(const struct weir_message *one, const struct weir_messag
 
 static int by_key_and_ticket(const void *left, const void *right)
 {
-    const struct nats_item *one = *(struct nats_item *const *)left;
-    const struct nats_item *other = *(struct nats_item *const *)right;
+    const struct pipeline_item *one = *(struct pipeline_item *const *)left;
+    const struct pipeline_item *other = *(struct pipeline_item *const *)right;
     const int order = compare_keys(one->message, other->message);
 
     return order != 0 ? order : (one->ticket > other->ticket) - (one->ticket < other->ticket);
 }
 
 /* The relay never has a key in two batches, so looking within one is enough. */
-static bool chain_keys(struct nats_batch *batch)
+static bool chain_keys(struct pipeline_batch *batch)
 {
-    struct nats_item **keyed = calloc(batch->count + 1, sizeof(struct nats_item *));
+    struct pipeline_item **keyed = calloc(batch->count + 1, sizeof(struct pipeline_item *));
     size_t count = 0;
 
     if (keyed == NULL) {
@@ -36,7 +38,7 @@ static bool chain_keys(struct nats_batch *batch)
             keyed[count++] = &batch->items[index];
         }
     }
-    qsort(keyed, count, sizeof(struct nats_item *), by_key_and_ticket);
+    qsort(keyed, count, sizeof(struct pipeline_item *), by_key_and_ticket);
     for (size_t index = 1; index < count; index++) {
         if (compare_keys(keyed[index - 1]->message, keyed[index]->message) == 0) {
             keyed[index - 1]->next_of_key = keyed[index];
@@ -47,10 +49,11 @@ static bool chain_keys(struct nats_batch *batch)
     return true;
 }
 
-struct nats_batch *nats_batch_make(struct weir_relay *relay, uint64_t first_ticket,
-                                   const struct weir_message *messages, size_t count, size_t stride)
+static struct pipeline_batch *make_batch(struct weir_relay *relay, uint64_t first_ticket,
+                                         const struct weir_message *messages, size_t count,
+                                         size_t stride)
 {
-    struct nats_batch *batch = calloc(1, sizeof *batch + count * sizeof batch->items[0]);
+    struct pipeline_batch *batch = calloc(1, sizeof *batch + count * sizeof batch->items[0]);
 
     if (batch == NULL) {
         return NULL;
@@ -59,9 +62,10 @@ struct nats_batch *nats_batch_make(struct weir_relay *relay, uint64_t first_tick
     batch->count = count;
     batch->unanswered = count;
     for (size_t index = 0; index < count; index++) {
-        batch->items[index] = (struct nats_item){.message = sink_message(messages, stride, index),
-                                                 .batch = batch,
-                                                 .ticket = first_ticket + index};
+        batch->items[index] =
+            (struct pipeline_item){.message = sink_message(messages, stride, index),
+                                   .batch = batch,
+                                   .ticket = first_ticket + index};
     }
     if (!chain_keys(batch)) {
         free(batch);
@@ -70,7 +74,27 @@ struct nats_batch *nats_batch_make(struct weir_relay *relay, uint64_t first_tick
     return batch;
 }
 
-static void make_ready(struct nats_pipeline *pipeline, struct nats_item *item)
+void pipeline_offer(struct pipeline *pipeline, struct weir_relay *relay, uint64_t first_ticket,
+                    const struct weir_message *messages, size_t count, size_t stride)
+{
+    struct pipeline_batch *batch = make_batch(relay, first_ticket, messages, count, stride);
+
+    pthread_mutex_lock(&pipeline->lock);
+    const bool is_taken = batch != NULL && !pipeline->is_shut;
+
+    if (is_taken) {
+        *(pipeline->arrivals == NULL ? &pipeline->arrivals : &pipeline->last_arrival->next) = batch;
+        pipeline->last_arrival = batch;
+    }
+    pthread_mutex_unlock(&pipeline->lock);
+    if (!is_taken) {
+        weir_relay_acknowledge(relay, first_ticket, count, WEIR_SINK_RETRY,
+                               batch == NULL ? "out of memory" : STOPPED, NULL);
+        free(batch);
+    }
+}
+
+static void make_ready(struct pipeline *pipeline, struct pipeline_item *item)
 {
     if (pipeline->first_ready == NULL) {
         pipeline->first_ready = item;
@@ -80,15 +104,23 @@ static void make_ready(struct nats_pipeline *pipeline, struct nats_item *item)
     pipeline->last_ready = item;
 }
 
-void nats_pipeline_add(struct nats_pipeline *pipeline, struct nats_batch *batches)
+void pipeline_collect(struct pipeline *pipeline)
 {
-    struct nats_batch **end = &pipeline->batches;
+    struct pipeline_batch **end = &pipeline->batches;
 
+    pthread_mutex_lock(&pipeline->lock);
+    struct pipeline_batch *batches = pipeline->arrivals;
+
+    pipeline->arrivals = NULL;
+    pthread_mutex_unlock(&pipeline->lock);
+    if (batches == NULL) {
+        return;
+    }
     while (*end != NULL) {
         end = &(*end)->next;
     }
     *end = batches;
-    for (struct nats_batch *batch = batches; batch != NULL; batch = batch->next) {
+    for (struct pipeline_batch *batch = batches; batch != NULL; batch = batch->next) {
         for (size_t index = 0; index < batch->count; index++) {
             if (!batch->items[index].has_predecessor) {
                 make_ready(pipeline, &batch->items[index]);
@@ -97,9 +129,9 @@ void nats_pipeline_add(struct nats_pipeline *pipeline, struct nats_batch *batche
     }
 }
 
-struct nats_item *nats_pipeline_next(struct nats_pipeline *pipeline, int64_t now_ns)
+struct pipeline_item *pipeline_next(struct pipeline *pipeline, int64_t now_ns)
 {
-    struct nats_item *item = pipeline->first_ready;
+    struct pipeline_item *item = pipeline->first_ready;
 
     if (item != NULL) {
         pipeline->first_ready = item->next_ready;
@@ -110,14 +142,14 @@ struct nats_item *nats_pipeline_next(struct nats_pipeline *pipeline, int64_t now
     return item;
 }
 
-static void acknowledge(struct nats_item *item, uint32_t outcome, const char *reason)
+static void acknowledge(struct pipeline_item *item, uint32_t outcome, const char *reason)
 {
     item->is_answered = true;
     item->batch->unanswered--;
     weir_relay_acknowledge(item->batch->relay, item->ticket, 1, outcome, reason, NULL);
 }
 
-static void answer_item(struct nats_pipeline *pipeline, struct nats_item *item, uint32_t outcome,
+static void answer_item(struct pipeline *pipeline, struct pipeline_item *item, uint32_t outcome,
                         const char *reason)
 {
     item->batch->published--;
@@ -131,9 +163,9 @@ static void answer_item(struct nats_pipeline *pipeline, struct nats_item *item, 
     }
 }
 
-static struct nats_batch **find_batch(struct nats_pipeline *pipeline, uint64_t ticket)
+static struct pipeline_batch **find_batch(struct pipeline *pipeline, uint64_t ticket)
 {
-    struct nats_batch **link = &pipeline->batches;
+    struct pipeline_batch **link = &pipeline->batches;
 
     while (*link != NULL && ticket - (*link)->items[0].ticket >= (*link)->count) {
         link = &(*link)->next;
@@ -141,24 +173,25 @@ static struct nats_batch **find_batch(struct nats_pipeline *pipeline, uint64_t t
     return link;
 }
 
-static struct nats_item *awaiting_item(struct nats_batch *batch, uint64_t ticket)
+static struct pipeline_item *awaiting_item(struct pipeline_batch *batch, uint64_t ticket)
 {
-    struct nats_item *item = batch != NULL ? &batch->items[ticket - batch->items[0].ticket] : NULL;
+    struct pipeline_item *item =
+        batch != NULL ? &batch->items[ticket - batch->items[0].ticket] : NULL;
 
     return item != NULL && item->is_published && !item->is_answered ? item : NULL;
 }
 
-const struct nats_item *nats_pipeline_find(struct nats_pipeline *pipeline, uint64_t ticket)
+const struct pipeline_item *pipeline_find(struct pipeline *pipeline, uint64_t ticket)
 {
     return awaiting_item(*find_batch(pipeline, ticket), ticket);
 }
 
-void nats_pipeline_answer(struct nats_pipeline *pipeline, uint64_t ticket, uint32_t outcome,
-                          const char *reason, int64_t now_ns)
+void pipeline_answer(struct pipeline *pipeline, uint64_t ticket, uint32_t outcome,
+                     const char *reason, int64_t now_ns)
 {
-    struct nats_batch **link = find_batch(pipeline, ticket);
-    struct nats_batch *batch = *link;
-    struct nats_item *item = awaiting_item(batch, ticket);
+    struct pipeline_batch **link = find_batch(pipeline, ticket);
+    struct pipeline_batch *batch = *link;
+    struct pipeline_item *item = awaiting_item(batch, ticket);
 
     if (item == NULL) {
         return;
@@ -172,7 +205,7 @@ void nats_pipeline_answer(struct nats_pipeline *pipeline, uint64_t ticket, uint3
 }
 
 /* A run at a time, so that the relay sends them again as one batch. */
-static void fail_batch(const struct nats_batch *batch, const char *reason)
+static void fail_batch(const struct pipeline_batch *batch, const char *reason)
 {
     size_t start = 0;
 
@@ -188,10 +221,10 @@ static void fail_batch(const struct nats_batch *batch, const char *reason)
     }
 }
 
-void nats_pipeline_fail(struct nats_pipeline *pipeline, const char *reason)
+void pipeline_fail(struct pipeline *pipeline, const char *reason)
 {
     while (pipeline->batches != NULL) {
-        struct nats_batch *batch = pipeline->batches;
+        struct pipeline_batch *batch = pipeline->batches;
 
         pipeline->batches = batch->next;
         fail_batch(batch, reason);
@@ -200,11 +233,21 @@ void nats_pipeline_fail(struct nats_pipeline *pipeline, const char *reason)
     pipeline->first_ready = NULL;
 }
 
-int64_t nats_pipeline_silent_since(const struct nats_pipeline *pipeline)
+void pipeline_shut(struct pipeline *pipeline)
+{
+    pthread_mutex_lock(&pipeline->lock);
+    pipeline->is_shut = true;
+    pthread_mutex_unlock(&pipeline->lock);
+    pipeline_collect(pipeline);
+    pipeline_fail(pipeline, STOPPED);
+}
+
+int64_t pipeline_silent_since(const struct pipeline *pipeline)
 {
     int64_t since_ns = SINK_NEVER;
 
-    for (const struct nats_batch *batch = pipeline->batches; batch != NULL; batch = batch->next) {
+    for (const struct pipeline_batch *batch = pipeline->batches; batch != NULL;
+         batch = batch->next) {
         if (batch->published > 0 && batch->progress_ns < since_ns) {
             since_ns = batch->progress_ns;
         }
