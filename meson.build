@@ -1,5 +1,5 @@
 project('weir', 'c',
-  version: '1.0.0',
+  version: '1.1.0',
   meson_version: '>= 1.0.1',
   default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],
 )
@@ -30,7 +30,9 @@ if benchmarks_option.allowed()
 endif
 
 if not meson.is_subproject()
-  install_man('docs/man/weir.3', examples_option.allowed() ? 'docs/man/weirctl.1' : [])
+  install_man('docs/man/weir.3',
+    examples_option.allowed() ? ['docs/man/weirctl.1', 'docs/man/weir-uplink.1'] : [],
+  )
 endif
 
 cmocka_library = dependency('cmocka', required: tests_option)

@@ -55,7 +55,7 @@
 extern "C" {
 #endif
 
-#define WEIR_VERSION "1.0.0"
+#define WEIR_VERSION "1.1.0"
 
 #define WEIR_MILLISECOND INT64_C(1000000)
 #define WEIR_SECOND INT64_C(1000000000)

@@ -53,8 +53,10 @@ step_install() {
     build_release
     quietly meson install -C "$work/release" --destdir "$scratch/staged"
     prefix=$scratch/staged/usr
-    ls "$prefix/share/man/man1/weirctl.1" "$prefix/share/man/man3/weir.3" >/dev/null
+    (cd "$prefix/share" && ls man/man1/weirctl.1 man/man1/weir-uplink.1 man/man3/weir.3 \
+        doc/weir/weir-uplink.service >/dev/null)
     "$prefix/bin/weirctl" create "$scratch/store" alarms
+    quietly "$prefix/bin/weir-uplink" "$scratch/store" alarms -- cat
     hello_by_pkg_config "$prefix"
     hello_by_cmake "$prefix"
 }

@@ -24,7 +24,8 @@ step_tests() {
 }
 
 step_external() {
-    need strace kcat nats-server python3 e2fsprogs xfsprogs btrfs-progs
+    need strace kcat nats-server mosquitto mosquitto-clients stunnel4 openssl python3 \
+        e2fsprogs xfsprogs btrfs-progs
     counted build-tests tests/run --setup all --suite external
 }
 

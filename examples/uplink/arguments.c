@@ -1,18 +1,23 @@
 #include "arguments.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "bridge_arguments.h"
 #include "cli.h"
 #include "sink.h"
 #include "text.h"
 #include "units.h"
 
-const char arguments_help[] =
-    "Usage: uplink STORE TOPIC... [OPTION]... --nats SERVERS --subject PREFIX\n"
-    "       uplink STORE TOPIC... [OPTION]... -- PROGRAM [ARGUMENT]...\n"
+static const char *const usages[] = {"--mqtt HOST:PORT", "--nats SERVERS --subject PREFIX",
+                                     "-- PROGRAM [ARGUMENT]...",
+                                     "--from-mqtt HOST:PORT --subscribe FILTER"};
+
+static const char general_help[] =
     "\n"
     "Forwards what the topics hold, and exits when all of it is acknowledged.\n"
+    "--from-mqtt fills them, with or without a sink, until a signal.\n"
     "\n"
     "  --follow                go on until a signal, and serve the store's socket meanwhile\n"
     "  --group NAME            whose commits say how far it has come (relay)\n"
@@ -26,9 +31,27 @@ const char arguments_help[] =
     "  --rate N                messages a second (no limit)\n"
     "  --retry-min TIME        the first back-off, which then doubles (100ms)\n"
     "  --retry-max TIME        the longest back-off (30s)\n"
-    "  --timeout TIME          for a reply from NATS (5s) or one run of PROGRAM (60s)\n"
+    "  --timeout TIME          for MQTT (30s), NATS (5s) or one run of PROGRAM (60s)\n"
     "  --give-up TIME          stop after so long without progress (never)\n"
-    "  --grace TIME            when stopping, how long to wait for the sink (5s)\n"
+    "  --grace TIME            when stopping, how long to wait for the sink (5s)\n";
+
+static const char side_help[] =
+    "\n"
+    "MQTT:\n"
+    "  --from-mqtt HOST:PORT   take messages into the first TOPIC, with their topic as key\n"
+    "  --subscribe FILTER      may be repeated\n"
+    "  --route TOPIC=FILTER    subscribe, and take what matches into this one of the TOPICs\n"
+    "  --id-property NAME      the user property by which a topic with --dedup drops repeats\n"
+    "  --ring-bytes SIZE       for each topic; a message may have half of it (2M)\n"
+    "  --mqtt HOST:PORT        publish there, with each message's key as its topic\n"
+    "  --mqtt-prefix TEXT      goes before the key, such as site-7/\n"
+    "  --client-id ID          names the sessions (made from the host's name and STORE)\n"
+    "  --mqtt-version V        5 or 3.1.1 (5)\n"
+    "  --from-mqtt-version V   if that side has another\n"
+    "  --qos N                 0 or 1 (1)\n"
+    "  --keep-alive TIME       (60s)\n"
+    "  Credentials come from MQTT_USER and MQTT_PASSWORD. With --mqtt, those for\n"
+    "  --from-mqtt come from FROM_MQTT_USER and FROM_MQTT_PASSWORD.\n"
     "\n"
     "NATS JetStream:\n"
     "  --nats SERVERS          HOST:PORT, separated by commas\n"
@@ -47,7 +70,17 @@ const char arguments_help[] =
     "  --with-id                 write the message's id and a space before its value\n"
     "A message that keeps failing while others pass is refused.\n"
     "\n"
-    "Exit status: 0 all was forwarded, 1 failed or stopped before that, 2 wrong usage.\n";
+    "Exit status: 0 all was forwarded, or it was to go on until a signal;\n"
+    "1 failed or stopped before that; 2 wrong usage.\n";
+
+bool arguments_print_help(const char *program)
+{
+    for (size_t index = 0; index < COUNT_OF(usages); index++) {
+        printf("%s %s STORE TOPIC... [OPTION]... %s\n", index == 0 ? "Usage:" : "      ", program,
+               usages[index]);
+    }
+    return printf("%s%s", general_help, side_help) >= 0 && fflush(stdout) == 0;
+}
 
 /* Returns false unless the text stands for 1 to DELIMITER_SIZE - 1 bytes, none of them 0. */
 static bool decode_delimiter(const char *text, char delimiter[DELIMITER_SIZE])
@@ -74,6 +107,14 @@ static bool parse_delimiter(const char *text, int64_t *length)
     return decode_delimiter(text, delimiter) && cli_parse_length(delimiter, length);
 }
 
+static bool parse_version(const char *text, int64_t *version)
+{
+    *version = strcmp(text, "3.1.1") == 0 ? MQTT_3_1_1 : MQTT_5;
+    return *version == MQTT_3_1_1 || strcmp(text, "5") == 0;
+}
+
+static const struct cli_type a_version = {"V", parse_version, MQTT_3_1_1, MQTT_5, "5 or 3.1.1"};
+static const struct cli_type a_qos = {"N", cli_parse_count, 0, 1, "0 or 1"};
 static const struct cli_type a_text = {"TEXT", cli_parse_length, 0, INT64_MAX, "a text"};
 static const struct cli_type a_count = {"N", cli_parse_count, 1, UINT32_MAX,
                                         "a number from 1 to 4294967295"};
@@ -84,12 +125,14 @@ static const struct cli_type a_delimiter = {"TEXT", parse_delimiter, 1, DELIMITE
 
 #define FIELD(member) CLI_FIELD(struct arguments, member)
 
-/* The delimiters are decoded by take_word, so the table stores nothing for them. */
+/* These are for take_word, so the table stores nothing for them. */
 enum {
     OPTION_D,
     OPTION_DELIMITER,
     OPTION_K,
-    OPTION_KEY_DELIMITER
+    OPTION_KEY_DELIMITER,
+    OPTION_SUBSCRIBE,
+    OPTION_ROUTE
 };
 
 static const struct cli_option options[] = {
@@ -97,6 +140,8 @@ static const struct cli_option options[] = {
     [OPTION_DELIMITER] = {"--delimiter", .type = &a_delimiter},
     [OPTION_K] = {"-K", .type = &a_delimiter},
     [OPTION_KEY_DELIMITER] = {"--key-delimiter", .type = &a_delimiter},
+    [OPTION_SUBSCRIBE] = {"--subscribe", .type = &a_text},
+    [OPTION_ROUTE] = {"--route", .type = &a_text},
     {"--group", &a_text, FIELD(relay.group)},
     {"--dead-letter", &a_text, FIELD(relay.dead_letter_topic)},
     {"--max-attempts", &a_count, FIELD(relay.max_attempts)},
@@ -113,6 +158,16 @@ static const struct cli_option options[] = {
     {"--nats", &a_text, FIELD(nats.servers)},
     {"--subject", &a_text, FIELD(nats.prefix)},
     {"--id-per-subject", NULL, FIELD(nats.has_id_per_subject)},
+    {"--from-mqtt", &a_text, FIELD(source.link.server)},
+    {"--from-mqtt-version", &a_version, FIELD(source.link.version)},
+    {"--id-property", &a_text, FIELD(source.id_property)},
+    {"--ring-bytes", &a_size, FIELD(source.ring_bytes)},
+    {"--mqtt", &a_text, FIELD(mqtt.link.server)},
+    {"--mqtt-prefix", &a_text, FIELD(mqtt.prefix)},
+    {"--mqtt-version", &a_version, FIELD(mqtt.link.version)},
+    {"--client-id", &a_text, FIELD(mqtt.link.client_id)},
+    {"--keep-alive", &a_span, FIELD(mqtt.link.keep_alive_ns)},
+    {"--qos", &a_qos, FIELD(qos)},
     {"--confirm", &a_text, FIELD(command.confirm)},
     {"--with-id", NULL, FIELD(command.with_id)},
     {"--follow", NULL, FIELD(follows)},
@@ -134,6 +189,9 @@ static int take_operand(struct arguments *arguments, const char *word, struct we
 static int take_word(struct arguments *arguments, const struct cli *cli, enum cli_result result,
                      struct weir_error *error)
 {
+    if (result == CLI_OPTION && (cli->index == OPTION_SUBSCRIBE || cli->index == OPTION_ROUTE)) {
+        return bridge_arguments_add_route(arguments, cli->value, cli->index == OPTION_ROUTE, error);
+    }
     if (result == CLI_OPTION) {
         if (cli->index <= OPTION_KEY_DELIMITER) {
             decode_delimiter(cli->value, cli->index <= OPTION_DELIMITER ? arguments->delimiter
@@ -154,18 +212,22 @@ static int take_word(struct arguments *arguments, const struct cli *cli, enum cl
     return sink_fail(error, WEIR_E_INVALID, "there is no option %s", cli->word);
 }
 
+/* `side` is the option that is used in place of a program. */
+static int check_without_program(const struct command_sink_options *command, const char *side,
+                                 struct weir_error *error)
+{
+    if (command->delimiter != NULL || command->key_delimiter != NULL || command->with_id) {
+        return sink_fail(error, WEIR_E_INVALID, "-D, -K and --with-id do not go with %s", side);
+    }
+    return command->confirm != NULL
+               ? sink_fail(error, WEIR_E_INVALID, "--confirm does not go with %s", side)
+               : WEIR_OK;
+}
+
 static int check_nats(const struct arguments *arguments, struct weir_error *error)
 {
-    const struct command_sink_options *command = &arguments->command;
-
     if (arguments->nats.prefix == NULL) {
         return sink_fail(error, WEIR_E_INVALID, "--nats needs --subject");
-    }
-    if (command->delimiter != NULL || command->key_delimiter != NULL || command->with_id) {
-        return sink_fail(error, WEIR_E_INVALID, "-D, -K and --with-id do not go with --nats");
-    }
-    if (command->confirm != NULL) {
-        return sink_fail(error, WEIR_E_INVALID, "--confirm does not go with --nats");
     }
     for (size_t index = 0; index < arguments->topic_count; index++) {
         if (!nats_subject_is_valid(arguments->topics[index])) {
@@ -173,16 +235,20 @@ static int check_nats(const struct arguments *arguments, struct weir_error *erro
                              arguments->topics[index]);
         }
     }
-    return WEIR_OK;
+    return check_without_program(&arguments->command, "--nats", error);
 }
 
 static int check_arguments(const struct arguments *arguments, struct weir_error *error)
 {
+    const bool has_program = arguments->command.arguments != NULL;
+    const bool has_mqtt = arguments->mqtt.link.server != NULL;
+    const int sinks = (arguments->nats.servers != NULL) + has_program + has_mqtt;
+
     if (arguments->topic_count == 0) {
         return sink_fail(error, WEIR_E_INVALID, "name a store and at least one topic");
     }
-    if ((arguments->nats.servers != NULL) == (arguments->command.arguments != NULL)) {
-        return sink_fail(error, WEIR_E_INVALID, "name one sink: either --nats or -- PROGRAM");
+    if (sinks > 1 || (sinks == 0 && arguments->source.link.server == NULL)) {
+        return sink_fail(error, WEIR_E_INVALID, "name one sink: --mqtt, --nats or -- PROGRAM");
     }
     if (arguments->nats.servers != NULL) {
         return check_nats(arguments, error);
@@ -190,9 +256,12 @@ static int check_arguments(const struct arguments *arguments, struct weir_error 
     if (arguments->nats.has_id_per_subject) {
         return sink_fail(error, WEIR_E_INVALID, "--id-per-subject goes only with --nats");
     }
-    return arguments->nats.prefix != NULL
-               ? sink_fail(error, WEIR_E_INVALID, "--subject goes only with --nats")
-               : WEIR_OK;
+    if (arguments->nats.prefix != NULL) {
+        return sink_fail(error, WEIR_E_INVALID, "--subject goes only with --nats");
+    }
+    return has_program ? WEIR_OK
+                       : check_without_program(&arguments->command,
+                                               has_mqtt ? "--mqtt" : "--from-mqtt alone", error);
 }
 
 /* kcat knows neither \r nor a doubled backslash, and takes all the digits that follow \x. */
@@ -235,12 +304,25 @@ static const char *unless_empty(const char *text)
     return text != NULL && text[0] != '\0' ? text : NULL;
 }
 
+static void read_credentials(struct arguments *arguments)
+{
+    arguments->nats.credentials = (struct nats_credentials){
+        .token = unless_empty(getenv("NATS_TOKEN")),
+        .user = unless_empty(getenv("NATS_USER")),
+        .password = unless_empty(getenv("NATS_PASSWORD")),
+    };
+    arguments->mqtt.link.user = unless_empty(getenv("MQTT_USER"));
+    arguments->mqtt.link.password = unless_empty(getenv("MQTT_PASSWORD"));
+    arguments->source.link.user = unless_empty(getenv("FROM_MQTT_USER"));
+    arguments->source.link.password = unless_empty(getenv("FROM_MQTT_PASSWORD"));
+}
+
 int arguments_parse(struct arguments *arguments, char *const *words, struct weir_error *error)
 {
     struct cli cli = {words, options, COUNT_OF(options), arguments, .letters_take_equals = true};
 
-    *arguments =
-        (struct arguments){.relay.size = sizeof arguments->relay, .grace_ns = 5 * WEIR_SECOND};
+    *arguments = (struct arguments){
+        .relay.size = sizeof arguments->relay, .grace_ns = 5 * WEIR_SECOND, .qos = 1};
     for (enum cli_result result; (result = cli_next(&cli)) != CLI_END && result != CLI_SEPARATOR;) {
         if (take_word(arguments, &cli, result, error) < 0) {
             return WEIR_E_INVALID;
@@ -256,10 +338,10 @@ int arguments_parse(struct arguments *arguments, char *const *words, struct weir
     arguments->nats.has_dead_letters = arguments->command.has_dead_letters;
     arguments->nats.max_message_bytes = arguments->command.max_message_bytes;
     arguments->nats.timeout_ns = arguments->command.timeout_ns;
-    arguments->nats.credentials = (struct nats_credentials){
-        .token = unless_empty(getenv("NATS_TOKEN")),
-        .user = unless_empty(getenv("NATS_USER")),
-        .password = unless_empty(getenv("NATS_PASSWORD")),
-    };
-    return arguments->wants_help ? WEIR_OK : check_arguments(arguments, error);
+    read_credentials(arguments);
+    if (arguments->wants_help) {
+        return WEIR_OK;
+    }
+    return check_arguments(arguments, error) < 0 ? WEIR_E_INVALID
+                                                 : bridge_arguments_finish(arguments, error);
 }

@@ -1,16 +1,17 @@
 /*
- * uplink: forwards a store's topics to NATS JetStream or to a command, until none is left.
+ * uplink: forwards a store's topics to MQTT, NATS JetStream or a command, and fills them from MQTT.
  *
  * It owns the store while it runs. A service that keeps publishing opens the relay and the sink
  * on its own bus instead, just as `open_sink` and `forward` do here.
  */
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "arguments.h"
@@ -19,15 +20,19 @@
 
 #define EXIT_USAGE 2
 #define LOOK_NS (50 * WEIR_MILLISECOND)
+#define FOLLOWING_LOOK_NS WEIR_SECOND
 #define COMPLAINT_NS (10 * WEIR_SECOND)
 #define MOST_TOLD_EVICTIONS 20
 
 struct uplink {
     struct arguments arguments;
     struct nats_sink *nats;
+    struct mqtt_sink *mqtt;
     struct command_sink *command;
+    struct mqtt_source *source;
+    int signal_fd;
     struct weir_bus *bus;
-    struct weir_relay *relay;
+    struct weir_relay *relay; /* NULL without a sink */
     struct weir_group_info *cursors;
     size_t cursor_capacity;
     int64_t next_complaint_ns;
@@ -148,17 +153,26 @@ static bool is_told_to_stop(void)
            (sigismember(&pending, SIGINT) == 1 || sigismember(&pending, SIGTERM) == 1);
 }
 
-/* Returns when nothing is left, at a signal, or when it is time to give up. */
+/* Returns false, and soon, at a signal or a failure of the source. */
+static bool rest(const struct uplink *uplink)
+{
+    struct pollfd signals = {.fd = uplink->signal_fd, .events = POLLIN};
+
+    poll(&signals, 1,
+         sink_poll_ms(sink_deadline(uplink->arguments.follows ? FOLLOWING_LOOK_NS : LOOK_NS)));
+    return !is_told_to_stop() &&
+           (uplink->source == NULL || mqtt_source_status(uplink->source, NULL) == WEIR_OK);
+}
+
+/* Returns when nothing is left, when `rest` says so, or when it is time to give up. */
 static int watch(struct uplink *uplink, struct weir_error *error)
 {
-    const struct timespec pause = {.tv_nsec = LOOK_NS};
     const int64_t give_up_ns = uplink->arguments.give_up_ns;
     int64_t progress_ns = monotonic_ns();
     uint64_t settled = 0;
     uint64_t left = 1;
 
-    while ((left > 0 || uplink->arguments.follows) && !is_told_to_stop()) {
-        nanosleep(&pause, NULL);
+    while ((left > 0 || uplink->arguments.follows) && rest(uplink)) {
         const struct weir_relay_stats stats = stats_of(uplink->relay);
 
         report_status(uplink);
@@ -187,6 +201,8 @@ static int shut_down(struct uplink *uplink, struct weir_relay_stats *stats,
     }
     if (uplink->nats != NULL) {
         nats_sink_stop(uplink->nats);
+    } else if (uplink->mqtt != NULL) {
+        mqtt_sink_stop(uplink->mqtt);
     } else {
         command_sink_stop(uplink->command);
     }
@@ -207,20 +223,61 @@ static void report_duplicates(const struct uplink *uplink)
     }
 }
 
-/* Returns 1 if messages are left. */
+/* Returns 1 if it has failed. */
+static int stop_source(const struct uplink *uplink)
+{
+    struct weir_error failure;
+
+    if (uplink->source == NULL) {
+        return 0;
+    }
+    const struct mqtt_source_stats stats = mqtt_source_stop(uplink->source);
+    const bool has_failed = mqtt_source_status(uplink->source, &failure) < 0;
+
+    if (has_failed) {
+        say(failure.text);
+    }
+    fprintf(stderr, "uplink: %" PRIu64 " received, %" PRIu64 " too large\n", stats.received,
+            stats.too_large);
+    return has_failed;
+}
+
+static int start_source(const struct uplink *uplink, struct weir_error *error)
+{
+    return uplink->source != NULL ? mqtt_source_start(uplink->source, uplink->bus, error) : WEIR_OK;
+}
+
+static int only_receive(const struct uplink *uplink, struct weir_error *error)
+{
+    if (start_source(uplink, error) < 0) {
+        return error->code;
+    }
+    while (rest(uplink)) {
+    }
+    return stop_source(uplink);
+}
+
+/* Returns 1 if it has not done all that was asked. The relay's group holds back what is received.
+ */
 static int forward(struct uplink *uplink, struct weir_error *error)
 {
     const struct arguments *arguments = &uplink->arguments;
     struct weir_relay_stats stats;
     uint64_t left = 0;
 
+    if (uplink->mqtt != NULL) {
+        mqtt_sink_set_bus(uplink->mqtt, uplink->bus);
+    }
     if (weir_relay_open(uplink->bus, arguments->topics, arguments->topic_count, &arguments->relay,
                         &uplink->relay, error) < 0) {
         return error->code;
     }
-    if (watch(uplink, error) < 0) {
+    if (start_source(uplink, error) < 0 || watch(uplink, error) < 0) {
         say(error->text);
     }
+    const bool was_told = is_told_to_stop();
+    const int has_source_failed = stop_source(uplink);
+
     if (shut_down(uplink, &stats, error) < 0 || count_left(uplink, &left, error) < 0) {
         return error->code;
     }
@@ -229,7 +286,7 @@ static int forward(struct uplink *uplink, struct weir_error *error)
             "uplink: %" PRIu64 " forwarded, %" PRIu64 " retries, %" PRIu64
             " dead-lettered, %" PRIu64 " lost, %" PRIu64 " left\n",
             stats.forwarded, stats.retried, stats.dead_lettered, stats.lost, left);
-    return left > 0;
+    return arguments->follows ? has_source_failed || !was_told : left > 0;
 }
 
 static int open_sink(struct uplink *uplink, struct weir_error *error)
@@ -242,13 +299,28 @@ static int open_sink(struct uplink *uplink, struct weir_error *error)
         result = nats_sink_open(&uplink->arguments.nats, &uplink->nats, error);
         relay->sink = nats_sink_take;
         relay->context = uplink->nats;
-    } else {
+    } else if (uplink->arguments.mqtt.link.server != NULL) {
+        uplink->arguments.mqtt.link.tell = say;
+        result = mqtt_sink_open(&uplink->arguments.mqtt, &uplink->mqtt, error);
+        relay->sink = mqtt_sink_take;
+        relay->context = uplink->mqtt;
+    } else if (uplink->arguments.command.arguments != NULL) {
         uplink->arguments.command.is_host_stopping = is_told_to_stop;
         result = command_sink_open(&uplink->arguments.command, &uplink->command, error);
         relay->sink = command_sink_take;
         relay->context = uplink->command;
     }
     return result;
+}
+
+static int open_sides(struct uplink *uplink, struct weir_error *error)
+{
+    struct mqtt_source_options *source = &uplink->arguments.source;
+
+    source->link.tell = say;
+    return source->link.server != NULL && mqtt_source_open(source, &uplink->source, error) < 0
+               ? error->code
+               : open_sink(uplink, error);
 }
 
 static int run(struct uplink *uplink)
@@ -266,9 +338,10 @@ static int run(struct uplink *uplink)
         if (result < 0) {
             say(error.text);
         }
-        const int forwarded = forward(uplink, &error);
+        const int outcome = uplink->arguments.relay.sink != NULL ? forward(uplink, &error)
+                                                                 : only_receive(uplink, &error);
 
-        result = forwarded != 0 ? forwarded : result < 0;
+        result = outcome != 0 ? outcome : result < 0 && !uplink->arguments.follows;
     }
     if (result < 0) {
         say(error.text);
@@ -280,7 +353,8 @@ static int run(struct uplink *uplink)
     return result == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static void take_signals(void)
+/* Returns a descriptor that is readable while one is pending. */
+static int take_signals(void)
 {
     sigset_t stop_signals;
 
@@ -290,6 +364,7 @@ static void take_signals(void)
     sigaddset(&stop_signals, SIGINT);
     sigaddset(&stop_signals, SIGTERM);
     pthread_sigmask(SIG_BLOCK, &stop_signals, NULL);
+    return signalfd(-1, &stop_signals, SFD_CLOEXEC);
 }
 
 /*
@@ -317,20 +392,22 @@ int main(int count, char **words)
     /* The sink's program shares this stream, so each line leaves in one write. */
     setvbuf(stderr, NULL, _IOLBF, 0);
     if (arguments_parse(&uplink.arguments, words + (count > 0), &error) < 0 ||
-        (!uplink.arguments.wants_help && open_sink(&uplink, &error) < 0)) {
+        (!uplink.arguments.wants_help && open_sides(&uplink, &error) < 0)) {
         say(error.text);
-        fputs("Try 'uplink --help'.\n", stderr);
+        fprintf(stderr, "Try '%s --help'.\n", program_invocation_short_name);
         return EXIT_USAGE;
     }
     if (uplink.arguments.wants_help) {
-        return fputs(arguments_help, stdout) < 0 || fflush(stdout) != 0;
+        return !arguments_print_help(program_invocation_short_name);
     }
     if (uplink.arguments.warning != NULL) {
         say(uplink.arguments.warning);
     }
-    take_signals();
+    uplink.signal_fd = take_signals();
     const int status = run(&uplink);
 
+    mqtt_source_close(uplink.source);
+    mqtt_sink_close(uplink.mqtt);
     nats_sink_close(uplink.nats);
     command_sink_close(uplink.command);
     free(uplink.cursors);

@@ -54,7 +54,8 @@ static void look_at_accounts(void)
     const bool is_broker_away = atomic_load(&storage->online) != atomic_load(&storage->known);
     const bool do_fit = accounts->sums.claimed + accounts->sums.excess <= accounts->limit_bytes;
     world.may_be_overbooked = is_broker_away || (world.may_be_overbooked && !do_fit);
-    if (do_fit) {
+    /* A move that was under way keeps its room. */
+    if (do_fit && accounts->file_limit == accounts->limit_bytes) {
         usage_end_lowering();
     }
 }

@@ -77,6 +77,9 @@ static struct regression {
     {"age_does_not_leap_under_a_deadline", 1798673386057},
     {"copy_is_not_current_before_the_start_is_recorded", 1798673386268},
     {"actor_that_rests_just_as_it_is_stopped_ends", 1798673387524},
+    {"fault_on_a_socket_is_mended_too", 1798675275425},
+    {"move_keeps_its_room_under_a_lowered_budget", 1798675275454},
+    {"fault_on_a_socket_ends_with_the_others", 1798675275832},
 };
 
 static struct totals totals;

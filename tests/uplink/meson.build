@@ -1,5 +1,5 @@
 uplink_test_dep = declare_dependency(
-  link_with: static_library('uplink_support', 'payloads.c', 'cluster.c',
+  link_with: static_library('uplink_support', 'cluster.c', 'payloads.c', 'peer.c',
     dependencies: [support_dep, uplink_sinks_dep],
   ),
   compile_args: [
@@ -12,6 +12,9 @@ uplink_test_dep = declare_dependency(
 foreach name, suites : {
   'command_sink': ['uplink'],
   'isolation': ['uplink'],
+  'mqtt_protocol': ['uplink'],
+  'mqtt_sink': ['uplink'],
+  'mqtt_source': ['uplink'],
   'nats_protocol': ['uplink'],
   'nats_sink': ['uplink'],
   'program': ['uplink'],
@@ -25,6 +28,19 @@ foreach name, suites : {
     timeout: 1800,
   )
 endforeach
+
+test('uplink/mosquitto', find_program('test_mosquitto.sh'),
+  env: {'WEIRCTL': weirctl.full_path(), 'UPLINK': weir_uplink.full_path()},
+  depends: [weirctl, weir_uplink],
+  suite: ['uplink', 'external'],
+  timeout: 1800,
+)
+
+fuzz_targets += {'mqtt_reader': {
+  'sources': [files('fuzz_mqtt_reader.c'), mqtt_format_sources],
+  'dependencies': [weir_dep, example_common_dep],
+  'include_directories': uplink_include,
+}}
 
 fuzz_targets += {'nats_reader': {
   'sources': [files('fuzz_nats_reader.c'), nats_reader_sources],

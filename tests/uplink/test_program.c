@@ -168,6 +168,39 @@ static void mistakes_are_named(void **state)
     assert_false(scratch_exists(absent.text));
 }
 
+static void options_of_mqtt_that_cannot_work_are_named(void **state)
+{
+    static const struct {
+        const char *words[7];
+        const char *complaint;
+    } cases[] = {
+        {{"--from-mqtt", "127.0.0.1:1"}, "needs --subscribe"},
+        {{"--from-mqtt", "", "--subscribe", "#"}, "HOST:PORT"},
+        {{"--from-mqtt", "127.0.0.1:1", "--subscribe", "a#"}, "is no filter"},
+        {{"--from-mqtt", "127.0.0.1:1", "--route", "a/#"}, "TOPIC=FILTER"},
+        {{"--from-mqtt", "127.0.0.1:1", "--route", "other=#"}, "name that topic"},
+        {{"--from-mqtt", "127.0.0.1:1", "--subscribe", "#", "--mqtt", "127.0.0.1:1"}, "go round"},
+        {{"--from-mqtt", "127.0.0.1:1", "--subscribe=#", "--id-property=n", "--mqtt-version=3.1.1"},
+         "no properties"},
+        {{"--mqtt", "127.0.0.1:1", "--subscribe", "#"}, "only with --from-mqtt"},
+        {{"--mqtt", "127.0.0.1"}, "HOST:PORT"},
+        {{"--mqtt", "mqtts://127.0.0.1:1"}, "stunnel"},
+        {{"--mqtt", "127.0.0.1:1", "--mqtt-prefix", "+/"}, "prefix"},
+        {{"--mqtt", "127.0.0.1:1", "--qos", "2"}, "0 or 1"},
+        {{"--mqtt", "127.0.0.1:1", "--keep-alive", "500ms"}, "whole seconds"},
+        {{"--mqtt", "127.0.0.1:1", "--", "cat"}, "name one sink"},
+        {{"--client-id", "a", "--", "cat"}, "only with --mqtt"},
+    };
+    const struct fixture *fixture = make_store(state);
+
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+        const char *words[10] = {UPLINK, fixture->store.text, "alarms"};
+
+        memcpy(words + 3, cases[index].words, sizeof cases[index].words);
+        expect_run(fixture, words, 2, cases[index].complaint);
+    }
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -180,6 +213,7 @@ int main(int argc, char **argv)
         PROCESS_TEST(message_over_the_limit_is_dead_lettered_unsent),
         PROCESS_TEST(escape_that_kcat_reads_differently_gets_a_warning),
         PROCESS_TEST(mistakes_are_named),
+        PROCESS_TEST(options_of_mqtt_that_cannot_work_are_named),
     };
 
     check_select(argc, argv);

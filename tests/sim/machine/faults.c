@@ -28,7 +28,7 @@ static bool has_torn_a_write;
 bool faults_stand(void)
 {
     bool stands = once_countdown > 0;
-    for (uint32_t volume = 0; volume < VOLUMES; volume++) {
+    for (uint32_t volume = 0; volume <= NO_VOLUME; volume++) {
         stands = stands || volumes[volume].until_ns > scheduler_now();
     }
     return stands;
@@ -65,7 +65,7 @@ void faults_mend(void)
 {
     trial_trace("all faults end");
     once_countdown = 0;
-    for (uint32_t volume = 0; volume < VOLUMES; volume++) {
+    for (uint32_t volume = 0; volume <= NO_VOLUME; volume++) {
         volumes[volume].until_ns = 0;
         scheduler_wake(&volumes[volume]);
     }
