@@ -1,7 +1,11 @@
 # shellcheck shell=sh disable=SC2154,SC2086
 # Steps that hold the header, the ABI and the disk format to what has been released.
 
-baseline=tests/release/libweir-1.0.abi
+# What the newest release has recorded.
+baseline=tests/release/1.1/libweir-1.1.abi
+samples=tests/release/1.1/stores-1.1.tar.gz
+
+release_1_0=47f9e64
 
 declared_calls() {
     cc -E -P include/weir.h | grep -oE '\<weir_[a-z0-9_]+\(' | tr -d '(' | grep -v '_fn$' | sort
@@ -69,14 +73,48 @@ only_growth() {
 
 step_abi() {
     describe_abi "$scratch/now.abi"
-    status=0
-    abidiff --no-added-syms --leaf-changes-only "$baseline" "$scratch/now.abi" \
-        >"$scratch/changes" || status=$?
-    # 4 means that something differs, and other values an error or a removal.
-    if [ "$status" != 0 ] && { [ "$status" != 4 ] || ! only_growth <"$scratch/changes"; }; then
-        cat "$scratch/changes"
-        fail 'The ABI has changed by more than additions'
+    for released in tests/release/libweir-1.0.abi "$baseline"; do
+        status=0
+        abidiff --no-added-syms --leaf-changes-only "$released" "$scratch/now.abi" \
+            >"$scratch/changes" || status=$?
+        # 4 means that something differs, and other values an error or a removal.
+        if [ "$status" != 0 ] && { [ "$status" != 4 ] || ! only_growth <"$scratch/changes"; }; then
+            cat "$scratch/changes"
+            fail "The ABI has changed from $released by more than additions"
+        fi
+    done
+}
+
+# The programs of release 1.0, built with its header and library, and tested by its own scripts.
+step_old_programs() {
+    if ! git cat-file -e "$release_1_0^{commit}" 2>/dev/null; then
+        echo "Skipped: this copy lacks the history back to $release_1_0"
+        return
     fi
+    build_release
+    mkdir "$scratch/old"
+    git archive "$release_1_0" | tar -C "$scratch/old" -xf -
+    # They are linked with their own shared library, which is then taken away.
+    echo 'weir_dep = declare_dependency(link_with: libweir_shared, dependencies: threads,
+        include_directories: public_include)' >>"$scratch/old/lib/meson.build"
+    configure "$scratch/build" "$scratch/old" -Dtests=disabled -Dbenchmarks=disabled \
+        --buildtype=plain
+    quietly ninja -C "$scratch/build"
+    rm "$scratch"/build/lib/libweir.so.1
+    programs=$scratch/build/examples
+    export LD_LIBRARY_PATH="$work/release/lib" WEIRCTL="$programs/weirctl/weirctl"
+    for script in messages administration; do
+        quietly "$scratch/old/tests/weirctl/$script.sh"
+    done
+    for program in hello worker_pool epoll_service; do
+        needs_shared_weir "$programs/$program"
+        say_hello "$programs/$program"
+    done
+    needs_shared_weir "$WEIRCTL"
+    "$WEIRCTL" create "$scratch/store" alarms
+    echo hot | "$WEIRCTL" produce "$scratch/store" alarms
+    [ "$("$programs/uplink/uplink" "$scratch/store" alarms -- cat 2>/dev/null)" = hot ]
+    quietly "$programs/alarm_storm/alarm_storm" --duration 1s
 }
 
 step_abi_baseline() {
@@ -87,9 +125,11 @@ step_sample_store() {
     build_release
     build_sample_store release gcc
     "$work/release/sample_store" write "$scratch/store"
-    if grep -rlF "$scratch" "$scratch/store"; then
+    mkdir "$scratch/features"
+    (cd "$scratch/features" && "$work/release/sample_features" write)
+    if grep -rlF "$scratch" "$scratch/store" "$scratch/features"; then
         fail 'The store names the place where it was made'
     fi
-    tar -C "$scratch" --sort=name --mtime=@0 --owner=0 --group=0 --numeric-owner -cf - store |
-        gzip -9n >tests/release/store-1.0.tar.gz
+    tar -C "$scratch" --sort=name --mtime=@0 --owner=0 --group=0 --numeric-owner -cf - features store |
+        gzip -9n >"$samples"
 }

@@ -40,6 +40,8 @@ END
 build_sample_store() {
     $2 -std=c11 -O1 $strict -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Iinclude tests/release/sample_*.c \
         "$work/$1/lib/libweir.a" -pthread -Wl,--wrap=weir_sys_boot_id -o "$work/$1/sample_store"
+    $2 -std=c11 -O1 $strict -D_GNU_SOURCE -Iinclude tests/release/1.1/sample_features.c \
+        "$work/$1/lib/libweir.a" -pthread -Wl,--wrap=weir_sys_boot_id -o "$work/$1/sample_features"
 }
 
 # on TARGET PROGRAM [ARGUMENT...] runs a program of that target's build. A suffix is a page size.
@@ -76,12 +78,18 @@ verify_sample() {
     fi
 }
 
-# Each target writes a store and reads those of all the others, and the released one.
+# Each target writes a store and reads those of all the others, and the released ones.
 exchange_stores() {
     mkdir "$scratch/released"
     tar -C "$scratch/released" --strip-components=1 -xzf tests/release/store-1.0.tar.gz
     for writer in release $targets; do
         on "$writer" sample_store write "$scratch/$writer"
+    done
+    for reader in $targets; do
+        mkdir "$scratch/newest-on-$reader"
+        tar -C "$scratch/newest-on-$reader" -xzf "$samples"
+        on "$reader" sample_store check "$scratch/newest-on-$reader/store"
+        (cd "$scratch/newest-on-$reader/features" && on "$reader" sample_features check)
     done
     for writer in released release $targets; do
         for reader in release $targets; do
