@@ -264,7 +264,7 @@ int weir_bus_get_stats(struct weir_bus *bus, struct weir_bus_stats *stats,
 int weir_bus_metrics(struct weir_bus *bus, char *text, size_t capacity, struct weir_error *error);
 
 /*
- * Changes the budget, as opening with `budget_bytes` does, and blocks until that is durable. A
+ * Changes the budget to 1 MiB or more, as an open can, and blocks until that is durable. A
  * store that holds more comes down as far as its topics allow, and those that reject refuse until
  * it fits.
  */
@@ -302,10 +302,11 @@ struct weir_topic_options {
     uint64_t max_bytes;        /* disk for the topic, all copies counted. Only the budget */
     uint64_t reserve_bytes;    /* the part of the budget that no other topic can take. None */
     int64_t max_age_ns;        /* older messages expire, read or not. Negative or 0: never */
-    uint32_t compression;      /* WEIR_COMPRESSION_, of a backlog and in the background. None */
+    uint32_t compression;      /* WEIR_COMPRESSION_, of a backlog once it is durable. None */
     /*
      * A key's newest so many are never dropped for room, read or not, and can be looked up. If they
-     * alone fill the topic, it refuses. Older ones go as `when_full` says, or with no group. 0
+     * alone fill the topic, it refuses. `max_age_ns` still expires them. Older ones go as
+     * `when_full` says, and while the topic has no group even if it rejects. 0
      */
     uint32_t keep_per_key;
     /*
@@ -316,8 +317,8 @@ struct weir_topic_options {
     uint64_t key_table_bytes;
     /*
      * Each partition remembers so many of the latest `dedup_id`s, through retention and restarts,
-     * and drops a message that has one of them. Each takes 32 bytes of memory and 16 of the budget.
-     * None
+     * and drops a message that has one of them, whatever its key. Publishing it succeeds all the
+     * same. Each id takes 32 bytes of memory and 16 of the budget. None
      */
     uint64_t dedup_ids;
 };
@@ -355,15 +356,15 @@ struct weir_topic_info {
     uint64_t expired;       /* dropped for age, likewise */
     uint64_t messages;      /* retained now */
     uint64_t backlog;       /* retained, and not yet committed by every group */
-    uint64_t disk_bytes;
+    uint64_t disk_bytes;    /* with the spare files that it keeps for reuse */
     uint32_t partitions;
     uint32_t replicas;
     int32_t status; /* what holds its producers up, such as WEIR_E_FULL, or WEIR_OK */
     uint32_t reserved;
     uint64_t saved_bytes;     /* by compression, of one copy of what is retained */
     uint64_t rewritten_bytes; /* this and the rest: since the bus opened */
-    uint64_t shed;            /* messages that were dropped singly, committed or not */
-    uint64_t keys;            /* when they were last counted to make room */
+    uint64_t shed;            /* dropped by key; also in `evicted` unless all had committed it */
+    uint64_t keys;            /* when they were last counted to make room; 0 before that */
     uint64_t key_rounds;      /* that it took: more than 1 if key_table_bytes is too small */
     uint64_t lookups;
     uint64_t duplicates; /* accepted, and dropped for their ids; since the topic was made */
@@ -419,13 +420,14 @@ int weir_partition_locate(struct weir_balancer *balancer, const char *topic, uin
 
 struct weir_message;
 
-/* The message lives until the callback returns. */
+/* The message lives until the callback returns. Of weir, it may call only weir_message_... */
 typedef void weir_message_fn(void *context, const struct weir_message *message);
 
 /*
  * Gives up to `most` of a key's newest messages to `on_message`, the oldest first, and returns how
- * many. None lies before a tombstone. It looks in the key's own partition, and sees all that was
- * accepted before the call. It reads the disk, but only a little if the topic has `keep_per_key`.
+ * many. It gives only what follows the key's last tombstone, and ignores deadlines. It looks in the
+ * key's own partition, and sees all that was accepted before the call. It reads the disk, but only
+ * a little if the topic has `keep_per_key`.
  */
 int weir_key_lookup(struct weir_balancer *balancer, const char *topic, const void *key,
                     size_t key_size, uint32_t most, weir_message_fn *on_message, void *context,
@@ -441,7 +443,7 @@ struct weir_key_info {
     uint32_t partition;
 };
 
-/* Lists keys, those with the most messages first. Reads the whole topic. */
+/* Lists keys, deleted ones too, those with the most messages first. Reads the whole topic. */
 int weir_key_list(struct weir_balancer *balancer, const char *topic, struct weir_key_info *keys,
                   size_t capacity, size_t stride, struct weir_error *error);
 
@@ -566,8 +568,8 @@ int weir_group_reset(struct weir_balancer *balancer, const char *group, const ch
                      uint32_t partition, uint32_t whence, int64_t target, struct weir_error *error);
 
 /*
- * The same, whether or not it has members. They lose those partitions as in a stall, even if the
- * reset then fails, and gain them again at the new place.
+ * The same, whether or not it has members. They lose those partitions as in a stall, and gain them
+ * again at the new place. They may lose them even if the reset fails.
  */
 int weir_group_force_reset(struct weir_balancer *balancer, const char *group, const char *topic,
                            uint32_t partition, uint32_t whence, int64_t target,
@@ -612,8 +614,8 @@ struct weir_header {
 #define WEIR_ENVELOPE_PARTITION 0x01U /* use `partition`, whatever the key */
 /*
  * Deletes its key: lookups find nothing older, and `keep_per_key` no longer keeps it. It needs a
- * key and an empty value, and takes 5 bytes of the headers. A full topic that keeps has room for
- * some.
+ * key and an empty value, and takes 5 bytes of the headers. A topic that `keep_per_key` has filled
+ * still takes some. It folds like any other message.
  */
 #define WEIR_ENVELOPE_TOMBSTONE 0x02U
 
@@ -635,8 +637,8 @@ struct weir_envelope {
     const void *dedup_id;
     size_t dedup_id_size;
     /*
-     * After so long, consumers get an expired gap in its place. A wall clock that was set at the
-     * time can end it too, since the store's own stops while the power is off. Negative or 0: never
+     * So long after it was published, consumers get an expired gap in its place. Time without power
+     * counts only if the wall clock was set when it was published. Negative or 0: never
      */
     int64_t ttl_ns;
 };
@@ -689,14 +691,14 @@ struct weir_receipt {
     uint32_t reserved;
     uint64_t accepted; /* which is also the sequence of the next */
     uint64_t stored;
-    uint64_t durable; /* a duplicate is, once its original is */
+    uint64_t durable; /* a duplicate counts once its original is durable */
 };
 
 #define WEIR_RECEIPT_SYNC 0x01U /* first start a sync, as a flush with a zero timeout does */
 
 /*
  * Says how far the producer's messages have come. If a failure holds the rest up, it returns that,
- * and fills `receipt` all the same. Does not block, but for a write with WEIR_RECEIPT_SYNC.
+ * and fills `receipt` all the same. WEIR_RECEIPT_SYNC may block on a write, but never on the sync.
  *
  * It clears the producer's descriptor, which then becomes readable when the next receipt may
  * differ. So an event loop takes one before each wait.
@@ -766,8 +768,8 @@ int weir_message_is_tombstone(const struct weir_message *message);
 const void *weir_message_dedup_id(const struct weir_message *message, size_t *size);
 
 /*
- * Returns what is left of its envelope's `ttl_ns`, and at least 1, or 0 if it had none. That suits
- * the envelope of a message that is made from it.
+ * Returns what is left of its envelope's `ttl_ns`: 1 once that has passed, and 0 if it had none.
+ * That suits the envelope of a message that is made from it.
  */
 int64_t weir_message_ttl(struct weir_bus *bus, const struct weir_message *message);
 
@@ -831,7 +833,8 @@ struct weir_consumer_options {
     uint32_t reserved; /* 0 */
     /*
      * A message that outranks the rest of its window comes at once, after their summary, and opens
-     * a new one. While catching up, the highest so far ends a summary. All rank the same.
+     * a new one. While catching up, the highest so far ends a summary. Higher is graver. NULL, for
+     * which all rank the same
      */
     weir_fold_rank_fn *fold_rank;
     const void *reserved_pointer; /* NULL */
@@ -883,8 +886,9 @@ int weir_consumer_commit_through(struct weir_consumer *consumer, const struct we
  * For a stage between topics: as weir_consumer_commit, but the commit counts only once all that
  * these producers have accepted is durable. It stores their messages, starts that sync and returns.
  * A later poll or call of this completes the commit. Yielding a partition and closing wait for it.
- * Messages of a topic that is deleted hold it up no longer.
- * The producers must not be in use on another thread meanwhile, and may be closed afterwards.
+ * A plain commit overtakes it, so a stage uses only this one. Messages of a topic that is deleted
+ * hold it up no longer. The producers must not be in use on another thread meanwhile, and may be
+ * closed afterwards.
  */
 int weir_consumer_commit_after(struct weir_consumer *consumer,
                                struct weir_producer *const *producers, size_t producer_count,
@@ -894,8 +898,8 @@ int weir_consumer_commit_after(struct weir_consumer *consumer,
  * Fails a message of the last batch. Skip the rest of its partition in that batch: polls start
  * again from this message after `retry_min_ns`, or after it if its attempts are used up. It has
  * then gone to the dead-letter topic, durably, with the headers weir.topic, weir.partition,
- * weir.offset, weir.id, weir.group and weir.reason, and in place of a deadline its timestamp in
- * weir.expires. If it finds no room and is over a quarter of that topic, it goes cut short, with
+ * weir.offset, weir.id, weir.group and weir.reason, and no deadline: weir.expires says
+ * when that was. If it finds no room and is over a quarter of that topic, it goes cut short, with
  * the size of its whole value in weir.cut. For any other, a full topic gives WEIR_E_FULL and the
  * partition waits there until it has room. Needs the option dead_letter_topic. May block.
  */
@@ -980,8 +984,8 @@ struct weir_relay_options {
     /*
      * With a dead-letter topic: after so many failures of a message, it goes there with all of its
      * key that wait behind it. A failure counts only if another message has passed since its last
-     * try, so an outage of the whole link costs none. While failing keys fill the bounds, one more
-     * message at a time is sent out of turn, which keeps the order of each key. No limit
+     * try, so an outage costs none, and nor does an idle link. While failing keys fill the bounds,
+     * one more message at a time is sent out of turn, which keeps the order of each key. No limit
      */
     uint32_t max_attempts;
     uint32_t reserved_number; /* 0 */
@@ -1061,7 +1065,8 @@ struct weir_backup_options {
  * Begins to copy the store as it is now into `directory`, which must be new or empty and lie
  * outside it. The copy is a store of its own, with its brokers inside: the topics, commits and ids,
  * and each partition up to its present end. What a topic drops before it is copied is a gap there.
- * A bus takes one backup at a time, and none while a partition is offline. Blocks on both disks.
+ * To restore it, move it anywhere and open it. A bus takes one backup at a time, and none while a
+ * partition is offline. Blocks on both disks.
  */
 int weir_backup_open(struct weir_bus *bus, const char *directory,
                      const struct weir_backup_options *options, struct weir_backup **backup,
