@@ -264,9 +264,8 @@ int weir_bus_get_stats(struct weir_bus *bus, struct weir_bus_stats *stats,
 int weir_bus_metrics(struct weir_bus *bus, char *text, size_t capacity, struct weir_error *error);
 
 /*
- * Changes the budget to 1 MiB or more, as an open can, and blocks until that is durable. A
- * store that holds more comes down as far as its topics allow, and those that reject refuse until
- * it fits.
+ * Changes the budget to 1 MiB or more, as an open can, and blocks until that is durable. A store
+ * that holds more comes down as far as its topics allow, and those that reject refuse meanwhile.
  */
 int weir_bus_set_budget(struct weir_bus *bus, uint64_t budget_bytes, struct weir_error *error);
 
@@ -898,10 +897,10 @@ int weir_consumer_commit_after(struct weir_consumer *consumer,
  * Fails a message of the last batch. Skip the rest of its partition in that batch: polls start
  * again from this message after `retry_min_ns`, or after it if its attempts are used up. It has
  * then gone to the dead-letter topic, durably, with the headers weir.topic, weir.partition,
- * weir.offset, weir.id, weir.group and weir.reason, and no deadline: weir.expires says
- * when that was. If it finds no room and is over a quarter of that topic, it goes cut short, with
- * the size of its whole value in weir.cut. For any other, a full topic gives WEIR_E_FULL and the
- * partition waits there until it has room. Needs the option dead_letter_topic. May block.
+ * weir.offset, weir.id, weir.group and weir.reason, and no deadline: weir.expires says when that
+ * was. If it finds no room and is over a quarter of that topic, it goes cut short, with the size of
+ * its whole value in weir.cut. For any other, a full topic gives WEIR_E_FULL and the partition
+ * waits there until it has room. Needs the option dead_letter_topic. May block.
  */
 int weir_consumer_reject(struct weir_consumer *consumer, const struct weir_message *message,
                          const char *reason, struct weir_error *error);
