@@ -37,8 +37,11 @@ static int take_topics(struct weir_backup *backup, int64_t hold_ns, struct weir_
     state->budget_bytes = atomic_load(&balancer->budget.total_bytes);
     state->broker_count = 1;
     state->topics = weir_sys_allocate(balancer->registry.topic_count * sizeof *state->topics);
+    if (state->topics == NULL) {
+        return weir_fail_memory(error);
+    }
     backup->holds = true;
-    while (state->topics != NULL && state->topic_count < balancer->registry.topic_count) {
+    while (state->topic_count < balancer->registry.topic_count) {
         struct weir_backup_topic *saved = &state->topics[state->topic_count];
         saved->topic = weir_topic_acquire(&balancer->registry,
                                           balancer->registry.topics[state->topic_count++]->name);
@@ -58,7 +61,7 @@ static int take_topics(struct weir_backup *backup, int64_t hold_ns, struct weir_
     }
     weir_offsets_take_groups(&balancer->store, &state->groups);
     weir_unlock(&balancer->store.lock);
-    return state->topics == NULL || state->groups.has_failed ? weir_fail_memory(error) : WEIR_OK;
+    return state->groups.has_failed ? weir_fail_memory(error) : WEIR_OK;
 }
 
 /* Under `admin`. What was published before a commit is stored first, so the copy has both. */
@@ -161,7 +164,7 @@ static void pass_turn(struct weir_backup *backup)
     }
     do {
         if (++backup->partition >= state->topics[backup->topic].options.partitions) {
-            backup->topic = (backup->topic + 1) % state->topic_count;
+            backup->topic = backup->topic + 1 < state->topic_count ? backup->topic + 1 : 0;
             backup->partition = 0;
         }
     } while (!has_work(backup, backup->topic, backup->partition));

@@ -62,7 +62,7 @@ static void copy_part(struct weir_reply *reply, uint64_t *start, const void *byt
     if (reply->copied >= *start && reply->copied < *start + padded) {
         const uint64_t from = reply->copied - *start;
         const size_t count = (size_t)weir_min(padded - from, reply->capacity - reply->size);
-        const size_t filled = (size_t)weir_min(weir_less(size, from), count);
+        const size_t filled = bytes == NULL ? 0 : (size_t)weir_min(weir_less(size, from), count);
         if (filled > 0) {
             memcpy(reply->bytes + reply->size, (const uint8_t *)bytes + from, filled);
         }

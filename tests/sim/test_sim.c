@@ -81,6 +81,7 @@ static struct regression {
     {"move_keeps_its_room_under_a_lowered_budget", 1798675275454},
     {"fault_on_a_socket_ends_with_the_others", 1798675275832},
     {"copy_may_lack_a_file_while_the_budget_has_no_room", 1798675973558},
+    {"model_outlasts_thousands_of_spares_on_a_full_disk", 1798676435112},
 };
 
 static struct totals totals;

@@ -11,6 +11,7 @@
 #define SECTOR_BYTES 512
 #define SHARD_BYTES 64 /* so that the small files of a test are torn too */
 #define PAGE_BYTES 4096
+#define FILES_PER_COMMIT 768
 #define NOWHERE SIZE_MAX
 
 struct bytes {
@@ -164,14 +165,6 @@ static struct node *node_at(const struct disk *disk, const struct place *place)
     return NULL;
 }
 
-static void disk_created(struct disk *disk, int directory, const char *path)
-{
-    const struct place place = place_of(disk, directory, path);
-    if (place.parent != NOWHERE && node_at(disk, &place) == NULL) {
-        move_node(disk, add_node(disk, directory, path), place);
-    }
-}
-
 static void disk_unlinked(struct disk *disk, int directory, const char *path)
 {
     const struct place place = place_of(disk, directory, path);
@@ -249,6 +242,21 @@ static void sync_names(struct disk *disk, size_t directory)
             forget_node(node);
         }
     }
+}
+
+static void disk_created(struct disk *disk, int directory, const char *path)
+{
+    const struct place place = place_of(disk, directory, path);
+    if (place.parent == NOWHERE || node_at(disk, &place) != NULL) {
+        return;
+    }
+    /* A filesystem also commits names unasked. Until then, each deleted file costs a descriptor. */
+    for (size_t i = 0; i < disk->count && disk->count % FILES_PER_COMMIT == 0; i++) {
+        if (disk->nodes[i].is_directory) {
+            sync_names(disk, i);
+        }
+    }
+    move_node(disk, add_node(disk, directory, path), place);
 }
 
 void disk_synced(struct disk *disk, int fd)
