@@ -121,9 +121,9 @@ static int make_topic(struct weir_balancer *balancer, const char *name,
     if (topic == NULL) {
         return weir_fail_memory(error);
     }
-    weir_placement_place(topic);
-    int code = weir_recover_logs(&balancer->store, topic, NULL, error);
-    if (code < 0 || (code = record_topic(balancer, topic, error)) < 0) {
+    int code = weir_placement_place(topic, error);
+    if (code < 0 || (code = weir_recover_logs(&balancer->store, topic, NULL, error)) < 0 ||
+        (code = record_topic(balancer, topic, error)) < 0) {
         tear_down_topic(balancer, topic, false);
     }
     return code;

@@ -39,13 +39,16 @@ static uint32_t pick_by_weight(const uint64_t weights[WEIR_MAX_BROKERS], uint32_
     return best;
 }
 
-void weir_placement_place(struct weir_topic *topic)
+int weir_placement_place(struct weir_topic *topic, struct weir_error *error)
 {
     weir_assert(weir_holds_rank(WEIR_RANK_ADMIN));
     struct weir_registry *registry = topic->registry;
     const uint32_t hosts = weir_placement_hosts(registry);
     uint64_t weights[WEIR_MAX_BROKERS];
     uint32_t unused_hosts = 0;
+    if (hosts == 0) {
+        return weir_fail(error, WEIR_E_OFFLINE, "the last working broker has just failed");
+    }
     weir_lock(&registry->lock);
     weigh_brokers(registry, weights);
     for (uint32_t partition = 0; partition < topic->partitions; partition++) {
@@ -63,6 +66,7 @@ void weir_placement_place(struct weir_topic *topic)
         weir_log_set_copies(weir_topic_log(topic, partition), chosen);
     }
     weir_unlock(&registry->lock);
+    return WEIR_OK;
 }
 
 /* One partition's turn in a plan. It is made under the log's lock and the registry's. */

@@ -19,8 +19,11 @@ static inline uint32_t weir_placement_hosts(const struct weir_registry *registry
            ~atomic_load(&registry->storage->leaving);
 }
 
-/* Under `admin`. Places a new topic's copies, evenly and on the least loaded brokers first. */
-void weir_placement_place(struct weir_topic *topic);
+/*
+ * Under `admin`. Places a new topic's copies, evenly and on the least loaded brokers first. Fails
+ * if no broker works, since a partition without any copy would never get one.
+ */
+int weir_placement_place(struct weir_topic *topic, struct weir_error *error);
 
 /*
  * Asks for the copies that are missing, and drops those that are replaced. With `refreshes`,
