@@ -48,7 +48,7 @@ static const char side_help[] =
     "  --client-id ID          names the sessions (made from the host's name and STORE)\n"
     "  --mqtt-version V        5 or 3.1.1 (5)\n"
     "  --from-mqtt-version V   if that side has another\n"
-    "  --qos N                 0 or 1 (1)\n"
+    "  --qos N                 0 or 1, on both sides; 0 can lose messages (1)\n"
     "  --keep-alive TIME       (60s)\n"
     "  Credentials come from MQTT_USER and MQTT_PASSWORD. With --mqtt, those for\n"
     "  --from-mqtt come from FROM_MQTT_USER and FROM_MQTT_PASSWORD.\n"
@@ -114,6 +114,8 @@ static bool parse_version(const char *text, int64_t *version)
 }
 
 static const struct cli_type a_version = {"V", parse_version, MQTT_3_1_1, MQTT_5, "5 or 3.1.1"};
+static const struct cli_type a_ring = {"SIZE", cli_parse_size, 4096, 1 << 30,
+                                       "a size from 4K to 1G"};
 static const struct cli_type a_qos = {"N", cli_parse_count, 0, 1, "0 or 1"};
 static const struct cli_type a_text = {"TEXT", cli_parse_length, 0, INT64_MAX, "a text"};
 static const struct cli_type a_count = {"N", cli_parse_count, 1, UINT32_MAX,
@@ -161,7 +163,7 @@ static const struct cli_option options[] = {
     {"--from-mqtt", &a_text, FIELD(source.link.server)},
     {"--from-mqtt-version", &a_version, FIELD(source.link.version)},
     {"--id-property", &a_text, FIELD(source.id_property)},
-    {"--ring-bytes", &a_size, FIELD(source.ring_bytes)},
+    {"--ring-bytes", &a_ring, FIELD(source.ring_bytes)},
     {"--mqtt", &a_text, FIELD(mqtt.link.server)},
     {"--mqtt-prefix", &a_text, FIELD(mqtt.prefix)},
     {"--mqtt-version", &a_version, FIELD(mqtt.link.version)},

@@ -4,8 +4,10 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <unistd.h>
 
+#include "mqtt_topic.h"
 #include "sink.h"
 
 #define SINK_SUFFIX "out"
@@ -92,12 +94,53 @@ static const char *make_client_id(struct arguments *arguments)
     return arguments->client_id;
 }
 
+static const char *plain_host(const struct address *address)
+{
+    return strcmp(address->host, "127.0.0.1") == 0 || strcmp(address->host, "::1") == 0
+               ? "localhost"
+               : address->host;
+}
+
+static bool read_address(const char *text, struct address *address)
+{
+    return text != NULL && address_parse(text, strlen(text), "mqtt", "", address, NULL) == WEIR_OK;
+}
+
+static bool has_one_server(const struct arguments *arguments)
+{
+    struct address near;
+    struct address far;
+
+    return read_address(arguments->source.link.server, &near) &&
+           read_address(arguments->mqtt.link.server, &far) && strcmp(near.port, far.port) == 0 &&
+           strcasecmp(plain_host(&near), plain_host(&far)) == 0;
+}
+
+/* Whether all that some filter brings would come again after the prefix. */
+static bool goes_round(const struct mqtt_source_options *source, const char *prefix)
+{
+    struct buffer output = {0};
+    bool comes_again = false;
+
+    for (size_t in = 0; in < source->route_count && !comes_again; in++) {
+        output.size = 0;
+        buffer_format(&output, "%s%s", prefix, mqtt_filter_unshared(source->routes[in].filter));
+        for (size_t again = 0; again < source->route_count && !output.has_failed; again++) {
+            comes_again = comes_again ||
+                          mqtt_filter_covers(mqtt_filter_unshared(source->routes[again].filter),
+                                             (struct mqtt_bytes){output.bytes, output.size});
+        }
+    }
+    buffer_free(&output);
+    return comes_again;
+}
+
 /* A server lets one client at a time use an id. */
 static int share_server(struct arguments *arguments, struct weir_error *error)
 {
     struct mqtt_sink_options *sink = &arguments->mqtt;
 
-    if (sink->prefix == NULL || sink->prefix[0] == '\0') {
+    if (goes_round(&arguments->source, sink->prefix != NULL ? sink->prefix : "")) {
         return sink_fail(error, WEIR_E_INVALID,
                          "with one server on both sides, messages would go round for ever: give "
                          "an --mqtt-prefix that no filter matches");
@@ -136,7 +179,6 @@ static void complete_links(struct arguments *arguments)
 int bridge_arguments_finish(struct arguments *arguments, struct weir_error *error)
 {
     struct mqtt_source_options *source = &arguments->source;
-    const char *far = arguments->mqtt.link.server;
     int result = check_sides(arguments, error);
 
     for (size_t index = 0; index < source->route_count && result == WEIR_OK; index++) {
@@ -149,8 +191,5 @@ int bridge_arguments_finish(struct arguments *arguments, struct weir_error *erro
     source->grace_ns = arguments->grace_ns;
     arguments->mqtt.max_message_bytes = arguments->command.max_message_bytes;
     arguments->follows = arguments->follows || source->link.server != NULL;
-    return result == WEIR_OK && far != NULL && source->link.server != NULL &&
-                   strcmp(far, source->link.server) == 0
-               ? share_server(arguments, error)
-               : result;
+    return result == WEIR_OK && has_one_server(arguments) ? share_server(arguments, error) : result;
 }

@@ -7,6 +7,7 @@
 #include "mqtt_topic.h"
 #include "sink.h"
 
+#define MOST_PATIENCE_NS (7200 * WEIR_SECOND)
 #define MOST_KEEP_ALIVE_NS (UINT16_MAX * WEIR_SECOND)
 
 static int check_options(const struct mqtt_link_options *options, struct weir_error *error)
@@ -51,6 +52,7 @@ int mqtt_link_init(struct mqtt_link *link, const struct mqtt_link_options *optio
     fill_in(&own->timeout_ns, 30 * WEIR_SECOND);
     fill_in(&own->retry_min_ns, 100 * WEIR_MILLISECOND);
     fill_in(&own->retry_max_ns, 30 * WEIR_SECOND);
+    link->patience_ns = own->timeout_ns;
     link->hello = (struct mqtt_hello){.version = (enum mqtt_version)own->version,
                                       .client_id = own->client_id,
                                       .user = own->user,
@@ -87,6 +89,7 @@ int mqtt_link_receive(struct mqtt_link *link, struct weir_error *error)
         if (monotonic_ns() < link->redial_ns) {
             return WEIR_OK;
         }
+        link->dialled_ns = monotonic_ns();
         mqtt_write_connect(&stream->output, &link->hello);
         return stream_dial(stream, &link->address, link->options.timeout_ns, error);
     }
@@ -170,6 +173,7 @@ static void open_link(struct mqtt_link *link, struct mqtt_bytes properties)
     struct mqtt_property property;
 
     link->is_open = true;
+    link->greeting_ns = monotonic_ns() - link->dialled_ns;
     link->keep_alive_ns = link->options.keep_alive_ns;
     link->limits = (struct mqtt_limits){.packet_bytes = 5 + MQTT_MAX_REMAINING_BYTES,
                                         .in_flight = UINT16_MAX,
@@ -195,6 +199,10 @@ void mqtt_link_pass(struct mqtt_link *link, const struct mqtt_packet *packet)
     } else {
         /* Only now, or two clients with one id would throw each other out ten times a second. */
         link->back_off_ns = 0;
+    }
+    if (packet->type != MQTT_CONNACK && link->patience_ns > link->options.timeout_ns &&
+        monotonic_ns() - link->sent_ns < link->patience_ns / 4) {
+        link->patience_ns /= 2;
     }
 }
 
@@ -223,7 +231,7 @@ static int64_t answer_deadline(const struct mqtt_link *link)
     if (link->stream.state != STREAM_CONNECTED || link->is_paused || !awaits) {
         return SINK_NEVER;
     }
-    return sink_after(link->alive_ns, link->options.timeout_ns);
+    return sink_after(link->alive_ns, link->patience_ns);
 }
 
 int mqtt_link_send(struct mqtt_link *link, struct weir_error *error)
@@ -272,6 +280,9 @@ void mqtt_link_fail(struct mqtt_link *link, const struct weir_error *cause)
     if (strcmp(cause->text, link->told.text) != 0) {
         link->told = *cause;
         mqtt_link_tell(link, "%s", cause->text);
+    }
+    if (link->is_open && cause->code == WEIR_E_AGAIN && link->patience_ns < MOST_PATIENCE_NS / 2) {
+        link->patience_ns *= 2;
     }
     close_link(link);
     link->back_off_ns = sink_earlier(doubled_ns, link->options.retry_max_ns);

@@ -50,6 +50,9 @@ struct mqtt_link {
     uint64_t pings;
     uint64_t pongs;
     int64_t keep_alive_ns;
+    int64_t dialled_ns;
+    int64_t greeting_ns; /* from then until the CONNACK */
+    int64_t patience_ns; /* the timeout, or more after it was too short: a message may be slow */
     int64_t sent_ns;
     int64_t alive_ns;   /* from when the timeout of an answer counts */
     int64_t flowing_ns; /* when the socket last took part of the output, and not all */

@@ -251,6 +251,9 @@ struct mqtt_packet mqtt_read_packet(struct mqtt_bytes input, enum mqtt_version v
     if (!take_body(&cursor, version, first & 0xFU, &packet)) {
         return broken("a packet of a type that was not asked for");
     }
+    if (packet.qos == 2) {
+        return broken("a message at QoS 2, so the session is another client's: use another id");
+    }
     if (cursor.is_short && !is_whole && !cursor.is_bad) {
         return (struct mqtt_packet){0};
     }

@@ -14,6 +14,7 @@
 #define MOST_FLIGHTS 1024U
 #define MOST_INPUT_BYTES (1024 * 1024)
 #define MOST_STRIKES 3
+#define PROMPT_NS (250 * WEIR_MILLISECOND) /* beyond the round trips */
 
 /* A message that has been published, and has had no answer. */
 struct flight {
@@ -23,6 +24,7 @@ struct flight {
     uint8_t strikes; /* hang-ups while it was the only one on its way */
     bool is_repeat;  /* the server's session may know its id */
     bool is_suspect; /* it was on its way at a hang-up */
+    bool is_excused; /* one of its strikes may well have been the link's fault */
 };
 
 struct mqtt_sink {
@@ -40,6 +42,7 @@ struct mqtt_sink {
     size_t sent_count; /* the first so many are on their way on this connection */
     int64_t progress_ns;
     uint16_t last_id;
+    bool has_passed_any; /* since the last that was refused for its strikes */
     bool is_id_used[UINT16_MAX + 1];
 };
 
@@ -50,6 +53,7 @@ static void land(struct mqtt_sink *sink, size_t index, uint32_t outcome, const c
     struct flight *flight = &sink->flights[index];
 
     pipeline_answer(&sink->pipeline, flight->item->ticket, outcome, reason, 0);
+    sink->has_passed_any = sink->has_passed_any || outcome == WEIR_SINK_DONE;
     sink->is_id_used[flight->id] = false;
     sink->sent_count -= index < sink->sent_count;
     memmove(flight, flight + 1, (--sink->flight_count - index) * sizeof *flight);
@@ -199,7 +203,7 @@ static int64_t answer_deadline(const struct mqtt_sink *sink)
     const int64_t since_ns =
         sink->progress_ns > sink->link.flowing_ns ? sink->progress_ns : sink->link.flowing_ns;
 
-    return sink->sent_count > 0 ? sink_after(since_ns, sink->link.options.timeout_ns) : SINK_NEVER;
+    return sink->sent_count > 0 ? sink_after(since_ns, sink->link.patience_ns) : SINK_NEVER;
 }
 
 static bool is_idle(const struct mqtt_sink *sink)
@@ -223,19 +227,36 @@ static int work(struct mqtt_sink *sink, struct weir_error *error)
                : result;
 }
 
-/* Hanging up is the only way that version 3.1.1 has to refuse a message, and some prefer it in 5.
+/*
+ * Hanging up is the only way that version 3.1.1 has to refuse a message. A link that breaks seldom
+ * does so just as one arrives, and a server that takes none says nothing of this one.
  */
+static void strike(struct mqtt_sink *sink, const struct weir_error *cause)
+{
+    struct flight *flight = &sink->flights[0];
+    const bool is_prompt =
+        monotonic_ns() - sink->progress_ns < 2 * sink->link.greeting_ns + PROMPT_NS;
+    char reason[600];
+
+    if (!blames_message(sink->link.parting_reason) && !(is_prompt && sink->has_passed_any)) {
+        flight->is_excused = true;
+    }
+    if (++flight->strikes == MOST_STRIKES) {
+        snprintf(reason, sizeof reason, "each of %d tries ended alike: %s", MOST_STRIKES,
+                 cause->text);
+        sink->has_passed_any = sink->has_passed_any && flight->is_excused;
+        land(sink, 0, flight->is_excused ? WEIR_SINK_RETRY : WEIR_SINK_REFUSED, reason);
+    }
+}
+
 static void fail_link(struct mqtt_sink *sink, const struct weir_error *cause)
 {
     const uint8_t parting = sink->link.parting_reason;
     const bool is_hang_up =
         cause->code == WEIR_E_IO && (parting <= MQTT_FAILURE || blames_message(parting));
-    char reason[600];
 
-    if (is_hang_up && sink->sent_count == 1 && ++sink->flights[0].strikes == MOST_STRIKES) {
-        snprintf(reason, sizeof reason, "each of %d tries ended alike: %s", MOST_STRIKES,
-                 cause->text);
-        land(sink, 0, WEIR_SINK_REFUSED, reason);
+    if (is_hang_up && sink->sent_count == 1) {
+        strike(sink, cause);
     }
     for (size_t index = 0; index < sink->sent_count && is_hang_up; index++) {
         sink->flights[index].is_suspect = true;

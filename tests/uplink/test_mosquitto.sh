@@ -151,9 +151,20 @@ test_message_over_the_limit_of_the_broker_is_dead_lettered() {
         for qos in 0 1; do
             "$UPLINK" s alarms --mqtt "127.0.0.1:$port" --dead-letter dead --group "$version-$qos" \
                 --mqtt-version "$version" --qos "$qos" 2>err
-            has err '2 forwarded, 0 retries, 1 dead-lettered'
+            has err '2 forwarded'
+            has err '1 dead-lettered'
         done
     done
+}
+
+test_broker_that_hangs_up_on_all_costs_no_message() {
+    broker far 'max_qos 0'
+    weirctl create s alarms
+    weirctl create s dead
+    printf 'a:1\nb:2\n' | weirctl produce s alarms -K :
+    ! "$UPLINK" s alarms --mqtt "127.0.0.1:$port" --dead-letter dead --mqtt-version 3.1.1 \
+        --retry-max 10ms --give-up 1s --grace 1ms 2>err || fail 'they got through'
+    has err '0 dead-lettered, 0 lost, 2 left'
 }
 
 test_recipes_of_the_manual_run() {

@@ -18,9 +18,9 @@ struct rig {
     struct weir_relay *relay;
 };
 
-static void rig_open(struct rig *rig, struct fixture *fixture)
+static void rig_open(struct rig *rig, struct fixture *fixture, int64_t timeout_ns)
 {
-    struct mqtt_sink_options options = {.prefix = "site/"};
+    struct mqtt_sink_options options = {.link.timeout_ns = timeout_ns, .prefix = "site/"};
 
     peer_open(&rig->peer, &options.link);
     fixture_topic(fixture, "dead", NULL);
@@ -82,7 +82,7 @@ static void key_waits_for_its_answer_and_a_retry_keeps_its_order(void **state)
     store_text(fixture, "pump", "hot");
     store_text(fixture, "pump", "cool");
     store_text(fixture, "fan", "stuck");
-    rig_open(&rig, fixture);
+    rig_open(&rig, fixture, PATIENCE_NS);
     peer_greet(&rig.peer, NEW_SESSION);
     const struct mqtt_packet first = expect_publish(&rig, "hot");
 
@@ -104,7 +104,7 @@ static void resends_keep_their_ids_and_count_towards_the_maximum(void **state)
     store_text(fixture, "a", "1");
     store_text(fixture, "b", "2");
     store_text(fixture, "c", "3");
-    rig_open(&rig, fixture);
+    rig_open(&rig, fixture, PATIENCE_NS);
     peer_greet(&rig.peer, BYTES("\x20\6\0\0\3\x21\0\2"));
     const uint16_t first_id = expect_publish(&rig, "1").id;
     const uint16_t second_id = expect_publish(&rig, "2").id;
@@ -137,7 +137,7 @@ static void id_in_use_is_skipped_when_the_ids_wrap(void **state)
     for (uint32_t number = 0; number < count; number++) {
         assert_ok(weir_producer_send(producer, NULL, "x", 1, PATIENCE_NS, &why));
     }
-    rig_open(&rig, fixture);
+    rig_open(&rig, fixture, PATIENCE_NS);
     peer_greet(&rig.peer, NEW_SESSION);
     const uint16_t held_id = expect_publish(&rig, NULL).id;
 
@@ -161,7 +161,7 @@ static void limits_of_the_server_are_obeyed(void **state)
     store_text(fixture, "a", large);
     store_text(fixture, "b/#", "wild");
     store_text(fixture, "c", "small");
-    rig_open(&rig, fixture);
+    rig_open(&rig, fixture, PATIENCE_NS);
     /* At most 255 bytes, at QoS 0. */
     peer_greet(&rig.peer, BYTES("\x20\12\0\0\7\x27\0\0\0\xFF\x24\0"));
     assert_int_equal(expect_publish(&rig, "small").qos, 0);
@@ -180,7 +180,9 @@ static void only_the_message_that_the_server_hangs_up_on_is_refused(void **state
 
     store_text(fixture, "a", "fine");
     store_text(fixture, "b", "poison");
-    rig_open(&rig, fixture);
+    rig_open(&rig, fixture, PATIENCE_NS);
+    const int64_t began_ns = check_now_ns();
+
     peer_greet(&rig.peer, NEW_SESSION);
     expect_publish(&rig, "fine");
     expect_publish(&rig, "poison");
@@ -191,16 +193,45 @@ static void only_the_message_that_the_server_hangs_up_on_is_refused(void **state
         expect_publish(&rig, "fine");
         peer_say(&rig.peer, BYTES("\xE0\1\x8B"));
     }
+    peer_greet(&rig.peer, OLD_SESSION);
+    accept_publish(&rig, "fine");
+    /* A hang-up that comes late may be the link's, so these three refuse nothing. */
     for (int round = 0; round < 3; round++) {
-        peer_greet(&rig.peer, OLD_SESSION);
-        if (round == 0) {
-            accept_publish(&rig, "fine");
-        }
         expect_publish(&rig, "poison");
+        check_sleep(round == 0 ? 300 * WEIR_MILLISECOND + 2 * (check_now_ns() - began_ns) : 0);
         peer_hang_up(&rig.peer);
+        peer_greet(&rig.peer, OLD_SESSION);
+    }
+    expect_publish(&rig, "poison");
+    peer_hang_up(&rig.peer);
+    while (fixture_relay_stats(rig.relay).dead_lettered == 0) {
+        if (process_is_readable(rig.peer.listener, SILENCE_NS)) {
+            peer_greet(&rig.peer, OLD_SESSION);
+            expect_publish(&rig, "poison");
+            peer_hang_up(&rig.peer);
+        }
     }
     rig_close(&rig, 1, 1);
     assert_contains(dead_letter_reasons(fixture), "each of 3 tries");
+}
+
+static void timeout_grows_until_a_slow_message_gets_through(void **state)
+{
+    struct fixture *fixture = fixture_start(state, 0, NULL);
+    const int64_t timeout_ns = 500 * WEIR_MILLISECOND;
+    struct rig rig;
+    uint16_t id = 0;
+
+    store_text(fixture, "a", "slow");
+    rig_open(&rig, fixture, timeout_ns);
+    for (int tries = 0; tries == 0 || process_is_readable(rig.peer.connection, 5 * timeout_ns / 4);
+         tries++) {
+        assert_in_range(tries, 0, 4);
+        peer_greet(&rig.peer, OLD_SESSION);
+        id = expect_publish(&rig, "slow").id;
+    }
+    answer(&rig, id, 0);
+    rig_close(&rig, 1, 0);
 }
 
 static void deadline_goes_along_and_one_that_passes_in_an_outage_is_a_gap(void **state)
@@ -211,7 +242,7 @@ static void deadline_goes_along_and_one_that_passes_in_an_outage_is_a_gap(void *
     struct mqtt_property expiry;
     struct rig rig;
 
-    rig_open(&rig, fixture);
+    rig_open(&rig, fixture, PATIENCE_NS);
     assert_ok(
         weir_producer_send(producer, ENVELOPE(.ttl_ns = short_ns), "late", 4, PATIENCE_NS, &why));
     assert_ok(weir_producer_send(producer, ENVELOPE(.ttl_ns = 1000 * WEIR_SECOND), "due", 3,
@@ -236,6 +267,7 @@ int main(int argc, char **argv)
         FIXTURE_TEST(id_in_use_is_skipped_when_the_ids_wrap),
         FIXTURE_TEST(limits_of_the_server_are_obeyed),
         FIXTURE_TEST(only_the_message_that_the_server_hangs_up_on_is_refused),
+        FIXTURE_TEST(timeout_grows_until_a_slow_message_gets_through),
         FIXTURE_TEST(deadline_goes_along_and_one_that_passes_in_an_outage_is_a_gap),
     };
 
