@@ -45,8 +45,8 @@ static int is_in_the_way(void *context, int directory, const char *name)
 static int open_directory(struct weir_target *target, struct weir_error *error)
 {
     struct stat status;
-    int result = 0;
-    if (weir_sys_stat(AT_FDCWD, target->path, &status) == -ENOENT) {
+    int result = weir_sys_stat(AT_FDCWD, target->path, &status);
+    if (result == -ENOENT) {
         result = weir_access_make_directory(target->logs.access, AT_FDCWD, target->path);
         target->is_made = result == 0;
     }

@@ -83,6 +83,7 @@ static struct regression {
     {"copy_may_lack_a_file_while_the_budget_has_no_room", 1798675973558},
     {"model_outlasts_thousands_of_spares_on_a_full_disk", 1798676435112},
     {"topic_is_not_made_as_its_last_broker_fails", 1798676435226},
+    {"backup_names_the_failure_of_its_first_call", 1798676731119},
 };
 
 static struct totals totals;
