@@ -268,6 +268,7 @@ static void any_call_that_fails_leaves_nothing_and_harms_no_message(void **state
         seam_mend();
         assert_int_equal(scratch_exists(target.text), result == WEIR_OK);
         assert_true(result < 0 || progress.messages == 200);
+        assert_int_not_equal(result, WEIR_E_NOT_FOUND);
         scratch_remove(target.text);
     } while (seam_matched_calls() >= nth);
     assert_true(nth > 50);

@@ -171,7 +171,8 @@ static void run_life(enum ending its_ending)
     for (uint32_t group = 0; group < LEDGER_GROUPS; group++) {
         world.group_resets[group] += world.group_resets[group] % 2;
     }
-    world.may_lack_room = world.may_lack_room || faults_count() > 0;
+    /* The next open knows only the lower budget, and not what was promised under the higher. */
+    world.may_lack_room = world.may_lack_room || faults_count() > 0 || usage_is_excused();
     world.had_failed_call = faults_have_failed_a_call();
     if (world.had_failed_call) {
         world.may_have_uneven_copies = true;

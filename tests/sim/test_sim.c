@@ -84,6 +84,7 @@ static struct regression {
     {"model_outlasts_thousands_of_spares_on_a_full_disk", 1798676435112},
     {"topic_is_not_made_as_its_last_broker_fails", 1798676435226},
     {"backup_names_the_failure_of_its_first_call", 1798676731119},
+    {"ring_may_wait_after_a_kill_under_a_lowered_budget", 1798676926841},
 };
 
 static struct totals totals;
