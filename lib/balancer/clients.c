@@ -32,6 +32,7 @@ static int add_ring(struct weir_balancer *balancer, struct weir_topic *topic, ui
     if (weir_topic_is_deleted(topic)) {
         return weir_topic_fail_deleted(topic, error);
     }
+    weir_ring_directory_revive(&balancer->rings);
     if (balancer->rings.fd < 0) {
         return weir_fail(error, WEIR_E_NO_SPACE, "there was no room to make %s",
                          balancer->rings.path);

@@ -133,11 +133,13 @@ void weir_ring_directory_revive(struct weir_ring_directory *rings)
 {
     weir_assert(weir_holds_rank(WEIR_RANK_CATALOG));
     struct stat status;
-    if (rings->fd < 0 || weir_sys_stat(rings->fd, "", &status) < 0 || status.st_nlink != 0) {
+    if (rings->fd >= 0 && (weir_sys_stat(rings->fd, "", &status) < 0 || status.st_nlink != 0)) {
         return;
     }
     const int fd = rings->is_outside ? open_outside(rings) : open_inside(rings);
-    if (fd >= 0) {
+    if (fd >= 0 && rings->fd < 0) {
+        rings->fd = fd;
+    } else if (fd >= 0) {
         /* Others may be using the old descriptor, so its number is kept. */
         (void)weir_sys_redirect(fd, rings->fd);
         weir_sys_close(fd);

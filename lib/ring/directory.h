@@ -46,7 +46,10 @@ int weir_ring_directory_open(struct weir_ring_directory *rings, uint64_t store_i
                              struct weir_error *error);
 void weir_ring_directory_close(struct weir_ring_directory *rings);
 
-/* Under the catalog's lock. Makes the directory again if a cleaner of /dev/shm has removed it. */
+/*
+ * Under the catalog's lock. Makes the directory if there was no room for it at the open, or again
+ * if a cleaner of /dev/shm has removed it.
+ */
 void weir_ring_directory_revive(struct weir_ring_directory *rings);
 
 /* Whether `directory`, which may be NULL, differs from the parent that was chosen. */

@@ -59,7 +59,6 @@ int weir_producer_ring_create(struct weir_topic *topic, uint32_t size,
     if (made == NULL) {
         return weir_fail_memory(error);
     }
-    weir_ring_directory_revive(registry->rings);
     made->trails = weir_sys_allocate(topic->partitions * sizeof *made->trails);
     int result = made->trails == NULL ? -ENOMEM
                                       : weir_mapped_create(&made->file, &registry->storage->access,

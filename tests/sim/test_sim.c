@@ -85,6 +85,7 @@ static struct regression {
     {"topic_is_not_made_as_its_last_broker_fails", 1798676435226},
     {"backup_names_the_failure_of_its_first_call", 1798676731119},
     {"ring_may_wait_after_a_kill_under_a_lowered_budget", 1798676926841},
+    {"directory_of_rings_is_made_once_there_is_room", 1798678388344},
 };
 
 static struct totals totals;

@@ -451,6 +451,21 @@ static void offset_that_a_recovery_skipped_unrecorded_is_no_damage(void **state)
     assert_ok(weir_bus_verify(fixture->bus, NULL, NULL, &why));
 }
 
+static void directory_that_found_no_room_at_the_open_is_made_later(void **state)
+{
+    struct fixture *fixture = fixture_start(state, 0, NULL);
+    struct weir_producer *producer = NULL;
+    fixture_close(fixture);
+    scratch_remove(scratch_join(fixture->store.text, "rings").text);
+    seam_break(CALL_CREATE_DIRECTORY, NULL, ENOSPC);
+    fixture_open(fixture);
+    assert_refused(weir_producer_open(fixture->bus, "alarms", NULL, &producer, &why),
+                   WEIR_E_NO_SPACE, "no room to make");
+    seam_mend();
+    traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 3);
+    traffic_expect(fixture_consumer(fixture, "alarms", NULL), 0, 3);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -474,6 +489,7 @@ int main(int argc, char **argv)
         SEAM_TEST(copy_that_was_dropped_just_before_a_kill_is_filled_from_the_other),
         SEAM_TEST(kill_does_not_age_what_a_full_topic_took_late),
         SEAM_TEST(offset_that_a_recovery_skipped_unrecorded_is_no_damage),
+        SEAM_TEST(directory_that_found_no_room_at_the_open_is_made_later),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);
