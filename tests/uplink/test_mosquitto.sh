@@ -13,9 +13,19 @@ bridge() {
     eventually grep -qs subscribed bridge.err
 }
 
-# Whether the store has accepted so many for its first topic.
+accepted() {
+    weirctl stat s --json | grep -o '"accepted":[0-9]*' | field accepted | head -n 1
+}
+
 has_accepted() {
-    [ "$(weirctl stat s --json | grep -o '"accepted":[0-9]*' | field accepted | head -n 1)" -ge "$1" ]
+    [ "$(accepted)" -ge "$1" ]
+}
+
+# Mosquitto 2.0.11 sends far beyond the Receive Maximum, and is slow to read the acknowledgements.
+# Were it never to catch up, each kill would bring nearly all again. It holds its own figures too.
+has_near_caught_up() {
+    # shellcheck disable=SC2016
+    [ "$(mosquitto_sub -h 127.0.0.1 -p "$near" -t '$SYS/broker/store/messages/count' -C 1)" -lt 100 ]
 }
 
 has_lines() {
@@ -43,24 +53,26 @@ run_rounds() {
     for round in 1 2 3 4 5 6 7 8 9 10; do
         [ "$round" -ne 3 ] || finish far TERM 0
         [ "$round" -ne 8 ] || restart_broker far
+        earlier=$(accepted)
         for device in 0 1 2 3 4 5 6 7 8 9; do
             start "device$device" send_numbers "$near" "alarms/$device" \
                 $(((round - 1) * each + 1)) $((round * each))
         done
-        eventually has_accepted $((round * each * 10 - each * 7))
+        eventually has_accepted $((earlier + 2 * each))
         heap_kib >>heaps
         finish bridge KILL 137
         bridge "$@"
         for device in 0 1 2 3 4 5 6 7 8 9; do
             finish "device$device" 0 0
         done
+        eventually has_near_caught_up
     done
 }
 
 # store_and_forward VERSION COUNT
 store_and_forward() {
     each=$(($2 / 100))
-    broker near
+    broker near 'sys_interval 1'
     near=$port
     broker far
     make_session "$port" reader 'site/#'
