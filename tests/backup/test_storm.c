@@ -6,7 +6,8 @@
 #include "seam.h"
 #include "traffic.h"
 
-#define BACKUPS 100
+/* Under the thread sanitizer, each takes seconds. */
+#define BACKUPS (PROCESS_IS_SANITIZED ? 10 : 100)
 #define BUDGET_BYTES (6 * MIB)
 #define PARTITIONS 2U
 #define DEVICES 64U
@@ -165,7 +166,11 @@ static void each_backup_verifies_and_is_a_prefix_with_exact_gaps(void **state)
     assert_eventually(fixture_topic_info(fixture, topics[DROPPING]).evicted > 0 &&
                       fixture_topic_info(fixture, topics[FAIR]).shed > 0);
     const struct weir_topic_info before = fixture_topic_info(fixture, topics[DROPPING]);
-    for (int round = 0; round < BACKUPS; round++) {
+    for (int round = 0;
+         round < BACKUPS ||
+         fixture_topic_info(fixture, topics[DROPPING]).rewritten_bytes == before.rewritten_bytes;
+         round++) {
+        assert_in_range(round, 0, 1000);
         dropped += take_and_check(fixture, &storm, target.text).dropped;
         scratch_remove(target.text);
     }

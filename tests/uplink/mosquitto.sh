@@ -26,7 +26,7 @@ broker() {
     shift
     next_port
     printf '%s\n' "listener $port 127.0.0.1" "user $(id -un)" 'allow_anonymous true' \
-        'max_queued_messages 0' 'persistence true' "persistence_location $PWD/" \
+        'max_queued_messages 10000000' 'persistence true' "persistence_location $PWD/" \
         "persistence_file $name.db" "$@" >"$name.conf"
     restart_broker "$name"
 }
