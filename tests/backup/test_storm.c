@@ -6,8 +6,9 @@
 #include "seam.h"
 #include "traffic.h"
 
-/* Under the thread sanitizer, each takes seconds. */
-#define BACKUPS (PROCESS_IS_SANITIZED ? 10 : 100)
+/* Under the thread sanitizer, each backup takes seconds. */
+#define BACKUPS (PROCESS_IS_SANITIZED ? 5 : 100)
+#define TOPIC_BYTES (PROCESS_IS_SANITIZED ? 256 * KIB : MIB)
 #define BUDGET_BYTES (6 * MIB)
 #define PARTITIONS 2U
 #define DEVICES 64U
@@ -147,7 +148,7 @@ static void start_storm(struct fixture *fixture, struct storm *storm)
     for (uint32_t topic = 0; topic < TOPICS; topic++) {
         fixture_topic(fixture, topics[topic],
                       TOPIC(.partitions = PARTITIONS, .when_full = policies[topic],
-                            .max_bytes = MIB, .segment_bytes = 32 * KIB,
+                            .max_bytes = TOPIC_BYTES, .segment_bytes = TOPIC_BYTES / 32,
                             .compression = WEIR_COMPRESSION_DEFLATE));
         storm->producers[topic] = fixture_producer(fixture, topics[topic]);
     }

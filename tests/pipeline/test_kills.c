@@ -135,7 +135,8 @@ static void each_result_is_there_once_after_a_hundred_kills(void **state)
     /* The kills did make both the source and the stage repeat themselves. */
     fixture_open(fixture);
     assert_true(fixture_topic_info(fixture, "alarms").duplicates > 0);
-    assert_true(fixture_topic_info(fixture, "notices").duplicates > 0);
+    /* A sanitizer can slow the stage so much that each kill comes before its first output. */
+    assert_true(PROCESS_IS_SANITIZED || fixture_topic_info(fixture, "notices").duplicates > 0);
 }
 
 /* The program leaves topics that exist as they are. */
