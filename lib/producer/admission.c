@@ -73,7 +73,7 @@ void weir_admission_pick_partition(struct weir_producer *producer)
     }
 }
 
-static int check_blocked(struct weir_producer *producer, struct weir_request *request,
+static int check_blocked(struct weir_producer *producer, struct weir_admission *request,
                          struct weir_error *error)
 {
     struct weir_topic *topic = producer->topic;
@@ -131,8 +131,8 @@ static int check_cost(const struct weir_producer *producer, uint32_t size, uint3
     return WEIR_OK;
 }
 
-static int find_credit(struct weir_producer *producer, struct weir_request *request, uint32_t cost,
-                       struct weir_error *error)
+static int find_credit(struct weir_producer *producer, struct weir_admission *request,
+                       uint32_t cost, struct weir_error *error)
 {
     struct weir_topic *topic = producer->topic;
     struct weir_budget *budget = topic->registry->budget;
@@ -202,7 +202,7 @@ static int find_room(struct weir_producer *producer, uint32_t size, uint8_t **bo
     return WEIR_OK;
 }
 
-static int try_admit(struct weir_producer *producer, struct weir_request *request, uint8_t **body,
+static int try_admit(struct weir_producer *producer, struct weir_admission *request, uint8_t **body,
                      struct weir_error *error)
 {
     const uint32_t cost = weir_record_cost(producer->surcharge, WEIR_RECORD_HEAD + request->size);
@@ -216,7 +216,7 @@ static int try_admit(struct weir_producer *producer, struct weir_request *reques
     return code < 0 ? code : find_credit(producer, request, cost, error);
 }
 
-static int refuse(struct weir_topic *topic, const struct weir_request *request, int code)
+static int refuse(struct weir_topic *topic, const struct weir_admission *request, int code)
 {
     const enum weir_refusal refusal = code == WEIR_E_FULL || request->is_held_back
                                           ? WEIR_REFUSED_FULL
@@ -227,7 +227,7 @@ static int refuse(struct weir_topic *topic, const struct weir_request *request, 
     return code;
 }
 
-int weir_admission_wait(struct weir_producer *producer, struct weir_request *request,
+int weir_admission_wait(struct weir_producer *producer, struct weir_admission *request,
                         int64_t timeout_ns, uint8_t **body, struct weir_error *error)
 {
     struct weir_topic *topic = producer->topic;

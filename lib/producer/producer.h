@@ -60,7 +60,7 @@ struct weir_producer {
 };
 
 /* A message that asks for admission. */
-struct weir_request {
+struct weir_admission {
     uint32_t size; /* of its body, padded */
     uint32_t partition;
     bool is_keyless; /* any partition will do */
@@ -69,7 +69,7 @@ struct weir_request {
 };
 
 /* Gets credit and room in the ring when they are not at hand, and returns the room in `*body`. */
-int weir_admission_wait(struct weir_producer *producer, struct weir_request *request,
+int weir_admission_wait(struct weir_producer *producer, struct weir_admission *request,
                         int64_t timeout_ns, uint8_t **body, struct weir_error *error);
 
 /* After a reservation that was not used up: an idle producer must not keep its topic's credit. */

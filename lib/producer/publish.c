@@ -150,11 +150,11 @@ HOT int check_envelope(const struct weir_producer *producer, const struct weir_e
                : measure_headers(envelope, error);
 }
 
-HOT struct weir_request route(struct weir_producer *producer, const struct weir_envelope *envelope,
-                              uint32_t size)
+HOT struct weir_admission route(struct weir_producer *producer,
+                                const struct weir_envelope *envelope, uint32_t size)
 {
     const uint32_t partitions = producer->topic->partitions;
-    struct weir_request request = {.size = size, .is_tombstone = is_tombstone(envelope)};
+    struct weir_admission request = {.size = size, .is_tombstone = is_tombstone(envelope)};
     if (partitions == 1) {
         return request;
     }
@@ -242,7 +242,7 @@ HOT int reserve_for(struct weir_producer *producer, const struct weir_envelope *
     }
     const uint32_t value_at =
         weir_body_value_at((uint32_t)envelope->key_size, (uint32_t)headers_size);
-    struct weir_request request =
+    struct weir_admission request =
         route(producer, envelope, value_at + weir_pad8((uint32_t)value_size));
     const uint32_t cost = weir_record_cost(producer->surcharge, WEIR_RECORD_HEAD + request.size);
     uint8_t *body = NULL;
