@@ -90,7 +90,7 @@ test('bench/against', find_program('test_against.sh'),
     ),
     meson.current_build_dir(),
   ],
-  suite: 'bench',
+  suite: ['bench', 'external'],
   timeout: 600,
 )
 

@@ -26,13 +26,6 @@ void fail(const char *format, ...)
     _Exit(EXIT_FAILURE);
 }
 
-void require(bool is_done, const char *action, const char *subject)
-{
-    if (!is_done) {
-        fail("cannot %s %s: %s", action, subject, strerror(errno));
-    }
-}
-
 void spin_until(int64_t due_ns)
 {
     while (monotonic_ns() < due_ns) {

@@ -13,9 +13,11 @@
 
 #include <weir.h>
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
 
 #define KIB UINT64_C(1024)
 #define MIB (1024 * KIB)
@@ -34,7 +36,12 @@ struct path {
 _Noreturn void fail(const char *format, ...) PRINTF_LIKE(1);
 
 /* Fails with errno's text unless `is_done`. */
-void require(bool is_done, const char *action, const char *subject);
+static inline void require(bool is_done, const char *action, const char *subject)
+{
+    if (!is_done) {
+        fail("cannot %s %s: %s", action, subject, strerror(errno));
+    }
+}
 
 /* Passes on the result of a call to weir, unless it is a failure. */
 static inline int checked(int result, const struct weir_error *error)
