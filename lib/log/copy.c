@@ -325,6 +325,9 @@ static bool is_start_recorded(struct weir_log *log, uint32_t broker)
 /*
  * The names must be durable before a checkpoint calls the copy current. Meanwhile a source that was
  * away may return, with segments that are still to be copied.
+ *
+ * While a rewrite is unfinished, so must its sources' names be. A power cut could otherwise undo it
+ * there, and this copy may have none of the files that it replaced.
  */
 static int make_current(struct weir_log *log, uint32_t broker, struct weir_error *error)
 {
@@ -335,7 +338,11 @@ static int make_current(struct weir_log *log, uint32_t broker, struct weir_error
         const int failure = weir_work_get_error(work, WEIR_BACKGROUND_CHECKPOINT, error);
         return failure < 0 ? failure : WEIR_E_AGAIN;
     }
-    const int code = sync_names(log, broker, error);
+    int code = WEIR_OK;
+    for (uint32_t rest = weir_bit(broker) | (log->superseded != NULL ? weir_log_serving(log) : 0);
+         rest != 0 && code == WEIR_OK; rest &= rest - 1) {
+        code = sync_names(log, weir_bit_first(rest), error);
+    }
     if (code == WEIR_OK && (atomic_load(&log->filling) & weir_bit(broker)) != 0 &&
         weir_log_serving(log) != 0 && find_incomplete_segment(log, broker) == NULL) {
         weir_lock(&log->marks.lock);
