@@ -30,8 +30,9 @@ void opening_judge_finding(void *context, const struct weir_finding *finding)
     trial_trace("found: %s", finding->text);
     const bool is_torn_index =
         world.may_have_torn_index && strstr(finding->text, "the index is damaged") != NULL;
-    const bool awaits_room =
-        world.may_be_overbooked && strstr(finding->text, "lacks the file") != NULL;
+    /* Its copier has been refused room, by the budget or by the disk. */
+    const bool awaits_room = (world.may_be_overbooked || world.may_have_uneven_copies) &&
+                             strstr(finding->text, "lacks the file") != NULL;
     PROMISE("damage",
             finding->kind != WEIR_FOUND_DAMAGE || is_torn_index || awaits_room ||
                 world.ledger->hides_power_cut || world.has_promoted || faults_have_failed_a_call(),

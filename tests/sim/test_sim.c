@@ -86,6 +86,8 @@ static struct regression {
     {"backup_names_the_failure_of_its_first_call", 1798676731119},
     {"ring_may_wait_after_a_kill_under_a_lowered_budget", 1798676926841},
     {"directory_of_rings_is_made_once_there_is_room", 1798678388344},
+    {"copy_may_lack_a_file_while_its_disk_is_full", 1798696863744},
+    {"new_copy_outlasts_a_rewrite_that_its_source_has_not_synced", 1798696863826},
 };
 
 static struct totals totals;
