@@ -1,136 +1,15 @@
-/*
- * A disk that hangs holds up only what needs it, and a durable send waits only for its own sync.
- *
- * A gate in the seam holds the calls that match. If the test's own thread gets stuck behind it, the
- * gate opens by itself after a while, and the next assert_held names the step that was stuck.
- */
+/* A disk that hangs holds up only what needs it, and a durable send waits only for its own sync. */
 #include <errno.h>
-#include <stdatomic.h>
 #include <stdio.h>
 
-#include "fixture.h"
+#include "gate.h"
 #include "process.h"
 #include "seam.h"
 #include "traffic.h"
 
-#define LONGEST_HOLD_NS (PATIENCE_NS / 4)
 #define ROUTINE_PARTITIONS 300U
 #define FEW_SYNCS 12U
 #define STEP_NS (100 * WEIR_MILLISECOND)
-
-#define STALL_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
-#define assert_held() assert_false(atomic_load(&gate.has_given_up))
-
-static struct gate {
-    char path[WEIR_PATH_SIZE];
-    _Atomic uint32_t kinds; /* 0 while it is open */
-    _Atomic uint32_t arrived;
-    _Atomic uint32_t admitted; /* the first so many that arrive may pass */
-    _Atomic bool has_given_up;
-    _Atomic uint32_t checkpoints;
-} gate;
-
-/* One call that may hang, on a thread of its own. */
-struct errand {
-    int (*run)(struct errand *errand);
-    struct fixture *fixture;
-    struct weir_producer *producer;
-    uint32_t partition;
-    pthread_t thread;
-    int code;
-    uint64_t calls; /* that its thread made through the seam */
-    _Atomic bool is_done;
-    _Atomic bool must_stop;
-};
-
-static struct errand errands[3];
-
-static void wait_at_gate(void)
-{
-    const int64_t deadline_ns = check_now_ns() + LONGEST_HOLD_NS;
-    const uint32_t place = atomic_fetch_add(&gate.arrived, 1);
-    while (atomic_load(&gate.kinds) != 0 && place >= atomic_load(&gate.admitted)) {
-        if (check_now_ns() > deadline_ns) {
-            atomic_store(&gate.has_given_up, true);
-            atomic_store(&gate.kinds, 0);
-        }
-        check_sleep(WEIR_MILLISECOND);
-    }
-}
-
-static void watch_call(void *context, struct seam_call *call)
-{
-    (void)context;
-    if (!call->is_over) {
-        if (seam_matches((struct seam_filter){atomic_load(&gate.kinds), gate.path}, call)) {
-            wait_at_gate();
-        }
-    } else if (seam_matches((struct seam_filter){CALL_SYNC_FILE, "/store/offsets."}, call)) {
-        atomic_fetch_add(&gate.checkpoints, 1);
-    }
-}
-
-/* At most once in a test. */
-static void shut_gate(uint32_t kinds, const char *path)
-{
-    (void)snprintf(gate.path, sizeof gate.path, "%s", path);
-    atomic_store(&gate.kinds, kinds);
-}
-
-static void await_arrival(void)
-{
-    assert_eventually(atomic_load(&gate.arrived) > 0);
-}
-
-static void *run_errand(void *context)
-{
-    struct errand *errand = context;
-    errand->code = errand->run(errand);
-    errand->calls = seam_own_calls();
-    atomic_store(&errand->is_done, true);
-    return NULL;
-}
-
-static struct errand *start_errand(struct errand plan)
-{
-    struct errand *errand = errands;
-    while (errand->run != NULL) {
-        errand++;
-        assert_true(errand < errands + COUNT_OF(errands));
-    }
-    *errand = plan;
-    errand->thread = process_start_thread(run_errand, errand);
-    return errand;
-}
-
-/* Opens the gate and ends the errands. Returns the first failure among them. */
-static int thaw(void)
-{
-    int code = WEIR_OK;
-    atomic_store(&gate.kinds, 0);
-    for (struct errand *errand = errands; errand < errands + COUNT_OF(errands); errand++) {
-        if (errand->run != NULL) {
-            atomic_store(&errand->must_stop, true);
-            process_join(errand->thread);
-            errand->run = NULL;
-            code = code < 0 ? code : errand->code;
-        }
-    }
-    return code;
-}
-
-static int set_up(void **state)
-{
-    gate = (struct gate){0};
-    seam_watch(watch_call, NULL);
-    return fixture_set_up(state);
-}
-
-static int tear_down(void **state)
-{
-    (void)thaw();
-    return seam_tear_down(state);
-}
 
 static int send_one(struct errand *errand)
 {
@@ -304,7 +183,7 @@ static void expect_segments_reused(struct weir_producer *producer, struct weir_c
 static void expect_critical_topic_unharmed(const struct scene *scene)
 {
     struct fixture *fixture = scene->fixture;
-    await_arrival();
+    gate_await_arrival();
     expect_stored_and_synced_unasked(scene);
     expect_calls_that_do_not_block_return(fixture);
     struct weir_consumer *consumer = fixture_consumer(fixture, "critical", CONSUMER(.group = "g"));
@@ -318,13 +197,13 @@ static void expect_critical_topic_unharmed(const struct scene *scene)
     assert_ok(weir_consumer_close(consumer, &why));
     assert_held();
     expect_calls_that_do_not_block_return(fixture);
-    assert_ok(thaw());
+    assert_ok(gate_thaw());
 }
 
 static void frozen_broker_holds_up_no_topic_on_another(void **state)
 {
     const struct scene scene = set_scene(state);
-    shut_gate(CALL_DISK, scene.bad_path);
+    gate_shut(CALL_DISK, scene.bad_path);
     /* Nobody waits for it, so it is the bus's own thread that meets the frozen disk. */
     traffic_publish(scene.bulk, NULL, 10, 1);
     expect_critical_topic_unharmed(&scene);
@@ -334,8 +213,8 @@ static void flood_into_a_frozen_broker_of_a_full_store_holds_up_no_other(void **
 {
     const struct scene scene = set_scene(state);
     fill_store_with_bulk(&scene);
-    shut_gate(CALL_DISK, scene.bad_path);
-    start_errand((struct errand){.run = keep_sending, .producer = scene.bulk});
+    gate_shut(CALL_DISK, scene.bad_path);
+    gate_start_errand((struct errand){.run = keep_sending, .producer = scene.bulk});
     expect_critical_topic_unharmed(&scene);
 }
 
@@ -343,9 +222,9 @@ static void unlink_that_hangs_holds_up_no_other_broker(void **state)
 {
     const struct scene scene = set_scene(state);
     fill_store_with_bulk(&scene);
-    shut_gate(CALL_UNLINK, scene.bad_path);
+    gate_shut(CALL_UNLINK, scene.bad_path);
     /* Its ring fits only once segments are deleted. */
-    start_errand((struct errand){.run = open_large_producer, .fixture = scene.fixture});
+    gate_start_errand((struct errand){.run = open_large_producer, .fixture = scene.fixture});
     expect_critical_topic_unharmed(&scene);
 }
 
@@ -359,8 +238,8 @@ static void probe_that_hangs_holds_up_no_other_broker(void **state)
     traffic_publish(mirrored, NULL, 0, 1);
     assert_eventually(fixture_broker(scene.fixture, scene.bad_broker).state ==
                       WEIR_BROKER_STATE_OFFLINE);
-    shut_gate(CALL_DISK, scene.bad_path);
-    await_arrival();
+    gate_shut(CALL_DISK, scene.bad_path);
+    gate_await_arrival();
     seam_mend();
     expect_critical_topic_unharmed(&scene);
     assert_eventually(fixture_broker(scene.fixture, scene.bad_broker).state ==
@@ -377,7 +256,7 @@ static void topic_on_both_brokers_does_not_spread_a_stall(void **state)
     /* The good broker's copy may still be waiting for its sync when the stall begins. */
     traffic_publish(mirrored, NULL, 10, 10);
     fixture_store(scene.fixture);
-    shut_gate(CALL_DISK, scene.bad_path);
+    gate_shut(CALL_DISK, scene.bad_path);
     traffic_publish(mirrored, NULL, 20, 1);
     expect_critical_topic_unharmed(&scene);
 }
@@ -386,7 +265,7 @@ static void copy_from_a_frozen_broker_holds_up_no_sync_on_its_target(void **stat
 {
     const struct scene scene = set_scene(state);
     make_durable(scene.fixture);
-    shut_gate(CALL_READ, scene.bad_path);
+    gate_shut(CALL_READ, scene.bad_path);
     struct weir_topic_options options = {.size = sizeof options};
     assert_ok(weir_topic_get(scene.fixture->balancer, "bulk", &options, &why));
     options.replicas = 2;
@@ -399,8 +278,8 @@ static void deletion_that_hangs_holds_up_no_other_broker(void **state)
     const struct scene scene = set_scene(state);
     assert_ok(weir_producer_close(scene.bulk, &why));
     make_durable(scene.fixture);
-    shut_gate(CALL_DISK, scene.bad_path);
-    start_errand((struct errand){.run = delete_bulk, .fixture = scene.fixture});
+    gate_shut(CALL_DISK, scene.bad_path);
+    gate_start_errand((struct errand){.run = delete_bulk, .fixture = scene.fixture});
     expect_critical_topic_unharmed(&scene);
 }
 
@@ -414,18 +293,18 @@ static void producers_of_one_topic_append_to_different_brokers_at_once(void **st
     traffic_publish(unlucky, TO_PARTITION(0), 0, 1);
     traffic_publish(lucky, TO_PARTITION(1), 0, 1);
     make_durable(fixture);
-    shut_gate(
+    gate_shut(
         CALL_WRITE,
         scratch_find(fixture->brokers[broker_of(fixture, "alarms", 0)].text, "alarms.*").text);
     const struct errand *stuck =
-        start_errand((struct errand){.run = store_one, .producer = unlucky});
-    await_arrival();
+        gate_start_errand((struct errand){.run = store_one, .producer = unlucky});
+    gate_await_arrival();
     traffic_publish(lucky, TO_PARTITION(1), 1, 1000);
     assert_ok(weir_producer_flush(lucky, WEIR_LEVEL_STORED, PATIENCE_NS, &why));
     assert_held();
     assert_int_equal(fixture_partition(fixture, "alarms", 1).end_offset, 1001);
     assert_false(atomic_load(&stuck->is_done));
-    assert_ok(thaw());
+    assert_ok(gate_thaw());
 }
 
 /* The order of syncs */
@@ -475,16 +354,16 @@ static bool ends_within(const struct errand *errand, int64_t span_ns)
 /* Lets a few routine syncs pass, one at a time, and holds the rest until the send is done. */
 static void expect_send_overtakes(struct fixture *fixture, struct weir_producer *critical)
 {
-    await_arrival();
+    gate_await_arrival();
     const struct errand *send =
-        start_errand((struct errand){.run = send_one, .producer = critical});
+        gate_start_errand((struct errand){.run = send_one, .producer = critical});
     assert_eventually(fixture_partition(fixture, "critical", 0).end_offset == 2);
     while (atomic_load(&gate.admitted) < FEW_SYNCS && !ends_within(send, STEP_NS)) {
         atomic_fetch_add(&gate.admitted, 1);
     }
     assert_eventually(atomic_load(&send->is_done));
     assert_held();
-    assert_ok(thaw());
+    assert_ok(gate_thaw());
 }
 
 static void durable_send_overtakes_routine_syncs(void **state)
@@ -492,7 +371,7 @@ static void durable_send_overtakes_routine_syncs(void **state)
     struct fixture *fixture = *state;
     struct weir_producer *routine = open_routine(fixture, 500 * WEIR_MILLISECOND);
     struct weir_producer *critical = open_durable_producer(fixture, "critical");
-    shut_gate(CALL_SYNC_FILE, "/routine.");
+    gate_shut(CALL_SYNC_FILE, "/routine.");
     write_each_partition(fixture, routine);
     expect_send_overtakes(fixture, critical);
 }
@@ -503,8 +382,8 @@ static void durable_send_overtakes_a_flush_of_the_whole_bus(void **state)
     struct weir_producer *routine = open_routine(fixture, -1);
     struct weir_producer *critical = open_durable_producer(fixture, "critical");
     write_each_partition(fixture, routine);
-    shut_gate(CALL_SYNC_FILE, "/routine.");
-    start_errand((struct errand){.run = flush_bus, .fixture = fixture});
+    gate_shut(CALL_SYNC_FILE, "/routine.");
+    gate_start_errand((struct errand){.run = flush_bus, .fixture = fixture});
     expect_send_overtakes(fixture, critical);
 }
 
@@ -527,16 +406,16 @@ static void constant_durable_sends_do_not_starve_routine_syncs(void **state)
     struct fixture *fixture = *state;
     struct weir_producer *routine = open_routine(fixture, 20 * WEIR_MILLISECOND);
     /* While one sender's sync is held, the next asks, so somebody always waits. */
-    for (size_t i = 0; i < COUNT_OF(errands); i++) {
-        start_errand((struct errand){.run = keep_sending,
-                                     .producer = open_durable_producer(fixture, "critical")});
+    for (size_t i = 0; i < GATE_ERRANDS; i++) {
+        gate_start_errand((struct errand){.run = keep_sending,
+                                          .producer = open_durable_producer(fixture, "critical")});
     }
-    shut_gate(CALL_SYNC_FILE, "/critical.");
-    await_arrival();
+    gate_shut(CALL_SYNC_FILE, "/critical.");
+    gate_await_arrival();
     write_each_partition(fixture, routine);
     assert_eventually(step_and_check_routine(fixture));
     assert_held();
-    assert_ok(thaw());
+    assert_ok(gate_thaw());
 }
 
 static void durable_wait_for_a_slow_replica_is_asleep(void **state)
@@ -545,32 +424,32 @@ static void durable_wait_for_a_slow_replica_is_asleep(void **state)
     fixture_topic(fixture, "mirrored", TOPIC(.replicas = 2));
     struct weir_producer *producer = open_durable_producer(fixture, "mirrored");
     make_durable(fixture);
-    shut_gate(CALL_SYNC_FILE, scratch_find(fixture->brokers[1].text, "mirrored.*").text);
+    gate_shut(CALL_SYNC_FILE, scratch_find(fixture->brokers[1].text, "mirrored.*").text);
     const struct errand *send =
-        start_errand((struct errand){.run = send_one, .producer = producer});
-    await_arrival();
+        gate_start_errand((struct errand){.run = send_one, .producer = producer});
+    gate_await_arrival();
     assert_eventually(seam_is_quiet_for(3 * STEP_NS));
     assert_held();
     assert_false(atomic_load(&send->is_done));
-    assert_ok(thaw());
+    assert_ok(gate_thaw());
     assert_in_range(send->calls, 1, 100);
 }
 
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        STALL_TEST(frozen_broker_holds_up_no_topic_on_another),
-        STALL_TEST(flood_into_a_frozen_broker_of_a_full_store_holds_up_no_other),
-        STALL_TEST(unlink_that_hangs_holds_up_no_other_broker),
-        STALL_TEST(probe_that_hangs_holds_up_no_other_broker),
-        STALL_TEST(topic_on_both_brokers_does_not_spread_a_stall),
-        STALL_TEST(copy_from_a_frozen_broker_holds_up_no_sync_on_its_target),
-        STALL_TEST(deletion_that_hangs_holds_up_no_other_broker),
-        STALL_TEST(producers_of_one_topic_append_to_different_brokers_at_once),
-        STALL_TEST(durable_send_overtakes_routine_syncs),
-        STALL_TEST(durable_send_overtakes_a_flush_of_the_whole_bus),
-        STALL_TEST(constant_durable_sends_do_not_starve_routine_syncs),
-        STALL_TEST(durable_wait_for_a_slow_replica_is_asleep),
+        GATE_TEST(frozen_broker_holds_up_no_topic_on_another),
+        GATE_TEST(flood_into_a_frozen_broker_of_a_full_store_holds_up_no_other),
+        GATE_TEST(unlink_that_hangs_holds_up_no_other_broker),
+        GATE_TEST(probe_that_hangs_holds_up_no_other_broker),
+        GATE_TEST(topic_on_both_brokers_does_not_spread_a_stall),
+        GATE_TEST(copy_from_a_frozen_broker_holds_up_no_sync_on_its_target),
+        GATE_TEST(deletion_that_hangs_holds_up_no_other_broker),
+        GATE_TEST(producers_of_one_topic_append_to_different_brokers_at_once),
+        GATE_TEST(durable_send_overtakes_routine_syncs),
+        GATE_TEST(durable_send_overtakes_a_flush_of_the_whole_bus),
+        GATE_TEST(constant_durable_sends_do_not_starve_routine_syncs),
+        GATE_TEST(durable_wait_for_a_slow_replica_is_asleep),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -17,7 +17,7 @@ seam_wraps = '-Wl,@' + meson.current_source_dir() / 'seam.wraps'
 
 # The library, with its private headers, behind seam.h.
 seam_dep = declare_dependency(
-  link_with: static_library('seam_fixture', 'seam_fixture.c', dependencies: support_dep),
+  link_with: static_library('seam_fixture', 'gate.c', 'seam_fixture.c', dependencies: support_dep),
   link_whole: static_library('seam', seam_files, 'seam_time.c',
     include_directories: [public_include, private_include],
   ),
