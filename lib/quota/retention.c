@@ -10,6 +10,7 @@ struct candidate {
     struct weir_log *log;
     uint64_t start;
     int64_t age_ns;
+    uint32_t when_full;
     bool is_active;
     bool is_lossy;
     bool is_backlog;
@@ -85,6 +86,7 @@ static void find_candidate(const struct weir_budget *budget, struct weir_quota *
 {
     const bool loses = may_lose(budget, quota, shortage);
     struct candidate next = {.quota = quota,
+                             .when_full = quota->options.when_full,
                              .is_backlog =
                                  weir_budget_is_backlog(budget, quota) && is_above_reserve(quota)};
     const bool keeps = quota->options.keep_per_key > 0;
@@ -168,12 +170,23 @@ static struct candidate choose(struct weir_budget *budget, const struct weir_sho
     return best;
 }
 
+/* The policy may have changed while the log's lock was awaited, and newer messages have come. */
+static bool has_same_policy(const struct candidate *victim)
+{
+    const struct weir_quota *quota = victim->quota;
+    weir_lock(&quota->topic_files.account.accounts->lock);
+    const bool is_same =
+        quota->options.when_full == victim->when_full && quota->options.keep_per_key == 0;
+    weir_unlock(&quota->topic_files.account.accounts->lock);
+    return is_same;
+}
+
 /* The files of another topic are left to its drainer, and to whoever runs short of disk first. */
 static void evict(const struct candidate *victim, const struct weir_shortage *shortage)
 {
     struct weir_log *log = victim->log;
     const bool is_own = victim->quota == shortage->requester;
-    if (atomic_load(&log->start) != victim->start) {
+    if (atomic_load(&log->start) != victim->start || !has_same_policy(victim)) {
         return;
     }
     /* In this order: a backup that has no hold yet will see these commits, or later ones. */

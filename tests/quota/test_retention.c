@@ -1,7 +1,7 @@
 /* The budget, and who gives way when it is spent. */
 #include <errno.h>
 
-#include "fixture.h"
+#include "gate.h"
 #include "seam.h"
 #include "traffic.h"
 
@@ -286,6 +286,47 @@ static void allocated_disk_never_exceeds_the_budget(void **state)
     assert_true(fixture_topic_info(fixture, "alarms").evicted > 0);
 }
 
+static int store_one(struct errand *errand)
+{
+    const int code = traffic_send(errand->producer, NULL, 0, TRAFFIC_VALUE_BYTES, PATIENCE_NS);
+    return code < 0 ? code
+                    : weir_producer_flush(errand->producer, WEIR_LEVEL_STORED, PATIENCE_NS, &why);
+}
+
+static int send_large(struct errand *errand)
+{
+    return traffic_send(errand->producer, NULL, 0, 100 * KIB, 0);
+}
+
+static void eviction_that_has_waited_heeds_a_new_policy(void **state)
+{
+    struct fixture *fixture = *state;
+    fixture->options.append_mode = WEIR_APPEND_PWRITE;
+    fixture->options.budget_bytes = BUDGET_BYTES;
+    fixture_start(state, 0, DROPPING(.max_bytes = MIB, .segment_bytes = 16 * KIB));
+    struct weir_producer *small = fixture_producer(fixture, "alarms");
+    struct weir_producer *large = NULL;
+    assert_ok(weir_producer_open(fixture->bus, "alarms", PRODUCER(.ring_bytes = 256 * KIB), &large,
+                                 &why));
+    (void)join(fixture, "absent");
+    traffic_publish(small, NULL, 0, 10000);
+    assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
+
+    /* An append hangs with the log's lock, and an eviction waits for that. */
+    gate_shut(CALL_WRITE, ".seg");
+    gate_start_errand((struct errand){.run = store_one, .producer = small});
+    gate_await_arrival();
+    const uint64_t evicted = fixture_topic_info(fixture, "alarms").evicted;
+    gate_start_errand((struct errand){.run = send_large, .producer = large});
+    check_sleep(100 * WEIR_MILLISECOND);
+    assert_ok(weir_topic_set(
+        fixture->balancer, "alarms",
+        TOPIC(.when_full = WEIR_FULL_REJECT, .max_bytes = MIB, .segment_bytes = 16 * KIB), &why));
+    assert_held();
+    assert_int_equal(gate_thaw(), WEIR_E_FULL);
+    assert_int_equal(fixture_topic_info(fixture, "alarms").evicted, evicted);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -303,6 +344,7 @@ int main(int argc, char **argv)
         SEAM_TEST(flood_never_takes_uncommitted_messages_from_a_topic_that_rejects),
         SEAM_TEST(committed_messages_of_one_topic_make_room_for_another),
         SEAM_TEST(lowered_limit_and_budget_take_effect),
+        GATE_TEST(eviction_that_has_waited_heeds_a_new_policy),
         SEAM_TEST(smallest_budget_carries_many_partitions),
         SEAM_TEST(allocated_disk_never_exceeds_the_budget),
     };

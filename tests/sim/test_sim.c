@@ -88,6 +88,7 @@ static struct regression {
     {"directory_of_rings_is_made_once_there_is_room", 1798678388344},
     {"copy_may_lack_a_file_while_its_disk_is_full", 1798696863744},
     {"new_copy_outlasts_a_rewrite_that_its_source_has_not_synced", 1798696863826},
+    {"eviction_is_overtaken_by_a_change_of_policy", 1798696863992},
 };
 
 static struct totals totals;
