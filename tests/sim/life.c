@@ -176,6 +176,7 @@ static void run_life(enum ending its_ending)
     world.had_failed_call = faults_have_failed_a_call();
     if (world.had_failed_call) {
         world.may_have_uneven_copies = true;
+        world.may_lack_file = true;
         world.may_have_torn_index = true;
         /* A group that was joined on a failing disk has no file to carry its commits. */
         commits_put_at_risk(world.ledger);
@@ -191,6 +192,7 @@ static void cut_power(void)
     ledger_cut_power(world.ledger);
     world.ledger->hides_power_cut = world.ledger->hides_power_cut || is_hidden;
     world.may_lack_room = true;
+    world.may_lack_file = true;
 }
 
 static void kill_process(void)

@@ -31,7 +31,7 @@ void opening_judge_finding(void *context, const struct weir_finding *finding)
     const bool is_torn_index =
         world.may_have_torn_index && strstr(finding->text, "the index is damaged") != NULL;
     /* Its copier has been refused room, by the budget or by the disk. */
-    const bool awaits_room = (world.may_be_overbooked || world.may_have_uneven_copies) &&
+    const bool awaits_room = (world.may_be_overbooked || world.may_lack_file) &&
                              strstr(finding->text, "lacks the file") != NULL;
     PROMISE("damage",
             finding->kind != WEIR_FOUND_DAMAGE || is_torn_index || awaits_room ||

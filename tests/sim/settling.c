@@ -5,6 +5,7 @@
 
 #include "actors.h"
 #include "audit.h"
+#include "bus/bus.h"
 #include "opening.h"
 #include "pipeline.h"
 
@@ -105,6 +106,15 @@ void settling_drain(void)
     PROMISE("drains", is_obstacle_named(), "all statuses are good, but %s", obstacle);
 }
 
+static bool is_a_copier_held_up(void)
+{
+    bool is_held_up = false;
+    for (uint32_t broker = 0; broker < WEIR_MAX_BROKERS; broker++) {
+        is_held_up |= world.life.bus->workers[WEIR_SLOT_COPIERS + broker].retry_ns != 0;
+    }
+    return is_held_up;
+}
+
 void settling_audit(void)
 {
     if (world_flush(WEIR_LEVEL_STORED, PATIENCE_NS) < 0) {
@@ -113,6 +123,7 @@ void settling_audit(void)
     }
     world.may_lack_room = false;
     world.may_have_uneven_copies = false;
+    world.may_lack_file = world.may_lack_file && is_a_copier_held_up();
     record_tally("audits");
     for (uint32_t index = 0; index < LEDGER_TOPICS; index++) {
         if (world.ledger->topics[index].presence == PRESENT) {

@@ -89,6 +89,7 @@ static struct regression {
     {"copy_may_lack_a_file_while_its_disk_is_full", 1798696863744},
     {"new_copy_outlasts_a_rewrite_that_its_source_has_not_synced", 1798696863826},
     {"eviction_is_overtaken_by_a_change_of_policy", 1798696863992},
+    {"copy_may_lack_a_file_after_a_cut_in_a_full_store", 1798698402087},
 };
 
 static struct totals totals;

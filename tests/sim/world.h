@@ -62,6 +62,7 @@ struct world {
     bool had_failed_call; /* in the last life */
     bool may_have_torn_index; /* a write failed, or the power was cut after a close, which syncs no
                                  index */
+    bool may_lack_file; /* a copy, since a fault or a power cut, while its copier is held up */
     bool may_have_uneven_copies; /* a call failed, and no audit has come since */
     bool may_be_overbooked; /* a broker has been away, and the accounts have not fitted since */
     bool has_promoted;
