@@ -209,8 +209,8 @@ static void follow_topic(struct weir_consumer *consumer, struct weir_source *sou
 int weir_consumer_reconcile(struct weir_consumer *consumer, bool announces,
                             struct weir_error *error)
 {
-    bool is_done = true;
     weir_member_clear_changes(&consumer->member);
+    bool is_done = weir_member_settle_group(&consumer->member);
     for (uint32_t at = 0; at < consumer->source_count; at++) {
         follow_topic(consumer, &consumer->sources[at]);
         if (!reconcile_source(consumer, &consumer->sources[at], announces)) {

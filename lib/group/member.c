@@ -119,6 +119,17 @@ void weir_member_leave(struct weir_member *member)
     weir_cursors_copy_close(&member->copy);
 }
 
+bool weir_member_settle_group(struct weir_member *member)
+{
+    weir_lock(&member->coordinator->registry->lock);
+    if (member->group->is_unsettled) {
+        weir_group_reassign(member->coordinator, member->group);
+    }
+    const bool is_settled = !member->group->is_unsettled;
+    weir_unlock(&member->coordinator->registry->lock);
+    return is_settled;
+}
+
 void weir_member_enter_poll(struct weir_member *member)
 {
     if (atomic_exchange(&member->presence, WEIR_MEMBER_POLLING) == WEIR_MEMBER_STALLED) {

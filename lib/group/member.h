@@ -66,6 +66,9 @@ void weir_member_leave_poll(struct weir_member *member, bool is_parked);
 /* The consumer calls this before it takes from its sets of changed partitions. */
 void weir_member_clear_changes(struct weir_member *member);
 
+/* Tries again a rebalance that ran out of memory. Returns false if it does so again. */
+bool weir_member_settle_group(struct weir_member *member);
+
 /* Counts all that it owns of one subscription as changed. */
 void weir_member_recall_owned(struct weir_member *member, size_t subscription);
 

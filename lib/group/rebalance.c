@@ -165,6 +165,10 @@ void weir_group_reassign(struct weir_coordinator *coordinator, struct weir_group
         weir_work_wake_drainers(coordinator->work);
     }
     if (group->members == NULL || group->is_unsettled) {
+        /* Their polls try too, since a lack of memory must not pass for a lack of messages. */
+        for (struct weir_member *member = group->members; member != NULL; member = member->next) {
+            weir_member_notify(member);
+        }
         return;
     }
     fill_problem(&problem, group);

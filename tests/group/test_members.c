@@ -126,6 +126,37 @@ static void partition_that_finds_no_memory_is_taken_by_the_next_poll(void **stat
     assert_true(nth > 20);
 }
 
+/* Returns whether the fault was met. */
+static bool open_short_of_memory(struct fixture *fixture, uint64_t nth, bool is_lasting)
+{
+    const char *topic = "alarms";
+    struct weir_consumer *consumer = NULL;
+    struct weir_message message;
+    seam_fail((struct seam_fault){{CALL_ALLOCATE, NULL}, nth, is_lasting, ENOMEM, 0});
+    const int code = weir_consumer_open(fixture->bus, &topic, 1, NULL, &consumer, &why);
+    const int count = code < 0 ? code : traffic_poll(consumer, &message, 1, 0);
+    const bool was_met = seam_failed_kinds() != 0;
+    seam_mend();
+    assert_true(count == 1 || count == WEIR_E_NO_MEMORY);
+    if (consumer != NULL && count < 0) {
+        assert_int_equal(traffic_poll(consumer, &message, 1, 0), 1);
+    }
+    assert_ok(weir_consumer_close(consumer, &why));
+    return was_met;
+}
+
+static void lack_of_memory_never_passes_for_an_empty_topic(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
+    traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 1);
+    fixture_store(fixture);
+    uint64_t nth = 1;
+    while (open_short_of_memory(fixture, nth, false)) {
+        assert_true(open_short_of_memory(fixture, nth++, true));
+    }
+    assert_true(nth > 3);
+}
+
 /* A page fault that waits for a frozen disk, played by a handler that takes its time. */
 static struct {
     void *start;
@@ -210,6 +241,7 @@ int main(int argc, char **argv)
         SEAM_TEST(member_allocates_only_for_what_it_owns),
         SEAM_TEST(rebalance_wakes_only_the_members_whose_partitions_move),
         SEAM_TEST(partition_that_finds_no_memory_is_taken_by_the_next_poll),
+        SEAM_TEST(lack_of_memory_never_passes_for_an_empty_topic),
         SEAM_TEST(fault_on_a_cursors_file_holds_up_only_its_own_commit),
     };
     check_select(argc, argv);

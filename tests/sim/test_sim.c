@@ -90,6 +90,7 @@ static struct regression {
     {"new_copy_outlasts_a_rewrite_that_its_source_has_not_synced", 1798696863826},
     {"eviction_is_overtaken_by_a_change_of_policy", 1798696863992},
     {"copy_may_lack_a_file_after_a_cut_in_a_full_store", 1798698402087},
+    {"rebalance_without_memory_does_not_hide_messages", 1798699146497},
 };
 
 static struct totals totals;
