@@ -91,6 +91,7 @@ static struct regression {
     {"eviction_is_overtaken_by_a_change_of_policy", 1798696863992},
     {"copy_may_lack_a_file_after_a_cut_in_a_full_store", 1798698402087},
     {"rebalance_without_memory_does_not_hide_messages", 1798699146497},
+    {"member_that_is_told_to_drain_during_its_open_does", 1798700045560},
 };
 
 static struct totals totals;

@@ -167,7 +167,7 @@ static void serve(struct actor *actor, uint32_t group, void (*choose_options)(st
         }
         if (member.consumer == NULL) {
             actor_rest(actor, 1);
-        } else if (actor_goes_on(actor)) {
+        } else if (actor_goes_on(actor) && habits.is_draining == actor_must_drain()) {
             take_turn(&member, &habits);
         }
     }
