@@ -11,24 +11,11 @@
 #define FEW_SYNCS 12U
 #define STEP_NS (100 * WEIR_MILLISECOND)
 
-static int send_one(struct errand *errand)
-{
-    return traffic_send(errand->producer, TO_PARTITION(errand->partition), 0, TRAFFIC_VALUE_BYTES,
-                        PATIENCE_NS);
-}
-
-static int store_one(struct errand *errand)
-{
-    const int code = send_one(errand);
-    return code < 0 ? code
-                    : weir_producer_flush(errand->producer, WEIR_LEVEL_STORED, PATIENCE_NS, &why);
-}
-
 static int keep_sending(struct errand *errand)
 {
     int code = WEIR_OK;
     while (code == WEIR_OK && !atomic_load(&errand->must_stop)) {
-        code = send_one(errand);
+        code = errand_send_one(errand);
     }
     return code;
 }
@@ -297,7 +284,7 @@ static void producers_of_one_topic_append_to_different_brokers_at_once(void **st
         CALL_WRITE,
         scratch_find(fixture->brokers[broker_of(fixture, "alarms", 0)].text, "alarms.*").text);
     const struct errand *stuck =
-        gate_start_errand((struct errand){.run = store_one, .producer = unlucky});
+        gate_start_errand((struct errand){.run = errand_store_one, .producer = unlucky});
     gate_await_arrival();
     traffic_publish(lucky, TO_PARTITION(1), 1, 1000);
     assert_ok(weir_producer_flush(lucky, WEIR_LEVEL_STORED, PATIENCE_NS, &why));
@@ -356,7 +343,7 @@ static void expect_send_overtakes(struct fixture *fixture, struct weir_producer 
 {
     gate_await_arrival();
     const struct errand *send =
-        gate_start_errand((struct errand){.run = send_one, .producer = critical});
+        gate_start_errand((struct errand){.run = errand_send_one, .producer = critical});
     assert_eventually(fixture_partition(fixture, "critical", 0).end_offset == 2);
     while (atomic_load(&gate.admitted) < FEW_SYNCS && !ends_within(send, STEP_NS)) {
         atomic_fetch_add(&gate.admitted, 1);
@@ -426,7 +413,7 @@ static void durable_wait_for_a_slow_replica_is_asleep(void **state)
     make_durable(fixture);
     gate_shut(CALL_SYNC_FILE, scratch_find(fixture->brokers[1].text, "mirrored.*").text);
     const struct errand *send =
-        gate_start_errand((struct errand){.run = send_one, .producer = producer});
+        gate_start_errand((struct errand){.run = errand_send_one, .producer = producer});
     gate_await_arrival();
     assert_eventually(seam_is_quiet_for(3 * STEP_NS));
     assert_held();

@@ -286,13 +286,6 @@ static void allocated_disk_never_exceeds_the_budget(void **state)
     assert_true(fixture_topic_info(fixture, "alarms").evicted > 0);
 }
 
-static int store_one(struct errand *errand)
-{
-    const int code = traffic_send(errand->producer, NULL, 0, TRAFFIC_VALUE_BYTES, PATIENCE_NS);
-    return code < 0 ? code
-                    : weir_producer_flush(errand->producer, WEIR_LEVEL_STORED, PATIENCE_NS, &why);
-}
-
 static int send_large(struct errand *errand)
 {
     return traffic_send(errand->producer, NULL, 0, 100 * KIB, 0);
@@ -314,7 +307,7 @@ static void eviction_that_has_waited_heeds_a_new_policy(void **state)
 
     /* An append hangs with the log's lock, and an eviction waits for that. */
     gate_shut(CALL_WRITE, ".seg");
-    gate_start_errand((struct errand){.run = store_one, .producer = small});
+    gate_start_errand((struct errand){.run = errand_store_one, .producer = small});
     gate_await_arrival();
     const uint64_t evicted = fixture_topic_info(fixture, "alarms").evicted;
     gate_start_errand((struct errand){.run = send_large, .producer = large});

@@ -4,6 +4,7 @@
 
 #include "process.h"
 #include "seam.h"
+#include "traffic.h"
 
 #define LONGEST_HOLD_NS (PATIENCE_NS / 4)
 
@@ -93,4 +94,17 @@ int gate_tear_down(void **state)
 {
     (void)gate_thaw();
     return seam_tear_down(state);
+}
+
+int errand_send_one(struct errand *errand)
+{
+    return traffic_send(errand->producer, TO_PARTITION(errand->partition), 0, TRAFFIC_VALUE_BYTES,
+                        PATIENCE_NS);
+}
+
+int errand_store_one(struct errand *errand)
+{
+    const int code = errand_send_one(errand);
+    return code < 0 ? code
+                    : weir_producer_flush(errand->producer, WEIR_LEVEL_STORED, PATIENCE_NS, &why);
 }

@@ -39,6 +39,10 @@ struct errand {
     _Atomic bool must_stop;
 };
 
+/* Two things for one to run: a send to its partition, and the same with a flush to the log. */
+int errand_send_one(struct errand *errand);
+int errand_store_one(struct errand *errand);
+
 int gate_set_up(void **state);
 int gate_tear_down(void **state);
 
