@@ -221,6 +221,20 @@ bool weir_account_take_files(struct weir_account *account, struct weir_amounts c
     return fits;
 }
 
+bool weir_account_take_back(struct weir_account *account, struct weir_amounts change)
+{
+    const struct weir_accounts *accounts = account->accounts;
+    weir_lock(&account->accounts->lock);
+    const bool fits =
+        accounts->sums.files > accounts->limit_bytes ||
+        change.files + change.other_files <= accounts->limit_bytes - accounts->sums.files;
+    if (fits) {
+        weir_account_add_locked(account, &change);
+    }
+    weir_unlock(&account->accounts->lock);
+    return fits;
+}
+
 void weir_account_close(struct weir_account *account)
 {
     account->closed_bytes = account->amounts.files;

@@ -109,6 +109,12 @@ uint64_t weir_account_file_room(struct weir_account *account);
 bool weir_account_take_files(struct weir_account *account, struct weir_amounts change);
 
 /*
+ * The same for files that a crash has taken. They were paid for, perhaps under a higher limit, so
+ * they go before every claim, and are refused only if it is they that would pass the limit.
+ */
+bool weir_account_take_back(struct weir_account *account, struct weir_amounts change);
+
+/*
  * Locked. From now on it holds only its rings, and its segments count as they stand until
  * weir_account_clear says that they have been deleted.
  */

@@ -230,8 +230,10 @@ static uint32_t sources_for(const struct weir_log *log, const struct weir_segmen
     return weir_segment_intact_copies(segment) & weir_log_online(log) & ~weir_bit(broker);
 }
 
+typedef bool pay_fn(struct weir_account *account, struct weir_amounts change);
+
 static int restore_segment(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
-                           struct weir_error *error)
+                           pay_fn *pay, struct weir_error *error)
 {
     const uint32_t sources = sources_for(log, segment, broker);
     if (sources == 0) {
@@ -251,8 +253,7 @@ static int restore_segment(struct weir_log *log, struct weir_segment *segment, u
     }
     /* Not against the topic's own limit, since this copy or this file replaces another. */
     const uint64_t price = weir_segment_price(segment->capacity, weir_bit(broker));
-    if (!weir_account_take_files(&log->topic_files->account,
-                                 (struct weir_amounts){.other_files = price})) {
+    if (!pay(&log->topic_files->account, (struct weir_amounts){.other_files = price})) {
         return weir_fail(error, WEIR_E_FULL, "the budget has no room to copy %s",
                          weir_log_path(log).text);
     }
@@ -268,7 +269,7 @@ static void complete(struct weir_log *log, struct weir_segment *segment)
     for (uint32_t rest = weir_log_writing(log) & ~weir_segment_intact_copies(segment); rest != 0;
          rest &= rest - 1) {
         /* The broker's copier tries again, and reports a failure. */
-        (void)restore_segment(log, segment, weir_bit_first(rest), NULL);
+        (void)restore_segment(log, segment, weir_bit_first(rest), weir_account_take_back, NULL);
     }
 }
 
@@ -366,7 +367,7 @@ static int restore_next(struct weir_log *log, uint32_t broker, struct weir_error
         return code < 0 ? code : 1;
     }
     segment->pins++;
-    const int code = restore_segment(log, segment, broker, error);
+    const int code = restore_segment(log, segment, broker, weir_account_take_files, error);
     weir_log_unpin(log, segment);
     if (code == WEIR_OK && (weir_log_whole_copies(log) & weir_bit(broker)) != 0) {
         /* A copy that it replaces may go now. */

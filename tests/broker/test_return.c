@@ -2,9 +2,11 @@
 #include <errno.h>
 #include <glob.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "bus/bus.h"
 #include "fixture.h"
+#include "process.h"
 #include "seam.h"
 #include "traffic.h"
 
@@ -361,6 +363,37 @@ static void broker_whose_removal_is_refused_still_has_its_stale_copy_wiped(void 
     assert_int_equal(count_files(fixture, outage.broker, "alarms.*/0/*.seg"), 0);
 }
 
+static void die_above_a_lowered_budget(void *state)
+{
+    struct fixture *fixture = fixture_start(&state, WEIR_OPEN_THREADLESS,
+                                            TOPIC(.replicas = 2, .segment_bytes = 64 * KIB));
+    (void)fixture_consumer(fixture, "alarms", CONSUMER(.group = "g"));
+    traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 10 * ROUND);
+    fixture_store(fixture);
+    assert_ok(weir_bus_set_budget(fixture->bus, MIB, &why));
+    assert_int_equal(fixture_partition(fixture, "alarms", 0).durable_offset, 0);
+    _exit(0);
+}
+
+static void tail_regains_its_copies_above_a_lowered_budget(void **state)
+{
+    struct fixture *fixture = *state;
+    fixture_use_brokers(fixture, 2);
+    fixture->options.sync_interval_ns = WEIR_FOREVER;
+    assert_int_equal(process_wait(process_fork(die_above_a_lowered_budget, fixture)), 0);
+    scratch_remove(
+        scratch_find(fixture->brokers[1].text, "alarms.*/0/00000000000000000000-*.seg").text);
+    fixture->options.flags = WEIR_OPEN_THREADLESS;
+    fixture->options.budget_bytes = 0;
+    fixture_open(fixture);
+    flush(fixture);
+    fixture_close(fixture);
+
+    scratch_remove(fixture->brokers[0].text);
+    fixture_open(fixture);
+    traffic_expect(fixture_consumer(fixture, "alarms", CONSUMER(.group = "g")), 0, 10 * ROUND);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -375,6 +408,7 @@ int main(int argc, char **argv)
         SEAM_TEST(copy_goes_on_when_its_source_returns),
         SEAM_TEST(moved_copy_takes_appends_until_it_is_recorded_as_stale),
         SEAM_TEST(tail_that_no_owner_has_recovered_is_no_damage),
+        SEAM_TEST(tail_regains_its_copies_above_a_lowered_budget),
         SEAM_TEST(broker_whose_removal_is_refused_still_has_its_stale_copy_wiped),
     };
     check_select(argc, argv);

@@ -92,6 +92,7 @@ static struct regression {
     {"copy_may_lack_a_file_after_a_cut_in_a_full_store", 1798698402087},
     {"rebalance_without_memory_does_not_hide_messages", 1798699146497},
     {"member_that_is_told_to_drain_during_its_open_does", 1798700045560},
+    {"tail_regains_its_copies_under_a_lowered_budget", 1798707904271},
 };
 
 static struct totals totals;
