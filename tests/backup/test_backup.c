@@ -1,4 +1,5 @@
 /* What a backup has, what it holds back meanwhile, and what one that fails leaves. */
+#include <glob.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -179,6 +180,23 @@ static void last_states_are_there_though_newer_ones_came_meanwhile(void **state)
     }
 }
 
+static void backup_of_a_topic_that_keeps_has_key_indexes(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, SMALL(.keep_per_key = 1));
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    for (uint32_t device = 0; device < 500; device++) {
+        assert_ok(devices_send(producer, device, device, 0));
+    }
+    (void)finish(begin(fixture, 0));
+    glob_t found = {0};
+    assert_int_equal(
+        glob(scratch_join(target_of(fixture).text, "*/alarms.*/0/*.seg").text, 0, NULL, &found), 0);
+    for (size_t at = 0; at < found.gl_pathc; at++) {
+        assert_string_equal(strrchr(found.gl_pathv[at], '-'), "-02.seg");
+    }
+    globfree(&found);
+}
+
 /* Leaves a full topic that could make room by key, were it not for the backup. */
 static struct weir_backup *fill_by_key_and_hold(struct fixture *fixture, int64_t hold_ns)
 {
@@ -325,6 +343,7 @@ int main(int argc, char **argv)
         SEAM_TEST(topic_that_rejects_keeps_what_the_commits_need_until_it_is_copied),
         SEAM_TEST(backup_that_stands_still_fails_and_publishing_goes_on),
         SEAM_TEST(last_states_are_there_though_newer_ones_came_meanwhile),
+        SEAM_TEST(backup_of_a_topic_that_keeps_has_key_indexes),
         SEAM_TEST(thread_that_makes_the_steps_does_not_wait_for_its_own_hold),
         SEAM_TEST(steps_that_do_not_clear_the_way_win_no_time),
         SEAM_TEST(backup_is_no_store_until_its_last_step),
