@@ -34,7 +34,7 @@ static void close_resource(const struct weir_handle *handle)
     }
 }
 
-static void remove_from_idle(struct weir_pool *pool, const struct weir_handle *handle)
+static void unlist_handle(struct weir_pool *pool, const struct weir_handle *handle)
 {
     if (handle->newer != NULL) {
         handle->newer->older = handle->older;
@@ -48,7 +48,7 @@ static void remove_from_idle(struct weir_pool *pool, const struct weir_handle *h
     }
 }
 
-static void add_to_idle(struct weir_pool *pool, struct weir_handle *handle)
+static void list_handle(struct weir_pool *pool, struct weir_handle *handle)
 {
     handle->newer = NULL;
     handle->older = pool->newest;
@@ -60,8 +60,9 @@ static void add_to_idle(struct weir_pool *pool, struct weir_handle *handle)
     pool->newest = handle;
 }
 
-static void detach(struct weir_handle *handle)
+static void detach(struct weir_cache *cache, struct weir_handle *handle)
 {
+    unlist_handle(&cache->pools[handle->kind], handle);
     struct weir_handle **link = handle->owner;
     while (*link != handle) {
         link = &(*link)->sibling;
@@ -87,16 +88,28 @@ static void discard(struct weir_cache *cache, struct weir_handle *handle)
 
 static void discard_idle(struct weir_cache *cache, struct weir_handle *handle)
 {
-    remove_from_idle(&cache->pools[handle->kind], handle);
-    detach(handle);
+    cache->pools[handle->kind].idle--;
+    detach(cache, handle);
     discard(cache, handle);
+}
+
+/* There must be an idle one. */
+static struct weir_handle *find_victim(struct weir_pool *pool)
+{
+    while (pool->oldest->users > 0 || pool->oldest->is_recent) {
+        struct weir_handle *handle = pool->oldest;
+        handle->is_recent = false;
+        unlist_handle(pool, handle);
+        list_handle(pool, handle);
+    }
+    return pool->oldest;
 }
 
 static void keep_within_limits(struct weir_cache *cache, struct weir_pool *pool)
 {
     weir_assert(weir_holds(&cache->lock));
-    while (pool->oldest != NULL && (pool->count > pool->most || pool->bytes > pool->most_bytes)) {
-        discard_idle(cache, pool->oldest);
+    while (pool->idle > 0 && (pool->count > pool->most || pool->bytes > pool->most_bytes)) {
+        discard_idle(cache, find_victim(pool));
     }
 }
 
@@ -109,8 +122,9 @@ struct weir_handle *weir_cache_find(struct weir_cache *cache, struct weir_handle
                               handle->generation != wanted->generation)) {
         handle = handle->sibling;
     }
-    if (handle != NULL && handle->users++ == 0) {
-        remove_from_idle(&cache->pools[handle->kind], handle);
+    if (handle != NULL) {
+        cache->pools[handle->kind].idle -= handle->users++ == 0;
+        handle->is_recent = true;
     }
     weir_unlock(&cache->lock);
     return handle;
@@ -134,6 +148,7 @@ struct weir_handle *weir_cache_add(struct weir_cache *cache, struct weir_handle 
         handle->owner = owner;
         handle->sibling = *owner;
         *owner = handle;
+        list_handle(&cache->pools[handle->kind], handle);
         cache->pools[handle->kind].count++;
         cache->pools[handle->kind].bytes += handle->size;
         keep_within_limits(cache, &cache->pools[handle->kind]);
@@ -161,7 +176,7 @@ void weir_cache_release(struct weir_cache *cache, struct weir_handle *handle)
     if (handle->users == 0 && handle->owner == NULL) {
         discard(cache, handle);
     } else if (handle->users == 0) {
-        add_to_idle(pool, handle);
+        pool->idle++;
     }
     weir_unlock(&cache->lock);
 }
@@ -179,7 +194,7 @@ void weir_cache_forget(struct weir_cache *cache, struct weir_handle **owner, uin
         if (handle->users == 0) {
             discard_idle(cache, handle);
         } else {
-            detach(handle);
+            detach(cache, handle);
         }
         handle = *owner;
     }
@@ -189,8 +204,8 @@ void weir_cache_forget(struct weir_cache *cache, struct weir_handle **owner, uin
 void weir_cache_shed(struct weir_cache *cache, enum weir_handle_kind kind)
 {
     weir_lock_spinning(&cache->lock);
-    while (cache->pools[kind].oldest != NULL) {
-        discard_idle(cache, cache->pools[kind].oldest);
+    while (cache->pools[kind].idle > 0) {
+        discard_idle(cache, find_victim(&cache->pools[kind]));
     }
     weir_unlock(&cache->lock);
 }

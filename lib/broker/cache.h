@@ -2,9 +2,10 @@
  * The bounded cache of descriptors and mappings of segment files.
  *
  * A handle is one descriptor or one mapping. It is kept in the list of the segment that it belongs
- * to, so finding it takes no look-up by name. Idle handles are closed, least recently used first,
- * to keep within the limits. One in use is never closed, but it may be detached from its segment,
- * and is then closed by its last user. Any thread may call.
+ * to, so finding it takes no look-up by name. Idle handles are closed in turn to keep within the
+ * limits, and one that was used since its last turn is passed over. So a use touches no other
+ * handle. One in use is never closed, but it may be detached from its segment, and is then closed
+ * by its last user. Any thread may call.
  */
 #ifndef WEIR_BROKER_CACHE_H
 #define WEIR_BROKER_CACHE_H
@@ -21,7 +22,7 @@ enum weir_handle_kind {
 struct weir_handle {
     struct weir_handle *sibling;
     struct weir_handle **owner; /* the segment's list, or NULL once detached */
-    struct weir_handle *newer;  /* among the idle */
+    struct weir_handle *newer;  /* among those that have an owner */
     struct weir_handle *older;
     uint8_t *map;
     size_t size; /* of the mapping */
@@ -31,6 +32,7 @@ struct weir_handle {
     uint32_t generation; /* of the broker when the file was opened */
     enum weir_handle_kind kind;
     bool is_writable;
+    bool is_recent; /* it was used since its turn last came */
 };
 
 struct weir_pool {
@@ -39,6 +41,7 @@ struct weir_pool {
     uint64_t bytes;
     uint64_t most_bytes;
     uint32_t count;
+    uint32_t idle; /* of those that have an owner */
     uint32_t most;
 };
 
