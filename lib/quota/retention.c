@@ -9,6 +9,7 @@ struct candidate {
     struct weir_quota *quota;
     struct weir_log *log;
     uint64_t start;
+    uint64_t end;
     int64_t age_ns;
     uint32_t when_full;
     bool is_active;
@@ -81,6 +82,31 @@ static bool goes_before(const struct candidate *left, const struct candidate *ri
     return left->age_ns < right->age_ns;
 }
 
+static bool is_committed(const struct candidate *candidate)
+{
+    return candidate->log != NULL && !candidate->is_lossy && !candidate->is_active;
+}
+
+static bool will_need_file(const struct weir_log *log)
+{
+    return atomic_load(&log->slack_bytes) <= atomic_load(&log->topic_files->segment_bytes) / 8 &&
+           !atomic_load(&log->has_retired);
+}
+
+/*
+ * A log reuses its own file with one rename, and another's with two dearer ones. So among committed
+ * segments, that of a log which is about to roll may go before one that is up to twice as old.
+ */
+static void prefer_needy(const struct candidate *needy, struct candidate *best)
+{
+    if (needy->log != NULL && best->quota == needy->quota && is_committed(best) &&
+        needy->age_ns - best->age_ns <=
+            weir_storage_age_ns(needy->log->topic_files->storage) - needy->age_ns &&
+        needy->end <= atomic_load(&needy->log->held_from)) {
+        *best = *needy;
+    }
+}
+
 static void find_candidate(const struct weir_budget *budget, struct weir_quota *quota,
                            const struct weir_shortage *shortage, struct candidate *best)
 {
@@ -91,6 +117,7 @@ static void find_candidate(const struct weir_budget *budget, struct weir_quota *
                                  weir_budget_is_backlog(budget, quota) && is_above_reserve(quota)};
     const bool keeps = quota->options.keep_per_key > 0;
     const bool gives_lossy = loses && !is_left_to_rewriter(budget, quota, shortage);
+    struct candidate needy = {0};
     bool is_held_back = false;
     for (uint32_t partition = 0; partition < quota->topic_files.partitions; partition++) {
         next.log = &quota->logs[partition];
@@ -101,16 +128,21 @@ static void find_candidate(const struct weir_budget *budget, struct weir_quota *
         }
         next.start = atomic_load(&next.log->start);
         next.age_ns = atomic_load(&next.log->oldest_ns);
-        const uint64_t freed_end = next.is_active ? atomic_load(&next.log->end) : end;
-        next.is_lossy = freed_end > atomic_load(&next.log->lowest_commit);
+        next.end = next.is_active ? atomic_load(&next.log->end) : end;
+        next.is_lossy = next.end > atomic_load(&next.log->lowest_commit);
+        if (is_committed(&next) && (needy.log == NULL || next.age_ns < needy.age_ns) &&
+            will_need_file(next.log)) {
+            needy = next;
+        }
         if (next.is_lossy && !loses) {
             is_held_back = true;
         } else if (!keeps && (!next.is_lossy || gives_lossy) &&
                    (best->log == NULL || goes_before(&next, best)) &&
-                   !weir_hold_press(quota, partition, freed_end)) {
+                   !weir_hold_press(quota, partition, next.end)) {
             *best = next;
         }
     }
+    prefer_needy(&needy, best);
     if (is_held_back && best->log == NULL) {
         atomic_fetch_add(&quota->pressure, 1);
         weir_wait_set_wake(&quota->pressed, budget->storage->work->waiters);

@@ -320,6 +320,60 @@ static void eviction_that_has_waited_heeds_a_new_policy(void **state)
     assert_int_equal(fixture_topic_info(fixture, "alarms").evicted, evicted);
 }
 
+#define WIDE 32U
+
+/* Those that start a segment, and those that make a spare. */
+static void count_renames(void *context, struct seam_call *call)
+{
+    uint32_t *renames = context;
+    if (call->kind == CALL_RENAME && call->is_over) {
+        renames[strstr(call->path, "spare-") != NULL]++;
+    }
+}
+
+/* The messages that a partition takes in each round. */
+static uint32_t share_of(uint32_t partition)
+{
+    return 4 + partition / 8;
+}
+
+static void publish_unevenly(struct weir_producer *producer, struct weir_consumer *consumer,
+                             uint32_t rounds)
+{
+    struct weir_message batch[TRAFFIC_BATCH];
+    for (uint32_t turn = 0; turn < rounds * WIDE; turn++) {
+        seam_pass(WEIR_MILLISECOND);
+        traffic_publish(producer, TO_PARTITION(turn % WIDE), 0, share_of(turn % WIDE));
+        while (traffic_poll(consumer, batch, TRAFFIC_BATCH, 0) > 0) {
+        }
+        traffic_commit(consumer);
+    }
+}
+
+static void wide_topic_reuses_files_in_place_and_keeps_like_histories(void **state)
+{
+    ((struct fixture *)*state)->options.sync_interval_ns = WEIR_FOREVER;
+    struct fixture *fixture =
+        fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.partitions = WIDE, .max_bytes = 8 * MIB));
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    struct weir_consumer *consumer = join(fixture, "g");
+    uint32_t renames[2] = {0};
+    publish_unevenly(producer, consumer, 500);
+    seam_watch(count_renames, renames);
+    publish_unevenly(producer, consumer, 500);
+    seam_watch(NULL, NULL);
+    assert_in_range(renames[1], 0, renames[0] * 2 / 5);
+    uint64_t least = UINT64_MAX;
+    uint64_t most = 0;
+    for (uint32_t partition = 0; partition < WIDE; partition++) {
+        const struct weir_partition_info info = fixture_partition(fixture, "alarms", partition);
+        const uint64_t rounds = (info.end_offset - info.start_offset) / share_of(partition);
+        least = rounds < least ? rounds : least;
+        most = rounds > most ? rounds : most;
+    }
+    assert_in_range(most, 1, 3 * least);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -339,6 +393,7 @@ int main(int argc, char **argv)
         SEAM_TEST(lowered_limit_and_budget_take_effect),
         GATE_TEST(eviction_that_has_waited_heeds_a_new_policy),
         SEAM_TEST(smallest_budget_carries_many_partitions),
+        SEAM_TEST(wide_topic_reuses_files_in_place_and_keeps_like_histories),
         SEAM_TEST(allocated_disk_never_exceeds_the_budget),
     };
     check_select(argc, argv);
