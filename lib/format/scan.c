@@ -21,7 +21,6 @@ WEIR_SCAN_INLINE struct weir_message *decode_rest(struct weir_scan *scan,
     const bool fast = scan->has_fast_crc;
     const uint8_t *head = scan->next;
     const uint8_t *const limit = head + scan->left;
-    const size_t written = scan->left;
     uint32_t number = scan->index - batch.first_index;
     for (uint64_t offset = first.next_offset;
          out < end && (size_t)(limit - head) >= WEIR_BATCHED_LEAST; offset++) {
@@ -33,10 +32,7 @@ WEIR_SCAN_INLINE struct weir_message *decode_rest(struct weir_scan *scan,
              !weir_batched_verifies(head, batch.key, weir_body_sum(fast, body, size)))) {
             break;
         }
-        if (is_trusted) {
-            /* This thread has just stored them, and its next drain will wait less for memory. */
-            weir_prefetch_span(head + written, size, false);
-        } else if ((size_t)(limit - head) > READ_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
+        if (!is_trusted && (size_t)(limit - head) > READ_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
             weir_prefetch_span(head + READ_AHEAD_BYTES, size, false);
         }
         struct weir_record record = {batch.origin, batch.first_index + number++, size,
@@ -65,6 +61,48 @@ decode_verified(struct weir_scan *scan, struct weir_message *out, const struct w
     return decode_rest(scan, out, end, false);
 }
 
+/*
+ * As decode_trusted, while records have the sizes of the last message, whose body is `last`. Most
+ * fields then stay or move in step, and no record's place waits for the one before.
+ */
+static __attribute__((noinline)) struct weir_message *
+decode_alike(struct weir_scan *scan, const uint8_t *last, struct weir_message *restrict out,
+             const struct weir_message *end)
+{
+    const size_t same_from = offsetof(struct weir_message, stored_ns);
+    const uint64_t sizes = weir_load64(last);
+    const size_t stride = WEIR_BATCHED_HEAD + (size_t)(scan->next - last);
+    const struct weir_batch_header batch = scan->batch;
+    const uint8_t *head = scan->next;
+    uint32_t number = scan->index - batch.first_index;
+    struct weir_message like = out[-1];
+    const ptrdiff_t value_at = (const uint8_t *)like.value - last;
+    like.stored_size = (uint32_t)stride;
+    end = out + weir_min((uint64_t)(end - out), scan->left / stride);
+    for (uint64_t offset = like.next_offset; out < end; out++, head += stride, number++) {
+        const uint8_t *body = head + WEIR_BATCHED_HEAD;
+        const uint32_t numbers = weir_load32(head + 4) ^ batch.key;
+        if ((uint16_t)numbers != number || weir_load64(body) != sizes) {
+            break;
+        }
+        out->topic = like.topic;
+        out->key = like.key != NULL ? body + WEIR_BODY_HEAD : NULL;
+        out->headers = body + WEIR_BODY_HEAD + like.key_size;
+        out->value = body + value_at;
+        out->offset = out->first_offset = offset++;
+        out->next_offset = offset;
+        out->count = 1;
+        out->producer_id = like.producer_id;
+        out->sequence = batch.origin.sequence + (numbers >> 16U);
+        out->timestamp_ns = out->first_ns = weir_body_timestamp(body);
+        memcpy((char *)out + same_from, (const char *)&like + same_from, sizeof like - same_from);
+    }
+    scan->left -= (uint32_t)(head - scan->next);
+    scan->next = head;
+    scan->index = batch.first_index + number;
+    return out;
+}
+
 size_t weir_scan_decode(struct weir_scan *scan, uint64_t base, const struct weir_message *blank,
                         struct weir_message *messages, size_t most)
 {
@@ -79,9 +117,11 @@ size_t weir_scan_decode(struct weir_scan *scan, uint64_t base, const struct weir
         weir_record_decode(out++, body, &record, base + scan->index, blank);
         weir_scan_step(scan, body, &record);
         if (weir_batch_holds(&scan->batch, scan->index)) {
-            const uint64_t rest = weir_min(
-                scan->batch.first_index + scan->batch.count - scan->index, (uint64_t)(end - out));
-            out = (scan->is_trusted ? decode_trusted : decode_verified)(scan, out, out + rest);
+            const struct weir_message *stop =
+                out + weir_min(scan->batch.first_index + scan->batch.count - scan->index,
+                               (uint64_t)(end - out));
+            out = scan->is_trusted ? decode_trusted(scan, decode_alike(scan, body, out, stop), stop)
+                                   : decode_verified(scan, out, stop);
         }
     }
     return (size_t)(out - messages);

@@ -46,14 +46,6 @@ static void check_extras(const struct weir_message *message)
     }
 }
 
-static bool are_alike(const struct weir_message *left, const struct weir_message *right)
-{
-    return left->key == right->key && left->value == right->value &&
-           left->value_size == right->value_size && left->offset == right->offset &&
-           left->producer_id == right->producer_id && left->sequence == right->sequence &&
-           left->stored_ns == right->stored_ns && left->stored_size == right->stored_size;
-}
-
 static uint32_t scan_all(const uint8_t *bytes, size_t size, bool is_trusted)
 {
     struct weir_scan scan = {.next = bytes,
@@ -77,7 +69,8 @@ static uint32_t scan_all(const uint8_t *bytes, size_t size, bool is_trusted)
         if (scan.index % STRIDE == 0) {
             count = weir_scan_decode(&quick, 0, &blank, messages, STRIDE);
         }
-        if (scan.index % STRIDE >= count || !are_alike(&message, &messages[scan.index % STRIDE])) {
+        if (scan.index % STRIDE >= count ||
+            memcmp(&message, &messages[scan.index % STRIDE], sizeof message) != 0) {
             abort();
         }
     }

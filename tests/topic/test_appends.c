@@ -65,10 +65,63 @@ static void two_brokers_take_the_appends_of_one_topic_at_once(void **state)
     assert_true(atomic_load(&meeting.has_met));
 }
 
+#define RUN 20U
+
+/* Runs of messages with the same sizes. The round decides whether a key, a header or a size
+ * changes. */
+static void publish_runs(struct weir_producer *producer, uint32_t round)
+{
+    const struct weir_header header = {.name = "unit", .value = "volt", .value_size = 4};
+    for (uint32_t at = 0; at < 3 * RUN; at++) {
+        const uint32_t shape = round + at / RUN * (round % 5);
+        const bool has_key = shape % 2 != 0;
+        assert_ok(
+            traffic_send(producer,
+                         ENVELOPE(.key = has_key ? &at : NULL, .key_size = has_key ? sizeof at : 0,
+                                  .headers = &header, .header_count = shape / 2 % 2),
+                         round * 3 * RUN + at, 197 + shape / 4 % 3 * 40, 0));
+    }
+}
+
+/* The two may lie in different mappings. */
+static void expect_same(const struct weir_message *message, struct weir_message other)
+{
+    const size_t from = offsetof(struct weir_message, offset);
+    other.tenure = message->tenure;
+    assert_memory_equal((const char *)message + from, (const char *)&other + from,
+                        sizeof other - from);
+    assert_int_equal(message->key == NULL, other.key == NULL);
+    assert_memory_equal(message->key, other.key, other.key_size);
+    assert_memory_equal(message->headers, other.headers, other.headers_size);
+}
+
+/* The consumer that drains trusts the records and takes short cuts. The other verifies each. */
+static void first_and_later_readers_get_the_same_messages(void **state)
+{
+    ((struct fixture *)*state)->options.append_mode = WEIR_APPEND_MAPPED;
+    struct fixture *fixture =
+        fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.segment_bytes = 64 * KIB));
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    struct weir_consumer *first = fixture_consumer(fixture, "alarms", NULL);
+    struct weir_consumer *later = fixture_consumer(fixture, "alarms", NULL);
+    struct weir_message trusted[TRAFFIC_BATCH];
+    for (uint32_t round = 0, next = 0; round < 120; round++) {
+        publish_runs(producer, round);
+        for (int count = 0; (count = traffic_poll(first, trusted, TRAFFIC_BATCH, 0)) > 0;) {
+            for (int at = 0; at < count; at++, next++) {
+                assert_int_equal(traffic_number(&trusted[at]), next);
+                expect_same(&trusted[at], traffic_next(later));
+            }
+        }
+        assert_int_equal(next, (round + 1) * 3 * RUN);
+    }
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         SEAM_TEST(two_brokers_take_the_appends_of_one_topic_at_once),
+        SEAM_TEST(first_and_later_readers_get_the_same_messages),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);
