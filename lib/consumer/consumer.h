@@ -163,6 +163,8 @@ void weir_consumer_settle(struct weir_consumer *consumer);
 /* source.c: a partition's reader, or NULL if it is not owned. */
 struct weir_partition_reader *weir_source_reader(const struct weir_source *source,
                                                  uint32_t partition);
+/* Fetches what the readers after this partition's will need. */
+void weir_source_prefetch(const struct weir_source *source, uint32_t partition);
 /* Makes a blank reader, or returns NULL for want of memory. */
 struct weir_partition_reader *weir_source_add_reader(struct weir_source *source,
                                                      uint32_t partition);

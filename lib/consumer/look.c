@@ -33,6 +33,7 @@ static int read_partitions(struct weir_consumer *consumer, struct weir_source *s
     }
     while (weir_batch_is_open(batch) && weir_bitset_take(&source->ready, &lap, &partition)) {
         struct weir_partition_reader *reader = weir_source_reader(source, partition);
+        weir_source_prefetch(source, partition);
         const int code = reader == NULL
                              ? WEIR_READER_EXHAUSTED
                              : weir_reader_read(consumer, reader, batch, has_drained, error);

@@ -1,6 +1,7 @@
 /* A source's readers: one for each partition that it owns, in the order of their numbers. */
 #include "consumer/consumer.h"
 
+#include "os/cpu.h"
 #include "os/vector.h"
 
 /* Where a partition's reader is, or would be put. */
@@ -75,5 +76,17 @@ void weir_source_set_all_ready(struct weir_source *source)
 {
     for (uint32_t at = 0; at < source->reader_count; at++) {
         weir_reader_set_ready(source->readers[at]);
+    }
+}
+
+void weir_source_prefetch(const struct weir_source *source, uint32_t partition)
+{
+    const uint32_t at = place_of(source, partition);
+    if (at + 1 < source->reader_count) {
+        const struct weir_partition_reader *next = source->readers[at + 1];
+        weir_hint_prefetch(&next->cursor.hint, weir_reader_log(next), false);
+    }
+    if (at + 2 < source->reader_count) {
+        weir_prefetch_all(source->readers[at + 2], sizeof **source->readers, true);
     }
 }

@@ -82,42 +82,81 @@ static void encode_lone_head(const struct encoding *encoding)
                          encoding->place.index, origin_of(encoding->append, entry), entry->sum);
 }
 
+/* The bytes of the ring from the start of one entry to the end of a later one. */
+static uint32_t span_of(const struct weir_entry *first, const struct weir_entry *last)
+{
+    return last->position + WEIR_BATCHED_HEAD + last->size - first->position;
+}
+
+static bool are_adjacent(const struct weir_entry *first, const struct weir_entry *last)
+{
+    return last->number - first->number == last - first && last->position > first->position;
+}
+
+/*
+ * Copies as many adjacent frames as fit in `room`, and returns their end. One large copy need not
+ * first fetch the memory that it overwrites.
+ */
+static const struct weir_entry *copy_frames(const struct encoding *encoding, uint32_t room)
+{
+    const struct weir_entry *first = encoding->next;
+    const struct weir_entry *last = first;
+    for (const struct weir_entry *end = encoding->end; end - last > 1;) {
+        const struct weir_entry *middle = last + (end - last) / 2;
+        *(span_of(first, middle) <= room ? &last : &end) = middle;
+    }
+    memcpy(encoding->out + WEIR_BATCH_HEADER, encoding->append->ring + first->position,
+           span_of(first, last));
+    return last + 1;
+}
+
+/* Adds the entries before `end` that fit in `most_bytes`, and returns their latest timestamp. */
+static inline __attribute__((always_inline)) int64_t
+add_entries(const struct encoding *encoding, struct weir_batch_header *batch,
+            const struct weir_entry *end, uint32_t most_bytes, bool are_copied)
+{
+    const uint8_t *bodies = encoding->append->ring + WEIR_BATCHED_HEAD;
+    const uint32_t room = encoding->room;
+    const uint32_t first_number = encoding->next->number;
+    uint8_t *const out = encoding->out;
+    int64_t latest_ns = INT64_MIN;
+    for (const struct weir_entry *next = encoding->next; next < end; next++) {
+        const struct weir_entry entry = *next;
+        const uint32_t size = WEIR_BATCHED_HEAD + entry.size;
+        if (!are_copied && size > most_bytes - batch->size) {
+            break;
+        }
+        /* A reused segment has long left the processor's cache. */
+        if (!are_copied && room - batch->size > LOG_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
+            weir_prefetch_span(out + batch->size + LOG_AHEAD_BYTES, size, true);
+        }
+        const int64_t timestamp_ns = weir_body_timestamp(bodies + entry.position);
+        latest_ns = timestamp_ns > latest_ns ? timestamp_ns : latest_ns;
+        weir_batched_write_head(out + batch->size, batch->key, batch->count++,
+                                entry.number - first_number, entry.sum);
+        if (!are_copied) {
+            memcpy(out + batch->size + WEIR_BATCHED_HEAD, bodies + entry.position, entry.size);
+        }
+        batch->size += size;
+    }
+    return latest_ns;
+}
+
 static void encode_batch(struct encoding *encoding)
 {
     const struct weir_log *log = encoding->log;
     const bool fast = log->topic_files->storage->has_fast_crc;
-    const uint8_t *bodies = encoding->append->ring + WEIR_BATCHED_HEAD;
-    const uint32_t room = encoding->room;
-    const uint32_t most_bytes = (uint32_t)weir_min(room, WEIR_BATCH_BYTES);
-    const uint32_t first_number = encoding->next->number;
-    const uint32_t ahead = encoding->append->ahead;
-    uint8_t *const out = encoding->out;
-    int64_t latest_ns = INT64_MIN;
+    const uint32_t most_bytes = (uint32_t)weir_min(encoding->room, WEIR_BATCH_BYTES);
     struct weir_batch_header batch =
         weir_batch_begin(fast, log->active->salt, encoding->place.index,
                          origin_of(encoding->append, encoding->next));
-    for (const struct weir_entry *next = encoding->next, *end = encoding->end; next < end; next++) {
-        const struct weir_entry entry = *next;
-        const uint32_t size = WEIR_BATCHED_HEAD + entry.size;
-        if (size > most_bytes - batch.size) {
-            break;
-        }
-        /* A reused segment has long left the processor's cache. */
-        if (room - batch.size > LOG_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
-            weir_prefetch_span(out + batch.size + LOG_AHEAD_BYTES, size, true);
-        }
-        if (ahead != 0) {
-            weir_prefetch_span(bodies + entry.position + ahead, size, false);
-        }
-        const int64_t timestamp_ns = weir_body_timestamp(bodies + entry.position);
-        latest_ns = timestamp_ns > latest_ns ? timestamp_ns : latest_ns;
-        weir_batched_write_head(out + batch.size, batch.key, batch.count++,
-                                entry.number - first_number, entry.sum);
-        memcpy(out + batch.size + WEIR_BATCHED_HEAD, bodies + entry.position, entry.size);
-        batch.size += size;
-    }
+    const int64_t latest_ns =
+        are_adjacent(encoding->next, encoding->end - 1)
+            ? add_entries(encoding, &batch, copy_frames(encoding, most_bytes - WEIR_BATCH_HEADER),
+                          most_bytes, true)
+            : add_entries(encoding, &batch, encoding->end, most_bytes, false);
     weir_index_note(log->index, encoding->place, latest_ns);
-    weir_batch_write_header(fast, out, log->active->salt, &batch);
+    weir_batch_write_header(fast, encoding->out, log->active->salt, &batch);
     advance(encoding, batch.count, batch.size);
 }
 
@@ -210,6 +249,7 @@ static int write_run(struct weir_log *log, const struct weir_append *append, uin
     if (mapping != NULL) {
         uint8_t *out = mapping->map + segment->used;
         *run = encode(log, append, out, room);
+        *append->hint = weir_hint_of_append(log, mapping, out + run->size, run->size);
         const int code = write_copies(log, segment->present & ~weir_bit(mapping->broker), out,
                                       run->size, segment->used, error);
         weir_cache_release(&log->topic_files->storage->cache, mapping);

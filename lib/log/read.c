@@ -384,6 +384,8 @@ uint32_t weir_cursor_advance(struct weir_cursor *cursor, struct weir_view *view,
         cursor->batch = scan->batch;
         cursor->size = 0;
         cursor->wants_copy = false;
+        cursor->hint = (struct weir_hint){
+            .segment = view->segment, .mapping = view->mapping, .next = scan->next, .size = bytes};
         weir_broker_count_read(&storage->brokers[weir_bit_first(cursor->source)], bytes);
     }
     return bytes;

@@ -9,6 +9,7 @@
 #define WEIR_LOG_READ_H
 
 #include "format/scan.h"
+#include "log/hint.h"
 #include "log/unpack.h"
 
 struct weir_cursor {
@@ -19,6 +20,7 @@ struct weir_cursor {
     uint32_t size;                  /* of the record at the position, if that is known */
     struct weir_batch_header batch; /* that the position lies within, if it holds the offset */
     bool wants_copy;                /* its last view failed, so the next is a copy */
+    struct weir_hint hint;          /* from its last view */
 };
 
 /* A reader's memory for what cannot be mapped. It grows only while nothing of it is in use. */

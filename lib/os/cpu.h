@@ -5,6 +5,7 @@
 #define WEIR_OS_CPU_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define WEIR_PREFETCH_STEP 256U
@@ -22,6 +23,15 @@ static inline void weir_prefetch(const uint8_t *address, bool writes)
 #else
     __builtin_prefetch(address, 1);
 #endif
+}
+
+/* Asks for every line of an object. */
+static inline void weir_prefetch_all(const void *object, size_t size, bool writes)
+{
+    for (size_t at = 0; at < size; at += 64) {
+        weir_prefetch((const uint8_t *)object + at, writes);
+    }
+    weir_prefetch((const uint8_t *)object + size - 1, writes);
 }
 
 static inline void weir_prefetch_four(const uint8_t *from, bool writes)

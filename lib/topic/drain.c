@@ -8,13 +8,15 @@
 #include "quota/room.h"
 #include "topic/window.h"
 
-#define ENOUGH_BYTES (128 * 1024U) /* for a window, and for fetching the next one meanwhile */
+#define FETCHED_FRAMES 8U          /* of the next run */
+#define ENOUGH_BYTES (128 * 1024U) /* for a window, and for what it fetches ahead */
 
 /* The working memory of one drain. */
 struct weir_drain {
     struct weir_stamper stamper;
-    struct weir_window *window; /* it lies behind this struct */
+    struct weir_window *window; /* it lies behind the hints */
     uint8_t staging[WEIR_STAGING_BYTES];
+    struct weir_hint hints[]; /* for each partition */
 };
 
 static void drop_duplicates(struct weir_topic *topic, struct weir_ring *ring, struct weir_log *log,
@@ -96,6 +98,26 @@ static int make_room(struct weir_topic *topic, const struct weir_log *log, uint3
     return weir_fail_with(error, &cause);
 }
 
+/* Fetches what the run that starts at `from` will need, and the hint for the one after it. */
+static void prefetch_run(struct weir_topic *topic, const struct weir_drain *drain,
+                         const uint8_t *ring, uint32_t from)
+{
+    const struct weir_window *window = drain->window;
+    if (from == window->count) {
+        return;
+    }
+    const struct weir_entry *entries = window->entries;
+    const uint32_t to = from + weir_window_run(window, from);
+    const uint32_t partition = entries[from].partition;
+    weir_hint_prefetch(&drain->hints[partition], weir_topic_log(topic, partition), true);
+    for (uint32_t at = from; at < to && at < from + FETCHED_FRAMES; at++) {
+        weir_prefetch_span(ring + entries[at].position, entries[at].size, false);
+    }
+    if (to < window->count) {
+        weir_prefetch_all(&drain->hints[entries[to].partition], sizeof *drain->hints, true);
+    }
+}
+
 static int store_window(struct weir_topic *topic, struct weir_drain *drain,
                         struct weir_producer_ring *producer_ring, struct weir_error *error)
 {
@@ -104,7 +126,6 @@ static int store_window(struct weir_topic *topic, struct weir_drain *drain,
     struct weir_append append = {.ring = ring->memory,
                                  .origin = {weir_stamp(&drain->stamper), ring->identity.producer_id,
                                             ring->progress.sequence},
-                                 .ahead = window->ahead,
                                  .staging = drain->staging};
     uint64_t live = 0;
     uint32_t run_end = 0;
@@ -119,7 +140,9 @@ static int store_window(struct weir_topic *topic, struct weir_drain *drain,
         struct weir_log *log = weir_topic_log(topic, append.entries->partition);
         if (run_end <= ring->progress.done) {
             run_end = ring->progress.done + weir_window_run(window, ring->progress.done);
+            prefetch_run(topic, drain, ring->memory, run_end);
         }
+        append.hint = &drain->hints[append.entries->partition];
         append.count = run_end - ring->progress.done;
         code = append_run(topic, producer_ring, log, &append, &live, error);
         if (code < 0) {
@@ -144,9 +167,10 @@ static struct weir_drain *take_drain(struct weir_topic *topic)
     for (uint32_t at = 0; at < WEIR_IDLE_DRAINS && drain == NULL; at++) {
         drain = atomic_exchange(&topic->idle_drains[at], NULL);
     }
-    if (drain == NULL &&
-        (drain = weir_sys_allocate(sizeof *drain + weir_window_size(topic->partitions))) != NULL) {
-        drain->window = weir_window_init(drain + 1, topic->partitions);
+    const size_t size = sizeof *drain + topic->partitions * sizeof *drain->hints +
+                        weir_window_size(topic->partitions);
+    if (drain == NULL && (drain = weir_sys_allocate(size)) != NULL) {
+        drain->window = weir_window_init(drain->hints + topic->partitions, topic->partitions);
         drain->stamper.has_counter = topic->registry->storage->has_counter;
     }
     return drain;
