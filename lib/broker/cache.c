@@ -60,13 +60,11 @@ static void list_handle(struct weir_pool *pool, struct weir_handle *handle)
     pool->newest = handle;
 }
 
-static void detach(struct weir_cache *cache, struct weir_handle *handle)
+/* `link` is what points to the handle in its segment's list. */
+static void detach(struct weir_cache *cache, struct weir_handle **link)
 {
+    struct weir_handle *handle = *link;
     unlist_handle(&cache->pools[handle->kind], handle);
-    struct weir_handle **link = handle->owner;
-    while (*link != handle) {
-        link = &(*link)->sibling;
-    }
     *link = handle->sibling;
     handle->owner = NULL;
 }
@@ -86,15 +84,16 @@ static void discard(struct weir_cache *cache, struct weir_handle *handle)
     weir_lock_spinning(&cache->lock);
 }
 
-static void discard_idle(struct weir_cache *cache, struct weir_handle *handle)
+static void discard_idle(struct weir_cache *cache, struct weir_handle **link)
 {
+    struct weir_handle *handle = *link;
     cache->pools[handle->kind].idle--;
-    detach(cache, handle);
+    detach(cache, link);
     discard(cache, handle);
 }
 
-/* There must be an idle one. */
-static struct weir_handle *find_victim(struct weir_pool *pool)
+/* Returns the link to an idle handle, of which there must be one. */
+static struct weir_handle **find_victim(struct weir_pool *pool)
 {
     while (pool->oldest->users > 0 || pool->oldest->is_recent) {
         struct weir_handle *handle = pool->oldest;
@@ -102,7 +101,11 @@ static struct weir_handle *find_victim(struct weir_pool *pool)
         unlist_handle(pool, handle);
         list_handle(pool, handle);
     }
-    return pool->oldest;
+    struct weir_handle **link = pool->oldest->owner;
+    while (*link != pool->oldest) {
+        link = &(*link)->sibling;
+    }
+    return link;
 }
 
 static void keep_within_limits(struct weir_cache *cache, struct weir_pool *pool)
@@ -185,18 +188,17 @@ void weir_cache_forget(struct weir_cache *cache, struct weir_handle **owner, uin
                        bool only_maps)
 {
     weir_lock_spinning(&cache->lock);
-    for (struct weir_handle *handle = *owner; handle != NULL;) {
+    for (struct weir_handle **link = owner; *link != NULL;) {
+        struct weir_handle *handle = *link;
         if ((brokers & weir_bit(handle->broker)) == 0 ||
             (only_maps && handle->kind != WEIR_HANDLE_MAP)) {
-            handle = handle->sibling;
-            continue;
-        }
-        if (handle->users == 0) {
-            discard_idle(cache, handle);
+            link = &handle->sibling;
+        } else if (handle->users == 0) {
+            discard_idle(cache, link);
+            link = owner; /* the list may have changed while the lock was let go */
         } else {
-            detach(cache, handle);
+            detach(cache, link);
         }
-        handle = *owner;
     }
     weir_unlock(&cache->lock);
 }
