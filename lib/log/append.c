@@ -93,10 +93,7 @@ static bool are_adjacent(const struct weir_entry *first, const struct weir_entry
     return last->number - first->number == last - first && last->position > first->position;
 }
 
-/*
- * Copies as many adjacent frames as fit in `room`, and returns their end. One large copy need not
- * first fetch the memory that it overwrites.
- */
+/* Copies as many adjacent frames as fit in `room`, and returns their end. */
 static const struct weir_entry *copy_frames(const struct encoding *encoding, uint32_t room)
 {
     const struct weir_entry *first = encoding->next;
@@ -118,6 +115,7 @@ add_entries(const struct encoding *encoding, struct weir_batch_header *batch,
     const uint8_t *bodies = encoding->append->ring + WEIR_BATCHED_HEAD;
     const uint32_t room = encoding->room;
     const uint32_t first_number = encoding->next->number;
+    const uint32_t ahead = encoding->append->ahead;
     uint8_t *const out = encoding->out;
     int64_t latest_ns = INT64_MIN;
     for (const struct weir_entry *next = encoding->next; next < end; next++) {
@@ -129,6 +127,9 @@ add_entries(const struct encoding *encoding, struct weir_batch_header *batch,
         /* A reused segment has long left the processor's cache. */
         if (!are_copied && room - batch->size > LOG_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
             weir_prefetch_span(out + batch->size + LOG_AHEAD_BYTES, size, true);
+        }
+        if (!are_copied && ahead != 0) {
+            weir_prefetch_span(bodies + entry.position + ahead, size, false);
         }
         const int64_t timestamp_ns = weir_body_timestamp(bodies + entry.position);
         latest_ns = timestamp_ns > latest_ns ? timestamp_ns : latest_ns;
@@ -151,7 +152,7 @@ static void encode_batch(struct encoding *encoding)
         weir_batch_begin(fast, log->active->salt, encoding->place.index,
                          origin_of(encoding->append, encoding->next));
     const int64_t latest_ns =
-        are_adjacent(encoding->next, encoding->end - 1)
+        weir_prefers_large_copies() && are_adjacent(encoding->next, encoding->end - 1)
             ? add_entries(encoding, &batch, copy_frames(encoding, most_bytes - WEIR_BATCH_HEADER),
                           most_bytes, true)
             : add_entries(encoding, &batch, encoding->end, most_bytes, false);

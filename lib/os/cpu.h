@@ -57,6 +57,19 @@ static inline __attribute__((always_inline)) void weir_prefetch_span(const uint8
     }
 }
 
+/*
+ * Whether one large memcpy into cold memory beats small ones behind prefetches. It does on Zen 5,
+ * while on Ice Lake it costs a fifth of the `steady` benchmark.
+ */
+static inline bool weir_prefers_large_copies(void)
+{
+#if defined(__x86_64__)
+    return __builtin_cpu_is("amd") != 0;
+#else
+    return false;
+#endif
+}
+
 /* Tells the processor that this is a spin. */
 static inline void weir_relax(void)
 {

@@ -9,7 +9,7 @@
 #include "topic/window.h"
 
 #define FETCHED_FRAMES 8U          /* of the next run */
-#define ENOUGH_BYTES (128 * 1024U) /* for a window, and for what it fetches ahead */
+#define ENOUGH_BYTES (128 * 1024U) /* for a window, and for fetching the next one meanwhile */
 
 /* The working memory of one drain. */
 struct weir_drain {
@@ -126,6 +126,7 @@ static int store_window(struct weir_topic *topic, struct weir_drain *drain,
     struct weir_append append = {.ring = ring->memory,
                                  .origin = {weir_stamp(&drain->stamper), ring->identity.producer_id,
                                             ring->progress.sequence},
+                                 .ahead = window->ahead,
                                  .staging = drain->staging};
     uint64_t live = 0;
     uint32_t run_end = 0;

@@ -99,6 +99,9 @@ static void read_frames(struct weir_window *window, const struct weir_producer_r
         most_bytes = (uint32_t)weir_less(most_bytes, window->end - from);
     }
     window->is_plain = window->is_plain && has_one_partition(window);
+    const uint32_t size = (uint32_t)weir_less(window->end, ring->progress.position);
+    const uint32_t behind = (head >= window->end ? head : ring->size) - window->end;
+    window->ahead = window->is_plain && behind >= size ? size : 0;
 }
 
 /* The partitions come in the order in which they first appear. */
