@@ -1,2 +1,2 @@
-lib_sources += files('client.c')
+cool_sources += files('client.c')
 shared_headers += files('client.h')

@@ -3,6 +3,7 @@
 #include "os/cpu.h"
 
 #define READ_AHEAD_BYTES 2048U
+#define GROUP 4U /* records that are verified together */
 
 WEIR_SCAN_INLINE void note_headers(struct weir_scan *scan, const uint8_t *body)
 {
@@ -61,6 +62,52 @@ decode_verified(struct weir_scan *scan, struct weir_message *out, const struct w
     return decode_rest(scan, out, end, false);
 }
 
+/* From one record to the next, if it is like the last, whose body is `last`. */
+static size_t stride_after(const struct weir_scan *scan, const uint8_t *last)
+{
+    return WEIR_BATCHED_HEAD + (size_t)(scan->next - last);
+}
+
+/*
+ * Counts records that have the sizes of the last and verify, in whole groups. The sums of a group
+ * are worked out side by side, so none waits for the instruction's result, or needs combining.
+ */
+static __attribute__((noinline)) size_t count_sound_alike(const struct weir_scan *scan,
+                                                          const uint8_t *last, size_t most)
+{
+    const size_t stride = stride_after(scan, last);
+    const uint64_t sizes = weir_load64(last);
+    const uint32_t key = scan->batch.key;
+    const uint8_t *head = scan->next;
+    size_t left = scan->left;
+    size_t count = 0;
+    if (!scan->has_fast_crc || stride > WEIR_CRC_SHORT_BYTES) {
+        return 0;
+    }
+    for (; most - count >= GROUP && left >= GROUP * stride &&
+           weir_load64(head + WEIR_BATCHED_HEAD) == sizes;
+         count += GROUP, head += GROUP * stride, left -= GROUP * stride) {
+        const uint8_t *ahead =
+            left > READ_AHEAD_BYTES + GROUP * stride ? head + READ_AHEAD_BYTES : head;
+        uint64_t sums[GROUP] = {WEIR_CRC_START, WEIR_CRC_START, WEIR_CRC_START, WEIR_CRC_START};
+        for (size_t at = WEIR_BATCHED_HEAD; at < stride; at += 8) {
+            weir_prefetch(ahead + GROUP * at, false);
+#pragma GCC unroll 4
+            for (size_t record = 0; record < GROUP; record++) {
+                sums[record] =
+                    weir_crc32c_instruction(sums[record], weir_load64(head + record * stride + at));
+            }
+        }
+#pragma GCC unroll 4
+        for (size_t record = 0; record < GROUP; record++) {
+            if (!weir_batched_verifies(head + record * stride, key, (uint32_t)sums[record])) {
+                return count + record;
+            }
+        }
+    }
+    return count;
+}
+
 /*
  * As decode_trusted, while records have the sizes of the last message, whose body is `last`. Most
  * fields then stay or move in step, and no record's place waits for the one before.
@@ -71,7 +118,7 @@ decode_alike(struct weir_scan *scan, const uint8_t *last, struct weir_message *r
 {
     const size_t same_from = offsetof(struct weir_message, stored_ns);
     const uint64_t sizes = weir_load64(last);
-    const size_t stride = WEIR_BATCHED_HEAD + (size_t)(scan->next - last);
+    const size_t stride = stride_after(scan, last);
     const struct weir_batch_header batch = scan->batch;
     const uint8_t *head = scan->next;
     uint32_t number = scan->index - batch.first_index;
@@ -120,8 +167,10 @@ size_t weir_scan_decode(struct weir_scan *scan, uint64_t base, const struct weir
             const struct weir_message *stop =
                 out + weir_min(scan->batch.first_index + scan->batch.count - scan->index,
                                (uint64_t)(end - out));
-            out = scan->is_trusted ? decode_trusted(scan, decode_alike(scan, body, out, stop), stop)
-                                   : decode_verified(scan, out, stop);
+            const struct weir_message *sound =
+                scan->is_trusted ? stop : out + count_sound_alike(scan, body, (size_t)(stop - out));
+            out = sound > out ? decode_alike(scan, body, out, sound) : out;
+            out = (scan->is_trusted ? decode_trusted : decode_verified)(scan, out, stop);
         }
     }
     return (size_t)(out - messages);

@@ -129,7 +129,7 @@ add_entries(const struct encoding *encoding, struct weir_batch_header *batch,
             weir_prefetch_span(out + batch->size + LOG_AHEAD_BYTES, size, true);
         }
         if (!are_copied && ahead != 0) {
-            weir_prefetch_span(bodies + entry.position + ahead, size, false);
+            weir_prefetch_far(bodies + entry.position + ahead, size);
         }
         const int64_t timestamp_ns = weir_body_timestamp(bodies + entry.position);
         latest_ns = timestamp_ns > latest_ns ? timestamp_ns : latest_ns;
@@ -152,7 +152,7 @@ static void encode_batch(struct encoding *encoding)
         weir_batch_begin(fast, log->active->salt, encoding->place.index,
                          origin_of(encoding->append, encoding->next));
     const int64_t latest_ns =
-        weir_prefers_large_copies() && are_adjacent(encoding->next, encoding->end - 1)
+        are_adjacent(encoding->next, encoding->end - 1) && weir_sys_prefers_large_copies()
             ? add_entries(encoding, &batch, copy_frames(encoding, most_bytes - WEIR_BATCH_HEADER),
                           most_bytes, true)
             : add_entries(encoding, &batch, encoding->end, most_bytes, false);

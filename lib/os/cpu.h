@@ -57,17 +57,16 @@ static inline __attribute__((always_inline)) void weir_prefetch_span(const uint8
     }
 }
 
-/*
- * Whether one large memcpy into cold memory beats small ones behind prefetches. It does on Zen 5,
- * while on Ice Lake it costs a fifth of the `steady` benchmark.
- */
-static inline bool weir_prefers_large_copies(void)
+/* As that, for reading much later: the lines stay out of the first cache, which is too small. */
+static inline __attribute__((always_inline)) void weir_prefetch_far(const uint8_t *from,
+                                                                    uint32_t size)
 {
-#if defined(__x86_64__)
-    return __builtin_cpu_is("amd") != 0;
-#else
-    return false;
-#endif
+    for (uint32_t at = 0; at < size && at < WEIR_PREFETCH_REACH; at += WEIR_PREFETCH_STEP) {
+        __builtin_prefetch(from + at, 0, 2);
+        __builtin_prefetch(from + at + 64, 0, 2);
+        __builtin_prefetch(from + at + 128, 0, 2);
+        __builtin_prefetch(from + at + 192, 0, 2);
+    }
 }
 
 /* Tells the processor that this is a spin. */

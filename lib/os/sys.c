@@ -496,3 +496,12 @@ uint64_t weir_sys_random(void)
     value = (value ^ (value >> 32U) ^ (uint64_t)weir_sys_clock_ns(CLOCK_MONOTONIC)) * odd;
     return (value ^ (value >> 32U) ^ (uint64_t)syscall(SYS_gettid)) * odd;
 }
+
+bool weir_sys_prefers_large_copies(void)
+{
+#if defined(__x86_64__)
+    return __builtin_cpu_is("amd") != 0;
+#else
+    return false;
+#endif
+}

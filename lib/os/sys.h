@@ -106,4 +106,10 @@ int64_t weir_sys_clock_ns(clockid_t clock);
 uint64_t weir_sys_boot_id(void);
 uint64_t weir_sys_random(void);
 
+/*
+ * Whether one large memcpy into cold memory beats small ones behind prefetches. It does on Zen 5,
+ * while on Ice Lake it costs the `steady` benchmark over a tenth.
+ */
+bool weir_sys_prefers_large_copies(void);
+
 #endif

@@ -5,6 +5,7 @@
 #include "base/sized.h"
 #include "format/extras.h"
 #include "format/record.h"
+#include "producer/headers.h"
 
 #define HOT static inline __attribute__((always_inline))
 #define COLD static __attribute__((noinline, cold))
@@ -20,72 +21,6 @@ _Static_assert(WEIR_RECORD_HEAD + WEIR_CRC_SHORT_BYTES < WEIR_SHORT_RECORD, "it 
 _Static_assert(WEIR_CRC_SHORT_BYTES <= WEIR_BLOCK / 2, "and fits in half of any ring");
 
 static const struct weir_envelope plain_envelope = {.size = sizeof plain_envelope};
-
-static struct weir_header header_at(const struct weir_envelope *envelope, size_t index)
-{
-    struct weir_header header;
-    const size_t stride =
-        envelope->header_stride == 0 ? WEIR_HEADER_LEAST : envelope->header_stride;
-    weir_sized_copy(&header, sizeof header, (const char *)envelope->headers + index * stride,
-                    stride);
-    return header;
-}
-
-/* Returns the bytes that the extras and the headers take. */
-static int measure_headers(const struct weir_envelope *envelope, struct weir_error *error)
-{
-    size_t size = weir_extras_measure(envelope);
-    if ((envelope->dedup_id == NULL) != (envelope->dedup_id_size == 0)) {
-        return weir_fail(error, WEIR_E_INVALID, "the dedup_id is empty, or NULL with a size");
-    }
-    if (envelope->dedup_id_size > WEIR_MAX_DEDUP_ID_BYTES) {
-        return weir_fail(error, WEIR_E_LIMIT, "the dedup_id has %zu bytes, and the limit is %d",
-                         envelope->dedup_id_size, WEIR_MAX_DEDUP_ID_BYTES);
-    }
-    if (envelope->header_count > 0 &&
-        (envelope->headers == NULL ||
-         (envelope->header_stride != 0 && envelope->header_stride < WEIR_HEADER_LEAST))) {
-        return weir_fail(error, WEIR_E_INVALID,
-                         "the headers are NULL, or their stride is too small");
-    }
-    for (size_t index = 0; index < envelope->header_count; index++) {
-        const struct weir_header header = header_at(envelope, index);
-        if (header.name == NULL || (header.value == NULL && header.value_size > 0)) {
-            return weir_fail(error, WEIR_E_INVALID, "header %zu has a NULL name or value", index);
-        }
-        size += WEIR_HEADER_OVERHEAD + strnlen(header.name, WEIR_MAX_HEADER_BYTES) +
-                (size_t)weir_min(header.value_size, WEIR_MAX_HEADER_BYTES);
-        if (size > WEIR_MAX_HEADER_BYTES) {
-            return weir_fail(error, WEIR_E_LIMIT, "a message's headers take at most %d bytes",
-                             WEIR_MAX_HEADER_BYTES);
-        }
-    }
-    return (int)size;
-}
-
-static void write_headers(const struct weir_producer *producer,
-                          const struct weir_envelope *envelope, uint8_t *out)
-{
-    struct weir_moment now = {0};
-    if (envelope->ttl_ns > 0) {
-        now = weir_storage_now(&producer->balancer->storage);
-        /* A power cut sets the store's clock back to the last checkpoint, which should be near. */
-        weir_work_edited(&producer->balancer->work);
-    }
-    out += weir_extras_write(envelope, now, out);
-    for (size_t index = 0; index < envelope->header_count; index++) {
-        const struct weir_header header = header_at(envelope, index);
-        const size_t name_size = strlen(header.name);
-        weir_store16(out, (uint16_t)name_size);
-        weir_store16(out + 2, (uint16_t)header.value_size);
-        memcpy(out + 4, header.name, name_size + 1);
-        out += WEIR_HEADER_OVERHEAD + name_size;
-        if (header.value_size > 0) {
-            memcpy(out, header.value, header.value_size);
-        }
-        out += header.value_size;
-    }
-}
 
 COLD int refuse_misuse(const struct weir_producer *producer, struct weir_error *error)
 {
@@ -147,7 +82,7 @@ HOT int check_envelope(const struct weir_producer *producer, const struct weir_e
             (uint64_t)envelope->ttl_ns) == 0 &&
                    !is_tombstone(envelope)
                ? 0
-               : measure_headers(envelope, error);
+               : weir_headers_measure(envelope, error);
 }
 
 HOT struct weir_admission route(struct weir_producer *producer,
@@ -211,7 +146,7 @@ HOT void write_envelope(struct weir_producer *producer, const struct weir_envelo
             memcpy(body + WEIR_BODY_HEAD, envelope->key, envelope->key_size);
         }
         if (headers_size > 0) {
-            write_headers(producer, envelope, body + WEIR_BODY_HEAD + envelope->key_size);
+            weir_headers_write(producer, envelope, body + WEIR_BODY_HEAD + envelope->key_size);
         }
     }
 }
@@ -286,16 +221,22 @@ static __attribute__((noinline)) int reserve_any(struct weir_producer *producer,
     return code;
 }
 
+/* Whether a short body of this size needs nothing but room in the ring. */
+HOT bool may_reserve(const struct weir_producer *producer, uint32_t size)
+{
+    return !RARELY(producer->body != NULL) && !RARELY(weir_fork_is_child(producer->generation)) &&
+           !RARELY(weir_short_record_cost(producer->surcharge, WEIR_RECORD_HEAD + size) >
+                   producer->credit) &&
+           !RARELY(atomic_load_explicit(&producer->topic->blocked, memory_order_relaxed) != 0);
+}
+
 /* The commonest case, with no call or stack frame: a bare value, with credit and room at hand. */
 HOT bool reserve_bare(struct weir_producer *producer, size_t value_size)
 {
     struct weir_ring *ring = &producer->producer_ring->ring;
-    const uint32_t record_size = WEIR_RECORD_LEAST + weir_pad8((uint32_t)value_size);
-    if (RARELY(producer->body != NULL) || RARELY(weir_fork_is_child(producer->generation)) ||
-        RARELY(value_size > WEIR_CRC_SHORT_BYTES - WEIR_BODY_HEAD) ||
-        RARELY(ring->writer.position >= producer->lane_end) ||
-        RARELY(weir_short_record_cost(producer->surcharge, record_size) > producer->credit) ||
-        RARELY(atomic_load_explicit(&producer->topic->blocked, memory_order_relaxed) != 0)) {
+    if (RARELY(value_size > WEIR_CRC_SHORT_BYTES - WEIR_BODY_HEAD) ||
+        RARELY(!may_reserve(producer, WEIR_BODY_HEAD + weir_pad8((uint32_t)value_size))) ||
+        RARELY(ring->writer.position >= producer->lane_end)) {
         return false;
     }
     producer->body = weir_ring_reserve_near(ring);
@@ -304,9 +245,51 @@ HOT bool reserve_bare(struct weir_producer *producer, size_t value_size)
     return true;
 }
 
+HOT bool is_bare_but_for_key(const struct weir_envelope *envelope)
+{
+    return envelope->size == sizeof *envelope && envelope->key != NULL &&
+           (envelope->flags | envelope->header_count | envelope->dedup_id_size |
+            (uintptr_t)envelope->dedup_id | (uint64_t)envelope->ttl_ns |
+            (uint64_t)envelope->timestamp_ns) == 0;
+}
+
+/* The next commonest: a short message with a key. Its calls come last, so little outlives them. */
+static __attribute__((noinline)) int reserve_keyed(struct weir_producer *producer,
+                                                   const struct weir_envelope *envelope,
+                                                   size_t value_size, void **value,
+                                                   int64_t timeout_ns, struct weir_error *error)
+{
+    struct weir_ring *ring = &producer->producer_ring->ring;
+    const size_t key_size = envelope->key_size;
+    const uint32_t value_at = weir_body_value_at((uint32_t)key_size, 0);
+    const uint32_t size = value_at + weir_pad8((uint32_t)value_size);
+    if (RARELY(weir_max(key_size, value_size) > WEIR_CRC_SHORT_BYTES) ||
+        RARELY(size > WEIR_CRC_SHORT_BYTES) || RARELY(!may_reserve(producer, size)) ||
+        RARELY(producer->lane_end != 0) || RARELY(!weir_ring_has_room(ring, size))) {
+        return reserve_any(producer, envelope, value_size, value, timeout_ns, error);
+    }
+    uint8_t *body = weir_ring_reserve_near(ring);
+    producer->body = body;
+    producer->capacity = (uint32_t)value_size;
+    producer->quick_most = (uint32_t)value_size & producer->quick_mask;
+    producer->sizes = (uint64_t)key_size << 32U | WEIR_BODY_HAS_KEY | value_at;
+    producer->timestamp_ns = 0;
+    *value = body + value_at;
+    weir_store64(body + value_at - 8, 0); /* the padding, or else the timestamp's place */
+    memcpy(body + WEIR_BODY_HEAD, envelope->key, key_size);
+    const uint32_t partitions = producer->topic->partitions;
+    producer->partition =
+        partitions == 1 ? 0 : weir_hash_partition(envelope->key, key_size, partitions);
+    return WEIR_OK;
+}
+
 HOT int reserve(struct weir_producer *producer, const struct weir_envelope *envelope,
                 size_t value_size, void **value, int64_t timeout_ns, struct weir_error *error)
 {
+    if (RARELY(envelope != NULL) && producer != NULL && value != NULL &&
+        is_bare_but_for_key(envelope)) {
+        return reserve_keyed(producer, envelope, value_size, value, timeout_ns, error);
+    }
     if (RARELY(envelope != NULL) || RARELY(producer == NULL) || RARELY(value == NULL) ||
         !reserve_bare(producer, value_size)) {
         return reserve_any(producer, envelope, value_size, value, timeout_ns, error);

@@ -7,7 +7,7 @@
 #include "log/segment.h"
 
 #define BODY_BYTES 72U
-#define BATCHED 3U
+#define BATCHED 11U /* one, two groups that are verified together, and a rest */
 #define FIRST_INDEX 3U
 #define BATCH_BYTES (WEIR_BATCH_HEADER + BATCHED * (WEIR_BATCHED_HEAD + BODY_BYTES))
 #define ALL_BYTES (BATCH_BYTES + WEIR_RECORD_HEAD + BODY_BYTES)
@@ -43,10 +43,16 @@ static uint32_t scan_records(const uint8_t *bytes, uint32_t size, uint32_t salt,
                              .index = FIRST_INDEX,
                              .salt = salt,
                              .has_fast_crc = weir_crc32c_is_fast()};
+    struct weir_scan quick = scan;
+    struct weir_message messages[BATCHED + 2];
     struct weir_record *record = records;
     for (const uint8_t *body = NULL; (body = weir_scan_peek(&scan, record)) != NULL; record++) {
         weir_scan_step(&scan, body, record);
     }
+    /* Decoding many at once must stop at the same place. */
+    assert_int_equal(weir_scan_decode(&quick, 0, &(struct weir_message){0}, messages, BATCHED + 2),
+                     record - records);
+    assert_ptr_equal(quick.next, scan.next);
     return (uint32_t)(record - records);
 }
 

@@ -8,7 +8,7 @@
 #include "format/scan.h"
 #include "records.h"
 
-#define STRIDE 5U
+#define STRIDE 11U /* one record, two groups that are verified together, and a rest */
 
 int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size);
 

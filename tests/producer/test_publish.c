@@ -115,6 +115,33 @@ static void key_picks_the_partition_unless_one_is_named(void **state)
     }
 }
 
+/* A short message with a key has a path of its own, between bare ones and longer ones. */
+static void keys_and_values_of_every_short_size_arrive(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, TOPIC(.partitions = 7));
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    struct weir_consumer *consumer = fixture_consumer(fixture, "alarms", NULL);
+    uint8_t bytes[1024];
+    for (size_t at = 0; at < sizeof bytes; at++) {
+        bytes[at] = (uint8_t)(at % 251 + 1);
+    }
+    for (size_t round = 0; round < 6000; round++) {
+        const size_t key_size = round % 2 == 0 ? round % 19 : round % 787;
+        const size_t value_size = round % 797;
+        const bool has_key = round % 11 > 2;
+        assert_ok(weir_producer_send(producer,
+                                     has_key ? ENVELOPE(.key = bytes, .key_size = key_size) : NULL,
+                                     bytes + 1, value_size, 0, &why));
+        const struct weir_message message = traffic_next(consumer);
+        assert_int_equal(message.key != NULL, has_key);
+        assert_int_equal(message.key_size, has_key ? key_size : 0);
+        assert_memory_equal(message.key, bytes, message.key_size);
+        assert_int_equal(message.value_size, value_size);
+        assert_memory_equal(message.value, bytes + 1, value_size);
+        assert_true(!has_key || message.partition == weir_partition_of_key(bytes, key_size, 7));
+    }
+}
+
 static void reservation_is_invisible_until_committed_and_may_shrink(void **state)
 {
     struct fixture *fixture = fixture_start(state, 0, NULL);
@@ -339,6 +366,7 @@ int main(int argc, char **argv)
         SEAM_TEST(headers_come_back_in_order),
         SEAM_TEST(headers_follow_their_stride),
         SEAM_TEST(key_picks_the_partition_unless_one_is_named),
+        SEAM_TEST(keys_and_values_of_every_short_size_arrive),
         SEAM_TEST(reservation_is_invisible_until_committed_and_may_shrink),
         SEAM_TEST(abandoned_reservations_leave_no_trace),
         SEAM_TEST(half_a_ring_arrives_whole_whatever_the_segment_size),
