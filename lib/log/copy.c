@@ -233,7 +233,7 @@ static uint32_t sources_for(const struct weir_log *log, const struct weir_segmen
 typedef bool pay_fn(struct weir_account *account, struct weir_amounts change);
 
 static int restore_segment(struct weir_log *log, struct weir_segment *segment, uint32_t broker,
-                           pay_fn *pay, struct weir_error *error)
+                           pay_fn *pay_for, struct weir_error *error)
 {
     const uint32_t sources = sources_for(log, segment, broker);
     if (sources == 0) {
@@ -253,7 +253,7 @@ static int restore_segment(struct weir_log *log, struct weir_segment *segment, u
     }
     /* Not against the topic's own limit, since this copy or this file replaces another. */
     const uint64_t price = weir_segment_price(segment->capacity, weir_bit(broker));
-    if (!pay(&log->topic_files->account, (struct weir_amounts){.other_files = price})) {
+    if (!pay_for(&log->topic_files->account, (struct weir_amounts){.other_files = price})) {
         return weir_fail(error, WEIR_E_FULL, "the budget has no room to copy %s",
                          weir_log_path(log).text);
     }
