@@ -193,6 +193,7 @@ static void recipe_loses_nothing_when_kcat_is_terminated_before_a_silent_broker(
     const pid_t mock = start_mock(fixture, brokers);
 
     assert_int_equal(kill(mock, SIGSTOP), 0);
+    assert_int_equal(process_wait(mock), SIGSTOP);
     scratch_write(silent.text, "", 0);
     const pid_t uplink = start_recipe(fixture, brokers);
 

@@ -90,6 +90,16 @@ start() {
     trap 'cat ./*.pid 2>/dev/null | xargs -r kill -KILL 2>/dev/null || :' EXIT
 }
 
+is_frozen() {
+    ! grep -h '^State:' "/proc/$1/task/"*/status | grep -qv stopped
+}
+
+# freeze NAME stops it. The thread that takes the signal may first have a sync to finish.
+freeze() {
+    kill -STOP "$(cat "$1.pid")"
+    eventually is_frozen "$(cat "$1.pid")"
+}
+
 # finish NAME SIGNAL STATUS sends it the signal, which may be 0, and requires that exit status.
 finish() {
     status=0

@@ -61,7 +61,7 @@ begin_long_backup() {
     own s
     start backup "$WEIRCTL" backup s copy
     until [ -e copy/broker-0 ]; do kill -0 "$(cat backup.pid)"; done
-    kill -STOP "$(cat owner.pid)"
+    freeze owner
     [ -e copy/unfinished-backup ] || skip 'the backup was over too soon'
 }
 

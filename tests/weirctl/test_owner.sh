@@ -58,7 +58,7 @@ test_stat_and_top_show_what_only_the_owner_knows() {
 
 test_reading_commands_use_the_files_when_the_owner_hangs() {
     own s
-    kill -STOP "$(cat owner.pid)"
+    freeze owner
     exits 0 stat s
     has out pulse
     has err 'does not answer; this is what the files say'
