@@ -71,7 +71,9 @@ int weir_log_trim(struct weir_log *log, struct weir_error *error)
         struct weir_handle *file = NULL;
         int result = weir_segment_open(log, segment, broker, &file);
         if (result == 0) {
-            result = weir_sys_truncate(file->fd, capacity);
+            /* Only its size tells the next owner that a copy is still to be replaced. */
+            const bool is_intact = (weir_segment_intact_copies(segment) & weir_bit(broker)) != 0;
+            result = weir_sys_truncate(file->fd, is_intact ? capacity : capacity - WEIR_TRAILER);
             weir_cache_release(&log->topic_files->storage->cache, file);
         }
         trimmed |= result == 0 ? weir_bit(broker) : 0;

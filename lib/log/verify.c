@@ -153,12 +153,13 @@ static int examine_segment(const struct exam *initial, struct weir_error *error)
         }
         if (first.log != NULL && first.faults + exam.faults == 0 && end <= exam.excused_from &&
             (first.records != exam.records || first.digest != exam.digest)) {
-            /* A power cut may have taken a new file from one, and its copier may wait for room. */
-            const uint32_t lacking =
-                (weir_bit(first.broker) | weir_bit(exam.broker)) & ~exam.segment->present;
+            /* A power cut may have hit a new file of one, and its copier may wait for room. */
+            const uint32_t lacking = (weir_bit(first.broker) | weir_bit(exam.broker)) &
+                                     ~weir_segment_intact_copies(exam.segment);
             exam.broker = lacking != 0 ? weir_bit_first(lacking) : exam.broker;
             report_damage(&exam, exam.segment->base, end,
-                          lacking != 0 ? "this copy lacks the file" : "the copies differ");
+                          lacking != 0 ? "this copy lacks the file or its end"
+                                       : "the copies differ");
         }
         if (first.log == NULL) {
             first = exam;

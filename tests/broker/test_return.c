@@ -394,6 +394,41 @@ static void tail_regains_its_copies_above_a_lowered_budget(void **state)
     traffic_expect(fixture_consumer(fixture, "alarms", CONSUMER(.group = "g")), 0, 10 * ROUND);
 }
 
+static void die_before_any_sync(void *state)
+{
+    struct fixture *fixture = fixture_start(&state, WEIR_OPEN_THREADLESS, TOPIC(.replicas = 2));
+    traffic_publish(fixture_producer(fixture, "alarms"), NULL, 0, 100);
+    fixture_store(fixture);
+    assert_int_equal(fixture_partition(fixture, "alarms", 0).durable_offset, 0);
+    _exit(0);
+}
+
+/* Its size is all that tells the next owner that it is still to be replaced. */
+static void short_copy_that_recovery_has_no_room_for_is_replaced_later(void **state)
+{
+    struct fixture *fixture = *state;
+    fixture_use_brokers(fixture, 2);
+    fixture->options.sync_interval_ns = WEIR_FOREVER;
+    assert_int_equal(process_wait(process_fork(die_before_any_sync, fixture)), 0);
+    assert_int_equal(truncate(scratch_find(fixture->brokers[1].text, "alarms.*/0/*.seg").text, 0),
+                     0);
+    const struct path copy = scratch_find(fixture->brokers[1].text, "alarms.*");
+    fixture->options.flags = WEIR_OPEN_THREADLESS;
+    seam_break(CALL_CREATE_FILE, copy.text, ENOSPC);
+    fixture_open(fixture);
+    flush(fixture);
+    fixture_close(fixture);
+    assert_int_equal(seam_failed_kinds(), CALL_CREATE_FILE);
+    seam_mend();
+
+    fixture_open(fixture);
+    (void)fixture_step(fixture);
+    fixture_close(fixture);
+    scratch_remove(fixture->brokers[0].text);
+    fixture_open(fixture);
+    traffic_expect(fixture_consumer(fixture, "alarms", CONSUMER(.group = "g")), 0, 100);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -409,6 +444,7 @@ int main(int argc, char **argv)
         SEAM_TEST(moved_copy_takes_appends_until_it_is_recorded_as_stale),
         SEAM_TEST(tail_that_no_owner_has_recovered_is_no_damage),
         SEAM_TEST(tail_regains_its_copies_above_a_lowered_budget),
+        SEAM_TEST(short_copy_that_recovery_has_no_room_for_is_replaced_later),
         SEAM_TEST(broker_whose_removal_is_refused_still_has_its_stale_copy_wiped),
     };
     check_select(argc, argv);
