@@ -103,7 +103,8 @@ uint32_t weir_crc32c_braided(uint32_t state, const uint8_t *bytes, size_t size)
 {
     for (size_t piece = 0; size > 0; size -= piece, bytes += piece) {
         piece = (size_t)weir_min(size, WEIR_CRC_SHORT_BYTES);
-        state = weir_crc32c_follow(weir_crc32c_plan(bytes, piece), state);
+        const struct weir_crc32c_plan plan = weir_crc32c_plan(piece);
+        state = weir_crc32c_end(&plan, weir_crc32c_begin(&plan, bytes), state);
     }
     return state;
 }

@@ -63,77 +63,92 @@ static inline uint32_t weir_crc32c_word(bool fast, uint32_t state, uint64_t word
 extern const uint64_t weir_crc32c_carries[WEIR_CRC_SHORT_WORDS + 8]
     __attribute__((visibility("hidden")));
 
+#define WEIR_CRC_TAIL_BYTES 40U
+
 /*
  * The instruction takes three cycles and can start in each, so three interleaved sums cost as much
- * as one. A plan lays them out for 8 to WEIR_CRC_SHORT_BYTES in whole words, and following it
- * makes no call. Both need weir_crc32c_is_fast.
+ * as one. The third is longer by a tail, which hides the wait for carrying the other two to the
+ * end. A plan lays them out for 8 to WEIR_CRC_SHORT_BYTES in whole words, and following it makes
+ * no call. Both need weir_crc32c_is_fast.
  */
 struct weir_crc32c_plan {
-    uintptr_t ends[3];  /* of the strands, plus 128 */
-    size_t entry;       /* of the first step, from the end of the last */
-    __m128i carries[3]; /* for the state before it, and for the first two strands */
+    size_t ends[3];      /* of the strands, plus 128 */
+    size_t entry;        /* of the first step, from the end of the last */
+    uint64_t carries[3]; /* for the state before it, and for the first two strands */
 };
 
-/* The arithmetic is done by the time that this returns, whatever the compiler would prefer. */
-static inline __attribute__((always_inline)) struct weir_crc32c_plan
-weir_crc32c_plan(const uint8_t *bytes, size_t size)
+static inline struct weir_crc32c_plan weir_crc32c_plan(size_t size)
 {
     /* A third and two thirds, in whole words. */
-    const size_t first_end = size * 171 / 4096 * 8;
-    const size_t second_end = size * 171 / 2048 * 8;
+    const size_t first_end = weir_less(size, WEIR_CRC_TAIL_BYTES) * 171 / 4096 * 8;
+    const size_t second_end = weir_less(size, WEIR_CRC_TAIL_BYTES) * 171 / 2048 * 8;
     const uint8_t *carry = (const uint8_t *)(weir_crc32c_carries + WEIR_CRC_SHORT_WORDS) - size;
-    const uintptr_t start = (uintptr_t)bytes + 128;
-    struct weir_crc32c_plan plan = {
-        {start + first_end, start + second_end, start + size},
-        0 - size - size / 4,
-        {_mm_cvtsi64_si128((long long)weir_load64(carry)),
-         _mm_cvtsi64_si128((long long)weir_load64(carry + first_end)),
-         _mm_cvtsi64_si128((long long)weir_load64(carry + second_end))}};
-    __asm__ volatile(""
-                     : "+r"(plan.ends[0]), "+r"(plan.ends[1]), "+r"(plan.ends[2]), "+r"(plan.entry),
-                       "+x"(plan.carries[0]), "+x"(plan.carries[1]), "+x"(plan.carries[2]));
-    return plan;
+    return (struct weir_crc32c_plan){
+        {128 + first_end, 128 + second_end, 128 + size},
+        10 - size - size / 4,
+        {weir_load64(carry), weir_load64(carry + first_end), weir_load64(carry + second_end)}};
 }
 
-static inline __m128i weir_crc32c_carry(uint64_t sum, __m128i carry)
+static inline __m128i weir_crc32c_carry(uint64_t sum, uint64_t factor)
 {
+    __m128i carry = _mm_cvtsi64_si128((long long)factor);
     __asm__("pclmulqdq $0, %1, %0" : "+x"(carry) : "x"(_mm_cvtsi64_si128((long long)sum)));
     return carry;
 }
 
+/* A sum that lacks only the state before its bytes. */
+struct weir_crc32c_part {
+    __m128i word;   /* the last, plus the first two strands */
+    uint64_t third; /* up to that word */
+};
+
 /*
- * No strand waits for `state`, which joins at the end. A loop would cost as much again, so the
- * steps are written out, and it jumps to where one is left for each word. Each takes 10 bytes,
- * given these registers and a displacement of over 128.
+ * A loop would cost as much again, so the steps are written out, and it jumps to where one is left
+ * for each word but the last. Each takes 10 bytes, given these registers and a displacement of over
+ * 128.
  */
-static inline __attribute__((always_inline)) uint32_t
-weir_crc32c_follow(struct weir_crc32c_plan plan, uint32_t state)
+static inline __attribute__((always_inline)) struct weir_crc32c_part
+weir_crc32c_begin(const struct weir_crc32c_plan *plan, const uint8_t *bytes)
 {
+    const uintptr_t start = (uintptr_t)bytes;
+    size_t entry = plan->entry;
     uint64_t sums[3];
-    __asm__ volatile("lea 1f(%%rip), %[third]\n\t"
-                     "add %[third], %[entry]\n\t"
-                     "xor %k[first], %k[first]\n\t"
-                     "xor %k[second], %k[second]\n\t"
-                     "xor %k[third], %k[third]\n\t"
-                     "notrack jmp *%[entry]\n\t"
-                     ".set .Lweir_back, 128 + 8 * 32\n\t"
-                     ".rept 32\n\t"
-                     "crc32q -.Lweir_back(%[first_end]), %[first]\n\t"
-                     "crc32q -.Lweir_back(%[second_end]), %[second]\n\t"
-                     "crc32q -.Lweir_back(%[third_end]), %[third]\n\t"
-                     ".set .Lweir_back, .Lweir_back - 8\n\t"
-                     ".endr\n"
-                     "1:"
-                     : [first] "=&r"(sums[0]), [second] "=&r"(sums[1]), [third] "=&r"(sums[2]),
-                       [entry] "+&r"(plan.entry)
-                     : [first_end] "b"(plan.ends[0]), [second_end] "c"(plan.ends[1]),
-                       [third_end] "S"(plan.ends[2])
-                     : "cc", "memory");
-    const __m128i carried =
-        _mm_xor_si128(_mm_xor_si128(weir_crc32c_carry(state, plan.carries[0]),
-                                    weir_crc32c_carry(sums[0], plan.carries[1])),
-                      weir_crc32c_carry(sums[1], plan.carries[2]));
-    return (uint32_t)(weir_crc32c_instruction(0, (uint64_t)_mm_cvtsi128_si64(carried)) ^ sums[2]);
+    __m128i word = _mm_cvtsi64_si128((long long)weir_load64(bytes + (plan->ends[2] - 128 - 8)));
+    __asm__ volatile(
+        "lea 1f(%%rip), %[third]\n\t"
+        "add %[third], %[entry]\n\t"
+        "xor %k[first], %k[first]\n\t"
+        "xor %k[second], %k[second]\n\t"
+        "xor %k[third], %k[third]\n\t"
+        "notrack jmp *%[entry]\n\t"
+        ".set .Lweir_back, 128 + 8 * 31\n\t"
+        ".rept 31\n\t"
+        "crc32q -.Lweir_back(%[first_end]), %[first]\n\t"
+        "crc32q -.Lweir_back(%[second_end]), %[second]\n\t"
+        "crc32q -.Lweir_back - 40(%[third_end]), %[third]\n\t"
+        ".set .Lweir_back, .Lweir_back - 8\n\t"
+        ".endr\n\t"
+        ".irp back, 40, 32, 24, 16\n\t"
+        "crc32q -128 - \\back(%[third_end]), %[third]\n\t"
+        ".endr\n"
+        "1:"
+        : [first] "=&r"(sums[0]), [second] "=&r"(sums[1]), [third] "=&r"(sums[2]),
+          [entry] "+&r"(entry), "+x"(word)
+        : [first_end] "a"(start + plan->ends[0]), [second_end] "c"(start + plan->ends[1]),
+          [third_end] "S"(start + plan->ends[2])
+        : "cc", "memory");
+    word = _mm_xor_si128(_mm_xor_si128(word, weir_crc32c_carry(sums[0], plan->carries[1])),
+                         weir_crc32c_carry(sums[1], plan->carries[2]));
+    /* It is done by the time that this returns, whatever the compiler would prefer. */
+    __asm__ volatile("" : "+x"(word));
+    return (struct weir_crc32c_part){word, sums[2]};
+}
+
+static inline uint32_t weir_crc32c_end(const struct weir_crc32c_plan *plan,
+                                       struct weir_crc32c_part part, uint32_t state)
+{
+    const __m128i word = _mm_xor_si128(part.word, weir_crc32c_carry(state, plan->carries[0]));
+    return (uint32_t)weir_crc32c_instruction(part.third, (uint64_t)_mm_cvtsi128_si64(word));
 }
 
 /* Any number of words. The second multiplies eight at a time, if the processor can. */
@@ -158,18 +173,29 @@ static inline uint32_t weir_crc32c_in_turn(uint32_t state, const uint8_t *bytes,
 
 #if !defined(__x86_64__)
 struct weir_crc32c_plan {
-    const uint8_t *bytes;
     size_t size;
 };
 
-static inline struct weir_crc32c_plan weir_crc32c_plan(const uint8_t *bytes, size_t size)
+static inline struct weir_crc32c_plan weir_crc32c_plan(size_t size)
 {
-    return (struct weir_crc32c_plan){bytes, size};
+    return (struct weir_crc32c_plan){size};
 }
 
-static inline uint32_t weir_crc32c_follow(struct weir_crc32c_plan plan, uint32_t state)
+struct weir_crc32c_part {
+    const uint8_t *bytes;
+};
+
+static inline struct weir_crc32c_part weir_crc32c_begin(const struct weir_crc32c_plan *plan,
+                                                        const uint8_t *bytes)
 {
-    return weir_crc32c_in_turn(state, plan.bytes, plan.size);
+    (void)plan;
+    return (struct weir_crc32c_part){bytes};
+}
+
+static inline uint32_t weir_crc32c_end(const struct weir_crc32c_plan *plan,
+                                       struct weir_crc32c_part part, uint32_t state)
+{
+    return weir_crc32c_in_turn(state, part.bytes, plan->size);
 }
 #endif
 

@@ -40,10 +40,10 @@ static inline uint64_t weir_cycles(void)
 #endif
 }
 
-/* Sets `last_ns`, unless the clock must be read again. */
-static inline bool weir_stamper_advance(struct weir_stamper *stamper)
+/* Sets `last_ns` from a reading of the counter, unless the clock must be read again. */
+static inline bool weir_stamper_advance(struct weir_stamper *stamper, uint64_t cycles)
 {
-    const uint64_t elapsed = weir_cycles() - stamper->anchor_cycles;
+    const uint64_t elapsed = cycles - stamper->anchor_cycles;
     if (elapsed >= stamper->window_cycles) {
         return false;
     }
@@ -53,7 +53,8 @@ static inline bool weir_stamper_advance(struct weir_stamper *stamper)
 
 static inline int64_t weir_stamp(struct weir_stamper *stamper)
 {
-    return weir_stamper_advance(stamper) ? stamper->last_ns : weir_stamper_anchor(stamper);
+    return weir_stamper_advance(stamper, weir_cycles()) ? stamper->last_ns
+                                                        : weir_stamper_anchor(stamper);
 }
 
 #endif

@@ -8,6 +8,7 @@
 #define WEIR_PRODUCER_PRODUCER_H
 
 #include "balancer/balancer.h"
+#include "base/crc32c.h"
 #include "os/stamp.h"
 
 /* Where keyless messages go, and the bytes sent lately that the brokers' loads do not show yet. */
@@ -17,6 +18,15 @@ struct weir_spread {
     uint64_t since;     /* the sequence from which `sent` counts */
     uint64_t sent[WEIR_MAX_BROKERS];
     uint32_t turns[WEIR_MAX_BROKERS];
+};
+
+/* What follows from a short body's first word. It is kept, since the next is often the same. */
+struct weir_shape {
+    uint64_t sizes; /* that word */
+    uint32_t size;  /* padded */
+    uint32_t cost;
+    uint64_t sum;                 /* of that word alone */
+    struct weir_crc32c_plan plan; /* for what follows the timestamp */
 };
 
 struct weir_producer {
@@ -55,6 +65,7 @@ struct weir_producer {
     bool awaits_sync;
     uint64_t seen_progress; /* of its ring and its topic's consumers, when it last drained */
     struct weir_stamper stamper;
+    struct weir_shape shape; /* of its last quick commit */
     struct weir_spread spread;
     struct weir_client client;
 };

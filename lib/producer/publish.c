@@ -346,8 +346,10 @@ HOT uint64_t size_body(const struct weir_producer *producer, uint32_t value_size
     uint8_t *body = producer->body;
     const uint64_t sizes = producer->sizes + value_size;
     weir_store64(body, sizes);
-    for (uint32_t at = sizes & WEIR_BODY_SIZE_MASK; RARELY(at % 8 != 0); at++) {
-        ((volatile uint8_t *)body)[at] = 0;
+    const uint32_t end = sizes & WEIR_BODY_SIZE_MASK;
+    if (RARELY(end % 8 != 0)) {
+        /* As one word, since a load that spans several recent stores must wait for them all. */
+        weir_store64(body + (end - end % 8), weir_load64(body + end - 8) >> (64 - end % 8 * 8));
     }
     return sizes;
 }
@@ -386,29 +388,49 @@ static __attribute__((noinline)) int commit_any(struct weir_producer *producer, 
     return code;
 }
 
-/*
- * The commonest case makes no call: a short message in a flood. Reading the cycle counter waits for
- * all that came before and holds up all that follows. So what can be worked out comes first, in the
- * shadow of the last message's sum.
- */
-HOT int commit_quick(struct weir_producer *producer, uint32_t value_size, struct weir_error *error)
+HOT bool keeps_shape(const struct weir_producer *producer, uint32_t value_size)
 {
+    return producer->sizes + value_size == producer->shape.sizes;
+}
+
+/*
+ * The commonest case makes no call: a short message in a flood, with the sizes of the last. The
+ * cycle counter is slow to answer, so it is asked first, and what needs the time comes last.
+ */
+HOT int commit_alike(struct weir_producer *producer, uint32_t value_size, struct weir_error *error)
+{
+    uint64_t cycles = weir_cycles();
+    const struct weir_shape *shape = &producer->shape;
     uint8_t *body = producer->body;
-    const uint64_t sizes = size_body(producer, value_size);
-    const uint32_t size = weir_pad8(sizes & WEIR_BODY_SIZE_MASK);
-    const struct weir_crc32c_plan plan =
-        weir_crc32c_plan(body + WEIR_BODY_HEAD, size - WEIR_BODY_HEAD);
-    if (RARELY(!weir_stamper_advance(&producer->stamper))) {
+    size_body(producer, value_size);
+    const struct weir_crc32c_part part = weir_crc32c_begin(&shape->plan, body + WEIR_BODY_HEAD);
+    __asm__ volatile("" : "+r"(cycles));
+    if (RARELY(!weir_stamper_advance(&producer->stamper, cycles))) {
         return commit_any(producer, value_size, error);
     }
     const uint64_t timestamp_ns = (uint64_t)producer->stamper.last_ns;
-    const uint32_t sum =
-        weir_crc32c_follow(plan, (uint32_t)weir_crc32c_instruction(
-                                     weir_crc32c_instruction(WEIR_CRC_START, sizes), timestamp_ns));
     weir_store64(body + 8, timestamp_ns);
-    pay(producer, weir_short_record_cost(producer->surcharge, WEIR_RECORD_HEAD + size));
-    accept_body(producer, size, sum, false);
+    const uint32_t sum = weir_crc32c_end(
+        &shape->plan, part, (uint32_t)weir_crc32c_instruction(shape->sum, timestamp_ns));
+    pay(producer, shape->cost);
+    accept_body(producer, shape->size, sum, false);
     return weir_wait_set_is_armed(&producer->topic->accepted) ? wake_sleepers(producer) : WEIR_OK;
+}
+
+static __attribute__((noinline)) int commit_quick(struct weir_producer *producer,
+                                                  uint32_t value_size, struct weir_error *error)
+{
+    if (!keeps_shape(producer, value_size)) {
+        const uint64_t sizes = producer->sizes + value_size;
+        const uint32_t size = weir_pad8(sizes & WEIR_BODY_SIZE_MASK);
+        producer->shape = (struct weir_shape){
+            .sizes = sizes,
+            .size = size,
+            .cost = weir_short_record_cost(producer->surcharge, WEIR_RECORD_HEAD + size),
+            .sum = weir_crc32c_instruction(WEIR_CRC_START, sizes),
+            .plan = weir_crc32c_plan(size - WEIR_BODY_HEAD)};
+    }
+    return commit_alike(producer, value_size, error);
 }
 
 HOT bool is_quick(const struct weir_producer *producer, size_t value_size)
@@ -451,11 +473,13 @@ static __attribute__((noinline)) int commit_checked(struct weir_producer *produc
 int weir_producer_commit(struct weir_producer *producer, size_t value_size,
                          struct weir_error *error)
 {
-    return __builtin_expect(producer != NULL && !weir_fork_is_child(producer->generation) &&
-                                is_quick(producer, value_size),
-                            1)
+    if (RARELY(producer == NULL) || RARELY(weir_fork_is_child(producer->generation)) ||
+        RARELY(!is_quick(producer, value_size))) {
+        return commit_checked(producer, value_size, error);
+    }
+    return RARELY(!keeps_shape(producer, (uint32_t)value_size))
                ? commit_quick(producer, (uint32_t)value_size, error)
-               : commit_checked(producer, value_size, error);
+               : commit_alike(producer, (uint32_t)value_size, error);
 }
 
 void weir_producer_abort(struct weir_producer *producer)

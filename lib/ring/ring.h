@@ -150,21 +150,20 @@ static inline __attribute__((always_inline)) void
 weir_ring_commit(struct weir_ring *ring, uint32_t size, uint32_t partition, uint32_t checksum,
                  bool with_fence)
 {
-    /* All is read first, since any store into the memory could be one into the struct. */
+    const uint64_t sequence = ring->writer.sequence;
+    const uint64_t prefix =
+        (uint64_t)partition << 32U |
+        (checksum ^ weir_frame_salt(ring->identity.producer_id + sequence, partition));
     uint8_t *memory = ring->memory;
     const uint32_t start = ring->writer.reserved;
     const uint32_t end = start + WEIR_FRAME_PREFIX + size;
-    const uint32_t limit = ring->writer.limit;
-    const uint64_t sequence = ring->writer.sequence++;
     weir_assert(size % 8 == 0 && end <= ring->size - WEIR_FRAME_PREFIX);
+    weir_store64(memory + start, prefix);
+    ring->writer.sequence = sequence + 1;
     ring->writer.position = end;
-    weir_store64(
-        memory + start,
-        (uint64_t)partition << 32U |
-            (checksum ^ weir_frame_salt(ring->identity.producer_id + sequence, partition)));
     weir_ring_publish(memory, end, sequence + 1, with_fence);
     /* The reader's core has the lines ahead, and each would stall a store unless asked for. */
-    if (__builtin_expect(end + WEIR_RING_AHEAD + WEIR_PREFETCH_REACH < limit, 1)) {
+    if (__builtin_expect(end + WEIR_RING_AHEAD + WEIR_PREFETCH_REACH < ring->writer.limit, 1)) {
         weir_prefetch_span(memory + end + WEIR_RING_AHEAD, size, true);
     }
 }

@@ -142,6 +142,50 @@ static void keys_and_values_of_every_short_size_arrive(void **state)
     }
 }
 
+static void expect_padded(struct weir_consumer *consumer, size_t key_size, const uint8_t *value,
+                          size_t value_size)
+{
+    const struct weir_message message = traffic_next(consumer);
+    assert_int_equal(message.kind, WEIR_KIND_MESSAGE);
+    assert_int_equal(message.key_size, key_size);
+    assert_int_equal(message.value_size, value_size);
+    assert_memory_equal(message.value, value, value_size);
+    for (size_t at = value_size; at % 8 != 0; at++) {
+        assert_int_equal(((const uint8_t *)message.value)[at], 0);
+    }
+}
+
+/* Each size comes in threes, and a key makes up for a shorter value. */
+static void flood_of_repeated_sizes_is_padded_and_verifies(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
+    struct weir_producer *producer = fixture_producer(fixture, "alarms");
+    uint8_t bytes[800];
+    for (size_t at = 0; at < sizeof bytes; at++) {
+        bytes[at] = (uint8_t)(at % 251 + 1);
+    }
+    for (size_t round = 0; round < 6 * (sizeof bytes - 16); round++) {
+        if (round < 6) {
+            /* The quickest commits wait until the cycle counter's rate is known. */
+            check_sleep(10 * WEIR_MILLISECOND);
+        }
+        const size_t key_size = round % 6 < 3 ? 0 : 8;
+        const size_t size = round / 6 + 8 - key_size;
+        void *value = NULL;
+        assert_ok(weir_producer_reserve(producer, key_size > 0 ? KEYED("lock-777") : NULL, size + 8,
+                                        &value, 0, &why));
+        memcpy(value, bytes + round % 6, size + 8 - round % 6);
+        assert_ok(weir_producer_commit(producer, size, &why));
+    }
+    /* A consumer would trust what it has drained itself. */
+    fixture_store(fixture);
+    struct weir_consumer *consumer = fixture_consumer(fixture, "alarms", NULL);
+    for (size_t round = 0; round < 6 * (sizeof bytes - 16); round++) {
+        const size_t key_size = round % 6 < 3 ? 0 : 8;
+        expect_padded(consumer, key_size, bytes + round % 6, round / 6 + 8 - key_size);
+    }
+}
+
 static void reservation_is_invisible_until_committed_and_may_shrink(void **state)
 {
     struct fixture *fixture = fixture_start(state, 0, NULL);
@@ -367,6 +411,7 @@ int main(int argc, char **argv)
         SEAM_TEST(headers_follow_their_stride),
         SEAM_TEST(key_picks_the_partition_unless_one_is_named),
         SEAM_TEST(keys_and_values_of_every_short_size_arrive),
+        FIXTURE_TEST(flood_of_repeated_sizes_is_padded_and_verifies),
         SEAM_TEST(reservation_is_invisible_until_committed_and_may_shrink),
         SEAM_TEST(abandoned_reservations_leave_no_trace),
         SEAM_TEST(half_a_ring_arrives_whole_whatever_the_segment_size),
