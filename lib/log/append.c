@@ -6,7 +6,7 @@
 #include "log/segment.h"
 #include "os/cpu.h"
 
-#define LOG_AHEAD_BYTES 2048U
+#define LOG_AHEAD_BYTES 4096U
 
 static uint32_t room_in(const struct weir_log *log)
 {
@@ -115,7 +115,6 @@ add_entries(const struct encoding *encoding, struct weir_batch_header *batch,
     const uint8_t *bodies = encoding->append->ring + WEIR_BATCHED_HEAD;
     const uint32_t room = encoding->room;
     const uint32_t first_number = encoding->next->number;
-    const uint32_t ahead = encoding->append->ahead;
     uint8_t *const out = encoding->out;
     int64_t latest_ns = INT64_MIN;
     for (const struct weir_entry *next = encoding->next; next < end; next++) {
@@ -127,9 +126,6 @@ add_entries(const struct encoding *encoding, struct weir_batch_header *batch,
         /* A reused segment has long left the processor's cache. */
         if (!are_copied && room - batch->size > LOG_AHEAD_BYTES + WEIR_PREFETCH_REACH) {
             weir_prefetch_span(out + batch->size + LOG_AHEAD_BYTES, size, true);
-        }
-        if (!are_copied && ahead != 0) {
-            weir_prefetch_far(bodies + entry.position + ahead, size);
         }
         const int64_t timestamp_ns = weir_body_timestamp(bodies + entry.position);
         latest_ns = timestamp_ns > latest_ns ? timestamp_ns : latest_ns;

@@ -27,7 +27,6 @@ struct weir_append {
     const struct weir_entry *entries;
     uint32_t count;
     struct weir_origin origin;
-    uint32_t ahead; /* from each entry to a part of the ring that is worth fetching, or 0 */
     struct weir_trail *trail; /* the producer's in this log, or NULL */
     struct weir_hint *hint;   /* for the next append to this log */
     uint8_t *staging;         /* WEIR_STAGING_BYTES for the log to use */

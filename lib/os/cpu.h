@@ -57,18 +57,6 @@ static inline __attribute__((always_inline)) void weir_prefetch_span(const uint8
     }
 }
 
-/* As that, for reading much later: the lines stay out of the first cache, which is too small. */
-static inline __attribute__((always_inline)) void weir_prefetch_far(const uint8_t *from,
-                                                                    uint32_t size)
-{
-    for (uint32_t at = 0; at < size && at < WEIR_PREFETCH_REACH; at += WEIR_PREFETCH_STEP) {
-        __builtin_prefetch(from + at, 0, 2);
-        __builtin_prefetch(from + at + 64, 0, 2);
-        __builtin_prefetch(from + at + 128, 0, 2);
-        __builtin_prefetch(from + at + 192, 0, 2);
-    }
-}
-
 /* Tells the processor that this is a spin. */
 static inline void weir_relax(void)
 {

@@ -500,7 +500,7 @@ uint64_t weir_sys_random(void)
 bool weir_sys_prefers_large_copies(void)
 {
 #if defined(__x86_64__)
-    return __builtin_cpu_is("amd") != 0;
+    return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f");
 #else
     return false;
 #endif

@@ -108,7 +108,7 @@ uint64_t weir_sys_random(void);
 
 /*
  * Whether one large memcpy into cold memory beats small ones behind prefetches. It does on Zen 5,
- * while on Ice Lake it costs the `steady` benchmark over a tenth.
+ * while on Zen 3 and Ice Lake it costs the `steady` benchmark a tenth.
  */
 bool weir_sys_prefers_large_copies(void);
 

@@ -126,7 +126,6 @@ static int store_window(struct weir_topic *topic, struct weir_drain *drain,
     struct weir_append append = {.ring = ring->memory,
                                  .origin = {weir_stamp(&drain->stamper), ring->identity.producer_id,
                                             ring->progress.sequence},
-                                 .ahead = window->ahead,
                                  .staging = drain->staging};
     uint64_t live = 0;
     uint32_t run_end = 0;

@@ -8,6 +8,7 @@
 
 #define WINDOW_BYTES (96 * WEIR_KIB)
 #define PREFETCH_BYTES 2048U
+#define PREFETCH_FRAMES 16U
 
 _Static_assert(WEIR_FRAME_PREFIX == WEIR_BATCHED_HEAD, "a frame becomes a batched record");
 
@@ -48,6 +49,12 @@ static __attribute__((noinline)) void read_stretch(struct weir_window *window,
     uint32_t position = window->end;
     uint32_t count = window->count;
     uint64_t cost = 0;
+    /*
+     * While frames have one size and will be copied in order, only their heads are fetched. The
+     * rest comes as the append waits for the log's memory.
+     */
+    uint32_t even_size =
+        window->partitions == 1 ? weir_frame_read(memory + position, first).size : UINT32_MAX;
     /* Each frame's place depends on the one before, and all lie in another core's cache. */
     for (uint32_t at = position; at < written && at < position + PREFETCH_BYTES;
          at += WEIR_CACHE_LINE) {
@@ -55,7 +62,12 @@ static __attribute__((noinline)) void read_stretch(struct weir_window *window,
     }
     for (; count < most && position < stop && !weir_frame_wraps(memory + position); count++) {
         const struct weir_frame frame = weir_frame_read(memory + position, first + count);
-        if (position + frame.size < fetched_end) {
+        const uint64_t later =
+            position + PREFETCH_FRAMES * (uint64_t)(WEIR_FRAME_PREFIX + frame.size);
+        even_size = frame.size == even_size ? even_size : UINT32_MAX;
+        if (frame.size == even_size) {
+            weir_prefetch(memory + (later < written ? later : position), false);
+        } else if (position + frame.size < fetched_end) {
             weir_prefetch_span(memory + position + PREFETCH_BYTES, frame.size, false);
         }
         window->memory[count] = (struct weir_entry){position, frame.size, frame.checksum,
@@ -99,9 +111,6 @@ static void read_frames(struct weir_window *window, const struct weir_producer_r
         most_bytes = (uint32_t)weir_less(most_bytes, window->end - from);
     }
     window->is_plain = window->is_plain && has_one_partition(window);
-    const uint32_t size = (uint32_t)weir_less(window->end, ring->progress.position);
-    const uint32_t behind = (head >= window->end ? head : ring->size) - window->end;
-    window->ahead = window->is_plain && behind >= size ? size : 0;
 }
 
 /* The partitions come in the order in which they first appear. */

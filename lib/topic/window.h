@@ -13,10 +13,9 @@
 struct weir_window {
     const struct weir_entry *entries; /* one that is to be skipped has the size 0 */
     uint32_t count;
-    uint32_t end;   /* in the ring */
-    uint32_t ahead; /* its size there, if it is plain and as much again is written; or 0 */
-    uint64_t cost;  /* in credit */
-    bool is_plain;  /* one partition, and nothing to skip */
+    uint32_t end;  /* in the ring */
+    uint64_t cost; /* in credit */
+    bool is_plain; /* one partition, and nothing to skip */
 
     uint32_t partitions;
     uint16_t *counts; /* for each partition; zero between windows */
