@@ -104,8 +104,9 @@ struct weir_batch {
     size_t stride;
     size_t count;
     size_t capacity;
-    int64_t now_ns; /* monotonic; only for folding and retries */
-    bool is_closed; /* nothing may join it */
+    int64_t now_ns;         /* monotonic; only for folding and retries */
+    bool is_closed;         /* nothing may join it */
+    bool has_emptied_rings; /* a drain for it has found less than it could take */
 };
 
 static inline bool weir_batch_is_open(const struct weir_batch *batch)

@@ -78,8 +78,9 @@ static int read_source(struct weir_consumer *consumer, struct weir_source *sourc
         return code < 0 ? code : read_partitions(consumer, source, batch, false, error);
     }
     /* Producers and the status report a failure of the drain. Reading goes on. */
-    const int stored =
-        weir_drain_topic(topic, (uint32_t)weir_max(batch->capacity, LEAST_DRAIN), waits, NULL);
+    const uint32_t most = (uint32_t)weir_max(batch->capacity, LEAST_DRAIN);
+    const int stored = weir_drain_topic(topic, most, waits, NULL);
+    batch->has_emptied_rings = batch->has_emptied_rings || (stored > 0 && (uint32_t)stored < most);
     code = read_partitions(consumer, source, batch, true, error);
     return code != 0 ? code : stored > 0;
 }

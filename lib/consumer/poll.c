@@ -6,7 +6,7 @@
 #include "topic/drain.h"
 
 #define FOLLOW_NS (10 * WEIR_MILLISECOND)
-#define GATHER_NS 4000
+#define GATHER_NS 16000
 #define MOST_EMPTY_LOOKS 1024U
 #define SPINS_PER_LOOK_AT_CLOCK 64U
 
@@ -194,7 +194,8 @@ int weir_consumer_poll(struct weir_consumer *consumer, struct weir_message *mess
     weir_consumer_release(consumer);
     code = fill_batch(consumer, &batch, timeout_ns, &cause);
     consumer->is_flowing = consumer->is_flowing || batch.count > 0;
-    consumer->has_caught_up = batch.count > 1 && weir_batch_is_open(&batch);
+    consumer->has_caught_up =
+        batch.count > 1 && weir_batch_is_open(&batch) && batch.has_emptied_rings;
     atomic_store_explicit(&consumer->delivered, consumer->stats.delivered, memory_order_relaxed);
     weir_member_leave_poll(&consumer->member, consumer->has_fd && batch.count == 0 && code >= 0);
     consumer->stats.delivered_ns = weir_stamp(&consumer->stamper);

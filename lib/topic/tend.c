@@ -19,17 +19,16 @@ static bool needs_retry(struct weir_topic *topic)
     return needs;
 }
 
-/*
- * A producer that has half filled its ring again during one drain is faster with help, unless that
- * takes the processor from a consumer that is catching up.
- */
-static bool is_outrun(struct weir_topic *topic)
+static bool is_being_read(struct weir_topic *topic)
 {
     const uint32_t reads = atomic_load(&topic->late_reads);
+    return atomic_exchange(&topic->tended_reads, reads) != reads;
+}
+
+/* A producer that has half filled its ring again during one drain is faster with help. */
+static bool is_outrun(struct weir_topic *topic)
+{
     bool is = false;
-    if (atomic_exchange(&topic->tended_reads, reads) != reads) {
-        return false;
-    }
     for (struct weir_producer_ring *ring = NULL;
          (ring = weir_producer_ring_next(topic, ring, true)) != NULL;) {
         is = is || weir_ring_used(&ring->ring) > ring->ring.size / 2;
@@ -40,6 +39,10 @@ static bool is_outrun(struct weir_topic *topic)
 int64_t weir_tend_rings(struct weir_topic *topic, uint32_t slot, int64_t now_ns)
 {
     struct weir_work *work = topic->registry->work;
+    const int64_t rest_ns = atomic_load(&topic->rest_ns);
+    if (now_ns < rest_ns && atomic_load(&topic->stuck_rings) == 0) {
+        return rest_ns;
+    }
     bool flows = weir_producer_rings_have_flowed(topic);
     if (!flows) {
         weir_drain_listen(topic, slot);
@@ -49,11 +52,16 @@ int64_t weir_tend_rings(struct weir_topic *topic, uint32_t slot, int64_t now_ns)
         weir_wait_set_arm(&work->room, slot);
     }
     const int code = weir_drain_topic(topic, UINT32_MAX, true, NULL);
-    if (flows) {
-        const bool goes_on = code > 0 && atomic_load(&topic->stuck_rings) == 0 && is_outrun(topic);
-        return goes_on ? now_ns : weir_clock_after(now_ns, work->linger_ns);
+    if (!flows) {
+        return code < 0 && needs_retry(topic) ? now_ns + WEIR_RETRY_NS : WEIR_NEVER;
     }
-    return code < 0 && needs_retry(topic) ? now_ns + WEIR_RETRY_NS : WEIR_NEVER;
+    const int64_t due_ns = weir_clock_after(now_ns, work->linger_ns);
+    if (is_being_read(topic)) {
+        /* A consumer drains better for itself, and needs the processor. */
+        atomic_store(&topic->rest_ns, work->is_threadless ? 0 : due_ns);
+        return due_ns;
+    }
+    return code > 0 && atomic_load(&topic->stuck_rings) == 0 && is_outrun(topic) ? now_ns : due_ns;
 }
 
 void weir_tend_set_watch(struct weir_topic *topic, struct weir_watch watch)

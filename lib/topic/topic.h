@@ -132,6 +132,7 @@ struct weir_topic {
         struct weir_drain *_Atomic idle_drains[WEIR_IDLE_DRAINS];
         _Atomic uint32_t late_reads;   /* counts consumers' reads of what was stored already */
         _Atomic uint32_t tended_reads; /* that count, at the drainer's last visit */
+        _Atomic int64_t rest_ns; /* until then, a drainer that is woken does only the chores */
     };
 };
 
