@@ -13,6 +13,11 @@
 /* More than can be under way, so that the last run covers all that the others sent. */
 #define LAST_ALARMS 1000
 #define CHANNELS 3
+/*
+ * Lives this short may all end before the stage's commit counts. Its outputs since then must stay
+ * within the 65,536 ids that a partition remembers, so after this many alarms one run may finish.
+ */
+#define MOST_UNSETTLED 20000
 
 struct tally {
     uint64_t missing;
@@ -107,12 +112,9 @@ static struct tally count_rows(const struct fixture *fixture, uint64_t alarms)
     return tally;
 }
 
-static struct tally kill_and_finish(const struct fixture *fixture, uint32_t kills)
+/* Returns how many alarms there are then. */
+static uint64_t run_to_end(const struct fixture *fixture)
 {
-    struct dice dice = dice_stream(0);
-    for (uint32_t round = 0; round < kills; round++) {
-        kill_at_work(fixture, &dice);
-    }
     const uint64_t alarms = acknowledged(fixture) + LAST_ALARMS;
     char text[24];
     (void)snprintf(text, sizeof text, "%" PRIu64, alarms);
@@ -120,6 +122,20 @@ static struct tally kill_and_finish(const struct fixture *fixture, uint32_t kill
     int status = PROCESS_RUNNING;
     assert_eventually((status = process_status(process)) != PROCESS_RUNNING);
     expect_status(fixture, status, 0);
+    return alarms;
+}
+
+static struct tally kill_and_finish(const struct fixture *fixture, uint32_t kills)
+{
+    struct dice dice = dice_stream(0);
+    uint64_t settled = 0;
+    for (uint32_t round = 0; round < kills; round++) {
+        if (acknowledged(fixture) - settled > MOST_UNSETTLED) {
+            settled = run_to_end(fixture);
+        }
+        kill_at_work(fixture, &dice);
+    }
+    const uint64_t alarms = run_to_end(fixture);
     const struct tally tally = count_rows(fixture, alarms);
     print_message("%" PRIu64 " alarms: %" PRIu64 " rows missing, %" PRIu64 " repeated\n", alarms,
                   tally.missing, tally.repeated);
