@@ -32,6 +32,11 @@ has_lines() {
     [ "$(wc -l <"$1")" -ge "$2" ]
 }
 
+has_no_lag() {
+    weirctl group s list --json >groups && grep -q lag_messages groups &&
+        ! grep -q '"lag_messages":[1-9]' groups
+}
+
 heap_kib() {
     awk '$1 == "RssAnon:" { print $2 }' "/proc/$(cat bridge.pid)/status"
 }
@@ -132,6 +137,8 @@ test_source_feeds_a_program_by_priority_at_either_qos() {
         mosquitto_pub -h 127.0.0.1 -p "$port" -q 1 -t hall/1/fire -m now
         mosquitto_pub -h 127.0.0.1 -p "$port" -q 1 -t hall/1/fan -m slow
         eventually has_lines bridge.out 2
+        # A program that ends after the signal does not count, and would be run again.
+        eventually has_no_lag
         finish bridge TERM 0
         same "$(sort bridge.out | paste -s -d ,)" 'alarms hall/1/fan slow,critical hall/1/fire now'
     done

@@ -85,7 +85,8 @@ start() {
     job=$1
     shift
     : >"$job.out"
-    "$@" >>"$job.out" 2>"$job.err" &
+    : >"$job.err"
+    "$@" >>"$job.out" 2>>"$job.err" &
     echo $! >"$job.pid"
     trap 'cat ./*.pid 2>/dev/null | xargs -r kill -KILL 2>/dev/null || :' EXIT
 }
