@@ -302,7 +302,11 @@ static void eviction_that_has_waited_heeds_a_new_policy(void **state)
     assert_ok(weir_producer_open(fixture->bus, "alarms", PRODUCER(.ring_bytes = 256 * KIB), &large,
                                  &why));
     (void)join(fixture, "absent");
-    traffic_publish(small, NULL, 0, 10000);
+    /* Little at a time, or the credit that a full ring gives back would fit the large message. */
+    for (uint64_t sent = 0; sent < 10000; sent += 20) {
+        traffic_publish(small, NULL, sent, 20);
+        fixture_store(fixture);
+    }
     assert_ok(weir_bus_flush(fixture->bus, WEIR_LEVEL_DURABLE, PATIENCE_NS, &why));
 
     /* An append hangs with the log's lock, and an eviction waits for that. */
@@ -316,8 +320,9 @@ static void eviction_that_has_waited_heeds_a_new_policy(void **state)
         fixture->balancer, "alarms",
         TOPIC(.when_full = WEIR_FULL_REJECT, .max_bytes = MIB, .segment_bytes = 16 * KIB), &why));
     assert_held();
-    assert_int_equal(gate_thaw(), WEIR_E_FULL);
+    const int result = gate_thaw();
     assert_int_equal(fixture_topic_info(fixture, "alarms").evicted, evicted);
+    assert_int_equal(result, WEIR_E_FULL);
 }
 
 #define WIDE 32U
