@@ -12,6 +12,7 @@
 #include "log/trail.h"
 
 #define WEIR_STAGING_BYTES (128 * 1024U)
+#define WEIR_UNLISTED_BYTES 960U /* the largest body of such an entry */
 
 /* A frame on its way from a ring to a log. */
 struct weir_entry {
@@ -22,10 +23,16 @@ struct weir_entry {
     uint16_t partition;
 };
 
+/*
+ * With a `stop`, only the first entry is listed, and `count` is a limit. The *unlisted* ones are
+ * the frames that follow it, for as long as they are plain, short and before that position.
+ */
 struct weir_append {
-    const uint8_t *ring;
+    uint8_t *ring;
     const struct weir_entry *entries;
     uint32_t count;
+    uint32_t stop;
+    enum weir_copying copying;
     struct weir_origin origin;
     struct weir_trail *trail; /* the producer's in this log, or NULL */
     struct weir_hint *hint;   /* for the next append to this log */
@@ -42,6 +49,7 @@ static inline const uint8_t *weir_entry_body(const struct weir_append *append,
 struct weir_run {
     uint32_t count;
     uint32_t size;
+    uint32_t frame_bytes; /* what they took in the ring */
 };
 
 /* Locked. Writes the first entries, at least one, or fails. A kill may then keep them. */

@@ -1,5 +1,5 @@
 lib_sources += files(
-  'append.c', 'hint.c', 'id_table.c', 'ids.c', 'key_index.c', 'log.c', 'marks.c', 'packer.c',
+  'append.c', 'encode.c', 'hint.c', 'id_table.c', 'ids.c', 'key_index.c', 'log.c', 'marks.c', 'packer.c',
   'read.c', 'retire.c', 'roll.c', 'segment.c', 'sync.c', 'sync_queue.c', 'topic_files.c',
   'unpack.c', 'visit.c', 'walk.c',
 )

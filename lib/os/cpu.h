@@ -57,6 +57,14 @@ static inline __attribute__((always_inline)) void weir_prefetch_span(const uint8
     }
 }
 
+/* Writes to each line of a span what is there already, which removes it from other caches. */
+static inline void weir_claim_span(volatile uint8_t *from, uint32_t size)
+{
+    for (size_t at = 0; at < size; at += 64) {
+        from[at] = from[at];
+    }
+}
+
 /* Tells the processor that this is a spin. */
 static inline void weir_relax(void)
 {

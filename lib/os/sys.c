@@ -497,11 +497,12 @@ uint64_t weir_sys_random(void)
     return (value ^ (value >> 32U) ^ (uint64_t)syscall(SYS_gettid)) * odd;
 }
 
-bool weir_sys_prefers_large_copies(void)
+enum weir_copying weir_sys_copying(void)
 {
 #if defined(__x86_64__)
-    return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f");
-#else
-    return false;
+    if (__builtin_cpu_is("amd")) {
+        return __builtin_cpu_supports("avx512f") ? WEIR_COPY_IN_BULK : WEIR_COPY_AND_CLAIM;
+    }
 #endif
+    return WEIR_COPY_EACH;
 }

@@ -106,10 +106,18 @@ int64_t weir_sys_clock_ns(clockid_t clock);
 uint64_t weir_sys_boot_id(void);
 uint64_t weir_sys_random(void);
 
-/*
- * Whether one large memcpy into cold memory beats small ones behind prefetches. It does on Zen 5,
- * while on Zen 3 and Ice Lake it costs the `steady` benchmark a tenth.
- */
-bool weir_sys_prefers_large_copies(void);
+/* How this processor best moves messages from another core's cache into cold memory. */
+enum weir_copying {
+    WEIR_COPY_EACH, /* one by one, behind prefetches */
+    /*
+     * The same, with weir_claim_span on the source. Zen 3 is slow to write to a line that it shares
+     * with another die, and quick to fetch one that the other die has written to.
+     */
+    WEIR_COPY_AND_CLAIM,
+    /* One large memcpy. Best on Zen 5, while on Zen 3 and Ice Lake it costs `steady` a tenth. */
+    WEIR_COPY_IN_BULK,
+};
+
+enum weir_copying weir_sys_copying(void);
 
 #endif

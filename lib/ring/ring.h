@@ -62,9 +62,11 @@ struct weir_ring {
         uint32_t limit;    /* how far it may reach without another look at the tail */
         uint32_t reserved; /* where the reservation is: `position`, or the start */
     } writer;
+    /* Apart from the rest, since a writer that lacks room keeps looking at it. */
+    _Alignas(WEIR_CACHE_LINE) _Atomic uint32_t tail;
     struct {
-        _Alignas(WEIR_CACHE_LINE) _Atomic uint32_t tail;
-        _Atomic uint32_t seen_head; /* each look at the head takes its cache line from the writer */
+        /* Each look at the head takes its cache line from the writer. */
+        _Alignas(WEIR_CACHE_LINE) _Atomic uint32_t seen_head;
         struct weir_progress progress;
         /* A copy for other threads. The version is odd while it is being written. */
         struct {
@@ -241,6 +243,12 @@ struct weir_frame {
 static inline bool weir_frame_wraps(const uint8_t *start)
 {
     return (weir_load16(start + 6) & WEIR_FRAME_WRAP) != 0;
+}
+
+/* Whether it is for the first partition, and has no flag. */
+static inline bool weir_frame_is_plain(const uint8_t *start)
+{
+    return weir_load32(start + 4) == 0;
 }
 
 /* Reads one that does not wrap. */

@@ -15,6 +15,8 @@
 struct weir_drain {
     struct weir_stamper stamper;
     struct weir_window *window; /* it lies behind the hints */
+    struct weir_append append;
+    uint64_t live; /* what the logs have grown by, and the account does not show yet */
     uint8_t staging[WEIR_STAGING_BYTES];
     struct weir_hint hints[]; /* for each partition */
 };
@@ -28,19 +30,24 @@ static void drop_duplicates(struct weir_topic *topic, struct weir_ring *ring, st
     atomic_fetch_add(&topic->duplicates, append->count);
 }
 
-/* Adds to `*live` what the log has grown by. */
-static int store_run(struct weir_ring *ring, struct weir_log *log, const struct weir_append *append,
-                     uint64_t *live, struct weir_error *error)
+static int store_run(struct weir_drain *drain, struct weir_producer_ring *producer_ring,
+                     struct weir_log *log, struct weir_error *error)
 {
+    struct weir_ring *ring = &producer_ring->ring;
+    const struct weir_append *append = &drain->append;
     struct weir_run run;
     const int code = weir_log_write(log, append, &run, error);
     if (weir_log_has_ids(log)) {
         weir_ids_settle(log, code < 0 ? 0 : atomic_load(&log->end) + run.count);
     }
     if (code == WEIR_OK) {
+        if (append->stop != 0) {
+            weir_window_grow(drain->window, producer_ring, run);
+            weir_ring_open_window(ring, run.count);
+        }
         weir_ring_note_missed(ring, atomic_load(&log->missing));
         weir_ring_mark_done(ring, run.count);
-        *live += weir_log_publish(log, append, run);
+        drain->live += weir_log_publish(log, append, run);
     } else if (code == WEIR_E_NO_SPACE) {
         /* Each try makes a file, whose slack must not pass for room that another try could use. */
         (void)weir_log_trim(log, NULL);
@@ -49,10 +56,11 @@ static int store_run(struct weir_ring *ring, struct weir_log *log, const struct 
 }
 
 /* Stores or drops the first entries, at least one, or fails. */
-static int append_run(struct weir_topic *topic, struct weir_producer_ring *producer_ring,
-                      struct weir_log *log, struct weir_append *append, uint64_t *live,
+static int append_run(struct weir_topic *topic, struct weir_drain *drain,
+                      struct weir_producer_ring *producer_ring, struct weir_log *log,
                       struct weir_error *error)
 {
+    struct weir_append *append = &drain->append;
     struct weir_ring *ring = &producer_ring->ring;
     const uint32_t done = ring->progress.done;
     int code = WEIR_OK;
@@ -65,7 +73,7 @@ static int append_run(struct weir_topic *topic, struct weir_producer_ring *produ
     if (verdict.are_duplicates) {
         drop_duplicates(topic, ring, log, append);
     } else {
-        code = store_run(ring, log, append, live, error);
+        code = store_run(drain, producer_ring, log, error);
     }
     if (producer_ring->is_recovered) {
         atomic_fetch_add(&topic->accepted_before, ring->progress.done - done);
@@ -118,43 +126,66 @@ static void prefetch_run(struct weir_topic *topic, const struct weir_drain *drai
     }
 }
 
+/* Grouping, screening ids and copying in bulk each need a list of the frames. */
+static bool needs_list(const struct weir_topic *topic, enum weir_copying copying)
+{
+    return topic->partitions > 1 || weir_log_has_ids(weir_topic_log(topic, 0)) ||
+           copying == WEIR_COPY_IN_BULK;
+}
+
+static void take_window(const struct weir_topic *topic, struct weir_drain *drain,
+                        const struct weir_producer_ring *producer_ring, uint32_t head,
+                        uint32_t most)
+{
+    const struct weir_ring *ring = &producer_ring->ring;
+    const enum weir_copying copying = weir_sys_copying();
+    if (needs_list(topic, copying) || !weir_window_seed(drain->window, producer_ring, head, most)) {
+        weir_window_fill(drain->window, producer_ring, head, most,
+                         atomic_load(&topic->registry->storage->is_upgraded));
+    }
+    drain->append =
+        (struct weir_append){.ring = ring->memory,
+                             .stop = drain->window->stop,
+                             .copying = copying,
+                             .origin = {weir_stamp(&drain->stamper), ring->identity.producer_id,
+                                        ring->progress.sequence},
+                             .staging = drain->staging};
+    drain->live = 0;
+}
+
 static int store_window(struct weir_topic *topic, struct weir_drain *drain,
                         struct weir_producer_ring *producer_ring, struct weir_error *error)
 {
     struct weir_ring *ring = &producer_ring->ring;
     const struct weir_window *window = drain->window;
-    struct weir_append append = {.ring = ring->memory,
-                                 .origin = {weir_stamp(&drain->stamper), ring->identity.producer_id,
-                                            ring->progress.sequence},
-                                 .staging = drain->staging};
-    uint64_t live = 0;
+    struct weir_append *append = &drain->append;
     uint32_t run_end = 0;
     int code = WEIR_OK;
     weir_ring_open_window(ring, window->count);
     while (code == WEIR_OK && ring->progress.done < window->count) {
-        append.entries = window->entries + ring->progress.done;
-        if (append.entries->size == 0) {
+        append->entries = window->entries + ring->progress.done;
+        if (append->entries->size == 0) {
             weir_ring_mark_done(ring, 1);
             continue;
         }
-        struct weir_log *log = weir_topic_log(topic, append.entries->partition);
+        struct weir_log *log = weir_topic_log(topic, append->entries->partition);
         if (run_end <= ring->progress.done) {
             run_end = ring->progress.done + weir_window_run(window, ring->progress.done);
             prefetch_run(topic, drain, ring->memory, run_end);
         }
-        append.hint = &drain->hints[append.entries->partition];
-        append.count = run_end - ring->progress.done;
-        code = append_run(topic, producer_ring, log, &append, &live, error);
+        append->hint = &drain->hints[append->entries->partition];
+        append->count = window->stop != 0 ? window->most : run_end - ring->progress.done;
+        code = append_run(topic, drain, producer_ring, log, error);
         if (code < 0) {
             weir_account_add(&topic->quota.topic_files.account,
-                             (struct weir_amounts){.live = live});
-            live = 0;
-            code = make_room(topic, log, append.entries->size, code, error);
+                             (struct weir_amounts){.live = drain->live});
+            drain->live = 0;
+            code = make_room(topic, log, append->entries->size, code, error);
         }
     }
     if (code == WEIR_OK) {
         /* First, so that whoever finds the ring empty also finds its credit back. */
-        weir_credit_settle(topic->registry->budget, &topic->quota, window->cost, live);
+        weir_credit_settle(topic->registry->budget, &topic->quota, window->cost, drain->live);
         weir_ring_close_window(ring, window->end);
         weir_work_announce_room(topic->registry->work);
     }
@@ -240,8 +271,7 @@ static int drain_locked(struct weir_topic *topic, struct weir_producer_ring *pro
     uint32_t stored = 0;
     int code = drain != NULL ? WEIR_OK : weir_fail_memory(&cause);
     while (code == WEIR_OK && stored < most && ring->progress.position != head) {
-        weir_window_fill(drain->window, producer_ring, head, most - stored,
-                         atomic_load(&topic->registry->storage->is_upgraded));
+        take_window(topic, drain, producer_ring, head, most - stored);
         code = store_window(topic, drain, producer_ring, &cause);
         stored += drain->window->count;
     }

@@ -8,9 +8,10 @@
 
 #define WINDOW_BYTES (96 * WEIR_KIB)
 #define PREFETCH_BYTES 2048U
-#define PREFETCH_FRAMES 16U
 
 _Static_assert(WEIR_FRAME_PREFIX == WEIR_BATCHED_HEAD, "a frame becomes a batched record");
+_Static_assert(WEIR_RECORD_HEAD + WEIR_UNLISTED_BYTES < WEIR_SHORT_RECORD,
+               "the cost of unlisted entries follows from their total size");
 
 static uint32_t most_frames(uint32_t partitions)
 {
@@ -49,12 +50,6 @@ static __attribute__((noinline)) void read_stretch(struct weir_window *window,
     uint32_t position = window->end;
     uint32_t count = window->count;
     uint64_t cost = 0;
-    /*
-     * While frames have one size and will be copied in order, only their heads are fetched. The
-     * rest comes as the append waits for the log's memory.
-     */
-    uint32_t even_size =
-        window->partitions == 1 ? weir_frame_read(memory + position, first).size : UINT32_MAX;
     /* Each frame's place depends on the one before, and all lie in another core's cache. */
     for (uint32_t at = position; at < written && at < position + PREFETCH_BYTES;
          at += WEIR_CACHE_LINE) {
@@ -62,12 +57,7 @@ static __attribute__((noinline)) void read_stretch(struct weir_window *window,
     }
     for (; count < most && position < stop && !weir_frame_wraps(memory + position); count++) {
         const struct weir_frame frame = weir_frame_read(memory + position, first + count);
-        const uint64_t later =
-            position + PREFETCH_FRAMES * (uint64_t)(WEIR_FRAME_PREFIX + frame.size);
-        even_size = frame.size == even_size ? even_size : UINT32_MAX;
-        if (frame.size == even_size) {
-            weir_prefetch(memory + (later < written ? later : position), false);
-        } else if (position + frame.size < fetched_end) {
+        if (position + frame.size < fetched_end) {
             weir_prefetch_span(memory + position + PREFETCH_BYTES, frame.size, false);
         }
         window->memory[count] = (struct weir_entry){position, frame.size, frame.checksum,
@@ -93,6 +83,12 @@ static bool has_one_partition(const struct weir_window *window)
     return at >= window->count;
 }
 
+/* The frames from `position` on end here at the latest, or wrap. */
+static uint32_t written_from(const struct weir_ring *ring, uint32_t position, uint32_t head)
+{
+    return head > position ? head : ring->size;
+}
+
 static void read_frames(struct weir_window *window, const struct weir_producer_ring *producer_ring,
                         uint32_t head, uint32_t frames, uint32_t most_bytes)
 {
@@ -102,10 +98,11 @@ static void read_frames(struct weir_window *window, const struct weir_producer_r
     window->end = ring->progress.position;
     window->cost = 0;
     window->is_plain = true;
+    window->stop = 0;
     while (window->count < frames && window->end != head && most_bytes > 0) {
         window->end = weir_frame_wraps(ring->memory + window->end) ? WEIR_RING_HEADER : window->end;
         const uint32_t from = window->end;
-        const uint32_t written = head > from ? head : ring->size;
+        const uint32_t written = written_from(ring, from, head);
         read_stretch(window, producer_ring, written,
                      (uint32_t)weir_min(written, (uint64_t)from + most_bytes), frames);
         most_bytes = (uint32_t)weir_less(most_bytes, window->end - from);
@@ -153,6 +150,33 @@ void weir_window_fill(struct weir_window *window, const struct weir_producer_rin
     if (!window->is_plain) {
         group_by_partition(window);
     }
+}
+
+bool weir_window_seed(struct weir_window *window, const struct weir_producer_ring *producer_ring,
+                      uint32_t head, uint32_t most)
+{
+    const struct weir_ring *ring = &producer_ring->ring;
+    read_frames(window, producer_ring, head, 1, WINDOW_BYTES);
+    const struct weir_entry *first = window->entries;
+    if (ring->progress.window != 0 || !weir_frame_is_plain(ring->memory + first->position) ||
+        first->size > WEIR_UNLISTED_BYTES) {
+        return false;
+    }
+    window->stop = (uint32_t)weir_min(written_from(ring, first->position, head),
+                                      first->position + WINDOW_BYTES);
+    window->most = (uint32_t)weir_min(most, WINDOW_FRAMES);
+    return true;
+}
+
+void weir_window_grow(struct weir_window *window, const struct weir_producer_ring *producer_ring,
+                      struct weir_run run)
+{
+    const uint32_t record_bytes =
+        run.frame_bytes + run.count * (WEIR_RECORD_HEAD - WEIR_FRAME_PREFIX);
+    window->count = run.count;
+    window->end = window->entries->position + run.frame_bytes;
+    window->cost =
+        weir_short_record_cost(0, record_bytes) + (uint64_t)run.count * producer_ring->surcharge;
 }
 
 uint32_t weir_window_run(const struct weir_window *window, uint32_t from)

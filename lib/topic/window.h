@@ -16,6 +16,8 @@ struct weir_window {
     uint32_t end;  /* in the ring */
     uint64_t cost; /* in credit */
     bool is_plain; /* one partition, and nothing to skip */
+    uint32_t stop; /* if it is seeded, as in weir_append; or 0 */
+    uint32_t most; /* the frames that it may then have */
 
     uint32_t partitions;
     uint16_t *counts; /* for each partition; zero between windows */
@@ -29,6 +31,17 @@ struct weir_window *weir_window_init(void *memory, uint32_t partitions);
 /* Takes the ring's open window, or else about `most` frames for each partition, before `head`. */
 void weir_window_fill(struct weir_window *window, const struct weir_producer_ring *producer_ring,
                       uint32_t head, uint32_t most, bool is_upgraded);
+
+/*
+ * In place of that, where all frames go to one log: takes only the first, and leaves it to the
+ * append to find the others. Returns false if this frame does not allow it, or a window is open.
+ */
+bool weir_window_seed(struct weir_window *window, const struct weir_producer_ring *producer_ring,
+                      uint32_t head, uint32_t most);
+
+/* Makes a seeded window the frames of the run that was written from it. */
+void weir_window_grow(struct weir_window *window, const struct weir_producer_ring *producer_ring,
+                      struct weir_run run);
 
 /* How many entries from this one on go to the same log. */
 uint32_t weir_window_run(const struct weir_window *window, uint32_t from);

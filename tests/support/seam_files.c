@@ -233,11 +233,3 @@ WRAP(int, advise, void *address, size_t size, int advice)
     struct seam_call call = PLAIN_CALL(CALL_OTHER);
     return ATTEMPT(call, real_advise(address, size, advice));
 }
-
-/* Both ways take turns, so that any processor tests both. They write the same bytes. */
-WRAP(bool, prefers_large_copies, void)
-{
-    static _Thread_local bool prefers;
-    prefers = !prefers;
-    return prefers;
-}

@@ -52,6 +52,14 @@ WRAP(uint64_t, random, void)
     return is_simulated ? dice_roll(&simulated_dice) : real_random();
 }
 
+/* The ways take turns, so that any processor tests them all. */
+WRAP(enum weir_copying, copying, void)
+{
+    static _Thread_local uint64_t turn;
+    return (enum weir_copying)((is_simulated ? dice_roll(&simulated_dice) : turn++) %
+                               (WEIR_COPY_IN_BULK + 1));
+}
+
 WRAP(int, start_thread, pthread_t *thread, void *(*run)(void *), void *argument)
 {
     struct seam_call call = PLAIN_CALL(CALL_START_THREAD);

@@ -117,11 +117,46 @@ static void first_and_later_readers_get_the_same_messages(void **state)
     }
 }
 
+/* Mostly short. Some lie around the largest that is drained in one pass, and a few far above. */
+static size_t size_of_mixed(uint64_t number)
+{
+    if (number % 97 < 2) {
+        return 928 + number % 33;
+    }
+    return number % 1009 == 0 ? 5000 : 8 + number % 61;
+}
+
+/* Credit that a drain failed to give back would soon fill this topic. */
+static void mixed_sizes_keep_their_sequence_and_credit_as_the_ring_wraps(void **state)
+{
+    struct fixture *fixture = fixture_start(state, 0, TOPIC(.max_bytes = 512 * KIB));
+    struct weir_producer *producer = NULL;
+    const struct weir_producer_options options = {.size = sizeof options, .ring_bytes = 32 * KIB};
+    assert_ok(weir_producer_open(fixture->bus, "alarms", &options, &producer, &why));
+    struct weir_consumer *consumer =
+        fixture_consumer(fixture, "alarms", CONSUMER(.group = "readers"));
+    for (uint64_t round = 0, first = 0; round < 400; first += round++) {
+        for (uint64_t number = first; number < first + round; number++) {
+            assert_ok(traffic_send(producer, NULL, number, size_of_mixed(number), PATIENCE_NS));
+        }
+        /* A consumer would trust what it has drained itself. */
+        fixture_store(fixture);
+        for (uint64_t number = first; number < first + round; number++) {
+            const struct weir_message message = traffic_next(consumer);
+            assert_int_equal(traffic_number(&message), number);
+            assert_int_equal(message.sequence, number);
+            assert_int_equal(message.value_size, size_of_mixed(number));
+        }
+        traffic_commit(consumer);
+    }
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         SEAM_TEST(two_brokers_take_the_appends_of_one_topic_at_once),
         SEAM_TEST(first_and_later_readers_get_the_same_messages),
+        SEAM_TEST(mixed_sizes_keep_their_sequence_and_credit_as_the_ring_wraps),
     };
     check_select(argc, argv);
     return cmocka_run_group_tests(tests, NULL, NULL);

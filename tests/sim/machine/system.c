@@ -65,6 +65,11 @@ WRAP(uint64_t, random, void)
     return dice_roll(&dice);
 }
 
+WRAP(enum weir_copying, copying, void)
+{
+    return (enum weir_copying)dice_below(&dice, WEIR_COPY_IN_BULK + 1);
+}
+
 WRAP(int, membarrier, int command)
 {
     (void)command;
