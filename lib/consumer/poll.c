@@ -6,7 +6,7 @@
 #include "topic/drain.h"
 
 #define FOLLOW_NS (10 * WEIR_MILLISECOND)
-#define GATHER_NS 16000
+#define GATHER_NS 4000
 #define MOST_EMPTY_LOOKS 1024U
 #define SPINS_PER_LOOK_AT_CLOCK 64U
 
