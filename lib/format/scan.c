@@ -108,6 +108,13 @@ static __attribute__((noinline)) size_t count_sound_alike(const struct weir_scan
     return count;
 }
 
+/* Two neighbouring fields of a message. Decoding is bound by its stores, and this halves them. */
+typedef uintptr_t address_pair __attribute__((vector_size(2 * sizeof(uintptr_t))));
+typedef uint64_t number_pair __attribute__((vector_size(2 * sizeof(uint64_t))));
+
+#define STORE_FROM(message, field, value)                                                          \
+    memcpy((char *)(message) + offsetof(struct weir_message, field), &(value), sizeof(value))
+
 /*
  * As decode_trusted, while records have the sizes of the last message, whose body is `last`. Most
  * fields then stay or move in step, and no record's place waits for the one before.
@@ -123,25 +130,31 @@ decode_alike(struct weir_scan *scan, const uint8_t *last, struct weir_message *r
     const uint8_t *head = scan->next;
     uint32_t number = scan->index - batch.first_index;
     struct weir_message like = out[-1];
-    const ptrdiff_t value_at = (const uint8_t *)like.value - last;
+    const address_pair key_step = {0, like.key != NULL ? stride : 0};
+    address_pair topic_and_key = {(uintptr_t)like.topic, (uintptr_t)like.key};
+    address_pair headers_and_value = {(uintptr_t)like.headers, (uintptr_t)like.value};
+    number_pair offsets = {like.offset, like.offset};
+    number_pair next_and_count = {like.next_offset, 1};
     like.stored_size = (uint32_t)stride;
     end = out + weir_min((uint64_t)(end - out), scan->left / stride);
-    for (uint64_t offset = like.next_offset; out < end; out++, head += stride, number++) {
+    for (; out < end; out++, head += stride, number++) {
         const uint8_t *body = head + WEIR_BATCHED_HEAD;
         const uint32_t numbers = weir_load32(head + 4) ^ batch.key;
         if ((uint16_t)numbers != number || weir_load64(body) != sizes) {
             break;
         }
-        out->topic = like.topic;
-        out->key = like.key != NULL ? body + WEIR_BODY_HEAD : NULL;
-        out->headers = body + WEIR_BODY_HEAD + like.key_size;
-        out->value = body + value_at;
-        out->offset = out->first_offset = offset++;
-        out->next_offset = offset;
-        out->count = 1;
-        out->producer_id = like.producer_id;
-        out->sequence = batch.origin.sequence + (numbers >> 16U);
-        out->timestamp_ns = out->first_ns = weir_body_timestamp(body);
+        const number_pair id = {like.producer_id, batch.origin.sequence + (numbers >> 16U)};
+        const number_pair times = {weir_load64(body + 8), weir_load64(body + 8)};
+        topic_and_key += key_step;
+        headers_and_value += stride;
+        offsets += 1;
+        next_and_count += (number_pair){1, 0};
+        STORE_FROM(out, topic, topic_and_key);
+        STORE_FROM(out, headers, headers_and_value);
+        STORE_FROM(out, offset, offsets);
+        STORE_FROM(out, next_offset, next_and_count);
+        STORE_FROM(out, producer_id, id);
+        STORE_FROM(out, timestamp_ns, times);
         memcpy((char *)out + same_from, (const char *)&like + same_from, sizeof like - same_from);
     }
     scan->left -= (uint32_t)(head - scan->next);
