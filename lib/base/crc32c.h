@@ -121,21 +121,23 @@ weir_crc32c_begin(const struct weir_crc32c_plan *plan, const uint8_t *bytes)
         "xor %k[second], %k[second]\n\t"
         "xor %k[third], %k[third]\n\t"
         "notrack jmp *%[entry]\n\t"
-        ".set .Lweir_back, 128 + 8 * 31\n\t"
-        ".rept 31\n\t"
+        ".set .Lweir_back, 128 + 8 * %c[rounds]\n\t"
+        ".rept %c[rounds]\n\t"
         "crc32q -.Lweir_back(%[first_end]), %[first]\n\t"
         "crc32q -.Lweir_back(%[second_end]), %[second]\n\t"
-        "crc32q -.Lweir_back - 40(%[third_end]), %[third]\n\t"
+        "crc32q -.Lweir_back - %c[tail](%[third_end]), %[third]\n\t"
         ".set .Lweir_back, .Lweir_back - 8\n\t"
         ".endr\n\t"
-        ".irp back, 40, 32, 24, 16\n\t"
-        "crc32q -128 - \\back(%[third_end]), %[third]\n\t"
+        ".rept %c[tail] / 8 - 1\n\t"
+        "crc32q -.Lweir_back - %c[tail](%[third_end]), %[third]\n\t"
+        ".set .Lweir_back, .Lweir_back - 8\n\t"
         ".endr\n"
         "1:"
         : [first] "=&r"(sums[0]), [second] "=&r"(sums[1]), [third] "=&r"(sums[2]),
           [entry] "+&r"(entry), "+x"(word)
         : [first_end] "a"(start + plan->ends[0]), [second_end] "c"(start + plan->ends[1]),
-          [third_end] "S"(start + plan->ends[2])
+          [third_end] "S"(start + plan->ends[2]), [tail] "i"(WEIR_CRC_TAIL_BYTES),
+          [rounds] "i"((WEIR_CRC_SHORT_BYTES - WEIR_CRC_TAIL_BYTES + 23) / 24)
         : "cc", "memory");
     word = _mm_xor_si128(_mm_xor_si128(word, weir_crc32c_carry(sums[0], plan->carries[1])),
                          weir_crc32c_carry(sums[1], plan->carries[2]));

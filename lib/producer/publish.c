@@ -417,19 +417,17 @@ HOT int commit_alike(struct weir_producer *producer, uint32_t value_size, struct
     return weir_wait_set_is_armed(&producer->topic->accepted) ? wake_sleepers(producer) : WEIR_OK;
 }
 
-static __attribute__((noinline)) int commit_quick(struct weir_producer *producer,
-                                                  uint32_t value_size, struct weir_error *error)
+static __attribute__((noinline)) int commit_reshaped(struct weir_producer *producer,
+                                                     uint32_t value_size, struct weir_error *error)
 {
-    if (!keeps_shape(producer, value_size)) {
-        const uint64_t sizes = producer->sizes + value_size;
-        const uint32_t size = weir_pad8(sizes & WEIR_BODY_SIZE_MASK);
-        producer->shape = (struct weir_shape){
-            .sizes = sizes,
-            .size = size,
-            .cost = weir_short_record_cost(producer->surcharge, WEIR_RECORD_HEAD + size),
-            .sum = weir_crc32c_instruction(WEIR_CRC_START, sizes),
-            .plan = weir_crc32c_plan(size - WEIR_BODY_HEAD)};
-    }
+    const uint64_t sizes = producer->sizes + value_size;
+    const uint32_t size = weir_pad8(sizes & WEIR_BODY_SIZE_MASK);
+    producer->shape = (struct weir_shape){
+        .sizes = sizes,
+        .size = size,
+        .cost = weir_short_record_cost(producer->surcharge, WEIR_RECORD_HEAD + size),
+        .sum = weir_crc32c_instruction(WEIR_CRC_START, sizes),
+        .plan = weir_crc32c_plan(size - WEIR_BODY_HEAD)};
     return commit_alike(producer, value_size, error);
 }
 
@@ -478,7 +476,7 @@ int weir_producer_commit(struct weir_producer *producer, size_t value_size,
         return commit_checked(producer, value_size, error);
     }
     return RARELY(!keeps_shape(producer, (uint32_t)value_size))
-               ? commit_quick(producer, (uint32_t)value_size, error)
+               ? commit_reshaped(producer, (uint32_t)value_size, error)
                : commit_alike(producer, (uint32_t)value_size, error);
 }
 
@@ -505,8 +503,7 @@ int weir_producer_send(struct weir_producer *producer, const struct weir_envelop
     if (value_size > 0) {
         memcpy(place, value, value_size);
     }
-    return is_quick(producer, value_size) ? commit_quick(producer, (uint32_t)value_size, error)
-                                          : commit_any(producer, (uint32_t)value_size, error);
+    return weir_producer_commit(producer, value_size, error);
 }
 
 /* The first offer must never be the reason for a refusal, so it stays well within the limits. */
