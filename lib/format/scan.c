@@ -112,8 +112,13 @@ static __attribute__((noinline)) size_t count_sound_alike(const struct weir_scan
 typedef uintptr_t address_pair __attribute__((vector_size(2 * sizeof(uintptr_t))));
 typedef uint64_t number_pair __attribute__((vector_size(2 * sizeof(uint64_t))));
 
-#define STORE_FROM(message, field, value)                                                          \
-    memcpy((char *)(message) + offsetof(struct weir_message, field), &(value), sizeof(value))
+#define STORE_PAIR(message, first, second, pair)                                                   \
+    do {                                                                                           \
+        _Static_assert(offsetof(struct weir_message, second) ==                                    \
+                           offsetof(struct weir_message, first) + sizeof(pair) / 2,                \
+                       "they are neighbours");                                                     \
+        memcpy((char *)(message) + offsetof(struct weir_message, first), &(pair), sizeof(pair));   \
+    } while (0)
 
 /*
  * As decode_trusted, while records have the sizes of the last message, whose body is `last`. Most
@@ -149,12 +154,12 @@ decode_alike(struct weir_scan *scan, const uint8_t *last, struct weir_message *r
         headers_and_value += stride;
         offsets += 1;
         next_and_count += (number_pair){1, 0};
-        STORE_FROM(out, topic, topic_and_key);
-        STORE_FROM(out, headers, headers_and_value);
-        STORE_FROM(out, offset, offsets);
-        STORE_FROM(out, next_offset, next_and_count);
-        STORE_FROM(out, producer_id, id);
-        STORE_FROM(out, timestamp_ns, times);
+        STORE_PAIR(out, topic, key, topic_and_key);
+        STORE_PAIR(out, headers, value, headers_and_value);
+        STORE_PAIR(out, offset, first_offset, offsets);
+        STORE_PAIR(out, next_offset, count, next_and_count);
+        STORE_PAIR(out, producer_id, sequence, id);
+        STORE_PAIR(out, timestamp_ns, first_ns, times);
         memcpy((char *)out + same_from, (const char *)&like + same_from, sizeof like - same_from);
     }
     scan->left -= (uint32_t)(head - scan->next);

@@ -19,8 +19,11 @@ static uint32_t room_in(const struct weir_log *log)
 
 static uint64_t likely_bytes(const struct weir_append *append)
 {
-    const uint64_t bytes = (uint64_t)append->count * append->entries->size;
-    return append->stop == 0 ? bytes : weir_min(bytes, append->stop - append->entries->position);
+    const struct weir_entry *first = append->entries;
+    return weir_append_has_unlisted(append)
+               ? weir_min((uint64_t)append->unlisted.most * first->size,
+                          append->unlisted.stop - first->position)
+               : (uint64_t)append->count * first->size;
 }
 
 static struct weir_handle *take_mapping(struct weir_log *log, const struct weir_append *append)

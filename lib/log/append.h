@@ -12,7 +12,6 @@
 #include "log/trail.h"
 
 #define WEIR_STAGING_BYTES (128 * 1024U)
-#define WEIR_UNLISTED_BYTES 960U /* the largest body of such an entry */
 
 /* A frame on its way from a ring to a log. */
 struct weir_entry {
@@ -24,20 +23,33 @@ struct weir_entry {
 };
 
 /*
- * With a `stop`, only the first entry is listed, and `count` is a limit. The *unlisted* ones are
- * the frames that follow it, for as long as they are plain, short and before that position.
+ * Frames that an append of one entry may add, though they are not listed: those behind it in the
+ * ring, for as long as they are plain and have bodies of at most WEIR_UNLISTED_BYTES. The entry
+ * must be such a frame too.
  */
+struct weir_unlisted {
+    uint32_t stop; /* they start before this position; 0 for none */
+    uint32_t most; /* frames, with the entry */
+};
+
+#define WEIR_UNLISTED_BYTES 960U
+
 struct weir_append {
-    uint8_t *ring;
+    uint8_t *ring; /* its content does not change, but see WEIR_COPY_AND_CLAIM */
     const struct weir_entry *entries;
     uint32_t count;
-    uint32_t stop;
+    struct weir_unlisted unlisted;
     enum weir_copying copying;
     struct weir_origin origin;
     struct weir_trail *trail; /* the producer's in this log, or NULL */
     struct weir_hint *hint;   /* for the next append to this log */
     uint8_t *staging;         /* WEIR_STAGING_BYTES for the log to use */
 };
+
+static inline bool weir_append_has_unlisted(const struct weir_append *append)
+{
+    return append->unlisted.stop != 0;
+}
 
 static inline const uint8_t *weir_entry_body(const struct weir_append *append,
                                              const struct weir_entry *entry)

@@ -26,11 +26,12 @@ static struct encoding begin_encoding(struct weir_log *log, const struct weir_ap
 {
     const uint64_t allowed = weir_less(atomic_load(&log->topic_files->segment_messages),
                                        log->active->end - log->active->base);
-    const uint32_t most = (uint32_t)weir_min(append->count, weir_max(allowed, 1));
+    const uint32_t most =
+        (uint32_t)weir_min(weir_max(append->count, append->unlisted.most), weir_max(allowed, 1));
     return (struct encoding){.log = log,
                              .append = append,
                              .next = append->entries,
-                             .end = append->entries + (append->stop == 0 ? most : 1),
+                             .end = append->entries + weir_min(append->count, most),
                              .most = most,
                              .out = out,
                              .room = room};
@@ -57,7 +58,7 @@ static void advance(struct encoding *encoding, uint32_t count, uint32_t size, ui
 HOT bool read_unlisted(const struct weir_append *append, uint32_t position, uint32_t number,
                        struct weir_entry *entry)
 {
-    if (position >= append->stop || !weir_frame_is_plain(append->ring + position)) {
+    if (position >= append->unlisted.stop || !weir_frame_is_plain(append->ring + position)) {
         return false;
     }
     const struct weir_frame frame = weir_frame_read(
@@ -70,7 +71,7 @@ HOT bool read_unlisted(const struct weir_append *append, uint32_t position, uint
 static void find_next(struct encoding *encoding)
 {
     const struct weir_append *append = encoding->append;
-    if (append->stop == 0) {
+    if (!weir_append_has_unlisted(append)) {
         encoding->next = append->entries + encoding->run.count;
         return;
     }
@@ -181,7 +182,7 @@ HOT void add_unlisted(struct filling *batch, const struct encoding *encoding)
     const struct weir_append append = *encoding->append;
     const uint32_t most = encoding->most;
     const uint32_t fetched_end =
-        (uint32_t)weir_less(append.stop, RING_AHEAD_BYTES + WEIR_PREFETCH_REACH);
+        (uint32_t)weir_less(append.unlisted.stop, RING_AHEAD_BYTES + WEIR_PREFETCH_REACH);
     struct weir_entry entry = *encoding->next;
     do {
         if (entry.position < fetched_end) {
@@ -211,7 +212,7 @@ static void encode_batch(struct encoding *encoding)
         .room = encoding->room,
         .most_bytes = (uint32_t)weir_min(encoding->room, WEIR_BATCH_BYTES),
         .first_number = encoding->next->number};
-    if (encoding->append->stop != 0) {
+    if (weir_append_has_unlisted(encoding->append)) {
         add_unlisted(&batch, encoding);
     } else if (encoding->append->copying == WEIR_COPY_IN_BULK &&
                are_adjacent(encoding->next, encoding->end - 1)) {

@@ -66,6 +66,7 @@ struct weir_verdict weir_ids_screen(struct weir_log *log, const struct weir_appe
     struct weir_id digests[MOST_DIGESTS];
     struct weir_verdict verdict = {0};
     weir_assert(weir_holds(&log->lock) && table->next == log->ids.count);
+    weir_assert(!weir_append_has_unlisted(append));
     for (uint32_t at = 0, count = 0;
          verdict.count < append->count && table->next - log->ids.count < table->slack;
          verdict.count++, at++) {

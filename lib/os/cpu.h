@@ -57,7 +57,7 @@ static inline __attribute__((always_inline)) void weir_prefetch_span(const uint8
     }
 }
 
-/* Writes to each line of a span what is there already, which removes it from other caches. */
+/* Writes what is there to every 64th byte, which takes those lines out of other cores' caches. */
 static inline void weir_claim_span(volatile uint8_t *from, uint32_t size)
 {
     for (size_t at = 0; at < size; at += 64) {

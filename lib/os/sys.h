@@ -110,8 +110,9 @@ uint64_t weir_sys_random(void);
 enum weir_copying {
     WEIR_COPY_EACH, /* one by one, behind prefetches */
     /*
-     * The same, with weir_claim_span on the source. Zen 3 is slow to write to a line that it shares
-     * with another die, and quick to fetch one that the other die has written to.
+     * The same, with weir_claim_span on the source. For AMD before Zen 4: Zen 3 is slow to write to
+     * a line that it shares with another die, and quick to fetch one that the other die has written
+     * to.
      */
     WEIR_COPY_AND_CLAIM,
     /* One large memcpy. Best on Zen 5, while on Zen 3 and Ice Lake it costs `steady` a tenth. */

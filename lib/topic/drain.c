@@ -16,7 +16,8 @@ struct weir_drain {
     struct weir_stamper stamper;
     struct weir_window *window; /* it lies behind the hints */
     struct weir_append append;
-    uint64_t live; /* what the logs have grown by, and the account does not show yet */
+    uint64_t live;     /* what the logs have grown by, and the account does not show yet */
+    bool found_no_ids; /* at its last append, since only the log's lock can tell */
     uint8_t staging[WEIR_STAGING_BYTES];
     struct weir_hint hints[]; /* for each partition */
 };
@@ -41,7 +42,8 @@ static int store_run(struct weir_drain *drain, struct weir_producer_ring *produc
         weir_ids_settle(log, code < 0 ? 0 : atomic_load(&log->end) + run.count);
     }
     if (code == WEIR_OK) {
-        if (append->stop != 0) {
+        if (weir_append_has_unlisted(append)) {
+            /* The window is widened before any of its frames counts as done. */
             weir_window_grow(drain->window, producer_ring, run);
             weir_ring_open_window(ring, run.count);
         }
@@ -66,6 +68,10 @@ static int append_run(struct weir_topic *topic, struct weir_drain *drain,
     int code = WEIR_OK;
     append->trail = producer_ring->is_recovered ? NULL : &producer_ring->trails[log->partition];
     weir_lock_spinning(&log->lock);
+    drain->found_no_ids = !weir_log_has_ids(log);
+    if (weir_log_has_ids(log)) {
+        append->unlisted = (struct weir_unlisted){0};
+    }
     const struct weir_verdict verdict = weir_log_has_ids(log)
                                             ? weir_ids_screen(log, append)
                                             : (struct weir_verdict){append->count, false};
@@ -126,26 +132,22 @@ static void prefetch_run(struct weir_topic *topic, const struct weir_drain *drai
     }
 }
 
-/* Grouping, screening ids and copying in bulk each need a list of the frames. */
-static bool needs_list(const struct weir_topic *topic, enum weir_copying copying)
-{
-    return topic->partitions > 1 || weir_log_has_ids(weir_topic_log(topic, 0)) ||
-           copying == WEIR_COPY_IN_BULK;
-}
-
 static void take_window(const struct weir_topic *topic, struct weir_drain *drain,
                         const struct weir_producer_ring *producer_ring, uint32_t head,
                         uint32_t most)
 {
     const struct weir_ring *ring = &producer_ring->ring;
     const enum weir_copying copying = weir_sys_copying();
-    if (needs_list(topic, copying) || !weir_window_seed(drain->window, producer_ring, head, most)) {
+    /* Grouping, screening ids and copying in bulk each need a list of the frames. */
+    const bool needs_list =
+        topic->partitions > 1 || !drain->found_no_ids || copying == WEIR_COPY_IN_BULK;
+    if (needs_list || !weir_window_seed(drain->window, producer_ring, head, most)) {
         weir_window_fill(drain->window, producer_ring, head, most,
                          atomic_load(&topic->registry->storage->is_upgraded));
     }
     drain->append =
         (struct weir_append){.ring = ring->memory,
-                             .stop = drain->window->stop,
+                             .unlisted = drain->window->unlisted,
                              .copying = copying,
                              .origin = {weir_stamp(&drain->stamper), ring->identity.producer_id,
                                         ring->progress.sequence},
@@ -174,7 +176,7 @@ static int store_window(struct weir_topic *topic, struct weir_drain *drain,
             prefetch_run(topic, drain, ring->memory, run_end);
         }
         append->hint = &drain->hints[append->entries->partition];
-        append->count = window->stop != 0 ? window->most : run_end - ring->progress.done;
+        append->count = run_end - ring->progress.done;
         code = append_run(topic, drain, producer_ring, log, error);
         if (code < 0) {
             weir_account_add(&topic->quota.topic_files.account,

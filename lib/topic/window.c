@@ -98,7 +98,7 @@ static void read_frames(struct weir_window *window, const struct weir_producer_r
     window->end = ring->progress.position;
     window->cost = 0;
     window->is_plain = true;
-    window->stop = 0;
+    window->unlisted = (struct weir_unlisted){0};
     while (window->count < frames && window->end != head && most_bytes > 0) {
         window->end = weir_frame_wraps(ring->memory + window->end) ? WEIR_RING_HEADER : window->end;
         const uint32_t from = window->end;
@@ -162,9 +162,10 @@ bool weir_window_seed(struct weir_window *window, const struct weir_producer_rin
         first->size > WEIR_UNLISTED_BYTES) {
         return false;
     }
-    window->stop = (uint32_t)weir_min(written_from(ring, first->position, head),
-                                      first->position + WINDOW_BYTES);
-    window->most = (uint32_t)weir_min(most, WINDOW_FRAMES);
+    const uint32_t written = written_from(ring, first->position, head);
+    window->unlisted =
+        (struct weir_unlisted){(uint32_t)weir_min(written, first->position + WINDOW_BYTES),
+                               (uint32_t)weir_min(most, WINDOW_FRAMES)};
     return true;
 }
 

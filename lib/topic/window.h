@@ -13,11 +13,10 @@
 struct weir_window {
     const struct weir_entry *entries; /* one that is to be skipped has the size 0 */
     uint32_t count;
-    uint32_t end;  /* in the ring */
-    uint64_t cost; /* in credit */
-    bool is_plain; /* one partition, and nothing to skip */
-    uint32_t stop; /* if it is seeded, as in weir_append; or 0 */
-    uint32_t most; /* the frames that it may then have */
+    uint32_t end;                  /* in the ring */
+    uint64_t cost;                 /* in credit */
+    bool is_plain;                 /* one partition, and nothing to skip */
+    struct weir_unlisted unlisted; /* what it may grow by, if it is seeded */
 
     uint32_t partitions;
     uint16_t *counts; /* for each partition; zero between windows */
@@ -33,8 +32,8 @@ void weir_window_fill(struct weir_window *window, const struct weir_producer_rin
                       uint32_t head, uint32_t most, bool is_upgraded);
 
 /*
- * In place of that, where all frames go to one log: takes only the first, and leaves it to the
- * append to find the others. Returns false if this frame does not allow it, or a window is open.
+ * Where all frames go to one log: takes only the first, and leaves it to the append to find the
+ * others. Returns false if that frame or an open window forbids it, and it must then be filled.
  */
 bool weir_window_seed(struct weir_window *window, const struct weir_producer_ring *producer_ring,
                       uint32_t head, uint32_t most);

@@ -61,6 +61,19 @@ static void resizing_keeps_the_latest_ids_in_one_file(void **state)
     }
 }
 
+/* A drain that last found no ids must not pass frames on unseen. */
+static void ids_that_are_turned_on_count_from_the_next_message(void **state)
+{
+    struct fixture *fixture = fixture_start(state, WEIR_OPEN_THREADLESS, NULL);
+    for (uint64_t first = 0; first < 600; first += 100) {
+        assert_ok(resize(fixture, 0));
+        assert_int_equal(offer(fixture, first, 50), 50);
+        assert_ok(resize(fixture, 100));
+        assert_int_equal(offer(fixture, first + 50, 50), 50);
+        assert_int_equal(offer(fixture, first + 50, 50), 0);
+    }
+}
+
 static void *publish_each_twice(void *context)
 {
     for (uint64_t step = 0; step < 40000; step++) {
@@ -218,6 +231,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         SEAM_TEST(resizing_keeps_the_latest_ids_in_one_file),
+        SEAM_TEST(ids_that_are_turned_on_count_from_the_next_message),
         SEAM_TEST(resizing_under_traffic_lets_no_repeat_through),
         SEAM_TEST(budget_pays_for_ids_until_their_topic_is_deleted),
         SEAM_TEST(damaged_id_is_reported_once_and_the_others_are_kept),
