@@ -2,7 +2,7 @@ private_include = include_directories('.')
 
 # A folder may include only those above it here, and of their headers only the shared ones.
 lib_sources = []
-cool_sources = [] # that are on no hot path
+cool_sources = [] # that are on no hot path, or only wrap system calls
 shared_headers = []
 subdir('base')
 subdir('os')

@@ -1,7 +1,7 @@
 lib_sources += files(
-  'append.c', 'encode.c', 'hint.c', 'id_table.c', 'ids.c', 'key_index.c', 'log.c', 'marks.c', 'packer.c',
-  'read.c', 'retire.c', 'roll.c', 'segment.c', 'sync.c', 'sync_queue.c', 'topic_files.c',
-  'unpack.c', 'visit.c', 'walk.c',
+  'append.c', 'encode.c', 'hint.c', 'id_table.c', 'ids.c', 'key_index.c', 'log.c', 'marks.c',
+  'packer.c', 'read.c', 'retire.c', 'roll.c', 'segment.c', 'sync.c', 'sync_queue.c',
+  'topic_files.c', 'unpack.c', 'visit.c', 'walk.c',
 )
 cool_sources += files(
   'copy.c', 'export.c', 'follow.c', 'listing.c', 'load.c', 'loss.c', 'replicas.c', 'rescue.c',
