@@ -109,8 +109,8 @@ static __attribute__((noinline)) size_t count_sound_alike(const struct weir_scan
 }
 
 /* Two neighbouring fields of a message. Decoding is bound by its stores, and this halves them. */
-typedef uintptr_t address_pair __attribute__((vector_size(2 * sizeof(uintptr_t))));
-typedef uint64_t number_pair __attribute__((vector_size(2 * sizeof(uint64_t))));
+typedef uintptr_t __attribute__((vector_size(2 * sizeof(uintptr_t)))) address_pair;
+typedef uint64_t __attribute__((vector_size(2 * sizeof(uint64_t)))) number_pair;
 
 #define STORE_PAIR(message, first, second, pair)                                                   \
     do {                                                                                           \
