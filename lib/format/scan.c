@@ -108,7 +108,7 @@ static __attribute__((noinline)) size_t count_sound_alike(const struct weir_scan
     return count;
 }
 
-/* Two neighbouring fields of a message. Decoding is bound by its stores, and this halves them. */
+/* Two neighbouring fields of a message. Decoding is bound by its stores, and a pair takes one. */
 typedef uintptr_t __attribute__((vector_size(2 * sizeof(uintptr_t)))) address_pair;
 typedef uint64_t __attribute__((vector_size(2 * sizeof(uint64_t)))) number_pair;
 
@@ -149,7 +149,8 @@ decode_alike(struct weir_scan *scan, const uint8_t *last, struct weir_message *r
             break;
         }
         const number_pair id = {like.producer_id, batch.origin.sequence + (numbers >> 16U)};
-        const number_pair times = {weir_load64(body + 8), weir_load64(body + 8)};
+        const uint64_t timestamp_ns = (uint64_t)weir_body_timestamp(body);
+        const number_pair times = {timestamp_ns, timestamp_ns};
         topic_and_key += key_step;
         headers_and_value += stride;
         offsets += 1;

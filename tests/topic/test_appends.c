@@ -131,8 +131,8 @@ static void mixed_sizes_keep_their_sequence_and_credit_as_the_ring_wraps(void **
 {
     struct fixture *fixture = fixture_start(state, 0, TOPIC(.max_bytes = 512 * KIB));
     struct weir_producer *producer = NULL;
-    const struct weir_producer_options options = {.size = sizeof options, .ring_bytes = 32 * KIB};
-    assert_ok(weir_producer_open(fixture->bus, "alarms", &options, &producer, &why));
+    assert_ok(weir_producer_open(fixture->bus, "alarms", PRODUCER(.ring_bytes = 32 * KIB),
+                                 &producer, &why));
     struct weir_consumer *consumer =
         fixture_consumer(fixture, "alarms", CONSUMER(.group = "readers"));
     for (uint64_t round = 0, first = 0; round < 400; first += round++) {
